@@ -1,0 +1,1 @@
+"""The experiments behind the figures in the docs. Run each as `python -m comparisons.<name>`."""

@@ -1,0 +1,98 @@
+"""The public data sets, and the benchmark tasks cut from them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from itertools import combinations, permutations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+DATA = Path(os.environ.get("PP_SCOPE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+
+MAIN_SUITES = ("reuters", "webkb", "newsgroups", "amazon", "youtube")
+FOUR_CLASS_SUITES = ("reuters-4", "webkb-4", "newsgroups-4")
+LOPSIDED_SUITES = tuple(f"{suite} lopsided" for suite in MAIN_SUITES)
+SUITES = MAIN_SUITES + FOUR_CLASS_SUITES + LOPSIDED_SUITES
+
+SCHOOLS = ("cornell", "texas", "washington", "wisconsin")
+NEWSGROUP_HALVES = (
+    (
+        *("comp.graphics", "comp.os.ms-windows.misc", "rec.autos", "rec.motorcycles"),
+        *("sci.crypt", "sci.electronics", "talk.politics.guns", "talk.politics.misc"),
+    ),
+    (
+        *("comp.sys.ibm.pc.hardware", "comp.sys.mac.hardware", "rec.sport.baseball", "rec.sport.hockey"),
+        *("sci.med", "sci.space", "talk.politics.mideast", "talk.religion.misc"),
+    ),
+)
+
+
+class Task(NamedTuple):
+    """Labelled training rows and one new scope, whose labels are for scoring only."""
+
+    name: str
+    train: pd.DataFrame
+    scope: pd.DataFrame
+
+
+@cache
+def corpus(name: str) -> pd.DataFrame:
+    """One of the five corpora, with columns ``text`` and ``label``, and ``scope`` or ``date``."""
+    path = DATA / ("reuters_topics.csv" if name == "reuters" else f"{name}.jsonl.gz")
+    if not path.exists():
+        raise SystemExit(f"{path} is missing; set PP_SCOPE_DATA to the folder that holds the data sets")
+    return pd.read_csv(path, keep_default_na=False) if name == "reuters" else pd.read_json(path, lines=True)
+
+
+def segments(rows: pd.DataFrame, count: int = 9) -> list[pd.DataFrame]:
+    return [rows.iloc[part] for part in np.array_split(np.arange(len(rows)), count)]
+
+
+def lopsided(rows: pd.DataFrame, ratio: int = 20) -> pd.DataFrame:
+    """Keep the larger class (on a tie, the first by name), and the first 1/ratio as many of the other."""
+    counts = rows["label"].value_counts().sort_index()
+    larger = rows["label"] == counts.idxmax()
+    return rows[larger | ((~larger).cumsum() <= counts.max() // ratio)]
+
+
+def tasks(suite: str) -> list[Task]:
+    if suite.endswith(" lopsided"):
+        return [task._replace(scope=lopsided(task.scope)) for task in tasks(suite.removesuffix(" lopsided"))]
+    name = suite.removesuffix("-4")
+    rows = corpus(name)
+    if name == "newsgroups":
+        rows = rows[rows["scope"].isin(sum(NEWSGROUP_HALVES, ()))]
+    labels = sorted(rows["label"].unique())
+    return [
+        Task(f"{'/'.join(chosen)}: {split}", train, scope)
+        for chosen in combinations(labels, 4 if suite.endswith("-4") else 2)
+        for split, train, scope in _splits(suite, rows[rows["label"].isin(chosen)])
+    ]
+
+
+def _splits(suite: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
+    def within(*scopes: str) -> pd.DataFrame:
+        return rows[rows["scope"].isin(scopes)]
+
+    if suite.startswith("reuters"):
+        parts = segments(rows)
+        for index in range(5):
+            yield f"{index + 1} → 7-9", parts[index], pd.concat(parts[6:])
+    elif suite.startswith("newsgroups"):
+        first, second = (within(*half) for half in NEWSGROUP_HALVES)
+        yield "A → B", first, second
+        yield "B → A", second, first
+    elif suite == "webkb-4":
+        for school in SCHOOLS:
+            yield f"others → {school}", rows[rows["scope"] != school], within(school)
+    else:
+        pairs = list(permutations(rows["scope"].unique(), 2))
+        if suite == "webkb":
+            pairs = [(SCHOOLS[i], SCHOOLS[(i + step) % 4]) for i in range(4) for step in (2, 3)]
+        for source, target in pairs:
+            yield f"{source} → {target}", within(source), within(target)

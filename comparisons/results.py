@@ -1,0 +1,50 @@
+"""Results are small JSON files; the tables in the docs are generated from them."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).resolve().parent / "results"
+DOCS = RESULTS.parents[1] / "docs"
+
+
+def save(name: str, result: dict[str, Any]) -> None:
+    """Write results/<name>.json, with the versions and hardware that produced it."""
+    environment = {package: version(package) for package in ("jax", "numpy", "scikit-learn", "scipy")}
+    environment |= {
+        "python": platform.python_version(),
+        "machine": f"{os.cpu_count()} {platform.machine()} cores",
+    }
+    RESULTS.mkdir(exist_ok=True)
+    text = json.dumps(result | {"environment": environment}, indent=1, ensure_ascii=False)
+    (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+
+
+def load(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A Markdown table. Floats get two decimals; pass strings for anything else."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in line) + " |"
+        for line in lines
+    )
+
+
+def publish(page: str, block: str, markdown: str) -> None:
+    """Replace what stands between ``<!-- block -->`` and ``<!-- /block -->`` in docs/<page>."""
+    path = DOCS / page
+    pattern = re.compile(rf"(<!-- {block} -->).*?(<!-- /{block} -->)", re.DOTALL)
+    text, found = pattern.subn(lambda m: f"{m[1]}\n\n{markdown}\n\n{m[2]}", path.read_text(encoding="utf-8"))
+    if not found:
+        raise SystemExit(f"{path} has no block named {block}")
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,31 @@
+"""Classify a new scope by learning its unseen features, with no new labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pp_scope.errors import InputError, ScopeWarning
+    from pp_scope.inference import Posterior, infer
+    from pp_scope.network import Network
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Network", "Posterior", "ScopeWarning", "infer"]
+
+# Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
+_HOMES = {
+    "InputError": "errors",
+    "Network": "network",
+    "Posterior": "inference",
+    "ScopeWarning": "errors",
+    "infer": "inference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pp_scope' has no attribute {name!r}")
+    return getattr(import_module(f"pp_scope.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])

@@ -1,0 +1,1 @@
+"""The pp-scope command: one module for each subcommand."""

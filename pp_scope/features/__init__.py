@@ -1,0 +1,1 @@
+"""From rows as users have them to matrices."""

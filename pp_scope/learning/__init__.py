@@ -1,0 +1,1 @@
+"""From training data and a scope's features to a Network."""
