@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. ``page`` holds the look that they share."""
