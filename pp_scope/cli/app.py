@@ -1,0 +1,114 @@
+"""The ``pp-scope`` command: its subcommands, and how errors and warnings reach the user."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pp_scope import __version__
+from pp_scope.cli.common import note
+from pp_scope.errors import DependencyError, InputError
+
+COMMANDS = ("demo", "fit", "predict", "audit", "compare", "context")
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class App(click.Group):
+    """Every warning and every failure is one line on standard error."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        shown: set[str] = set()
+
+        def show(message: Warning | str, *details: Any, **more: Any) -> None:
+            if str(message) not in shown:
+                shown.add(str(message))
+                note(f"warning: {message}")
+
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            warnings.showwarning = show
+            try:
+                return super().invoke(ctx)
+            except (click.exceptions.Exit, click.Abort, BrokenPipeError):
+                raise
+            except (Exception, KeyboardInterrupt) as error:
+                if os.environ.get("PP_SCOPE_DEBUG"):
+                    raise
+                message, status = _explain(error)
+                note(f"error: {message}")
+                ctx.exit(status)
+
+
+def _explain(error: BaseException) -> tuple[str, int]:
+    if isinstance(error, click.UsageError):
+        where = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
+        return " ".join(error.format_message().split()) + where, BAD_INPUT
+    if isinstance(error, click.ClickException):
+        return error.format_message(), error.exit_code
+    if isinstance(error, InputError):
+        return str(error), BAD_INPUT
+    if isinstance(error, DependencyError):
+        return str(error), FAILED
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted", INTERRUPTED
+    if isinstance(error, MemoryError):
+        return "out of memory", FAILED
+    if isinstance(error, OSError) and error.strerror:
+        status = BAD_INPUT if isinstance(error, FileNotFoundError | IsADirectoryError) else FAILED
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror, status
+    return f"unexpected {type(error).__name__}: {error} (set PP_SCOPE_DEBUG=1 for the traceback)", FAILED
+
+
+@click.group(
+    "pp-scope", cls=App, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, "--version")
+def app() -> None:
+    """Classify a new scope (a month, a site, an inbox) by learning its unseen words, with no new labels.
+
+    Start with `pp-scope demo`. Exit status: 0 done, 1 failed, 2 bad usage or input.
+    """
+
+
+for _name in COMMANDS:
+    if find_spec(f"pp_scope.cli.{_name}"):
+        _command = import_module(f"pp_scope.cli.{_name}").command
+        app.add_command(_command, _name)
+
+
+def _use_compilation_cache() -> None:
+    """Keep JAX's compiled programs between runs. The environment carries the setting to worker processes."""
+    from platformdirs import user_cache_path
+
+    folder = os.environ.get("PP_SCOPE_CACHE", str(user_cache_path("pp-scope", appauthor=False)))
+    if not folder or "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    path = Path(folder, "jax")
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return  # A read-only home costs only the time to compile.
+    if os.access(path, os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(path)
+        # By default JAX keeps only what took a second to compile, and the solver's programs take less.
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def main() -> None:
+    """The entry point. It owns the process, so it alone may change the process's settings."""
+    _use_compilation_cache()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="pp-scope")

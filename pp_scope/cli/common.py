@@ -1,0 +1,169 @@
+"""What the commands share: flags, messages, progress and JSON output. Imports nothing heavy."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+import click
+
+from pp_scope.io.options import DATE_ORDERS, FORMATS, ReadOptions
+
+LOG_EVERY_SECONDS = 30
+
+Command = Callable[..., Any]
+
+
+class Flag(click.Option):
+    """An option that --help lists under a heading of its own."""
+
+    def __init__(self, *args: Any, section: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.section = section
+
+
+class Sectioned(click.Command):
+    """Lists options under the headings of their `Flag`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for section, options in sections(self, ctx):
+            with formatter.section(section):
+                formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
+
+
+def sections(command: click.Command, ctx: click.Context) -> list[tuple[str, list[click.Option]]]:
+    options = [parameter for parameter in command.get_params(ctx) if isinstance(parameter, click.Option)]
+    titles = {option: getattr(option, "section", "Options") for option in options}
+    order = ["Options", *titles.values()]
+    options.sort(key=lambda option: order.index(titles[option]))
+    return [(title, list(group)) for title, group in groupby(options, titles.__getitem__)]
+
+
+def flag(section: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
+    return click.option(*names, cls=Flag, section=section, **settings)
+
+
+def _separator(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("give one character, or 'tab'")
+    return value
+
+
+def _gather(command: Command, name: str, build: Command, keys: list[str], flags: list[Command]) -> Command:
+    """Add the flags to a command, which receives them as one argument."""
+
+    @functools.wraps(command)
+    def gathered(*args: Any, **kwargs: Any) -> Any:
+        kwargs[name] = build(**{key: kwargs.pop(key) for key in keys})
+        return command(*args, **kwargs)
+
+    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(flags), gathered)
+
+
+def reading_options(command: Command) -> Command:
+    """Add the flags that say how to read a file; the command receives ``reading: ReadOptions``."""
+    add = functools.partial(flag, "Reading files (detected unless given)")
+    flags = [
+        add("--format", type=click.Choice(FORMATS), metavar="NAME", help=f"One of {', '.join(FORMATS)}."),
+        add("--encoding", metavar="NAME", help="Text encoding, such as utf-8 or cp1251."),
+        add("--separator", "--sep", metavar="CHAR", callback=_separator, help="Cell separator, or 'tab'."),
+        add(
+            "--decimal",
+            type=click.Choice([".", ","]),
+            metavar="MARK",
+            help="Decimal mark: a point or a comma.",
+        ),
+        add("--date-order", type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/03."),
+        add("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
+        add("--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the column names."),
+        add("--no-quotes", is_flag=True, help="Quotation marks are plain text, and enclose nothing."),
+    ]
+    return _gather(command, "reading", ReadOptions, [f.name for f in dataclasses.fields(ReadOptions)], flags)
+
+
+def column_options(command: Command) -> Command:
+    """Add the flags that choose a model's inputs; the command receives ``inputs``, for `Columns.choose`."""
+    add = functools.partial(flag, "Input columns (repeat a flag for several)")
+    flags = [
+        add("--text", multiple=True, metavar="COL", help="A column of text. Default: the one named text."),
+        add("--categorical", multiple=True, metavar="COL", help="A column of categories, such as a sender."),
+        add("--numeric", multiple=True, metavar="COL", help="A column of numbers."),
+        add("--all-columns", is_flag=True, help="Use every other column too, except ids and dates."),
+        add(
+            "--width",
+            type=click.IntRange(1),
+            metavar="N",
+            help="For svmlight: columns, new scopes' included.",
+        ),
+    ]
+    return _gather(command, "inputs", dict, ["text", "categorical", "numeric", "all_columns", "width"], flags)
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object on standard output."
+)
+
+
+def print_json(result: Any) -> None:
+    """Print strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
+    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False, default=str))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def printable(text: str) -> str:
+    """One line, without the control characters by which a file's content could command a terminal."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+
+
+def note(message: str) -> None:
+    """Tell the user something, on standard error."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Show work on standard error; call the result with the amount just done (1 unless given).
+
+    A terminal gets a bar, or a spinner if there is no total. A log gets a line now and then.
+    """
+    if sys.stderr.isatty():
+        from rich import progress as bars
+        from rich.console import Console
+
+        label = bars.TextColumn("{task.description}", markup=False)
+        bar = (bars.BarColumn(), bars.MofNCompleteColumn()) if total else ()
+        columns = (bars.SpinnerColumn(), label, *bar, bars.TimeElapsedColumn())
+        with bars.Progress(
+            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        ) as shown:
+            task = shown.add_task(printable(description), total=total)
+            yield lambda amount=1: shown.advance(task, amount)
+        return
+    done, last = 0, time.monotonic()
+
+    def advance(amount: int = 1) -> None:
+        nonlocal done, last
+        done += amount
+        if time.monotonic() - last >= LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            note(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    yield advance

@@ -1,0 +1,22 @@
+"""What a user can say about a file when detection is not enough."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field matches the command-line flag of the same name; ``None`` means detect it."""
+
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    no_quotes: bool = False

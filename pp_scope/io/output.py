@@ -1,0 +1,96 @@
+"""Outputs appear whole or not at all, and never in place of an input."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from pp_scope.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+@contextmanager
+def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
+    """Open a file that replaces ``path`` only if the block ends without an exception.
+
+    ``mode`` is "w" (UTF-8, line ends as written) or "wb". A link is followed, and an earlier
+    file keeps its permissions. A device or a pipe cannot be replaced, so it is written directly.
+    """
+    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    if _is_stream(Path(path)):
+        with Path(path).open(mode, **text) as handle:
+            yield handle
+        return
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open(mode.replace("w", "x"), **text) as handle:
+            if target.exists():
+                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield handle
+            handle.flush()
+            os.fsync(handle.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse, before any work is done, output files that cannot be written or would destroy something."""
+    sources = [Path(source) for source in inputs if source is not None]
+    earlier: list[Path] = []
+    for output in (Path(output) for output in outputs if output is not None and output != "-"):
+        if _is_stream(output):
+            continue
+        for source in sources:
+            if _same_file(output, source):
+                raise InputError(f"{output} is an input of this command; choose another name for the output")
+            if source.is_dir() and source.resolve() in output.resolve().parents:
+                raise InputError(f"{output} is inside the input folder {source}; write it somewhere else")
+        if any(_same_file(output, other) for other in earlier):
+            raise InputError(f"{output} is given for two outputs; choose a name for each")
+        folder = output.resolve().parent
+        if output.is_dir():
+            raise InputError(f"cannot write {output}: it is a folder")
+        if not folder.is_dir():
+            raise InputError(f"cannot write {output}: the folder {output.parent} does not exist")
+        if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
+            raise InputError(f"cannot write {output}: permission denied")
+        earlier.append(output)
+
+
+def as_spreadsheet_text(cell: str) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula. Numbers are left alone.
+
+    A cell that already looks escaped gets one more apostrophe, so that the rule can be undone exactly.
+    """
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+def _same_file(output: Path, other: Path) -> bool:
+    if str(other) == "-":
+        try:
+            return os.path.samestat(output.stat(), os.fstat(0))
+        except OSError:
+            return False
+    return (
+        output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()
+    )

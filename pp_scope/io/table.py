@@ -1,0 +1,198 @@
+"""A table of text cells that remembers where each came from, so that errors can say."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.io.dates import likeliest_orders, needs_order, parse_date
+from pp_scope.io.numbers import decimal_evidence, is_missing, parse_number
+from pp_scope.io.options import ReadOptions
+
+MAX_MATRIX_COLUMNS = 50_000_000
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@dataclass(frozen=True)
+class Table:
+    """``cells`` holds only `str`, with "" for an empty cell; its index is the row number in the source.
+
+    Every method that takes a column's name ignores its case, spaces, hyphens and underscores.
+    """
+
+    name: str
+    cells: pd.DataFrame
+    options: ReadOptions = field(default_factory=ReadOptions)
+    format: str = "csv"
+    separator: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def take(self, rows: Any) -> Table:
+        """The rows at these positions, or under this mask."""
+        return replace(self, cells=self.cells.iloc[rows])
+
+    def find(self, name: str) -> str | None:
+        """The column's name as the file spells it, or None."""
+        close = [name] if name in self.cells else [c for c in self.columns if _key(c) == _key(name)]
+        if len(close) > 1:
+            raise InputError(
+                f"{self.name}: {name!r} could be {' or '.join(map(repr, close))}; spell it exactly"
+            )
+        if (
+            close
+            and (twin := f"{close[0]} (2)") in self.cells
+            and not self.cells[twin].equals(self.cells[close[0]])
+        ):
+            raise InputError(f"{self.name} has two different columns named {close[0]!r}; rename one")
+        return close[0] if close else None
+
+    def column(self, name: str, flag: str | None = None) -> str:
+        """`find`, or an error with the nearest name and the flag that chooses another column."""
+        found = self.find(name)
+        if found is not None:
+            return found
+        keys = {_key(column): column for column in self.columns}
+        near = get_close_matches(_key(name), keys, 1, 0.7) or [key for key in keys if _key(name) in key]
+        listed = ", ".join(repr(column[:30]) for column in self.columns[:12]) + ", ..." * (len(keys) > 12)
+        hint = f"did you mean {keys[near[0]][:60]!r}?" if near else f"its columns are {listed}"
+        raise InputError(
+            f"{self.name} has no column {name!r}; {hint}" + (f" (choose with {flag})" if flag else "")
+        )
+
+    def error(self, position: int, column: str, problem: str) -> InputError:
+        """An error about one cell: ``problem`` continues a sentence that starts with the cell's content."""
+        return InputError(self.describe(position, column, problem))
+
+    def describe(self, position: int, column: str, problem: str) -> str:
+        column = self.column(column)
+        cell = self.cells[column].iloc[position]
+        shown = cell if len(cell) <= 40 else cell[:40] + "..."
+        return f"{self.name}, row {self.cells.index[position]}, column {column!r}: {shown!r} {problem}"
+
+    def text(self, name: str) -> list[str]:
+        """The cells exactly as typed."""
+        return list(self.cells[self.column(name)].tolist())
+
+    def categories(self, name: str) -> NDArray[np.object_]:
+        """The cells without spaces around them, and with accents in one Unicode form."""
+        return np.array(
+            [unicodedata.normalize("NFC", cell.strip()) for cell in self.text(name)], dtype=object
+        )
+
+    def is_numeric(self, name: str) -> bool:
+        """Is every cell a number or missing? Codes such as 007 are not. Warns when nearly all are."""
+        cells = self.text(name)
+        values = {cell for cell in set(cells) if not is_missing(cell)}
+        if not values or any(re.match(r"\s*0\d", cell) for cell in values):
+            return False
+        mark = self.options.decimal or decimal_evidence(values) or "."
+        others = {cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None}
+        if others and 10 * len(others) <= len(values):
+            problem = "is not a number, so the column is read as categories"
+            warnings.warn(self.describe(_first(cells, others), name, problem), ScopeWarning, stacklevel=2)
+        return not others
+
+    def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
+        """Finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
+        cells = self.text(name)
+        mark = self._decimal_mark(name, cells)
+        values = {cell: parse_number(cell, mark) for cell in set(cells)}
+        bad = {
+            cell
+            for cell, value in values.items()
+            if value is None and not (allow_missing and is_missing(cell))
+        }
+        if bad:
+            position = _first(cells, bad)
+            other = parse_number(cells[position], "," if mark == "." else ".") is not None
+            hint = f" with the decimal mark {mark!r} (see --decimal)" if other else ""
+            raise self.error(position, name, f"is not a finite number{hint}")
+        return np.array([values[cell] for cell in cells], dtype=np.float64)
+
+    def _decimal_mark(self, name: str, cells: list[str]) -> str:
+        mark = self.options.decimal or decimal_evidence(set(cells))
+        if mark:
+            return mark
+        # 1.234 is taken at its word, except among semicolons, which come with decimal commas.
+        doubtful = ".," if self.separator == ";" else ","
+        unsure = {c for c in set(cells) if any(m in c for m in doubtful) and parse_number(c, ".") is not None}
+        unsure = {cell for cell in unsure if parse_number(cell, ",") is not None}
+        if not unsure:
+            return "."
+        marks = {decimal_evidence(self.cells[column].iloc[:1000]) for column in self.columns} - {None}
+        if len(marks) == 1:
+            return str(marks.pop())
+        problem = "could have a decimal mark or a thousands separator; pass --decimal . or --decimal ,"
+        raise self.error(_first(cells, unsure), name, problem)
+
+    def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
+        """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
+        cells = self.text(name)
+        distinct = set(cells)
+        unordered = {cell for cell in distinct if needs_order(cell)}
+        orders = [self.options.date_order] if self.options.date_order else likeliest_orders(unordered)
+        unsure = {
+            c for c in unordered if len(orders) > 1 and len({parse_date(c, order) for order in orders}) > 1
+        }
+        if unsure:
+            flags = " or ".join(f"--date-order {order}" for order in orders)
+            raise self.error(
+                _first(cells, unsure), name, f"does not show which is day and month; pass {flags}"
+            )
+        values = {cell: parse_date(cell, orders[0]) for cell in distinct}
+        bad = {
+            cell
+            for cell, value in values.items()
+            if value is None and not (allow_missing and is_missing(cell))
+        }
+        if bad:
+            position = _first(cells, bad)
+            hint = f" in the order {orders[0]} (see --date-order)" if cells[position] in unordered else ""
+            raise self.error(position, name, f"is not a date{hint}")
+        return np.array([values[cell] for cell in cells], dtype="datetime64[us]")
+
+    def matrix(self, width: int | None = None) -> Any:
+        """An svmlight file's features as a CSR matrix. Index i is column i, whether or not 0 is used."""
+        from scipy import sparse
+
+        rows = self.text("features")
+        starts = np.cumsum([0, *(row.count(":") for row in rows)])
+        fields = " ".join(rows).replace(":", " ").split()
+        indices, values = np.array(fields[0::2], dtype=np.int64), np.array(fields[1::2], dtype=np.float64)
+        limit = MAX_MATRIX_COLUMNS if width is None else width
+        reason = f"the limit is {limit:,}" if width is None else f"the width is {limit:,} (see fit --width)"
+        for wrong, problem in (
+            (~np.isfinite(values), "holds a number that is not finite"),
+            (indices >= limit, f"needs a width of {indices.max(initial=0) + 1:,}, but {reason}"),
+        ):
+            if wrong.any():
+                raise self.error(
+                    int(np.searchsorted(starts, wrong.argmax(), "right")) - 1, "features", problem
+                )
+        shape = (len(rows), width or int(indices.max(initial=0)) + 1)
+        matrix = sparse.csr_matrix((values, indices, starts), shape=shape)
+        matrix.sum_duplicates()
+        return matrix
+
+
+def _first(cells: Sequence[str], wanted: set[str]) -> int:
+    return next(position for position, cell in enumerate(cells) if cell in wanted)
