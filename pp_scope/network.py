@@ -224,7 +224,7 @@ def _sparse_features(features: Any, n_rows: int) -> sparse.csr_array:
         features = _finite(features, "local_features")
     if features.ndim != 2 or features.shape[0] != n_rows:
         raise InputError(
-            f"local_features must have shape ({n_rows}, d), one row for each global score; got {features.shape}"
+            f"local_features must have shape ({n_rows}, d), a row for each global score; got {features.shape}"
         )
     matrix = sparse.csr_array(features, dtype=np.float64, copy=True)
     matrix.sum_duplicates()

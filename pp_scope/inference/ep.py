@@ -1,0 +1,147 @@
+"""Expectation propagation: the driver that owns damping, the iteration limit and the final status."""
+
+import warnings
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from pp_scope.errors import InputError
+from pp_scope.inference.layout import Problem, lay_out, squares_transpose_dot, variance_factor
+from pp_scope.inference.posterior import Posterior, Status
+from pp_scope.inference.quadrature import gauss_hermite
+from pp_scope.inference.sweep import Beliefs, probabilities, start, sweep
+from pp_scope.network import Floats, Network
+
+#: Above this many edges the solver works in float32 with fewer nodes: each edge is then weak, and time counts.
+_LARGE_EDGES = 500_000
+
+
+class Progress(NamedTuple):
+    beliefs: Beliefs  # damped: where the next sweep starts
+    proposal: Beliefs  # undamped: what the last sweep found
+    weight_mean: Float[Array, "features channels"]
+    change: Float[Array, "rows channels"]
+    step: Float[Array, ""]
+    residual: Float[Array, ""]
+    iterations: Int[Array, ""]
+    repairs: Int[Array, ""]
+
+
+def solve(
+    network: Network,
+    *,
+    max_iterations: int = 1000,
+    damping: float = 0.9,
+    tolerance: float = 1e-4,
+    quadrature_threshold: float = 1e-3,
+    nodes: int | None = None,
+) -> Posterior:
+    """Run EP until one more undamped sweep would move no belief by more than ``tolerance``.
+
+    ``damping`` is the largest share of each update that is taken; the share falls while the updates
+    oscillate. A feature gets quadrature with ``nodes`` points (by default 11, or 5 on large networks) where
+    the closed-form message would err by more than ``quadrature_threshold``; zero gives it to every feature
+    that two rows share.
+    """
+    if not 0 < damping <= 1:
+        raise InputError(f"damping must be above 0 and at most 1; got {damping}")
+    if max_iterations < 1 or not tolerance > 0 or not quadrature_threshold >= 0:
+        raise InputError(
+            "max_iterations and tolerance must be positive, and quadrature_threshold not negative"
+        )
+    if nodes is not None and (nodes < 3 or nodes % 2 == 0):
+        raise InputError(f"nodes must be odd and at least 3; got {nodes}")
+    large = network.local_features.nnz > _LARGE_EDGES
+    dtype = np.dtype(np.float32 if large else np.float64)
+    problem = lay_out(network, dtype, quadrature_threshold)
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        limits = np.int32(max_iterations), dtype.type(damping), dtype.type(tolerance)
+        final = jax.device_get(iterate(problem, *limits, nodes=nodes or (5 if large else 11)))
+
+    posterior = _posterior(network, problem, final, tolerance)
+    if not posterior.converged:
+        cause = (
+            f"did not converge in {posterior.iterations} sweeps (residual {posterior.residual:.2g})"
+            if posterior.status is Status.EXHAUSTED
+            else "overflowed, and returned the prior's probabilities"
+        )
+        remedy = "Lower the prior variance, or raise max_iterations."
+        warnings.warn(f"EP {cause}. {remedy}", ConvergenceWarning, stacklevel=3)
+    return posterior
+
+
+@partial(jax.jit, static_argnames="nodes")
+def iterate(
+    problem: Problem, max_iterations: Array, damping: Array, tolerance: Array, nodes: int
+) -> Progress:
+    """The whole iteration, compiled once for each padded shape."""
+    rule = gauss_hermite(nodes, problem.scores.dtype)
+    prior_scale = jnp.sqrt(problem.variance[problem.edges.features, None])
+
+    def unfinished(state: Progress) -> Array:
+        # NaN compares false, so it ends the loop too.
+        return (state.residual > tolerance) & (state.iterations < max_iterations)
+
+    def advance(state: Progress) -> Progress:
+        old = state.beliefs
+        new, report = sweep(problem, rule, old)
+        # Judged before damping, or small steps would pass for a fixed point.
+        change = probabilities(new.fields) - probabilities(old.fields)
+        moved = jnp.abs(new.shifts - old.shifts) / jnp.where(prior_scale > 0, prior_scale, 1)
+        weight_change = (moved + jnp.abs(new.widths - old.widths)) / new.widths
+        residual = jnp.maximum(jnp.abs(change).max(), weight_change.max())
+        # An update that undoes most of the last one is an oscillation.
+        reversed_ = (change * state.change).sum() < -0.5 * (state.change**2).sum()
+        step = jnp.where(reversed_, state.step / 2, jnp.minimum(state.step * 1.1, damping))
+        damped = jax.tree.map(lambda before, after: before + step * (after - before), old, new)
+        counts = state.iterations + 1, state.repairs + report.repairs
+        return Progress(damped, new, report.weight_mean, change, step, residual, *counts)
+
+    first, zero = start(problem), jnp.int32(0)
+    change, residual = jnp.zeros_like(first.fields), jnp.full_like(tolerance, jnp.inf)
+    return jax.lax.while_loop(
+        unfinished, advance, Progress(first, first, problem.mean, change, damping, residual, zero, zero)
+    )
+
+
+def _posterior(network: Network, problem: Problem, final: Progress, tolerance: float) -> Posterior:
+    design, n_classes = network.design, network.n_classes
+    n_features, factor = len(design.variance), variance_factor(n_classes)
+    logits = _per_class(final.proposal.fields[: network.n_rows])
+    mean = _per_class(final.weight_mean[:n_features])
+    status = Status.CONVERGED if final.residual <= tolerance else Status.EXHAUSTED
+    refined = problem.edges.features < n_features
+    repairs = int(final.repairs)
+    if not (np.isfinite(final.residual) and np.isfinite(logits).all() and np.isfinite(mean).all()):
+        status, repairs, refined = Status.NON_FINITE, repairs + 1, np.zeros_like(refined)
+        logits, mean = network.logits + design.dot(design.mean), design.mean
+    proba = softmax(logits, axis=1)
+
+    # Each channel's variance over its prior's: to first order, or from quadrature where that ran.
+    spread = (proba * (1 - proba))[:, : problem.scores.shape[1]]
+    widening = 1 + factor * design.variance[:, None] * squares_transpose_dot(design, spread)
+    widening[problem.edges.features[refined]] = np.asarray(final.proposal.widths)[refined] ** 2
+    # λ = w/2 for two classes; for K, the direction that moves all logits alike is taken out again.
+    relative = np.tile(widening, 2) if n_classes == 2 else n_classes * widening - 1
+    return Posterior.from_design(
+        network,
+        proba,
+        mean,
+        design.variance[:, None] * relative,
+        method="ep",
+        status=status,
+        iterations=int(final.iterations),
+        residual=float(final.residual),
+        repairs=repairs,
+    )
+
+
+def _per_class(channels: Array) -> Floats:
+    values = np.asarray(channels, dtype=np.float64)
+    return np.hstack([-values, values]) / 2 if values.shape[1] == 1 else values
