@@ -1,0 +1,1 @@
+"""Check EP against NUTS and enumeration on one network. Importing this package imports no backend."""
