@@ -58,7 +58,7 @@ def _separator(context: click.Context, parameter: click.Parameter, value: str | 
     return value
 
 
-def _gather(command: Command, name: str, build: Command, keys: list[str], flags: list[Command]) -> Command:
+def gather(command: Command, name: str, build: Command, keys: list[str], flags: list[Command]) -> Command:
     """Add the flags to a command, which receives them as one argument."""
 
     @functools.wraps(command)
@@ -87,7 +87,7 @@ def reading_options(command: Command) -> Command:
         add("--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the column names."),
         add("--no-quotes", is_flag=True, help="Quotation marks are plain text, and enclose nothing."),
     ]
-    return _gather(command, "reading", ReadOptions, [f.name for f in dataclasses.fields(ReadOptions)], flags)
+    return gather(command, "reading", ReadOptions, [f.name for f in dataclasses.fields(ReadOptions)], flags)
 
 
 def column_options(command: Command) -> Command:
@@ -105,7 +105,19 @@ def column_options(command: Command) -> Command:
             help="For svmlight: columns, new scopes' included.",
         ),
     ]
-    return _gather(command, "inputs", dict, ["text", "categorical", "numeric", "all_columns", "width"], flags)
+    return gather(command, "inputs", dict, ["text", "categorical", "numeric", "all_columns", "width"], flags)
+
+
+def base_proba_option(section: str) -> Callable[[Command], Command]:
+    """The flag whose values `pp_scope.io.probabilities.read_probabilities` takes."""
+    return flag(
+        section,
+        "--base-proba",
+        multiple=True,
+        metavar="PREFIX|CLASS=COL",
+        help="Adapt on top of your own classifier's probabilities: the prefix of their columns "
+        "(p_ for p_ham and p_spam), or CLASS=COL for each class.",
+    )
 
 
 json_option = click.option(
