@@ -27,7 +27,7 @@ def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
     file keeps its permissions. A device or a pipe cannot be replaced, so it is written directly.
     """
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
-    if _is_stream(Path(path)):
+    if is_stream(Path(path)):
         with Path(path).open(mode, **text) as handle:
             yield handle
         return
@@ -54,7 +54,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
     sources = [Path(source) for source in inputs if source is not None]
     earlier: list[Path] = []
     for output in (Path(output) for output in outputs if output is not None and output != "-"):
-        if _is_stream(output):
+        if is_stream(output):
             continue
         for source in sources:
             if _same_file(output, source):
@@ -81,8 +81,9 @@ def as_spreadsheet_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_char_device() or path.is_fifo()
+def is_stream(path: PathLike) -> bool:
+    """Is this standard output, a device or a pipe, which is written to but never replaced?"""
+    return path == "-" or Path(path).is_char_device() or Path(path).is_fifo()
 
 
 def _same_file(output: Path, other: Path) -> bool:

@@ -1,0 +1,79 @@
+"""Write a table in the format that its name asks for, a block at a time."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from pp_scope.errors import InputError
+from pp_scope.io.output import PathLike, as_spreadsheet_text, atomic_write
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMATS = {".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_MISLEADING = (".xlsx", ".xls", ".json", ".html", ".zip", ".bz2", ".xz", ".ppscope")
+
+
+def output_format(path: PathLike) -> str:
+    """CSV, unless the name ends as another format's does. Call it before the work, since it may refuse."""
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in _MISLEADING:
+        raise InputError(f"cannot write {path}: a table's name may end in .csv, .tsv, .jsonl or .parquet")
+    return _FORMATS.get(suffix, "csv")
+
+
+def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
+    """Write frames of text and floats as one table; "-" is standard output, and .gz compresses."""
+    kind = output_format(path)
+    with ExitStack() as stack:
+        stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path, "wb"))
+        if str(path).lower().endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
+        if kind == "parquet":
+            _write_parquet(stream, iter(frames))
+        else:
+            for position, frame in enumerate(frames):
+                text = _json_lines(frame) if kind == "jsonl" else _delimited(frame, kind, position == 0)
+                stream.write(text.encode())
+        stream.flush()
+
+
+def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
+    columns = [
+        map("{:.9g}".format if column.dtype.kind == "f" else as_spreadsheet_text, column.tolist())
+        for _, column in frame.items()
+    ]
+    rows = chain([map(as_spreadsheet_text, frame.columns)] * header, zip(*columns, strict=True))
+    # Python quotes a cell for the characters of the line end only, so the writer is told of both.
+    text = _LineFeeds()
+    csv.writer(text, delimiter="\t" if kind == "tsv" else ",", lineterminator="\r\n").writerows(rows)
+    return text.getvalue()
+
+
+class _LineFeeds(io.StringIO):
+    def write(self, row: str) -> int:
+        return super().write(row.removesuffix("\r\n") + "\n")
+
+
+def _json_lines(frame: pd.DataFrame) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in frame.to_dict("records"))
+
+
+def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
