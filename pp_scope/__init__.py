@@ -5,19 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pp_scope.errors import InputError, ScopeWarning
+    from pp_scope.estimator import ScopeClassifier
     from pp_scope.inference import Posterior, infer
     from pp_scope.network import Network
+    from pp_scope.persistence import load
+    from pp_scope.scope import Scope
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Network", "Posterior", "ScopeWarning", "infer"]
+__all__ = ["InputError", "Network", "Posterior", "Scope", "ScopeClassifier", "ScopeWarning", "infer", "load"]
 
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
 _HOMES = {
     "InputError": "errors",
     "Network": "network",
     "Posterior": "inference",
+    "Scope": "scope",
+    "ScopeClassifier": "estimator",
     "ScopeWarning": "errors",
     "infer": "inference",
+    "load": "persistence",
 }
 
 

@@ -125,7 +125,7 @@ class Network:
     @cached_property
     def logits(self) -> Floats:
         """The global logits, of shape (n, K) whatever h's shape, with known labels clamped."""
-        logits = _per_class(self.global_scores).copy()
+        logits = per_class(self.global_scores).copy()
         for row, label in self.known_labels.items():
             logits[row] = RULED_OUT
             logits[row, label] = 0.0
@@ -138,7 +138,7 @@ class Network:
         data = features.data * np.repeat(weights, np.diff(features.indptr))
         width = self.n_features + self.has_intercept
         values = sparse.csr_array((data, features.indices, features.indptr), shape=(self.n_rows, width))
-        offsets, mean, variance = np.zeros(width), _per_class(self.prior_mean), self.prior_variance
+        offsets, mean, variance = np.zeros(width), per_class(self.prior_mean), self.prior_variance
         if self.centre and weights.any():
             offsets = values.sum(axis=0) / weights.sum()
         if self.has_intercept:
@@ -167,9 +167,9 @@ class Network:
         operator = LinearOperator((self.n_rows, self.n_rows), matvec=couple, dtype=float)
         return float(eigsh(operator, k=1, which="LA", v0=start, ncv=12, tol=1e-6)[0][0])
 
-    def replace(self, **changes: Any) -> Network:
-        """A copy with some of the constructor's arguments changed."""
-        arguments = {
+    def to_record(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {
             "global_scores": self.global_scores,
             "local_features": self.local_features,
             "prior_mean": self.prior_mean,
@@ -179,17 +179,21 @@ class Network:
             "row_weights": self.row_weights,
             "known_labels": self.known_labels,
         }
-        return Network(**(arguments | changes))
+
+    def replace(self, **changes: Any) -> Network:
+        """A copy with some of the constructor's arguments changed."""
+        return Network(**(self.to_record() | changes))
 
     def with_strength(self, strength: float) -> Network:
         """A copy whose prior variances are scaled so that ρ = strength. With no couplings, they are zero."""
         current = self.coupling_strength
         scaled = self.replace(prior_variance=self.prior_variance * (strength / current if current else 0.0))
-        scaled.coupling_strength = strength if current else 0.0  # ρ is linear in σ²: no second solve
+        scaled.coupling_strength = float(strength if current else 0)  # ρ is linear in σ²: no second solve
         return scaled
 
 
-def _per_class(array: Floats) -> Floats:
+def per_class(array: Floats) -> Floats:
+    """Scores or weights with a column for each class: h of shape (n,) stands for (−h, h)."""
     return np.stack([-array, array], axis=1) if array.ndim == 1 else array
 
 

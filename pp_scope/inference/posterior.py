@@ -37,7 +37,7 @@ class Posterior:
 
     @property
     def converged(self) -> bool:
-        return self.status is Status.CONVERGED
+        return self.status == Status.CONVERGED
 
     @classmethod
     def from_design(

@@ -1,0 +1,124 @@
+"""What a scope learned, feature by feature and row by row."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.errors import InputError
+from pp_scope.network import Floats, per_class
+
+if TYPE_CHECKING:
+    from pp_scope.scope import Scope
+
+_Part = tuple[str, str, float, float]  # feature, source, value, contribution
+
+
+def feature_table(scope: Scope) -> pd.DataFrame:
+    network, posterior = scope.network, scope.posterior
+    features, mean = network.local_features, per_class(posterior.weight_mean)
+    weight = mean.max(axis=1)
+    table = {
+        "feature": pd.Series(scope.local_names, dtype=object),
+        "rows": np.bincount(features.indices, minlength=network.n_features),
+        "training_rows": scope.training_counts,
+        "favours": scope.classes[mean.argmax(axis=1)],
+        "weight": weight,
+        "influence": weight * (abs(features).T @ network.row_weights),
+        "prior_variance": network.prior_variance,
+    }
+    moments = {
+        "prior_mean": network.prior_mean,
+        "posterior_mean": posterior.weight_mean,
+        "posterior_variance": posterior.weight_variance,
+    }
+    for name, values in moments.items():
+        if values.ndim == 1:
+            table[name] = values
+        else:
+            table |= {
+                f"{name}_{label}": column for label, column in zip(scope.classes, values.T, strict=True)
+            }
+    return pd.DataFrame(table).sort_values("influence", ascending=False, kind="stable", ignore_index=True)
+
+
+def explain_row(scope: Scope, row: int, against: Any) -> pd.DataFrame:
+    if row not in range(len(scope.proba)):
+        raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
+    label, rival = int(scope.proba[row].argmax()), _rival(scope, row, against)
+    contrast = np.eye(len(scope.classes))[label] - np.eye(len(scope.classes))[rival]
+    if row in scope.network.known_labels:
+        parts: list[_Part] = [("(known label)", "scope", np.nan, np.inf)]
+    else:
+        parts = _global_parts(scope, row, contrast)
+        if scope.predictor.local:
+            parts += _adapted_parts(scope, row, contrast, sum(part[3] for part in parts))
+    table = pd.DataFrame(parts, columns=["feature", "source", "value", "contribution"])
+    table["contribution"] /= scope.predictor.temperature
+    table = table.sort_values("contribution", key=np.abs, ascending=False, kind="stable", ignore_index=True)
+    names = scope.classes.tolist()
+    table.attrs = {
+        "label": names[label],
+        "against": names[rival],
+        "score": float(table["contribution"].sum()),
+    }
+    return table
+
+
+def _rival(scope: Scope, row: int, against: Any) -> int:
+    classes, order = scope.classes.tolist(), np.argsort(-scope.proba[row], kind="stable")
+    if against is None:
+        flat = scope.flat_proba[row].argmax()
+        return int(order[1] if flat == order[0] else flat)
+    if against not in classes:
+        raise InputError(f"against must be one of the classes {classes}; got {against!r}")
+    return classes.index(against)
+
+
+def _global_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
+    flat, scale = scope.predictor.model.recipe.flat, scope.predictor.scale
+    if flat is None or scope.global_features is None:
+        return [("(base classifier)", "global", np.nan, scale * _log(scope.flat_proba[row]) @ contrast)]
+    features = scope.global_features[[row]]
+    effects = scale * features.data * (flat.weights[features.indices] @ contrast)
+    names = [flat.features.names[column] for column in features.indices]
+    parts = [
+        (name, "global", x, effect) for name, x, effect in zip(names, features.data, effects, strict=True)
+    ]
+    return [*parts, ("(intercept)", "global", 1.0, scale * flat.intercept @ contrast)]
+
+
+def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_score: float) -> list[_Part]:
+    network, posterior, predictor = scope.network, scope.posterior, scope.predictor
+    design, n_classes = network.design, network.n_classes
+    shift = np.broadcast_to(predictor.shift, n_classes) @ contrast
+    parts: list[_Part] = [("(class mix)", "scope", np.nan, shift)]
+    if predictor.update:
+        update = network.logits[row] @ contrast - flat_score - shift
+        parts.append(("(known labels of other rows)", "scope", np.nan, update))
+
+    # A weight speaks to a row with what the other rows taught it: the row's own echo is taken out.
+    centred = design.values[[row]].toarray()[0] - design.row_weights[row] * design.offsets
+    mean = per_class(posterior.weight_mean) @ contrast
+    if posterior.intercept_mean is not None:
+        mean = np.append(mean, per_class(np.array([posterior.intercept_mean])) @ contrast)
+    effects = centred * (mean - n_classes * design.variance * centred * (posterior.proba[row] @ contrast))
+    own = network.local_features[[row]]
+    parts += [
+        (scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)
+    ]
+    absent = effects[: network.n_features].sum() - effects[own.indices].sum()
+    # Only quadrature's correction to those second-order messages is left.
+    higher_order = (_log(posterior.proba[row]) - network.logits[row]) @ contrast - effects.sum()
+    return [
+        *parts,
+        ("(local features it lacks)", "scope", np.nan, absent),
+        ("(scope intercept)", "scope", np.nan, effects[network.n_features :].sum()),
+        ("(higher-order terms)", "scope", np.nan, higher_order),
+    ]
+
+
+def _log(proba: Floats) -> Floats:
+    return np.log(np.maximum(proba, np.finfo(float).tiny))

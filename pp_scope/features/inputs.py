@@ -1,0 +1,94 @@
+"""Whatever the user passes as X, as either a DataFrame or a sparse matrix."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pp_scope.errors import InputError
+
+Inputs = pd.DataFrame | sparse.csr_array
+
+#: The name of the one column that plain texts become.
+TEXT = "text"
+
+
+def as_inputs(X: Any) -> Inputs:
+    """Texts become a frame of one column; arrays become a sparse matrix, which is never densified."""
+    if isinstance(X, str | bytes | os.PathLike):
+        raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
+    if isinstance(X, Iterator):
+        X = list(X)
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        X = pd.DataFrame(X)
+    elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        X = pd.DataFrame(list(X))
+    if (X.shape[:1] == (0,)) if hasattr(X, "shape") else (isinstance(X, list | tuple) and not X):
+        raise InputError("X has no rows")
+    if isinstance(X, pd.DataFrame):
+        return _frame(X)
+    texts = _texts(X)
+    return _matrix(X) if texts is None else pd.DataFrame({TEXT: pd.Series(texts, dtype=object)})
+
+
+def take(inputs: Inputs, positions: Any) -> Inputs:
+    return inputs.iloc[positions] if isinstance(inputs, pd.DataFrame) else inputs[positions]
+
+
+def as_text(cell: Any) -> str:
+    """A missing cell is empty. 7.0 is "7", since one missing cell turns a column of integers into floats."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if not pd.api.types.is_scalar(cell):
+        raise InputError(f"a cell of X holds a {type(cell).__name__}; it must be a string or a number")
+    if pd.isna(cell):
+        return ""
+    return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
+
+
+def _frame(frame: pd.DataFrame) -> pd.DataFrame:
+    names = [str(name) for name in frame.columns]
+    if not names:
+        raise InputError("X has no columns")
+    if len(set(names)) < len(names):
+        raise InputError(f"X has two columns named {next(n for n in names if names.count(n) > 1)!r}")
+    return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
+
+
+def _texts(X: Any) -> list[Any] | None:
+    if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUST"):
+        return None
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim == 0 or cells.shape[1:] not in ((), (1,)):
+        return None
+    cells = cells.ravel()
+    is_text = any(isinstance(cell, str | bytes) for cell in cells) or all(cell is None for cell in cells)
+    return list(cells) if is_text else None
+
+
+def _matrix(X: Any) -> sparse.csr_array:
+    from sklearn.utils import check_array  # slow to import, and texts do without it
+
+    try:
+        checked = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
+    except ValueError as error:
+        lines = str(error).splitlines()
+        raise InputError(
+            f"X is not a matrix of numbers: {' '.join(dict.fromkeys([lines[0], lines[-1]]))}"
+        ) from None
+    matrix = sparse.csr_array(checked)
+    if not matrix.has_canonical_format or not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
+        row = np.searchsorted(matrix.indptr, bad[0], side="right") - 1
+        raise InputError(f"X contains NaN or infinity, first in row {row}, column {matrix.indices[bad[0]]}")
+    return matrix

@@ -1,0 +1,67 @@
+"""A batch of rows as blocks of named features. Every feature is kept, whether or not a model has seen it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pp_scope.features.tokens import Tokens
+
+#: words, pairs and counts are counted; categories are 0 or 1; amounts (such as TF-IDF) come weighted already;
+#: numbers are standardised; an embedding is a unit vector.
+Kind = Literal["words", "pairs", "counts", "categories", "amounts", "numbers", "embedding"]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Features of one kind. ``prefix`` goes before each name wherever the user reads it."""
+
+    kind: Kind
+    values: sparse.csr_array
+    names: pd.Index
+    prefix: str = ""
+
+    @cached_property
+    def row_counts(self) -> Any:
+        """The number of rows that hold each feature."""
+        return np.bincount(self.values.indices, minlength=len(self.names))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """``texts`` and ``tokens`` are keyed like the block of that column's words."""
+
+    n_rows: int
+    blocks: dict[str, Block]
+    texts: dict[str, Sequence[str]] = field(default_factory=dict)
+    tokens: dict[str, Tokens] = field(default_factory=dict)
+
+    def with_blocks(self, blocks: dict[str, Block]) -> Rows:
+        return replace(self, blocks=self.blocks | blocks)
+
+
+def count(ids: Any, starts: Any, width: int) -> sparse.csr_array:
+    """Row j counts ``ids[starts[j]:starts[j + 1]]``."""
+    index = np.int32 if len(ids) < 2**31 else np.int64
+    parts = np.ones(len(ids), np.float32), np.array(ids, index), np.array(starts, index)
+    matrix = sparse.csr_array(parts, shape=(len(starts) - 1, width))
+    matrix.sum_duplicates()
+    return matrix
+
+
+def word_block(tokens: Tokens, prefix: str = "") -> Block:
+    return Block("words", count(tokens.ids, tokens.starts, len(tokens.words)), tokens.words, prefix)
+
+
+def listed_block(kind: Kind, features: Iterable[Sequence[str]], prefix: str = "") -> Block:
+    """Count the features that are listed for each row."""
+    lists = list(features)
+    ids, names = pd.factorize(np.array([name for row in lists for name in row], dtype=object))
+    starts = np.cumsum([0, *map(len, lists)])
+    return Block(kind, count(ids, starts, len(names)), pd.Index(names, dtype=object), prefix)

@@ -1,0 +1,77 @@
+"""Texts to words, in any script. No vocabulary is involved, so unseen words are kept."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+
+# Scripts written without spaces. U+30FC lengthens a kana, but belongs to no script.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TOKEN = regex.compile(
+    rf"([[{_UNSPACED}]&&[\p{{L}}\p{{M}}\p{{N}}]]+)|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\p{{So}}",
+    regex.V1,
+)
+_GRAPHEME = regex.compile(r"\X")
+# Joiners, soft hyphens and variation selectors change how a word is drawn, not which word it is.
+_INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f\ufffd]")
+_ASCII_TOKEN = regex.compile("[A-Za-z0-9]+")
+_ASCII = bytes(ord(chr(byte).lower() if byte < 128 and chr(byte).isalnum() else " ") for byte in range(256))
+
+
+class Tokens(NamedTuple):
+    """Text j is ``words[ids[starts[j]:starts[j + 1]]]``."""
+
+    ids: Any
+    starts: Any
+    words: pd.Index
+
+
+def tokenise(text: str, fold: bool = True) -> list[str]:
+    """Case-folded runs of letters, marks and digits, and single symbols such as emoji.
+
+    A run in a script without spaces gives its characters and their overlapping pairs. Without ``fold``,
+    the same tokens keep their case.
+    """
+    if fold:
+        return _spaced(text).decode().split()
+    return _ASCII_TOKEN.findall(text) if text.isascii() else _unicode_tokens(text)
+
+
+def tokenise_all(texts: Iterable[str]) -> Tokens:
+    """`tokenise` for many texts, with no Python object for each token."""
+    spaced = pa.array([_spaced(text) for text in texts], pa.large_binary()).cast(pa.large_string())
+    lists = pc.ascii_split_whitespace(spaced)
+    encoded = lists.flatten().dictionary_encode()
+    ids, starts = encoded.indices.to_numpy(), lists.offsets.to_numpy()
+    words = encoded.dictionary.to_numpy(zero_copy_only=False)
+    # An empty text splits into one empty string.
+    if len(blank := np.flatnonzero(words == "")):
+        dropped = np.flatnonzero(ids == blank[0])
+        starts = starts - np.searchsorted(dropped, starts)
+        ids = np.delete(ids, dropped)
+        ids, words = ids - (ids > blank[0]), np.delete(words, blank)
+    return Tokens(ids, starts, pd.Index(words, dtype=object))
+
+
+def _spaced(text: str) -> bytes:
+    if text.isascii():
+        return text.encode().translate(_ASCII).strip()
+    return " ".join(_unicode_tokens(text)).casefold().encode()
+
+
+def _unicode_tokens(text: str) -> list[str]:
+    tokens: list[str] = []
+    for match in _TOKEN.finditer(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))):
+        if match[1]:
+            characters = _GRAPHEME.findall(match[1])
+            tokens += characters + list(map(str.__add__, characters, characters[1:]))
+        else:
+            tokens.append(match[0])
+    return tokens

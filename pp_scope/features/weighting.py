@@ -1,0 +1,109 @@
+"""Blocks to a matrix with fixed columns. Global and local features both go through here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pp_scope.features.rows import Block, Rows
+from pp_scope.network import Floats
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The chosen ``names`` of one block, each valued at ``gain · norm(scale · frequency(count))``.
+
+    ``frequency`` is the count itself, 1 + log of it, or 1. ``norm`` gives the chosen features of a row unit
+    length ("unit"), divides by the Euclidean length or by the sum of all the row's frequencies, chosen or
+    not ("length", "sum"), or does nothing.
+    """
+
+    block: str
+    names: pd.Index
+    scale: Floats
+    frequency: Literal["count", "log", "binary"] = "count"
+    norm: Literal["unit", "length", "sum", "none"] = "none"
+    gain: float = 1.0
+    prefix: str = ""
+
+    def transform(self, block: Block) -> sparse.csr_array:
+        values = block.values
+        columns = self.names.get_indexer(block.names).astype(values.indices.dtype)[values.indices]
+        chosen = columns >= 0
+        starts = np.concatenate([[0], np.cumsum(chosen, dtype=values.indptr.dtype)])[values.indptr]
+        columns = columns[chosen]
+        data = self._frequencies(values.data[chosen]) * self.scale[columns]
+        lengths = np.ones(values.shape[0])
+        if self.norm == "unit":
+            lengths = np.sqrt(_row_sums(data**2, starts))
+        elif self.norm == "length":
+            lengths = np.sqrt(_row_sums(self._frequencies(values.data) ** 2, values.indptr))
+        elif self.norm == "sum":
+            lengths = _row_sums(np.abs(self._frequencies(values.data)), values.indptr)
+        data *= np.repeat(self.gain / np.where(lengths > 0, lengths, 1), np.diff(starts))
+        parts = data, columns, starts.astype(columns.dtype)
+        return sparse.csr_array(parts, shape=(values.shape[0], len(self.names)))
+
+    def _frequencies(self, counts: Any) -> Floats:
+        counts = counts.astype(np.float64)
+        if self.frequency == "log":
+            # Continuous at ±1, so that values that are not counts pass as well.
+            large = np.flatnonzero(np.abs(counts) > 1)
+            counts[large] = np.sign(counts[large]) * (1 + np.log(np.abs(counts[large])))
+        return np.sign(counts) if self.frequency == "binary" else counts
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """Weightings side by side."""
+
+    parts: tuple[Weighting, ...] = ()
+
+    def __len__(self) -> int:
+        return sum(len(part.names) for part in self.parts)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each column's name, as the user reads it."""
+        return [f"{part.prefix}{name}" for part in self.parts for name in part.names]
+
+    def transform(self, rows: Rows) -> sparse.csr_array:
+        matrices = [part.transform(rows.blocks[part.block]) for part in self.parts]
+        if len(matrices) < 2:
+            return matrices[0] if matrices else sparse.csr_array((rows.n_rows, 0))
+        return sparse.hstack(matrices, format="csr")
+
+    def look_up(self, other: FeatureMap, values: Any) -> Any:
+        """For each of these columns, the entry of ``values`` at the same feature of ``other``, or zero."""
+        found = np.zeros((len(self), *values.shape[1:]), values.dtype)
+        for part, start in self._spans():
+            for other_part, other_start in other._spans():
+                if other_part.block == part.block:
+                    places = other_part.names.get_indexer(part.names)
+                    shared = np.flatnonzero(places >= 0)
+                    found[start + shared] = values[other_start + places[shared]]
+        return found
+
+    def _spans(self) -> zip[tuple[Weighting, int]]:
+        return zip(self.parts, np.cumsum([0, *(len(part.names) for part in self.parts)]), strict=False)
+
+
+def tf_idf(key: str, block: Block, chosen: Any) -> Weighting:
+    """The usual weighting of the block's kind, for the features in the mask ``chosen``."""
+    names, scale = block.names[chosen], np.ones(np.count_nonzero(chosen))
+    if block.kind in ("numbers", "embedding", "categories"):
+        return Weighting(key, names, scale, prefix=block.prefix)
+    if block.kind != "amounts":
+        scale += np.log((1 + block.values.shape[0]) / (1 + block.row_counts[chosen]))
+    return Weighting(key, names, scale, "log", "unit", prefix=block.prefix)
+
+
+def _row_sums(data: Floats, starts: Any) -> Floats:
+    sums, filled = np.zeros(len(starts) - 1), np.flatnonzero(np.diff(starts))
+    sums[filled] = np.add.reduceat(data, starts[filled])
+    return sums
