@@ -120,6 +120,16 @@ def base_proba_option(section: str) -> Callable[[Command], Command]:
     )
 
 
+def strength_option(section: str, default: str) -> Callable[[Command], Command]:
+    def check(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+        if value is not None and not 0 <= value < math.inf:
+            raise click.BadParameter("give a number, zero or more")
+        return value
+
+    text = f"How strongly to adapt, as the coupling strength; 0 is flat. Default: {default}."
+    return flag(section, "--strength", type=float, callback=check, metavar="X", help=text)
+
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on standard output."
 )

@@ -17,6 +17,7 @@ from pp_scope.cli.common import (
     print_json,
     progress,
     reading_options,
+    strength_option,
 )
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io import ReadOptions, check_outputs
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from pp_scope import ScopeClassifier
     from pp_scope.io import Table
 
-PRESETS = ("auto", "flat", "unseen", "unseen-fc", "context")
+PRESETS = ("auto", "flat", "paper-flat", "paper-flat-global", "unseen", "unseen-fc", "context")
 _MODEL = "The model"
 
 
@@ -44,15 +45,9 @@ _MODEL = "The model"
     default="auto",
     metavar="NAME",
     help="auto (the default) needs no tuning; flat never adapts; "
-    "unseen, unseen-fc and context are the paper's models.",
+    f"{', '.join(PRESETS[2:])} are the paper's models.",
 )
-@flag(
-    _MODEL,
-    "--strength",
-    type=click.FloatRange(0),
-    metavar="X",
-    help="How strongly to adapt; 0 is flat. Default: chosen for each scope.",
-)
+@strength_option(_MODEL, "chosen for each scope")
 @flag(_MODEL, "--embeddings", metavar="NAME|DIR", help="A sentence-embedding model, to use beside the words.")
 @flag(
     _MODEL,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import shlex
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pp_scope.cli.common import Command, base_proba_option, flag, gather
+from pp_scope.cli.common import Command, base_proba_option, flag, gather, strength_option
 from pp_scope.errors import InputError, ScopeWarning
 
 if TYPE_CHECKING:
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
     from pp_scope.batch import Rows
     from pp_scope.io import Columns, Table
 
+MAX_STRANGE_LABELS = 10  # A few new classes among known labels are worth a warning; more mean a wrong column.
+
 
 @dataclasses.dataclass(frozen=True)
 class Roles:
-    """What the columns of a file to predict are for. Each field matches the flag of the same name."""
+    """What the user says about the rows to predict. Each field matches the flag of the same name."""
 
     scope: str | None = None
     text: tuple[str, ...] = ()
@@ -28,6 +31,7 @@ class Roles:
     known: str | None = None
     base_proba: tuple[str, ...] = ()
     class_mix: tuple[str, ...] = ()
+    strength: float | None = None
 
 
 def role_options(command: Command) -> Command:
@@ -56,6 +60,7 @@ def role_options(command: Command) -> Command:
             metavar="CLASS=SHARE,...",
             help="The classes' shares in every scope, such as spam=0.1,ham=0.9. Default: estimated.",
         ),
+        strength_option("Columns, and what you know", "as the model was fitted"),
     ]
     return gather(command, "roles", Roles, [field.name for field in dataclasses.fields(Roles)], flags)
 
@@ -69,7 +74,11 @@ def open_model(path: str | None, roles: Roles) -> ScopeClassifier:
     model = ScopeClassifier() if path is None else load(path)
     if not isinstance(model, ScopeClassifier):
         raise InputError(f"{path} holds an adapted scope; this command needs the model that it came from")
-    return model
+    if path and model.model_.recipe.flat is None and not roles.base_proba:
+        raise InputError(
+            f"{path} adapts another classifier; name the columns of its probabilities with --base-proba"
+        )
+    return model if roles.strength is None else model.set_params(strength=roles.strength)
 
 
 def read_rows(model: ScopeClassifier, table: Table, roles: Roles, start: int = 0) -> Rows:
@@ -100,18 +109,21 @@ def read_all_rows(model: ScopeClassifier, tables: Iterable[Table], roles: Roles)
     """`read_rows` for each chunk of one file, with a warning if it seems to have scopes that go unused."""
     start = 0
     for table in tables:
-        trained_with = getattr(model, "metadata_", {}).get("scope_column")
-        column = None if roles.scope or start else table.find(trained_with or "scope")
-        if column and len(set(table.categories(column))) > 1:
-            message = f"all rows are pooled into one scope; pass --scope {column} to adapt to each apart"
-            warnings.warn(message, ScopeWarning, stacklevel=2)
-        elif trained_with and not (roles.scope or start or column):
-            message = (
-                "the model was fitted with scopes, but no --scope is given: all rows are pooled into one"
-            )
-            warnings.warn(message, ScopeWarning, stacklevel=2)
+        if not (roles.scope or start):
+            _warn_of_pooling(model, table)
         yield read_rows(model, table, roles, start)
         start += len(table)
+
+
+def _warn_of_pooling(model: ScopeClassifier, table: Table) -> None:
+    column = table.find(getattr(model, "metadata_", {}).get("scope_column") or "scope")
+    if column and len(set(table.categories(column))) > 1:
+        advice = f"pass --scope {shlex.quote(column)} to adapt to each apart"
+    elif not column and getattr(model, "fitted_with_scopes_", False):
+        advice = "the model was fitted with scopes, so pass --scope if this file has several"
+    else:
+        return
+    warnings.warn(f"all rows are pooled into one scope; {advice}", ScopeWarning, stacklevel=3)
 
 
 def _inputs(model: ScopeClassifier, table: Table, text: Sequence[str]) -> Any:
@@ -131,9 +143,10 @@ def _columns(model: ScopeClassifier, table: Table, text: Sequence[str]) -> Colum
 
     if not hasattr(model, "classes_"):
         return Columns.choose(table, text)
-    if "columns" in model.metadata_:
+    if "columns" in model.metadata_:  # It has the name that a lone text column had in the file.
         return Columns.from_json(model.metadata_["columns"])
-    return Columns(text=("text",))
+    named = {kind: tuple(names) for kind, names in model.input_columns_.items()}
+    return Columns(**named, width=None if any(named.values()) else model.n_features_in_)
 
 
 def _known(table: Table, column: str, classes: list[Any]) -> Any:
@@ -145,7 +158,15 @@ def _known(table: Table, column: str, classes: list[Any]) -> Any:
     labels: dict[str, Any] = {"": None}
     for row, cell in zip(table.cells.index, cells, strict=True):
         if cell not in labels:
-            labels[cell] = match_class(cell, classes, f"{table.name}, row {row}, column {column!r}")
+            try:
+                labels[cell] = match_class(cell, classes, f"{table.name}, row {row}, column {column!r}")
+            except InputError as error:
+                labels[cell] = None
+                if len(labels) > 1 + len(classes) + MAX_STRANGE_LABELS:
+                    raise InputError(
+                        f"{error} (one of many such: does --known name the right column?)"
+                    ) from None
+                warnings.warn(f"{error} (its rows are taken as unlabelled)", ScopeWarning, stacklevel=3)
     return np.array([labels[cell] for cell in cells], dtype=object)
 
 

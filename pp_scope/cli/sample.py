@@ -84,7 +84,7 @@ def messages(businesses: tuple[Business, ...], start: date, seed: int) -> list[d
     rows = []
     for number, (day, business) in enumerate(days, 1):
         label = int(chance.random() >= business.billing_share)
-        sentences = [_sentence(chance, business, label, day) for _ in range(chance.randint(2, 4))]
+        sentences = [_sentence(chance, business, label, day) for _ in range(chance.randint(3, 5))]
         closing = chance.choice(CLOSINGS).format(chance.randrange(10_000, 100_000))
         rows.append(
             {

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pp_scope.errors import InputError
+from pp_scope.features.schema import is_prose
 from pp_scope.io.dates import parse_date
 from pp_scope.io.table import MAX_MATRIX_COLUMNS, Table
 
@@ -122,5 +123,4 @@ def _kind(table: Table, name: str) -> str | None:
         return "numeric"
     if all(parse_date(cell, "dmy") or parse_date(cell, "mdy") for cell in filled[:100]):
         return None
-    wordy = sum(cell.count(" ") >= 3 or len(cell) > 40 for cell in filled)
-    return "text" if name.casefold() == "text" or 2 * wordy > len(filled) else "categorical"
+    return "text" if name.casefold() == "text" or is_prose(filled) else "categorical"
