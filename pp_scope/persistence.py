@@ -38,6 +38,9 @@ _RECORDS = {
     "settings": "learning.recipe.Settings",
     "linear": "learning.linear.Linear",
     "auto": "learning.auto.Auto",
+    "paper": "learning.paper.Paper",
+    "paper-options": "learning.paper_options.PaperOptions",
+    "prior-means": "learning.paper_means.PriorMeans",
 }
 _TAGS = {f"pp_scope.{home}": tag for tag, home in _RECORDS.items()}
 
