@@ -32,7 +32,8 @@ def estimate_bytes(rows: Rows, n_classes: int) -> int:
     else:
         values = inputs.nnz
     per_value = BYTES_PER_VALUE + BYTES_PER_VALUE_AND_CLASS * n_classes
-    return values * per_value + len(rows) * n_classes * BYTES_PER_ROW_AND_CLASS
+    past = estimate_bytes(rows.past, n_classes) if rows.past else 0
+    return values * per_value + len(rows) * n_classes * BYTES_PER_ROW_AND_CLASS + past
 
 
 def machine_bytes() -> int:

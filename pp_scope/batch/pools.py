@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -56,7 +57,7 @@ class Workers:
         return _joblib_pool(predictor, jobs)
 
 
-def run_tasks(pool: Pool, predictor: Predictor, tasks: Iterator[Task]) -> Iterator[tuple[Task, Outcome]]:
+def run_tasks(pool: Pool, predictor: Predictor, tasks: Iterator[Task]) -> Generator[tuple[Task, Outcome]]:
     """Every task with its outcome, as they finish.
 
     When a worker dies, each task that was under way runs again alone. That tells the one that kills workers,
@@ -95,7 +96,15 @@ def _joblib_pool(predictor: Predictor, jobs: int) -> Iterator[Pool]:
 
         def run(tasks: Iterable[Task]) -> Iterator[Outcome]:
             parallel = joblib.Parallel(jobs, "loky", "generator_unordered", batch_size=1, max_nbytes=None)
-            yield from parallel(joblib.delayed(_work)(path, task) for task in tasks)
+            outcomes = parallel(joblib.delayed(_work)(path, task) for task in tasks)
+            try:
+                for outcome in outcomes:  # noqa: UP028 (`yield from` would close it outside the filter)
+                    yield outcome
+            finally:
+                with warnings.catch_warnings(
+                    action="ignore"
+                ):  # When interrupted, joblib warns of unused results.
+                    outcomes.close()
 
         yield Pool(run, machine_bytes() // jobs)
 

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from pp_scope import Scope, ScopeClassifier
 
 POOLED = "all"  # The name of the only scope, when rows are not given one.
-_PER_ROW = ("positions", "ids", "scopes", "inputs", "known", "base_proba")
+_PER_ROW = ("positions", "ids", "scopes", "inputs", "known", "base_proba", "times")
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Every field but ``class_mix`` has one entry to a row."""
+    """Every field but ``class_mix`` and ``past`` has one entry to a row."""
 
     positions: NDArray[np.int64]  # in the whole input, from 0
     ids: NDArray[np.object_]
@@ -30,6 +30,8 @@ class Rows:
     known: NDArray[np.object_] | None = None  # one of the model's classes, or None
     base_proba: pd.DataFrame | None = None  # a column for each class
     class_mix: Mapping[Any, float] | None = None
+    times: NDArray[np.datetime64] | None = None
+    past: Rows | None = None  # earlier rows of a window's stream, which lend evidence but are not predicted
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -61,7 +63,9 @@ class Rows:
         return model_classes(model, self.base_proba)
 
     def adapt(self, model: ScopeClassifier) -> Scope:
-        """Adapt the model to these rows, as one scope."""
+        """Adapt the model to these rows, as one scope. The rows of ``past`` follow them in the result."""
+        if self.past:
+            return Rows.join([replace(self, past=None), self.past]).adapt(model)
         return model.adapt(
             self.inputs,
             known_labels=self.known_labels or None,

@@ -66,9 +66,10 @@ def predict_to_file(
             with workers.start(predictor) as pool, progress("Predicting rows", spool.rows) as advance:
                 advance(sum(record.rows for record in finished.values()))
                 tasks = spool.tasks(workers.memory or pool.memory, finished)
-                for task, outcome in run_tasks(pool, predictor, tasks):
-                    checkpoint.add(task.rows, outcome, whole=not task.refusal)
-                    advance(len(task.rows))
+                with closing(run_tasks(pool, predictor, tasks)) as outcomes:
+                    for task, outcome in outcomes:
+                        checkpoint.add(task.rows, outcome, whole=not task.refusal)
+                        advance(len(task.rows))
             with progress("Writing predictions", None):
                 write_frames(output, checkpoint.frames(classes))
         records = [checkpoint.records[name] for name in spool.names]

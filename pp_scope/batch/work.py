@@ -91,9 +91,10 @@ class Predictor:
     def _adapt(self, task: Task) -> Outcome:
         scope = task.rows.adapt(self.model)
         place = {value: position for position, value in enumerate(task.rows.classes(self.model))}
-        labels, flat = (np.array([place[y] for y in ys]) for ys in (scope.labels, scope.flat_labels))
-        proba = np.empty_like(scope.proba)
-        proba[:, [place[value] for value in scope.classes]] = scope.proba
+        own = slice(len(task.rows))  # without the rows of its past
+        labels, flat = (np.array([place[y] for y in ys[own]]) for ys in (scope.labels, scope.flat_labels))
+        proba = np.empty_like(scope.proba[own])
+        proba[:, [place[value] for value in scope.classes]] = scope.proba[own]
         details = self.inspect(scope, task.rows) if self.inspect else {}
         record = Record(task.name, len(labels), scope.status, int((labels != flat).sum()), details=details)
         return Outcome(task.key, record, proba, labels, flat)

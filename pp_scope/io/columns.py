@@ -121,6 +121,7 @@ def _kind(table: Table, name: str) -> str | None:
         return None
     if table.is_numeric(name):
         return "numeric"
-    if all(parse_date(cell, "dmy") or parse_date(cell, "mdy") for cell in filled[:100]):
+    # Codes such as 01234 would pass for the serial numbers of dates.
+    if all(not c.strip().isdigit() and (parse_date(c, "dmy") or parse_date(c, "mdy")) for c in filled[:100]):
         return None
     return "text" if name.casefold() == "text" or is_prose(filled) else "categorical"

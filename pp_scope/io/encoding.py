@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import IO
@@ -65,11 +66,11 @@ def text_encoding(stream: IO[bytes], name: str, given: str | None) -> str:
     return encoding
 
 
-def read_lines(stream: IO[bytes], name: str, encoding: str) -> Iterator[str]:
+def read_lines(stream: IO[bytes], name: str, encoding: str, any_length: bool = False) -> Iterator[str]:
     """Lines from the start of the stream, with their ends as written. The stream stays open."""
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding, newline="")
-    limit = source.MAX_CELL_CHARACTERS
+    limit = sys.maxsize - 1 if any_length else source.MAX_CELL_CHARACTERS
     try:
         for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
             if len(line) > limit:

@@ -80,13 +80,22 @@ def read_folder(root: Path, options: ReadOptions) -> Rows:
 
 
 def _files(root: Path) -> Iterator[Path]:
-    """Regular files, without the hidden ones that editors and systems leave."""
+    """Regular files, without hidden ones and systems' litter. Links are followed, but not back up."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
-    for folder, subfolders, files in os.walk(root, onerror=refuse):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".") and name != "__MACOSX"]
+    for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        above = {
+            path.resolve()
+            for path in (here, *here.resolve().parents, *here.parents[: len(here.parts) - len(root.parts)])
+        }
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith(".") and name != "__MACOSX" and (here / name).resolve() not in above
+        ]
         for name in files:
             path = Path(folder, name)
             if not name.startswith(".") and name not in ("Thumbs.db", "desktop.ini") and path.is_file():

@@ -20,6 +20,7 @@ Rows = tuple[list[str], Iterator[Record]]
 """What every reader gives: column names, then records of that width."""
 
 _DATA = re.compile(r"[\d\s.,:/+\-TZ]*\d[\d\s.,:/+\-TZ]*")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?", re.IGNORECASE)
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -70,6 +71,7 @@ def _body(records: Iterable[Record], header: list[str], name: str) -> Iterator[R
         noted[what] += 1
         first.setdefault(what, number)
 
+    last: Record = 0, [""]
     for number, cells in records:
         # In a file of one column, "" is a row with an empty cell, and only an empty line is no row.
         if is_blank(cells) and not (width == 1 and cells == [""]):
@@ -84,7 +86,10 @@ def _body(records: Iterable[Record], header: list[str], name: str) -> Iterator[R
             )
         if len(cells) < named:
             note("have fewer cells than the header, and the rest were read as empty", number)
+        last = number, cells
         yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
+    if _TOTAL.fullmatch(last[1][0].strip()):
+        note("look like a line of totals, but were read as data", last[0])
     for what, count in noted.items():
         warnings.warn(
             f"{name}: {count:,} row(s) {what} (first: row {first[what]})", ScopeWarning, stacklevel=2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 import warnings
 from collections import Counter, defaultdict
 
@@ -48,12 +49,12 @@ def labelled_rows(table: Table, column: str = "label") -> tuple[Table, NDArray[n
 def _warn_of_lookalikes(typed: set[str], place: str) -> None:
     groups = defaultdict(list)
     for label in sorted(typed):
-        groups["".join(label.split()).casefold()].append(label)
+        groups["".join(unicodedata.normalize("NFKC", label).split()).casefold().rstrip(".")].append(label)
     alike = [" and ".join(map(repr, group)) for group in groups.values() if len(group) > 1]
     if alike:
         listed = "; ".join(alike[:5]) + "; ..." * (len(alike) > 5)
         warnings.warn(
-            f"{place}: labels differ only by case or spaces: {listed}. "
+            f"{place}: labels differ only by case, spaces or a final period: {listed}. "
             "Spaces around a label are dropped; any other difference makes another class",
             ScopeWarning,
             stacklevel=3,

@@ -11,6 +11,9 @@ MISSING = frozenset(
 )
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_PLAIN |= {
+    code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)
+}  # Full-width forms, as East Asian keyboards type.
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -62,10 +63,11 @@ def read_chunks(source: PathLike, options: ReadOptions | None = None) -> Iterato
             kind, rows, separator = _read_file(stack.enter_context(open_bytes(source, name)), name, options)
         names = _column_names(rows[0])
         empty = True
+        settled: dict[tuple[str, str], str] = {}
         for batch in _batches(rows[1], names, name):
             numbers, cells = zip(*batch, strict=True)
             frame = pd.DataFrame(list(cells), index=list(numbers), columns=names, dtype=object)
-            yield Table(name, frame, options, kind, separator)
+            yield Table(name, frame, options, kind, separator, settled)
             empty = False
         if empty:
             raise InputError(
@@ -83,8 +85,11 @@ def _read_file(stream: IO[bytes], name: str, options: ReadOptions) -> tuple[str,
         return kind, read_xlsx(stream, name, options), None
     encoding = text_encoding(stream, name, options.encoding)
 
+    # A JSON array is often one line, however many rows it holds.
+    is_array = bool(re.match(r"\ufeff?\s*\[\s*\{", peek(stream, 512).decode(encoding, "ignore")))
+
     def lines() -> Iterator[str]:
-        return read_lines(stream, name, encoding)
+        return _without_fence(read_lines(stream, name, encoding, any_length=is_array))
 
     kind = kind or _text_format(lines)
     if kind in ("jsonl", "json"):
@@ -92,6 +97,14 @@ def _read_file(stream: IO[bytes], name: str, options: ReadOptions) -> tuple[str,
     if kind == "svmlight":
         return kind, read_svmlight(lines, name), None
     return kind, *read_delimited(lines(), name, options, "\t" if kind == "tsv" else ",")
+
+
+def _without_fence(lines: Iterator[str]) -> Iterator[str]:
+    """Blank out the Markdown fence around a table that was copied from a page."""
+    first = next(lines, "")
+    if not re.fullmatch(r"```\w*\s*", first):
+        return chain([first], lines)
+    return chain(["\n"], ("\n" if line.strip() == "```" else line for line in lines))
 
 
 def _binary_format(start: bytes, name: str) -> str | None:

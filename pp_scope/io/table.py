@@ -38,6 +38,8 @@ class Table:
     options: ReadOptions = field(default_factory=ReadOptions)
     format: str = "csv"
     separator: str | None = None
+    #: Decimal marks and date orders that a column has shown. A file's chunks share it, and so read alike.
+    settled: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -129,9 +131,10 @@ class Table:
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
     def _decimal_mark(self, name: str, cells: list[str]) -> str:
-        mark = self.options.decimal or decimal_evidence(set(cells))
+        key = "decimal", self.column(name)
+        mark = self.options.decimal or self.settled.get(key) or decimal_evidence(set(cells))
         if mark:
-            return mark
+            return self.settled.setdefault(key, mark)
         # 1.234 is taken at its word, except among semicolons, which come with decimal commas.
         doubtful = ".," if self.separator == ";" else ","
         unsure = {c for c in set(cells) if any(m in c for m in doubtful) and parse_number(c, ".") is not None}
@@ -149,7 +152,11 @@ class Table:
         cells = self.text(name)
         distinct = set(cells)
         unordered = {cell for cell in distinct if needs_order(cell)}
-        orders = [self.options.date_order] if self.options.date_order else likeliest_orders(unordered)
+        key = "order", self.column(name)
+        given = self.options.date_order or self.settled.get(key)
+        orders = [given] if given else likeliest_orders(unordered)
+        if len(orders) == 1:
+            self.settled[key] = orders[0]
         unsure = {
             c for c in unordered if len(orders) > 1 and len({parse_date(c, order) for order in orders}) > 1
         }

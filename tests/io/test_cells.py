@@ -1,0 +1,173 @@
+"""From cells of text to columns, numbers, dates, labels and probabilities."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.io import Columns, ReadOptions, Table, labelled_rows
+from pp_scope.io.probabilities import match_class, read_probabilities
+
+
+def table(options=None, **columns):
+    cells = pd.DataFrame(columns, dtype=object)
+    return Table("in.csv", cells.set_axis(cells.index + 2), options or ReadOptions())
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1234.5", "-0.25"],
+        ["1234,5", "-0,25"],
+        ["1,234.5", "-.25"],
+        ["1.234,5", "−0,25"],
+        ["1\u202f234,5", "0,25-"],
+        ["1'234.50", "(0.25)"],
+        ["$1,234.50", "-25%"],
+        [" 1.2345E3 ", "－０．２５"],
+    ],
+)
+def test_spellings_of_numbers(cells):
+    assert table(x=cells).numbers("x").tolist() == [1234.5, -0.25]
+
+
+def test_a_doubtful_decimal_mark_names_the_flag_that_settles_it():
+    with pytest.raises(InputError, match=r"in.csv, row 3, column 'x': '1,234'.*--decimal"):
+        table(x=["5", "1,234"]).numbers("x")
+    assert table(ReadOptions(decimal=","), x=["1,234"]).numbers("x").tolist() == [1.234]
+    assert table(ReadOptions(decimal="."), x=["1,234"]).numbers("x").tolist() == [1234]
+
+
+@pytest.mark.parametrize("cell", ["NaN", "inf", "1e999", "#DIV/0!", "about 3", ""])
+def test_what_is_not_a_finite_number_is_refused_by_row_and_column(cell):
+    with pytest.raises(InputError, match=r"in.csv, row 3, column 'x'.*not a finite number"):
+        table(x=["1", cell]).numbers("x")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-15",
+        "2024/3/15",
+        "15.03.2024",
+        "3/15/2024",
+        "3/15/24 12:00 AM",
+        "15 March 2024",
+        "Mar 15, 2024",
+        "15-Mar-24",
+        "20240315",
+        "2024年3月15日",
+        "45366",  # Excel's serial number
+        "1710460800",  # Unix time, in seconds and in milliseconds
+        "1710460800000",
+        "2024-03-15T02:00:00+02:00",
+        "Thu, 14 Mar 2024 19:00:00 EST",
+        "Fri Mar 15 2024 01:00:00 GMT+0100 (CET)",
+    ],
+)
+def test_spellings_of_dates(cell):
+    assert table(x=[cell]).dates("x")[0] == np.datetime64("2024-03-15")
+
+
+def test_day_and_month_are_settled_by_the_column_or_by_the_flag_and_never_guessed():
+    with pytest.raises(InputError, match=r"row 2, column 'x'.*--date-order dmy or --date-order mdy"):
+        table(x=["01/02/2024"]).dates("x")
+    assert table(x=["01/02/2024", "13/02/2024"]).dates("x")[0] == np.datetime64("2024-02-01")
+    assert table(ReadOptions(date_order="mdy"), x=["01/02/2024"]).dates("x")[0] == np.datetime64("2024-01-02")
+
+
+@pytest.mark.parametrize("cell", ["30/02/2024", "March 5", "12:30", "soon", "02/14/2024"])
+def test_what_is_not_a_date_is_refused(cell):
+    with pytest.raises(InputError, match=r"row 4, column 'x'.*is not a date"):
+        table(x=["13/02/2024", "14/02/2024", cell]).dates("x")
+
+
+def test_columns_are_found_loosely_and_a_near_miss_is_suggested():
+    found = table(**{"Customer ID": ["1"], "Label": ["a"]})
+    assert found.column("customer_id") == "Customer ID"
+    with pytest.raises(InputError, match=r"no column 'lable'; did you mean 'Label'\?.*--label"):
+        found.column("lable", "--label")
+    with pytest.raises(InputError, match="could be 'Text' or 'TEXT'"):
+        table(Text=["a"], TEXT=["b"]).column("text")
+
+
+def test_labels_stay_as_typed_and_rows_without_one_are_counted():
+    with pytest.warns(ScopeWarning, match=r"2 row\(s\) have no label.*row 4"):
+        rows, labels = labelled_rows(table(label=["007", "NA", "", "None", " ", "-1", "NA"]))
+    assert labels.tolist() == ["007", "NA", "None", "-1", "NA"]
+    assert list(rows.cells.index) == [2, 3, 5, 7, 8]
+
+
+@pytest.mark.parametrize(("other", "classes"), [("hId", 3), ("hid ", 2), ("hid.", 3), ("ｈｉｄ", 3)])
+def test_labels_that_look_alike_get_a_warning_and_only_outer_spaces_merge(other, classes):
+    with pytest.warns(ScopeWarning, match="labels differ only by"):
+        _, labels = labelled_rows(table(label=["hid", other, "had"]))
+    assert len(set(labels)) == classes
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a", "a"], "only one class, 'a'"),
+        (["", ""], "no labels"),
+        (list(map(str, range(50))), "look like ids"),
+    ],
+)
+def test_a_column_that_cannot_be_the_label_is_refused(labels, message):
+    with pytest.raises(InputError, match=f"in.csv, column 'label': .*{message}"):
+        labelled_rows(table(label=labels))
+
+
+def test_all_columns_are_sorted_by_kind_without_ids_dates_or_the_label():
+    mail = table(
+        id=["1", "2"],
+        sent=["2024-01-05", "2024-02-01"],
+        site=["a", "b"],
+        body=["one two three four", "five six seven eight"],
+        zip=["01234", "90210"],
+        size=["1,5", "NA"],
+        queue=["x", "y"],
+    )
+    columns = Columns.choose(mail, all_columns=True, label="queue", reserved=["site"])
+    assert columns == Columns(text=("body",), categorical=("zip",), numeric=("size",))
+    assert Columns.from_json(columns.to_json()) == columns
+    np.testing.assert_array_equal(columns.inputs(mail)["size"], [1.5, np.nan])
+    with pytest.raises(InputError, match="'queue' is the label"):
+        Columns.choose(mail, categorical=["queue"], label="queue")
+
+
+SCORES = table(p_spam=["0.25", "90%"], p_ham=["0.75", "0.1"], wild=["0.5", "1.5"], half=["0.75", "0.5"])
+
+
+@pytest.mark.parametrize("columns", [["p_"], ["spam=p_spam", "ham=P ham"], ["spam=p_spam"]])
+def test_probabilities_follow_the_classes_however_they_are_named(columns):
+    frame = read_probabilities(SCORES, columns, ["ham", "spam"])
+    assert list(frame.columns) == ["ham", "spam"]
+    np.testing.assert_allclose(frame, [[0.75, 0.25], [0.1, 0.9]])
+
+
+def test_one_probability_with_no_model_implies_the_other_class():
+    assert list(read_probabilities(SCORES, ["spam=p_spam"]).columns) == ["not spam", "spam"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "classes", "message"),
+    [
+        (["q_"], None, "no columns named 'q_'"),
+        (["a=wild"], None, "row 3, column 'wild'.*not a probability"),
+        (["a=p_spam", "b=half"], None, "row 3: the probabilities sum to 1.4"),
+        (["p_"], ["ham", "spam", "eggs"], "no column for the class 'eggs'"),
+        (["p_"], ["ham", "Spam"], "did you mean 'Spam'"),
+    ],
+)
+def test_wrong_probabilities_are_refused(columns, classes, message):
+    with pytest.raises(InputError, match=message):
+        read_probabilities(SCORES, columns, classes)
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [("-1", [1, -1]), ("TRUE", [False, True]), ("2", [1.0, 2.0]), ("hId", ["hid", "hId"])],
+)
+def test_a_cell_names_a_class_of_any_type(name, classes):
+    assert match_class(name, classes, "cell") is classes[1]

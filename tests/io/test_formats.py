@@ -1,0 +1,254 @@
+"""Every way of saving one table reads as that table."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import sys
+from datetime import date
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.io import ReadOptions, read_chunks, read_table, reading, source
+
+HEADER = ["id", "text", "label"]
+ROWS = [
+    ["007", "Café, s'il vous plaît", "NA"],
+    ["1.10", 'She said "no"; twice', "None"],
+    ["a9", "two\nlines", "null"],
+    ["", "", "NA"],
+]
+
+
+def delimited(separator=",", end="\n", rows=(HEADER, *ROWS), **dialect):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=end, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    saved = io.BytesIO()
+    book.save(saved)
+    return saved.getvalue()
+
+
+def cells(table):
+    return [list(row) for row in zip(*map(table.text, HEADER), strict=True)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, ReadOptions(**options))
+
+    return read
+
+
+CLEAN = delimited()
+OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+JSON_LINES = "".join(json.dumps(row) + "\n" for row in OBJECTS)
+SAME = {
+    "clean.csv": CLEAN,
+    "tabs.tsv": delimited("\t"),
+    "tabs.csv": delimited("\t"),
+    "semicolons.csv": delimited(";"),
+    "pipes.txt": delimited("|"),
+    "declared.csv": "sep=;\n" + delimited(";"),
+    "crlf.csv": delimited(end="\r\n"),
+    "all-quoted.csv": delimited(quoting=csv.QUOTE_ALL),
+    "no-final-newline.csv": CLEAN.rstrip(),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "utf16.csv": CLEAN.encode("utf-16"),
+    "utf16-unmarked.csv": CLEAN.encode("utf-16-be"),
+    "header-case.csv": delimited(rows=[[" ID", "Text ", "LABEL"], *ROWS]),
+    "empty-rows.csv": delimited(rows=[[], HEADER, ["", "", ""], *ROWS[:2], [], *ROWS[2:], []]),
+    "trailing-separator.csv": delimited(rows=[[*row, ""] for row in (HEADER, *ROWS)]),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed-unnamed.csv": gzip.compress(CLEAN.encode()),
+    "packed.csv.bz2": bz2.compress(CLEAN.encode()),
+    "packed.jsonl.xz": lzma.compress(JSON_LINES.encode()),
+    "lines.jsonl": JSON_LINES,
+    "lines-unnamed": JSON_LINES,
+    "array.json": json.dumps(OBJECTS, indent=1),
+    "table.parquet": pd.DataFrame(OBJECTS).to_parquet(),
+    "BOOK.XLSX": workbook(data=[HEADER, *ROWS]),
+}
+WARNED = {
+    "western.csv": (CLEAN.encode("cp1252"), "Windows-1252"),
+    "title.csv": ("Export of 3 March\n\n" + CLEAN, "row 3 was taken as the header"),
+    "title.xlsx": (workbook(data=[["Export"], [], HEADER, *ROWS]), "row 3 was taken as the header"),
+    "joined.csv": (delimited(rows=[HEADER, *ROWS[:2], HEADER, *ROWS[2:]]), "repeat the header"),
+    "notes.xlsx": (workbook(notes=[["see data"]], data=[HEADER, *ROWS]), "only its largest sheet"),
+}
+REFUSED = {
+    "empty.csv": (b"", "is empty"),
+    "header.csv": ("id,text\n", "no rows below its header"),
+    "ragged.csv": ("id,text\n1,a\n2,b\n3,c,d\n4,e\n", "row 4: 3 cells, but the header has 2"),
+    "open-quote.csv": ('id,text\n1,"a\nb"\n2,"cut short\n', r"row 3 \(line 4\).*--no-quotes"),
+    "cyrillic.csv": ("id,text\n1,Привет как дела\n".encode("cp1251"), "line 2.*--encoding"),
+    "mixed.csv": ("id,text\n1,éé\n".encode() + b"2,\xe9\n", "line 3: a byte that is not UTF-8"),
+    "broken.jsonl": ('{"text": "a"}\n{"text": }\n', "line 2, character 10"),
+    "scalars.jsonl": ('{"text": "a"}\n5\n', "row 2: expected an object"),
+    "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+    "cut.parquet": (SAME["table.parquet"][:-20], "not a readable Parquet"),
+    "cut.xlsx": (SAME["BOOK.XLSX"][:900], "not a readable xlsx"),
+    "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(600), "save it as xlsx"),
+    "two.xlsx": (workbook(a=[HEADER, *ROWS], b=[HEADER, *ROWS]), "--sheet"),
+    "pairs.svm": ("1 1:2\n0 3:x\n", "row 2: '3:x' is not index:number"),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_reads_as_the_clean_file(read, name):
+    assert cells(read(name, SAME[name])) == ROWS
+
+
+@pytest.mark.parametrize("name", WARNED)
+def test_a_guess_reads_as_the_clean_file_and_is_reported(read, name):
+    content, message = WARNED[name]
+    with pytest.warns(ScopeWarning, match=message):
+        assert cells(read(name, content)) == ROWS
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_refusal_is_one_line_that_names_file_and_cause(read, name):
+    content, message = REFUSED[name]
+    with pytest.raises(InputError, match=message) as caught:
+        read(name, content)
+    assert name in str(caught.value) and "\n" not in str(caught.value)
+
+
+def test_flags_settle_what_detection_cannot(read):
+    assert read("a.csv", REFUSED["cyrillic.csv"][0], encoding="cp1251").text("text") == ["Привет как дела"]
+    assert read("b.csv", 'id,text\n1,"a\n2,b\n', no_quotes=True).text("text") == ['"a', "b"]
+    assert read("c.csv", "id:text\n1:a\n", separator=":").text("text") == ["a"]
+    assert read("d.csv", "a,b\nid,text\n1,x\n", header_row=2).text("text") == ["x"]
+    assert read("e.xlsx", workbook(a=[["text"], ["x"]], b=[["text"], ["y"]]), sheet="B").text("text") == ["y"]
+    assert read("f.csv", JSON_LINES, format="jsonl").columns == HEADER
+
+
+@pytest.mark.parametrize("name", ["clean.csv", "packed.csv.gz", "lines.jsonl", "table.parquet", "BOOK.XLSX"])
+def test_standard_input_takes_any_format(monkeypatch, name):
+    content = SAME[name].encode() if isinstance(SAME[name], str) else SAME[name]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert cells(read_table("-")) == ROWS
+
+
+@pytest.mark.parametrize("header", ["text", "message"])
+def test_commas_in_a_file_of_one_column_are_text(read, header):
+    assert read("a.csv", f"{header}\nwell, yes\nno\na, b, c\n").text(header) == ["well, yes", "no", "a, b, c"]
+
+
+def test_quotes_in_unquoted_tsv_are_text(read):
+    table = read("a.tsv", 'id\ttext\n1\t"Jaws" was good\n2\t"so he said\n3\tfine\n')
+    assert table.text("text") == ['"Jaws" was good', '"so he said', "fine"]
+
+
+def test_a_line_of_totals_is_kept_and_reported(read):
+    with pytest.warns(ScopeWarning, match="line of totals.*row 4"):
+        assert len(read("a.csv", "id,amount\na,1\nb,2\nTotal,3\n")) == 3
+
+
+def test_typed_cells_read_as_they_are_shown(read):
+    assert read("a.jsonl", '{"id": 1.10, "n": 12345678901234567890, "m": {"x": null}}').cells.to_dict(
+        "list"
+    ) == {
+        "id": ["1.10"],
+        "n": ["12345678901234567890"],
+        "m.x": [""],
+    }
+    assert read("a.parquet", pd.DataFrame({"id": [7, None]}).to_parquet()).text("id") == ["7", ""]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=[["id", "day"], [7, date(2024, 2, 1)]])))
+    book.active["A2"].number_format = "000"
+    book.save(saved := io.BytesIO())
+    assert read("a.xlsx", saved.getvalue()).cells.iloc[0].tolist() == ["007", "2024-02-01"]
+
+
+def test_svmlight_gives_labels_groups_and_a_sparse_matrix(read):
+    table = read("data", "# made by hand\n+1 qid:a 1:0.5 3:2 # note\n-1 qid:b 0:1e-1\n+1 qid:b\n")
+    assert (table.text("label"), table.text("qid")) == (["+1", "-1", "+1"], ["a", "b", "b"])
+    assert table.matrix().toarray().tolist() == [[0, 0.5, 0, 2], [0.1, 0, 0, 0], [0, 0, 0, 0]]
+    with pytest.raises(InputError, match=r"row 2.*needs a width of 4, but the width is 3"):
+        table.matrix(3)
+
+
+def test_a_folder_gives_a_row_for_each_file(tmp_path):
+    files = {
+        "pages/ham/cornell/a.txt": b"plain <b> text",
+        "pages/ham/.hidden": b"litter",
+        "pages/ham/texas/logo.png": b"\x89PNG\r\n",
+        "elsewhere/texas/b.html": b'<html><meta charset="koi8-r"><script>x()</script><p>\xc4<b>\xc1</b><p>no',
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "pages/spam").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "pages")
+    with pytest.warns(ScopeWarning, match="1 file.*not text.*logo.png"):
+        table = read_table(tmp_path / "pages")
+    assert cells(table) == [
+        ["ham/cornell/a.txt", "plain <b> text", "ham"],
+        ["spam/texas/b.html", "да no", "spam"],
+    ]
+    assert table.text("folder2") == ["cornell", "texas"]
+
+
+def test_a_missing_file_suggests_its_neighbour(tmp_path):
+    (tmp_path / "train.csv").touch()
+    with pytest.raises(InputError, match=r"trian.csv: no such file or folder; did you mean .*train.csv"):
+        read_table(tmp_path / "trian.csv")
+
+
+def test_a_long_cell_is_read_and_the_global_csv_limit_is_untouched(read):
+    limit, text = csv.field_size_limit(), "word, " * 200_000
+    assert read("a.csv", delimited(rows=[["id", "text"], ["1", text]])).text("text") == [text]
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "id,text\n1,a\n2," + "x" * 200),
+        ("b.csv", 'id,text\n1,a\n2,"' + "x\n" * 100 + '"'),
+        ("c.json", json.dumps([{"text": "x" * 200}])),
+        ("d.parquet", pd.DataFrame({"text": ["x" * 200]}).to_parquet()),
+    ],
+    ids=["line", "quoted", "json", "parquet"],
+)
+def test_a_cell_over_the_limit_is_refused(read, monkeypatch, name, content):
+    monkeypatch.setattr(source, "MAX_CELL_CHARACTERS", 100)
+    with pytest.raises(InputError, match="over the limit of 100 characters"):
+        read(name, content)
+
+
+def test_a_json_array_on_one_line_may_be_longer_than_a_cell(read, monkeypatch):
+    monkeypatch.setattr(source, "MAX_CELL_CHARACTERS", 100)
+    assert cells(read("a.json", json.dumps(OBJECTS * 5))) == ROWS * 5
+
+
+def test_a_file_that_expands_too_far_is_refused(read, monkeypatch):
+    monkeypatch.setattr(source, "FREE_EXPANSION_BYTES", 2**20)
+    with pytest.raises(InputError, match="expands to more than 1 MiB"):
+        read("a.csv.gz", gzip.compress(b"text\n" + b"a\n" * 2**20))
+
+
+def test_chunks_keep_row_numbers_and_what_earlier_chunks_showed(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_ROWS", 2)
+    (tmp_path / "a.tsv").write_text("day\tamount\n13/01/2024\t1,5\n14/01/2024\t2\n\n01/02/2024\t1.234\n")
+    chunks = list(read_chunks(tmp_path / "a.tsv"))
+    assert [list(chunk.cells.index) for chunk in chunks] == [[2, 3], [5]]
+    assert [chunk.numbers("amount").tolist() for chunk in chunks] == [[1.5, 2], [1234]]
+    assert [str(chunk.dates("day")[-1])[:10] for chunk in chunks] == ["2024-01-14", "2024-02-01"]
