@@ -10,9 +10,20 @@ if TYPE_CHECKING:
     from pp_scope.network import Network
     from pp_scope.persistence import load
     from pp_scope.scope import Scope
+    from pp_scope.streams import Stream
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Network", "Posterior", "Scope", "ScopeClassifier", "ScopeWarning", "infer", "load"]
+__all__ = [
+    "InputError",
+    "Network",
+    "Posterior",
+    "Scope",
+    "ScopeClassifier",
+    "ScopeWarning",
+    "Stream",
+    "infer",
+    "load",
+]
 
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
 _HOMES = {
@@ -22,6 +33,7 @@ _HOMES = {
     "Scope": "scope",
     "ScopeClassifier": "estimator",
     "ScopeWarning": "errors",
+    "Stream": "streams",
     "infer": "inference",
     "load": "persistence",
 }

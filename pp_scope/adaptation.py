@@ -32,7 +32,7 @@ def adapt(
 ) -> Scope:
     rows = model.read(X)
     logits, from_base = model.logits(rows, base_proba), base_proba is not None
-    known = _known_positions(known_labels, model.classes, rows.n_rows)
+    known = known_positions(known_labels, model.classes, rows.n_rows)
     mix = None if class_mix is None else _shares(class_mix, model.classes)
     plan = model.recipe.plan(Evidence(settings, rows, logits, from_base, known, mix))
     posterior = plan.posterior or infer(plan.network)
@@ -95,7 +95,7 @@ def _new_share(rows: Rows, flat: Linear) -> float:
     return new / total if total else 0.0
 
 
-def _known_positions(known_labels: Any, classes: Any, n_rows: int) -> dict[int, int]:
+def known_positions(known_labels: Any, classes: Any, n_rows: int) -> dict[int, int]:
     """{row: class position}. Blank labels are unknown; labels outside the classes are reported and skipped."""
     if known_labels is None:
         return {}

@@ -27,6 +27,7 @@ _DOCUMENT = "pp_scope.json"
 _RECORDS = {
     "classifier": "estimator.ScopeClassifier",
     "scope": "scope.Scope",
+    "stream-state": "streams.state.State",
     "predictor": "predictor.Predictor",
     "model": "trained.Trained",
     "network": "network.Network",
@@ -109,7 +110,7 @@ def _content(archive: zipfile.ZipFile, name: str) -> Any:
             f"{name} has format {document['format']}, and this pp_scope reads up to format {FORMAT}; "
             "upgrade to a newer pp_scope"
         )
-    if document["content"]["type"] not in ("classifier", "scope", "predictor"):
+    if document["content"]["type"] not in ("classifier", "scope", "predictor", "stream-state"):
         raise InputError(f"{name} holds no classifier, scope or predictor")
     return document["content"]
 

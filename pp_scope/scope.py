@@ -114,9 +114,13 @@ class Scope:
         """
         return explain_row(self, row, against)
 
-    def suggest(self, n: int = 10) -> Any:
-        """The positions of the ``n`` rows that are most worth labelling next, the best first."""
-        return suggest_rows(self.network, self.proba, self.flat_proba, n)
+    def suggest(self, n: int = 10, among: Any = None) -> Any:
+        """The positions of the ``n`` rows most worth labelling next, the best first, ``among`` those given."""
+        return suggest_rows(self, n, among)
+
+    def report(self, path: PathLike, X: Any, ids: Any = None) -> None:
+        """Write the page of ``predict --report``. A scope keeps no text, so pass its ``X`` again."""
+        import_module("pp_scope.reports.predict").write_scope_report(path, self, X, ids)
 
     def predict_proba(self, X: Any, base_proba: Any = None) -> Floats:
         """Further rows of this scope, each alone, from the learned weights."""

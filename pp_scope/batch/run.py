@@ -73,7 +73,7 @@ def predict_to_file(
             with progress("Writing predictions", None):
                 write_frames(output, checkpoint.frames(classes))
         records = [checkpoint.records[name] for name in spool.names]
-    _warn(records)
+    warn_of(records)
     return Run(classes, records, len(finished))
 
 
@@ -81,7 +81,7 @@ def resume_path(output: PathLike) -> Path | None:
     return None if is_stream(output) else Path(f"{output}.resume")
 
 
-def _warn(records: list[Record]) -> None:
+def warn_of(records: list[Record]) -> None:
     """Failures first. A night's run could have thousands of warnings, so the rest are counted."""
     lines = [f"scope {r.name!r} {r.status}; its rows got flat predictions" for r in records if r.failed]
     lines += [f"{r.rows:,} row(s) have no scope, and got flat predictions" for r in records if not r.name]

@@ -99,7 +99,7 @@ def read_rows(model: ScopeClassifier, table: Table, roles: Roles, start: int = 0
         ids=np.array(table.text(id_column) if id_column else (positions + 1).astype(str), dtype=object),
         scopes=np.array(scopes, dtype=object),
         inputs=_inputs(model, table, roles.text),
-        known=_known(table, table.column(roles.known, "--known"), classes) if roles.known else None,
+        known=known_column(table, table.column(roles.known, "--known"), classes) if roles.known else None,
         base_proba=base_proba,
         class_mix=_class_mix(roles.class_mix, classes) if roles.class_mix else None,
     )
@@ -149,7 +149,7 @@ def _columns(model: ScopeClassifier, table: Table, text: Sequence[str]) -> Colum
     return Columns(**named, width=None if any(named.values()) else model.n_features_in_)
 
 
-def _known(table: Table, column: str, classes: list[Any]) -> Any:
+def known_column(table: Table, column: str, classes: list[Any]) -> Any:
     import numpy as np
 
     from pp_scope.io.probabilities import match_class

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from pp_scope.cli.common import Sectioned, flag, json_option, note, print_json, progress, reading_options
+from pp_scope.cli.labelling import Answers, Labelling, labelling_options, suggestions
 from pp_scope.cli.model import Roles, open_model, read_all_rows, role_options
+from pp_scope.cli.stream import Timing, time_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions, check_outputs
 from pp_scope.io.writing import output_format
@@ -43,8 +46,13 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     metavar="OUT.csv",
     help="The predictions: .csv, .tsv, .jsonl or .parquet, or - for standard output.",
 )
+@click.option(
+    "--report", metavar="R.html", help="Write a page that shows what was learned, and what changed."
+)
 @json_option
 @role_options
+@time_options
+@labelling_options
 @flag(
     _MANY,
     "-j",
@@ -66,8 +74,11 @@ def command(
     model: tuple[str, ...],
     data: str,
     output: str,
+    report: str | None,
     as_json: bool,
     roles: Roles,
+    timing: Timing,
+    labelling: Labelling,
     jobs: int,
     scheduler: str | None,
     memory: int | None,
@@ -81,6 +92,7 @@ def command(
 
     \b
       pp-scope predict model.ppscope new.csv --scope site -o out.csv
+      pp-scope predict model.ppscope new.csv --time date --every 7d -o out.csv --report out.html
       pp-scope predict scored.csv --base-proba p_ -o out.csv
 
     Exit status: 0 done, 1 failed, 2 bad usage or input, 5 every row written, but a scope failed.
@@ -90,34 +102,62 @@ def command(
     if as_json and output == "-":
         raise InputError("--json and -o - both need standard output; write the predictions to a file")
     output_format(output)
-    check_outputs([output, None if output == "-" else f"{output}.resume"], [*model, data])
+    extras = [report, timing.state, labelling.suggest]
+    if "-" in extras:
+        raise InputError("--report, --state and --suggest each need a file; only -o can be standard output")
+    resume = None if output == "-" else f"{output}.resume"
+    check_outputs([output, resume, *extras], [*model, data, *labelling.known_from])
+    labelling.check()
 
     from pp_scope.batch import Workers, predict_to_file
-    from pp_scope.io import read_chunks
+    from pp_scope.io import read_chunks, read_table
 
     workers = Workers(jobs, scheduler, memory)
     classifier = open_model(model[0] if model else None, roles)
-    chunks = read_all_rows(classifier, read_chunks(data, reading), roles)
-    run = predict_to_file(classifier, chunks, output, workers, inspect=_summary, progress=progress)
+    stream, answers = timing.open(classifier), Answers(labelling.known_from, classifier)
+    if stream:
+        chunks = timing.windows(stream, read_table(data, reading), roles, answers)
+    else:
+        chunks = answers.applied(read_all_rows(classifier, read_chunks(data, reading), roles))
+    inspect = partial(
+        _details, report=bool(report), suggest=labelling.suggest_rows if labelling.suggest else 0
+    )
+    run = predict_to_file(classifier, chunks, output, workers, inspect=inspect, progress=progress)
     _tell(run, output)
+    if stream and timing.state and stream.has_state:
+        stream.save(timing.state)
+    suggested = {"suggested": labelling.write(run.scopes)} if labelling.suggest else {}
+    if report:
+        from pp_scope.reports.predict import write_report
+
+        with progress("Writing the report"):
+            write_report(report, run.scopes)
+        note(f"Wrote the report to {report}.")
     if as_json:
-        print_json(_as_json(run, output))
+        print_json(_as_json(run, output) | suggested)
     if any(scope.failed for scope in run.scopes):
         raise click.exceptions.Exit(SCOPE_FAILED)
 
 
-def _summary(scope: Scope, rows: Rows) -> dict[str, Any]:
-    return scope.summary()
+def _details(scope: Scope, rows: Rows, report: bool, suggest: int) -> dict[str, Any]:
+    from pp_scope.reports.digest import inspect
+    from pp_scope.streams.stream import summary
+
+    details = inspect(scope, rows) if report else summary(scope, rows)
+    return details | ({"suggested": suggestions(scope, rows, suggest)} if suggest else {})
 
 
 def _as_json(run: Run, output: str) -> dict[str, Any]:
+    scopes = [asdict(scope) for scope in run.scopes]
+    for scope in scopes:
+        scope["details"] = {k: v for k, v in scope["details"].items() if k not in ("report", "suggested")}
     return {
         "output": output,
         "rows": sum(scope.rows for scope in run.scopes),
         "classes": run.classes,
         "failed": sum(scope.failed for scope in run.scopes),
         "resumed": run.resumed,
-        "scopes": [asdict(scope) for scope in run.scopes],
+        "scopes": scopes,
     }
 
 

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pp_scope.errors import InputError
-from pp_scope.network import Floats, Network
+
+if TYPE_CHECKING:
+    from pp_scope.scope import Scope
 
 
-def suggest_rows(network: Network, proba: Floats, flat_proba: Floats, n: int) -> Any:
+def suggest_rows(scope: Scope, n: int, among: Any = None) -> Any:
     """The ``n`` least certain rows whose labels are not known."""
-    if n < 0:
-        raise InputError(f"n must not be negative; got {n}")
-    order = np.argsort((proba + flat_proba).max(axis=1), kind="stable")
-    return order[~np.isin(order, list(network.known_labels))][:n]
+    candidates = _candidates(scope, n, among)
+    return candidates[np.argsort((scope.proba + scope.flat_proba)[candidates].max(axis=1), kind="stable")][:n]
+
+
+def _candidates(scope: Scope, n: int, among: Any) -> Any:
+    if not isinstance(n, Integral) or n < 0:
+        raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
+    rows = np.arange(len(scope.proba))
+    try:
+        rows = rows if among is None else rows[np.asarray(among) if len(among) else slice(0)]
+    except (IndexError, TypeError):
+        raise InputError(
+            f"among must hold positions from 0 to {len(rows) - 1}, or be a mask of the rows"
+        ) from None
+    return np.setdiff1d(rows, list(scope.network.known_labels))

@@ -106,19 +106,15 @@ def _between_changes(times: Times, dated: Any, X: Any, schema: Schema | None) ->
     from pp_scope.features.schema import Schema
     from pp_scope.streams.changes import find_changes
 
-    if X is None or (inputs := as_inputs(X)).shape[0] != len(times):
+    inputs: Any = None if X is None else as_inputs(X)
+    if inputs is None or inputs.shape[0] != len(times):
         raise InputError(f"every='auto' needs X, with a row for each of the {len(times)} times")
     order = dated[np.argsort(times[dated], kind="stable")]
     rows = (schema or Schema.learn(inputs)).read(take(inputs, order))
     ordered = times[order]
     starts = ordered[[0, *find_changes(rows, np.flatnonzero(ordered[1:] > ordered[:-1]) + 1)]]
     codes = np.searchsorted(starts, times[dated], side="right") - 1
-    return Windows(codes, [open_window_name(start) for start in starts], starts)
-
-
-def open_window_name(start: np.datetime64) -> str:
-    """A window that lasts until the next change is known by its start alone."""
-    return f"from {np.datetime_as_string(start, unit='auto')}"
+    return Windows(codes, [f"from {np.datetime_as_string(start, unit='auto')}" for start in starts], starts)
 
 
 def as_times(times: Any) -> Times:

@@ -1,0 +1,83 @@
+"""The flags of ``predict`` that make scopes from time."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pp_scope.cli.common import Command, flag, gather, note, progress
+from pp_scope.cli.model import Roles, read_all_rows
+from pp_scope.errors import InputError
+
+if TYPE_CHECKING:
+    from pp_scope import ScopeClassifier
+    from pp_scope.batch import Rows
+    from pp_scope.cli.labelling import Answers
+    from pp_scope.io import Table
+    from pp_scope.streams import Stream
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    """Each field matches the flag of the same name."""
+
+    time: str | None = None
+    every: str | None = None
+    past: int | None = None
+    state: str | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in ("every", "past", "state") if getattr(self, name) is not None]
+        if given and not self.time:
+            raise InputError(f"--{given[0]} needs --time, the column of dates")
+        if self.time and not self.every:
+            raise InputError("--time needs --every: a length such as 7d or 1mo, or auto")
+
+    def open(self, model: ScopeClassifier) -> Stream | None:
+        if not self.every:
+            return None
+        from pp_scope.streams import Stream
+
+        earlier = self.state if self.state and Path(self.state).exists() else None
+        if self.state and not earlier:
+            note(f"{self.state} does not exist yet, so this run starts the stream.")
+        return Stream(model, self.every, state=earlier, past=self.past)
+
+    def windows(self, stream: Stream, table: Table, roles: Roles, answers: Answers) -> Iterator[Rows]:
+        assert self.time
+        times = table.dates(table.column(self.time, "--time"), allow_missing=True)
+        by_id = bool(roles.id or table.find("id"))
+        # Row numbers start again in every file, so they cannot name a remembered row.
+        [rows] = answers.applied(read_all_rows(stream.model, [table], roles), stream if by_id else None)
+        with progress("Cutting windows"):
+            return stream.split(dataclasses.replace(rows, times=times), by_id)
+
+
+def time_options(command: Command) -> Command:
+    """Add the flags; the command receives ``timing: Timing``."""
+    add = functools.partial(flag, "Scopes from time")
+    flags = [
+        add("--time", metavar="COL", help="A column of dates. With --scope, each scope is cut into windows."),
+        add(
+            "--every",
+            metavar="LENGTH|auto",
+            help="The windows' length, such as 6h, 30d, 2w or 1mo; auto cuts where the vocabulary changes.",
+        ),
+        add(
+            "--past",
+            type=click.IntRange(0),
+            metavar="N",
+            help="Each window draws on this many earlier rows of its scope; 0 for none. Default: 1000.",
+        ),
+        add(
+            "--state",
+            metavar="FILE",
+            help="Continue from this file's recent rows, and keep the latest in it.",
+        ),
+    ]
+    return gather(command, "timing", Timing, [field.name for field in dataclasses.fields(Timing)], flags)

@@ -1,0 +1,121 @@
+"""What the report needs of one adapted scope, as JSON of bounded size. It is made where the scope ran."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from pp_scope.batch.rows import Rows
+from pp_scope.network import per_class
+from pp_scope.reports.excerpts import excerpt
+from pp_scope.streams.rows import plain_inputs
+from pp_scope.streams.stream import summary
+
+if TYPE_CHECKING:
+    from pp_scope import Scope
+
+CLASSES = 20  # the largest, whose words are shown
+WORDS = 48  # shared among those classes
+WORDS_PER_CLASS = 10
+CHANGED_ROWS = 15
+UNCERTAIN_ROWS = 10
+REASONS = 5
+TRACKED = 200  # features of a window, for following them through time
+
+
+def inspect(scope: Scope, rows: Rows) -> dict[str, Any]:
+    """The details of a `Record` that the report reads. Counts and examples leave out a window's past."""
+    return summary(scope, rows) | {"report": _Digest(scope, rows).as_json()}
+
+
+class _Digest:
+    def __init__(self, scope: Scope, rows: Rows) -> None:
+        self.scope, self.schema, self.n = scope, scope.predictor.model.schema, len(rows)
+        self.rows = replace(rows, inputs=plain_inputs(rows.inputs, self.schema))
+        self.classes = [str(name) for name in scope.classes]
+        self.proba, self.flat_proba = scope.proba[: self.n], scope.flat_proba[: self.n]
+        self.labels, self.flat_labels = self.proba.argmax(axis=1), self.flat_proba.argmax(axis=1)
+        self.inferred = ~np.isin(np.arange(self.n), list(scope.network.known_labels))
+        self.features = sparse.csc_array(scope.network.local_features[: self.n])
+        weights = per_class(scope.posterior.weight_mean) * (scope.status == "ok")
+        self.favours, self.weight = weights.argmax(axis=1), weights.max(axis=1)
+        self.influence = self.weight * (abs(self.features).T @ scope.network.row_weights[: self.n])
+        self.ranked = np.argsort(-self.influence, kind="stable")[: np.count_nonzero(self.influence > 0)]
+
+    def as_json(self) -> dict[str, Any]:
+        everyone, certainty = np.arange(self.n), self.proba.max(axis=1)
+        changed = np.flatnonzero(self.inferred & (self.labels != self.flat_labels))
+        moved = (self.proba - self.flat_proba)[everyone, self.labels]
+        changed = changed[np.argsort(-moved[changed], kind="stable")]
+        doubtful = everyone[self.inferred][np.argsort(certainty[self.inferred], kind="stable")]
+        return {
+            "classes": self.classes,
+            "past_rows": len(self.scope.proba) - self.n,
+            "known_labels": int((~self.inferred).sum()),
+            "mix": self.proba.mean(axis=0).tolist(),
+            "flat_mix": self.flat_proba.mean(axis=0).tolist(),
+            "words": self._words(),
+            "changed_count": len(changed),
+            "changed": [self._changed(int(row)) for row in changed[:CHANGED_ROWS]],
+            "uncertain": [self._row(int(row), []) for row in doubtful[:UNCERTAIN_ROWS]],
+            "window": None if self.rows.times is None else self._window(self.rows.times),
+        }
+
+    def _words(self) -> list[dict[str, Any]]:
+        largest = np.sort(np.argsort(-self.proba.sum(axis=0), kind="stable")[:CLASSES])
+        count = min(WORDS_PER_CLASS, max(3, WORDS // len(largest)))
+        chosen = {int(label): self.ranked[self.favours[self.ranked] == label][:count] for label in largest}
+        return [
+            {"label": label, "features": [self._word(int(feature), label) for feature in features]}
+            for label, features in chosen.items()
+            if len(features)
+        ]
+
+    def _word(self, feature: int, label: int) -> dict[str, Any]:
+        span = slice(*self.features.indptr[feature : feature + 2])
+        holders, name = self.features.indices[span], self.scope.local_names[feature]
+        example = int(holders[np.argmax(self.features.data[span] * self.proba[holders, label])])
+        return {
+            "name": name[:80],
+            "weight": float(self.weight[feature]),
+            "rows": len(holders),
+            "training_rows": None
+            if self.scope.new_share is None
+            else int(self.scope.training_counts[feature]),
+            "id": self._id(example),
+            "fields": excerpt(self.rows.inputs, self.schema, example, [name], width=90),
+        }
+
+    def _changed(self, row: int) -> dict[str, Any]:
+        """The reasons are the parts of the row's score that adapting added in favour of its new label."""
+        parts = self.scope.explain(row)
+        added = parts[(parts["source"] != "global") & (parts["contribution"] > 0)]
+        added = added.groupby("feature", sort=False).agg({"contribution": "sum", "source": "first"})
+        added = added.nlargest(REASONS, "contribution")
+        added = added[added["contribution"] >= 0.1 * added["contribution"].max()]
+        reasons = [(name[:80], value) for name, value in added["contribution"].items()]
+        return self._row(row, added.index[added["source"] != "scope"].tolist()) | {"reasons": reasons}
+
+    def _row(self, row: int, marked: list[str]) -> dict[str, Any]:
+        first, second = np.argsort(-self.proba[row], kind="stable")[:2].tolist()
+        flat = int(self.flat_labels[row])
+        return {
+            "id": self._id(row),
+            "label": (first, float(self.proba[row, first])),
+            "runner_up": (second, float(self.proba[row, second])),
+            "flat": (flat, float(self.flat_proba[row, flat])),
+            "fields": excerpt(self.rows.inputs, self.schema, row, marked, width=280),
+        }
+
+    def _id(self, row: int) -> str:
+        return str(self.rows.ids[row])[:80]
+
+    def _window(self, times: Any) -> dict[str, Any]:
+        names = self.scope.local_names
+        tracked = [
+            (names[i][:80], int(self.favours[i]), float(self.influence[i])) for i in self.ranked[:TRACKED]
+        ]
+        return {"first": str(times.min()), "last": str(times.max()), "tracked": tracked}

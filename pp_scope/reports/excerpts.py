@@ -1,0 +1,95 @@
+"""A short view of one row, with chosen features marked. The result is plain text in JSON, never markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+import regex
+
+from pp_scope.features.inputs import as_text
+from pp_scope.features.schema import Schema
+from pp_scope.features.tokens import tokenise
+
+#: Pieces of text, each with whether it is marked.
+Pieces = list[tuple[str, bool]]
+
+MAX_FIELDS = 6
+_SEARCHED_CHARACTERS = 50_000
+_MAX_MARKS = 12
+_RUN = regex.compile(r"[\p{L}\p{M}\p{N}\u00ad\u200c\u200d\u2060]+|\p{So}")
+
+
+def excerpt(
+    inputs: Any, schema: Schema, row: int, features: Sequence[str], width: int
+) -> list[dict[str, Any]]:
+    """The row's fields, each a ``name`` and ``pieces``. A text is cut to about ``width`` characters.
+
+    ``features`` are named as in `Scope.features`, the most important first. A matrix has no fields.
+    """
+    if not isinstance(inputs, pd.DataFrame):
+        return []
+    fields: list[dict[str, Any]] = []
+    for name in schema.columns:
+        cell = " ".join(as_text(inputs[name].iloc[row])[:_SEARCHED_CHARACTERS].split())
+        if name in schema.text:
+            prefix = f"{name}:" if len(schema.text) > 1 else ""
+            words = [word for f in features if f.startswith(prefix) for word in f[len(prefix) :].split()]
+            pieces = _pieces(cell, words, width // min(len(schema.text), 2))
+        else:
+            pieces = [(cell[:40], f"{name}={cell}" in features or name in features)]
+        if cell:
+            fields.append({"name": name if len(schema.columns) > 1 else "", "pieces": pieces})
+    if len(fields) > MAX_FIELDS:
+        fields.sort(key=lambda field: not any(marked for _, marked in field["pieces"]))
+    return fields[:MAX_FIELDS]
+
+
+def _pieces(text: str, words: list[str], width: int) -> Pieces:
+    spans = list(_spans(text, set(words))) if words else []
+    pieces: Pieces = []
+    shown_to = 0
+    for start, stop in _stretches(text, spans, words, width):
+        if start > shown_to:
+            pieces.append((" … " if pieces else "… ", False))
+        shown_to = max(start, shown_to)
+        for first, last, _ in [span for span in spans if start <= span[0] < stop][:_MAX_MARKS]:
+            if last > shown_to:
+                pieces += [(text[shown_to:first], False), (text[max(first, shown_to) : last], True)]
+                shown_to = last
+        pieces.append((text[shown_to:stop], False))
+        shown_to = max(stop, shown_to)
+    if shown_to < len(text):
+        pieces.append((" …", False))
+    return [piece for piece in pieces if piece[0]]
+
+
+def _stretches(text: str, spans: list[tuple[int, int, str]], words: list[str], width: int) -> list[Any]:
+    """The whole of a short text; or else the surroundings of the three most important words."""
+    first_seen = {word: start for start, _, word in reversed(spans)}
+    centres = [first_seen[word] for word in dict.fromkeys(words) if word in first_seen][:3]
+    if len(text) <= width or max(centres, default=0) < 0.8 * width:
+        return [(0, _word_end(text, width))]
+    reach = width // (2 * len(centres))
+    return [(_word_end(text, centre - reach), _word_end(text, centre + reach)) for centre in sorted(centres)]
+
+
+def _word_end(text: str, position: int) -> int:
+    """The next space, if there is one close by."""
+    if not 0 < position < len(text):
+        return max(0, min(position, len(text)))
+    return max(position, text.find(" ", position, position + 15))
+
+
+def _spans(text: str, words: set[str]) -> Iterator[tuple[int, int, str]]:
+    for run in _RUN.finditer(text):
+        tokens = tokenise(run[0])
+        if len(tokens) == 1 and tokens[0] in words:
+            yield run.start(), run.end(), tokens[0]
+        elif len(tokens) > 1:  # a script without spaces
+            yield from sorted(
+                (run.start() + match.start(), run.start() + match.end(), word)
+                for word in words.intersection(tokens)
+                for match in regex.finditer(regex.escape(word), run[0], regex.IGNORECASE)
+            )
