@@ -100,7 +100,7 @@ def _run(client: distributed.Client, plugin: str, tasks: Iterable[Task]) -> Iter
                 futures.add(client.submit(_work, plugin, __version__, pickle.dumps(task), pure=False))
             if not futures:
                 return
-            with suppress(TimeoutError):
+            with suppress(TimeoutError), client.as_current():
                 distributed.wait(futures, POLL_SECONDS, "FIRST_COMPLETED")
             for future in [future for future in futures if future.done()]:
                 with suppress(TimeoutError):  # Its worker died with the result, which is being made again.

@@ -19,6 +19,7 @@ from pp_scope.errors import DependencyError, InputError
 
 COMMANDS = ("demo", "fit", "predict", "audit", "compare", "context")
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+CACHE_BYTES = 256 * 2**20
 
 
 class App(click.Group):
@@ -86,7 +87,7 @@ for _name in COMMANDS:
         app.add_command(_command, _name)
 
 
-def _use_compilation_cache() -> None:
+def use_compilation_cache() -> None:
     """Keep JAX's compiled programs between runs. The environment carries the setting to worker processes."""
     from platformdirs import user_cache_path
 
@@ -102,11 +103,13 @@ def _use_compilation_cache() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(path)
         # By default JAX keeps only what took a second to compile, and the solver's programs take less.
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        # A limit also makes JAX lock the folder, so that workers never read a half-written program.
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
 
 
 def main() -> None:
     """The entry point. It owns the process, so it alone may change the process's settings."""
-    _use_compilation_cache()
+    use_compilation_cache()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

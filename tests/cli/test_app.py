@@ -1,0 +1,84 @@
+"""What all commands share: a quick start, the cache, and failures as one line."""
+
+import errno
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import pytest
+
+from pp_scope.cli.app import COMMANDS, use_compilation_cache
+from pp_scope.cli.common import note, print_json
+from tests.support.cli import refusal, run
+
+IMPORTED = """
+import sys
+from pp_scope.cli.app import app
+
+for line in sys.argv[1:]:
+    app(line.split(), standalone_mode=False)
+print(*{name.partition(".")[0] for name in sys.modules})
+"""
+
+
+def imported_by(*lines, folder=None):
+    command = [sys.executable, "-c", IMPORTED, *lines]
+    output = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return set(output.splitlines()[-1].split())
+
+
+def test_help_imports_nothing_heavy():
+    modules = imported_by("--help", *(f"{name} --help" for name in COMMANDS))
+    assert "click" in modules and not modules & {"jax", "sklearn", "pandas", "scipy"}
+
+
+def test_fit_and_predict_need_neither_numpyro_nor_arviz_nor_dask(tmp_path):
+    modules = imported_by("demo", folder=tmp_path)
+    assert "jax" in modules and not modules & {"numpyro", "arviz", "dask", "distributed"}
+
+
+def test_the_cache_is_a_private_folder_unless_turned_off_or_chosen_already(tmp_path):
+    def setting(**environment):
+        with mock.patch.dict(os.environ, environment | {"HOME": str(tmp_path)}, clear=True):
+            use_compilation_cache()
+            return os.environ.get("JAX_COMPILATION_CACHE_DIR")
+
+    folder = setting()
+    assert folder.startswith(str(tmp_path)) and os.stat(folder).st_mode & 0o077 == 0  # noqa: PTH116
+    assert setting(PP_SCOPE_CACHE="") is None
+    assert setting(JAX_COMPILATION_CACHE_DIR="mine") == "mine"
+    (tmp_path / "file").touch()
+    assert setting(PP_SCOPE_CACHE=str(tmp_path / "file")) is None
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, "error: interrupted"),
+        (MemoryError(), 1, "error: out of memory"),
+        (OSError(errno.ENOSPC, "No space left on device", "m"), 1, "error: m: No space left on device"),
+        (KeyError("x"), 1, "error: unexpected KeyError: 'x' (set PP_SCOPE_DEBUG=1 for the traceback)"),
+    ],
+)
+def test_any_failure_is_one_line_and_a_status(tmp_path, monkeypatch, error, status, message):
+    monkeypatch.delenv("PP_SCOPE_DEBUG", raising=False)
+    with mock.patch("pp_scope.io.reading.read_table", side_effect=error):
+        assert refusal("fit", "train.csv", "-o", tmp_path / "m", status=status) == message
+
+
+def test_bad_usage_is_one_line_with_a_suggestion():
+    assert "--scope" in refusal("predict", "m", "d", "-o", "o", "--scop", "x")
+    assert "see pp-scope fit --help" in refusal("fit", "train.csv")
+    assert "No such command" in refusal("fitt")
+    assert "Start with" in run("--help").stdout
+
+
+def test_a_files_content_cannot_command_the_terminal(capsys):
+    note("a\x1b[2Jb\nc")
+    assert capsys.readouterr().err == "a\\x1b[2Jb c\n"
+
+
+def test_json_is_strict(capsys):
+    print_json({"gap": float("nan")})
+    assert capsys.readouterr().out.split() == ["{", '"gap":', "null", "}"]

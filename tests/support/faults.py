@@ -1,0 +1,63 @@
+"""A real model that misbehaves when the first text of a scope tells it to. Workers import this module."""
+
+import os
+import signal
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from pp_scope import ScopeClassifier
+from pp_scope.batch import Rows
+from pp_scope.cli import sample
+
+
+class FaultyClassifier(ScopeClassifier):
+    """Logs each unpickling and each scope under ``folder``, with the process that did it."""
+
+    folder: Path
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+        self._log("loaded")
+
+    def adapt(self, X, **given):
+        self._log("adapted")
+        order, spent = X[0].split()[0], self.folder / "spent"
+        if order.endswith("_ONCE") and not spent.exists():
+            spent.touch()
+            order = order.removesuffix("_ONCE")
+        if order == "DIE":
+            os.kill(os.getpid(), signal.SIGKILL)
+        errors = {"RAISE": RuntimeError("a\nbug"), "STARVE": MemoryError(), "INTERRUPT": KeyboardInterrupt()}
+        if order in errors:
+            raise errors[order]
+        return super().adapt(X, **given)
+
+    def _log(self, event):
+        with (self.folder / event).open("a") as log:
+            print(os.getpid(), file=log)
+
+    def processes(self, event):
+        """Who did this since the last call."""
+        log = self.folder / event
+        found = log.read_text().split() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return found
+
+
+def faulty_model(folder, **settings):
+    rows = sample.messages(sample.TRAINING, date(2024, 1, 1), seed=0)
+    model = FaultyClassifier(**settings).fit([row["text"] for row in rows], [row["label"] for row in rows])
+    model.folder = folder
+    return model
+
+
+def scoped_rows(n_scopes=4, **orders):
+    """Scopes s0, s1, ... of 30 rows each, interleaved. ``s1="DIE"`` gives that scope an order."""
+    texts = [row["text"] for row in sample.messages(sample.NEW, date(2025, 1, 1), seed=1)][: 30 * n_scopes]
+    for name, order in orders.items():
+        texts[int(name[1:])] = f"{order} {texts[int(name[1:])]}"
+    positions = np.arange(len(texts))
+    names = np.array([f"s{row % n_scopes}" for row in positions], dtype=object)
+    return Rows(positions, np.array([f"{row:04}" for row in positions], dtype=object), names, texts)
