@@ -1,0 +1,204 @@
+"""The result of an audit, and the forms in which it can be kept."""
+
+from __future__ import annotations
+
+import json
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from pp_scope import __version__
+from pp_scope.audit.evidence import WATCHED_WEIGHTS, Evidence
+from pp_scope.audit.gaps import beyond
+from pp_scope.audit.verdict import Case, Finding, Verdict
+from pp_scope.errors import InputError
+from pp_scope.io.output import PathLike, atomic_write
+
+if TYPE_CHECKING:
+    from pp_scope.inference.nuts import Chains
+
+_LISTED = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit:
+    """Whether EP's answer matches the model's. It says nothing of whether the labels are right.
+
+    ``verdict`` equals "agree", "disagree" or "inconclusive". The reference is enumeration where that ran, and
+    NUTS elsewhere. ``case.ep``, ``evidence.nuts`` and ``case.exact`` are the backends' posteriors.
+    """
+
+    verdict: Verdict
+    findings: list[Finding]
+    case: Case
+    evidence: Evidence
+    chains: Chains
+    seed: int
+    seconds: dict[str, float]
+
+    def __repr__(self) -> str:
+        return f"Audit({self.verdict}, max_gap={self.max_gap:.4f}, mean_gap={self.mean_gap:.4f})"
+
+    def __str__(self) -> str:
+        gaps = f"largest gap {self.max_gap:.4f}, mean {self.mean_gap:.4f}, against {self.case.reference}"
+        notes = [self.sample_note] if self.sample_note else []
+        return "\n".join([f"{self.verdict}: {gaps}", *self.reasons, *notes, *self.remedies])
+
+    @property
+    def reasons(self) -> list[str]:
+        return [finding.reason for finding in self.findings]
+
+    @property
+    def remedies(self) -> list[str]:
+        return list(dict.fromkeys(finding.remedy for finding in self.findings if finding.remedy))
+
+    @property
+    def max_gap(self) -> float:
+        """The largest gap in label probability, over rows and classes."""
+        return float(self.evidence.labels["gap"].iloc[0])
+
+    @property
+    def mean_gap(self) -> float:
+        return float(self.evidence.labels["gap"].mean(skipna=False))
+
+    @property
+    def sample_note(self) -> str | None:
+        subject = self.case.subject
+        if not subject.sampled:
+            return None
+        return (
+            f"Audited on a sample of {subject.network.n_rows:,} of the {subject.whole.n_rows:,} rows (seed "
+            f"{self.seed}), with the prior variances scaled to keep the coupling strength at "
+            f"{subject.network.coupling_strength:.3g}."
+        )
+
+    def rows(self) -> pd.DataFrame:
+        """Each audited row at its worst class, the largest gap first. ``error`` is Monte Carlo error."""
+        return self.evidence.labels.drop_duplicates("row", ignore_index=True)
+
+    def features(self) -> pd.DataFrame:
+        """Each weight at its worst class. ``gap`` and ``error`` are in the reference's standard deviations."""
+        return self.evidence.weights.drop(columns=["column", "label"])
+
+    def modes(self) -> pd.DataFrame:
+        """The modes found, the heaviest first, with their estimated mass and the chains' time in each."""
+        case, evidence = self.case, self.evidence
+        main = case.modes[0].proba.argmax(axis=1)
+        return pd.DataFrame(
+            {
+                "start": mode.start,
+                "share": mode.share,
+                "log_mass": mode.log_mass,
+                "labels_differing": int((mode.proba.argmax(axis=1) != main).sum()),
+                "holds_ep": mode.holds_ep,
+                "negligible": place >= len(case.substantial),
+                "share_of_draws": float((evidence.visits == place).mean()),
+                "entries": evidence.entries(place),
+            }
+            for place, mode in enumerate(case.modes)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for strict JSON. ``worst_rows`` and ``worst_features`` hold 20 each at most."""
+        case, evidence, network = self.case, self.evidence, self.case.subject.network
+        reference = case.exact or evidence.nuts
+        result = {
+            "verdict": self.verdict,
+            "max_gap": self.max_gap,
+            "mean_gap": self.mean_gap,
+            "reasons": self.reasons,
+            "remedies": self.remedies,
+            "reference": case.reference,
+            "tolerance": case.tolerance,
+            "weight_tolerance": case.weight_tolerance,
+            "max_weight_gap": evidence.weights["gap"].to_numpy().max(initial=0.0),
+            "rows": network.n_rows,
+            "scope_rows": case.subject.whole.n_rows,
+            "sampled": case.subject.sampled,
+            "features": network.n_features,
+            "classes": case.subject.class_names,
+            "known_labels": len(network.known_labels),
+            "strength": network.coupling_strength,
+            "labels_differing": (case.ep.proba.argmax(axis=1) != reference.proba.argmax(axis=1)).sum(),
+            "rows_beyond_tolerance": beyond(evidence.labels, case.tolerance)["row"].nunique(),
+            "features_beyond_tolerance": len(beyond(evidence.weights, case.weight_tolerance)),
+            "worst_rows": self.rows().head(_LISTED).to_dict("records"),
+            "worst_features": self.features().head(_LISTED).to_dict("records"),
+            "modes": self.modes().to_dict("records"),
+            "ep": {name: getattr(case.ep, name) for name in ("status", "iterations", "residual", "repairs")},
+            "nuts": {
+                "chains": self.chains.draws.shape[0],
+                "draws": self.chains.draws.shape[1],
+                "warmup": self.chains.warmup,
+                "dimensions": self.chains.draws[0, 0].size,
+                "checks": [check._asdict() for check in evidence.checks],
+                "max_error": evidence.nuts_error.max(),
+                "max_gap_to_enumeration": case.exact and np.abs(evidence.nuts.proba - case.exact.proba).max(),
+            },
+            "seed": self.seed,
+            "seconds": self.seconds,
+            "versions": {"pp_scope": __version__, "python": platform.python_version()}
+            | {package: version(package) for package in ("jax", "numpyro", "arviz", "numpy")},
+        }
+        text = json.dumps(result, default=lambda value: value.tolist())
+        return dict(json.loads(text, parse_constant=lambda not_finite: None))
+
+    def to_arviz(self, features: Iterable[str] | None = None) -> Any:
+        """The draws, as InferenceData (ArviZ 0.23) or a DataTree (1.x): ``posterior`` and ``sample_stats``.
+
+        ``proba`` holds each draw's label probabilities for the rows that have local features, and ``weights``
+        the named features' weights: by default those with the largest gaps and those that moved most.
+        Nothing is observed in this model, so there is no observed data and no log-likelihood.
+        """
+        from pp_scope.audit.diagnostics import inference_data
+
+        subject, space, draws = self.case.subject, self.chains.space, self.chains.draws
+        columns = self._columns(features)
+        proba = [softmax(logits, axis=-1) for _, logits in space.logits(draws)]
+        posterior = {
+            "proba": np.concatenate([np.empty((*draws.shape[:2], 0, len(subject.class_names))), *proba], 2),
+            "weights": space.weights(draws, columns, np.random.default_rng(self.seed)),
+        }
+        coords = {
+            "row": subject.positions[space.rows],
+            "feature": subject.feature_names[columns].tolist(),
+            "label": subject.class_names.tolist(),
+        }
+        groups = {"posterior": posterior, "sample_stats": self.chains.stats}
+        return inference_data(groups, coords, {"proba": ["row", "label"], "weights": ["feature", "label"]})
+
+    def save_draws(self, path: PathLike, features: Iterable[str] | None = None) -> None:
+        """Write `to_arviz` as netCDF, which ``arviz.from_netcdf`` reads."""
+        with tempfile.TemporaryDirectory() as folder, atomic_write(path, "wb") as output:
+            made = Path(folder, "draws.nc")  # ArviZ 0.23 writes only to a named file
+            self.to_arviz(features).to_netcdf(str(made), engine="h5netcdf")
+            with made.open("rb") as source:
+                shutil.copyfileobj(source, output)
+
+    def save_report(self, path: PathLike, name: str = "") -> None:
+        """Write one HTML page that opens offline. ``name`` is the scope's, for its heading."""
+        from pp_scope.reports.audit import describe, render_audits
+
+        with atomic_write(path) as output:
+            output.write(render_audits([describe(self, name)]))
+
+    def _columns(self, features: Iterable[str] | None) -> Any:
+        table = self.evidence.weights
+        if features is None:
+            prior = self.case.subject.network.design.mean[table["column"], table["label"]]
+            moved = (table["reference_mean"] - prior).abs().nlargest(WATCHED_WEIGHTS).index
+            return table.loc[table.index[:WATCHED_WEIGHTS].union(moved), "column"].to_numpy()
+        columns = dict(zip(table["feature"], table["column"], strict=True))
+        names = dict.fromkeys([features] if isinstance(features, str) else map(str, features))
+        if missing := [name for name in names if name not in columns]:
+            raise InputError(f"the audited network has no feature named {missing[0]!r}")
+        return np.array([columns[name] for name in names], dtype=np.intp)

@@ -1,0 +1,159 @@
+"""From the evidence to a verdict, with its reasons and remedies in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from pp_scope.audit.evidence import Evidence
+from pp_scope.audit.gaps import MARGIN, beyond, undecided
+from pp_scope.audit.modes import Mode, count_substantial
+from pp_scope.audit.subject import Subject
+from pp_scope.inference.posterior import Posterior
+
+#: Chains that enter a mode less often than this cannot be said to have weighed it.
+MIN_ENTRIES = 10
+
+_MORE_DRAWS = "Raise the number of draws (draws=, --draws)."
+_ANCHOR = "Label a few of the rows on which the modes differ (known_labels=, --known), or lower the strength."
+_ITERATE = "Let EP run longer (max_iterations), or lower the strength."
+
+
+class Verdict(StrEnum):
+    AGREE = "agree"
+    DISAGREE = "disagree"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Finding(NamedTuple):
+    reason: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    """What is fixed before the chains run."""
+
+    subject: Subject
+    ep: Posterior  # on the audited network
+    ep_converged: bool  # there, and on the whole scope
+    exact: Posterior | None
+    modes: list[Mode]
+    tolerance: float
+    weight_tolerance: float
+
+    @property
+    def reference(self) -> str:
+        return "enumeration" if self.exact else "NUTS"
+
+    @property
+    def substantial(self) -> list[Mode]:
+        return self.modes[: count_substantial(self.modes, self.tolerance)]
+
+
+def judge(case: Case, evidence: Evidence) -> tuple[Verdict, list[Finding]]:
+    """Enumeration alone can prove EP wrong. Anything else needs chains that have passed every check."""
+    doubts, faults = _doubts(case, evidence), _faults(case, evidence)
+    if faults and (case.exact or not doubts):
+        return Verdict.DISAGREE, [*faults, _cause(case)]
+    if doubts := doubts or _close_calls(case, evidence):
+        return Verdict.INCONCLUSIVE, doubts
+    if not case.ep_converged:
+        reason = "EP did not converge on this scope, so production would not use its answer."
+        return Verdict.INCONCLUSIVE, [Finding(reason, _ITERATE)]
+    reason = (
+        f"Every label probability is within {case.tolerance:g} of {case.reference}, and every weight's mean "
+        f"and standard deviation within {case.weight_tolerance:g} standard deviations."
+    )
+    return Verdict.AGREE, [Finding(reason), *([Finding(_name_modes(case))] if case.substantial[1:] else [])]
+
+
+def needs_more_draws(findings: list[Finding]) -> bool:
+    return all(finding.remedy == _MORE_DRAWS for finding in findings)
+
+
+def _doubts(case: Case, evidence: Evidence) -> list[Finding]:
+    """Why the chains cannot serve as a reference."""
+    doubts, modes = [], range(len(case.substantial))
+    if len(modes) > 1 and any(evidence.entries(mode) < MIN_ENTRIES for mode in modes):
+        doubts.append(Finding(f"{_name_modes(case)} The chains seldom or never cross between them.", _ANCHOR))
+    if failed := [check for check in evidence.checks if not check.passed]:
+        figures = "; ".join(f"{check.name} {check.value:.5g}, needs {check.required}" for check in failed)
+        doubts.append(Finding(f"The chains are too short, or did not mix ({figures}).", _MORE_DRAWS))
+    if case.exact and not doubts:
+        gap = np.abs(evidence.nuts.proba - case.exact.proba)
+        if (gap - MARGIN * evidence.nuts_error).max() > case.tolerance / 2:
+            reason = f"NUTS differs from enumeration by {gap.max():.3f}, more than its own error explains."
+            doubts.append(Finding(reason, _MORE_DRAWS))
+    return doubts
+
+
+def _faults(case: Case, evidence: Evidence) -> list[Finding]:
+    faults = []
+    if len(rows := beyond(evidence.labels, case.tolerance).drop_duplicates("row")):
+        faults.append(
+            Finding(
+                f"EP is more than {case.tolerance:g} from {case.reference} on {len(rows):,} of "
+                f"{case.subject.network.n_rows:,} rows, by up to {rows['gap'].max():.3f}: {_list(rows['id'])}."
+            )
+        )
+    if len(weights := beyond(evidence.weights, case.weight_tolerance)):
+        faults.append(
+            Finding(
+                f"EP's mean or standard deviation is more than {case.weight_tolerance:g} standard deviations "
+                f"from {case.reference} for {len(weights):,} of {len(evidence.weights):,} weights, by up to "
+                f"{weights['gap'].max():.2f}: {_list(weights['feature'])}."
+            )
+        )
+    return faults
+
+
+def _cause(case: Case) -> Finding:
+    if not case.ep.converged:
+        return Finding(f"EP stopped after {case.ep.iterations} sweep(s), before it had converged.", _ITERATE)
+    if len(case.substantial) > 1:
+        return Finding(f"{_name_modes(case)} EP can describe only one.", _ANCHOR)
+    if not case.modes[0].holds_ep:
+        return Finding(f"EP settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
+    strength = case.subject.network.coupling_strength
+    remedy = (
+        f"Lower the strength (strength=, --strength; try {strength / 2:.2g}) and audit again, or use "
+        "infer(network, 'nuts') for this scope."
+    )
+    return Finding(f"The coupling strength is {strength:.3g}, and EP's error grows with it.", remedy)
+
+
+def _close_calls(case: Case, evidence: Evidence) -> list[Finding]:
+    calls = []
+    for kind, table, name, tolerance in (
+        ("row", evidence.labels, "id", case.tolerance),
+        ("weight", evidence.weights, "feature", case.weight_tolerance),
+    ):
+        if len(close := undecided(table, tolerance)):
+            worst = close.iloc[0]
+            reason = (
+                f"Too close to call: the gap of {kind} {worst[name]} is {worst['gap']:.3f} "
+                f"± {MARGIN * worst['error']:.3f}, and the tolerance is {tolerance:g}."
+            )
+            calls.append(Finding(reason, _MORE_DRAWS))
+    return calls
+
+
+def _name_modes(case: Case) -> str:
+    named = [mode for place, mode in enumerate(case.modes) if place < len(case.substantial) or mode.holds_ep]
+    main = case.modes[0].proba.argmax(axis=1)
+    parts = [
+        f"{mode.share:.1%} of the mass (reached from {mode.start}"
+        + (f"; {(mode.proba.argmax(axis=1) != main).sum():,} labels differ)" if place else ")")
+        for place, mode in enumerate(named)
+    ]
+    return f"The posterior has {len(named)} modes, with about {_list(parts, 3)}."
+
+
+def _list(names: Iterable[str], limit: int = 5) -> str:
+    names = [name if len(name) <= 120 else name[:119] + "…" for name in names]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
