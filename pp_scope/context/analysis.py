@@ -1,0 +1,237 @@
+"""Turney's Definitions 1 to 8, read off the dependences that a search finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.context.findings import ContextAnalysis, Feature, SearchSummary, Sensitivity, Shift
+from pp_scope.context.search import DEFAULT_BUDGET, ROUNDING, Criterion, Search
+from pp_scope.context.shift import find_shifts
+from pp_scope.context.table import MAX_TOTAL_COUNT, Table, checked_frame, encode, names_of, usable_rows
+from pp_scope.context.witnesses import Cells
+from pp_scope.errors import InputError
+
+DEFAULT_LEVEL = 0.05
+MIN_CELL_ROWS = 10  # with ε given directly, smaller cells of a sample are ignored
+SHIFT_SHARE = 0.1  # of the level, in tables that have measurements
+
+_NO_EVIDENCE = (
+    "From a sample, “weak”, “contextual” and “irrelevant” mean only that no evidence of more was found, and "
+    "α and β are bounds. “Strong” and β take it that the columns found irrelevant really are."
+)
+
+
+def identify(
+    data: pd.DataFrame,
+    label: str,
+    *,
+    exact: bool = False,
+    weight: str | None = None,
+    level: float | None = None,
+    epsilon: float | None = None,
+    group: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    bins: int | None = None,
+    budget: int = DEFAULT_BUDGET,
+    exhaustive: bool = False,
+    seed: int = 0,
+    progress: Callable[[], object] | None = None,
+) -> ContextAnalysis:
+    """Find which columns are primary, contextual or irrelevant, and which are sensitive to which.
+
+    Parameters
+    ----------
+    data, label : the table, and the name of its class column. Every other column is a feature.
+    exact : read the table as the distribution itself, not as a sample from it.
+    weight : a column of probabilities (with ``exact``) or of counts.
+    level : the chance, 0.05 by default, of reporting any false dependence in the whole search.
+    epsilon : the paper's tolerance, in place of a test. It controls no error rate.
+    group : columns whose shared values mark rows that are not independent. They remain features.
+    ignore, categorical : columns to leave out; columns never to bin or to take for identifiers.
+    bins : how many bins a numeric column gets; by default 2 to 4, by the rows in each class.
+    budget : the work allowed. The search is exhaustive if that fits, and heuristic if not.
+    exhaustive : refuse at once, rather than fall back on the heuristic search.
+    seed : for the draw from each group and for Monte Carlo p-values.
+    progress : called once for each subset of columns that is examined.
+    """
+    label, weight = str(label), None if weight is None else str(weight)
+    group, ignore, categorical = names_of(group), names_of(ignore), names_of(categorical)
+    _check_options(label, exact, weight, level, epsilon, group, ignore, budget)
+    frame = checked_frame(data, [label, *names_of(weight), *group, *ignore, *categorical])
+    frame, weights, notes = usable_rows(frame, label, weight, group, seed)
+    mode: Literal["exact", "test", "epsilon"] = "exact" if exact else "test" if epsilon is None else "epsilon"
+    if exact:
+        weights = np.ones(len(frame)) if weights is None else weights / weights.max()
+        weights = weights / weights.sum()
+    elif weights is not None and ((weights % 1 != 0).any() or weights.max() > MAX_TOTAL_COUNT / len(weights)):
+        raise InputError(
+            f"in a sample, the weights in {weight!r} must be whole counts of at most "
+            f"{MAX_TOTAL_COUNT // len(weights):,}; for probabilities, use --exact (exact=True)"
+        )
+    candidates = frame.drop(columns=[label, *names_of(weight), *ignore])
+    table = encode(candidates, frame[label], weights, exact=exact, bins=bins, categorical=categorical)
+    if not table.names:
+        ids = ", ".join(map(repr, table.excluded))
+        raise InputError("the table has no column to analyse" + f" but id-like ones ({ids})" * bool(ids))
+
+    varying = sum(len(column.levels) > 1 for column in table.columns)
+    shift_level = 0.0
+    if mode == "test":
+        level = DEFAULT_LEVEL if level is None else level
+        shift_level = level * SHIFT_SHARE if table.measurements and weights is None else 0.0
+        criterion = Criterion(varying, level - shift_level, seed=seed)
+    else:
+        criterion = Criterion(varying, None, (epsilon or 0) + ROUNDING, 0 if exact else MIN_CELL_ROWS)
+    search = Search(table, criterion, budget, progress).run(must_be_exhaustive=exhaustive)
+    features = {name: _feature(index, search, exact) for index, name in enumerate(table.names)}
+    analysis = ContextAnalysis(
+        label=label,
+        mode=mode,
+        rows=table.rows if exact or weights is None else int(weights.sum()),
+        level=level,
+        epsilon=epsilon,
+        search=SearchSummary(
+            "exhaustive" if search.exhaustive else "heuristic",
+            len(search.scores),
+            len(table.names) - 1 if search.exhaustive else max(search.complete_size - 1, 0),
+            budget,
+        ),
+        features=features,
+        sensitive=_sensitivities(search, features),
+        shifts=_shifts(table, features, level, seed) if level and shift_level else [],
+        excluded=table.excluded,
+    )
+    return replace(analysis, notes=[*_caveats(analysis, table, grouped=bool(group)), *notes])
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"the significance level must be between 0 and 1, not {level}")
+
+
+def _check_options(
+    label: str,
+    exact: bool,
+    weight: str | None,
+    level: float | None,
+    epsilon: float | None,
+    group: list[str],
+    ignore: list[str],
+    budget: int,
+) -> None:
+    if level is not None:
+        check_level(level)
+        if exact or epsilon is not None:
+            raise InputError(
+                "a significance level cannot be combined with an exact distribution or with epsilon"
+            )
+    if epsilon is not None and not 0 <= epsilon < 1:
+        raise InputError(f"epsilon must be at least 0 and below 1, not {epsilon}")
+    if group and (exact or weight is not None):
+        raise InputError(
+            "a grouping column applies to a sample of single rows, not to exact or weighted ones"
+        )
+    if weight == label:
+        raise InputError(f"{label!r} cannot be both the label and the weight")
+    if label in ignore:
+        raise InputError(f"{label!r} is the label, so it cannot be ignored")
+    if not budget >= 1:
+        raise InputError(f"the budget must be at least 1, not {budget}")
+
+
+def _feature(index: int, search: Search, exact: bool) -> Feature:
+    table = search.table
+    treatment = table.columns[index].treatment
+    proven = exact and search.exhaustive
+    sets = [members for members, dependent in search.found.items() if index in dependent]
+    if not sets:
+        return Feature(
+            "irrelevant", "irrelevant", treatment, proven or (exact and index not in search.active)
+        )
+    # An irrelevant column can join any context without changing a probability (Definition 3). So the largest
+    # context includes all of them, although a sample is far too sparse to show that directly.
+    others = len(table.names) - 1
+    needed = set(search.active) if exact else search.relevant
+    smallest = min(sets, key=lambda members: (len(members), -search.found[members][index].score))
+    largest = max(sets, key=lambda members: (len(needed.intersection(members)), -len(members)))
+    alpha, beta = len(smallest) - 1, others - len(needed.difference(largest))
+    witness, largest_witness = (
+        Cells(table, members, search.criterion).witnesses([index], search.found[members])
+        for members in (smallest, largest)
+    )
+    return Feature(
+        relevance="strong" if beta == others else "weak",
+        role="primary" if alpha == 0 else "contextual",
+        treatment=treatment,
+        proven=exact and search.active in search.scores,
+        min_context=alpha,
+        max_context=beta,
+        min_context_is_bound=alpha > (search.complete_size if exact else 0),
+        max_context_is_bound=not (proven or (exact and beta == others)),
+        witness=next(iter(witness), None),
+        largest_witness=next(iter(largest_witness), None),
+    )
+
+
+def _sensitivities(search: Search, features: dict[str, Feature]) -> list[Sensitivity]:
+    """Definition 7 needs both columns to matter in one set, and to do so in the same cell."""
+    names = search.table.names
+    found: dict[tuple[int, int], Sensitivity] = {}
+    for members in sorted(search.found, key=len):
+        evidence = search.found[members]
+        open_pairs = [pair for pair in combinations(evidence, 2) if pair not in found]
+        if not open_pairs:
+            continue
+        cells = Cells(search.table, members, search.criterion)
+        for pair in open_pairs:
+            if witnesses := dict(zip(pair, cells.witnesses(pair, evidence), strict=False)):
+                for i, j in (pair, pair[::-1]):
+                    strong = (features[names[i]].role, features[names[j]].role) == ("primary", "contextual")
+                    found[i, j] = Sensitivity(names[i], names[j], strong, witnesses[j], witnesses[i])
+    return [found[pair] for pair in sorted(found)]
+
+
+def _shifts(table: Table, features: dict[str, Feature], level: float, seed: int) -> list[Shift]:
+    primary = [features[name].role == "primary" for name in table.names]
+    discrete = [i for i, c in enumerate(table.columns) if len(c.levels) > 1 and i not in table.measurements]
+    # The level is split over all of these before any is passed over, as that choice looks at the data.
+    share = SHIFT_SHARE / max(len(discrete), 1)
+    chosen, measurements = (
+        [i for i in discrete if not primary[i]],
+        [i for i in table.measurements if primary[i]],
+    )
+    return find_shifts(table, chosen, measurements, level, share, seed)
+
+
+def _caveats(analysis: ContextAnalysis, table: Table, grouped: bool) -> list[str]:
+    notes = [analysis.search.sentence()]
+    if analysis.mode == "exact":
+        notes.append("The table was read as an exact distribution; events of probability zero were skipped.")
+        if analysis.search.method == "heuristic":
+            notes.append(
+                "“Irrelevant” holds only for the contexts searched, and sizes marked ≤ or ≥ are bounds."
+            )
+    elif analysis.mode == "test":
+        notes.append(
+            f"The chance of reporting any dependence that is not there is at most {analysis.level:g}"
+            + ("." if grouped else ", if the rows are independent. If they are not, name a grouping column.")
+        )
+    else:
+        notes.append(
+            f"Differences above ε = {analysis.epsilon:g} count, in cells of {MIN_CELL_ROWS} rows or more. "
+            "No error rate is controlled: small cells exceed a fixed ε by chance."
+        )
+    if analysis.mode != "exact":
+        notes.append(_NO_EVIDENCE)
+    if len(table.label.levels) == 1:
+        notes.append("The label has only one value, so nothing can be relevant to it.")
+    if table.measurements:
+        notes.append("Numeric columns were cut into bins of equal size; the findings are about those bins.")
+    return notes + [f"{name} was left out as {reason}." for name, reason in table.excluded.items()]

@@ -1,0 +1,199 @@
+"""What an analysis found, as plain records that can say themselves in words and as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Witness:
+    """One place where p(label | feature = value, context) differs from p(label | context).
+
+    ``by_value`` gives the first probability for each value that the feature takes in this context.
+    ``weight`` is the number of rows behind it or, in an exact distribution, their probability.
+    From a test, ``p_value`` is corrected for the whole search and rests on every cell of the context, and
+    ``epsilon`` is the tolerance of Eq. 19 that the level implies for this cell alone.
+    """
+
+    feature: str
+    value: str
+    context: dict[str, str]
+    label: str
+    probability: float
+    baseline: float
+    by_value: dict[str, float]
+    weight: float
+    epsilon: float
+    p_value: float | None
+
+    @property
+    def digits(self) -> int:
+        """Enough decimals to show that the two probabilities differ."""
+        return next((d for d in range(2, 12) if abs(self.probability - self.baseline) >= 10**-d), 12)
+
+    def sentence(self, label_name: str, digits: int | None = None) -> str:
+        digits = digits or self.digits
+        where = " and ".join(condition(name, value) for name, value in self.context.items())
+        others = [(value, p) for value, p in self.by_value.items() if value != self.value][:3]
+        rest = "; ".join(f"{p:.{digits}f} when {condition(self.feature, value)}" for value, p in others)
+        return (
+            f"{f'Where {where}' if where else 'Over all rows'}, the probability that "
+            f"{label_name} = {self.label} is {self.baseline:.{digits}f}. It becomes "
+            f"{self.probability:.{digits}f} when {condition(self.feature, self.value)}"
+            + (f" ({rest})." if rest else ".")
+        )
+
+
+def condition(name: str, value: str) -> str:
+    if value.startswith(("≤ ", "> ")):
+        return f"{name} {value}"
+    return f"{name} is in {value}" if value.startswith("(") and value.endswith("]") else f"{name} = {value}"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Definitions 1 to 6 for one column. As bounds, α ≤ ``min_context`` and β ≥ ``max_context``."""
+
+    relevance: Literal["strong", "weak", "irrelevant"]
+    role: Literal["primary", "contextual", "irrelevant"]
+    treatment: str
+    proven: bool  # False when the relevance or the role rests on a sample or an unfinished search
+    min_context: int | None = None
+    max_context: int | None = None
+    min_context_is_bound: bool = False
+    max_context_is_bound: bool = False
+    witness: Witness | None = None  # in the smallest context found
+    largest_witness: Witness | None = None  # in the largest
+
+    def sizes(self) -> tuple[str, str]:
+        """α and β for display, marked where they are bounds."""
+        if self.min_context is None:
+            return "–", "–"
+        return (
+            f"{'≤ ' * self.min_context_is_bound}{self.min_context}",
+            f"{'≥ ' * self.max_context_is_bound}{self.max_context}",
+        )
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Definitions 7 and 8. The two witnesses are one cell, seen from each of the two columns."""
+
+    feature: str
+    context: str
+    strong: bool
+    witness: Witness  # Eq. 11: the context adds to the feature
+    converse: Witness  # Eq. 10: the feature adds to the context
+
+    def title(self) -> str:
+        if self.strong:
+            return f"{self.feature} is strongly sensitive to {self.context}"
+        return f"{self.feature} and {self.context} are weakly sensitive to each other"
+
+    def sentence(self, label_name: str) -> str:
+        digits = max(self.witness.digits, self.converse.digits)
+        return (
+            f"{self.witness.sentence(label_name, digits)} With {condition(self.context, self.witness.value)} "
+            f"but {self.feature} unknown, it is {self.converse.baseline:.{digits}f}."
+        )
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A column that is not primary but moves relevant measurements within each class: a likely context."""
+
+    context: str
+    features: list[str]  # those tested together, the most moved first
+    p_value: float  # corrected for the whole search
+
+    def sentence(self) -> str:
+        return (
+            f"Within each class, {self.context} shifts the measurements {', '.join(self.features[:5])} "
+            f"(p ≤ {self.p_value:.2g}), so normalising by {self.context} may help."
+        )
+
+
+@dataclass(frozen=True)
+class SearchSummary:
+    method: Literal["exhaustive", "heuristic"]
+    subsets: int  # in each, every column is judged in the context of the others
+    complete_context_size: int  # every context of up to this many columns was examined
+    budget: int
+
+    def sentence(self) -> str:
+        if self.method == "exhaustive":
+            return f"The search was exhaustive: every column in every context (subsets: {self.subsets:,})."
+        return (
+            f"The search was heuristic: {self.subsets:,} subsets, covering every context of size up to "
+            f"{self.complete_context_size} and promising larger ones. A larger budget may find more."
+        )
+
+
+@dataclass(frozen=True)
+class ContextAnalysis:
+    """The result of `identify`. ``sensitive`` has each pair both ways round: Definition 7 is symmetric."""
+
+    label: str
+    mode: Literal["exact", "test", "epsilon"]
+    rows: int
+    level: float | None
+    epsilon: float | None
+    search: SearchSummary
+    features: dict[str, Feature]
+    sensitive: list[Sensitivity]
+    shifts: list[Shift] = field(default_factory=list)
+    excluded: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def with_role(self, role: str) -> list[str]:
+        """The names of the "primary", "contextual" or "irrelevant" columns."""
+        return [name for name, feature in self.features.items() if feature.role == role]
+
+    def headline(self) -> str:
+        counts = [len(self.with_role(role)) for role in ("primary", "contextual", "irrelevant")]
+        if not counts[0] + counts[1]:
+            return f"No column was found relevant to {self.label}."
+        line = (
+            f"For {self.label}: {counts[0]:,} primary, {counts[1]:,} contextual and {counts[2]:,} irrelevant."
+        )
+        if likely := [shift.context for shift in self.shifts]:
+            line += f" Measurements shift with {', '.join(likely)}, a sign of context."
+        return line
+
+    def role_of(self, name: str) -> str:
+        """The role for display. A shift is no proof of relevance, but should not hide behind "irrelevant"."""
+        role = self.features[name].role
+        return role + ", but see Shifts" * (
+            role == "irrelevant" and any(s.context == name for s in self.shifts)
+        )
+
+    def sensitivity_of(self, name: str, limit: int = 4) -> str:
+        """The columns that this one is sensitive to, in a few words; strong ones first."""
+        links = sorted(
+            (each for each in self.sensitive if each.feature == name), key=lambda each: not each.strong
+        )
+        shown = ", ".join(each.context + " (strongly)" * each.strong for each in links[:limit])
+        return shown + f" and {len(links) - limit:,} more" * (len(links) > limit)
+
+    def pairs(self) -> list[Sensitivity]:
+        """Each sensitive pair once: strong ones first, then by the size of the difference."""
+        ordered = sorted(
+            self.sensitive,
+            key=lambda s: (not s.strong, -round(abs(s.witness.probability - s.witness.baseline), 9)),
+        )
+        unique: dict[frozenset[str], Sensitivity] = {}
+        for each in ordered:
+            unique.setdefault(frozenset((each.feature, each.context)), each)
+        return list(unique.values())
+
+    def to_frame(self) -> pd.DataFrame:
+        fields = ["relevance", "role", "min_context", "max_context"]
+        rows = [[getattr(feature, name) for name in fields] for feature in self.features.values()]
+        frame = pd.DataFrame(rows, index=list(self.features), columns=fields)
+        return frame.astype({"min_context": "Int64", "max_context": "Int64"})
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

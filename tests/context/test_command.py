@@ -1,0 +1,111 @@
+"""``pp-scope context`` and its report."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from comparisons.context_data import messages, parity, sites, table_2
+from pp_scope.cli.app import app
+from pp_scope.context import identify
+from pp_scope.context.search import DEFAULT_BUDGET
+from pp_scope.reports.context import context_report
+from tests.support.browser import open_report
+
+EXACT = ("--label", "y", "--weight", "p", "--exact")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(frame, *arguments, **csv):
+        frame.to_csv("table.csv", index=False, **csv)
+        return CliRunner().invoke(app, ["context", "table.csv", *arguments])
+
+    return run
+
+
+@pytest.mark.parametrize("csv", [{}, {"sep": ";", "decimal": ","}])
+def test_the_json_has_the_promised_shape(run, csv):
+    result = json.loads(run(table_2(), *EXACT, "--json", **csv).stdout)
+    keys = ("relevance", "role", "min_context", "max_context")
+    assert {name: [feature[key] for key in keys] for name, feature in result["features"].items()} == {
+        "X1": ["strong", "primary", 0, 2],
+        "X2": ["strong", "contextual", 1, 2],
+        "X3": ["irrelevant", "irrelevant", None, None],
+    }
+    pairs = [(each["feature"], each["context"], each["strong"]) for each in result["sensitive"]]
+    assert pairs == [("X1", "X2", True), ("X2", "X1", False)]
+
+
+def test_the_terminal_and_the_report_give_the_papers_numbers(run):
+    result = run(table_2(), *EXACT, "-o", "report.html")
+    with open_report("report.html") as page:
+        assert page.locator("#roles tbody tr").count() == 3 and page.locator("figure img").count() == 1
+        shown = page.inner_text("main")
+    for text in (" ".join(result.stdout.split()), shown):
+        for phrase in ("X1 is strongly sensitive to X2", "is 0.50. It becomes 0.44", "0.53 when X2 = 1"):
+            assert phrase in text
+
+
+def test_users_text_stays_text(run):
+    markup = "<script>alert(1)</script> [bold]$x^$ " + "W" * 200
+    frame = messages(np.random.default_rng(0), 1500, reversed_word=True).rename(columns={"site": markup})
+    frame["label"] = frame["label"].replace("k0", "<img src=x>\x1b[2J")
+    frame["shift"] = (frame["label"] == "k1") ^ (frame[markup] == "north")
+    result = run(frame, "-o", "report.html")
+    assert "\x1b" not in result.stdout and "[bold]" in result.stdout
+    with open_report("report.html") as page:
+        assert "<script>alert(1)</script>" in page.inner_text("#roles")
+        assert "<img src=x>" in page.inner_text(".word") and page.locator(".pair").count() == 1
+
+
+def test_texts_are_found_and_scopes_ranked(run):
+    result = json.loads(run(messages(np.random.default_rng(0), 1500, reversed_word=True), "--json").stdout)
+    best = result["scopes"]["candidates"][0]
+    assert (best["column"], [each["word"] for each in best["words"]]) == ("site", ["jaguar"])
+    assert list(result["features"]) == ["shift", "site"]
+    assert result["level"] + result["scopes"]["level"] == 0.05
+
+
+def test_local_numbers_and_dates_are_binned(run):
+    frame = sites(np.random.default_rng(0), 2, 200, "none")[["m0", "label"]]
+    frame["day"] = pd.date_range("2024-01-01", periods=400).strftime("%d.%m.%Y")
+    features = json.loads(run(frame, "--json", sep=";", decimal=",").stdout)["features"]
+    assert [feature["treatment"] for feature in features.values()] == ["4 bins", "4 bins"]
+    assert features["m0"]["role"] == "primary"
+
+
+def test_nothing_relevant_is_a_valid_answer(run):
+    result = run(pd.DataFrame({"a": [1, 1, None, None], "b": 1, "label": [*"xyxy"]}), "-o", "report.html")
+    assert result.exit_code == 0 and "No column was found relevant" in result.stdout
+
+
+def test_the_report_is_bounded_when_everything_is_sensitive():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (50, 61)))
+    analysis = identify(frame, 60, exact=True, budget=3000)
+    assert len(analysis.pairs()) > 1000 and len(context_report(analysis)) < 400_000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--label", "lable"], "did you mean 'label'"),
+        (["--exhaustive"], "the limit is 262,144"),
+        (["--text", "c1", "--exact"], "--text needs a plain sample"),
+        (["--level", "5"], "between 0 and 1"),
+        (["--group", "nobody"], "no column 'nobody'"),
+        (["-o", "table.csv"], "is an input"),
+    ],
+)
+def test_bad_usage_is_one_line(run, arguments, message):
+    result = run(parity(np.random.default_rng(0), 50, 30)[0], *arguments)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_the_help_states_the_real_default_budget():
+    assert str(DEFAULT_BUDGET) in CliRunner().invoke(app, ["context", "--help"]).stdout
