@@ -14,6 +14,7 @@ from pp_scope.audit.gaps import MARGIN, beyond, undecided
 from pp_scope.audit.modes import Mode, count_substantial
 from pp_scope.audit.subject import Subject
 from pp_scope.inference.posterior import Posterior
+from pp_scope.network import Network
 
 #: Chains that enter a mode less often than this cannot be said to have weighed it.
 MIN_ENTRIES = 10
@@ -59,7 +60,7 @@ def judge(case: Case, evidence: Evidence) -> tuple[Verdict, list[Finding]]:
     """Enumeration alone can prove EP wrong. Anything else needs chains that have passed every check."""
     doubts, faults = _doubts(case, evidence), _faults(case, evidence)
     if faults and (case.exact or not doubts):
-        return Verdict.DISAGREE, [*faults, _cause(case)]
+        return Verdict.DISAGREE, [*faults, _cause(case, evidence)]
     if doubts := doubts or _close_calls(case, evidence):
         return Verdict.INCONCLUSIVE, doubts
     if not case.ep_converged:
@@ -96,35 +97,48 @@ def _faults(case: Case, evidence: Evidence) -> list[Finding]:
     faults = []
     if len(rows := beyond(evidence.labels, case.tolerance).drop_duplicates("row")):
         faults.append(
-            Finding(
-                f"EP is more than {case.tolerance:g} from {case.reference} on {len(rows):,} of "
-                f"{case.subject.network.n_rows:,} rows, by up to {rows['gap'].max():.3f}: {_list(rows['id'])}."
-            )
+            f"EP is more than {case.tolerance:g} from {case.reference} on {len(rows):,} of "
+            f"{case.subject.network.n_rows:,} rows, by up to {rows['gap'].max():.3f}: {_list(rows['id'])}."
         )
     if len(weights := beyond(evidence.weights, case.weight_tolerance)):
         faults.append(
-            Finding(
-                f"EP's mean or standard deviation is more than {case.weight_tolerance:g} standard deviations "
-                f"from {case.reference} for {len(weights):,} of {len(evidence.weights):,} weights, by up to "
-                f"{weights['gap'].max():.2f}: {_list(weights['feature'])}."
-            )
+            f"EP's mean or standard deviation is more than {case.weight_tolerance:g} standard deviations "
+            f"from {case.reference} for {len(weights):,} of {len(evidence.weights):,} weights, by up to "
+            f"{weights['gap'].max():.2f}: {_list(weights['feature'])}."
         )
-    return faults
+    return [Finding(fault) for fault in faults]
 
 
-def _cause(case: Case) -> Finding:
+def _cause(case: Case, evidence: Evidence) -> Finding:
     if not case.ep.converged:
         return Finding(f"EP stopped after {case.ep.iterations} sweep(s), before it had converged.", _ITERATE)
     if len(case.substantial) > 1:
         return Finding(f"{_name_modes(case)} EP can describe only one.", _ANCHOR)
     if not case.modes[0].holds_ep:
         return Finding(f"EP settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
+    row = int(np.searchsorted(case.subject.positions, evidence.labels["row"][0]))
+    if (twin := _twin(case.subject.network, row)) is not None:
+        first, second = (_list([case.subject.row_ids[place]]) for place in (row, twin))
+        reason = (
+            f"Rows {first} and {second} are near-copies, and EP lets such rows confirm each other too much."
+        )
+        return Finding(
+            reason, "Keep one of each set of copies, or lower the strength (strength=, --strength)."
+        )
     strength = case.subject.network.coupling_strength
     remedy = (
         f"Lower the strength (strength=, --strength; try {strength / 2:.2g}) and audit again, or use "
         "infer(network, 'nuts') for this scope."
     )
     return Finding(f"The coupling strength is {strength:.3g}, and EP's error grows with it.", remedy)
+
+
+def _twin(network: Network, row: int) -> int | None:
+    """Another row with almost the same features, if the two are coupled strongly enough to mislead EP."""
+    design, unit = network.design, (np.arange(network.n_rows) == row).astype(float)
+    couplings, own = design.dot(design.variance * design.transpose_dot(unit)), design.self_couplings()
+    alike = (couplings**2 > 0.8**2 * own[row] * own) & (couplings > 0.5 / network.n_classes) & (unit == 0)
+    return int(np.argmax(couplings * alike)) if alike.any() else None
 
 
 def _close_calls(case: Case, evidence: Evidence) -> list[Finding]:

@@ -1,0 +1,163 @@
+"""``pp-scope audit``: check EP against NUTS on the networks that `predict` would build."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pp_scope.cli.common import (
+    Sectioned,
+    flag,
+    json_option,
+    note,
+    print_json,
+    printable,
+    progress,
+    reading_options,
+)
+from pp_scope.cli.model import Roles, open_model, read_all_rows, role_options
+from pp_scope.errors import InputError
+from pp_scope.io import ReadOptions, atomic_write, check_outputs
+
+if TYPE_CHECKING:
+    from pp_scope.batch import Rows
+
+#: The exit status of each verdict. The first that any scope gets is the file's.
+STATUS = {"disagree": 3, "inconclusive": 4, "agree": 0}
+_CHECK, _SCOPES = "The check", "Several scopes"
+
+
+@click.command("audit", cls=Sectioned, short_help="Check the fast answer against NUTS, on your data.")
+@click.argument("model", nargs=-1, metavar="[MODEL]")
+@click.argument("data")
+@click.option("-o", "--output", metavar="R.html", help="Write a report: one page that opens offline.")
+@click.option("--save-draws", metavar="D.nc", help="Write one scope's draws as netCDF, for ArviZ.")
+@json_option
+@flag(
+    _CHECK,
+    "--tolerance",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    help="The largest acceptable gap in any label probability. Default: 0.05.",
+)
+@flag(
+    _CHECK,
+    "--weight-tolerance",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SD",
+    help="The same for any weight's mean or standard deviation, in standard deviations. Default: 0.25.",
+)
+@flag(
+    _CHECK,
+    "--rows",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Audit a larger scope on a sample of N rows. Default: 1,000, and fewer with four classes or more.",
+)
+@flag(
+    _CHECK,
+    "--draws",
+    type=click.IntRange(8),
+    metavar="N",
+    help="Draws in each of four chains. Default: 1,000, doubled up to 4,000 while in doubt.",
+)
+@flag(
+    _CHECK, "--seed", type=click.IntRange(0), metavar="N", help="For the sample and the chains. Default: 0."
+)
+@flag(_SCOPES, "--only", multiple=True, metavar="NAME", help="Audit this scope; repeat for several.")
+@flag(
+    _SCOPES,
+    "--max-scopes",
+    type=click.IntRange(1),
+    default=5,
+    metavar="N",
+    help="Without --only, audit the N largest scopes. Default: 5.",
+)
+@role_options
+@reading_options
+def command(
+    model: tuple[str, ...],
+    data: str,
+    output: str | None,
+    save_draws: str | None,
+    as_json: bool,
+    only: tuple[str, ...],
+    max_scopes: int,
+    roles: Roles,
+    reading: ReadOptions,
+    **check: Any,
+) -> None:
+    """Adapt MODEL to DATA as `predict` does, sample the same model with NUTS, and compare the answers.
+
+    This checks inference, not accuracy, and needs no labels. The verdict is agree, disagree or inconclusive;
+    for several scopes, it is the worst of theirs. With --base-proba, MODEL may be left out.
+
+    \b
+      pp-scope audit model.ppscope new.csv -o audit.html
+      pp-scope audit model.ppscope new.csv --scope site --only north --json
+
+    Exit status: 0 agree, 1 failed, 2 bad usage or input, 3 disagree, 4 inconclusive.
+    """
+    if len(model) > 1:
+        raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
+    if "-" in (output, save_draws):
+        raise InputError("the report and the draws go to files; --json prints the result")
+    if only and not roles.scope:
+        raise InputError("--only picks among scopes; name their column with --scope")
+    check_outputs([output, save_draws], [*model, data])
+
+    from pp_scope.io import read_table
+    from pp_scope.reports.audit import describe, render_audits
+
+    classifier = open_model(model[0] if model else None, roles)
+    (rows,) = read_all_rows(classifier, [read_table(data, reading)], roles)
+    scopes = {name: part for name, part in rows.by_scope() if name}
+    chosen = _choose(scopes, only, max_scopes)
+    if save_draws and len(chosen) > 1:
+        raise InputError(f"--save-draws keeps one scope's draws, not {len(chosen)}; pick it with --only")
+    if skipped := len(scopes) - len(chosen):
+        note(f"Auditing {len(chosen):,} of {len(scopes):,} scopes; --only and --max-scopes choose them.")
+
+    options = {name: value for name, value in check.items() if value is not None}
+    results, sections = [], []
+    for name in chosen:
+        note(f"Auditing {name if roles.scope else data}: {len(scopes[name]):,} row(s).")
+        scope = scopes[name].adapt(classifier)
+        if scope.status != "ok":
+            note(f"`predict` leaves this scope flat ({scope.status}); the audit checks EP's own answer.")
+        audit = scope.audit(row_ids=scopes[name].ids, progress=progress, **options)
+        results.append({"scope": name, "status": scope.status} | audit.to_dict())
+        for line in (f"{name}: {audit}" if roles.scope else str(audit)).split("\n"):
+            click.echo(printable(line), err=as_json)
+        if output:
+            sections.append(describe(audit, name if roles.scope else "", scope.status))
+        if save_draws:
+            audit.save_draws(save_draws)
+
+    if output:
+        with atomic_write(output) as page:
+            page.write(render_audits(sections, skipped))
+        note(f"Wrote {output}.")
+    verdict = next(verdict for verdict in STATUS if any(result["verdict"] == verdict for result in results))
+    if as_json:
+        print_json({"verdict": verdict, **_pooled_gaps(results), "not_audited": skipped, "scopes": results})
+    raise click.exceptions.Exit(STATUS[verdict])
+
+
+def _choose(scopes: dict[str, Rows], only: tuple[str, ...], most: int) -> list[str]:
+    if not scopes:
+        raise InputError("no row has a scope, so there is nothing to audit")
+    largest = sorted(scopes, key=lambda name: -len(scopes[name]))
+    if missing := [name for name in only if name not in scopes]:
+        examples = ", ".join(map(repr, largest[:5]))
+        raise InputError(f"--only: there is no scope {missing[0]!r}; the largest are {examples}")
+    return list(dict.fromkeys(only)) or largest[:most]
+
+
+def _pooled_gaps(results: list[dict[str, Any]]) -> dict[str, float]:
+    rows = sum(result["rows"] for result in results)
+    return {
+        "max_gap": max(result["max_gap"] for result in results),
+        "mean_gap": sum(result["mean_gap"] * result["rows"] for result in results) / rows,
+    }

@@ -1,0 +1,87 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from pp_scope import InputError, Network, infer
+from pp_scope.inference.nuts import _shared_step
+from pp_scope.inference.rowspace import RowSpace
+from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_arguments, two_clusters
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_nuts_matches_a_brute_force_reading(n_classes, variant):
+    arguments = tiny_arguments(n_classes, variant, features=8)  # more weights than directions
+    posterior = infer(Network(**arguments), "nuts", draws=2000)
+    (proba, mean, variance), (found_mean, found_variance) = brute_force(arguments), moments(posterior)
+    assert posterior.converged and posterior.method == "nuts"
+    # Four standard errors, if 8,000 draws are worth 2,000: 0.09 SD of a mean and 13% of a variance.
+    # A probability's SD is under 0.4.
+    assert_allclose(posterior.proba, proba, atol=0.036)
+    assert np.abs((found_mean - mean) / np.sqrt(variance)).max() < 0.09
+    assert_allclose(found_variance, variance, rtol=0.13)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_prior_draws_in_row_space_give_the_prior_of_the_weights(n_classes):
+    network = Network(**tiny_arguments(n_classes, "everything", features=8))
+    space, design, rng = RowSpace(network), network.design, np.random.default_rng(0)
+    draws = rng.standard_normal((1, 40_000, space.loadings.shape[1], n_classes - 1))
+    weights = space.weights(draws, np.arange(9), rng)[0]
+    [(rows, logits)] = space.logits(draws)
+    assert_allclose((network.logits + design.dense() @ weights)[:, rows], logits[0], atol=1e-6)
+    standard = ((weights - design.mean) / np.sqrt(design.variance[:, None])).reshape(40_000, -1)
+    expected = np.kron(np.eye(9), n_classes * np.eye(n_classes) - 1)
+    assert_allclose(standard.T @ standard / 40_000, expected, atol=0.07)  # five standard errors of 2·√2/200
+
+
+@pytest.mark.parametrize("features", [np.zeros((3, 0)), np.ones((3, 2))])
+def test_no_features_or_no_variance_gives_logistic_regression(features):
+    posterior = infer(Network([0.3, -1.0, 50.0], features, 0.0, 0.0), "nuts")
+    assert_allclose(posterior.proba, softmax(np.outer([0.3, -1.0, 50.0], [-1, 1]), axis=1), atol=1e-12)
+
+
+def test_a_wide_sparse_network_with_few_coupled_rows_is_never_densified():
+    values = sparse.csr_array(([0.5, 0.5], ([0, 1], [7, 7])), shape=(20_000, 200_000))
+    network = Network(np.linspace(1, 0, 20_000), values, known_labels={0: 0})
+    found = infer(network, "nuts").proba[1, 1]
+    assert found == pytest.approx(1 / (1 + np.exp(-2 * (1 - 0.25))), abs=0.02)  # four standard errors
+
+
+def test_the_seed_alone_decides_the_draws_whatever_the_x64_setting():
+    network = Network(**tiny_arguments(2, "centred"))
+    with jax.enable_x64(True):
+        first = infer(network, "nuts", seed=1)
+    assert_array_equal(infer(network, "nuts", seed=1).proba, first.proba)
+    assert not np.array_equal(infer(network, "nuts", seed=2).proba, first.proba)
+
+
+@pytest.mark.parametrize(
+    ("network", "draws"), [(two_clusters(24, 0.0), 1000), (Network(**tiny_arguments(2, "plain")), 20)]
+)
+def test_chains_that_disagree_or_are_short_give_a_warning(network, draws):
+    with pytest.warns(ConvergenceWarning, match="NUTS did not converge"):
+        assert not infer(network, "nuts", draws=draws).converged
+
+
+@pytest.mark.parametrize("step", np.geomspace(0.03, 1.2, 30))
+def test_the_step_size_lets_some_tree_end_where_a_u_turn_shows(step):
+    shared = _shared_step(np.array([step]))
+    lengths = shared * (2 ** np.arange(1, 9) - 1) / np.pi
+    assert ((lengths > 1.05) & (lengths < 1.6)).any() and step / 2 < shared <= step
+
+
+@pytest.mark.parametrize(("n_classes", "rows", "limit"), [(2, 2001, "2,000"), (41, 50_000, "200")])
+def test_a_large_network_is_refused(n_classes, rows, limit):
+    with pytest.raises(InputError, match=f"at most {limit} rows"):
+        infer(Network(np.zeros((rows, n_classes)), np.ones((rows, 1))), "nuts")
+
+
+@pytest.mark.parametrize("option", [{"draws": 0}, {"draws": 1e3}, {"warmup": -1}, {"seed": None}])
+def test_bad_settings_are_refused(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        infer(two_clusters(4, 1.0), "nuts", **option)
