@@ -1,6 +1,6 @@
 """Meta-features: features of a word, from which its weight can be guessed before any label is seen.
 
-A meta-feature source is a function of a text's tokens, as written, and a position among them. It returns
+Besides the paper's context, a source is a function of a text's tokens, as written, and a position among them. It returns
 names that describe the word there.
 """
 
@@ -9,8 +9,10 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import count, groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,18 +22,37 @@ from pp_scope.errors import InputError
 from pp_scope.features.tokens import Tokens, tokenise
 
 Describe = Callable[[Sequence[str], int], Iterable[str]]
+#: How often each word (a row) is given each name (a column) over all its occurrences, and those names.
+Counts = tuple[sparse.csr_array, pd.Index]
 
 WINDOW = 3
 MIN_COUNT = 10
 MAX_CONTEXT_COUNT = 250
 
 
-def context(tokens: Sequence[str], position: int) -> list[str]:
-    """The words within three places, and the consecutive pairs among them."""
-    before = " ".join(tokens[max(position - WINDOW, 0) : position]).casefold().split()
-    after = " ".join(tokens[position + 1 : position + WINDOW + 1]).casefold().split()
-    pairs = (f"{side[i - 1]} {side[i]}" for side in (before, after) for i in range(1, len(side)))
-    return [*before, *after, *pairs]
+def count_context(texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:
+    """The words within three places of each of ``words``, and the consecutive pairs among them."""
+    width = len(tokens.words)
+    # Three blanks stand before and after each text, so that no window crosses into the next.
+    ids = np.insert(tokens.ids.astype(np.int64), np.repeat(tokens.starts, WINDOW), -1)
+    is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0)
+    pairs = np.full(len(ids), -1)
+    codes, distinct = pd.factorize((ids[:-1] * width + ids[1:])[is_pair])
+    pairs[np.flatnonzero(is_pair)] = width + codes
+    spelled = tokens.words.to_numpy()
+    names = pd.Index(
+        [*spelled, *(spelled[distinct // width] + " " + spelled[distinct % width])], dtype=object
+    )
+
+    places = np.append(words.get_indexer(tokens.words), -1)[ids]
+    centres = np.flatnonzero(places >= 0)
+    sides = [*range(-WINDOW, 0), *range(1, WINDOW + 1)]
+    counts = sparse.csr_array((len(words), len(names)))
+    for found, offsets in ((ids, sides), (pairs, [offset for offset in sides if offset + 1 in sides])):
+        for offset in offsets:
+            inside = centres[found[centres + offset] >= 0]
+            counts += _tally(places[inside], found[inside + offset], counts.shape)
+    return counts, names
 
 
 def capitalisation(tokens: Sequence[str], position: int) -> list[str]:
@@ -66,50 +87,51 @@ def listed(lists: Mapping[str, Iterable[str]]) -> Describe:
     ]
 
 
-BUILT_IN: dict[str, Describe] = {f.__name__: f for f in (context, capitalisation, shape, affixes)}
+_SPELLING: dict[str, Describe] = {f.__name__: f for f in (capitalisation, shape, affixes)}
 
 
-class Source(NamedTuple):
-    """A function, and how often a name from it must be seen in training to be kept."""
+@dataclass(frozen=True)
+class Source:
+    """A way to count meta-features, and how often one must be seen in training to be kept."""
 
     name: str
-    describe: Describe
+    count: Callable[[Sequence[str], Tokens, pd.Index], Counts]
     min_count: float = MIN_COUNT
     max_count: float = np.inf
 
 
 def source(wanted: Any) -> Source:
     """From a built-in's name, a mapping {list name: words}, or a function."""
-    if isinstance(wanted, str) and wanted in BUILT_IN:
-        return Source(
-            wanted, BUILT_IN[wanted], max_count=MAX_CONTEXT_COUNT if wanted == "context" else np.inf
-        )
+    if wanted == "context":
+        return Source(wanted, count_context, max_count=MAX_CONTEXT_COUNT)
+    if isinstance(wanted, str) and wanted in _SPELLING:
+        return Source(wanted, partial(_count_each, _SPELLING[wanted]))
     if isinstance(wanted, Mapping):
         for name, words in wanted.items():
             if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
                 raise InputError(f"the word list {name!r} must be a list of strings")
-        return Source("list", listed(wanted), min_count=1)
+        return Source("list", partial(_count_each, listed(wanted)), min_count=1)
     if callable(wanted):
-        return Source(getattr(wanted, "__name__", "custom"), wanted)
+        return Source(getattr(wanted, "__name__", "custom"), partial(_count_each, wanted))
     raise InputError(
-        f"a meta-feature must be one of {', '.join(BUILT_IN)}, a mapping of word lists or a function; "
-        f"got {wanted!r}"
+        f"a meta-feature must be one of context, {', '.join(_SPELLING)}, a mapping of word lists or a "
+        f"function; got {wanted!r}"
     )
 
 
-def count_meta_features(
-    describe: Describe, texts: Sequence[str], tokens: Tokens, words: pd.Index
-) -> tuple[sparse.csr_array, pd.Index]:
-    """How often each of ``words`` is given each name, over all its occurrences in the texts; and the names."""
+def _count_each(describe: Describe, texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:
     places = words.get_indexer(tokens.words)[tokens.ids]
     index: dict[str, int] = defaultdict(count().__next__)
     columns, sizes = array("i"), array("i")
     for text, start, end in zip(texts, tokens.starts[:-1], tokens.starts[1:], strict=True):
         written = tokenise(text, fold=False)
         for position in np.flatnonzero(places[start:end] >= 0).tolist():
-            size = len(columns)
-            columns.extend(map(index.__getitem__, describe(written, position)))
+            size, names = len(columns), describe(written, position)
+            columns.extend(map(index.__getitem__, [names] if isinstance(names, str) else names or ()))
             sizes.append(len(columns) - size)
-    cells = np.repeat(places[places >= 0].astype(np.int32), sizes), np.asarray(columns)
-    counts = sparse.csr_array((np.ones(len(columns), np.float32), cells), shape=(len(words), len(index)))
+    counts = _tally(np.repeat(places[places >= 0], sizes), np.asarray(columns), (len(words), len(index)))
     return counts, pd.Index(list(index), dtype=object)
+
+
+def _tally(rows: Any, columns: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)

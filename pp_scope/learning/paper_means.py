@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope.features.meta import count_meta_features, source
+from pp_scope.features.meta import Counts, source
 from pp_scope.features.rows import Block, Rows
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
 
 RIDGE_PENALTY = 0.1
-
-Counts = tuple[sparse.csr_array, pd.Index]
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def fit_means(sources: Sequence[Any], rows: Rows, flat: Linear) -> PriorMeans:
     kept = []
     for position, limits in enumerate(map(source, sources)):
         seen = pd.concat([pd.Series(m.sum(axis=0), names) for m, names in (c[position] for c in counted)])
-        totals = seen.groupby(level=0).sum()
+        totals = seen.groupby(level=0, sort=False).sum()
         kept.append(pd.Index(totals.index[totals.between(limits.min_count, limits.max_count)], dtype=object))
     described = sparse.vstack([_describe(counts, kept) for counts in counted], format="csr")
     weights = np.zeros((described.shape[1], flat.weights.shape[1]))
@@ -74,7 +72,7 @@ def fit_means(sources: Sequence[Any], rows: Rows, flat: Linear) -> PriorMeans:
 
 def _count(sources: Sequence[Any], rows: Rows, part: Weighting) -> list[Counts]:
     texts, tokens = rows.texts[part.block], rows.tokens[part.block]
-    return [count_meta_features(source(wanted).describe, texts, tokens, part.names) for wanted in sources]
+    return [source(wanted).count(texts, tokens, part.names) for wanted in sources]
 
 
 def _describe(counted: Sequence[Counts], kept: Sequence[pd.Index]) -> sparse.csr_array:

@@ -1,0 +1,144 @@
+"""The methods that `compare` can run. Each sees a `Trial`, which has no place for a held-out label."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pp_scope.errors import InputError
+from pp_scope.estimator import ScopeClassifier
+from pp_scope.evaluation import peers
+from pp_scope.features.inputs import Inputs
+from pp_scope.features.schema import Schema
+from pp_scope.features.weighting import FeatureMap, tf_idf
+from pp_scope.network import Floats
+from pp_scope.scope import OK, Scope
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Labelled training rows, and the inputs of one held-out scope.
+
+    Labels are positions among ``n_classes``, some of which training may lack. ``columns`` holds the estimator's ``text_columns`` and ``categorical_columns``.
+    """
+
+    train: Inputs
+    labels: Any
+    scope: Inputs
+    n_classes: int
+    train_scopes: Any = None
+    base_proba: Floats | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def joint(self) -> peers.Joint:
+        """What the peers read: the estimator's own features, weighted over training and scope together."""
+        parts = [self.train, self.scope]
+        both = sparse.vstack(parts, format="csr") if sparse.issparse(self.train) else pd.concat(parts)
+        kinds = self.columns.get("text_columns"), self.columns.get("categorical_columns")
+        rows = Schema.learn(both, *kinds).read(both)
+        features = FeatureMap(tuple(tf_idf(key, b, b.row_counts > 0) for key, b in rows.blocks.items()))
+        if not len(features):
+            raise InputError("the rows hold no word or feature")
+        matrix = features.transform(rows)
+        # liblinear takes only 32-bit indices, which this constructor chooses wherever they suffice.
+        narrow = sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+        return peers.Joint(narrow.sorted_indices(), np.unique(self.labels, return_inverse=True)[1])
+
+    def widen(self, proba: Floats) -> Floats:
+        """With a column of zeros for each class that a trained method never saw."""
+        if proba.shape[1] == self.n_classes:
+            return proba
+        return np.asarray(proba @ np.eye(self.n_classes)[np.unique(self.labels)])
+
+
+class Outcome(NamedTuple):
+    """``status`` is "ok", or why these are flat probabilities. With no ``proba``, it is why there are none."""
+
+    proba: Floats | None
+    status: str = OK
+    seconds: float = 0.0
+
+
+class Method(NamedTuple):
+    """``kind`` is "preset", "base" or "peer". Without ``probabilities``, a method only ranks the classes."""
+
+    kind: str
+    about: str
+    run: Callable[[Trial], Scope | Floats]
+    probabilities: bool = True
+
+
+def _preset(name: str, about: str) -> Method:
+    def run(trial: Trial) -> Scope:
+        classifier = ScopeClassifier(name, **trial.columns)
+        return classifier.fit(trial.train, trial.labels, trial.train_scopes).adapt(trial.scope)
+
+    return Method("preset", about, run)
+
+
+def _peer(function: Callable[[peers.Joint], Floats], about: str, probabilities: bool = True) -> Method:
+    return Method("peer", about, lambda trial: function(trial.joint), probabilities)
+
+
+def _adapt_base(trial: Trial) -> Scope:
+    return ScopeClassifier(**trial.columns).adapt(trial.scope, base_proba=trial.base_proba)
+
+
+METHODS = {
+    "base": Method(
+        "base", "your own classifier's probabilities, as given", lambda t: np.asarray(t.base_proba)
+    ),
+    "base-adapted": Method("base", "the same, adapted to each scope", _adapt_base),
+    "flat": _preset("flat", "logistic regression, with no adapting"),
+    "auto": _preset("auto", "pp_scope's default: flat, adapted to each scope"),
+    "paper-flat": _preset("paper-flat", "the paper's logistic regression"),
+    "paper-flat-global": _preset("paper-flat-global", "the same, on words in over eight training rows"),
+    "unseen": _preset("unseen", "the paper's model, with one variance for all unseen words"),
+    "unseen-fc": _preset("unseen-fc", "the same, with less variance for frequent words"),
+    "context": _preset("context", "unseen-fc, with prior means from neighbouring words"),
+    "self-training": _peer(peers.self_training, "scikit-learn's SelfTrainingClassifier"),
+    "label-spreading": _peer(peers.label_spreading, "scikit-learn's LabelSpreading on nearest neighbours"),
+    "em-naive-bayes": _peer(peers.em_naive_bayes, "naive Bayes, refitted on the scope by EM"),
+    "prior-correction": _peer(peers.prior_correction, "logistic regression, with class shares found by EM"),
+    "tsvm": _peer(peers.transductive_svm, "a linear transductive SVM", probabilities=False),
+}
+
+
+def choose_methods(wanted: Sequence[str] | None, with_base: bool) -> list[str]:
+    """The methods asked for, and those that the recommendation needs, in the order of `METHODS`."""
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    for name in wanted or ():
+        if name not in METHODS:
+            raise InputError(f"there is no method {name!r}; the methods are {', '.join(METHODS)}")
+        if METHODS[name].kind == "base" and not with_base:
+            raise InputError(f"the method {name!r} needs your classifier's probabilities (--base-proba)")
+    chosen = {"flat", "auto", *(METHODS if wanted is None else wanted)}
+    return [name for name, m in METHODS.items() if (with_base if m.kind == "base" else name in chosen)]
+
+
+def run_methods(names: Sequence[str], trial: Trial) -> Iterator[Outcome]:
+    """Fit and predict with each in turn. The peers vectorise once, and each is charged that time."""
+    shared = 0.0
+    for name in names:
+        method, start = METHODS[name], time.perf_counter()
+        # What a warning would say of one fit among hundreds, the scores and the status say better.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                if method.kind == "peer" and not shared:
+                    _ = trial.joint
+                    shared, start = time.perf_counter() - start, time.perf_counter()
+                result = method.run(trial)
+                proba, status = (result.proba, result.status) if isinstance(result, Scope) else (result, OK)
+                outcome = Outcome(trial.widen(proba), status)
+            except InputError as error:
+                outcome = Outcome(None, str(error))
+        yield outcome._replace(seconds=time.perf_counter() - start + shared * (method.kind == "peer"))

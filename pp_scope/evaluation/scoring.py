@@ -1,0 +1,103 @@
+"""The one place where held-out labels meet predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pp_scope.evaluation import statistics
+from pp_scope.evaluation.methods import METHODS, Outcome
+from pp_scope.evaluation.splits import Split
+from pp_scope.evaluation.statistics import Labels, Paired
+from pp_scope.scope import OK
+
+RARE_SHARE = 0.1
+WORST_SCOPES = 5
+
+
+class HeldOut(NamedTuple):
+    split: Split
+    truth: Labels
+    outcomes: dict[str, Outcome]
+
+
+class Rare(NamedTuple):
+    position: int
+    name: str
+    precision: float
+
+
+def rarest(labels: Labels) -> int | None:
+    """The smallest class, if it has under a tenth of the rows and under half an even share."""
+    shares = np.bincount(labels) / len(labels)
+    return int(shares.argmin()) if shares.min() < min(RARE_SHARE, 0.5 / len(shares)) else None
+
+
+def score(held_out: Sequence[HeldOut], rare: Rare | None) -> dict[str, Any]:
+    """Every method on each scope, and on all their rows together."""
+    names = list(held_out[0].outcomes)
+    adapted = "base-adapted" if "base" in names else "auto"
+    scopes = [
+        {
+            "name": scope.split.name,
+            "rows": len(scope.truth),
+            "train_rows": len(scope.split.train),
+            "methods": {n: _scores([scope], n, rare) | {"status": scope.outcomes[n].status} for n in names},
+        }
+        for scope in held_out
+    ]
+    methods = {}
+    for name in names:
+        truth, proba = _pooled(held_out, name)
+        methods[name] = _scores(held_out, name, rare) | {
+            "against": against(name),
+            "difference": difference(scopes, name, against(name))._asdict(),
+            "fell_back": sum(scope.outcomes[name].status != OK for scope in held_out),
+            "reliability": statistics.reliability(truth, proba) if METHODS[name].probabilities else None,
+            "about": METHODS[name].about,
+        }
+
+    def harm(scope: dict[str, Any]) -> tuple[float, float]:
+        scores = scope["methods"][adapted]
+        return (scores["broken"] - scores["fixed"]) / scope["rows"], scores["error"]
+
+    return {
+        "baseline": against(adapted),
+        "adapted": adapted,
+        "rare": rare and {"class": rare.name, "precision": rare.precision},
+        "methods": methods,
+        "worst_scopes": [scope["name"] for scope in sorted(scopes, key=harm, reverse=True)[:WORST_SCOPES]],
+        "scopes": scopes,
+    }
+
+
+def against(name: str) -> str:
+    """The method that this one's changes are counted from."""
+    return "base" if METHODS[name].kind == "base" else "flat"
+
+
+def difference(scopes: Sequence[dict[str, Any]], name: str, other: str, level: float = 0.95) -> Paired:
+    """One method's error less another's, over all rows, with an interval over scopes."""
+    gaps = [scope["methods"][name]["error"] - scope["methods"][other]["error"] for scope in scopes]
+    return statistics.paired(gaps, [scope["rows"] for scope in scopes], level)
+
+
+def _pooled(held_out: Sequence[HeldOut], name: str) -> tuple[Labels, Any]:
+    parts: list[Any] = [scope.outcomes[name].proba for scope in held_out]
+    return np.concatenate([scope.truth for scope in held_out]), np.vstack(parts)
+
+
+def _scores(held_out: Sequence[HeldOut], name: str, rare: Rare | None) -> dict[str, Any]:
+    truth, proba = _pooled(held_out, name)
+    scores: dict[str, Any] = statistics.label_scores(truth, proba) | {
+        "log_loss": None,
+        "calibration_error": None,
+    }
+    if METHODS[name].probabilities:
+        scores |= statistics.probability_scores(truth, proba)
+    if rare:
+        scores |= statistics.rare_scores(truth == rare.position, proba[:, rare.position], rare.precision)
+    scores |= statistics.changes(truth, _pooled(held_out, against(name))[1], proba)
+    return scores | {"seconds": sum(scope.outcomes[name].seconds for scope in held_out)}

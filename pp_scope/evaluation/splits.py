@@ -1,0 +1,106 @@
+"""Which rows train, and which are held out."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pp_scope.errors import InputError
+from pp_scope.features.inputs import as_text
+from pp_scope.features.schema import Schema
+from pp_scope.streams.windows import as_times, cut_windows
+
+Positions = NDArray[np.intp]
+
+DEFAULT_WINDOWS = 8
+MIN_WINDOW_ROWS = 30
+
+
+class Split(NamedTuple):
+    name: str
+    train: Positions
+    held_out: Positions
+
+
+class Grouping(NamedTuple):
+    """Each row's scope, as a position in ``names``, or −1 for none. Windows of time stand oldest first."""
+
+    codes: Positions
+    names: list[str]
+    forward: bool
+
+    def split(self, scope: int) -> Split:
+        """Hold out one scope. Training has the others or, going forward in time, the earlier ones."""
+        usable = self.codes < scope if self.forward else self.codes != scope
+        train = np.flatnonzero(usable & (self.codes >= 0))
+        return Split(self.names[scope], train, np.flatnonzero(self.codes == scope))
+
+
+def group_rows(n_rows: int, scopes: Any, times: Any, every: str | None, X: Any, schema: Schema) -> Grouping:
+    if (scopes is None) == (times is None):
+        raise InputError("give either each row's scope or each row's time")
+    if every is not None and times is None:
+        raise InputError("every is the length of a window of time, so it needs times")
+    given = list(scopes) if times is None else as_times(times)
+    if len(given) != n_rows:
+        raise InputError(
+            f"{'scopes' if times is None else 'times'} has {len(given)} rows, but X has {n_rows}"
+        )
+    if times is None:
+        codes, names = pd.factorize(np.array([as_text(name).strip() or None for name in given], dtype=object))
+        return Grouping(codes, list(names), forward=False)
+    if every is None:
+        return by_equal_windows(np.asarray(given))
+    windows = cut_windows(given, every, X, schema=schema)
+    return Grouping(windows.codes, list(windows.names), forward=True)
+
+
+def choose_splits(
+    grouping: Grouping, labels: Any, max_scopes: int | None, max_train_rows: int | None, seed: int
+) -> tuple[list[Split], list[str]]:
+    """The splits that can be run, and a sentence for each thing that is left out."""
+    unit = "window" if grouping.forward else "scope"
+    if len(grouping.names) < 2:
+        raise InputError(f"comparing needs at least two {unit}s, and the rows have {len(grouping.names)}")
+    if (max_scopes is not None and max_scopes < 1) or (max_train_rows is not None and max_train_rows < 2):
+        raise InputError("max_scopes must be 1 or more, and max_train_rows 2 or more")
+    random, notes = np.random.default_rng(seed), []
+    if blank := int((grouping.codes < 0).sum()):
+        notes.append(f"{blank:,} row(s) have no {'date' if grouping.forward else 'scope'}, and are left out")
+    candidates = np.arange(int(grouping.forward), len(grouping.names))
+    if max_scopes is not None and max_scopes < len(candidates):
+        notes.append(f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out")
+        candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
+    splits, one_class = [], []
+    for split in map(grouping.split, candidates):
+        if max_train_rows is not None and max_train_rows < len(split.train):
+            split = split._replace(train=np.sort(random.choice(split.train, max_train_rows, replace=False)))
+        if len(np.unique(labels[split.train])) > 1:
+            splits.append(split)
+        else:
+            one_class.append(split.name)
+    if not splits:
+        raise InputError(f"whichever {unit} is held out, the rows left for training have only one class")
+    if one_class:
+        first = f"(first: {one_class[0]!r})"
+        notes.append(
+            f"{len(one_class):,} {unit}(s) are not held out, since training would have one class {first}"
+        )
+    return splits, notes
+
+
+def by_equal_windows(times: NDArray[np.datetime64]) -> Grouping:
+    """Up to eight windows with about as many rows each. Rows of the same moment stay together."""
+    dated = ~np.isnat(times)
+    ordered = np.sort(times[dated])
+    count = int(np.clip(len(ordered) // MIN_WINDOW_ROWS, 2, DEFAULT_WINDOWS))
+    starts = np.unique([part[0] for part in np.array_split(ordered, count) if len(part)]).astype(times.dtype)
+    codes = np.where(dated, np.searchsorted(starts, times, side="right") - 1, -1)
+    for unit in ("D", "m", "us"):
+        names = np.datetime_as_string(starts.astype(f"datetime64[{unit}]")).tolist()
+        if len(set(names)) == len(names):
+            break
+    return Grouping(codes, [f"from {name}" for name in names], forward=True)
