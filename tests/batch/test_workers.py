@@ -39,13 +39,12 @@ def shared_compilations(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def scheduler(tmp_path_factory, shared_compilations):
-    """Started as the manual says, except that Dask moves a dead worker's task once, not three times."""
+    """Started by the commands that the manual gives."""
     folder = tmp_path_factory.mktemp("dask")
     contact = folder / "scheduler.json"
     settings = {
         "PYTHONPATH": str(ROOT),
         "DASK_TEMPORARY_DIRECTORY": str(folder),
-        "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1",
     }
     started = []
 
@@ -108,6 +107,9 @@ def test_a_worker_killed_in_mid_run_costs_no_rows(workers, tmp_path):
 
 
 def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):
+    if workers.scheduler:  # Dask would let it kill four before giving up, which only takes longer.
+        with distributed.Client(workers.scheduler, set_as_default=False) as client:
+            client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
     model, rows = faulty_model(tmp_path, preset="flat"), scoped_rows(2, s1="DIE")
     with pytest.warns(ScopeWarning, match="scope 's1' failed: its worker died"):
         run = predict_to_file(model, [rows], tmp_path / "out.csv", workers)
