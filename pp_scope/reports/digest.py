@@ -31,6 +31,13 @@ def inspect(scope: Scope, rows: Rows) -> dict[str, Any]:
     return summary(scope, rows) | {"report": _Digest(scope, rows).as_json()}
 
 
+def leading(ranked: Any, is_new: Any, count: int) -> Any:
+    """The first ``count`` of the ranked features, with half of the places kept for new ones."""
+    reserved = np.flatnonzero(is_new[ranked])[: count // 2]
+    others = np.setdiff1d(np.arange(len(ranked)), reserved)[: count - len(reserved)]
+    return ranked[np.union1d(reserved, others)]
+
+
 class _Digest:
     def __init__(self, scope: Scope, rows: Rows) -> None:
         self.scope, self.schema, self.n = scope, scope.predictor.model.schema, len(rows)
@@ -43,6 +50,7 @@ class _Digest:
         weights = per_class(scope.posterior.weight_mean) * (scope.status == "ok")
         self.favours, self.weight = weights.argmax(axis=1), weights.max(axis=1)
         self.influence = self.weight * (abs(self.features).T @ scope.network.row_weights[: self.n])
+        self.is_new = (scope.training_counts == 0) & (scope.new_share is not None)
         self.ranked = np.argsort(-self.influence, kind="stable")[: np.count_nonzero(self.influence > 0)]
 
     def as_json(self) -> dict[str, Any]:
@@ -67,7 +75,10 @@ class _Digest:
     def _words(self) -> list[dict[str, Any]]:
         largest = np.sort(np.argsort(-self.proba.sum(axis=0), kind="stable")[:CLASSES])
         count = min(WORDS_PER_CLASS, max(3, WORDS // len(largest)))
-        chosen = {int(label): self.ranked[self.favours[self.ranked] == label][:count] for label in largest}
+        chosen = {
+            int(label): leading(self.ranked[self.favours[self.ranked] == label], self.is_new, count)
+            for label in largest
+        }
         return [
             {"label": label, "features": [self._word(int(feature), label) for feature in features]}
             for label, features in chosen.items()
@@ -116,6 +127,7 @@ class _Digest:
     def _window(self, times: Any) -> dict[str, Any]:
         names = self.scope.local_names
         tracked = [
-            (names[i][:80], int(self.favours[i]), float(self.influence[i])) for i in self.ranked[:TRACKED]
+            (names[i][:80], int(self.favours[i]), bool(self.is_new[i]), float(self.influence[i]))
+            for i in leading(self.ranked, self.is_new, TRACKED)
         ]
         return {"first": str(times.min()), "last": str(times.max()), "tracked": tracked}

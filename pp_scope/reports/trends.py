@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.batch.work import Record
+from pp_scope.reports.digest import leading
 from pp_scope.reports.page import COLOURS, chart, shorten
 from pp_scope.streams.stream import SEPARATOR
 
@@ -45,32 +46,34 @@ def _trend(name: str, records: list[Record]) -> dict[str, Any]:
     spelling = "%Y-%m-%d" if firsts.normalize().is_unique else "%Y-%m-%d %H:%M"
     mix = np.array([np.average([digests[i]["mix"] for i in g], axis=0, weights=sizes[g]) for g in groups])
 
-    influence: dict[tuple[str, int], Any] = defaultdict(lambda: np.zeros(count))
-    for column, group in enumerate(groups):
-        for window in group:
-            for feature, label, value in digests[window]["window"]["tracked"]:
-                influence[feature, label][column] += value / max(sizes[group].sum(), COLUMN_ROWS)
-    moving = sorted(influence, key=lambda key: -(influence[key].max() - np.median(influence[key])))[:FEATURES]
-    moving.sort(
-        key=lambda key: (influence[key].argmax(), influence[key] @ np.arange(count) / influence[key].sum())
-    )
-    peak = max((influence[key].max() for key in moving), default=1.0)
     classes = digests[0]["classes"]
     return {
         "name": name,
         "windows": len(records),
         "columns": firsts.strftime(spelling).tolist(),
-        "features": [
-            {
-                "name": key[0],
-                "label": classes[key[1]],
-                "colour": colour(key[1]),
-                "shades": influence[key] / peak,
-            }
-            for key in moving
-        ],
+        "features": _moving([[digests[i] for i in g] for g in groups], [sizes[g].sum() for g in groups]),
         "chart": _mix_chart(firsts + (lasts - firsts) / 2, mix, classes),
     }
+
+
+def _moving(periods: list[list[Any]], sizes: list[int]) -> list[dict[str, Any]]:
+    """The features whose influence for each row peaks furthest above its median, the earliest peak first."""
+    series: dict[tuple[str, str, str, bool], Any] = defaultdict(lambda: np.zeros(len(periods)))
+    for column, digests in enumerate(periods):
+        for digest in digests:
+            for name, label, is_new, value in digest["window"]["tracked"]:
+                key = name, digest["classes"][label], colour(label), is_new
+                series[key][column] += value / max(sizes[column], COLUMN_ROWS)
+    if not series:
+        return []
+    keys, influence = list(series), np.array(list(series.values()))
+    ranked = np.argsort(np.median(influence, axis=1) - influence.max(axis=1), kind="stable")
+    shown = leading(ranked, np.array([key[-1] for key in keys]), FEATURES)
+    shown = shown[np.argsort(influence[shown].argmax(axis=1), kind="stable")]
+    return [
+        dict(zip(("name", "label", "colour", "is_new"), keys[i], strict=True), shades=shades)
+        for i, shades in zip(shown, influence[shown] / influence[shown].max(), strict=True)
+    ]
 
 
 def _mix_chart(dates: pd.DatetimeIndex, mix: Any, classes: list[str]) -> Any:

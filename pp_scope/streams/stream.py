@@ -59,9 +59,9 @@ class Stream:
         past = DEFAULT_PAST if past is None else past
         if not isinstance(past, Integral) or past < 0:
             raise InputError(f"past must be a number of rows, zero or more; got {past!r}")
-        self.model = model
-        self.every = every
-        self.past = int(past)
+        self.model: ScopeClassifier = model
+        self.every: str = every
+        self.past: int = int(past)
         self._state: State | None = None if state is None else State.load(state)
 
     def adapt(

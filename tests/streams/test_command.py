@@ -1,0 +1,107 @@
+"""`predict` with --time, --state, --suggest and --known-from."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pp_scope import Stream
+from tests.support.cli import read_csv, refusal, run
+from tests.support.tickets import tickets, trained
+
+QUARTERS = ("--time", "date", "--every", "1q")
+
+
+@pytest.fixture(autouse=True)
+def rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trained().save("model")
+    rows = tickets("airline")
+    rows.to_csv("all.csv", index=False)
+    rows[rows["date"] < "2025-05"].to_csv("monday.csv", index=False)
+    rows[rows["date"] >= "2025-04-20"].to_csv("tuesday.csv", index=False)
+    return rows
+
+
+def predict(data, *flags):
+    result = run("predict", "model", data, "-o", "out.csv", "--json", *flags)
+    return read_csv("out.csv"), json.loads(result.stdout), result.stderr
+
+
+def test_the_command_agrees_with_python(rows):
+    table, summary, _ = predict("all.csv", "--scope", "scope", *QUARTERS)
+    expected = Stream(trained(), "1q").predict(rows["text"], rows["date"], rows["scope"], ids=rows["id"])
+    assert list(table) == list(expected)
+    assert table.iloc[:, :5].to_numpy().tolist() == expected.iloc[:, :5].to_numpy().tolist()
+    np.testing.assert_allclose(table.iloc[:, 5:], expected.iloc[:, 5:], rtol=1e-8)  # nine digits are written
+    first, second = summary["scopes"]
+    assert second["details"]["past_rows"] == first["rows"] == 200 - second["details"]["rows"]
+    assert second["details"]["changed"] == second["changed"]
+
+
+def test_overlapping_nights_give_what_one_run_would():
+    whole = predict("all.csv", *QUARTERS)[0].set_index("id")
+    assert "starts the stream" in predict("monday.csv", *QUARTERS, "--state", "state")[2]
+    table, _, messages = predict("tuesday.csv", *QUARTERS, "--state", "state")
+    assert "warning" not in messages
+    # The same rows in another order; EP stops within its tolerance.
+    np.testing.assert_allclose(table["p_billing"], whole["p_billing"][table["id"]], atol=2e-3)
+    saved = Path("state").read_bytes()
+    assert predict("tuesday.csv", *QUARTERS, "--state", "state")[0].equals(table)
+    assert Path("state").read_bytes() == saved
+
+
+def test_a_refused_run_leaves_the_state_alone(rows):
+    predict("monday.csv", *QUARTERS, "--state", "state")
+    saved = Path("state").read_bytes()
+    rows.assign(date=["soon", *rows["date"][1:]]).to_csv("bad.csv", index=False)
+    line = refusal("predict", "model", "bad.csv", "-o", "out.csv", *QUARTERS, "--state", "state")
+    assert "row 2, column 'date': 'soon' is not a date" in line
+    assert Path("state").read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--every", "1d"], "--every needs --time"),
+        (["--state", "state"], "--state needs --time"),
+        (["--time", "date"], "--time needs --every"),
+        (["--time", "date", "--every", "often"], "--every must be"),
+        (["--time", "dates", "--every", "1d"], "did you mean 'date'"),
+        ([*QUARTERS, "--state", "model"], "is an input"),
+        ([*QUARTERS, "--state", "monday.csv"], "not a pp_scope state file"),
+        (["--report", "out.csv"], "two outputs"),
+        (["--report", "-"], "need a file"),
+        (["--suggest", "monday.csv"], "holds labels"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_output(flags, message):
+    assert message in refusal("predict", "model", "all.csv", "-o", "out.csv", *flags)
+    assert not Path("out.csv").exists()
+
+
+def test_suggested_rows_come_back_as_known_labels(rows):
+    rows = rows.assign(id="=" + rows["id"])  # These are escaped on the way out.
+    rows.to_csv("all.csv", index=False)
+    _, summary, _ = predict("all.csv", "--suggest", "ask.csv", "--suggest-rows", 4)
+    ask, best = read_csv("ask.csv"), trained().adapt(rows["text"]).suggest(4)
+    assert [row["id"] for row in summary["suggested"]] == list(rows["id"][best])
+    assert list(ask["text"]) == list(rows["text"][best]) and set(ask["label"]) == {""}
+
+    ask.assign(label=["billing", "technical", "", "sales"]).to_csv("ask.csv", index=False)
+    table, summary, messages = predict("all.csv", "--known-from", "ask.csv", "--suggest", "more.csv")
+    assert list(table["p_billing"][best[:2]]) == [1, 0]
+    assert summary["scopes"][0]["details"]["known_labels"] == 2
+    assert "'sales'" in messages and "not in the data" not in messages
+    assert not set(ask["id"][:2]) & set(read_csv("more.csv")["id"])
+
+
+def test_late_labels_reach_remembered_rows_and_only_new_rows_are_suggested(rows):
+    predict("monday.csv", *QUARTERS, "--state", "state")
+    Path("late.csv").write_text(f"id,label\n{rows['id'][0]},billing\nnobody,billing\n")
+    flags = ["--state", "state", "--known-from", "late.csv", "--suggest", "ask.csv", "--suggest-rows", 500]
+    table, summary, messages = predict("tuesday.csv", *QUARTERS, *flags)
+    assert summary["scopes"][0]["details"]["known_labels"] == 1
+    assert "1 id(s) that are not in the data, such as 'nobody'" in messages
+    assert sorted(read_csv("ask.csv")["id"]) == list(table["id"])
