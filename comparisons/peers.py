@@ -27,16 +27,19 @@ from pp_scope.evaluation.methods import Trial
 from pp_scope.features.inputs import as_inputs
 from pp_scope.network import Floats
 
-TUNING_TASKS, TUNING_ROWS = 4, 500
+TUNING_TASKS = 3
+#: The columns that ``comparisons.suite`` measures.
+SUITE_METHODS = ("flat", "auto", "self-training")
 SKADA_METHODS: dict[str, dict[str, Any]] = {
     "CORAL": {},
     "SubspaceAlignment": {"n_components": 20, "random_state": 0},
     "DiscriminatorReweight": {},
+    "LinearOTMapping": {},
     "OTMapping": {},
 }
 
 
-def skada_method(data: peers.Joint, method: str, dimensions: int) -> Floats:
+def skada_method(data: peers.Joint, method: str, dimensions: int, C: float) -> Floats:
     """skada needs dense rows, so it gets the leading singular vectors of training and scope together."""
     shared = data.rows[:, data.rows.getnnz(axis=0) > 1]
     rows = normalize(TruncatedSVD(dimensions, n_iter=3, random_state=0).fit_transform(shared))
@@ -44,21 +47,21 @@ def skada_method(data: peers.Joint, method: str, dimensions: int) -> Floats:
     with sklearn.config_context(enable_metadata_routing=True):  # importing skada turns this on for good
         import skada
 
-        base = peers.logistic(10).set_fit_request(sample_weight=True)
+        base = peers.logistic(C).set_fit_request(sample_weight=True)
         model = getattr(skada, method)(base, **SKADA_METHODS[method])
         model.fit(rows, data.partial_labels, sample_domain=domains)
         return np.asarray(model.predict_proba(rows[n_train:], sample_domain=domains[n_train:]))
 
 
 PEERS: dict[str, tuple[Callable[..., Floats], dict[str, list[Any]]]] = {
-    "tsvm": (peers.transductive_svm, {"C": [0.1, 0.3, 1.0, 10.0]}),
+    "tsvm": (peers.transductive_svm, {"C": [0.1, 0.3, 1.0, 3.0, 10.0]}),
     "label-spreading": (peers.label_spreading, {"neighbours": [10, 30, 100], "alpha": [0.2, 0.5, 0.9]}),
     "em-naive-bayes": (
         peers.em_naive_bayes,
-        {"smoothing": [0.003, 0.01, 0.03, 0.1], "scope_weight": [0.1, 0.3, 1.0]},
+        {"smoothing": [0.01, 0.03, 0.1, 0.3], "scope_weight": [0.03, 0.1, 0.3, 1.0]},
     ),
-    "prior-correction": (peers.prior_correction, {"C": [100.0, 1e3, 1e4, 1e5]}),
-    "skada": (skada_method, {"method": list(SKADA_METHODS), "dimensions": [20, 50, 100]}),
+    "prior-correction": (peers.prior_correction, {"C": [10.0, 100.0, 1e3, 1e4, 1e5]}),
+    "skada": (skada_method, {"method": list(SKADA_METHODS), "dimensions": [30, 100], "C": [1.0, 10.0]}),
 }
 
 
@@ -73,21 +76,22 @@ def errors(task: Task, methods: list[Callable[[peers.Joint], Floats]]) -> list[f
 
 def tune() -> dict[str, Any]:
     """Each peer's settings, best first, judged with hindsight on a sample of the main suites' own tasks."""
-    sample = []
-    for every in map(tasks, MAIN_SUITES):
-        for name, *sides in (every[i] for i in np.linspace(0, len(every) - 1, TUNING_TASKS, dtype=int)):
-            sample.append(Task(name, *(s.sample(min(len(s), TUNING_ROWS), random_state=0) for s in sides)))
+    sample = [
+        every[position]
+        for every in map(tasks, MAIN_SUITES)
+        for position in np.linspace(0, len(every) - 1, TUNING_TASKS, dtype=int)
+    ]
     tried = [(name, settings) for name, (_, grid) in PEERS.items() for settings in ParameterGrid(grid)]
     found = []
     with progress("Tuning", len(sample)) as advance:
         for task in sample:
             found.append(errors(task, [partial(PEERS[name][0], **settings) for name, settings in tried]))
             advance()
+    means = np.mean(found, axis=0)
     ranked: dict[str, Any] = {name: [] for name in PEERS}
-    for error, (name, settings) in sorted(
-        zip(np.mean(found, axis=0), tried, strict=True), key=lambda x: x[0]
-    ):
-        ranked[name].append({"settings": settings, "error": round(error, 2)})
+    for position in np.argsort(means, kind="stable"):
+        name, settings = tried[position]
+        ranked[name].append({"settings": settings, "error": round(means[position], 2)})
     return ranked
 
 
@@ -105,13 +109,40 @@ def run() -> dict[str, Any]:
             for task in every:
                 found.append(errors(task, methods))
                 advance()
-        suites[suite] = dict(zip(PEERS, np.mean(found, axis=0).round(3).tolist(), strict=True))
-        click.echo(f"{suite}: {suites[suite]}", err=True)
+        by_method = zip(PEERS, np.transpose(found).round(2).tolist(), strict=True)
+        suites[suite] = {name: {"error": values} for name, values in by_method}
+        click.echo(f"{suite}: {dict(zip(PEERS, np.mean(found, axis=0).round(2).tolist(), strict=True))}", err=True)
     return {"suites": suites}
 
 
+def error_table(peer_suites: dict[str, Any], own_suites: dict[str, Any]) -> str:
+    """Mean error by suite and method, with each row's lowest in bold."""
+    names = [*SUITE_METHODS, *PEERS]
+    errors = {}
+    for suite, found in peer_suites.items():
+        found = own_suites[suite] | found
+        if len({len(found[name]["error"]) for name in names}) > 1:
+            raise SystemExit(f"suite.json and peers.json hold different tasks for {suite}; run both again")
+        errors[suite] = np.array([np.mean(found[name]["error"]) for name in names])
+    errors["*mean of the suites*"] = np.mean(list(errors.values()), axis=0)
+    rows = [
+        [suite, *(f"**{error:.2f}**" if error == row.min().round(2) else error for error in row.round(2))]
+        for suite, row in errors.items()
+    ]
+    return results.table(["Suite", *names], rows)
+
+
 def publish() -> None:
-    pass
+    tuning = results.load("peers-tuning")
+    rows = [
+        [name, ", ".join(f"{key} = {value}" for key, value in settings.items()), len(tuning[name])]
+        for name, settings in best_settings().items()
+    ]
+    results.publish("compare.md", "peer-settings", results.table(["Peer", "Setting", "Settings tried"], rows))
+    if not (results.RESULTS / "suite.json").exists():
+        raise SystemExit("the table also needs results/suite.json; run python -m comparisons.suite")
+    table = error_table(results.load("peers")["suites"], results.load("suite")["suites"])
+    results.publish("compare.md", "peers", table)
 
 
 @click.command(help=__doc__)

@@ -13,17 +13,19 @@ from comparisons.data import tasks
 from pp_scope import Network, Posterior, ScopeClassifier, infer
 from pp_scope.audit import audit
 
-STRENGTHS = (1.0, 2.0, 4.0, 8.0)
+STRENGTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
 #: (classes, rows) that can be enumerated, each drawn with many seeds.
-TINY, TINY_SEEDS = ((2, 8), (2, 16), (3, 9), (4, 8)), 12
+TINY, TINY_SEEDS = ((2, 8), (2, 16), (3, 9), (4, 8)), 6
 #: The separation of the classes in the synthetic global scores, in units of their noise.
 EVIDENCE = {"timid": 0.3, "clear": 2.0}
 #: (suite or "synthetic", classes, rows) for NUTS. A suite gives a seeded sample of its first task's scope.
 SAMPLED = (
-    *((source, 2, 100) for source in ("reuters", "webkb", "youtube", "amazon", "synthetic")),
+    *((source, 2, 30) for source in ("reuters", "webkb", "youtube", "amazon", "newsgroups")),
+    *((source, 2, 100) for source in ("reuters", "webkb", "youtube", "amazon", "newsgroups", "synthetic")),
     *((source, 4, 100) for source in ("reuters-4", "webkb-4", "synthetic")),
     ("synthetic", 8, 100),
-    *((source, 2, 350) for source in ("reuters", "youtube", "amazon")),
+    *((source, 2, 350) for source in ("reuters", "youtube", "amazon", "synthetic")),
+    ("newsgroups", 2, 1000),
 )
 #: A map needs less precision than a verdict: half an audit's draws, and a looser R-hat.
 DRAWS, MAX_R_HAT = 500, 1.05

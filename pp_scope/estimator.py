@@ -14,8 +14,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import check_is_fitted
 
 from pp_scope import persistence
 from pp_scope.adaptation import adapt
@@ -96,6 +96,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         self.options = options
         self.n_jobs = n_jobs
 
+    @property
+    def classes_(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                "this ScopeClassifier is not fitted yet: call fit, or give base or base_proba"
+            )
+        return self.model_.classes if hasattr(self, "model_") else base_classes(self.base)
+
     def fit(
         self, X: Any, y: Any, scopes: Any = None, validation: tuple[Any, Any] | None = None
     ) -> ScopeClassifier:
@@ -110,6 +118,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         groups = None if scopes is None else encode_scopes(scopes, n_rows)
         if self.base is not None:
             model = self._untrained(inputs, base_classes(self.base))
+            self._settings(model.schema)
             _positions(classes, model.classes, "y")
         else:
             schema = Schema.learn(inputs, self.text_columns, self.categorical_columns)
@@ -180,7 +189,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, without ``base``. `pp_scope.load` opens it."""
-        check_is_fitted(self, "model_")
+        if not hasattr(self, "model_"):
+            raise NotFittedError("there is no model to save: call fit, or save the scope that adapt returns")
         persistence.save(self, path)
 
     def to_record(self) -> dict[str, Any]:
@@ -206,8 +216,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> ScopeClassifier:
         """As usual, except that ``base`` stays fitted."""
-        parameters = self.get_params(deep=False)
-        return type(self)(**{k: v if k == "base" else copy.deepcopy(v) for k, v in parameters.items()})
+        bare = copy.copy(self).set_params(base=None)
+        return super(ScopeClassifier, bare).__sklearn_clone__().set_params(base=self.base)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -216,7 +226,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, model: Trained, with_scopes: bool, metadata: dict[str, Any]) -> None:
         schema = model.schema
-        self.model_, self.classes_, self.metadata_ = model, model.classes, metadata
+        self.model_, self.metadata_ = model, metadata
         self.fitted_with_scopes_ = bool(with_scopes)
         self.input_columns_ = {
             kind: list(getattr(schema, kind)) for kind in ("text", "categorical", "numeric")
@@ -226,11 +236,9 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def _classes(self, base_proba: Any) -> Any:
-        if hasattr(self, "model_"):
-            return self.classes_
-        if self.base is None and base_proba is None:
-            check_is_fitted(self)
-        return proba_classes(base_proba) if self.base is None else base_classes(self.base)
+        return (
+            self.classes_ if self.__sklearn_is_fitted__() or base_proba is None else proba_classes(base_proba)
+        )
 
     def _prepare(self, X: Any, base_proba: Any) -> tuple[Any, Inputs, Trained]:
         classes = self._classes(base_proba)
@@ -258,6 +266,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"strength must be a number, zero or more; got {self.strength!r}")
         if self.C is not None and not (isinstance(self.C, Real) and 0 < self.C < np.inf):
             raise InputError(f"C must be a positive number; got {self.C!r}")
+        if self.options is not None and not isinstance(self.options, Mapping):
+            raise InputError(f"options must be a dict; got {self.options!r}")
         local = None if self.local_columns is None else _local_names(self.local_columns, schema)
         return Settings(
             self.preset, self.strength, local, self._embeddings(), self.C, dict(self.options or {})
@@ -267,7 +277,11 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 def _local_names(columns: Any, schema: Schema) -> list[Any]:
     """Positions become the names of their features. Any word is allowed, since a scope may yet bring it."""
     names = [columns] if isinstance(columns, str | Integral) else columns
+    if not isinstance(names, slice):
+        names = list(names)
     if schema.text or schema.categorical or not schema.numbers:
+        if isinstance(names, slice):
+            raise InputError("local_columns can be a slice only for a matrix; list the words or columns")
         return [str(name) for name in names]
     known = schema.numeric or range(schema.numbers.width)
     if isinstance(names, slice):

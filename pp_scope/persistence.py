@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import json
 import os
 import zipfile
-import zlib
+from collections.abc import Callable, Mapping, Set
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -69,28 +70,29 @@ def load(path: PathLike, *, base: Any = None) -> Any:
     with Path(path).open("rb") as handle:
         if handle.read(2) != b"PK":
             raise InputError(f"{name} is not a pp_scope model file")
+        trouble = "is truncated or damaged"
         try:
             with zipfile.ZipFile(handle) as archive:
-                value = _decode(_content(archive, name), archive)
-            if base is not None:
-                value.use_base(base)
-        except InputError:
+                document = _document(archive, name)
+                if document["written_by"] != __version__:
+                    trouble = (
+                        f"is damaged, or needs the pp_scope that wrote it, {document['written_by']!r:.20}"
+                    )
+                # A member is read whole, which checks its CRC, and only once, which bounds the memory.
+                unread = {member.filename: member for member in archive.infolist()}
+                value = _decode(document["content"], lambda member: archive.read(unread.pop(member)))
+        except (_Refusal, ImportError):
             raise
-        except (zipfile.BadZipFile, zlib.error, *_MALFORMED) as error:
-            raise InputError(f"{name} is truncated or damaged ({type(error).__name__}: {error})") from None
+        except Exception as error:  # zipfile, zlib and NumPy raise errors of many types on a damaged file
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:160]
+            raise InputError(f"{name} {trouble} ({cause})") from None
+    if base is not None:
+        value.use_base(base)
     return value
 
 
-_MALFORMED = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    MemoryError,
-)
+class _Refusal(InputError):
+    """An error that already names the file."""
 
 
 def _member(name: str) -> zipfile.ZipInfo:
@@ -99,36 +101,40 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
-def _content(archive: zipfile.ZipFile, name: str) -> Any:
+def _document(archive: zipfile.ZipFile, name: str) -> Any:
     if _DOCUMENT not in archive.namelist():
-        raise InputError(f"{name} is not a pp_scope model file")
+        raise _Refusal(f"{name} is not a pp_scope model file")
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise InputError(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
+        raise _Refusal(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
     document = json.loads(archive.read(_DOCUMENT))
     if document["format"] > FORMAT:
-        raise InputError(
+        raise _Refusal(
             f"{name} has format {document['format']}, and this pp_scope reads up to format {FORMAT}; "
             "upgrade to a newer pp_scope"
         )
     if document["content"]["type"] not in ("classifier", "scope", "predictor", "stream-state"):
-        raise InputError(f"{name} holds no classifier, scope or predictor")
-    return document["content"]
+        raise _Refusal(f"{name} holds no classifier, scope or predictor")
+    return document
 
 
 def _encode(value: Any, arrays: list[Any]) -> Any:
     if isinstance(value, np.generic):
-        return value.item()
+        value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, tuple | range):
         return {"type": "tuple", "items": _encode(list(value), arrays)}
-    if isinstance(value, dict):
+    if isinstance(value, Set | pd.Series):
+        return _encode(sorted(value, key=repr) if isinstance(value, Set) else value.tolist(), arrays)
+    if isinstance(value, slice):
+        return {"type": "slice", "items": _encode([value.start, value.stop, value.step], arrays)}
+    if isinstance(value, Mapping) and not sparse.issparse(value):
         return {"type": "dict", "items": _encode([list(item) for item in value.items()], arrays)}
     if isinstance(value, pd.Index):
         return {"type": "index", "items": _encode(value.to_numpy(), arrays)}
-    if isinstance(value, np.ndarray) and value.dtype == object:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
         return {"type": "objects", "items": _encode(value.tolist(), arrays)}
     if isinstance(value, np.ndarray):
         arrays.append(value)
@@ -144,7 +150,7 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
     homes = (f"{kind.__module__}.{kind.__qualname__}" for kind in type(value).__mro__)
     tag = next((_TAGS[home] for home in homes if home in _TAGS), None)
     if tag is None:
-        raise InputError(f"a model file holds no code, so it cannot hold a {type(value).__name__}")
+        raise InputError(f"a model file holds plain values and no code, so no {type(value).__name__}")
     if hasattr(value, "to_record"):
         fields = value.to_record()
     else:
@@ -152,15 +158,17 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
     return {"type": tag, "fields": {name: _encode(item, arrays) for name, item in fields.items()}}
 
 
-def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
     if isinstance(node, list):
-        return [_decode(item, archive) for item in node]
+        return [_decode(item, read) for item in node]
     if not isinstance(node, dict):
         return node
-    items = _decode(node.get("items"), archive)
+    items = _decode(node.get("items"), read)
     match node["type"]:
         case "tuple":
             return tuple(items)
+        case "slice":
+            return slice(*items)
         case "dict":
             return dict(items)
         case "index":
@@ -168,13 +176,12 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
         case "objects":
             return np.array(items, dtype=object)
         case "array":
-            with archive.open(node["file"]) as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+            return np.lib.format.read_array(io.BytesIO(read(node["file"])), allow_pickle=False)
         case "sparse":
             matrix = sparse.csr_array(tuple(items), shape=tuple(node["shape"]))
             matrix.check_format()  # SciPy's products trust the indices
             return matrix
     module, _, name = _RECORDS[node["type"]].rpartition(".")
     kind = getattr(import_module(f"pp_scope.{module}"), name)
-    fields = {key: _decode(item, archive) for key, item in node["fields"].items()}
+    fields = {key: _decode(item, read) for key, item in node["fields"].items()}
     return getattr(kind, "from_record", kind)(**fields)

@@ -69,6 +69,7 @@ def _starts(
     model: LabelModel, proba: Floats, classes: NDArray[np.object_], rng: np.random.Generator
 ) -> list[tuple[str, Floats]]:
     network, design = model.network, model.network.design
+    proba = np.where(np.isfinite(proba), proba, 0.0)  # a broken answer is judged later, like any other
     logits, largest = np.log(np.maximum(proba, 1e-6)), np.argsort(-proba.sum(axis=0), kind="stable")
     prior = network.logits + design.dot(design.mean)
     starts = [("EP's answer", logits), ("the prior", prior)]

@@ -82,7 +82,12 @@ def reading_options(command: Command) -> Command:
             metavar="MARK",
             help="Decimal mark: a point or a comma.",
         ),
-        add("--date-order", type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/03."),
+        add(
+            "--date-order",
+            type=click.Choice(DATE_ORDERS),
+            metavar="|".join(DATE_ORDERS),
+            help="How to read a date such as 01/02/03.",
+        ),
         add("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
         add("--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the column names."),
         add("--no-quotes", is_flag=True, help="Quotation marks are plain text, and enclose nothing."),

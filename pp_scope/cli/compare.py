@@ -27,6 +27,18 @@ if TYPE_CHECKING:
     from pp_scope.evaluation import Comparison
 
 _SPLIT, _METHODS, _COST = "What is held out (give --scope or --time)", "Methods and scores", "For large files"
+#: The printed table: each score's key, title and format.
+_COLUMNS = (
+    ("error", "error", ".1%"),
+    ("macro_f1", "macro-F1", ".3f"),
+    ("log_loss", "log loss", ".3f"),
+    ("calibration_error", "calibration", ".3f"),
+    ("fixed", "fixed", ","),
+    ("broken", "broken", ","),
+    ("average_precision", "AP", ".3f"),
+    ("recall_at_precision", "recall", ".3f"),
+    ("seconds", "seconds", ".1f"),
+)
 
 
 @click.command("compare", cls=Sectioned, short_help="Measure whether adapting helps on your labelled rows.")
@@ -169,11 +181,10 @@ def _print(result: Comparison) -> None:
         return "-" if value is None else format(value, spec)
 
     click.echo(textwrap.fill(printable(result.recommendation), 100) + "\n")
-    line = "{:<18}{:>7}{:>10}{:>10}{:>13}{:>8}{:>8}{:>9}".format
-    click.echo(line("method", "error", "macro-F1", "log loss", "calibration", "fixed", "broken", "seconds"))
-    specs = {"error": ".1%", "macro_f1": ".3f", "log_loss": ".3f", "calibration_error": ".3f"}
-    specs |= {"fixed": ",", "broken": ",", "seconds": ".1f"}
+    columns = [column for column in _COLUMNS if column[0] in result.summary["methods"]["flat"]]
+    line = ("{:<18}" + "".join(f"{{:>{max(len(title), 6) + 2}}}" for _, title, _ in columns)).format
+    click.echo(line("method", *(title for _, title, _ in columns)))
     for name, scores in result.summary["methods"].items():
-        click.echo(line(name, *(cell(scores[key], spec) for key, spec in specs.items())))
+        click.echo(line(name, *(cell(scores[key], spec) for key, _, spec in columns)))
     for name, reason in result.summary["skipped"].items():
         click.echo(printable(f"{name:<18}left out: {reason}"))

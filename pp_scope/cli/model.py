@@ -106,13 +106,18 @@ def read_rows(model: ScopeClassifier, table: Table, roles: Roles, start: int = 0
 
 
 def read_all_rows(model: ScopeClassifier, tables: Iterable[Table], roles: Roles) -> Iterator[Rows]:
-    """`read_rows` for each chunk of one file, with a warning if it seems to have scopes that go unused."""
-    start = 0
+    """`read_rows` for each chunk of one file, with a warning of scopes that go unused, or of no text."""
+    start, blank = 0, True
     for table in tables:
         if not (roles.scope or start):
             _warn_of_pooling(model, table)
-        yield read_rows(model, table, roles, start)
+        rows = read_rows(model, table, roles, start)
+        blank = blank and isinstance(rows.inputs, list) and not any(text.strip() for text in rows.inputs)
+        yield rows
         start += len(table)
+    if start and blank:
+        message = f"{table.name}: the text of every row is empty; --text names another column"
+        warnings.warn(message, ScopeWarning, stacklevel=2)
 
 
 def _warn_of_pooling(model: ScopeClassifier, table: Table) -> None:

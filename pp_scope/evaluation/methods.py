@@ -27,7 +27,8 @@ from pp_scope.scope import OK, Scope
 class Trial:
     """Labelled training rows, and the inputs of one held-out scope.
 
-    Labels are positions among ``n_classes``, some of which training may lack. ``columns`` holds the estimator's ``text_columns`` and ``categorical_columns``.
+    Labels are positions among ``n_classes``, some of which training may lack. ``columns`` holds the
+    estimator's ``text_columns`` and ``categorical_columns``.
     """
 
     train: Inputs
@@ -141,4 +142,8 @@ def run_methods(names: Sequence[str], trial: Trial) -> Iterator[Outcome]:
                 outcome = Outcome(trial.widen(proba), status)
             except InputError as error:
                 outcome = Outcome(None, str(error))
+            except (ValueError, MemoryError) as error:
+                if method.kind != "peer":
+                    raise
+                outcome = Outcome(None, f"it failed with {error!r}")
         yield outcome._replace(seconds=time.perf_counter() - start + shared * (method.kind == "peer"))

@@ -27,11 +27,8 @@ def recommend(summary: dict[str, Any]) -> dict[str, Any]:
     if gap.high is not None and gap.high < 0:
         verdict, choice, headline = "helps", adapted, "Adapting helps here"
     elif gap.mean < -NEGLIGIBLE * before["error"]:
-        verdict, choice, headline = (
-            "unclear",
-            adapted,
-            "Adapting may help here, but these scopes do not prove it",
-        )
+        verdict, choice = "unclear", adapted
+        headline = "Adapting may help here, but these scopes do not prove it"
     else:
         verdict, choice, headline = "does not help", baseline, "Adapting does not help here"
 
@@ -42,7 +39,8 @@ def recommend(summary: dict[str, Any]) -> dict[str, Any]:
         "With one held-out scope there is no interval."
         if gap.low is None
         else f"It did better on {sum(g > 0 for g in gains)} and worse on {sum(g < 0 for g in gains)} of "
-        f"{len(scopes)} scopes; the 95% interval of the change is {_points(gap.low)} to {_points(gap.high)} points.",
+        f"{len(scopes)} scopes; the 95% interval of the change in error is {_points(gap.low)} to "
+        f"{_points(gap.high)} points.",
         *_side_effects(summary, before, after, choice == adapted),
     ]
 
@@ -54,7 +52,7 @@ def recommend(summary: dict[str, Any]) -> dict[str, Any]:
             reasons.append(
                 f"{found}, and its lead holds after allowing for the {len(methods)} methods tried."
             )
-            choice, headline = best, f"{headline}, and {best} does better"
+            choice, headline = best, f"{headline}; {best} does better"
         else:
             reasons.append(f"{found}, but among {len(methods)} methods that lead could be chance.")
     reasons.append(_action(choice, verdict))

@@ -79,9 +79,14 @@ def against(name: str) -> str:
 
 
 def difference(scopes: Sequence[dict[str, Any]], name: str, other: str, level: float = 0.95) -> Paired:
-    """One method's error less another's, over all rows, with an interval over scopes."""
+    """One method's error less another's, over all rows, with an interval over scopes.
+
+    A few small scopes can agree by luck, so the standard error is never below that of counting the rows
+    that must have changed.
+    """
     gaps = [scope["methods"][name]["error"] - scope["methods"][other]["error"] for scope in scopes]
-    return statistics.paired(gaps, [scope["rows"] for scope in scopes], level)
+    rows = np.array([scope["rows"] for scope in scopes])
+    return statistics.paired(gaps, rows, level, float(np.sqrt(np.abs(gaps) @ rows) / rows.sum()))
 
 
 def _pooled(held_out: Sequence[HeldOut], name: str) -> tuple[Labels, Any]:

@@ -44,6 +44,8 @@ def group_rows(n_rows: int, scopes: Any, times: Any, every: str | None, X: Any, 
         raise InputError("give either each row's scope or each row's time")
     if every is not None and times is None:
         raise InputError("every is the length of a window of time, so it needs times")
+    if isinstance(scopes, str) or isinstance(times, str):
+        raise InputError("give a scope or a time for each row, not the name of a column")
     given = list(scopes) if times is None else as_times(times)
     if len(given) != n_rows:
         raise InputError(
@@ -74,9 +76,10 @@ def choose_splits(
     if max_scopes is not None and max_scopes < len(candidates):
         notes.append(f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out")
         candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
-    splits, one_class = [], []
+    splits, one_class, thinned = [], [], False
     for split in map(grouping.split, candidates):
         if max_train_rows is not None and max_train_rows < len(split.train):
+            thinned = True
             split = split._replace(train=np.sort(random.choice(split.train, max_train_rows, replace=False)))
         if len(np.unique(labels[split.train])) > 1:
             splits.append(split)
@@ -84,6 +87,8 @@ def choose_splits(
             one_class.append(split.name)
     if not splits:
         raise InputError(f"whichever {unit} is held out, the rows left for training have only one class")
+    if thinned:
+        notes.append(f"training is cut to a random {max_train_rows:,} rows")
     if one_class:
         first = f"(first: {one_class[0]!r})"
         notes.append(

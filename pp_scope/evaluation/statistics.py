@@ -27,10 +27,11 @@ class Paired(NamedTuple):
     p: float | None = None
 
 
-def paired(differences: ArrayLike, weights: ArrayLike = 1.0, level: float = 0.95) -> Paired:
+def paired(differences: ArrayLike, weights: ArrayLike = 1.0, level: float = 0.95, least_error: float = 0.0) -> Paired:
     """Student's interval for a weighted mean of scopes' differences, with a delete-one-scope jackknife.
 
     Scopes, not rows, are the independent draws. With equal weights this is the paired t-test exactly.
+    ``least_error`` is a floor under the standard error.
     """
     values = np.asarray(differences, dtype=float)
     sizes = np.broadcast_to(np.asarray(weights, dtype=float), values.shape)
@@ -39,7 +40,7 @@ def paired(differences: ArrayLike, weights: ArrayLike = 1.0, level: float = 0.95
     if count < 2:
         return Paired(mean)
     without = (total - sizes * values) / (sizes.sum() - sizes)
-    error = float(np.sqrt((count - 1) * without.var()))
+    error = max(float(np.sqrt((count - 1) * without.var())), least_error)
     half = error * float(stats.t.ppf((1 + level) / 2, count - 1))
     p = 2 * float(stats.t.sf(abs(mean) / error, count - 1)) if error else float(mean == 0)
     return Paired(mean, mean - half, mean + half, p)

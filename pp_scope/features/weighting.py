@@ -20,7 +20,8 @@ class Weighting:
 
     ``frequency`` is the count itself, 1 + log of it, or 1. ``norm`` gives the chosen features of a row unit
     length ("unit"), divides by the Euclidean length or by the sum of all the row's frequencies, chosen or
-    not ("length", "sum"), or does nothing.
+    not ("length", "sum"), or does nothing. With ``joins``, the block's features and those of the weighting
+    before it get unit length together.
     """
 
     block: str
@@ -30,6 +31,7 @@ class Weighting:
     norm: Literal["unit", "length", "sum", "none"] = "none"
     gain: float = 1.0
     prefix: str = ""
+    joins: bool = False
 
     def transform(self, block: Block) -> sparse.csr_array:
         values = block.values
@@ -73,7 +75,13 @@ class FeatureMap:
         return [f"{part.prefix}{name}" for part in self.parts for name in part.names]
 
     def transform(self, rows: Rows) -> sparse.csr_array:
-        matrices = [part.transform(rows.blocks[part.block]) for part in self.parts]
+        matrices: list[sparse.csr_array] = []
+        for part in self.parts:
+            matrix = part.transform(rows.blocks[part.block])
+            if part.joins:
+                matrix = sparse.hstack([matrices.pop(), matrix], format="csr")
+                matrix.data /= np.repeat(np.sqrt(_row_sums(matrix.data**2, matrix.indptr)), np.diff(matrix.indptr))
+            matrices.append(matrix)
         if len(matrices) < 2:
             return matrices[0] if matrices else sparse.csr_array((rows.n_rows, 0))
         return sparse.hstack(matrices, format="csr")
@@ -93,17 +101,21 @@ class FeatureMap:
         return zip(self.parts, np.cumsum([0, *(len(part.names) for part in self.parts)]), strict=False)
 
 
-def tf_idf(key: str, block: Block, chosen: Any) -> Weighting:
-    """The usual weighting of the block's kind, for the features in the mask ``chosen``."""
-    names, scale = block.names[chosen], np.ones(np.count_nonzero(chosen))
-    if block.kind in ("numbers", "embedding", "categories"):
-        return Weighting(key, names, scale, prefix=block.prefix)
-    if block.kind != "amounts":
-        scale += np.log((1 + block.values.shape[0]) / (1 + block.row_counts[chosen]))
-    return Weighting(key, names, scale, "log", "unit", prefix=block.prefix)
+def inverse_frequency(block: Block) -> Floats:
+    """Each feature's smoothed IDF where the block is counted, and 1 where it comes weighted already."""
+    if block.kind not in ("words", "pairs", "counts"):
+        return np.ones(len(block.names))
+    return 1 + np.log((1 + block.values.shape[0]) / (1 + block.row_counts))
 
 
 def _row_sums(data: Floats, starts: Any) -> Floats:
     sums, filled = np.zeros(len(starts) - 1), np.flatnonzero(np.diff(starts))
     sums[filled] = np.add.reduceat(data, starts[filled])
     return sums
+
+
+def tf_idf(key: str, block: Block, chosen: Any) -> Weighting:
+    names, scale = block.names[chosen], inverse_frequency(block)[chosen]
+    if block.kind in ("numbers", "embedding", "categories"):
+        return Weighting(key, names, scale, prefix=block.prefix)
+    return Weighting(key, names, scale, "log", "unit", prefix=block.prefix)

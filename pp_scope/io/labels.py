@@ -54,7 +54,7 @@ def _warn_of_lookalikes(typed: set[str], place: str) -> None:
     if alike:
         listed = "; ".join(alike[:5]) + "; ..." * (len(alike) > 5)
         warnings.warn(
-            f"{place}: labels differ only by case, spaces or a final period: {listed}. "
+            f"{place}: labels differ only by case, spaces, character width or a final period: {listed}. "
             "Spaces around a label are dropped; any other difference makes another class",
             ScopeWarning,
             stacklevel=3,

@@ -62,6 +62,11 @@ def test_empty_cells_line_breaks_and_odd_ids_keep_their_rows(model):
     assert pd.read_parquet("out.parquet")["id"].tolist() == ids
 
 
+def test_a_file_with_no_text_at_all_is_warned_of(model):
+    result = run("predict", model, "-", "-o", "-", stdin="id,text\n1,\n2, \n")
+    assert "the text of every row is empty" in result.stderr and len(result.stdout.splitlines()) == 3
+
+
 def test_a_pipe_in_and_out_numbers_the_rows(model):
     result = run("predict", model, "-", "-o", "-", stdin='{"text": "refund"}\n{"text": "crashing"}\n')
     rows = [line.split(",")[:3] for line in result.stdout.splitlines()]

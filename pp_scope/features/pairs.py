@@ -1,0 +1,47 @@
+"""Pairs of adjacent words. They are handled as integers: only the pairs that training kept ever get a name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.features.rows import Block, count
+from pp_scope.features.tokens import Tokens
+
+
+class PairCounter:
+    """Counts the given pairs, each named by its two words with a space between."""
+
+    def __init__(self, names: pd.Index) -> None:
+        ids, words = pd.factorize(np.array(" ".join(names).split(), dtype=object))
+        self.names, self._words = names, pd.Index(words, dtype=object)
+        self._codes = pd.Index(ids[::2].astype(np.int64) * len(words) + ids[1::2])
+
+    def block(self, tokens: Tokens, prefix: str = "") -> Block:
+        ids = self._words.get_indexer(tokens.words)[tokens.ids]
+        places, codes = _adjacent(ids, tokens.starts, len(self._words))
+        columns = self._codes.get_indexer(codes)
+        found = np.flatnonzero(columns >= 0)
+        values = count(columns[found], np.searchsorted(places[found], tokens.starts), len(self.names))
+        return Block("pairs", values, self.names, prefix)
+
+
+def repeated_pairs(tokens: Tokens) -> pd.Index:
+    """The pairs that two texts or more hold."""
+    width = len(tokens.words)
+    places, codes = _adjacent(tokens.ids, tokens.starts, width)
+    columns, distinct = pd.factorize(codes)
+    values = count(columns, np.searchsorted(places, tokens.starts), len(distinct))
+    first, second = np.divmod(distinct[np.bincount(values.indices, minlength=len(distinct)) >= 2], width)
+    words = tokens.words.to_numpy()
+    return pd.Index(words[first] + " " + words[second], dtype=object)
+
+
+def _adjacent(ids: Any, starts: Any, width: int) -> tuple[Any, Any]:
+    """Where each pair begins, and its code. No pair spans two texts, or holds a word whose id is −1."""
+    follows = ids >= 0
+    follows[starts[starts < len(ids)]] = False
+    places = np.flatnonzero((ids[:-1] >= 0) & follows[1:])
+    return places, ids[places].astype(np.int64) * width + ids[places + 1]

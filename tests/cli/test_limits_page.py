@@ -1,0 +1,28 @@
+"""docs/limits.md states the limits that the code has."""
+
+from comparisons.results import DOCS
+from pp_scope import labels, persistence
+from pp_scope.context import scopes, search, table
+from pp_scope.inference import exact, sampling
+from pp_scope.io import grid, source
+from pp_scope.io.table import MAX_MATRIX_COLUMNS
+
+
+def test_the_page_is_current():
+    page = (DOCS / "limits.md").read_text(encoding="utf-8")
+    phrases = [
+        f"| {source.MAX_CELL_CHARACTERS:,} characters",
+        f"| {source.FREE_EXPANSION_BYTES // 2**20} MiB, or {source.MAX_EXPANSION} times",
+        f"svmlight file | {MAX_MATRIX_COLUMNS:,} |",
+        f"covers {grid.MAX_TITLE_ROWS} rows",
+        f"Classes | 2 to {labels.MAX_CLASSES:,}.",
+        f"| {persistence.MAX_UNPACKED_BYTES // 2**30} GiB",
+        f"NUTS | {sampling.MAX_ROWS:,} rows, or {sampling.MAX_DIMENSIONS:,} /",
+        f"| {exact.MAX_LABELLINGS:,} labellings",
+        f"searched | {search.MAX_SUBSETS:,},",
+        f"Columns | {table.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
+        f"Classes | {table.MAX_CLASSES} |",
+        f"distribution | {table.MAX_EXACT_VALUES:,} |",
+        f"Bins | {table.MAX_BINS} |",
+    ]
+    assert [phrase for phrase in phrases if phrase not in page] == []

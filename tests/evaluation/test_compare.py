@@ -1,0 +1,167 @@
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import f1_score, log_loss
+
+from pp_scope import InputError, ScopeClassifier, ScopeWarning
+from pp_scope.evaluation import METHODS, compare, methods
+from tests.support.tickets import tickets
+
+ROWS = tickets()
+TEXT, LABEL, SCOPE = ROWS["text"], ROWS["label"], ROWS["scope"]
+
+
+@cache
+def result():
+    return compare(TEXT, LABEL, SCOPE, methods=["unseen", "self-training", "tsvm"])
+
+
+def test_a_scope_gets_what_the_estimator_would_give_it():
+    held = SCOPE == "school"
+    for preset in ("flat", "auto", "unseen"):
+        model = ScopeClassifier(preset).fit(TEXT[~held], LABEL[~held], SCOPE[~held])
+        # Scopes are numbered in another order, which may reorder a sum.
+        np.testing.assert_allclose(result().proba[preset][held], model.adapt(TEXT[held]).proba, atol=1e-6)
+
+
+def test_the_scores_are_scikit_learns():
+    overall, by_scope = result().overall(), result().by_scope()
+    flat_right = result().classes[result().proba["flat"].argmax(axis=1)] == LABEL
+    for name, proba in result().proba.items():
+        predicted, row = result().classes[proba.argmax(axis=1)], overall.loc[name]
+        right = predicted == LABEL
+        assert row["error"] == pytest.approx(1 - right.mean())
+        assert row["macro_f1"] == pytest.approx(f1_score(LABEL, predicted, average="macro"))
+        assert (row["fixed"], row["broken"]) == ((right & ~flat_right).sum(), (flat_right & ~right).sum())
+        assert row["difference_mean"] == pytest.approx(flat_right.mean() - right.mean())
+        assert by_scope.loc[("clinic", name), "error"] == pytest.approx(1 - right[SCOPE == "clinic"].mean())
+    expected = log_loss(LABEL, result().proba["self-training"])
+    assert overall.loc["self-training", "log_loss"] == pytest.approx(expected)
+    assert np.isnan(overall.loc["tsvm", "log_loss"])
+    assert json.loads(json.dumps(result().summary, allow_nan=False)) == result().summary
+
+
+def test_two_processes_give_the_same_answers():
+    shared = compare(TEXT, LABEL, SCOPE, methods=["tsvm"], n_jobs=2)
+    for name, proba in shared.proba.items():
+        # Workers may use another number of BLAS threads, and so another order of summation.
+        np.testing.assert_allclose(proba, result().proba[name], atol=1e-6)
+
+
+def test_going_forward_trains_only_on_earlier_windows():
+    shuffled = ROWS.sample(frac=1, random_state=0)
+    found = compare(shuffled["text"], shuffled["label"], times=shuffled["date"], every="1q", methods=[])
+    first = (shuffled["date"] < "2025-04").to_numpy()
+    [window] = found.summary["scopes"]
+    assert (window["train_rows"], window["rows"]) == (first.sum(), (~first).sum())
+    np.testing.assert_array_equal(np.isnan(found.proba["auto"][:, 0]), first)
+
+
+def test_with_no_length_the_windows_share_the_rows_and_split_no_day():
+    windows = compare(TEXT, LABEL, times=ROWS["date"], methods=[]).summary["scopes"]
+    assert len(windows) == 7
+    for window in windows:
+        assert window["train_rows"] == (ROWS["date"] < window["name"].removeprefix("from ")).sum()
+        assert abs(window["rows"] - len(ROWS) / 8) < ROWS["date"].value_counts().max()
+
+
+def test_base_probabilities_are_a_method_and_the_start_of_another():
+    random = np.random.default_rng(0)
+    technical = 1 / (1 + np.exp(-2 * random.normal(np.where(LABEL == "technical", 1, -1))))
+    given = pd.DataFrame({"technical": technical, "billing": 1 - technical})
+    found = compare(TEXT, LABEL, SCOPE, base_proba=given, methods=[])
+    np.testing.assert_allclose(found.proba["base"][:, 1], technical)
+    held = SCOPE == "school"
+    alone = ScopeClassifier().adapt(TEXT[held], base_proba=technical[held])
+    np.testing.assert_allclose(found.proba["base-adapted"][held], alone.proba, atol=1e-6)  # 1 − p is rounded
+    assert found.summary["methods"]["base-adapted"]["against"] == found.summary["baseline"] == "base"
+
+
+def test_samples_are_seeded_and_announced():
+    def sampled(seed):
+        with pytest.warns(ScopeWarning, match="a random (1 of 3 scopes|100 rows)"):
+            return compare(TEXT, LABEL, SCOPE, methods=[], max_scopes=1, max_train_rows=100, seed=seed)
+
+    first, again, other = map(sampled, (0, 0, 1))
+    assert [scope["train_rows"] for scope in first.summary["scopes"]] == [100]
+    assert len(first.summary["notes"]) == 2
+    np.testing.assert_array_equal(first.proba["auto"], again.proba["auto"])
+    assert not np.array_equal(first.proba["auto"], other.proba["auto"], equal_nan=True)
+
+
+def test_blank_scopes_tiny_scopes_and_empty_texts():
+    rows = ROWS[:90].copy()
+    rows.loc[:4, "scope"] = [None, " ", "alone", "silent", "silent"]
+    rows.loc[3:4, "text"] = ""
+    with pytest.warns(ScopeWarning, match=r"2 row\(s\) have no scope"):
+        found = compare(rows["text"], rows["label"], rows["scope"])
+    assert found.summary["rows"] == 88 and not found.summary["skipped"]
+    for proba in found.proba.values():
+        np.testing.assert_allclose(proba[2:].sum(axis=1), 1)
+
+
+def test_a_window_is_left_out_until_training_has_two_classes():
+    labels = LABEL.mask(ROWS["date"] < "2025-03", "billing")
+    with pytest.warns(ScopeWarning, match="training would have one class"):
+        found = compare(TEXT, labels, times=ROWS["date"], every="2mo", methods=[])
+    assert found.summary["rows"] == (ROWS["date"] >= "2025-05").sum()
+
+
+def test_methods_that_do_not_suit_the_data_are_left_out_with_the_reason():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=120)
+    frame = pd.DataFrame({"size": random.normal(3 * labels), "kind": random.choice(list("abc"), 120)})
+    summary = compare(frame, labels, np.arange(120) % 3).summary
+    assert set(summary["skipped"]) == {"context", "em-naive-bayes"}
+    assert "needs texts" in summary["skipped"]["context"]
+    # Classes three deviations apart: the best rule errs on 7%, and chance on half.
+    assert max(scores["error"] for scores in summary["methods"].values()) < 0.25
+
+
+def test_a_sparse_matrix_serves_as_well_as_its_texts():
+    counts = sparse.csr_array(CountVectorizer(token_pattern="[a-z0-9]+").fit_transform(TEXT))
+    found = compare(counts, LABEL, SCOPE, methods=["unseen"])
+    np.testing.assert_allclose(found.proba["unseen"], result().proba["unseen"], atol=0.02)  # columns reordered
+
+
+def test_a_peer_that_fails_does_not_cost_the_whole_run(monkeypatch):
+    def fail(trial):
+        raise ValueError("singular")
+
+    monkeypatch.setitem(methods.METHODS, "tsvm", METHODS["tsvm"]._replace(run=fail))
+    summary = compare(TEXT, LABEL, SCOPE, methods=["tsvm"]).summary
+    assert "singular" in summary["skipped"]["tsvm"] and list(summary["methods"]) == ["flat", "auto"]
+
+
+def test_progress_counts_every_fit():
+    calls = []
+    compare(TEXT, LABEL, SCOPE, methods=[], progress=lambda *counts: calls.append(counts))
+    assert calls == [(done, 6) for done in range(7)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"scopes": None}, "either each row's scope or"),
+        ({"times": ROWS["date"]}, "either each row's scope or"),
+        ({"scopes": SCOPE[:5]}, "scopes has 5 rows"),
+        ({"scopes": "scope"}, "not the name of a column"),
+        ({"scopes": ["one"] * len(ROWS)}, "at least two scopes"),
+        ({"scopes": LABEL}, "only one class"),
+        ({"every": "30d"}, "needs times"),
+        ({"methods": ["svm"]}, "no method 'svm'"),
+        ({"methods": ["base"]}, "needs your classifier's probabilities"),
+        ({"base_proba": [0.5]}, "base_proba has 1 rows"),
+        ({"rare": "fraud"}, "not among the labels"),
+        ({"precision": 90}, "at most 1"),
+        ({"max_scopes": 0}, "1 or more"),
+    ],
+)
+def test_bad_input_is_named(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        compare(TEXT, LABEL, **({"scopes": SCOPE} | arguments))

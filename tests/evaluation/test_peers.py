@@ -1,0 +1,98 @@
+import inspect
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.preprocessing import normalize
+from sklearn.svm import SVC
+
+from comparisons import peers as study
+from pp_scope.evaluation import peers
+from pp_scope.evaluation.tsvm import switches, transductive_margins
+
+
+def bridged(n_classes):
+    """Each class has an old word and a new one. The scope's last rows hold only the new one."""
+    old, new = np.eye(2 * n_classes)[:n_classes], np.eye(2 * n_classes)[n_classes:]
+    rows = np.vstack([np.tile(old, (10, 1)), np.tile(old + new, (10, 1)), np.tile(new, (3, 1))])
+    return peers.Joint(sparse.csr_matrix(normalize(rows)), np.tile(np.arange(n_classes), 10))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "peer", [peers.self_training, peers.label_spreading, peers.em_naive_bayes, peers.transductive_svm]
+)
+def test_a_peer_carries_labels_over_to_new_words(peer, n_classes):
+    proba = peer(bridged(n_classes))
+    np.testing.assert_allclose(proba.sum(axis=1), 1)
+    np.testing.assert_array_equal(proba.argmax(axis=1), np.tile(np.arange(n_classes), 13))
+
+
+def test_the_tsvm_finds_the_labelling_that_enumeration_does():
+    """Two bands, and two labelled points so placed that the inductive boundary cuts across both."""
+    train, positive, C = np.array([[1.0, 1.0], [-1.0, -1.0]]), np.array([True, False]), 1.0
+    scope = np.array([[x, y] for y in (1.0, -1.0) for x in (-1.6, -0.5, 0.5, 1.6)])
+    both = np.vstack([train, scope])
+
+    def objective(chosen):
+        signs = np.where(np.r_[positive, np.isin(np.arange(8), chosen)], 1, -1)
+        svm = SVC(kernel="linear", C=C).fit(both, signs)
+        return (svm.coef_**2).sum() / 2 + C * np.maximum(1 - signs * svm.decision_function(both), 0).sum()
+
+    best = min(combinations(range(8), 4), key=objective)
+    assert tuple(np.flatnonzero(SVC(kernel="linear", C=C).fit(train, positive).predict(scope))) != best
+    margins = transductive_margins(sparse.csr_matrix(train), positive, sparse.csr_matrix(scope), C)
+    assert tuple(np.flatnonzero(margins > 0)) == best
+
+
+def test_each_switch_lowers_the_loss_and_keeps_the_class_shares():
+    random = np.random.default_rng(0)
+    margins, guess = random.normal(size=200), random.random(200) < 0.3
+    after = guess.copy()
+    after[switches(margins, guess)] ^= True
+    before_loss, after_loss = (np.maximum(1 - np.where(g, margins, -margins), 0).sum() for g in (guess, after))
+    assert after.sum() == guess.sum() and after_loss < before_loss
+    assert not len(switches(margins, after))
+
+
+def test_em_naive_bayes_is_a_fixed_point_of_scikit_learns():
+    random = np.random.default_rng(0)
+    truth = np.arange(90) % 3
+    rows = sparse.csr_matrix(random.poisson(random.gamma(2, 0.2, (3, 12))[truth]).astype(float))
+    data = peers.Joint(rows, truth[:30])
+    proba = peers.em_naive_bayes(data, smoothing=0.5, scope_weight=0.4)
+    refitted = MultinomialNB(alpha=0.5).fit(
+        sparse.vstack([data.train, *[data.scope] * 3]),
+        np.r_[data.labels, np.repeat(range(3), 60)],
+        sample_weight=np.r_[np.ones(30), 0.4 * proba.T.ravel()],
+    )
+    np.testing.assert_allclose(refitted.predict_proba(data.scope), proba, atol=1e-4)  # EM's own tolerance
+
+
+def test_prior_correction_finds_the_likeliest_class_shares():
+    random = np.random.default_rng(0)
+    second = expit(2 * random.normal(np.where(random.random(2000) < 0.1, 1, -1)))
+    best = minimize_scalar(lambda s: -np.log(s * second + (1 - s) * (1 - second)).sum(), bounds=(0, 1)).x
+    corrected = peers.correct_priors(np.column_stack([1 - second, second]))
+    assert corrected[:, 1].mean() == pytest.approx(best, abs=1e-3)  # EM stops at steps of 1e-4
+
+
+def test_compare_runs_the_peers_as_they_were_tuned():
+    for name, settings in study.best_settings().items():
+        if name != "skada":
+            parameters = inspect.signature(study.PEERS[name][0]).parameters
+            assert {key: parameters[key].default for key in settings} == settings
+
+
+def test_the_table_joins_both_results_and_marks_the_best():
+    own = {"a": {name: {"error": [2.0, 4.0]} for name in study.SUITE_METHODS}}
+    own["a"]["auto"] = {"error": [1.0, 2.0]}
+    others = {"a": {name: {"error": [5.0, 6.0]} for name in study.PEERS}}
+    assert "| a | 3.00 | **1.50** | 3.00 | 5.50 |" in study.error_table(others, own)
+    others["a"]["tsvm"] = {"error": [5.0]}
+    with pytest.raises(SystemExit, match="different tasks"):
+        study.error_table(others, own)
