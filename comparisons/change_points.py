@@ -35,9 +35,7 @@ def measure(name: str, shortest: int, longest: int, streams: int) -> dict[str, A
     for _ in range(streams):
         lengths = rng.integers(shortest, longest + 1, len(scopes))
         order = rng.permutation(len(scopes))
-        texts = pd.concat(
-            [scopes[i].sample(n, random_state=rng) for i, n in zip(order, lengths, strict=True)]
-        )
+        texts = pd.concat([scopes[i].sample(n, random_state=rng) for i, n in zip(order, lengths, strict=True)])
         found, joins = cuts(texts), np.cumsum(lengths)[:-1]
         near = np.abs(found[:, None] - joins) <= TOLERANCE * np.minimum(lengths[:-1], lengths[1:])
         hits = int(near.any(axis=0).sum())

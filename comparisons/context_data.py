@@ -22,9 +22,7 @@ def public_table(name: str) -> pd.DataFrame:
 def table_2() -> pd.DataFrame:
     """The distribution of Turney's example, in which X3 is a fair coin."""
     halves = [0.03, 0.08, 0.07, 0.07, 0.07, 0.07, 0.03, 0.08]
-    return pd.DataFrame(product((0, 1), repeat=4), columns=["Y", "X1", "X2", "X3"]).assign(
-        p=np.repeat(halves, 2)
-    )
+    return pd.DataFrame(product((0, 1), repeat=4), columns=["Y", "X1", "X2", "X3"]).assign(p=np.repeat(halves, 2))
 
 
 def table_2_draws(rng: Generator, rows: int) -> pd.DataFrame:
@@ -37,9 +35,7 @@ def noise(rng: Generator, rows: int, values: list[int], classes: int = 2) -> pd.
     def column(count: int) -> np.ndarray:
         return rng.choice(count, rows, p=rng.dirichlet([3] * count)) if count else rng.normal(size=rows)
 
-    return pd.DataFrame(
-        {f"c{i}": column(count) for i, count in enumerate(values)} | {"label": column(classes)}
-    )
+    return pd.DataFrame({f"c{i}": column(count) for i, count in enumerate(values)} | {"label": column(classes)})
 
 
 def parity(rng: Generator, rows: int, columns: int, size: int = 2) -> tuple[pd.DataFrame, set[str]]:
@@ -76,13 +72,9 @@ def messages(rng: Generator, rows: int, classes: int = 2, reversed_word: bool = 
     """
     site = rng.integers(0, 3, rows)
     mixes = np.array([np.roll(0.3 ** np.arange(classes), shift) for shift in range(3)])
-    label = (rng.random((rows, 1)) > (mixes / mixes.sum(axis=1, keepdims=True)).cumsum(axis=1)[site]).sum(
-        axis=1
-    )
+    label = (rng.random((rows, 1)) > (mixes / mixes.sum(axis=1, keepdims=True)).cumsum(axis=1)[site]).sum(axis=1)
     rates = np.minimum(rng.lognormal(-3.3, 0.8, 150) * rng.lognormal(0, 1, (classes, 150)), 0.8)
-    texts = [
-        " ".join(f"w{word}" for word in np.flatnonzero(row)) for row in rng.random((rows, 150)) < rates[label]
-    ]
+    texts = [" ".join(f"w{word}" for word in np.flatnonzero(row)) for row in rng.random((rows, 150)) < rates[label]]
     if reversed_word:
         holds = rng.random(rows) < np.where(label == (site != 0), 0.4, 0.05)
         texts = [text + " jaguar" * bool(held) for text, held in zip(texts, holds, strict=True)]

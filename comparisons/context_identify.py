@@ -52,9 +52,7 @@ def finds_speaker(rng: np.random.Generator, placebo: bool, grouped: bool) -> boo
                 dict(zip(speakers, rng.permutation(speakers), strict=True))
             )
     group = ["speaker", "class"] if grouped else None
-    return "speaker" in relevant(
-        identify(frame, "class", group=group, budget=2000, seed=int(rng.integers(2**31)))
-    )
+    return "speaker" in relevant(identify(frame, "class", group=group, budget=2000, seed=int(rng.integers(2**31))))
 
 
 def lists_words(rng: np.random.Generator, classes: int, planted: bool) -> bool:
@@ -146,9 +144,7 @@ METHODS: dict[str, Callable[[pd.DataFrame], set[str]]] = {
 
 def beside_peers() -> list[dict[str, Any]]:
     rng = np.random.default_rng(0)
-    monks, corral = (
-        public_table(name).rename(columns={"class": "label"}) for name in ("monks1_sample", "corral")
-    )
+    monks, corral = (public_table(name).rename(columns={"class": "label"}) for name in ("monks1_sample", "corral"))
     problems = {
         "MONK's 1, 124 rows": (monks, {"a1", "a2", "a5"}),
         "CorrAL, 160 rows": (corral, {"A0", "A1", "B0", "B1", "Correlated"}),
@@ -182,21 +178,15 @@ def publish(result: dict[str, Any]) -> None:
         low, high = binomtest(rate["hits"], rate["runs"]).proportion_ci()
         share = f"{rate['hits'] / rate['runs']:.1%} ({low:.1%} to {high:.1%})"
         rows.append([rate["data"], rate["event"], f"{rate['hits']} of {rate['runs']}", share])
-    results.publish(
-        "context.md", "rates", results.table(["Data", "Event", "Runs", "Rate (95% interval)"], rows)
-    )
+    results.publish("context.md", "rates", results.table(["Data", "Event", "Runs", "Rate (95% interval)"], rows))
 
     def cell(row: dict[str, Any], name: str) -> str:
         if name not in row:
             return "not run"
-        return (
-            f"{row[name]['right']} of {row['relevant']}, {row[name]['wrong']} false, {row[name]['seconds']} s"
-        )
+        return f"{row[name]['right']} of {row['relevant']}, {row[name]['wrong']} false, {row[name]['seconds']} s"
 
     rows = [[row["problem"], *(cell(row, name) for name in METHODS)] for row in result["peers"]]
-    machine = (
-        f"\n\nTimes are CPU seconds in one thread, on a machine with {result['environment']['machine']}."
-    )
+    machine = f"\n\nTimes are CPU seconds in one thread, on a machine with {result['environment']['machine']}."
     results.publish("context.md", "peers", results.table(["Problem", *METHODS], rows) + machine)
 
 

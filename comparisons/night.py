@@ -95,9 +95,7 @@ def measure(scopes: int, largest: int, jobs: int) -> dict[str, Any]:
         train.to_csv(folder / "train.csv", index=False)
         night.drop(columns="label").to_csv(folder / "night.csv", index=False)
         fit = timed(folder, "fit", "train.csv", "--scope", "scope", "-o", "model")
-        predict = timed(
-            folder, "predict", "model", "night.csv", "--scope", "scope", f"-j{jobs}", "-o", "out.csv"
-        )
+        predict = timed(folder, "predict", "model", "night.csv", "--scope", "scope", f"-j{jobs}", "-o", "out.csv")
         written = pd.read_csv(folder / "out.csv", usecols=["prediction", "flat_prediction"])
     fit.pop("said")
     records, wrong = predict.pop("said")["scopes"], written.ne(night["label"], axis=0)
@@ -122,13 +120,9 @@ def measure(scopes: int, largest: int, jobs: int) -> dict[str, Any]:
 def as_markdown(result: dict[str, Any]) -> str:
     steps = {
         f"`fit`, {result['training_rows']:,} rows": result["fit"],
-        f"`predict --jobs {result['jobs']}`, {sum(b['rows'] for b in result['bands']):,} rows": result[
-            "predict"
-        ],
+        f"`predict --jobs {result['jobs']}`, {sum(b['rows'] for b in result['bands']):,} rows": result["predict"],
     }
-    costs = [
-        [name, f"{s['seconds']:.0f}", f"{s['cpu_seconds']:.0f}", s["peak_gib"]] for name, s in steps.items()
-    ]
+    costs = [[name, f"{s['seconds']:.0f}", f"{s['cpu_seconds']:.0f}", s["peak_gib"]] for name, s in steps.items()]
     bands = [
         [
             band["sizes"],

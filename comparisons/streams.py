@@ -26,9 +26,7 @@ def measure() -> dict[str, Any]:
 
     whole, windows = model.adapt(rows["text"]), {}
     for every in LENGTHS:
-        alone, drawn = (
-            Stream(model, every, past=past).predict(rows["text"], rows["date"]) for past in (0, None)
-        )
+        alone, drawn = (Stream(model, every, past=past).predict(rows["text"], rows["date"]) for past in (0, None))
         right_alone, right_drawn = (table["prediction"] == rows["label"] for table in (alone, drawn))
         windows[every] = {
             "count": alone["scope"].nunique(),

@@ -14,6 +14,7 @@ from pp_scope.audit.trust import outside_trusted_range
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.rows import Rows
 from pp_scope.inference import Posterior, infer
+from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.recipe import Evidence, Plan, Settings
 from pp_scope.network import Floats, per_class
@@ -37,31 +38,27 @@ def adapt(
     plan = model.recipe.plan(Evidence(settings, rows, logits, from_base, known, mix))
     posterior = plan.posterior or infer(plan.network)
 
-    flat_proba = softmax(logits, axis=1)
+    flat_proba = softmax(logits, axis=1) if base_proba is None else base_proba
     if plan.back_off or not posterior.converged:
         status = f"backed off: {plan.back_off}" if plan.back_off else "not converged"
         predictor, proba = Predictor(model, from_base=from_base), flat_proba.copy()
-        proba[list(known)] = np.eye(len(model.classes))[list(known.values())]
     else:
         status, local = OK, _local_model(plan, posterior)
-        predictor = Predictor(model, local, plan.update, plan.scale, plan.shift, plan.temperature, from_base)
-        proba = (posterior.proba / posterior.proba.max(axis=1, keepdims=True)) ** (1 / plan.temperature)
-        proba /= proba.sum(axis=1, keepdims=True)
+        predictor = Predictor(model, local, plan.update, plan.calibration, from_base)
+        inside = plan.network.row_weights > 0
+        proba = softmax(plan.calibration.after(log_proba(posterior.proba), inside), axis=1)
+        if plan.update is None and mix is None:
+            proba[~inside] = flat_proba[~inside]  # equal already, but for rounding
         if doubt := outside_trusted_range(plan.network, posterior):
             warnings.warn(doubt, ScopeWarning, stacklevel=3)
+    proba[list(known)] = np.eye(len(model.classes))[list(known.values())]
 
     flat = model.recipe.flat
     new_share = _new_share(rows, flat) if flat else None
-    if (
-        new_share == 1
-        and not from_base
-        and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values())
-    ):
+    if new_share == 1 and not from_base and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values()):
         message = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
         warnings.warn(message, ScopeWarning, stacklevel=3)
-    counts = (
-        plan.local.look_up(flat.features, model.recipe.row_counts) if flat else np.zeros(len(plan.local), int)
-    )
+    counts = plan.local.look_up(flat.features, model.recipe.row_counts) if flat else np.zeros(len(plan.local), int)
     features = flat.features.transform(rows) if flat and not from_base else None
     return Scope(
         proba,
@@ -101,9 +98,7 @@ def known_positions(known_labels: Any, classes: Any, n_rows: int) -> dict[int, i
         return {}
     if not isinstance(known_labels, Mapping):
         if np.ndim(known_labels) != 1 or len(known_labels) != n_rows:
-            raise InputError(
-                "known_labels must be {row position: label}, or a label or a blank for every row"
-            )
+            raise InputError("known_labels must be {row position: label}, or a label or a blank for every row")
         known_labels = dict(enumerate(known_labels))
     positions = {label: position for position, label in enumerate(classes.tolist())}
     known, strangers = {}, []
@@ -116,9 +111,7 @@ def known_positions(known_labels: Any, classes: Any, n_rows: int) -> dict[int, i
             strangers.append(label)
     if strangers:
         names = ", ".join(map(repr, list(dict.fromkeys(map(str, strangers)))[:5]))
-        message = (
-            f"{len(strangers)} known labels are not among the model's classes, and were ignored: {names}"
-        )
+        message = f"{len(strangers)} known labels are not among the model's classes, and were ignored: {names}"
         warnings.warn(message, ScopeWarning, stacklevel=4)
     return known
 
@@ -128,9 +121,7 @@ def _shares(class_mix: Any, classes: Any) -> Floats:
     if isinstance(class_mix, Mapping | pd.Series):
         given = dict(class_mix)
         if set(given) != set(names):
-            raise InputError(
-                f"class_mix must give a share for each of the classes {names}; got {list(given)}"
-            )
+            raise InputError(f"class_mix must give a share for each of the classes {names}; got {list(given)}")
         class_mix = [given[name] for name in names]
     try:
         shares = np.array(class_mix, dtype=np.float64)

@@ -99,14 +99,10 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> Any:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                "this ScopeClassifier is not fitted yet: call fit, or give base or base_proba"
-            )
+            raise NotFittedError("this ScopeClassifier is not fitted yet: call fit, or give base or base_proba")
         return self.model_.classes if hasattr(self, "model_") else base_classes(self.base)
 
-    def fit(
-        self, X: Any, y: Any, scopes: Any = None, validation: tuple[Any, Any] | None = None
-    ) -> ScopeClassifier:
+    def fit(self, X: Any, y: Any, scopes: Any = None, validation: tuple[Any, Any] | None = None) -> ScopeClassifier:
         """Learn the global model from texts, a DataFrame or a matrix.
 
         ``scopes`` gives each training row's scope. ``validation`` is a labelled scope, (X, y), on which the
@@ -228,17 +224,11 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         schema = model.schema
         self.model_, self.metadata_ = model, metadata
         self.fitted_with_scopes_ = bool(with_scopes)
-        self.input_columns_ = {
-            kind: list(getattr(schema, kind)) for kind in ("text", "categorical", "numeric")
-        }
-        self.n_features_in_ = len(schema.text + schema.categorical) + (
-            schema.numbers.width if schema.numbers else 0
-        )
+        self.input_columns_ = {kind: list(getattr(schema, kind)) for kind in ("text", "categorical", "numeric")}
+        self.n_features_in_ = len(schema.text + schema.categorical) + (schema.numbers.width if schema.numbers else 0)
 
     def _classes(self, base_proba: Any) -> Any:
-        return (
-            self.classes_ if self.__sklearn_is_fitted__() or base_proba is None else proba_classes(base_proba)
-        )
+        return self.classes_ if self.__sklearn_is_fitted__() or base_proba is None else proba_classes(base_proba)
 
     def _prepare(self, X: Any, base_proba: Any) -> tuple[Any, Inputs, Trained]:
         classes = self._classes(base_proba)
@@ -248,9 +238,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def _untrained(self, inputs: Inputs, classes: Any) -> Trained:
         if self.preset not in ("auto", "flat"):
-            raise InputError(
-                f"base and base_proba with no training need the preset 'auto'; got {self.preset!r}"
-            )
+            raise InputError(f"base and base_proba with no training need the preset 'auto'; got {self.preset!r}")
         schema = Schema.learn(inputs, self.text_columns, self.categorical_columns)
         return Trained(classes, schema, Auto(), self.base)
 
@@ -260,18 +248,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     def _settings(self, schema: Schema) -> Settings:
         if not isinstance(self.preset, str) or self.preset not in PRESETS:
             raise InputError(f"preset must be one of {', '.join(PRESETS)}; got {self.preset!r}")
-        if self.strength is not None and not (
-            isinstance(self.strength, Real) and 0 <= self.strength < np.inf
-        ):
+        if self.strength is not None and not (isinstance(self.strength, Real) and 0 <= self.strength < np.inf):
             raise InputError(f"strength must be a number, zero or more; got {self.strength!r}")
         if self.C is not None and not (isinstance(self.C, Real) and 0 < self.C < np.inf):
             raise InputError(f"C must be a positive number; got {self.C!r}")
         if self.options is not None and not isinstance(self.options, Mapping):
             raise InputError(f"options must be a dict; got {self.options!r}")
         local = None if self.local_columns is None else _local_names(self.local_columns, schema)
-        return Settings(
-            self.preset, self.strength, local, self._embeddings(), self.C, dict(self.options or {})
-        )
+        return Settings(self.preset, self.strength, local, self._embeddings(), self.C, dict(self.options or {}))
 
 
 def _local_names(columns: Any, schema: Schema) -> list[Any]:
@@ -297,9 +281,7 @@ def _local_names(columns: Any, schema: Schema) -> list[Any]:
 def _positions(labels: Any, classes: Any, source: str) -> Any:
     positions = pd.Index(classes).get_indexer(labels)
     if (positions < 0).any():
-        raise InputError(
-            f"{source} has the label {labels.tolist()[positions.argmin()]!r}, which is not a class"
-        )
+        raise InputError(f"{source} has the label {labels.tolist()[positions.argmin()]!r}, which is not a class")
     return positions
 
 

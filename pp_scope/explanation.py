@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
+from pp_scope.features.embeddings import EMBEDDING
+from pp_scope.learning.calibration import log_proba
 from pp_scope.network import Floats, per_class
+from pp_scope.trained import base_logits
 
 if TYPE_CHECKING:
     from pp_scope.scope import Scope
@@ -38,9 +41,7 @@ def feature_table(scope: Scope) -> pd.DataFrame:
         if values.ndim == 1:
             table[name] = values
         else:
-            table |= {
-                f"{name}_{label}": column for label, column in zip(scope.classes, values.T, strict=True)
-            }
+            table |= {f"{name}_{label}": column for label, column in zip(scope.classes, values.T, strict=True)}
     return pd.DataFrame(table).sort_values("influence", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -54,9 +55,8 @@ def explain_row(scope: Scope, row: int, against: Any) -> pd.DataFrame:
     else:
         parts = _global_parts(scope, row, contrast)
         if scope.predictor.local:
-            parts += _adapted_parts(scope, row, contrast, sum(part[3] for part in parts))
+            parts = _adapted_parts(scope, row, contrast, parts)
     table = pd.DataFrame(parts, columns=["feature", "source", "value", "contribution"])
-    table["contribution"] /= scope.predictor.temperature
     table = table.sort_values("contribution", key=np.abs, ascending=False, kind="stable", ignore_index=True)
     names = scope.classes.tolist()
     table.attrs = {
@@ -78,27 +78,38 @@ def _rival(scope: Scope, row: int, against: Any) -> int:
 
 
 def _global_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
-    flat, scale = scope.predictor.model.recipe.flat, scope.predictor.scale
+    flat = scope.predictor.model.recipe.flat
     if flat is None or scope.global_features is None:
-        return [("(base classifier)", "global", np.nan, scale * _log(scope.flat_proba[row]) @ contrast)]
+        return [("(base classifier)", "global", np.nan, base_logits(scope.flat_proba[row]) @ contrast)]
     features = scope.global_features[[row]]
-    effects = scale * features.data * (flat.weights[features.indices] @ contrast)
+    effects = features.data * (flat.weights[features.indices] @ contrast)
     names = [flat.features.names[column] for column in features.indices]
-    parts = [
-        (name, "global", x, effect) for name, x, effect in zip(names, features.data, effects, strict=True)
-    ]
-    return [*parts, ("(intercept)", "global", 1.0, scale * flat.intercept @ contrast)]
+    parts = [(name, "global", x, effect) for name, x, effect in zip(names, features.data, effects, strict=True)]
+    # An embedding's coordinates mean nothing one by one.
+    if embedded := [part[3] for part in parts if EMBEDDING in part[0]]:
+        parts = [part for part in parts if EMBEDDING not in part[0]]
+        parts.append(("(embedding)", "global", np.nan, sum(embedded)))
+    return [*parts, ("(intercept)", "global", 1.0, flat.intercept @ contrast)]
 
 
-def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_score: float) -> list[_Part]:
-    network, posterior, predictor = scope.network, scope.posterior, scope.predictor
-    design, n_classes = network.design, network.n_classes
-    shift = np.broadcast_to(predictor.shift, n_classes) @ contrast
-    parts: list[_Part] = [("(class mix)", "scope", np.nan, shift)]
-    if predictor.update:
-        update = network.logits[row] @ contrast - flat_score - shift
+def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
+    network, calibration = scope.network, scope.predictor.calibration
+    scale, temperature = (calibration.scale, calibration.temperature) if network.row_weights[row] else (1.0, 1.0)
+    shift, offset = (np.broadcast_to(by, contrast.shape) @ contrast for by in (calibration.shift, calibration.offset))
+    parts = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
+    if scope.predictor.update:
+        update = network.logits[row] @ contrast - sum(part[3] for part in parts) - scale * shift
         parts.append(("(known labels of other rows)", "scope", np.nan, update))
+    parts += [
+        ("(class mix)", "scope", np.nan, scale * shift + temperature * offset),
+        *_local_parts(scope, row, contrast),
+    ]
+    return [(name, source, x, effect / temperature) for name, source, x, effect in parts]
 
+
+def _local_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
+    network, posterior = scope.network, scope.posterior
+    design, n_classes = network.design, network.n_classes
     # A weight speaks to a row with what the other rows taught it: the row's own echo is taken out.
     centred = design.values[[row]].toarray()[0] - design.row_weights[row] * design.offsets
     mean = per_class(posterior.weight_mean) @ contrast
@@ -106,19 +117,13 @@ def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_score: float) 
         mean = np.append(mean, per_class(np.array([posterior.intercept_mean])) @ contrast)
     effects = centred * (mean - n_classes * design.variance * centred * (posterior.proba[row] @ contrast))
     own = network.local_features[[row]]
-    parts += [
-        (scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)
-    ]
+    parts = [(scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)]
     absent = effects[: network.n_features].sum() - effects[own.indices].sum()
     # Only quadrature's correction to those second-order messages is left.
-    higher_order = (_log(posterior.proba[row]) - network.logits[row]) @ contrast - effects.sum()
+    higher_order = (log_proba(posterior.proba[row]) - network.logits[row]) @ contrast - effects.sum()
     return [
         *parts,
         ("(local features it lacks)", "scope", np.nan, absent),
         ("(scope intercept)", "scope", np.nan, effects[network.n_features :].sum()),
         ("(higher-order terms)", "scope", np.nan, higher_order),
     ]
-
-
-def _log(proba: Floats) -> Floats:
-    return np.log(np.maximum(proba, np.finfo(float).tiny))

@@ -95,9 +95,7 @@ class Network:
         self.global_scores = _finite(global_scores, "global_scores")
         shape = self.global_scores.shape
         if len(shape) not in (1, 2) or shape[0] == 0 or shape[1:] in ((0,), (1,)):
-            raise InputError(
-                f"global_scores must have shape (n,) or (n, K), with n ≥ 1 and K ≥ 2; got {shape}"
-            )
+            raise InputError(f"global_scores must have shape (n,) or (n, K), with n ≥ 1 and K ≥ 2; got {shape}")
         self.local_features = _sparse_features(local_features, shape[0])
         self.n_rows, self.n_features = (int(size) for size in self.local_features.shape)
         self.n_classes = 2 if len(shape) == 1 else shape[1]
@@ -184,10 +182,13 @@ class Network:
         """A copy with some of the constructor's arguments changed."""
         return Network(**(self.to_record() | changes))
 
-    def with_strength(self, strength: float) -> Network:
+    def with_strength(self, strength: float, intercept_variance: float | None = None) -> Network:
         """A copy whose prior variances are scaled so that ρ = strength. With no couplings, they are zero."""
         current = self.coupling_strength
-        scaled = self.replace(prior_variance=self.prior_variance * (strength / current if current else 0.0))
+        scaled = self.replace(
+            prior_variance=self.prior_variance * (strength / current if current else 0.0),
+            intercept_variance=self.intercept_variance if intercept_variance is None else intercept_variance,
+        )
         scaled.coupling_strength = float(strength if current else 0)  # ρ is linear in σ²: no second solve
         return scaled
 

@@ -39,6 +39,7 @@ _RECORDS = {
     "weighting": "features.weighting.Weighting",
     "settings": "learning.recipe.Settings",
     "linear": "learning.linear.Linear",
+    "calibration": "learning.calibration.Calibration",
     "auto": "learning.auto.Auto",
     "paper": "learning.paper.Paper",
     "paper-options": "learning.paper_options.PaperOptions",
@@ -64,9 +65,7 @@ def load(path: PathLike, *, base: Any = None) -> Any:
     """
     name = os.fspath(path)
     if not Path(path).is_file():
-        raise InputError(
-            f"{name} is a folder, not a model" if Path(path).is_dir() else f"{name} does not exist"
-        )
+        raise InputError(f"{name} is a folder, not a model" if Path(path).is_dir() else f"{name} does not exist")
     with Path(path).open("rb") as handle:
         if handle.read(2) != b"PK":
             raise InputError(f"{name} is not a pp_scope model file")
@@ -75,9 +74,7 @@ def load(path: PathLike, *, base: Any = None) -> Any:
             with zipfile.ZipFile(handle) as archive:
                 document = _document(archive, name)
                 if document["written_by"] != __version__:
-                    trouble = (
-                        f"is damaged, or needs the pp_scope that wrote it, {document['written_by']!r:.20}"
-                    )
+                    trouble = f"is damaged, or needs the pp_scope that wrote it, {document['written_by']!r:.20}"
                 # A member is read whole, which checks its CRC, and only once, which bounds the memory.
                 unread = {member.filename: member for member in archive.infolist()}
                 value = _decode(document["content"], lambda member: archive.read(unread.pop(member)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import softmax
 from pp_scope import persistence
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike
+from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
 from pp_scope.trained import Trained
@@ -18,7 +19,7 @@ from pp_scope.trained import Trained
 
 @dataclass
 class Predictor:
-    """logits = (scale · (flat + update) + shift + local) / temperature.
+    """logits = calibration.after(calibration.before(flat + update) + local).
 
     ``local`` holds the posterior means, and its intercept the centring and the scope intercept. Like the
     network, it leaves out a row that has no local feature.
@@ -27,9 +28,7 @@ class Predictor:
     model: Trained
     local: Linear | None = None
     update: Linear | None = None
-    scale: float = 1.0
-    shift: Floats | float = 0.0
-    temperature: float = 1.0
+    calibration: Calibration = field(default_factory=Calibration)
     from_base: bool = False
 
     def predict_proba(self, X: Any, base_proba: Any = None) -> Floats:
@@ -44,12 +43,13 @@ class Predictor:
         logits = self.model.logits(rows, self.model.base_proba(X, base_proba))
         if self.update:
             logits = logits + self.update.logits(rows)
-        logits = self.scale * logits + self.shift
-        if self.local:
-            features = self.local.features.transform(rows)
-            inside = np.diff(features.indptr) > 0
-            logits += features @ self.local.weights + inside[:, None] * self.local.intercept
-        return softmax(logits / self.temperature, axis=1)
+        if not self.local:
+            return softmax(logits, axis=1)
+        features = self.local.features.transform(rows)
+        inside = np.diff(features.indptr) > 0
+        logits = self.calibration.before(logits, inside)
+        logits += features @ self.local.weights + inside[:, None] * self.local.intercept
+        return softmax(self.calibration.after(logits, inside), axis=1)
 
     def predict(self, X: Any, base_proba: Any = None) -> Any:
         return self.model.classes[self.predict_proba(X, base_proba).argmax(axis=1)]

@@ -87,7 +87,7 @@ class Scope:
             "sweeps": self.posterior.iterations,
             "residual": self.posterior.residual if np.isfinite(self.posterior.residual) else None,
             "repairs": self.posterior.repairs,
-            "strength": self.network.coupling_strength,
+            "strength": round(self.network.coupling_strength, 6),
             "local_features": self.network.n_features,
             "unseen_features": None if self.new_share is None else int((self.training_counts == 0).sum()),
             "new_share": self.new_share,

@@ -17,8 +17,8 @@ from pp_scope.network import Floats
 
 #: Probabilities may have been rounded for a file.
 _SUM_TOLERANCE = 0.05
-#: A probability of exactly zero has this logit: its exponential is zero to every printed digit.
-_SMALLEST = 1e-300
+#: A probability of exactly zero counts as this, so that a rounded or saturated row can still be moved.
+_SMALLEST = 1e-12
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,11 @@ class Trained:
             return self.recipe.flat.logits(rows)
         if len(base_proba) != rows.n_rows:
             raise InputError(f"base_proba has {len(base_proba)} rows, but X has {rows.n_rows}")
-        return np.log(np.maximum(base_proba, _SMALLEST))
+        return base_logits(base_proba)
+
+
+def base_logits(proba: Floats) -> Floats:
+    return np.log(np.maximum(proba, _SMALLEST))
 
 
 def base_classes(base: Any) -> Any:
@@ -81,9 +85,7 @@ def checked_proba(given: Any, classes: Any) -> Floats:
         if all(str(name) in columns for name in classes):
             given = given[[columns[str(name)] for name in classes]]
         elif not isinstance(given.columns, pd.RangeIndex):
-            raise InputError(
-                f"base_proba has the columns {list(columns)}, but the classes are {classes.tolist()}"
-            )
+            raise InputError(f"base_proba has the columns {list(columns)}, but the classes are {classes.tolist()}")
     try:
         proba = np.array(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -91,9 +93,7 @@ def checked_proba(given: Any, classes: Any) -> Floats:
     if len(classes) == 2 and proba.ndim and proba.shape[1:] in ((), (1,)):
         proba = np.column_stack([1 - proba, proba])
     if proba.shape[1:] != (len(classes),):
-        raise InputError(
-            f"base_proba must have a column for each of {len(classes)} classes; got {proba.shape}"
-        )
+        raise InputError(f"base_proba must have a column for each of {len(classes)} classes; got {proba.shape}")
     totals = proba.sum(axis=1, keepdims=True)
     valid = (proba >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= _SUM_TOLERANCE)
     if not valid.all():

@@ -38,9 +38,7 @@ def weight_gaps(subject: Subject, ep: Posterior, reference: Posterior) -> pd.Dat
     table = {"column": columns, "feature": subject.feature_names, "label": labels}
     table |= {"class": subject.class_names[labels]}
     figures = {"ep_mean": ep_mean, "reference_mean": mean, "ep_sd": ep_sd, "reference_sd": sd, "gap": gap}
-    return _worst_first(
-        pd.DataFrame(table | {name: value[columns, worst] for name, value in figures.items()})
-    )
+    return _worst_first(pd.DataFrame(table | {name: value[columns, worst] for name, value in figures.items()}))
 
 
 def beyond(gaps: pd.DataFrame, tolerance: float) -> pd.DataFrame:

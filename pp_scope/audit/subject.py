@@ -80,9 +80,7 @@ def _restrict(network: Network, rows: NDArray[np.intp], features: NDArray[Any]) 
     if not network.coupling_strength:
         return sample
     if not sample.coupling_strength:
-        raise InputError(
-            f"a sample of {len(rows)} rows shares no feature, so it would test nothing; raise rows"
-        )
+        raise InputError(f"a sample of {len(rows)} rows shares no feature, so it would test nothing; raise rows")
     return sample.with_strength(network.coupling_strength)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pp_scope.inference.posterior import Posterior
 from pp_scope.network import Network
 
-MAX_STRENGTH = 8.0
+MAX_STRENGTH = 25.0
 
 
 def outside_trusted_range(network: Network, posterior: Posterior) -> str | None:

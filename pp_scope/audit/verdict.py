@@ -119,12 +119,8 @@ def _cause(case: Case, evidence: Evidence) -> Finding:
     row = int(np.searchsorted(case.subject.positions, evidence.labels["row"][0]))
     if (twin := _twin(case.subject.network, row)) is not None:
         first, second = (_list([case.subject.row_ids[place]]) for place in (row, twin))
-        reason = (
-            f"Rows {first} and {second} are near-copies, and EP lets such rows confirm each other too much."
-        )
-        return Finding(
-            reason, "Keep one of each set of copies, or lower the strength (strength=, --strength)."
-        )
+        reason = f"Rows {first} and {second} are near-copies, and EP lets such rows confirm each other too much."
+        return Finding(reason, "Keep one of each set of copies, or lower the strength (strength=, --strength).")
     strength = case.subject.network.coupling_strength
     remedy = (
         f"Lower the strength (strength=, --strength; try {strength / 2:.2g}) and audit again, or use "

@@ -36,17 +36,14 @@ class Checkpoint:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self.records = {
-            name: Record(**json.loads(record))
-            for name, record in database.execute("SELECT name, record FROM scopes")
+            name: Record(**json.loads(record)) for name, record in database.execute("SELECT name, record FROM scopes")
         }
 
     def add(self, rows: Rows, outcome: Outcome, whole: bool) -> None:
         """``whole`` is false for a piece of a scope. Pieces and failed scopes are redone on resuming."""
         record = outcome.record
         if earlier := self.records.get(record.name):
-            record = replace(
-                earlier, rows=earlier.rows + record.rows, changed=earlier.changed + record.changed
-            )
+            record = replace(earlier, rows=earlier.rows + record.rows, changed=earlier.changed + record.changed)
         self.records[record.name] = record
         labels = outcome.labels.tolist(), outcome.flat_labels.tolist()
         proba = (row.tobytes() for row in outcome.proba.astype("<f8"))
@@ -59,9 +56,7 @@ class Checkpoint:
     def frames(self, classes: list[Any]) -> Iterator[pd.DataFrame]:
         """The predictions, in the input's order, a block at a time."""
         names = [str(value) for value in classes]
-        cursor = self._database.execute(
-            "SELECT id, scope, label, flat_label, proba FROM rows ORDER BY position"
-        )
+        cursor = self._database.execute("SELECT id, scope, label, flat_label, proba FROM rows ORDER BY position")
         while block := cursor.fetchmany(FETCH_ROWS):
             ids, scopes, labels, flat_labels, proba = zip(*block, strict=True)
             columns: dict[str, Any] = {

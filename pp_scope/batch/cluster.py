@@ -58,9 +58,7 @@ def dask_pool(predictor: Predictor, address: str) -> Iterator[Pool]:
             try:
                 client.register_plugin(_Model(predictor), plugin)
             except ImportError as error:
-                raise DependencyError(
-                    f"install pp-scope on the scheduler and every worker: {error}"
-                ) from None
+                raise DependencyError(f"install pp-scope on the scheduler and every worker: {error}") from None
             yield Pool(partial(_run, client, plugin), min(filter(None, limits), default=machine_bytes()))
         finally:
             if client.status == "running":

@@ -26,9 +26,7 @@ def estimate_bytes(rows: Rows, n_classes: int) -> int:
         values = sum(map(len, inputs)) // CHARACTERS_PER_WORD
     elif isinstance(inputs, pd.DataFrame):
         cells = inputs.select_dtypes(exclude="number").to_numpy().flat
-        values = (
-            inputs.size + sum(len(cell) for cell in cells if isinstance(cell, str)) // CHARACTERS_PER_WORD
-        )
+        values = inputs.size + sum(len(cell) for cell in cells if isinstance(cell, str)) // CHARACTERS_PER_WORD
     else:
         values = inputs.nnz
     per_value = BYTES_PER_VALUE + BYTES_PER_VALUE_AND_CLASS * n_classes

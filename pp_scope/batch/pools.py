@@ -101,9 +101,7 @@ def _joblib_pool(predictor: Predictor, jobs: int) -> Iterator[Pool]:
                 for outcome in outcomes:  # noqa: UP028 (`yield from` would close it outside the filter)
                     yield outcome
             finally:
-                with warnings.catch_warnings(
-                    action="ignore"
-                ):  # When interrupted, joblib warns of unused results.
+                with warnings.catch_warnings(action="ignore"):  # When interrupted, joblib warns of unused results.
                     outcomes.close()
 
         yield Pool(run, machine_bytes() // jobs)

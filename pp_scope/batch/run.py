@@ -88,8 +88,6 @@ def warn_of(records: list[Record]) -> None:
     for record in records:
         lines += [f"scope {record.name!r}: {text}" if records[1:] else text for text in record.warnings]
     if len(lines) > SHOWN_WARNINGS + 1:
-        lines[SHOWN_WARNINGS:] = [
-            f"and {len(lines) - SHOWN_WARNINGS:,} more warnings, which --json lists by scope"
-        ]
+        lines[SHOWN_WARNINGS:] = [f"and {len(lines) - SHOWN_WARNINGS:,} more warnings, which --json lists by scope"]
     for line in lines:
         warnings.warn(line, ScopeWarning, stacklevel=3)

@@ -70,9 +70,7 @@ def _explain(error: BaseException) -> tuple[str, int]:
     return f"unexpected {type(error).__name__}: {error} (set PP_SCOPE_DEBUG=1 for the traceback)", FAILED
 
 
-@click.group(
-    "pp-scope", cls=App, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group("pp-scope", cls=App, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, "--version")
 def app() -> None:
     """Classify a new scope (a month, a site, an inbox) by learning its unseen words, with no new labels.

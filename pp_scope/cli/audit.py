@@ -62,9 +62,7 @@ _CHECK, _SCOPES = "The check", "Several scopes"
     metavar="N",
     help="Draws in each of four chains. Default: 1,000, doubled up to 4,000 while in doubt.",
 )
-@flag(
-    _CHECK, "--seed", type=click.IntRange(0), metavar="N", help="For the sample and the chains. Default: 0."
-)
+@flag(_CHECK, "--seed", type=click.IntRange(0), metavar="N", help="For the sample and the chains. Default: 0.")
 @flag(_SCOPES, "--only", multiple=True, metavar="NAME", help="Audit this scope; repeat for several.")
 @flag(
     _SCOPES,

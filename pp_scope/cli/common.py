@@ -135,9 +135,7 @@ def strength_option(section: str, default: str) -> Callable[[Command], Command]:
     return flag(section, "--strength", type=float, callback=check, metavar="X", help=text)
 
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object on standard output."
-)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 
 
 def print_json(result: Any) -> None:
@@ -178,9 +176,7 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         label = bars.TextColumn("{task.description}", markup=False)
         bar = (bars.BarColumn(), bars.MofNCompleteColumn()) if total else ()
         columns = (bars.SpinnerColumn(), label, *bar, bars.TimeElapsedColumn())
-        with bars.Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-        ) as shown:
+        with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
             task = shown.add_task(printable(description), total=total)
             yield lambda amount=1: shown.advance(task, amount)
         return

@@ -44,9 +44,7 @@ _COLUMNS = (
 @click.command("compare", cls=Sectioned, short_help="Measure whether adapting helps on your labelled rows.")
 @click.argument("data")
 @click.option("-o", "--output", metavar="R.html", help="Write a report.")
-@click.option(
-    "--label", default="label", metavar="COL", help="The column of labels. Default: the one named label."
-)
+@click.option("--label", default="label", metavar="COL", help="The column of labels. Default: the one named label.")
 @json_option
 @flag(_SPLIT, "--scope", metavar="COL", help="Hold out each scope in turn, and train on the others.")
 @flag(_SPLIT, "--time", metavar="COL", help="Hold out each window of dates, and train on the earlier ones.")
@@ -142,9 +140,7 @@ def _read(
     table = read_table(data, reading)
     divider = table.column(scope or time or "", "--scope" if scope else "--time")
     if divider == table.column(label, "--label"):
-        raise InputError(
-            f"{table.name}: column {divider!r} is the label, so it cannot also say what is held out"
-        )
+        raise InputError(f"{table.name}: column {divider!r} is the label, so it cannot also say what is held out")
     reserved = [divider, *probability_columns(table, base_proba).values()]
     columns = Columns.choose(table, **inputs, label=label, reserved=reserved)
     table, labels = labelled_rows(table, label)

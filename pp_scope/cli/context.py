@@ -31,9 +31,7 @@ _COLUMNS, _EVIDENCE, _SEARCH = "Columns (repeat a flag for several)", "Evidence"
 
 @click.command("context", cls=Sectioned, short_help="Find which columns are context, and for what.")
 @click.argument("source", metavar="TABLE")
-@click.option(
-    "--label", default="label", metavar="COL", help="The column of classes. Default: the one named label."
-)
+@click.option("--label", default="label", metavar="COL", help="The column of classes. Default: the one named label.")
 @click.option("-o", "--output", metavar="R.html", help="Write a report.")
 @json_option
 @flag(
@@ -221,13 +219,9 @@ def _print_scopes(ranking: ScopeRanking) -> None:
         for each in ranking.candidates
     ]
     if rows:
-        _print_table(
-            ["candidate scope", "scopes", "dependent words", "own vocabulary", "class-mix shift"], rows
-        )
+        _print_table(["candidate scope", "scopes", "dependent words", "own vocabulary", "class-mix shift"], rows)
     for each in ranking.candidates:
-        _print_section(
-            f"Words that depend on {each.column}", [word.sentence(each.column) for word in each.words]
-        )
+        _print_section(f"Words that depend on {each.column}", [word.sentence(each.column) for word in each.words])
     click.echo()
 
 

@@ -56,9 +56,7 @@ def command(output: str) -> None:
         with atomic_write(path, "wb") as handle:
             handle.write(content)
     click.echo("Synthetic data: messages to a help desk, labelled billing or technical.")
-    click.echo(
-        f"Trained on {_names(sample.TRAINING)}. The new scopes, {_names(sample.NEW)}, have words of their"
-    )
+    click.echo(f"Trained on {_names(sample.TRAINING)}. The new scopes, {_names(sample.NEW)}, have words of their")
     click.echo("own. Their labels are used only to count errors.\n")
 
     from pp_scope.batch import predict_to_file
@@ -72,9 +70,7 @@ def command(output: str) -> None:
     _show_errors(read_table(predictions).cells, read_table(new).text("label"))
     click.echo("\nWords that training never saw, and the label that each was found to speak for:")
     for scope in sorted(run.scopes, key=lambda scope: scope.name):
-        lines = [f"{label:<10} {', '.join(words)}" for label, words in scope.details.items()] or [
-            scope.status
-        ]
+        lines = [f"{label:<10} {', '.join(words)}" for label, words in scope.details.items()] or [scope.status]
         for position, line in enumerate(lines):
             click.echo(f"  {'' if position else scope.name:<8} {line}")
     train_name, new_name, model_name, out_name = (shlex.quote(str(path)) for path in paths)
@@ -99,9 +95,7 @@ def _spare_other_files(paths: list[Path], samples: dict[Path, bytes]) -> None:
     ours = [path for path in present if path.read_bytes() == samples.get(path)]
     others = [path for path in present if path not in ours and (path in samples or not ours)]
     if others:
-        raise InputError(
-            f"{others[0]} is not the demo's, and would be replaced; choose another folder with -o"
-        )
+        raise InputError(f"{others[0]} is not the demo's, and would be replaced; choose another folder with -o")
 
 
 def _names(businesses: tuple[sample.Business, ...]) -> str:
@@ -113,9 +107,7 @@ def _new_words(scope: Scope, rows: Rows) -> dict[str, Any]:
         return {}
     features = scope.features()
     unseen = features[features["training_rows"] == 0]
-    return {
-        label: unseen["feature"][unseen["favours"] == label].tolist()[:SHOWN_WORDS] for label in scope.classes
-    }
+    return {label: unseen["feature"][unseen["favours"] == label].tolist()[:SHOWN_WORDS] for label in scope.classes}
 
 
 def _show_errors(predictions: Any, truth: list[str]) -> None:

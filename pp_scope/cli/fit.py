@@ -33,9 +33,7 @@ _MODEL = "The model"
 @click.command("fit", cls=Sectioned, short_help="Learn a model from labelled rows.")
 @click.argument("train")
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option(
-    "--label", default="label", metavar="COL", help="The column of labels. Default: the one named label."
-)
+@click.option("--label", default="label", metavar="COL", help="The column of labels. Default: the one named label.")
 @click.option("--scope", metavar="COL", help="The column that names each row's scope, if there are several.")
 @json_option
 @flag(
@@ -44,8 +42,7 @@ _MODEL = "The model"
     type=click.Choice(PRESETS),
     default="auto",
     metavar="NAME",
-    help="auto (the default) needs no tuning; flat never adapts; "
-    f"{', '.join(PRESETS[2:])} are the paper's models.",
+    help=f"auto (the default) needs no tuning; flat never adapts; {', '.join(PRESETS[2:])} are the paper's models.",
 )
 @strength_option(_MODEL, "chosen for each scope")
 @flag(_MODEL, "--embeddings", metavar="NAME|DIR", help="A sentence-embedding model, to use beside the words.")
@@ -95,9 +92,7 @@ def command(
     shown = ", ".join(counts[:8]) + ", ..." * (len(counts) > 8)
     note(f"Wrote {output}, fitted on {trained['rows']:,} rows of {len(counts)} classes ({shown}).")
     if as_json:
-        print_json(
-            {"output": output, "preset": model.preset, "columns": model.metadata_["columns"], **trained}
-        )
+        print_json({"output": output, "preset": model.preset, "columns": model.metadata_["columns"], **trained})
 
 
 def fit_table(

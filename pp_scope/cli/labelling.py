@@ -112,9 +112,7 @@ class Answers:
         if labels and stream:
             used.update(stream.label(labels))
         if unused := [id_ for id_ in labels or () if id_ not in used]:
-            message = (
-                f"--known-from labels {len(unused):,} id(s) that are not in the data, such as {unused[0]!r}"
-            )
+            message = f"--known-from labels {len(unused):,} id(s) that are not in the data, such as {unused[0]!r}"
             warnings.warn(message, ScopeWarning, stacklevel=2)
 
     def _labels(self, classes: list[Any]) -> dict[str, Any]:
@@ -126,9 +124,7 @@ class Answers:
                     # An id that looks like a formula was written with an apostrophe before it.
                     labels[id_[1:] if id_ and as_spreadsheet_text(id_[1:]) == id_ else id_] = label
         if self._tables and not labels:
-            warnings.warn(
-                "--known-from gives no labels; fill in its column 'label'", ScopeWarning, stacklevel=3
-            )
+            warnings.warn("--known-from gives no labels; fill in its column 'label'", ScopeWarning, stacklevel=3)
         return labels
 
 
@@ -155,6 +151,4 @@ def labelling_options(command: Command) -> Command:
             help="Known labels from a file with the columns id and label, such as a filled-in --suggest.",
         ),
     ]
-    return gather(
-        command, "labelling", Labelling, [field.name for field in dataclasses.fields(Labelling)], flags
-    )
+    return gather(command, "labelling", Labelling, [field.name for field in dataclasses.fields(Labelling)], flags)

@@ -45,9 +45,7 @@ def role_options(command: Command) -> Command:
             metavar="COL",
             help="The text, if its column is not named as in training.",
         ),
-        add(
-            "--id", metavar="COL", help="The column of row ids. Default: the one named id, or else 1, 2, 3..."
-        ),
+        add("--id", metavar="COL", help="The column of row ids. Default: the one named id, or else 1, 2, 3..."),
         add(
             "--known",
             metavar="COL",
@@ -75,9 +73,7 @@ def open_model(path: str | None, roles: Roles) -> ScopeClassifier:
     if not isinstance(model, ScopeClassifier):
         raise InputError(f"{path} holds an adapted scope; this command needs the model that it came from")
     if path and model.model_.recipe.flat is None and not roles.base_proba:
-        raise InputError(
-            f"{path} adapts another classifier; name the columns of its probabilities with --base-proba"
-        )
+        raise InputError(f"{path} adapts another classifier; name the columns of its probabilities with --base-proba")
     return model if roles.strength is None else model.set_params(strength=roles.strength)
 
 
@@ -137,9 +133,7 @@ def _inputs(model: ScopeClassifier, table: Table, text: Sequence[str]) -> Any:
         raise InputError(f"the model reads {len(columns.text)} text column(s), but --text names {len(text)}")
     if not text:
         return columns.inputs(table)
-    inputs = dataclasses.replace(columns, text=tuple(table.column(name, "--text") for name in text)).inputs(
-        table
-    )
+    inputs = dataclasses.replace(columns, text=tuple(table.column(name, "--text") for name in text)).inputs(table)
     return inputs if columns.is_plain_text else inputs.set_axis(list(columns.names), axis=1)
 
 
@@ -168,9 +162,7 @@ def known_column(table: Table, column: str, classes: list[Any]) -> Any:
             except InputError as error:
                 labels[cell] = None
                 if len(labels) > 1 + len(classes) + MAX_STRANGE_LABELS:
-                    raise InputError(
-                        f"{error} (one of many such: does --known name the right column?)"
-                    ) from None
+                    raise InputError(f"{error} (one of many such: does --known name the right column?)") from None
                 warnings.warn(f"{error} (its rows are taken as unlabelled)", ScopeWarning, stacklevel=3)
     return np.array([labels[cell] for cell in cells], dtype=object)
 
@@ -181,9 +173,7 @@ def _class_mix(entries: Sequence[str], classes: list[Any]) -> dict[Any, float]:
     from pp_scope.io.probabilities import match_class
 
     mix: dict[Any, float] = {}
-    for part in (
-        part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])
-    ):
+    for part in (part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])):
         name, equals, text = part.rpartition("=")
         share = parse_number(text, ".")
         if not equals or share is None or share < 0:

@@ -46,9 +46,7 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     metavar="OUT.csv",
     help="The predictions: .csv, .tsv, .jsonl or .parquet, or - for standard output.",
 )
-@click.option(
-    "--report", metavar="R.html", help="Write a page that shows what was learned, and what changed."
-)
+@click.option("--report", metavar="R.html", help="Write a page that shows what was learned, and what changed.")
 @json_option
 @role_options
 @time_options
@@ -119,9 +117,7 @@ def command(
         chunks = timing.windows(stream, read_table(data, reading), roles, answers)
     else:
         chunks = answers.applied(read_all_rows(classifier, read_chunks(data, reading), roles))
-    inspect = partial(
-        _details, report=bool(report), suggest=labelling.suggest_rows if labelling.suggest else 0
-    )
+    inspect = partial(_details, report=bool(report), suggest=labelling.suggest_rows if labelling.suggest else 0)
     run = predict_to_file(classifier, chunks, output, workers, inspect=inspect, progress=progress)
     _tell(run, output)
     if stream and timing.state and stream.has_state:
@@ -166,9 +162,7 @@ def _tell(run: Run, output: str) -> None:
         note(f"Resumed: {run.resumed:,} scope(s) were already finished.")
     scopes = [scope for scope in run.scopes if scope.name]
     kinds = Counter("failed" if s.failed else "adapted" if s.status == "ok" else "left flat" for s in scopes)
-    counts = ", ".join(
-        f"{kinds[kind]:,} {kind}" for kind in ("adapted", "left flat", "failed") if kinds[kind]
-    )
+    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("adapted", "left flat", "failed") if kinds[kind])
     rows, changed = sum(scope.rows for scope in run.scopes), sum(scope.changed for scope in run.scopes)
     where = "standard output" if output == "-" else output
     note(f"Wrote {rows:,} row(s) to {where}; {changed:,} differ from flat. Scopes: {counts or 'none'}.")

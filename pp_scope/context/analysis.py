@@ -129,15 +129,11 @@ def _check_options(
     if level is not None:
         check_level(level)
         if exact or epsilon is not None:
-            raise InputError(
-                "a significance level cannot be combined with an exact distribution or with epsilon"
-            )
+            raise InputError("a significance level cannot be combined with an exact distribution or with epsilon")
     if epsilon is not None and not 0 <= epsilon < 1:
         raise InputError(f"epsilon must be at least 0 and below 1, not {epsilon}")
     if group and (exact or weight is not None):
-        raise InputError(
-            "a grouping column applies to a sample of single rows, not to exact or weighted ones"
-        )
+        raise InputError("a grouping column applies to a sample of single rows, not to exact or weighted ones")
     if weight == label:
         raise InputError(f"{label!r} cannot be both the label and the weight")
     if label in ignore:
@@ -152,9 +148,7 @@ def _feature(index: int, search: Search, exact: bool) -> Feature:
     proven = exact and search.exhaustive
     sets = [members for members, dependent in search.found.items() if index in dependent]
     if not sets:
-        return Feature(
-            "irrelevant", "irrelevant", treatment, proven or (exact and index not in search.active)
-        )
+        return Feature("irrelevant", "irrelevant", treatment, proven or (exact and index not in search.active))
     # An irrelevant column can join any context without changing a probability (Definition 3). So the largest
     # context includes all of them, although a sample is far too sparse to show that directly.
     others = len(table.names) - 1
@@ -215,9 +209,7 @@ def _caveats(analysis: ContextAnalysis, table: Table, grouped: bool) -> list[str
     if analysis.mode == "exact":
         notes.append("The table was read as an exact distribution; events of probability zero were skipped.")
         if analysis.search.method == "heuristic":
-            notes.append(
-                "“Irrelevant” holds only for the contexts searched, and sizes marked ≤ or ≥ are bounds."
-            )
+            notes.append("“Irrelevant” holds only for the contexts searched, and sizes marked ≤ or ≥ are bounds.")
     elif analysis.mode == "test":
         notes.append(
             f"The chance of reporting any dependence that is not there is at most {analysis.level:g}"

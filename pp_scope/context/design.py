@@ -70,9 +70,7 @@ class Design:
     is refitted for every fold and strategy, where a ColumnTransformer would cost more than the classifier.
     """
 
-    def __init__(
-        self, frame: pd.DataFrame, numeric: Sequence[str], other: Sequence[str], curved: bool
-    ) -> None:
+    def __init__(self, frame: pd.DataFrame, numeric: Sequence[str], other: Sequence[str], curved: bool) -> None:
         self.numeric, self.names = list(numeric), list(numeric)
         self.scaler = self.splines = None
         if numeric:
@@ -126,9 +124,7 @@ def _floats(values: pd.Series) -> np.ndarray:
     try:
         numbers = policy.as_floats(policy.typed(values))
     except (TypeError, ValueError):
-        raise InputError(
-            f"column {values.name!r} held numbers in fit, but now holds something else"
-        ) from None
+        raise InputError(f"column {values.name!r} held numbers in fit, but now holds something else") from None
     if np.isinf(numbers).any():
         raise InputError(f"column {values.name!r} contains infinity")
     return numbers

@@ -156,9 +156,7 @@ class ContextAnalysis:
         counts = [len(self.with_role(role)) for role in ("primary", "contextual", "irrelevant")]
         if not counts[0] + counts[1]:
             return f"No column was found relevant to {self.label}."
-        line = (
-            f"For {self.label}: {counts[0]:,} primary, {counts[1]:,} contextual and {counts[2]:,} irrelevant."
-        )
+        line = f"For {self.label}: {counts[0]:,} primary, {counts[1]:,} contextual and {counts[2]:,} irrelevant."
         if likely := [shift.context for shift in self.shifts]:
             line += f" Measurements shift with {', '.join(likely)}, a sign of context."
         return line
@@ -166,15 +164,11 @@ class ContextAnalysis:
     def role_of(self, name: str) -> str:
         """The role for display. A shift is no proof of relevance, but should not hide behind "irrelevant"."""
         role = self.features[name].role
-        return role + ", but see Shifts" * (
-            role == "irrelevant" and any(s.context == name for s in self.shifts)
-        )
+        return role + ", but see Shifts" * (role == "irrelevant" and any(s.context == name for s in self.shifts))
 
     def sensitivity_of(self, name: str, limit: int = 4) -> str:
         """The columns that this one is sensitive to, in a few words; strong ones first."""
-        links = sorted(
-            (each for each in self.sensitive if each.feature == name), key=lambda each: not each.strong
-        )
+        links = sorted((each for each in self.sensitive if each.feature == name), key=lambda each: not each.strong)
         shown = ", ".join(each.context + " (strongly)" * each.strong for each in links[:limit])
         return shown + f" and {len(links) - limit:,} more" * (len(links) > limit)
 

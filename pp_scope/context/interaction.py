@@ -56,9 +56,7 @@ def find_interactions(counts: np.ndarray, sizes: np.ndarray, level: float) -> li
     for _, word, first, second, scope in sorted(leads):
         if word not in found and tries[word] < TRIES:
             tries[word] += 1
-            p_value = exact_p(
-                counts[first, :, word], counts[second, :, word], sizes[first], sizes[second], scope
-            )
+            p_value = exact_p(counts[first, :, word], counts[second, :, word], sizes[first], sizes[second], scope)
             if p_value * hypotheses <= level:
                 found[word] = Interaction(word, first, second, scope, p_value * hypotheses)
     return sorted(found.values(), key=lambda each: each.p_value)
@@ -79,22 +77,16 @@ def exact_p(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray
     laws = softmax(ways + tilt * steps, axis=1)
     others = [np.flatnonzero(law > 1e-100) for law in laws]
     kept = [
-        (law[at[0] : at[-1] + 1], at[0])
-        for s, (law, at) in enumerate(zip(laws, others, strict=True))
-        if s != scope
+        (law[at[0] : at[-1] + 1], at[0]) for s, (law, at) in enumerate(zip(laws, others, strict=True)) if s != scope
     ]
     elsewhere = reduce(np.convolve, (law for law, _ in kept))
     needed = total - steps - sum(start for _, start in kept)
-    joint = laws[scope] * np.where(
-        (needed >= 0) & (needed < len(elsewhere)), elsewhere.take(needed, mode="clip"), 0
-    )
+    joint = laws[scope] * np.where((needed >= 0) & (needed < len(elsewhere)), elsewhere.take(needed, mode="clip"), 0)
     # Mass was cut off at 1e-100, so no smaller p-value is claimed.
     return float(max(joint[joint <= joint[seen] * (1 + 1e-7)].sum() / joint.sum(), 1e-90))
 
 
-def _range(
-    a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _range(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(a + b - rows_b, 0), np.minimum(a + b, rows_a)
 
 
@@ -110,9 +102,7 @@ def _testable(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarr
 def _rough_scores(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray) -> np.ndarray:
     """Each scope's squared Breslow–Day residual, about the Mantel–Haenszel odds ratio."""
     held, rows = (a + b).astype(float), np.maximum(rows_a + rows_b, 1)
-    ratio = ((a * ((rows_b - b) / rows)).sum(axis=0) + 0.05) / (
-        (b * ((rows_a - a) / rows)).sum(axis=0) + 0.05
-    )
+    ratio = ((a * ((rows_b - b) / rows)).sum(axis=0) + 0.05) / ((b * ((rows_a - a) / rows)).sum(axis=0) + 0.05)
     linear, constant = ratio * (held + rows_a) + rows_b - held, ratio * held * rows_a
     root = np.sqrt(np.maximum(linear**2 - 4 * (ratio - 1) * constant, 0))
     expected = 2 * constant / np.maximum(linear + root, 1e-9)

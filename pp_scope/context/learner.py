@@ -151,9 +151,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"cv must be a number of folds, 2 or more; got {self.cv!r}")
 
     def _analyse(self, frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None) -> ContextAnalysis:
-        label, group = (
-            next(n for i in range(99) if (n := base + "_" * i) not in frame) for base in ("class", "group")
-        )
+        label, group = (next(n for i in range(99) if (n := base + "_" * i) not in frame) for base in ("class", "group"))
         grouping = {} if groups is None else {group: groups}
         return identify(
             frame.assign(**{label: self.classes_.astype(str)[labels]}, **grouping),
@@ -179,11 +177,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         if across:
             splits = GroupKFold(min(self.cv, values)).split(frame, labels, units)
         else:
-            most = (
-                np.bincount(labels).max()
-                if groups is None
-                else min(np.bincount(labels).max(), groups.max() + 1)
-            )
+            most = np.bincount(labels).max() if groups is None else min(np.bincount(labels).max(), groups.max() + 1)
             if most < 2:
                 raise InputError("validation needs at least two groups, and two rows of some class")
             splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
@@ -243,15 +237,11 @@ def _validate(
     """How many held-out rows each learner gets right. A fold is transformed once for all of them."""
     correct = np.zeros(len(learners))
     for train, test in splits:
-        with warnings.catch_warnings(
-            action="ignore", category=ScopeWarning
-        ):  # small contexts show in the score
+        with warnings.catch_warnings(action="ignore", category=ScopeWarning):  # small contexts show in the score
             fitted, held_out = (
                 transformer.fit_transform(frame.iloc[train], labels[train]),
                 transformer.transform(frame.iloc[test]),
             )
         for index, learner in enumerate(learners):
-            correct[index] += (
-                clone(learner).fit(fitted, labels[train]).predict(held_out) == labels[test]
-            ).sum()
+            correct[index] += (clone(learner).fit(fitted, labels[train]).predict(held_out) == labels[test]).sum()
     return correct

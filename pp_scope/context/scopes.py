@@ -128,9 +128,7 @@ def rank_scopes(
     if len(columns) > MAX_CANDIDATES:
         raise InputError(f"{len(columns):,} columns could be the scope, and the limit is {MAX_CANDIDATES}")
 
-    joined = zip(
-        *(typed(frame[name], parse=False).astype("string").fillna("") for name in texts), strict=True
-    )
+    joined = zip(*(typed(frame[name], parse=False).astype("string").fillna("") for name in texts), strict=True)
     block = word_block(tokenise_all(map(" ".join, joined)))
     present = (block.values > 0).astype(np.int32)
     common = np.argsort(-block.row_counts, kind="stable")[:MAX_WORDS]
@@ -148,9 +146,7 @@ def rank_scopes(
         words = [_describe(each, counts, sizes[classes], column, *names, len(columns)) for each in found]
         own = _own_vocabulary(present, column, table.label.codes, rng)
         expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / table.rows
-        candidates.append(
-            Candidate(name, scopes, words, own, float(abs(sizes - expected).sum() / table.rows / 2))
-        )
+        candidates.append(Candidate(name, scopes, words, own, float(abs(sizes - expected).sum() / table.rows / 2)))
     candidates.sort(key=lambda each: (-len(each.words), -each.own_vocabulary))
 
     notes.append(
@@ -191,9 +187,7 @@ def _describe(
     )
 
 
-def _own_vocabulary(
-    present: sparse.csr_array, column: Column, labels: np.ndarray, rng: np.random.Generator
-) -> float:
+def _own_vocabulary(present: sparse.csr_array, column: Column, labels: np.ndarray, rng: np.random.Generator) -> float:
     def confined(scopes: np.ndarray) -> float:
         by_scope = _one_hot(scopes, len(column.levels)) @ present
         alone = np.bincount(by_scope.indices)[by_scope.indices] == 1

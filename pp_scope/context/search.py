@@ -176,9 +176,7 @@ class Search:
         if not self.table.fits_densely(members):
             return tests * (sparse_test + rows * (20 + tests) / 30_000) + sum(self._cells(members)) / 2_000
         size = self.table.size(members)
-        return rows / 15_000 + tests * (
-            sparse_test / (4 if 20 * size < rows else 1) + size * sparse_test / 1_600
-        )
+        return rows / 15_000 + tests * (sparse_test / (4 if 20 * size < rows else 1) + size * sparse_test / 1_600)
 
     def _cost_of_size(self, size: int) -> float:
         """An estimate for all sets of this size, from an evenly spread choice of them."""

@@ -40,9 +40,7 @@ def find_shifts(
     rows = rng.permutation(table.rows)[:MAX_ROWS]
     rows = rows[np.argsort(table.label.codes[rows], kind="stable")]
     labels = table.label.codes[rows]
-    ranks = (
-        pd.DataFrame({m: table.measurements[m][rows] for m in measurements}).groupby(labels).rank(pct=True)
-    )
+    ranks = pd.DataFrame({m: table.measurements[m][rows] for m in measurements}).groupby(labels).rank(pct=True)
     centred = np.asfortranarray((ranks - ranks.groupby(labels).transform("mean")).fillna(0))
     contexts = {i: table.columns[i].codes[rows].astype(np.intp) for i in candidates}
     spreads = {i: _spread(context, centred) for i, context in contexts.items()}

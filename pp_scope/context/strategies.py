@@ -19,9 +19,7 @@ from pp_scope.context.design import Bins, Design, as_frame, is_gradual, keys, na
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.labels import as_labels
 
-PRIOR_ROWS = (
-    2  # each context's statistics are pooled with this many typical rows, so that small ones stay sane
-)
+PRIOR_ROWS = 2  # each context's statistics are pooled with this many typical rows, so that small ones stay sane
 FEW_ROWS = 5
 _TINY = 1e-12  # a variance, of standardised features, that counts as zero
 
@@ -95,9 +93,7 @@ class ContextualNormaliser(Encoded):
         means, scales = self.means_, self.scales_
         if (new := ~pd.Index(contexts).isin(means.index)).any():
             if pd.Series(contexts[new]).value_counts().min() < FEW_ROWS:
-                message = (
-                    f"a new context has under {FEW_ROWS} rows to be normalised by; pass its rows together"
-                )
+                message = f"a new context has under {FEW_ROWS} rows to be normalised by; pass its rows together"
                 warnings.warn(message, ScopeWarning, stacklevel=2)
             more_means, more_scales = self._statistics(residuals[new], contexts[new])
             means, scales = pd.concat([means, more_means]), pd.concat([scales, more_scales])
@@ -136,9 +132,7 @@ class ContextualExpander(Encoded):
 
     def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         basis = self.basis_(frame)
-        return np.hstack(
-            [features, basis, *(features * term[:, None] for term in basis.T if self.interactions)]
-        )
+        return np.hstack([features, basis, *(features * term[:, None] for term in basis.T if self.interactions)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         features, terms = super().get_feature_names_out(), self.basis_.names

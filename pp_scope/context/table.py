@@ -72,9 +72,7 @@ class Table:
             key += column.codes
         joint = np.bincount(key, self.weights, prod(shape))
         return (
-            joint.reshape(prod(shape[:axis]), values, -1, shape[-1])
-            .swapaxes(1, 2)
-            .reshape(-1, values, shape[-1])
+            joint.reshape(prod(shape[:axis]), values, -1, shape[-1]).swapaxes(1, 2).reshape(-1, values, shape[-1])
             for axis, values in enumerate(shape[:-1])
         )
 
@@ -86,9 +84,7 @@ class Table:
         shape = (int(shared.sum()), len(self.columns[feature].levels), len(self.label.levels))
         position = ((shared.cumsum() - 1)[strata[rows]], self.columns[feature].codes[rows])
         key = (position[0] * shape[1] + position[1]) * shape[2] + self.label.codes[rows]
-        return np.bincount(key, None if self.weights is None else self.weights[rows], prod(shape)).reshape(
-            shape
-        )
+        return np.bincount(key, None if self.weights is None else self.weights[rows], prod(shape)).reshape(shape)
 
 
 def names_of(columns: Any) -> list[str]:
@@ -107,9 +103,7 @@ def checked_frame(data: pd.DataFrame, needed: Iterable[str]) -> pd.DataFrame:
         raise InputError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
     for name in needed:
         if name not in frame:
-            raise InputError(
-                f"no column named {name!r}; the table has {', '.join(map(repr, frame.columns[:20]))}"
-            )
+            raise InputError(f"no column named {name!r}; the table has {', '.join(map(repr, frame.columns[:20]))}")
     return frame
 
 
@@ -127,9 +121,7 @@ def usable_rows(
     if weight is not None:
         weights = policy.as_floats(pd.to_numeric(frame[weight], errors="coerce"))
         if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-            raise InputError(
-                f"the weights in {weight!r} must be finite numbers, none negative and not all zero"
-            )
+            raise InputError(f"the weights in {weight!r} must be finite numbers, none negative and not all zero")
         return frame[weights > 0], weights[weights > 0], notes
     if group:
         keys = pd.DataFrame({name: policy.typed(frame[name], parse=False) for name in group})

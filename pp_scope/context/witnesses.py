@@ -35,15 +35,11 @@ class Cells:
             gap = np.abs(self.probability - baseline)
             counted = (gap > self.criterion.epsilon) & (self.weight >= self.criterion.min_weight)
             # In a sample, the clearest cell is the one that chance explains least well.
-            merits.append(
-                counted * (gap if self.criterion.level is None else gap / np.maximum(error, ROUNDING))
-            )
+            merits.append(counted * (gap if self.criterion.level is None else gap / np.maximum(error, ROUNDING)))
         merit = np.min(merits, axis=0)
         if not merit.any():
             return []
-        cell, label = np.argwhere(merit >= merit.max() * (1 - 1e-9))[
-            -1
-        ]  # on a tie, "1" reads better than "0"
+        cell, label = np.argwhere(merit >= merit.max() * (1 - 1e-9))[-1]  # on a tie, "1" reads better than "0"
         return [self._describe(feature, cell, label, evidence[feature]) for feature in features]
 
     def _without(self, feature: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -52,10 +52,7 @@ class Comparison:
     def overall(self) -> pd.DataFrame:
         """A row for each method, over all held-out rows."""
         methods = self.summary["methods"]
-        rows = [
-            {k: v for k, v in scores.items() if k not in ("about", "reliability")}
-            for scores in methods.values()
-        ]
+        rows = [{k: v for k, v in scores.items() if k not in ("about", "reliability")} for scores in methods.values()]
         return pd.json_normalize(rows, sep="_").set_axis(pd.Index(list(methods), name="method"))
 
     def by_scope(self) -> pd.DataFrame:
@@ -137,9 +134,7 @@ def compare(
         train, held_out = split.train, split.held_out
         given = None if base is None else base[held_out]
         groups = grouping.codes[train]
-        return Trial(
-            take(inputs, train), labels[train], take(inputs, held_out), len(classes), groups, given, columns
-        )
+        return Trial(take(inputs, train), labels[train], take(inputs, held_out), len(classes), groups, given, columns)
 
     outcomes = _run(names, splits, trial, n_jobs, progress or (lambda done, total: None))
     skipped = _skipped(names, splits, outcomes)
@@ -149,9 +144,7 @@ def compare(
     ]
     position = rarest(labels) if rare is None else classes.tolist().index(rare)
     summary = _header(grouping, classes, held_out, notes, skipped)
-    summary |= score(
-        held_out, None if position is None else Rare(position, str(classes[position]), precision)
-    )
+    summary |= score(held_out, None if position is None else Rare(position, str(classes[position]), precision))
     proba = {name: np.full((len(labels), len(classes)), np.nan) for name in summary["methods"]}
     for scope in held_out:
         for name, outcome in scope.outcomes.items():

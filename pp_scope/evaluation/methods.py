@@ -95,9 +95,7 @@ def _adapt_base(trial: Trial) -> Scope:
 
 
 METHODS = {
-    "base": Method(
-        "base", "your own classifier's probabilities, as given", lambda t: np.asarray(t.base_proba)
-    ),
+    "base": Method("base", "your own classifier's probabilities, as given", lambda t: np.asarray(t.base_proba)),
     "base-adapted": Method("base", "the same, adapted to each scope", _adapt_base),
     "flat": _preset("flat", "logistic regression, with no adapting"),
     "auto": _preset("auto", "pp_scope's default: flat, adapted to each scope"),

@@ -49,9 +49,7 @@ def recommend(summary: dict[str, Any]) -> dict[str, Any]:
         lead = difference(scopes, best, choice, level=1 - 0.05 / (len(methods) - 1))
         found = f"The lowest error is that of {best}, {methods[best]['error']:.1%}"
         if lead.high is not None and lead.high < 0:
-            reasons.append(
-                f"{found}, and its lead holds after allowing for the {len(methods)} methods tried."
-            )
+            reasons.append(f"{found}, and its lead holds after allowing for the {len(methods)} methods tried.")
             choice, headline = best, f"{headline}; {best} does better"
         else:
             reasons.append(f"{found}, but among {len(methods)} methods that lead could be chance.")
@@ -59,9 +57,7 @@ def recommend(summary: dict[str, Any]) -> dict[str, Any]:
     return {"verdict": verdict, "method": choice, "headline": headline, "reasons": reasons}
 
 
-def _side_effects(
-    summary: dict[str, Any], before: dict[str, Any], after: dict[str, Any], adapts: bool
-) -> list[str]:
+def _side_effects(summary: dict[str, Any], before: dict[str, Any], after: dict[str, Any], adapts: bool) -> list[str]:
     effects = []
     if adapts and after["log_loss"] > (1 + NOTABLE) * before["log_loss"]:
         effects.append(

@@ -48,9 +48,7 @@ def group_rows(n_rows: int, scopes: Any, times: Any, every: str | None, X: Any, 
         raise InputError("give a scope or a time for each row, not the name of a column")
     given = list(scopes) if times is None else as_times(times)
     if len(given) != n_rows:
-        raise InputError(
-            f"{'scopes' if times is None else 'times'} has {len(given)} rows, but X has {n_rows}"
-        )
+        raise InputError(f"{'scopes' if times is None else 'times'} has {len(given)} rows, but X has {n_rows}")
     if times is None:
         codes, names = pd.factorize(np.array([as_text(name).strip() or None for name in given], dtype=object))
         return Grouping(codes, list(names), forward=False)
@@ -91,9 +89,7 @@ def choose_splits(
         notes.append(f"training is cut to a random {max_train_rows:,} rows")
     if one_class:
         first = f"(first: {one_class[0]!r})"
-        notes.append(
-            f"{len(one_class):,} {unit}(s) are not held out, since training would have one class {first}"
-        )
+        notes.append(f"{len(one_class):,} {unit}(s) are not held out, since training would have one class {first}")
     return splits, notes
 
 

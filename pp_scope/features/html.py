@@ -57,9 +57,7 @@ def as_pages(rows: Rows) -> Rows:
     texts = {key: [page.text for page in column] for key, column in pages.items()}
     tokens = {key: tokenise_all(column) for key, column in texts.items()}
     blocks = {key: word_block(tokens[key], rows.blocks[key].prefix) for key in pages}
-    formatting = (
-        [name for page in row for name in page.formatting] for row in zip(*pages.values(), strict=True)
-    )
+    formatting = ([name for page in row for name in page.formatting] for row in zip(*pages.values(), strict=True))
     blocks[PREFIX] = listed_block("counts", formatting, PREFIX)
     return replace(rows.with_blocks(blocks), texts=dict(texts), tokens=tokens)
 

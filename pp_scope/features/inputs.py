@@ -80,9 +80,7 @@ def _matrix(X: Any) -> sparse.csr_array:
         checked = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
     except ValueError as error:
         lines = str(error).splitlines()
-        raise InputError(
-            f"X is not a matrix of numbers: {' '.join(dict.fromkeys([lines[0], lines[-1]]))}"
-        ) from None
+        raise InputError(f"X is not a matrix of numbers: {' '.join(dict.fromkeys([lines[0], lines[-1]]))}") from None
     matrix = sparse.csr_array(checked)
     if not matrix.has_canonical_format or not matrix.data.all():
         matrix = matrix.copy()

@@ -40,9 +40,7 @@ def count_context(texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Coun
     codes, distinct = pd.factorize((ids[:-1] * width + ids[1:])[is_pair])
     pairs[np.flatnonzero(is_pair)] = width + codes
     spelled = tokens.words.to_numpy()
-    names = pd.Index(
-        [*spelled, *(spelled[distinct // width] + " " + spelled[distinct % width])], dtype=object
-    )
+    names = pd.Index([*spelled, *(spelled[distinct // width] + " " + spelled[distinct % width])], dtype=object)
 
     places = np.append(words.get_indexer(tokens.words), -1)[ids]
     centres = np.flatnonzero(places >= 0)
@@ -64,9 +62,7 @@ def capitalisation(tokens: Sequence[str], position: int) -> list[str]:
 
 def shape(tokens: Sequence[str], position: int) -> list[str]:
     """Each run of capitals, small letters or digits as one mark: CS414 is X9, and McCoy is XxXx."""
-    marks = (
-        "X" if c.isupper() else "x" if c.islower() else "9" if c.isdigit() else "·" for c in tokens[position]
-    )
+    marks = ("X" if c.isupper() else "x" if c.islower() else "9" if c.isdigit() else "·" for c in tokens[position])
     return ["".join(mark for mark, _ in groupby(marks))]
 
 
@@ -79,12 +75,8 @@ def affixes(tokens: Sequence[str], position: int) -> list[str]:
 
 def listed(lists: Mapping[str, Iterable[str]]) -> Describe:
     """The names of the user's lists that hold the word. An entry of several words lists each of them."""
-    members = {
-        name: {word for entry in entries for word in tokenise(entry)} for name, entries in lists.items()
-    }
-    return lambda tokens, position: [
-        n for n, words in members.items() if tokens[position].casefold() in words
-    ]
+    members = {name: {word for entry in entries for word in tokenise(entry)} for name, entries in lists.items()}
+    return lambda tokens, position: [n for n, words in members.items() if tokens[position].casefold() in words]
 
 
 _SPELLING: dict[str, Describe] = {f.__name__: f for f in (capitalisation, shape, affixes)}

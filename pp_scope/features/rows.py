@@ -16,6 +16,8 @@ from pp_scope.features.tokens import Tokens
 #: words, pairs and counts are counted; categories are 0 or 1; amounts (such as TF-IDF) come weighted already;
 #: numbers are standardised; an embedding is a unit vector.
 Kind = Literal["words", "pairs", "counts", "categories", "amounts", "numbers", "embedding"]
+#: The kinds whose rows are bags of many sparse features.
+BAGS = ("words", "counts", "amounts")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def count(ids: Any, starts: Any, width: int) -> sparse.csr_array:
     matrix = sparse.csr_array(parts, shape=(len(starts) - 1, width))
     matrix.sum_duplicates()
     return matrix
+
+
+def presence(values: sparse.csr_array) -> sparse.csr_array:
+    """One wherever ``values`` has an entry."""
+    return sparse.csr_array((np.ones(values.nnz, np.float32), values.indices, values.indptr), values.shape)
 
 
 def word_block(tokens: Tokens, prefix: str = "") -> Block:

@@ -61,9 +61,7 @@ class Numeric:
             rest = np.setdiff1d(np.arange(self.width), self.measured)
             matrix, names = matrix[:, rest], names[rest]
         if np.isnan(matrix.data).any():
-            matrix = sparse.csr_array(
-                (np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape
-            )
+            matrix = sparse.csr_array((np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
             matrix.eliminate_zeros()
         if len(names):
             blocks["bag"] = Block(self.kind, matrix, names)
@@ -132,8 +130,7 @@ class Schema:
             inputs = _numbers(inputs, self.numeric or list(inputs.columns))
         if inputs.shape[1] != numbers.width:
             raise InputError(
-                f"X has {inputs.shape[1]} features, but ScopeClassifier is expecting {numbers.width} "
-                "features as input"
+                f"X has {inputs.shape[1]} features, but ScopeClassifier is expecting {numbers.width} features as input"
             )
         names = pd.Index(self.numeric, dtype=object) if self.numeric else pd.RangeIndex(numbers.width)
         return Rows(inputs.shape[0], numbers.blocks(inputs, names))
@@ -154,9 +151,7 @@ def _guess(column: pd.Series, alone: bool) -> str:
     if pd.api.types.is_numeric_dtype(column):
         return "numeric"
     if column.dtype.kind in "mM":
-        raise InputError(
-            f"column {column.name!r} holds dates, which make scopes, not features; drop it from X"
-        )
+        raise InputError(f"column {column.name!r} holds dates, which make scopes, not features; drop it from X")
     if alone or str(column.name).casefold() == TEXT:
         return "text"
     if isinstance(column.dtype, pd.CategoricalDtype):

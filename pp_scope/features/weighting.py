@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope.features.rows import Block, Rows
+from pp_scope.features.rows import Block, Rows, presence
 from pp_scope.network import Floats
 
 
@@ -101,11 +101,13 @@ class FeatureMap:
         return zip(self.parts, np.cumsum([0, *(len(part.names) for part in self.parts)]), strict=False)
 
 
-def inverse_frequency(block: Block) -> Floats:
+def inverse_frequency(block: Block, row_weights: Floats | None = None) -> Floats:
     """Each feature's smoothed IDF where the block is counted, and 1 where it comes weighted already."""
     if block.kind not in ("words", "pairs", "counts"):
         return np.ones(len(block.names))
-    return 1 + np.log((1 + block.values.shape[0]) / (1 + block.row_counts))
+    if row_weights is None:
+        return 1 + np.log((1 + block.values.shape[0]) / (1 + block.row_counts))
+    return 1 + np.log((1 + row_weights.sum()) / (1 + row_weights @ presence(block.values)))
 
 
 def _row_sums(data: Floats, starts: Any) -> Floats:
@@ -115,6 +117,7 @@ def _row_sums(data: Floats, starts: Any) -> Floats:
 
 
 def tf_idf(key: str, block: Block, chosen: Any) -> Weighting:
+    """Sublinear TF-IDF in rows of unit length for a bag; other blocks pass as they are."""
     names, scale = block.names[chosen], inverse_frequency(block)[chosen]
     if block.kind in ("numbers", "embedding", "categories"):
         return Weighting(key, names, scale, prefix=block.prefix)

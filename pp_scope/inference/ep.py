@@ -52,9 +52,7 @@ def solve(
     if not 0 < damping <= 1:
         raise InputError(f"damping must be above 0 and at most 1; got {damping}")
     if max_iterations < 1 or not tolerance > 0 or not quadrature_threshold >= 0:
-        raise InputError(
-            "max_iterations and tolerance must be positive, and quadrature_threshold not negative"
-        )
+        raise InputError("max_iterations and tolerance must be positive, and quadrature_threshold not negative")
     if nodes is not None and (nodes < 3 or nodes % 2 == 0):
         raise InputError(f"nodes must be odd and at least 3; got {nodes}")
     large = network.local_features.nnz > _LARGE_EDGES
@@ -77,9 +75,7 @@ def solve(
 
 
 @partial(jax.jit, static_argnames="nodes")
-def iterate(
-    problem: Problem, max_iterations: Array, damping: Array, tolerance: Array, nodes: int
-) -> Progress:
+def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: Array, nodes: int) -> Progress:
     """The whole iteration, compiled once for each padded shape."""
     rule = gauss_hermite(nodes, problem.scores.dtype)
     prior_scale = jnp.sqrt(problem.variance[problem.edges.features, None])

@@ -69,9 +69,7 @@ def _refine(
     self_coupling = values**2 * prior_variance[edges.slots]
     echo = self_coupling * (proba - 0.5)
     log_odds = _log_odds(beliefs.fields)[edges.rows] + echo - beliefs.corrections
-    to_label, to_weight = jax.vmap(edge_messages, (None, 0, 0, 0))(
-        rule, edges.values, log_odds, scale[edges.slots]
-    )
+    to_label, to_weight = jax.vmap(edge_messages, (None, 0, 0, 0))(rule, edges.values, log_odds, scale[edges.slots])
 
     points = rule.nodes[None, :, None] * scale[:, None, :]
     # The linear part of each message, at the label's belief, is in the closed-form mean already.

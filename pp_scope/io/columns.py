@@ -72,14 +72,10 @@ class Columns:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Columns:
-        return cls(
-            tuple(stored["text"]), tuple(stored["categorical"]), tuple(stored["numeric"]), stored["width"]
-        )
+        return cls(tuple(stored["text"]), tuple(stored["categorical"]), tuple(stored["numeric"]), stored["width"])
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()
-        }
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -56,8 +56,7 @@ def _parse(text: str, order: str) -> datetime:
     text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)|\(.*\)$", "", text)
     # It also fills whatever is missing from a default, so a date must come out the same under two.
     one, other = (
-        parser.parse(text, default=datetime(year, month, 1), tzinfos=_offset)
-        for year, month in ((2000, 1), (2004, 3))
+        parser.parse(text, default=datetime(year, month, 1), tzinfos=_offset) for year, month in ((2000, 1), (2004, 3))
     )
     if one != other:
         raise ValueError(text)

@@ -52,9 +52,7 @@ def choose_encoding(stream: IO[bytes], name: str, given: str | None) -> str:
 
     guess = from_bytes(block).best()
     hint = f" (it may be {guess.encoding})" if guess else ""
-    raise InputError(
-        f"{name}, line {line}: not UTF-8 or Windows-1252; name the encoding with --encoding{hint}"
-    )
+    raise InputError(f"{name}, line {line}: not UTF-8 or Windows-1252; name the encoding with --encoding{hint}")
 
 
 def text_encoding(stream: IO[bytes], name: str, given: str | None) -> str:

@@ -16,9 +16,7 @@ from pp_scope.io.grid import Record, Rows
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.source import open_bytes, peek
 
-_BINARY = re.compile(
-    rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL
-)
+_BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
 _DECLARED = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 _INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
@@ -72,9 +70,7 @@ def read_folder(root: Path, options: ReadOptions) -> Rows:
             (guessed, "are not UTF-8, and were read as Western European; see --encoding"),
         ):
             if names:
-                warnings.warn(
-                    f"{len(names):,} file(s) {what} (first: {names[0]})", ScopeWarning, stacklevel=2
-                )
+                warnings.warn(f"{len(names):,} file(s) {what} (first: {names[0]})", ScopeWarning, stacklevel=2)
 
     return ["id", "text", "source", *["label"][:depth], *levels], records()
 

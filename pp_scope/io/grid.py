@@ -53,9 +53,7 @@ def split_header(records: Iterator[Record], name: str, header_row: int | None) -
     position = 0 if header_row else find_header([cells for _, cells in filled])
     number, header = filled[position]
     if position:
-        message = (
-            f"{name}: row {number} was taken as the header, and what is above it skipped (see --header-row)"
-        )
+        message = f"{name}: row {number} was taken as the header, and what is above it skipped (see --header-row)"
         warnings.warn(message, ScopeWarning, stacklevel=2)
     rest = (record for record in chain(sample, records) if record[0] > number)
     return header, _body(rest, header, name)
@@ -91,6 +89,4 @@ def _body(records: Iterable[Record], header: list[str], name: str) -> Iterator[R
     if _TOTAL.fullmatch(last[1][0].strip()):
         note("look like a line of totals, but were read as data", last[0])
     for what, count in noted.items():
-        warnings.warn(
-            f"{name}: {count:,} row(s) {what} (first: row {first[what]})", ScopeWarning, stacklevel=2
-        )
+        warnings.warn(f"{name}: {count:,} row(s) {what} (first: row {first[what]})", ScopeWarning, stacklevel=2)

@@ -38,9 +38,7 @@ def labelled_rows(table: Table, column: str = "label") -> tuple[Table, NDArray[n
         )
     if rows < len(table):
         first = table.cells.index[int(np.argmin(present))]
-        message = (
-            f"{place}: {len(table) - rows:,} row(s) have no label, and are left out (first: row {first})"
-        )
+        message = f"{place}: {len(table) - rows:,} row(s) have no label, and are left out (first: row {first})"
         warnings.warn(message, ScopeWarning, stacklevel=2)
     _warn_of_lookalikes({cell for cell in table.text(column) if cell.strip()}, place)
     return table.take(present), labels[present]

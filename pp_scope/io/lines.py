@@ -25,9 +25,7 @@ Lines = Callable[[], Iterator[str]]
 def read_json(lines: Lines, name: str, options: ReadOptions) -> Rows:
     """Objects need not share their keys, so a first pass collects the columns."""
     names = list({key: None for _, record in _objects(lines, name, options) for key in record})
-    records = (
-        (number, [record.get(key, "") for key in names]) for number, record in _objects(lines, name, options)
-    )
+    records = ((number, [record.get(key, "") for key in names]) for number, record in _objects(lines, name, options))
     return names, records
 
 

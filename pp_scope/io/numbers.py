@@ -6,14 +6,10 @@ import math
 import re
 from collections.abc import Iterable
 
-MISSING = frozenset(
-    {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "–", "—", "\\n"}
-)
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "–", "—", "\\n"})
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
-_PLAIN |= {
-    code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)
-}  # Full-width forms, as East Asian keyboards type.
+_PLAIN |= {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}  # Full-width forms, as East Asian keyboards type.
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 
 

@@ -92,6 +92,4 @@ def _same_file(output: Path, other: Path) -> bool:
             return os.path.samestat(output.stat(), os.fstat(0))
         except OSError:
             return False
-    return (
-        output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()
-    )
+    return output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()

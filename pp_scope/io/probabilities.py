@@ -15,9 +15,7 @@ from pp_scope.io.table import Table
 ROUNDING = 0.005  # A probability shown with two decimals is off by this much at most.
 
 
-def read_probabilities(
-    table: Table, columns: Sequence[str], classes: Sequence[Any] | None = None
-) -> pd.DataFrame:
+def read_probabilities(table: Table, columns: Sequence[str], classes: Sequence[Any] | None = None) -> pd.DataFrame:
     """A frame with a column for each class, whose rows sum to one.
 
     Each entry of ``columns`` is ``CLASS=COLUMN``, or a prefix that the class names follow, such as ``p_``.
@@ -57,9 +55,7 @@ def probability_columns(table: Table, columns: Sequence[str]) -> dict[str, str]:
 
 def match_class(name: str, classes: Sequence[Any], source: str) -> Any:
     """The class that is written as ``name``. A model fitted in Python may have numbers or booleans."""
-    spelled = {
-        str(value).removesuffix(".0") if isinstance(value, float) else str(value): value for value in classes
-    }
+    spelled = {str(value).removesuffix(".0") if isinstance(value, float) else str(value): value for value in classes}
     spelled |= {str(value): value for value in classes}
     if name in spelled:
         return spelled[name]

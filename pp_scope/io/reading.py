@@ -70,9 +70,7 @@ def read_chunks(source: PathLike, options: ReadOptions | None = None) -> Iterato
             yield Table(name, frame, options, kind, separator, settled)
             empty = False
         if empty:
-            raise InputError(
-                f"{name} has no rows" + (" below its header" if separator or kind == "xlsx" else "")
-            )
+            raise InputError(f"{name} has no rows" + (" below its header" if separator or kind == "xlsx" else ""))
 
 
 def _read_file(stream: IO[bytes], name: str, options: ReadOptions) -> tuple[str, Rows, str | None]:

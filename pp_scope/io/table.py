@@ -56,14 +56,8 @@ class Table:
         """The column's name as the file spells it, or None."""
         close = [name] if name in self.cells else [c for c in self.columns if _key(c) == _key(name)]
         if len(close) > 1:
-            raise InputError(
-                f"{self.name}: {name!r} could be {' or '.join(map(repr, close))}; spell it exactly"
-            )
-        if (
-            close
-            and (twin := f"{close[0]} (2)") in self.cells
-            and not self.cells[twin].equals(self.cells[close[0]])
-        ):
+            raise InputError(f"{self.name}: {name!r} could be {' or '.join(map(repr, close))}; spell it exactly")
+        if close and (twin := f"{close[0]} (2)") in self.cells and not self.cells[twin].equals(self.cells[close[0]]):
             raise InputError(f"{self.name} has two different columns named {close[0]!r}; rename one")
         return close[0] if close else None
 
@@ -76,9 +70,7 @@ class Table:
         near = get_close_matches(_key(name), keys, 1, 0.7) or [key for key in keys if _key(name) in key]
         listed = ", ".join(repr(column[:30]) for column in self.columns[:12]) + ", ..." * (len(keys) > 12)
         hint = f"did you mean {keys[near[0]][:60]!r}?" if near else f"its columns are {listed}"
-        raise InputError(
-            f"{self.name} has no column {name!r}; {hint}" + (f" (choose with {flag})" if flag else "")
-        )
+        raise InputError(f"{self.name} has no column {name!r}; {hint}" + (f" (choose with {flag})" if flag else ""))
 
     def error(self, position: int, column: str, problem: str) -> InputError:
         """An error about one cell: ``problem`` continues a sentence that starts with the cell's content."""
@@ -96,9 +88,7 @@ class Table:
 
     def categories(self, name: str) -> NDArray[np.object_]:
         """The cells without spaces around them, and with accents in one Unicode form."""
-        return np.array(
-            [unicodedata.normalize("NFC", cell.strip()) for cell in self.text(name)], dtype=object
-        )
+        return np.array([unicodedata.normalize("NFC", cell.strip()) for cell in self.text(name)], dtype=object)
 
     def is_numeric(self, name: str) -> bool:
         """Is every cell a number or missing? Codes such as 007 are not. Warns when nearly all are."""
@@ -118,11 +108,7 @@ class Table:
         cells = self.text(name)
         mark = self._decimal_mark(name, cells)
         values = {cell: parse_number(cell, mark) for cell in set(cells)}
-        bad = {
-            cell
-            for cell, value in values.items()
-            if value is None and not (allow_missing and is_missing(cell))
-        }
+        bad = {cell for cell, value in values.items() if value is None and not (allow_missing and is_missing(cell))}
         if bad:
             position = _first(cells, bad)
             other = parse_number(cells[position], "," if mark == "." else ".") is not None
@@ -157,20 +143,12 @@ class Table:
         orders = [given] if given else likeliest_orders(unordered)
         if len(orders) == 1:
             self.settled[key] = orders[0]
-        unsure = {
-            c for c in unordered if len(orders) > 1 and len({parse_date(c, order) for order in orders}) > 1
-        }
+        unsure = {c for c in unordered if len(orders) > 1 and len({parse_date(c, order) for order in orders}) > 1}
         if unsure:
             flags = " or ".join(f"--date-order {order}" for order in orders)
-            raise self.error(
-                _first(cells, unsure), name, f"does not show which is day and month; pass {flags}"
-            )
+            raise self.error(_first(cells, unsure), name, f"does not show which is day and month; pass {flags}")
         values = {cell: parse_date(cell, orders[0]) for cell in distinct}
-        bad = {
-            cell
-            for cell, value in values.items()
-            if value is None and not (allow_missing and is_missing(cell))
-        }
+        bad = {cell for cell, value in values.items() if value is None and not (allow_missing and is_missing(cell))}
         if bad:
             position = _first(cells, bad)
             hint = f" in the order {orders[0]} (see --date-order)" if cells[position] in unordered else ""
@@ -192,9 +170,7 @@ class Table:
             (indices >= limit, f"needs a width of {indices.max(initial=0) + 1:,}, but {reason}"),
         ):
             if wrong.any():
-                raise self.error(
-                    int(np.searchsorted(starts, wrong.argmax(), "right")) - 1, "features", problem
-                )
+                raise self.error(int(np.searchsorted(starts, wrong.argmax(), "right")) - 1, "features", problem)
         shape = (len(rows), width or int(indices.max(initial=0)) + 1)
         matrix = sparse.csr_matrix((values, indices, starts), shape=shape)
         matrix.sum_duplicates()

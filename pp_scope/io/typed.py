@@ -46,9 +46,7 @@ def _readable(name: str, kind: str) -> Iterator[None]:
     except (InputError, MemoryError, Warning):
         raise
     except Exception as error:
-        raise InputError(
-            f"{name} is not a readable {kind} file ({' '.join(str(error).split())[:120]})"
-        ) from None
+        raise InputError(f"{name} is not a readable {kind} file ({' '.join(str(error).split())[:120]})") from None
 
 
 def read_parquet(stream: IO[bytes], name: str, options: ReadOptions) -> Rows:

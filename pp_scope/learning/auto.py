@@ -1,55 +1,61 @@
-"""The default preset, and `flat`, which is its global model alone."""
+"""The default preset, and `flat`, which is its global model alone. docs/default.md gives the reasons."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from pp_scope.errors import InputError
+from pp_scope.features.embeddings import embedding_block
+from pp_scope.features.pairs import PairCounter, repeated_pairs
 from pp_scope.features.rows import Rows
-from pp_scope.features.weighting import FeatureMap, tf_idf
-from pp_scope.learning.linear import Linear, as_scores
-from pp_scope.learning.local import local_features
+from pp_scope.learning.linear import Linear
+from pp_scope.learning.planner import Planner
 from pp_scope.learning.recipe import Evidence, Plan, Training, check_options
-from pp_scope.network import Network
 
 
 @dataclass(frozen=True)
 class Auto:
+    """``pairs`` holds the word pairs of each text column, by the name of its block of words."""
+
     flat: Linear | None = None
     row_counts: Any = None
+    pairs: dict[str, pd.Index] = field(default_factory=dict)
+    embeddings: str | None = None
+
+    @cached_property
+    def _counters(self) -> dict[str, PairCounter]:
+        return {key: PairCounter(names) for key, names in self.pairs.items()}
 
     def expand(self, rows: Rows) -> Rows:
-        return rows
+        blocks = {}
+        for key, texts in rows.texts.items():
+            prefix, column = rows.blocks[key].prefix, key.removeprefix("words:")
+            if key in self.pairs:
+                blocks[f"pairs:{column}"] = self._counters[key].block(rows.tokens[key], prefix)
+            if self.embeddings:
+                blocks[f"embedding:{column}"] = embedding_block(self.embeddings, texts, prefix)
+        return rows.with_blocks(blocks)
 
     def plan(self, evidence: Evidence) -> Plan:
-        rows, settings, scores = evidence.rows, evidence.settings, as_scores(evidence.logits)
-        if settings.preset == "flat" or settings.strength == 0:
-            return Plan(Network(scores, np.zeros((rows.n_rows, 0)), known_labels=evidence.known_labels))
-        local = local_features(rows, settings.local_columns)
-        features = local.transform(rows)
-        network = Network(
-            scores,
-            features,
-            prior_variance=np.bincount(features.indices, minlength=len(local)) ** -0.25,
-            centre=True,
-            intercept_variance=2 / evidence.logits.size,
-            known_labels=evidence.known_labels,
-        )
-        return Plan(network.with_strength(settings.strength or 1 + np.sqrt(rows.n_rows / 400)), local)
+        return Planner().plan(evidence, self.flat)
 
 
 def fit(training: Training) -> Auto:
-    from sklearn.linear_model import LogisticRegression
+    from pp_scope.learning.flat import fit_flat
 
     check_options(training.settings, [])
-    blocks = training.rows.blocks
-    features = FeatureMap(tuple(tf_idf(key, block, block.row_counts > 0) for key, block in blocks.items()))
-    matrix = features.transform(training.rows)
-    model = LogisticRegression(C=training.settings.C or 1000, class_weight="balanced", max_iter=1000)
-    model.fit(matrix, training.labels)
-    weights, intercept = model.coef_.T, model.intercept_
-    if training.n_classes == 2:
-        weights, intercept = weights * [-0.5, 0.5], intercept * [-0.5, 0.5]
-    return Auto(Linear(features, weights, intercept), np.bincount(matrix.indices, minlength=len(features)))
+    if training.settings.embeddings and not training.rows.texts:
+        raise InputError("embeddings need texts, but X has no column of text")
+    pairs = {key: repeated_pairs(tokens) for key, tokens in training.rows.tokens.items()}
+    recipe = Auto(pairs=pairs, embeddings=training.settings.embeddings)
+    rows = recipe.expand(training.rows)
+    if not any(block.values.nnz or block.kind == "numbers" for block in rows.blocks.values()):
+        raise InputError("the training rows hold no word or feature to learn from")
+    flat = fit_flat(replace(training, rows=rows))
+    counts = np.bincount(flat.features.transform(rows).indices, minlength=len(flat.features))
+    return replace(recipe, flat=flat, row_counts=counts)

@@ -15,6 +15,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.rows import Rows
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import Posterior
+from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats, Network
 
@@ -70,18 +71,16 @@ class Evidence:
 class Plan:
     """A scope's network, and how it was built, so that further rows can be scored in the same way.
 
-    The network's global logits are ``scale · (evidence.logits + update.logits(rows)) + shift``, and its local
-    features are ``local.transform(rows)``. The probabilities reported are its marginals' logits over
-    ``temperature``. With ``back_off``, a reason, flat probabilities are reported instead. A recipe that ran
-    EP on this very network passes the ``posterior`` on.
+    The network's global logits are ``calibration.before`` of ``evidence.logits + update.logits(rows)``, and its
+    local features are ``local.transform(rows)``. The logits reported are ``calibration.after`` of its marginals'.
+    With ``back_off``, a reason, flat probabilities are reported instead. A recipe that ran EP on this very
+    network passes the ``posterior`` on.
     """
 
     network: Network
     local: FeatureMap = field(default_factory=FeatureMap)
-    scale: float = 1.0
-    shift: Floats | float = 0.0
+    calibration: Calibration = field(default_factory=Calibration)
     update: Linear | None = None
-    temperature: float = 1.0
     back_off: str | None = None
     posterior: Posterior | None = None
 

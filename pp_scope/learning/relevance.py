@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
+from pp_scope.features.rows import presence
 from pp_scope.network import Floats
 
 
@@ -14,6 +15,5 @@ def relevance(values: sparse.csr_array, memberships: Floats) -> Floats:
     With two classes this is half the size of naive Bayes' log-count ratio. ``memberships`` is (n, K):
     labels as indicators, or probabilities. Every feature is worth a little, so that none is lost.
     """
-    presence = sparse.csr_array((np.ones(values.nnz), values.indices, values.indptr), values.shape)
-    counts = presence.T @ memberships + 1
+    counts = presence(values).T @ memberships + 1
     return np.log(counts / counts.sum(axis=0)).std(axis=1) + 1e-3

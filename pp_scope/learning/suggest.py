@@ -26,7 +26,5 @@ def _candidates(scope: Scope, n: int, among: Any) -> Any:
     try:
         rows = rows if among is None else rows[np.asarray(among) if len(among) else slice(0)]
     except (IndexError, TypeError):
-        raise InputError(
-            f"among must hold positions from 0 to {len(rows) - 1}, or be a mask of the rows"
-        ) from None
+        raise InputError(f"among must hold positions from 0 to {len(rows) - 1}, or be a mask of the rows") from None
     return np.setdiff1d(rows, list(scope.network.known_labels))

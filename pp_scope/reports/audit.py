@@ -69,9 +69,7 @@ def _gaps(audit: Audit) -> Markup:
     def draw(axes: Any) -> None:
         axes.axhspan(-tolerance, tolerance, color=COLOURS[2], alpha=0.1, linewidth=0, label="tolerance")
         gaps = labels["ep"] - labels["reference"]
-        axes.vlines(
-            labels["reference"], gaps - labels["error"], gaps + labels["error"], GREY, rasterized=True
-        )
+        axes.vlines(labels["reference"], gaps - labels["error"], gaps + labels["error"], GREY, rasterized=True)
         axes.scatter(labels["reference"], gaps, s=9, linewidths=0, zorder=3, rasterized=True)
         reach = 1.35 * max(tolerance, np.nanmax(gaps.abs().to_numpy(), initial=0))
         axes.set(title="Gaps, with their Monte Carlo error", xlim=(-0.03, 1.03), ylim=(-reach, reach))
@@ -89,9 +87,7 @@ def _overlay(audit: Audit, place: int) -> Markup:
         if line["ep_sd"] > 0:
             grid = line["ep_mean"] + line["ep_sd"] * np.linspace(-4, 4, 100)
             axes.plot(grid, norm.pdf(grid, line["ep_mean"], line["ep_sd"]), color=COLOURS[1], label="EP")
-        axes.set(
-            title=shorten(line["feature"], 30), xlabel=f"weight for {shorten(line['class'], 24)}", yticks=[]
-        )
+        axes.set(title=shorten(line["feature"], 30), xlabel=f"weight for {shorten(line['class'], 24)}", yticks=[])
         axes.spines["left"].set_visible(False)
         axes.legend()
 
@@ -112,9 +108,7 @@ def _ranks(log_density: Any) -> Markup:
     def draw(axes: Any) -> None:
         for chain, values in enumerate(ranks):
             heights, edges = np.histogram(values, bins=20, range=(0, 1), density=True)
-            axes.stairs(
-                chain + 1 + heights * 0.8 / max(2, heights.max()), edges, baseline=chain + 1, fill=True
-            )
+            axes.stairs(chain + 1 + heights * 0.8 / max(2, heights.max()), edges, baseline=chain + 1, fill=True)
         axes.set(title="Ranks: flat if the chains mix", xlabel="rank of the log density", ylabel="chain")
         axes.set_yticks(range(1, len(ranks) + 1))
 

@@ -43,9 +43,7 @@ def _picture(analysis: ContextAnalysis, drawn: list[str]) -> Markup:
             chosen = [each for each in links if each.strong == strong]
             across, down = [names.index(e.context) for e in chosen], [names.index(e.feature) for e in chosen]
             size = min(260, 1500 / len(names))
-            axes.scatter(
-                across, down, size, colour, marker=marker, label="strongly" if strong else "weakly", zorder=3
-            )
+            axes.scatter(across, down, size, colour, marker=marker, label="strongly" if strong else "weakly", zorder=3)
         labels, ticks = [shorten(name, 16) for name in names], range(len(names))
         axes.set_xticks(ticks, labels, rotation=90 * (len(names) * max(map(len, labels)) > 36))
         axes.set_yticks(ticks, labels)
@@ -53,9 +51,7 @@ def _picture(analysis: ContextAnalysis, drawn: list[str]) -> Markup:
             for text in texts:
                 text.set_fontweight("bold" if analysis.features[name].role == "contextual" else "normal")
         edge = len(names) - 0.5
-        axes.set(
-            xlim=(-0.5, edge), ylim=(edge, -0.5), ylabel="this column …", xlabel="… is sensitive to this one"
-        )
+        axes.set(xlim=(-0.5, edge), ylim=(edge, -0.5), ylabel="this column …", xlabel="… is sensitive to this one")
         axes.grid(color=GREY, alpha=0.25)
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, markerscale=0.6)
 

@@ -93,9 +93,7 @@ class _Digest:
             "name": name[:80],
             "weight": float(self.weight[feature]),
             "rows": len(holders),
-            "training_rows": None
-            if self.scope.new_share is None
-            else int(self.scope.training_counts[feature]),
+            "training_rows": None if self.scope.new_share is None else int(self.scope.training_counts[feature]),
             "id": self._id(example),
             "fields": excerpt(self.rows.inputs, self.schema, example, [name], width=90),
         }

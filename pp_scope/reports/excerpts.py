@@ -21,9 +21,7 @@ _MAX_MARKS = 12
 _RUN = regex.compile(r"[\p{L}\p{M}\p{N}\u00ad\u200c\u200d\u2060]+|\p{So}")
 
 
-def excerpt(
-    inputs: Any, schema: Schema, row: int, features: Sequence[str], width: int
-) -> list[dict[str, Any]]:
+def excerpt(inputs: Any, schema: Schema, row: int, features: Sequence[str], width: int) -> list[dict[str, Any]]:
     """The row's fields, each a ``name`` and ``pieces``. A text is cut to about ``width`` characters.
 
     ``features`` are named as in `Scope.features`, the most important first. A matrix has no fields.

@@ -32,9 +32,7 @@ def write_scope_report(path: PathLike, scope: Scope, X: Any, ids: Any = None) ->
     inputs: Any = as_inputs(X)
     n = len(scope.proba)
     if inputs.shape[0] != n:
-        raise InputError(
-            f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to"
-        )
+        raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
     rows = Rows(np.arange(n), names(range(n) if ids is None else ids, n, "ids"), np.full(n, POOLED), inputs)
     details = inspect(scope, rows)
     write_report(path, [Record(POOLED, n, scope.status, details["changed"], details=details)])
@@ -61,9 +59,7 @@ def write_report(path: PathLike, records: Sequence[Record]) -> None:
         changed=sum(record.changed for record in records),
         adapted=sum(record.status == "ok" for record in records),
         known=sum(record.details.get("report", {}).get("known_labels", 0) for record in records),
-        unit="window"
-        if any(scope["report"] and scope["report"]["window"] for scope in listed.values())
-        else "scope",
+        unit="window" if any(scope["report"] and scope["report"]["window"] for scope in listed.values()) else "scope",
         trends=shown_trends,
         more_trends=more_trends,
         colour=colour,

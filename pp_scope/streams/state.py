@@ -39,9 +39,7 @@ class State:
     def of(cls, rows: Rows, origin: np.datetime64, model: ScopeClassifier) -> State:
         inputs, base_proba = _plain(rows.inputs), _plain(rows.base_proba)
         probe = _probe(rows, model)
-        return cls(
-            np.array([origin]), rows.ids, rows.scopes, rows.times, inputs, rows.known, base_proba, probe
-        )
+        return cls(np.array([origin]), rows.ids, rows.scopes, rows.times, inputs, rows.known, base_proba, probe)
 
     @classmethod
     def load(cls, path: PathLike) -> State:
@@ -66,14 +64,10 @@ class State:
             times=self.times,
         )
         if _layout(rows) != _layout(new):
-            raise InputError(
-                f"the state holds {_layout(rows)}, but this run has {_layout(new)}; start a new state"
-            )
+            raise InputError(f"the state holds {_layout(rows)}, but this run has {_layout(new)}; start a new state")
         probe = _probe(rows, model)
         if probe.shape != self.probe.shape or not np.allclose(probe, self.probe, rtol=1e-5, atol=0):
-            message = (
-                "the model has changed since the state was saved; the new one rescores the remembered rows"
-            )
+            message = "the model has changed since the state was saved; the new one rescores the remembered rows"
             warnings.warn(message, ScopeWarning, stacklevel=4)
         return replace(rows, class_mix=new.class_mix)
 
@@ -123,7 +117,5 @@ def _plain(values: Any) -> Any:
 
 def _layout(rows: Rows) -> str:
     inputs, base_proba = rows.inputs, rows.base_proba
-    columns = (
-        f"the columns {sorted(inputs)}" if isinstance(inputs, pd.DataFrame) else f"{inputs.shape[1]} features"
-    )
+    columns = f"the columns {sorted(inputs)}" if isinstance(inputs, pd.DataFrame) else f"{inputs.shape[1]} features"
     return columns + ("" if base_proba is None else f" with base probabilities for {list(base_proba)}")

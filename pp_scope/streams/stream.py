@@ -102,9 +102,7 @@ class Stream:
             name = part.scopes[0]
             _, record, proba, labels, flat_labels = predictor(Task(0, name, part, None if name else NO_SCOPE))
             columns = {"scope": name, "prediction": classes[labels], "flat_prediction": classes[flat_labels]}
-            columns |= {"status": record.status} | {
-                f"p_{c}": p for c, p in zip(classes, proba.T, strict=True)
-            }
+            columns |= {"status": record.status} | {f"p_{c}": p for c, p in zip(classes, proba.T, strict=True)}
             tables.append(pd.DataFrame(columns, index=part.positions))
             records.append(record)
         warn_of(records)

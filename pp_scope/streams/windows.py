@@ -50,9 +50,7 @@ class Period(NamedTuple):
             match = re.fullmatch(rf"([0-9]{{1,4}})? ?(?:{spelling})", str(every).strip().lower())
             if match and (count := int(match[1] or 1)):
                 return cls(count * size, unit, anchor)
-        raise InputError(
-            f"--every must be auto, or a length such as 15min, 6h, 30d, 2w, 1mo, 1q or 1y; got {every!r}"
-        )
+        raise InputError(f"--every must be auto, or a length such as 15min, 6h, 30d, 2w, 1mo, 1q or 1y; got {every!r}")
 
     def windows(self, times: Times, origin: np.datetime64) -> Windows:
         """Windows are counted from the start of the day, week, month or year that holds ``origin``."""

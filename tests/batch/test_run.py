@@ -154,9 +154,7 @@ main()
 
 def test_a_killed_command_resumes_in_another_process(tmp_path, out):
     rows, data, saved = scoped_rows(), tmp_path / "new.csv", tmp_path / "model"
-    lines = (
-        f"{s},{t},{LABELS[i % 2]}\n" for i, (s, t) in enumerate(zip(rows.scopes, rows.inputs, strict=True))
-    )
+    lines = (f"{s},{t},{LABELS[i % 2]}\n" for i, (s, t) in enumerate(zip(rows.scopes, rows.inputs, strict=True)))
     data.write_text("scope,text,label\n" + "".join(lines))
     run("fit", data, "-o", saved)
     arguments = ["predict", str(saved), str(data), "--scope", "scope", "-o", str(out)]

@@ -123,7 +123,5 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=f"no Dask scheduler answered at {address}"):
-            predict_to_file(
-                faulty_model(tmp_path), [scoped_rows()], tmp_path / "out", Workers(scheduler=address)
-            )
+            predict_to_file(faulty_model(tmp_path), [scoped_rows()], tmp_path / "out", Workers(scheduler=address))
     assert not list(tmp_path.iterdir())

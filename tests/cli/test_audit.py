@@ -28,9 +28,7 @@ def test_it_audits_the_network_that_predict_builds(small, tmp_path):
     worst = result["scopes"][0]["worst_rows"][0]
     assert result["verdict"] == "agree" and result["mean_gap"] <= result["max_gap"] == worst["gap"]
     assert worst["id"] == rows["id"].iloc[worst["row"]]
-    assert worst["ep"] == pytest.approx(
-        scope.posterior.proba[worst["row"], list(scope.classes).index(worst["class"])]
-    )
+    assert worst["ep"] == pytest.approx(scope.posterior.proba[worst["row"], list(scope.classes).index(worst["class"])])
     assert (tmp_path / "d.nc").read_bytes().startswith(b"\x89HDF")
 
 

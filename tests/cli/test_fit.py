@@ -75,9 +75,7 @@ def test_a_wide_svmlight_file_stays_sparse_and_may_bring_new_columns():
     written = read_csv("out.csv")
     assert list(written)[-2:] == ["p_-1", "p_1"]
     assert (written["prediction"].astype(int) == labels)[cues != 1].all()
-    assert "needs a width of 200,000, but the width is 9" in refusal(
-        "fit", "train.svm", "-o", "m", "--width", 9
-    )
+    assert "needs a width of 200,000, but the width is 9" in refusal("fit", "train.svm", "-o", "m", "--width", 9)
 
 
 def test_a_folder_of_files_trains_and_is_predicted(demo, tmp_path):
@@ -89,9 +87,7 @@ def test_a_folder_of_files_trains_and_is_predicted(demo, tmp_path):
     run("predict", "model", "pages", "--scope", "folder2", "-o", "out.csv")
     written = read_csv("out.csv")
     assert set(written["scope"]) == {"bookshop", "gym", "hotel"}
-    assert (
-        written["id"].str.split("/").str[0] == written["prediction"]
-    ).mean() > 0.8  # its own training rows
+    assert (written["id"].str.split("/").str[0] == written["prediction"]).mean() > 0.8  # its own training rows
 
 
 GOOD = "id,text,label,size\n" + "".join(f"r{i},word{i % 3} more,{'ab'[i % 2]},{i}\n" for i in range(30))

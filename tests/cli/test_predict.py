@@ -170,6 +170,4 @@ def test_real_news_cut_by_date_is_predicted_better_than_flat(data_dir):
     news[:250].to_csv("train.csv", index=False)
     run("fit", "train.csv", "-o", "model")
     written, _ = predict("model", late := news[1500:].reset_index(drop=True))
-    assert (written["prediction"] != late["label"]).sum() < (
-        written["flat_prediction"] != late["label"]
-    ).sum()
+    assert (written["prediction"] != late["label"]).sum() < (written["flat_prediction"] != late["label"]).sum()

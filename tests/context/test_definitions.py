@@ -16,9 +16,7 @@ from pp_scope.context import identify
 def probability(rows, label, given_values):
     """p(Y = label | these values), where rows are (values, label, weight)."""
     matching = [(y, weight) for x, y, weight in rows if all(x[i] == v for i, v in given_values.items())]
-    return Fraction(
-        sum(weight for y, weight in matching if y == label), sum(weight for _, weight in matching)
-    )
+    return Fraction(sum(weight for y, weight in matching if y == label), sum(weight for _, weight in matching))
 
 
 def all_matter(rows, features, context):

@@ -16,9 +16,7 @@ from pp_scope.context.search import share_of_level
 def tables_with_margins(rows, columns):
     """Every table with these margins, and its probability under independence."""
     law = random_table(rows, columns)
-    choices = [
-        [r for r in product(range(total + 1), repeat=len(columns)) if sum(r) == total] for total in rows
-    ]
+    choices = [[r for r in product(range(total + 1), repeat=len(columns)) if sum(r) == total] for total in rows]
     tables = [np.array(table) for table in product(*choices) if np.sum(table, axis=0).tolist() == columns]
     return [(table, law.pmf(table)) for table in tables]
 
@@ -46,9 +44,7 @@ def test_draws_follow_the_flattened_law(null_law):
 
 @pytest.mark.parametrize("threshold", [0.05, 0.005])
 def test_the_size_is_at_most_the_threshold_and_not_far_below(null_law, threshold):
-    size = sum(
-        p for seed, (table, p) in enumerate(null_law) if conditional_test(table, threshold, seed).dependent
-    )
+    size = sum(p for seed, (table, p) in enumerate(null_law) if conditional_test(table, threshold, seed).dependent)
     # The guarantee is on average over the draws; one seed for each table leaves a little Monte Carlo error.
     assert threshold / 5 < size <= 1.1 * threshold
 
@@ -57,16 +53,12 @@ def test_a_refined_p_value_is_close_to_fishers_far_in_the_tail():
     table = np.array([[[40, 14], [14, 40]]])
     drawn = draw_log_ratios(table, 0.95, 20_000, np.random.default_rng(0))
     # A fifth of the draws are in the tail, so the Monte Carlo error is a few percent.
-    assert tempering.refined(log_ratio(table, 0.95), drawn) == pytest.approx(
-        fisher_exact(table[0]).pvalue, rel=0.15
-    )
+    assert tempering.refined(log_ratio(table, 0.95), drawn) == pytest.approx(fisher_exact(table[0]).pvalue, rel=0.15)
 
 
 @pytest.mark.parametrize("features", [1, 2, 7, 60])
 def test_the_shares_of_all_hypotheses_add_up_to_the_level(features):
-    shares = [
-        features * comb(features - 1, size) * share_of_level(size, features) for size in range(features)
-    ]
+    shares = [features * comb(features - 1, size) * share_of_level(size, features) for size in range(features)]
     assert sum(shares) == pytest.approx(1)
 
 

@@ -36,9 +36,7 @@ def test_scikit_learns_contract(estimator):
 def test_normalising_gives_z_scores_in_seen_and_new_contexts(rng):
     z = rng.normal(size=(3, 2000))
     z = (z - z.mean(axis=1, keepdims=True)) / z.std(axis=1, keepdims=True)
-    frame = pd.DataFrame(
-        {"x": (z * [[1], [2], [3]] + [[0], [5], [-4]]).ravel(), "site": np.repeat([*"abc"], 2000)}
-    )
+    frame = pd.DataFrame({"x": (z * [[1], [2], [3]] + [[0], [5], [-4]]).ravel(), "site": np.repeat([*"abc"], 2000)})
     normaliser = ContextualNormaliser("site").fit(frame[:4000])
     # Two prior rows among 2,000 move a mean or a scale by a few thousandths.
     np.testing.assert_allclose(normaliser.transform(frame).ravel(), z.ravel(), atol=0.01)
@@ -92,9 +90,7 @@ def test_the_classifier_expands_when_a_meaning_reverses(rng):
 
 def test_groups_stay_whole_in_validation(rng):
     """The labels are noise, so only a leak between copies can beat chance."""
-    X, y, groups = (
-        np.repeat(a, 5, axis=0) for a in (rng.normal(size=(100, 2)), rng.integers(0, 2, 100), range(100))
-    )
+    X, y, groups = (np.repeat(a, 5, axis=0) for a in (rng.normal(size=(100, 2)), rng.integers(0, 2, 100), range(100)))
     model = ContextClassifier(KNeighborsClassifier(1), budget=100)
     assert model.fit(X, y).results_["accuracy"].max() > 0.95
     assert model.fit(X, y, groups).results_["accuracy"].max() < 0.7  # four standard errors above a half

@@ -28,9 +28,7 @@ def test_noise_is_seldom_reported(rng):
 
 def test_table_2_is_recovered_from_draws_with_its_sizes_marked_as_bounds(rng):
     runs = [identify(table_2_draws(rng, 5000), "Y") for _ in range(30)]
-    right = [
-        a for a in runs if [f.role for f in a.features.values()] == ["primary", "contextual", "irrelevant"]
-    ]
+    right = [a for a in runs if [f.role for f in a.features.values()] == ["primary", "contextual", "irrelevant"]]
     assert len(right) >= 27
     assert right[0].features["X2"].sizes() == ("≤ 1", "≥ 2")
     assert not right[0].features["X3"].proven
@@ -115,9 +113,7 @@ def test_the_column_policy(rng):
             "empty": None,
             "gaps": np.where(label, np.nan, rng.normal(size=400)),
             "spelt": np.where(rng.random(400) < 0.1, "NA", (label + rng.random(400)).astype(str)),
-            "date": (pd.Timestamp("2024-01-01") + pd.to_timedelta(label * 500 + np.arange(400), "D")).astype(
-                str
-            ),
+            "date": (pd.Timestamp("2024-01-01") + pd.to_timedelta(label * 500 + np.arange(400), "D")).astype(str),
             "code": [f"0{i}" for i in rng.integers(0, 70, 400)],
             "label": np.where(np.arange(400) < 5, "", label),
         }

@@ -22,9 +22,7 @@ def test_a_reversed_word_and_its_column_come_first(planted):
     assert ranking.to_frame()["words"].to_dict() == {"site": 1, "shift": 0}
     (word,) = ranking.candidates[0].words
     assert (word.word, word.scope, word.classes) == ("jaguar", "north", ("k0", "k1"))
-    shares = (
-        planted["text"].str.contains("jaguar").groupby([planted["site"] == "north", planted["label"]]).mean()
-    )
+    shares = planted["text"].str.contains("jaguar").groupby([planted["site"] == "north", planted["label"]]).mean()
     assert [*word.elsewhere, *word.inside] == pytest.approx(shares.tolist())
 
 

@@ -85,10 +85,7 @@ def test_a_grid_search_routes_scopes_to_fit_and_to_score(train, in_pipeline):
         search.fit(X, y, groups=scopes, scopes=scopes)
     for fold, (seen, unseen) in enumerate(folds.split(X, y, scopes)):
         by_hand = ScopeClassifier(C=10.0, strength=1.0).fit(X[seen], y[seen], scopes[seen])
-        right = [
-            by_hand.adapt(rows["text"]).labels == rows["label"]
-            for _, rows in train.loc[unseen].groupby("scope")
-        ]
+        right = [by_hand.adapt(rows["text"]).labels == rows["label"] for _, rows in train.loc[unseen].groupby("scope")]
         assert search.cv_results_[f"split{fold}_test_score"][1] == pd.concat(right).mean()
     assert (search.best_estimator_[-1] if in_pipeline else search.best_estimator_).fitted_with_scopes_
 

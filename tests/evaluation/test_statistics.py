@@ -13,16 +13,12 @@ def binary(*second):
 def test_equal_scopes_give_the_paired_t_test():
     gaps = np.random.default_rng(0).normal(0.3, 1, 12)
     expected = stats.ttest_1samp(gaps, 0)
-    assert statistics.paired(gaps) == pytest.approx(
-        (gaps.mean(), *expected.confidence_interval(), expected.pvalue)
-    )
+    assert statistics.paired(gaps) == pytest.approx((gaps.mean(), *expected.confidence_interval(), expected.pvalue))
 
 
 def test_the_interval_covers_the_truth_with_scopes_of_unequal_size():
     random, runs = np.random.default_rng(0), 1000
-    intervals = [
-        statistics.paired(random.normal(0.02, 0.05, 8), random.integers(50, 500, 8)) for _ in range(runs)
-    ]
+    intervals = [statistics.paired(random.normal(0.02, 0.05, 8), random.integers(50, 500, 8)) for _ in range(runs)]
     covered = np.mean([interval.low < 0.02 < interval.high for interval in intervals])
     assert covered == pytest.approx(0.95, abs=3 * np.sqrt(0.95 * 0.05 / runs))  # three standard errors
 

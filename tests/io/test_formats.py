@@ -163,9 +163,7 @@ def test_a_line_of_totals_is_kept_and_reported(read):
 
 
 def test_typed_cells_read_as_they_are_shown(read):
-    assert read("a.jsonl", '{"id": 1.10, "n": 12345678901234567890, "m": {"x": null}}').cells.to_dict(
-        "list"
-    ) == {
+    assert read("a.jsonl", '{"id": 1.10, "n": 12345678901234567890, "m": {"x": null}}').cells.to_dict("list") == {
         "id": ["1.10"],
         "n": ["12345678901234567890"],
         "m.x": [""],

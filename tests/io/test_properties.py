@@ -22,8 +22,7 @@ from pp_scope.io.writing import write_frames
 HEADER = ["id", "text", "label"]
 # U+FEFF is left out: at the start of a line it is taken for a byte-order mark.
 CELLS = st.text(
-    st.sampled_from(list(",;\t|\"'\n\r =+-@\\#ab01"))
-    | st.characters(codec="utf-8", exclude_characters="\ufeff"),
+    st.sampled_from(list(",;\t|\"'\n\r =+-@\\#ab01")) | st.characters(codec="utf-8", exclude_characters="\ufeff"),
     max_size=12,
 )
 TABLES = st.lists(
@@ -88,9 +87,7 @@ PIECES = st.sampled_from([b",", b'"', b"\n", b"\r", b"\t", b":", b"}", b"1", b"\
 
 
 @THOROUGH
-@given(
-    st.sampled_from(STARTS), st.lists(PIECES, max_size=20), st.sampled_from(["", ".tsv", ".jsonl", ".svm"])
-)
+@given(st.sampled_from(STARTS), st.lists(PIECES, max_size=20), st.sampled_from(["", ".tsv", ".jsonl", ".svm"]))
 def test_any_bytes_give_a_table_of_text_or_a_refusal_that_names_the_file(folder, start, pieces, suffix):
     with warnings.catch_warnings(action="ignore", category=ScopeWarning):
         try:

@@ -60,7 +60,5 @@ def test_a_file_gives_what_the_frame_gives(tmp_path, monkeypatch):
     run("fit", "train.csv", "--all-columns", "-o", "model")
     run("predict", "model", "new.csv", "-o", "out.csv", "--report", "r.html")
     found = read_csv("out.csv").filter(like="p_")
-    np.testing.assert_allclose(
-        found, model().predict_proba(NEW[COLUMNS]), atol=1e-6
-    )  # nine digits are written
+    np.testing.assert_allclose(found, model().predict_proba(NEW[COLUMNS]), atol=1e-6)  # nine digits are written
     assert "<mark>new-m" in (tmp_path / "r.html").read_text(encoding="utf-8")

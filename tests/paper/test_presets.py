@@ -157,9 +157,7 @@ def test_too_much_variance_gives_the_whole_scope_one_label():
 def test_a_saved_preset_predicts_the_same(preset, tmp_path):
     model = fitted(preset)
     model.save(tmp_path / "model")
-    np.testing.assert_array_equal(
-        load(tmp_path / "model").predict_proba(NEW["text"]), model.predict_proba(NEW["text"])
-    )
+    np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(NEW["text"]), model.predict_proba(NEW["text"]))
 
 
 def test_serving_a_row_alone_agrees_with_the_joint_answer():

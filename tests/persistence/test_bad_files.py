@@ -103,9 +103,7 @@ def test_neither_a_pickled_array_nor_a_named_class_is_run(edited, tmp_path):
 
     pickled = npy(np.array([Touch()]))
     assert "allow_pickle" in refusal(edited({"0.npy": pickled}))
-    assert "KeyError" in refusal(
-        edited(metadata={"type": "io.open", "fields": {"file": str(marker), "mode": "w"}})
-    )
+    assert "KeyError" in refusal(edited(metadata={"type": "io.open", "fields": {"file": str(marker), "mode": "w"}}))
     assert not marker.exists()
     np.load(io.BytesIO(pickled), allow_pickle=True)  # so this test could fail
     assert marker.exists()

@@ -67,9 +67,7 @@ def test_every_preset(tmp_path, texts, preset):
     np.testing.assert_array_equal(loaded.predict_proba(texts), model.predict_proba(texts))
 
 
-@pytest.mark.parametrize(
-    "local", [slice(1, None), {1, 2}, pd.Series([1, 2]), np.arange(1, 3), range(1, 3)], ids=type
-)
+@pytest.mark.parametrize("local", [slice(1, None), {1, 2}, pd.Series([1, 2]), np.arange(1, 3), range(1, 3)], ids=type)
 def test_local_columns_in_any_form(tmp_path, local):
     X = np.random.default_rng(0).normal(size=(30, 3))
     ScopeClassifier(C=1.0, strength=0.5, local_columns=local).fit(X, X[:, 0] > 0).save(tmp_path / "model")
@@ -133,9 +131,7 @@ def test_any_plain_metadata_even_if_it_looks_like_a_record(folder, model, value)
 
 
 @given(
-    arrays.arrays(
-        arrays.scalar_dtypes() | arrays.unicode_string_dtypes(), arrays.array_shapes(min_side=0, max_side=3)
-    )
+    arrays.arrays(arrays.scalar_dtypes() | arrays.unicode_string_dtypes(), arrays.array_shapes(min_side=0, max_side=3))
 )
 def test_any_array(folder, model, array):
     loaded = through_a_file(array, model, folder)

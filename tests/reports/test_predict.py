@@ -61,9 +61,7 @@ def test_the_page_shows_what_the_scope_learned(tmp_path):
 def test_markup_in_texts_ids_scopes_and_classes_stays_text(folder):
     rows, hostile = tickets("airline"), '"><img src=x onerror=alert(1)>'
     proba = pd.DataFrame(trained().predict_flat_proba(rows["text"]), columns=["p_<b>", f"p_{hostile}"])
-    rows = rows.assign(
-        text=f"{SCRIPT} " + rows["text"] + " " + "w" * 200, id=SCRIPT + rows["id"], scope=SCRIPT
-    )
+    rows = rows.assign(text=f"{SCRIPT} " + rows["text"] + " " + "w" * 200, id=SCRIPT + rows["id"], scope=SCRIPT)
     rows.loc[0, "date"] = ""
     rows.join(proba).to_csv("new.csv", index=False)
     flags = ["--base-proba", "p_", "--scope", "scope", "--time", "date", "--every", "1q", "--json"]
@@ -105,9 +103,7 @@ def test_thousands_of_windows_of_long_texts_fit_too_and_failures_come_first(tmp_
     rows = tickets("airline")
     texts = list(rows["text"] + " <&語>" * 500)
     given = Rows(np.arange(200), rows["id"].to_numpy(), rows["scope"].to_numpy(), texts)
-    details = inspect(
-        trained().adapt(rows["text"]), replace(given, times=rows["date"].to_numpy("datetime64[us]"))
-    )
+    details = inspect(trained().adapt(rows["text"]), replace(given, times=rows["date"].to_numpy("datetime64[us]")))
     records = [Record(f"customer {i % 50} / {i}", 200, "ok", details=details) for i in range(2000)]
     write_report(tmp_path / "r.html", [*records, Record("broken", 1, "failed: out of memory")])
     assert (tmp_path / "r.html").stat().st_size < LIMIT

@@ -48,12 +48,8 @@ def test_predictions_are_those_of_adapting_to_a_window_and_its_past():
     assert table.index.equals(rows.index) and list(table["id"]) == list(rows["id"])
     early = (rows["date"] < "2025-04").to_numpy()
     # Rows in another order are summed in another order, and EP stops within its tolerance.
-    np.testing.assert_allclose(
-        table.filter(like="p_")[early], trained().adapt(rows["text"][early]).proba, atol=2e-3
-    )
-    np.testing.assert_allclose(
-        table.filter(like="p_")[~early], trained().adapt(rows["text"]).proba[~early], atol=2e-3
-    )
+    np.testing.assert_allclose(table.filter(like="p_")[early], trained().adapt(rows["text"][early]).proba, atol=2e-3)
+    np.testing.assert_allclose(table.filter(like="p_")[~early], trained().adapt(rows["text"]).proba[~early], atol=2e-3)
     for window in Stream(trained(), "1q").adapt(rows["text"], rows["date"]):
         own = table.iloc[window.positions]
         assert set(own["scope"]) == {window.name}

@@ -37,8 +37,7 @@ def tiny_arguments(n_classes, variant, rows=6, features=3, seed=0, binary_scores
 def read_plainly(arguments):
     """Dense logits, features, prior means and variances, straight from Network's docstring."""
     scores, values, mean, variance = (
-        np.array(arguments[name])
-        for name in ("global_scores", "local_features", "prior_mean", "prior_variance")
+        np.array(arguments[name]) for name in ("global_scores", "local_features", "prior_mean", "prior_variance")
     )
     if scores.ndim == 1:
         scores, mean = np.outer(scores, [-1, 1]), np.outer(mean, [-1, 1])

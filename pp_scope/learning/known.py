@@ -1,0 +1,46 @@
+"""Known labels update a copy of γ."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_softmax
+
+from pp_scope.features.rows import Rows
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.learning.linear import Linear
+from pp_scope.network import Floats
+
+#: The prior variances of the change in each weight and in the intercept, in units of the logits' spread.
+WEIGHT_VARIANCE = 5.0
+INTERCEPT_VARIANCE = 0.25
+
+
+def fit_update(features: FeatureMap, rows: Rows, logits: Floats, scale: float, known: Mapping[int, int]) -> Linear:
+    """The most probable change to γ, under a Gaussian prior around the trained γ.
+
+    The training data enters only as that prior's mean, so the model file needs none of it. ``scale`` brings
+    ``logits`` to the spread that the priors assume, whatever the confidence of the model that gave them.
+    """
+    from scipy.optimize import minimize
+
+    positions, n_classes = sorted(known), logits.shape[1]
+    matrix = features.transform(rows)[positions]
+    used = np.unique(matrix.indices)
+    # A table's rows are longer than a text's, and would otherwise get a looser prior.
+    deviation = np.sqrt(WEIGHT_VARIANCE / max(1.0, (matrix.data**2).sum() / len(positions)))
+    constant = np.full((len(positions), 1), np.sqrt(INTERCEPT_VARIANCE))
+    design = sparse.hstack([deviation * matrix[:, used], sparse.csr_array(constant)], format="csr")
+    start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
+
+    def loss(whitened: Floats) -> tuple[float, Floats]:
+        fitted = log_softmax(start + design @ whitened.reshape(-1, n_classes), axis=1)
+        gradient = (design.T @ (np.exp(fitted) - targets)).ravel() + whitened
+        return whitened @ whitened / 2 - (targets * fitted).sum(), gradient
+
+    best = minimize(loss, np.zeros(design.shape[1] * n_classes), jac=True, method="L-BFGS-B", tol=1e-12)
+    change, weights = best.x.reshape(-1, n_classes) / scale, np.zeros((len(features), n_classes))
+    weights[used] = deviation * change[:-1]
+    return Linear(features, weights, np.sqrt(INTERCEPT_VARIANCE) * change[-1])

@@ -1,0 +1,122 @@
+"""The default's way from a scope's rows and flat logits to its Network. docs/default.md gives the reasons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from pp_scope.inference import Posterior, infer
+from pp_scope.learning.calibration import Calibration, bounded, log_proba, shift_to_mix, spread
+from pp_scope.learning.copies import copy_weights
+from pp_scope.learning.known import fit_update
+from pp_scope.learning.linear import Linear, as_scores
+from pp_scope.learning.local import local_features, relative_variances
+from pp_scope.learning.recipe import Evidence, Plan
+from pp_scope.learning.strength import StrengthRule, agreement, alignment, imbalance
+from pp_scope.network import Floats, Network
+
+#: The default backs off when `agreement` is under this by two standard errors.
+_LEAST_AGREEMENT = 0.25
+#: A scope's intercept has the prior of one with this many more rows: a few rows say little about the class mix.
+_PRIOR_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Planner:
+    """The default's constants. comparisons/ablation.py measures what each is worth.
+
+    Attributes
+    ----------
+    score_spread
+        The root mean square that the global logits are scaled to.
+    relevance_power, count_power
+        A local word's value goes with this power of its relevance, and its variance with that of its count.
+    intercept_strength
+        The coupling that the scope intercept adds along the constant direction. Under 1, it cannot run away.
+    confidence
+        The spread of the reported logits over that of the flat ones.
+    """
+
+    score_spread: float = 1.6
+    relevance_power: float = 0.75
+    count_power: float = -0.5
+    intercept_strength: float = 0.75
+    confidence: float = 1.0
+    discount_copies: bool = True
+    rule: StrengthRule = field(default_factory=StrengthRule)
+
+    def plan(self, evidence: Evidence, flat: Linear | None) -> Plan:
+        rows, settings, known = evidence.rows, evidence.settings, evidence.known_labels
+        shift = 0.0 if evidence.class_mix is None else shift_to_mix(evidence.logits, evidence.class_mix)
+        logits, calibration = evidence.logits + shift, Calibration(shift)
+        if settings.preset == "flat" or (settings.strength == 0 and not known):
+            return Plan(_uncoupled(logits, evidence), calibration=calibration)
+
+        weights = copy_weights(rows) if self.discount_copies else np.ones(rows.n_rows)
+        update = None
+        if known:
+            own = flat.features if flat and not evidence.from_base else None
+            features = own or local_features(rows, softmax(logits, axis=1), weights, 0.0, settings.local_columns)
+            update = fit_update(features, rows, logits, self._scale(logits, weights), known)
+            logits = logits + update.logits(rows)
+        scale = self._scale(logits, weights)
+        view = scale * bounded(logits, weights)
+        local = local_features(rows, softmax(view, axis=1), weights, self.relevance_power, settings.local_columns)
+        values = local.transform(rows)
+        inside, calibration = np.diff(values.indptr) > 0, replace(calibration, scale=scale)
+        network = Network(
+            as_scores(calibration.before(logits - shift, inside)),
+            values,
+            prior_variance=relative_variances(values, weights, self.count_power),
+            centre=True,
+            row_weights=weights,
+            known_labels=known,
+        )
+
+        informed = bool(known) or evidence.class_mix is not None or settings.strength is not None
+        reason = None if inside.any() else "no two rows share a local feature"
+        if not (reason or informed) and not _rows_agree(network, view):
+            reason = "rows that share features do not share flat predictions"
+        if reason or settings.strength == 0:
+            uncoupled = _uncoupled(logits, evidence)
+            return Plan(uncoupled, calibration=Calibration(shift), update=update, back_off=None if informed else reason)
+
+        network = self._couple(network, view, settings.strength)
+        posterior = infer(network)
+        calibration = self._calibrate(calibration, network, posterior, logits, evidence.class_mix)
+        return Plan(network, local, calibration, update, posterior=posterior)
+
+    def _scale(self, logits: Floats, weights: Floats) -> float:
+        current = spread(logits, weights)
+        return self.score_spread / current if current > 1e-9 else 1.0
+
+    def _couple(self, network: Network, view: Floats, strength: float | None) -> Network:
+        weights = network.row_weights
+        if strength is None:
+            strength = self.rule(weights.sum(), alignment(network, view), imbalance(view, weights))
+        # The same coupling per unit of the labels' variance, 1/K, for any number of classes.
+        intercept = 2 * self.intercept_strength / (network.n_classes * (weights.sum() + _PRIOR_ROWS))
+        return network.with_strength(strength, intercept_variance=intercept)
+
+    def _calibrate(
+        self, calibration: Calibration, network: Network, posterior: Posterior, flat: Floats, mix: Floats | None
+    ) -> Calibration:
+        """Coupling counts the same words twice, so the marginals are brought back to the flat logits' spread."""
+        weights, marginals = network.row_weights.copy(), log_proba(posterior.proba)
+        weights[list(network.known_labels)] = 0.0
+        if weights.any() and (wanted := self.confidence * spread(flat, weights)) > 1e-9:
+            calibration = replace(calibration, temperature=max(spread(marginals, weights), 1e-9) / wanted)
+        if mix is None:
+            return calibration
+        return replace(calibration, offset=shift_to_mix(calibration.after(marginals, network.row_weights > 0), mix))
+
+
+def _rows_agree(network: Network, logits: Floats) -> bool:
+    error = np.sqrt(2 / network.row_weights.sum())  # of the correlation, were the logits dealt at random
+    return bool(agreement(network.local_features, logits, network.row_weights) + 2 * error >= _LEAST_AGREEMENT)
+
+
+def _uncoupled(logits: Floats, evidence: Evidence) -> Network:
+    return Network(as_scores(logits), np.zeros((len(logits), 0)), known_labels=evidence.known_labels)

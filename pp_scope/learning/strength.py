@@ -1,0 +1,74 @@
+"""How strongly to couple a scope's rows, judged with no labels. docs/default.md gives the reasons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from pp_scope.features.rows import presence
+from pp_scope.network import Design, Floats, Network
+
+
+@dataclass(frozen=True)
+class StrengthRule:
+    """ρ = weakest + min(rows / rows_per_unit, most) · support, where support runs from 0 to 1.
+
+    Support is the product of two ramps. One rises from ``least_alignment`` to 1 with `alignment`. The other
+    falls from an even class mix to zero at ``most_imbalance``.
+    """
+
+    weakest: float = 0.4
+    rows_per_unit: float = 100.0
+    most: float = 20.0
+    least_alignment: float = 0.87
+    most_imbalance: float = 0.63
+
+    def __call__(self, rows: float, alignment: float, imbalance: float) -> float:
+        aligned = np.clip((alignment - self.least_alignment) / (1 - self.least_alignment), 0, 1)
+        balanced = np.clip(1 - imbalance / self.most_imbalance, 0, 1)
+        return float(self.weakest + min(rows / self.rows_per_unit, self.most) * aligned * balanced)
+
+
+def alignment(network: Network, logits: Floats) -> float:
+    """How nearly the way that the logits divide the rows is the scope's strongest division: at most 1.
+
+    The logits are passed once through the couplings, which averages out each row's own noise. This is the
+    Rayleigh quotient of the result, over ρ. Strong coupling pulls the labels toward the strongest division.
+    """
+    smoothed = _couple(network.design, _centred(logits, network.row_weights))
+    length = (smoothed**2).sum() * network.coupling_strength
+    return float((smoothed * _couple(network.design, smoothed)).sum() / length) if length else 0.0
+
+
+def imbalance(logits: Floats, row_weights: Floats) -> float:
+    """The distance of the mean probabilities from an even mix: 0 when even, and 1 for one class."""
+    mix, n_classes = np.average(softmax(logits, axis=1), axis=0, weights=row_weights), logits.shape[1]
+    return float(np.sqrt(((mix - 1 / n_classes) ** 2).sum() * n_classes / (n_classes - 1)))
+
+
+def agreement(features: sparse.csr_array, logits: Floats, row_weights: Floats) -> float:
+    """The correlation between each row's logits and those of the rows that share its features.
+
+    Only the presence of a feature counts. Its value was chosen with these logits, and would flatter them.
+    """
+    held = presence(features)
+    counts = np.maximum(row_weights @ held, 1)
+    weights = row_weights / np.sqrt(np.maximum(np.diff(held.indptr), 1))
+    values = sparse.csr_array((np.repeat(weights, np.diff(held.indptr)), held.indices, held.indptr), held.shape)
+    design = Design(values, weights, np.zeros(len(counts)), np.zeros(0), 1 / counts)
+    own = _centred(logits, weights)
+    others = _couple(design, own)
+    length = np.linalg.norm(own) * np.linalg.norm(others)
+    return float((own * others).sum() / length) if length > 1e-12 else 0.0
+
+
+def _centred(logits: Floats, row_weights: Floats) -> Floats:
+    return (logits - np.average(logits, axis=0, weights=row_weights)) * (row_weights > 0)[:, None]
+
+
+def _couple(design: Design, rows: Floats) -> Floats:
+    """What the other rows say to each row, through the features that they share."""
+    return design.dot(design.variance[:, None] * design.transpose_dot(rows)) - design.self_couplings()[:, None] * rows
