@@ -2,8 +2,10 @@
 
 A weight w acts on the log-odds of one class against the rest. Its belief is N(m, v), and δ = w − m.
 Everything is written in δ and about the current beliefs, so that only small numbers are summed.
+Sums over nodes use Python's `sum`: written out, they fuse with their terms, which is several times faster on a CPU.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -35,12 +37,14 @@ def edge_messages(
     To the label: logit E[sigmoid(g + aδ)] − g, which is the paper's mᵢ(Y) as a log-odds, less a·m.
     To the weight, at each node: softplus(g + aδ) − softplus(g), which is log mⱼ up to a term linear in δ.
     """
-    log_odds = jnp.clip(log_odds, -CERTAIN, CERTAIN)[None, :]
-    shifted = log_odds + value * rule.nodes[:, None] * scale[None, :]
-    weights = rule.weights[:, None]
-    # Both tails are summed separately: 1 − E[sigmoid] would lose the smaller one.
-    odds = (weights * jax.nn.sigmoid(shifted)).sum(0) / (weights * jax.nn.sigmoid(-shifted)).sum(0)
-    return jnp.log(odds) - log_odds[0], jax.nn.softplus(shifted) - jax.nn.softplus(log_odds)
+    log_odds = jnp.clip(log_odds, -CERTAIN, CERTAIN)
+    shifted = log_odds[None, :] + value * rule.nodes[:, None] * scale[None, :]
+    # One exponential gives the softplus and both tails of the sigmoid; 1 − sigmoid would lose the smaller tail.
+    small = jnp.exp(-jnp.abs(shifted))
+    larger = rule.weights[:, None] / (1 + small)
+    above, below = jnp.where(shifted > 0, 1, small) * larger, jnp.where(shifted > 0, small, 1) * larger
+    to_label = jnp.log(sum(above) / sum(below)) - log_odds
+    return to_label, jnp.maximum(shifted, 0) + jnp.log(1 + small) - jax.nn.softplus(log_odds)[None, :]
 
 
 def match_moments(
@@ -48,6 +52,8 @@ def match_moments(
 ) -> tuple[Float[Array, " channels"], Float[Array, " channels"]]:
     """The mean and variance of δ under a density known, up to a constant, at the points δ = scale · nodes."""
     nodes = rule.nodes[:, None]
-    mass = jax.nn.softmax(log_density + nodes**2 / 2 + jnp.log(rule.weights)[:, None], axis=0)
-    mean = (mass * nodes).sum(0)
-    return scale * mean, scale**2 * (mass * (nodes - mean[None, :]) ** 2).sum(0)
+    log_mass = log_density + nodes**2 / 2 + jnp.log(rule.weights)[:, None]
+    mass = jnp.exp(log_mass - reduce(jnp.maximum, log_mass)[None, :])
+    total = sum(mass)
+    mean = sum(mass * nodes) / total
+    return scale * mean, scale**2 * sum(mass * (nodes - mean[None, :]) ** 2) / total

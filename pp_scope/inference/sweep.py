@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pp_scope.inference.layout import Blocks, Edges, Problem
+from pp_scope.inference.layout import BLOCK, Blocks, Edges, Problem
 from pp_scope.inference.quadrature import Rule, edge_messages, match_moments
 
 #: A matched variance this far under the prior's is more than quadrature error, and counts as a repair.
@@ -99,8 +99,8 @@ def _cross_class_message(
     total = jax.ops.segment_sum(own, edges.slots, len(edges.features), indices_are_sorted=True)
     widening = self_coupling * jnp.maximum(total[edges.slots] - own, 0)
     weighted = widening * proba
-    rest = widening.sum(axis=1, keepdims=True) - widening
-    rivals = (weighted.sum(axis=1, keepdims=True) - weighted) / jnp.where(rest > 0, rest, 1)
+    rest = _total(widening) - widening
+    rivals = (_total(weighted) - weighted) / jnp.where(rest > 0, rest, 1)
     # The denominator leaves the leading order alone, and bounds the term where the expansion fails.
     return jnp.clip(rivals, 0, 1) * widening / (1 + widening)
 
@@ -129,6 +129,14 @@ def _to_features(problem: Problem, rows: Float[Array, "rows channels"]) -> Float
 
 
 def _product(matrix: Blocks, dense: Array, size: int) -> Array:
-    gathered = dense.at[matrix.columns].get(mode="promise_in_bounds")
-    sums = (matrix.values[:, :, None] * gathered).sum(axis=1)
+    # Written out term by term, the sum fuses with the gathers. As a reduction it is many times slower on a CPU.
+    sums = sum(matrix.values[:, k, None] * _take(dense, matrix.columns[:, k]) for k in range(BLOCK))
     return jax.ops.segment_sum(sums, matrix.owners, size, indices_are_sorted=True, mode="promise_in_bounds")
+
+
+def _take(array: Array, rows: Array) -> Array:
+    return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _total(values: Array) -> Array:
+    return values @ jnp.ones((values.shape[1], 1), values.dtype)

@@ -16,20 +16,20 @@ from pp_scope.network import Design, Floats, Network
 class StrengthRule:
     """ρ = weakest + min(rows / rows_per_unit, most) · support, where support runs from 0 to 1.
 
-    Support is the product of two ramps. One rises from ``least_alignment`` to 1 with `alignment`. The other
-    falls from an even class mix to zero at ``most_imbalance``.
+    Support begins where `alignment` passes ``least_alignment``, and is full ``ramp`` above that. An uneven class
+    mix raises that bar, by ``imbalance_cost`` for a scope of one class.
     """
 
     weakest: float = 0.4
-    rows_per_unit: float = 100.0
-    most: float = 20.0
+    rows_per_unit: float = 175.0
+    most: float = 12.0
     least_alignment: float = 0.87
-    most_imbalance: float = 0.63
+    ramp: float = 0.05
+    imbalance_cost: float = 0.1
 
     def __call__(self, rows: float, alignment: float, imbalance: float) -> float:
-        aligned = np.clip((alignment - self.least_alignment) / (1 - self.least_alignment), 0, 1)
-        balanced = np.clip(1 - imbalance / self.most_imbalance, 0, 1)
-        return float(self.weakest + min(rows / self.rows_per_unit, self.most) * aligned * balanced)
+        support = np.clip((alignment - self.least_alignment - self.imbalance_cost * imbalance) / self.ramp, 0, 1)
+        return float(self.weakest + min(rows / self.rows_per_unit, self.most) * support)
 
 
 def alignment(network: Network, logits: Floats) -> float:
