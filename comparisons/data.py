@@ -96,3 +96,14 @@ def _splits(suite: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame,
             pairs = [(SCHOOLS[i], SCHOOLS[(i + step) % 4]) for i in range(4) for step in (2, 3)]
         for source, target in pairs:
             yield f"{source} → {target}", within(source), within(target)
+
+
+def large_scope(n_classes: int = 2) -> Task:
+    """All the newsgroups: 1,000 random posts train, and the rest are the scope.
+
+    The two classes are comp, sci and misc against the rest; the twenty are the groups.
+    """
+    posts = corpus("newsgroups").sample(frac=1, random_state=0)
+    technical = posts["scope"].str.split(".").str[0].isin(["comp", "sci", "misc"])
+    posts = posts.assign(label=np.where(technical, "technical", "other") if n_classes == 2 else posts["scope"])
+    return Task(f"large, {n_classes} classes", posts[:1000], posts[1000:])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from comparisons import results
 from comparisons.data import SCHOOLS, segments
 from pp_scope import Scope, ScopeClassifier, ScopeWarning
 from pp_scope.cli.common import progress
@@ -18,6 +19,8 @@ from pp_scope.evaluation.statistics import paired
 
 #: The paper's names for its models, and their presets.
 MODELS = {"Flat": "paper-flat", "Unseen": "unseen", "Unseen-fc": "unseen-fc", "Context": "context"}
+
+WITH_SPELLING = {"preset": "context", "options": {"meta_features": ["context", "capitalisation", "shape", "affixes"]}}
 
 #: Each model's error in percent on each test scope.
 Errors = Mapping[str, Sequence[float]]
@@ -119,3 +122,26 @@ def wins(errors: Errors, name: str, baseline: str = "Flat") -> str:
 
 def as_p(p: float) -> str:
     return np.format_float_positional(p, precision=2, fractional=False, trim="-")
+
+
+def summary(result: Mapping[str, Any], published: Mapping[str, tuple[str, float]]) -> str:
+    """Each model against Flat, beside the paper's reduction and p-value."""
+    errors, pairings = result["error"], result["folds"]["pairing"]
+    rows = [["Flat", np.mean(errors["Flat"]), *[""] * 6]]
+    for name in list(errors)[1:]:
+        tests = [as_p(p_value(errors, name, groups=groups)) for groups in (None, pairings)]
+        paper = [published[name][0], as_p(published[name][1])] if name in published else ["", ""]
+        rows.append([name, np.mean(errors[name]), reduction(errors, name), wins(errors, name), *tests, *paper])
+    header = [
+        "Model",
+        "Error, %",
+        "Reduction",
+        "Better : worse",
+        "p",
+        "p over pairings",
+        "Paper's reduction",
+        "Paper's p",
+    ]
+    failed, collapsed = (sum(result[key].values()) for key in ("not_converged", "one_label"))
+    note = f"Of all these runs, {failed} did not converge, and {collapsed} gave a whole test scope one label."
+    return f"{results.table(header, rows)}\n\n{note}"

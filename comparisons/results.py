@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
 import json
-import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from joblib import cpu_count
 
 RESULTS = Path(__file__).resolve().parent / "results"
 DOCS = RESULTS.parents[1] / "docs"
@@ -20,10 +23,11 @@ def save(name: str, result: dict[str, Any]) -> None:
     environment = {package: version(package) for package in ("jax", "numpy", "scikit-learn", "scipy")}
     environment |= {
         "python": platform.python_version(),
-        "machine": f"{os.cpu_count()} {platform.machine()} cores",
+        "machine": f"{cpu_count()} {platform.machine()} core{'s' * (cpu_count() > 1)}",
     }
     RESULTS.mkdir(exist_ok=True)
     text = json.dumps(result | {"environment": environment}, indent=1, ensure_ascii=False)
+    text = re.sub(r"\[\n[^\[\]{}]*\]", lambda found: re.sub(r"\n *", " ", found[0]), text)  # a list to a line
     (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
 
 
@@ -48,3 +52,13 @@ def publish(page: str, block: str, markdown: str) -> None:
     if not found:
         raise SystemExit(f"{path} has no block named {block}")
     path.write_text(text, encoding="utf-8")
+
+
+def command(name: str, about: str | None, measure: Callable[[], dict[str, Any]], show: Callable[[], None]) -> None:
+    """A comparison's command line: measure, store the result as ``name``, and let ``show`` write the docs."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("--publish-only", action="store_true", help="rewrite the docs from the stored results")
+    if not parser.parse_args().publish_only:
+        started = time.perf_counter()
+        save(name, measure() | {"seconds": round(time.perf_counter() - started)})
+    show()

@@ -45,13 +45,17 @@ def embed(model: str, text: str) -> Any:
 @cache
 def _load(model: str) -> tuple[Any, Any]:
     try:
+        import tokenizers
         from onnxruntime import InferenceSession
-        from tokenizers import Tokenizer
     except ImportError:
         raise InputError("embeddings need an extra: pip install 'pp-scope[embeddings]'") from None
-    tokeniser = Tokenizer.from_file(_find(model, _TOKENISER))
-    tokeniser.no_padding()
-    tokeniser.enable_truncation(MAX_TOKENS)
+    tokeniser = tokenizers.Tokenizer.from_file(_find(model, _TOKENISER))
+    if hasattr(tokeniser, "compile"):  # tokenizers 1 and later
+        tokeniser.padding, tokeniser.truncation = None, tokenizers.Truncation(max_length=MAX_TOKENS)
+        tokeniser = tokeniser.compile()
+    else:
+        tokeniser.no_padding()
+        tokeniser.enable_truncation(MAX_TOKENS)
     return tokeniser, InferenceSession(_find(model, _WEIGHTS), providers=["CPUExecutionProvider"])
 
 

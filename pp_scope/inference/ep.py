@@ -18,15 +18,25 @@ from pp_scope.inference.quadrature import gauss_hermite
 from pp_scope.inference.sweep import Beliefs, probabilities, start, sweep
 from pp_scope.network import Floats, Network
 
-#: Above this many edges the solver works in float32 with fewer nodes: each edge is then weak, and time counts.
-_LARGE_EDGES = 500_000
+
+class Precision(NamedTuple):
+    dtype: type
+    nodes: int
+    tolerance: float
+    quadrature_threshold: float
+
+
+FINE = Precision(np.float64, 11, 1e-4, 1e-3)
+#: For networks of more than LARGE_EDGES edges: each edge is then weak, and time counts.
+COARSE = Precision(np.float32, 5, 1e-3, 1e-2)
+LARGE_EDGES = 500_000
 
 
 class Progress(NamedTuple):
     beliefs: Beliefs  # damped: where the next sweep starts
     proposal: Beliefs  # undamped: what the last sweep found
     weight_mean: Float[Array, "features channels"]
-    change: Float[Array, "rows channels"]
+    change: Float[Array, "beliefs channels"]  # the last sweep's, in labels and in refined weights
     step: Float[Array, ""]
     residual: Float[Array, ""]
     iterations: Int[Array, ""]
@@ -38,29 +48,30 @@ def solve(
     *,
     max_iterations: int = 1000,
     damping: float = 0.9,
-    tolerance: float = 1e-4,
-    quadrature_threshold: float = 1e-3,
+    tolerance: float | None = None,
+    quadrature_threshold: float | None = None,
     nodes: int | None = None,
 ) -> Posterior:
     """Run EP until one more undamped sweep would move no belief by more than ``tolerance``.
 
     ``damping`` is the largest share of each update that is taken; the share falls while the updates
-    oscillate. A feature gets quadrature with ``nodes`` points (by default 11, or 5 on large networks) where
-    the closed-form message would err by more than ``quadrature_threshold``; zero gives it to every feature
-    that two rows share.
+    oscillate. A feature gets quadrature with ``nodes`` points where the closed-form message would err by more
+    than ``quadrature_threshold``; zero gives it to every feature that two rows share. The defaults are those
+    of `FINE`, or of `COARSE` on a large network.
     """
+    usual = default_precision(network)
+    tolerance = usual.tolerance if tolerance is None else tolerance
+    quadrature_threshold = usual.quadrature_threshold if quadrature_threshold is None else quadrature_threshold
     if not 0 < damping <= 1:
         raise InputError(f"damping must be above 0 and at most 1; got {damping}")
     if max_iterations < 1 or not tolerance > 0 or not quadrature_threshold >= 0:
         raise InputError("max_iterations and tolerance must be positive, and quadrature_threshold not negative")
     if nodes is not None and (nodes < 3 or nodes % 2 == 0):
         raise InputError(f"nodes must be odd and at least 3; got {nodes}")
-    large = network.local_features.nnz > _LARGE_EDGES
-    dtype = np.dtype(np.float32 if large else np.float64)
-    problem = lay_out(network, dtype, quadrature_threshold)
+    problem = lay_out(network, np.dtype(usual.dtype), quadrature_threshold)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-        limits = np.int32(max_iterations), dtype.type(damping), dtype.type(tolerance)
-        final = jax.device_get(iterate(problem, *limits, nodes=nodes or (5 if large else 11)))
+        limits = np.int32(max_iterations), usual.dtype(damping), usual.dtype(tolerance)
+        final = jax.device_get(iterate(problem, *limits, nodes=nodes or usual.nodes))
 
     posterior = _posterior(network, problem, final, tolerance)
     if not posterior.converged:
@@ -72,6 +83,10 @@ def solve(
         remedy = "Lower the prior variance, or raise max_iterations."
         warnings.warn(f"EP {cause}. {remedy}", ConvergenceWarning, stacklevel=3)
     return posterior
+
+
+def default_precision(network: Network) -> Precision:
+    return COARSE if network.local_features.nnz > LARGE_EDGES else FINE
 
 
 @partial(jax.jit, static_argnames="nodes")
@@ -88,10 +103,10 @@ def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: 
         old = state.beliefs
         new, report = sweep(problem, rule, old)
         # Judged before damping, or small steps would pass for a fixed point.
-        change = probabilities(new.fields) - probabilities(old.fields)
-        moved = jnp.abs(new.shifts - old.shifts) / jnp.where(prior_scale > 0, prior_scale, 1)
-        weight_change = (moved + jnp.abs(new.widths - old.widths)) / new.widths
-        residual = jnp.maximum(jnp.abs(change).max(), weight_change.max())
+        moved = (new.shifts - old.shifts) / jnp.where(prior_scale > 0, prior_scale, 1)
+        labels = probabilities(new.fields) - probabilities(old.fields)
+        change = jnp.concatenate([labels, moved / new.widths, 1 - old.widths / new.widths])
+        residual = jnp.abs(change).max()
         # An update that undoes most of the last one is an oscillation.
         reversed_ = (change * state.change).sum() < -0.5 * (state.change**2).sum()
         step = jnp.where(reversed_, state.step / 2, jnp.minimum(state.step * 1.1, damping))
@@ -100,7 +115,8 @@ def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: 
         return Progress(damped, new, report.weight_mean, change, step, residual, *counts)
 
     first, zero = start(problem), jnp.int32(0)
-    change, residual = jnp.zeros_like(first.fields), jnp.full_like(tolerance, jnp.inf)
+    change = jnp.zeros_like(jnp.concatenate([first.fields, first.shifts, first.widths]))
+    residual = jnp.full_like(tolerance, jnp.inf)
     return jax.lax.while_loop(
         unfinished, advance, Progress(first, first, problem.mean, change, damping, residual, zero, zero)
     )

@@ -99,8 +99,8 @@ def _cross_class_message(
     total = jax.ops.segment_sum(own, edges.slots, len(edges.features), indices_are_sorted=True)
     widening = self_coupling * jnp.maximum(total[edges.slots] - own, 0)
     weighted = widening * proba
-    rest = _total(widening) - widening
-    rivals = (_total(weighted) - weighted) / jnp.where(rest > 0, rest, 1)
+    rest = widening.sum(axis=1, keepdims=True) - widening
+    rivals = (weighted.sum(axis=1, keepdims=True) - weighted) / jnp.where(rest > 0, rest, 1)
     # The denominator leaves the leading order alone, and bounds the term where the expansion fails.
     return jnp.clip(rivals, 0, 1) * widening / (1 + widening)
 
@@ -136,7 +136,3 @@ def _product(matrix: Blocks, dense: Array, size: int) -> Array:
 
 def _take(array: Array, rows: Array) -> Array:
     return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _total(values: Array) -> Array:
-    return values @ jnp.ones((values.shape[1], 1), values.dtype)

@@ -14,13 +14,11 @@ from pp_scope.learning.known import fit_update
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.local import local_features, relative_variances
 from pp_scope.learning.recipe import Evidence, Plan
-from pp_scope.learning.strength import StrengthRule, agreement, alignment, imbalance
+from pp_scope.learning.strength import StrengthRule, agreement, alignment, imbalance, maturity
 from pp_scope.network import Floats, Network
 
 #: The default backs off when `agreement` is under this by two standard errors.
 _LEAST_AGREEMENT = 0.25
-#: A scope's intercept has the prior of one with this many more rows: a few rows say little about the class mix.
-_PRIOR_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -34,17 +32,15 @@ class Planner:
     relevance_power, count_power
         A local word's value goes with this power of its relevance, and its variance with that of its count.
     intercept_strength
-        The coupling that the scope intercept adds along the constant direction. Under 1, it cannot run away.
-    confidence
-        The spread of the reported logits over that of the flat ones.
+        The scope intercept's prior variance, in units of 2/(Kn). Under 1, it cannot run away with the class mix.
     """
 
-    score_spread: float = 1.6
+    score_spread: float | None = 1.6
     relevance_power: float = 0.75
     count_power: float = -0.5
     intercept_strength: float = 0.75
-    confidence: float = 1.0
     discount_copies: bool = True
+    temper: bool = True
     rule: StrengthRule = field(default_factory=StrengthRule)
 
     def plan(self, evidence: Evidence, flat: Linear | None) -> Plan:
@@ -90,14 +86,13 @@ class Planner:
 
     def _scale(self, logits: Floats, weights: Floats) -> float:
         current = spread(logits, weights)
-        return self.score_spread / current if current > 1e-9 else 1.0
+        return self.score_spread / current if self.score_spread and current > 1e-9 else 1.0
 
     def _couple(self, network: Network, view: Floats, strength: float | None) -> Network:
-        weights = network.row_weights
+        rows = network.row_weights.sum()
         if strength is None:
-            strength = self.rule(weights.sum(), alignment(network, view), imbalance(view, weights))
-        # The same coupling per unit of the labels' variance, 1/K, for any number of classes.
-        intercept = 2 * self.intercept_strength / (network.n_classes * (weights.sum() + _PRIOR_ROWS))
+            strength = self.rule(rows, alignment(network, view), imbalance(view, network.row_weights))
+        intercept = 2 * self.intercept_strength * maturity(rows) / (network.n_classes * rows)
         return network.with_strength(strength, intercept_variance=intercept)
 
     def _calibrate(
@@ -106,7 +101,7 @@ class Planner:
         """Coupling counts the same words twice, so the marginals are brought back to the flat logits' spread."""
         weights, marginals = network.row_weights.copy(), log_proba(posterior.proba)
         weights[list(network.known_labels)] = 0.0
-        if weights.any() and (wanted := self.confidence * spread(flat, weights)) > 1e-9:
+        if self.temper and weights.any() and (wanted := spread(flat, weights)) > 1e-9:
             calibration = replace(calibration, temperature=max(spread(marginals, weights), 1e-9) / wanted)
         if mix is None:
             return calibration

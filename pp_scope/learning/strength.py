@@ -14,7 +14,7 @@ from pp_scope.network import Design, Floats, Network
 
 @dataclass(frozen=True)
 class StrengthRule:
-    """ρ = weakest + min(rows / rows_per_unit, most) · support, where support runs from 0 to 1.
+    """ρ = weakest · maturity(rows) + min(rows / rows_per_unit, most) · support, where support runs from 0 to 1.
 
     Support begins where `alignment` passes ``least_alignment``, and is full ``ramp`` above that. An uneven class
     mix raises that bar, by ``imbalance_cost`` for a scope of one class.
@@ -29,7 +29,12 @@ class StrengthRule:
 
     def __call__(self, rows: float, alignment: float, imbalance: float) -> float:
         support = np.clip((alignment - self.least_alignment - self.imbalance_cost * imbalance) / self.ramp, 0, 1)
-        return float(self.weakest + min(rows / self.rows_per_unit, self.most) * support)
+        return float(self.weakest * maturity(rows) + min(rows / self.rows_per_unit, self.most) * support)
+
+
+def maturity(rows: float) -> float:
+    """From 0 to 1: a handful of rows says little about the class mix, and centring them forces a split."""
+    return rows / (rows + 10)
 
 
 def alignment(network: Network, logits: Floats) -> float:
