@@ -58,7 +58,7 @@ def self_training(data: Joint, C: float = 100) -> Floats:
     return np.asarray(model.predict_proba(data.scope))
 
 
-def label_spreading(data: Joint, neighbours: int = 20, alpha: float = 0.5) -> Floats:
+def label_spreading(data: Joint, neighbours: int = 100, alpha: float = 0.5) -> Floats:
     """scikit-learn's label spreading on a symmetric cosine nearest-neighbour graph, with balanced classes."""
 
     def graph(rows: Any, _: Any) -> sparse.csr_matrix:
@@ -72,7 +72,7 @@ def label_spreading(data: Joint, neighbours: int = 20, alpha: float = 0.5) -> Fl
     return np.asarray(normalize(mass, "l1"))
 
 
-def em_naive_bayes(data: Joint, smoothing: float = 0.1, scope_weight: float = 1.0) -> Floats:
+def em_naive_bayes(data: Joint, smoothing: float = 0.1, scope_weight: float = 0.03) -> Floats:
     """Multinomial naive Bayes, refitted by EM on the scope's expected labels (Nigam et al., 2000)."""
     if data.rows.min() < 0:
         raise InputError("naive Bayes needs features that are never negative")
@@ -89,7 +89,7 @@ def em_naive_bayes(data: Joint, smoothing: float = 0.1, scope_weight: float = 1.
     return proba
 
 
-def prior_correction(data: Joint, C: float = 1000) -> Floats:
+def prior_correction(data: Joint, C: float = 1e5) -> Floats:
     """Logistic regression, reweighted to the class shares that EM finds in the scope (Saerens et al., 2002)."""
     return correct_priors(logistic(C).fit(data.train, data.labels).predict_proba(data.scope))
 

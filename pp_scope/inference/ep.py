@@ -29,7 +29,7 @@ class Precision(NamedTuple):
 FINE = Precision(np.float64, 11, 1e-4, 1e-3)
 #: For networks of more than LARGE_EDGES edges: each edge is then weak, and time counts.
 COARSE = Precision(np.float32, 5, 1e-3, 1e-2)
-LARGE_EDGES = 500_000
+LARGE_EDGES = 100_000
 
 
 class Progress(NamedTuple):

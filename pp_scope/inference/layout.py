@@ -15,8 +15,8 @@ from scipy import sparse
 from pp_scope.network import Design, Floats, Network
 
 BLOCK = 8
-#: Up to this many blocks, all shapes follow from a few coarse sizes, so that scopes share compilations.
-_SHARED_BLOCKS = 2**16
+#: Up to the last of these numbers of blocks, all shapes follow from them, so that scopes share compilations.
+_SHARED_BLOCKS = (2**8, 2**10, 2**12, 2**14, 2**15, 2**16)
 #: A refined feature in at least this share of the rows has its absent (centring) edges listed as well.
 _LIST_ABSENT_SHARE = 0.25
 
@@ -135,18 +135,17 @@ def _list_edges(network: Network, by_feature: sparse.csr_array, refined: Any) ->
 def _padded_sizes(
     row_blocks: int, feature_blocks: int, rows: int, features: int, slots: int, edges: int
 ) -> tuple[int, ...]:
-    blocks = max(row_blocks, feature_blocks, rows, features, 256)
-    if blocks > _SHARED_BLOCKS:
+    blocks = max(row_blocks, feature_blocks, rows, features)
+    if blocks > _SHARED_BLOCKS[-1]:
         fine = (_round_up(size, steps=4) for size in (row_blocks, feature_blocks, rows, features))
         return (*fine, _round_up(max(slots, 16)), _round_up(max(edges, 512)))
-    blocks = _round_up(blocks)
+    blocks = next(size for size in _SHARED_BLOCKS if size >= blocks)
     # Beyond its usual share of the blocks, a size goes up fourfold at a time.
     row_room = blocks // 4 if rows <= blocks // 4 else blocks
-    feature_room = blocks // 2 if features <= blocks // 2 and row_room < blocks else blocks
     edge_room = max(blocks // 8, 256)
     while edge_room < max(edges, 4 * slots):
         edge_room *= 4
-    return blocks, blocks, row_room, feature_room, edge_room // 4, edge_room
+    return blocks, blocks, row_room, blocks, edge_room // 4, edge_room
 
 
 def _round_up(size: int, steps: int = 1) -> int:
