@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,8 @@ def growth(times: int, n_classes: int) -> dict[str, float]:
     """`adapt` on a matrix. A larger scope repeats the large one, each repeat losing a random tenth of its entries."""
     task, rng = large_scope(n_classes), np.random.default_rng(0)
     matrix = vectoriser().fit_transform([*task.train["text"], *task.scope["text"]]).astype(np.float32)
-    model, parts = ScopeClassifier().fit(matrix[: len(task.train)], task.train["label"]), [matrix[len(task.train) :]]
+    model, parts = ScopeClassifier(), [matrix[len(task.train) :]]
+    fit_seconds = seconds(partial(model.fit, matrix[: len(task.train)], task.train["label"]), 3)
     for _ in range(times - 1):
         parts.append(parts[0].copy())
         parts[-1].data *= rng.random(parts[-1].nnz) > 0.1
@@ -92,7 +94,7 @@ def growth(times: int, n_classes: int) -> dict[str, float]:
         scope = model.adapt(rows)
         seen.update(rows=rows.shape[0], edges=scope.network.local_features.nnz, sweeps=scope.posterior.iterations)
 
-    return cold_and_warm(work) | seen | {"classes": n_classes}
+    return cold_and_warm(work) | seen | {"classes": n_classes, "fit": fit_seconds}
 
 
 def compilations() -> dict[str, float]:
@@ -114,7 +116,7 @@ def serving() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         adapted(fitted(task.train), task.scope).predictor.save(Path(folder) / "served")
         served = load(Path(folder) / "served")
-    times = [seconds(lambda: served.predict_proba([text])) for text in task.scope["text"]]  # noqa: B023
+    times = [seconds(partial(served.predict_proba, [text])) for text in task.scope["text"]]
     return {"median": float(np.median(times)), "slowest_percent": float(np.percentile(times, 99))}
 
 

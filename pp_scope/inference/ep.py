@@ -30,6 +30,8 @@ FINE = Precision(np.float64, 11, 1e-4, 1e-3)
 #: For networks of more than LARGE_EDGES edges: each edge is then weak, and time counts.
 COARSE = Precision(np.float32, 5, 1e-3, 1e-2)
 LARGE_EDGES = 100_000
+#: Momentum begins after this many sweeps, by when most scopes have settled in their mode.
+_PLAIN_SWEEPS, _MOMENTUM = 8, 0.7
 
 
 class Progress(NamedTuple):
@@ -37,6 +39,7 @@ class Progress(NamedTuple):
     proposal: Beliefs  # undamped: what the last sweep found
     weight_mean: Float[Array, "features channels"]
     change: Float[Array, "beliefs channels"]  # the last sweep's, in labels and in refined weights
+    velocity: Float[Array, "rows channels"]  # the last move of the labels' logits
     step: Float[Array, ""]
     residual: Float[Array, ""]
     iterations: Int[Array, ""]
@@ -111,14 +114,20 @@ def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: 
         reversed_ = (change * state.change).sum() < -0.5 * (state.change**2).sum()
         step = jnp.where(reversed_, state.step / 2, jnp.minimum(state.step * 1.1, damping))
         damped = jax.tree.map(lambda before, after: before + step * (after - before), old, new)
+        # Rows near a tipping point drift one way for many sweeps. Each keeps some speed until it turns.
+        drifting = (state.iterations >= _PLAIN_SWEEPS) & (state.velocity * (new.fields - old.fields) > 0) & ~reversed_
+        damped = damped._replace(fields=damped.fields + jnp.where(drifting, _MOMENTUM * state.velocity, 0))
+        velocity = damped.fields - old.fields
         counts = state.iterations + 1, state.repairs + report.repairs
-        return Progress(damped, new, report.weight_mean, change, step, residual, *counts)
+        return Progress(damped, new, report.weight_mean, change, velocity, step, residual, *counts)
 
     first, zero = start(problem), jnp.int32(0)
     change = jnp.zeros_like(jnp.concatenate([first.fields, first.shifts, first.widths]))
     residual = jnp.full_like(tolerance, jnp.inf)
     return jax.lax.while_loop(
-        unfinished, advance, Progress(first, first, problem.mean, change, damping, residual, zero, zero)
+        unfinished,
+        advance,
+        Progress(first, first, problem.mean, change, jnp.zeros_like(first.fields), damping, residual, zero, zero),
     )
 
 
