@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import argparse
-import sys
-import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
 
 from comparisons import results
 from comparisons.data import Task, tasks
-from pp_scope import ScopeClassifier
+from comparisons.runs import fitted, tracked
 
 COUNTS = (0, 5, 10, 20, 50)
-#: The benchmark tasks that are used. Each of webkb's and newsgroups' pairs of labels keeps half of its tasks.
-SUITES = {"webkb": np.s_[::2], "youtube": np.s_[:], "newsgroups": np.s_[::2]}
+SUITES = ("webkb", "youtube", "newsgroups")
 METHODS = {
     "refit": "Flat, refitted with random rows",
     "random": "Adapted, random rows",
     "suggested": "Adapted, suggested rows",
 }
-
-
-def fitted(train: pd.DataFrame) -> ScopeClassifier:
-    return ScopeClassifier().fit(train["text"], train["label"])
 
 
 def refitted(train: pd.DataFrame, scope: pd.DataFrame, known: Any) -> Any:
@@ -36,9 +26,9 @@ def refitted(train: pd.DataFrame, scope: pd.DataFrame, known: Any) -> Any:
     return model.classes_[model.predict_flat_proba(scope["text"]).argmax(axis=1)]
 
 
-def measure_task(task: Task, rng: np.random.Generator, cache: Memory) -> dict[int, dict[str, float]]:
+def measure_task(task: Task, rng: np.random.Generator) -> dict[int, dict[str, float]]:
     """Each count's errors. Labels add up: the rows of one count are among those of the next."""
-    model, texts, truth = cache.cache(fitted)(task.train), task.scope["text"], task.scope["label"].to_numpy()
+    model, texts, truth = fitted(task.train), task.scope["text"], task.scope["label"].to_numpy()
 
     def adapt(known: Any) -> Any:
         return model.adapt(texts, {int(row): truth[row] for row in known})
@@ -54,7 +44,7 @@ def measure_task(task: Task, rng: np.random.Generator, cache: Memory) -> dict[in
         if count:
             asked = np.append(asked, suggested.suggest(count - len(asked)))
             random, suggested = adapt(drawn), adapt(asked)
-            refit = cache.cache(refitted)(task.train, task.scope, drawn)
+            refit = refitted(task.train, task.scope, drawn)
         errors[count] = {
             "refit": error(refit, drawn),
             "random": error(random.labels, drawn),
@@ -66,12 +56,11 @@ def measure_task(task: Task, rng: np.random.Generator, cache: Memory) -> dict[in
     return errors
 
 
-def measure(suite: str, cache: Memory) -> dict[str, Any]:
-    started, rng = time.process_time(), np.random.default_rng(0)
-    found = [measure_task(task, rng, cache) for task in tasks(suite)[SUITES[suite]]]
+def measure(suite: str) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    found = [measure_task(task, rng) for task in tracked(suite, tasks(suite))]
     by_count = {count: pd.DataFrame([task[count] for task in found if count in task]) for count in COUNTS}
     means = pd.DataFrame({count: errors.mean() for count, errors in by_count.items()}).round(3)
-    print(f"{suite}, {time.process_time() - started:.0f} CPU-seconds", means, sep="\n", file=sys.stderr)
     errors = {method: row.tolist() for method, row in means.iterrows()}
     return {"tasks": [len(errors) for errors in by_count.values()], "errors": errors}
 
@@ -90,11 +79,4 @@ def publish() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--publish-only", action="store_true", help="rewrite the docs from stored results")
-    parser.add_argument("--cache", type=Path, help="a folder for fitted models; empty it when `fit` changes")
-    arguments = parser.parse_args()
-    if not arguments.publish_only:
-        memory = Memory(arguments.cache, verbose=0)
-        results.save("known_labels", {"suites": {suite: measure(suite, memory) for suite in SUITES}})
-    publish()
+    results.command("known_labels", __doc__, lambda: {"suites": {suite: measure(suite) for suite in SUITES}}, publish)

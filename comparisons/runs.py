@@ -49,7 +49,7 @@ class _Variant(Auto):
     planner: Planner = field(default_factory=Planner)
 
     def plan(self, evidence: Evidence) -> Plan:
-        return self.planner.plan(evidence, self.flat)
+        return self.planner.plan(evidence, self)
 
 
 def adapted(model: ScopeClassifier, rows: pd.DataFrame, planner: Planner | None = None, **settings: Any) -> Scope:

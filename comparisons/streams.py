@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 from typing import Any
 
@@ -71,8 +70,4 @@ def publish() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--publish-only", action="store_true", help="rewrite the docs from stored results")
-    if not parser.parse_args().publish_only:
-        results.save("streams", measure())
-    publish()
+    results.command("streams", __doc__, measure, publish)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 
 import numpy as np
@@ -76,8 +75,4 @@ def publish() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--publish-only", action="store_true", help="rewrite the docs from stored results")
-    if not parser.parse_args().publish_only:
-        results.save("tables", {"errors": {str(loyalty): measure(loyalty) for loyalty in LOYALTIES}})
-    publish()
+    results.command("tables", __doc__, lambda: {"errors": {str(each): measure(each) for each in LOYALTIES}}, publish)

@@ -42,7 +42,7 @@ class Auto:
         return rows.with_blocks(blocks)
 
     def plan(self, evidence: Evidence) -> Plan:
-        return Planner().plan(evidence, self.flat)
+        return Planner().plan(evidence, self)
 
 
 def fit(training: Training) -> Auto:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,16 +14,20 @@ from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
 
-#: The prior variances of the change in each weight and in the intercept, in units of the logits' spread.
-WEIGHT_VARIANCE = 5.0
-INTERCEPT_VARIANCE = 0.25
+#: The prior variances of the change in each weight and in the intercept, for logits of the network's spread.
+WEIGHT_VARIANCE = 40.0
+INTERCEPT_VARIANCE = 0.5
+#: A weight's variance is halved once this many rows held its feature.
+HALVING_ROWS = 5
 
 
-def fit_update(features: FeatureMap, rows: Rows, logits: Floats, scale: float, known: Mapping[int, int]) -> Linear:
+def fit_update(
+    features: FeatureMap, row_counts: Any, rows: Rows, logits: Floats, scale: float, known: Mapping[int, int]
+) -> Linear:
     """The most probable change to γ, under a Gaussian prior around the trained γ.
 
-    The training data enters only as that prior's mean, so the model file needs none of it. ``scale`` brings
-    ``logits`` to the spread that the priors assume, whatever the confidence of the model that gave them.
+    The training data enters only through γ and ``row_counts``: a weight that many rows settled moves less.
+    ``scale`` brings ``logits`` to the spread that the priors assume, however confident their source.
     """
     from scipy.optimize import minimize
 
@@ -30,9 +35,10 @@ def fit_update(features: FeatureMap, rows: Rows, logits: Floats, scale: float, k
     matrix = features.transform(rows)[positions]
     used = np.unique(matrix.indices)
     # A table's rows are longer than a text's, and would otherwise get a looser prior.
-    deviation = np.sqrt(WEIGHT_VARIANCE / max(1.0, (matrix.data**2).sum() / len(positions)))
-    constant = np.full((len(positions), 1), np.sqrt(INTERCEPT_VARIANCE))
-    design = sparse.hstack([deviation * matrix[:, used], sparse.csr_array(constant)], format="csr")
+    length = max(1.0, (matrix.data**2).sum() / len(positions))
+    deviation = np.sqrt(WEIGHT_VARIANCE / length / (1 + row_counts[used] / HALVING_ROWS))
+    constant = sparse.csr_array(np.full((len(positions), 1), np.sqrt(INTERCEPT_VARIANCE)))
+    design = sparse.hstack([matrix[:, used].multiply(deviation[None, :]), constant], format="csr")
     start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
 
     def loss(whitened: Floats) -> tuple[float, Floats]:
@@ -42,5 +48,5 @@ def fit_update(features: FeatureMap, rows: Rows, logits: Floats, scale: float, k
 
     best = minimize(loss, np.zeros(design.shape[1] * n_classes), jac=True, method="L-BFGS-B", tol=1e-12)
     change, weights = best.x.reshape(-1, n_classes) / scale, np.zeros((len(features), n_classes))
-    weights[used] = deviation * change[:-1]
+    weights[used] = deviation[:, None] * change[:-1]
     return Linear(features, weights, np.sqrt(INTERCEPT_VARIANCE) * change[-1])

@@ -13,7 +13,7 @@ from pp_scope.learning.copies import copy_weights
 from pp_scope.learning.known import fit_update
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.local import local_features, relative_variances
-from pp_scope.learning.recipe import Evidence, Plan
+from pp_scope.learning.recipe import Evidence, Plan, Recipe
 from pp_scope.learning.strength import StrengthRule, agreement, alignment, imbalance, maturity
 from pp_scope.network import Floats, Network
 
@@ -43,7 +43,7 @@ class Planner:
     temper: bool = True
     rule: StrengthRule = field(default_factory=StrengthRule)
 
-    def plan(self, evidence: Evidence, flat: Linear | None) -> Plan:
+    def plan(self, evidence: Evidence, recipe: Recipe) -> Plan:
         rows, settings, known = evidence.rows, evidence.settings, evidence.known_labels
         shift = 0.0 if evidence.class_mix is None else shift_to_mix(evidence.logits, evidence.class_mix)
         logits, calibration = evidence.logits + shift, Calibration(shift)
@@ -51,12 +51,8 @@ class Planner:
             return Plan(_uncoupled(logits, evidence), calibration=calibration)
 
         weights = copy_weights(rows) if self.discount_copies else np.ones(rows.n_rows)
-        update = None
-        if known:
-            own = flat.features if flat and not evidence.from_base else None
-            features = own or local_features(rows, softmax(logits, axis=1), weights, 0.0, settings.local_columns)
-            update = fit_update(features, rows, logits, self._scale(logits, weights), known)
-            logits = logits + update.logits(rows)
+        update = self._update(evidence, recipe, logits, weights) if known else None
+        logits = logits + update.logits(rows) if update else logits
         scale = self._scale(logits, weights)
         view = scale * bounded(logits, weights)
         local = local_features(rows, softmax(view, axis=1), weights, self.relevance_power, settings.local_columns)
@@ -83,6 +79,16 @@ class Planner:
         posterior = infer(network)
         calibration = self._calibrate(calibration, network, posterior, logits, evidence.class_mix)
         return Plan(network, local, calibration, update, posterior=posterior)
+
+    def _update(self, evidence: Evidence, recipe: Recipe, logits: Floats, weights: Floats) -> Linear:
+        """The user's own classifier has no weights to copy, so the scope's features stand in for them."""
+        rows = evidence.rows
+        if recipe.flat and not evidence.from_base:
+            features, counts = recipe.flat.features, recipe.row_counts
+        else:
+            features = local_features(rows, softmax(logits, axis=1), weights, 0.0, evidence.settings.local_columns)
+            counts = np.bincount(features.transform(rows).indices, minlength=len(features))
+        return fit_update(features, counts, rows, logits, self._scale(logits, weights), evidence.known_labels)
 
     def _scale(self, logits: Floats, weights: Floats) -> float:
         current = spread(logits, weights)
