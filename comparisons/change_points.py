@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 from typing import Any
 
@@ -64,8 +63,4 @@ def publish() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--publish-only", action="store_true", help="rewrite the docs from stored results")
-    if not parser.parse_args().publish_only:
-        results.save("change_points", {"cases": [measure(*case) for case in CASES]})
-    publish()
+    results.command("change_points", __doc__, lambda: {"cases": [measure(*case) for case in CASES]}, publish)

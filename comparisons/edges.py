@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def other_tasks() -> Iterator[tuple[str, Task]]:
         rows = posts[posts["label"].isin(pair)]
         for size in (100, 800):
             yield "Similar newsgroups, no shift", Task(pair[0], rows[:size], rows[800:])
-    for first, second in zip(NEAR_GROUPS, NEAR_GROUPS[1:], strict=False):
+    for first, second in pairwise(NEAR_GROUPS):
         rows = posts[posts["label"].isin(first + second)]
         rows = rows.assign(label=np.where(rows["label"].isin([first[0], second[0]]), "one", "two"))
         yield "Classes that cut across the topics", Task(first[0], rows[:300], rows[1000:])

@@ -46,7 +46,7 @@ def adapt(
         status, local = OK, _local_model(plan, posterior)
         predictor = Predictor(model, local, plan.update, plan.calibration, from_base)
         inside = plan.network.row_weights > 0
-        proba = softmax(plan.calibration.after(log_proba(posterior.proba), inside), axis=1)
+        proba = softmax(plan.calibration.after(log_proba(posterior.proba), plan.network.row_weights), axis=1)
         if plan.update is None and mix is None:
             proba[~inside] = flat_proba[~inside]  # equal already, but for rounding
         if doubt := outside_trusted_range(plan.network, posterior):

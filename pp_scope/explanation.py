@@ -94,7 +94,7 @@ def _global_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
 
 def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
     network, calibration = scope.network, scope.predictor.calibration
-    scale, temperature = (calibration.scale, calibration.temperature) if network.row_weights[row] else (1.0, 1.0)
+    scale, temperature = (of(network.row_weights[row]) for of in (calibration.scales, calibration.temperatures))
     shift, offset = (np.broadcast_to(by, contrast.shape) @ contrast for by in (calibration.shift, calibration.offset))
     parts = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
     if scope.predictor.update:

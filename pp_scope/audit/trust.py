@@ -5,11 +5,18 @@ from __future__ import annotations
 from pp_scope.inference.posterior import Posterior
 from pp_scope.network import Network
 
-MAX_STRENGTH = 25.0
+
+def trusted_strength(n_rows: float) -> float:
+    """The largest ρ at which EP is trusted. The same ρ over more rows makes each coupling weaker."""
+    return 0.75 + n_rows / 100
 
 
 def outside_trusted_range(network: Network, posterior: Posterior) -> str | None:
     """One line saying why EP's answer deserves an audit, or None."""
-    if posterior.method == "ep" and network.coupling_strength > MAX_STRENGTH:
-        return f"coupling strength {network.coupling_strength:.3g} is above {MAX_STRENGTH:g}; run an audit"
+    rows = network.row_weights.sum()
+    if posterior.method == "ep" and network.coupling_strength > (limit := trusted_strength(rows)):
+        return (
+            f"coupling strength {network.coupling_strength:.3g} is above {limit:.3g}, "
+            f"the trusted range for {rows:.0f} rows; run an audit"
+        )
     return None

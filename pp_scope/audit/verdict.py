@@ -110,10 +110,10 @@ def _faults(case: Case, evidence: Evidence) -> list[Finding]:
 
 
 def _cause(case: Case, evidence: Evidence) -> Finding:
-    if not case.ep.converged:
-        return Finding(f"EP stopped after {case.ep.iterations} sweep(s), before it had converged.", _ITERATE)
     if len(case.substantial) > 1:
         return Finding(f"{_name_modes(case)} EP can describe only one.", _ANCHOR)
+    if not case.ep.converged:
+        return Finding(f"EP stopped after {case.ep.iterations} sweep(s), before it had converged.", _ITERATE)
     if not case.modes[0].holds_ep:
         return Finding(f"EP settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
     row = int(np.searchsorted(case.subject.positions, evidence.labels["row"][0]))

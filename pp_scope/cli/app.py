@@ -7,7 +7,6 @@ import signal
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +79,7 @@ def app() -> None:
 
 
 for _name in COMMANDS:
-    if find_spec(f"pp_scope.cli.{_name}"):
-        _command = import_module(f"pp_scope.cli.{_name}").command
-        app.add_command(_command, _name)
+    app.add_command(import_module(f"pp_scope.cli.{_name}").command, _name)
 
 
 def use_compilation_cache() -> None:

@@ -25,7 +25,10 @@ def as_inputs(X: Any) -> Inputs:
     if isinstance(X, Iterator):
         X = list(X)
     if isinstance(X, Mapping) and not sparse.issparse(X):
-        X = pd.DataFrame(X)
+        try:
+            X = pd.DataFrame(X)
+        except ValueError as error:
+            raise InputError(f"X is not a table: {error}") from None
     elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(list(X))
     if (X.shape[:1] == (0,)) if hasattr(X, "shape") else (isinstance(X, list | tuple) and not X):

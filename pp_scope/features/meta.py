@@ -1,7 +1,7 @@
 """Meta-features: features of a word, from which its weight can be guessed before any label is seen.
 
-Besides the paper's context, a source is a function of a text's tokens, as written, and a position among them. It returns
-names that describe the word there.
+Besides the paper's context, a source is a function of a text's tokens, as written, and a position among them. It
+returns names that describe the word there.
 """
 
 from __future__ import annotations

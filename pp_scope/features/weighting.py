@@ -69,6 +69,10 @@ class FeatureMap:
     def __len__(self) -> int:
         return sum(len(part.names) for part in self.parts)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached names, so that a model's hash does not change with use."""
+        return {"parts": self.parts}
+
     @cached_property
     def names(self) -> list[str]:
         """Each column's name, as the user reads it."""

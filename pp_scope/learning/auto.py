@@ -31,6 +31,10 @@ class Auto:
     def _counters(self) -> dict[str, PairCounter]:
         return {key: PairCounter(names) for key, names in self.pairs.items()}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cache, so that a model's hash does not change with use."""
+        return {name: value for name, value in vars(self).items() if name != "_counters"}
+
     def expand(self, rows: Rows) -> Rows:
         blocks = {}
         for key, texts in rows.texts.items():

@@ -16,7 +16,7 @@ _LARGEST_SHIFT = 30.0
 
 @dataclass(frozen=True)
 class Calibration:
-    """``scale`` and ``temperature`` apply to the rows ``inside`` the network, so that the others stay flat.
+    """``scale`` and ``temperature`` apply as far as a row is in the network, so that a row outside it stays flat.
 
     ``shift`` and ``offset`` move each class's logit, to meet a class mix that the user gave.
     """
@@ -26,11 +26,17 @@ class Calibration:
     temperature: float = 1.0
     offset: Floats | float = 0.0
 
-    def before(self, logits: Floats, inside: Any) -> Floats:
-        return (logits + self.shift) * np.where(inside, self.scale, 1.0)[:, None]
+    def before(self, logits: Floats, row_weights: Any) -> Floats:
+        return (logits + self.shift) * self.scales(row_weights)[:, None]
 
-    def after(self, logits: Floats, inside: Any) -> Floats:
-        return logits / np.where(inside, self.temperature, 1.0)[:, None] + self.offset
+    def after(self, logits: Floats, row_weights: Any) -> Floats:
+        return logits / self.temperatures(row_weights)[:, None] + self.offset
+
+    def scales(self, row_weights: Any) -> Floats:
+        return np.where(row_weights > 0, self.scale, 1.0)
+
+    def temperatures(self, row_weights: Any) -> Floats:
+        return row_weights * self.temperature + (1.0 - row_weights) * self.scales(row_weights)
 
 
 def log_proba(proba: Floats) -> Floats:

@@ -15,16 +15,24 @@ from pp_scope.network import Floats
 
 
 def local_features(
-    rows: Rows, proba: Floats, row_weights: Floats, relevance_power: float, named: Sequence[Any] | None = None
+    rows: Rows,
+    proba: Floats,
+    row_weights: Floats,
+    relevance_power: float,
+    named: Sequence[Any] | None = None,
+    trained: FeatureMap | None = None,
 ) -> FeatureMap:
-    """The features that two rows share: those ``named``, or else every word, category and sparse column.
+    """The features that two rows share: those ``named``, or every word and sparse column and each new category.
 
     A bag gets sublinear TF-IDF in rows of unit length. A word counts for more if it goes with ``proba``, the
     global model's view of the scope, so that topics that have nothing to do with the classes couple less.
     """
-    parts = []
+    parts, seen = [], {part.block: part.names for part in trained.parts} if trained else {}
     for key, block in rows.blocks.items():
-        wanted = block.kind in (*BAGS, "categories") if named is None else is_named(block, named)
+        if named is not None:
+            wanted = is_named(block, named)
+        else:
+            wanted = ~block.names.isin(seen.get(key, ())) if block.kind == "categories" else block.kind in BAGS
         chosen = (block.row_counts >= 2) & wanted
         if not chosen.any():
             continue

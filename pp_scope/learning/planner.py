@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import softmax
 
+from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import Posterior, infer
 from pp_scope.learning.calibration import Calibration, bounded, log_proba, shift_to_mix, spread
+from pp_scope.learning.categories import category_variances, is_category
 from pp_scope.learning.copies import copy_weights
 from pp_scope.learning.known import fit_update
 from pp_scope.learning.linear import Linear, as_scores
@@ -38,7 +40,7 @@ class Planner:
     score_spread: float | None = 1.6
     relevance_power: float = 0.75
     count_power: float = -0.5
-    intercept_strength: float = 0.75
+    intercept_strength: float = 0.8
     discount_copies: bool = True
     temper: bool = True
     rule: StrengthRule = field(default_factory=StrengthRule)
@@ -55,27 +57,31 @@ class Planner:
         logits = logits + update.logits(rows) if update else logits
         scale = self._scale(logits, weights)
         view = scale * bounded(logits, weights)
-        local = local_features(rows, softmax(view, axis=1), weights, self.relevance_power, settings.local_columns)
+        named, proba = settings.local_columns, softmax(view, axis=1)
+        seen = recipe.flat.features if recipe.flat and not evidence.from_base else FeatureMap()
+        local = local_features(rows, proba, weights, self.relevance_power, named, seen)
         values = local.transform(rows)
         inside, calibration = np.diff(values.indptr) > 0, replace(calibration, scale=scale)
         network = Network(
             as_scores(calibration.before(logits - shift, inside)),
             values,
-            prior_variance=relative_variances(values, weights, self.count_power),
+            prior_variance=relative_variances(values, weights, self.count_power) * ~is_category(local, rows),
             centre=True,
             row_weights=weights,
             known_labels=known,
         )
 
         informed = bool(known) or evidence.class_mix is not None or settings.strength is not None
+        # The user's own probabilities may be timid, so their scale says nothing of their worth.
+        categories = category_variances(local, rows, proba, min(scale, 1.0) if evidence.from_base else scale)
         reason = None if inside.any() else "no two rows share a local feature"
-        if not (reason or informed) and not _rows_agree(network, view):
+        if not (reason or informed or categories.any()) and not _rows_agree(network, view):
             reason = "rows that share features do not share flat predictions"
         if reason or settings.strength == 0:
             uncoupled = _uncoupled(logits, evidence)
             return Plan(uncoupled, calibration=Calibration(shift), update=update, back_off=None if informed else reason)
 
-        network = self._couple(network, view, settings.strength)
+        network = self._couple(network, view, categories, settings.strength)
         posterior = infer(network)
         calibration = self._calibrate(calibration, network, posterior, logits, evidence.class_mix)
         return Plan(network, local, calibration, update, posterior=posterior)
@@ -94,12 +100,15 @@ class Planner:
         current = spread(logits, weights)
         return self.score_spread / current if self.score_spread and current > 1e-9 else 1.0
 
-    def _couple(self, network: Network, view: Floats, strength: float | None) -> Network:
-        rows = network.row_weights.sum()
-        if strength is None:
-            strength = self.rule(rows, alignment(network, view), imbalance(view, network.row_weights))
-        intercept = 2 * self.intercept_strength * maturity(rows) / (network.n_classes * rows)
-        return network.with_strength(strength, intercept_variance=intercept)
+    def _couple(self, words: Network, view: Floats, categories: Floats, strength: float | None) -> Network:
+        """Scale the words' variances to the rule's strength, and add those of the categories and the intercept."""
+        rows = words.row_weights.sum()
+        chosen = self.rule(rows, alignment(words, view), imbalance(view, words.row_weights))
+        intercept = 2 * self.intercept_strength * maturity(rows) / (words.n_classes * rows)
+        network = words.with_strength(chosen, intercept_variance=intercept)
+        if categories.any():
+            network = network.replace(prior_variance=network.prior_variance + categories)
+        return network if strength is None else network.with_strength(strength)
 
     def _calibrate(
         self, calibration: Calibration, network: Network, posterior: Posterior, flat: Floats, mix: Floats | None
@@ -111,7 +120,7 @@ class Planner:
             calibration = replace(calibration, temperature=max(spread(marginals, weights), 1e-9) / wanted)
         if mix is None:
             return calibration
-        return replace(calibration, offset=shift_to_mix(calibration.after(marginals, network.row_weights > 0), mix))
+        return replace(calibration, offset=shift_to_mix(calibration.after(marginals, network.row_weights), mix))
 
 
 def _rows_agree(network: Network, logits: Floats) -> bool:

@@ -25,7 +25,7 @@ class StrengthRule:
     most: float = 12.0
     least_alignment: float = 0.87
     ramp: float = 0.05
-    imbalance_cost: float = 0.1
+    imbalance_cost: float = 0.115
 
     def __call__(self, rows: float, alignment: float, imbalance: float) -> float:
         support = np.clip((alignment - self.least_alignment - self.imbalance_cost * imbalance) / self.ramp, 0, 1)

@@ -12,7 +12,7 @@ from tests.support.small_scopes import topical, two_clusters
 
 
 def modes_of(network):
-    return find_modes(choose_subject(network, None, 0, None, None, None), infer(network).proba, 0)
+    return find_modes(choose_subject(network, None, 0, None, None, None), softmax(network.logits, axis=1), 0)
 
 
 @pytest.mark.parametrize("evidence", [0.0, 1e-3, 0.02])
