@@ -12,7 +12,8 @@ from comparisons.data import Task, tasks
 from comparisons.runs import fitted, tracked
 
 COUNTS = (0, 5, 10, 20, 50)
-SUITES = ("webkb", "youtube", "newsgroups")
+#: The tasks that are used: of each of newsgroups' pairs of labels, one direction.
+SUITES = {"webkb": np.s_[:], "youtube": np.s_[:], "newsgroups": np.s_[::2]}
 METHODS = {
     "refit": "Flat, refitted with random rows",
     "random": "Adapted, random rows",
@@ -58,7 +59,7 @@ def measure_task(task: Task, rng: np.random.Generator) -> dict[int, dict[str, fl
 
 def measure(suite: str) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    found = [measure_task(task, rng) for task in tracked(suite, tasks(suite))]
+    found = [measure_task(task, rng) for task in tracked(suite, tasks(suite)[SUITES[suite]])]
     by_count = {count: pd.DataFrame([task[count] for task in found if count in task]) for count in COUNTS}
     means = pd.DataFrame({count: errors.mean() for count, errors in by_count.items()}).round(3)
     errors = {method: row.tolist() for method, row in means.iterrows()}

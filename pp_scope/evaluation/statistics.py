@@ -41,8 +41,9 @@ def paired(differences: ArrayLike, weights: ArrayLike = 1.0, level: float = 0.95
         return Paired(mean)
     without = (total - sizes * values) / (sizes.sum() - sizes)
     error = max(float(np.sqrt((count - 1) * without.var())), least_error)
-    half = error * float(stats.t.ppf((1 + level) / 2, count - 1))
-    p = 2 * float(stats.t.sf(abs(mean) / error, count - 1)) if error else float(mean == 0)
+    freedom = max(1.0, sizes.sum() ** 2 / (sizes**2).sum() - 1)  # unequal scopes count as fewer
+    half = error * float(stats.t.ppf((1 + level) / 2, freedom))
+    p = 2 * float(stats.t.sf(abs(mean) / error, freedom)) if error else float(mean == 0)
     return Paired(mean, mean - half, mean + half, p)
 
 

@@ -104,7 +104,7 @@ def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: 
 
     def advance(state: Progress) -> Progress:
         old = state.beliefs
-        new, report = sweep(problem, rule, old)
+        new, report = sweep(problem, rule, old, first=state.iterations == 0)
         # Judged before damping, or small steps would pass for a fixed point.
         moved = (new.shifts - old.shifts) / jnp.where(prior_scale > 0, prior_scale, 1)
         labels = probabilities(new.fields) - probabilities(old.fields)
@@ -136,6 +136,8 @@ def _posterior(network: Network, problem: Problem, final: Progress, tolerance: f
     n_features, factor = len(design.variance), variance_factor(n_classes)
     logits = _per_class(final.proposal.fields[: network.n_rows])
     mean = _per_class(final.weight_mean[:n_features])
+    if n_classes == 2:
+        mean += design.mean.mean(axis=1, keepdims=True)  # what both classes share is in no channel
     status = Status.CONVERGED if final.residual <= tolerance else Status.EXHAUSTED
     refined = problem.edges.features < n_features
     repairs = int(final.repairs)

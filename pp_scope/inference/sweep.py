@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pp_scope.inference.layout import BLOCK, Blocks, Edges, Problem
+from pp_scope.inference.layout import BLOCK, Blocks, Problem
 from pp_scope.inference.quadrature import Rule, edge_messages, match_moments
 
 #: A matched variance this far under the prior's is more than quadrature error, and counts as a repair.
@@ -42,15 +42,16 @@ def start(problem: Problem) -> Beliefs:
     channels = problem.scores.shape[1]
     shifts = jnp.zeros((len(problem.edges.features), channels), problem.scores.dtype)
     corrections = jnp.zeros((len(problem.edges.rows), channels), problem.scores.dtype)
-    return Beliefs(problem.scores + _to_rows(problem, problem.mean), corrections, shifts, shifts + 1)
+    fields = problem.scores + _to_rows(problem, problem.mean)
+    return Beliefs(fields, corrections, shifts, shifts + 1)
 
 
-def sweep(problem: Problem, rule: Rule, beliefs: Beliefs) -> tuple[Beliefs, Sweep]:
+def sweep(problem: Problem, rule: Rule, beliefs: Beliefs, first: Array | bool = False) -> tuple[Beliefs, Sweep]:
     proba = probabilities(beliefs.fields)
     excess = proba - 1 / max(proba.shape[1], 2)
-    corrections, shifts, widths, repairs = _refine(problem, rule, beliefs, proba)
-
     mean = problem.mean + problem.variance[:, None] * _to_features(problem, excess)
+    moves = (mean - problem.mean)[problem.edges.features] * first
+    corrections, shifts, widths, repairs = _refine(problem, rule, beliefs, proba, moves)
     mean = mean.at[problem.edges.features].add(shifts)
     # A row does not hear its own echo: the second term takes back what it told its features.
     fields = problem.scores + _to_rows(problem, mean) - problem.self_couplings[:, None] * excess
@@ -59,16 +60,23 @@ def sweep(problem: Problem, rule: Rule, beliefs: Beliefs) -> tuple[Beliefs, Swee
 
 
 def _refine(
-    problem: Problem, rule: Rule, beliefs: Beliefs, proba: Float[Array, "rows channels"]
+    problem: Problem, rule: Rule, beliefs: Beliefs, proba: Float[Array, "rows channels"], moves: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """The paper's messages and moment matching on the listed edges, as corrections to the closed form."""
+    """The paper's messages and moment matching on the listed edges, as corrections to the closed form.
+
+    The nodes are centred where the closed form expects each weight, which the first sweep ``moves`` from its prior.
+    """
     edges, prior_variance = problem.edges, problem.variance[problem.edges.features, None]
     prior_scale = jnp.sqrt(jnp.where(prior_variance > 0, prior_variance, 1))
     scale, values, proba = prior_scale * beliefs.widths, edges.values[:, None], proba[edges.rows]
 
     self_coupling = values**2 * prior_variance[edges.slots]
     echo = self_coupling * (proba - 0.5)
-    log_odds = _log_odds(beliefs.fields)[edges.rows] + echo - beliefs.corrections
+    # A feature that can tip its rows by itself must tell them of that move at once, or it may pick the wrong side.
+    own = self_coupling * proba * (1 - proba)
+    total = jax.ops.segment_sum(own, edges.slots, len(edges.features), indices_are_sorted=True)
+    moves = moves * jnp.clip(total - 1, 0, 1)
+    log_odds = _log_odds(beliefs.fields)[edges.rows] + echo - beliefs.corrections + values * moves[edges.slots]
     to_label, to_weight = jax.vmap(edge_messages, (None, 0, 0, 0))(rule, edges.values, log_odds, scale[edges.slots])
 
     points = rule.nodes[None, :, None] * scale[:, None, :]
@@ -82,22 +90,19 @@ def _refine(
     widths = jnp.sqrt(variance) / prior_scale
     repairs = (widths < _REPAIR_BELOW).sum(dtype=jnp.int32)
     if proba.shape[1] > 1:
-        to_label += _cross_class_message(edges, self_coupling, proba)
+        to_label += _cross_class_message(self_coupling * jnp.maximum(total[edges.slots] - own, 0), proba)
     corrections = jnp.where(values == 0, 0, to_label + echo)
     return corrections, beliefs.shifts + step, jnp.maximum(widths, 1), repairs
 
 
 def _cross_class_message(
-    edges: Edges, self_coupling: Float[Array, "edges 1"], proba: Float[Array, "edges channels"]
+    widening: Float[Array, "edges channels"], proba: Float[Array, "edges channels"]
 ) -> Float[Array, "edges channels"]:
     """The leading effect of the covariance between one feature's K weights, at a cost linear in K.
 
     The other rows widen weight k by cₖ, and since a row has one label, the covariances of weight k sum to
     −cₖ. Sharing that sum in proportion to the other cₗ is exact when two classes compete, or all do alike.
     """
-    own = self_coupling * proba * (1 - proba)
-    total = jax.ops.segment_sum(own, edges.slots, len(edges.features), indices_are_sorted=True)
-    widening = self_coupling * jnp.maximum(total[edges.slots] - own, 0)
     weighted = widening * proba
     rest = widening.sum(axis=1, keepdims=True) - widening
     rivals = (weighted.sum(axis=1, keepdims=True) - weighted) / jnp.where(rest > 0, rest, 1)

@@ -159,7 +159,8 @@ def test_a_killed_command_resumes_in_another_process(tmp_path, out):
     run("fit", data, "-o", saved)
     arguments = ["predict", str(saved), str(data), "--scope", "scope", "-o", str(out)]
     command = [sys.executable, "-c", KILLED_AT_THE_THIRD_SCOPE, *arguments]
-    assert subprocess.run(command, env=os.environ | {"PP_SCOPE_CACHE": str(tmp_path)}).returncode == 9
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    assert subprocess.run(command, env=environment | {"PP_SCOPE_CACHE": str(tmp_path)}).returncode == 9
     assert any((tmp_path / "jax").iterdir()), "the command keeps its compiled programs"
     assert not out.exists()
     assert "Resumed: 2 scope(s)" in run(*arguments).stderr

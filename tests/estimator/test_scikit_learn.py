@@ -77,7 +77,7 @@ def test_a_grid_search_routes_scopes_to_fit_and_to_score(train, in_pipeline):
     X, y, scopes = train["text"], train["label"], train["scope"]
     folds, strengths = GroupKFold(2), [0.0, 1.0]
     with sklearn.config_context(enable_metadata_routing=True):
-        estimator, name = ScopeClassifier(C=10.0).set_score_request(sample_weight=False), "strength"
+        estimator, name = ScopeClassifier(C=10.0), "strength"
         if in_pipeline:
             estimator = make_pipeline(FunctionTransformer(pd.Series.to_frame), estimator)
             name = "scopeclassifier__strength"

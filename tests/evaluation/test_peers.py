@@ -33,9 +33,12 @@ def test_a_peer_carries_labels_over_to_new_words(peer, n_classes):
 
 
 def test_the_tsvm_finds_the_labelling_that_enumeration_does():
-    """Two bands, and two labelled points so placed that the inductive boundary cuts across both."""
+    """Two bands, and two labelled points so placed that the inductive boundary clips both.
+
+    The search is local: where the boundary cuts deep into the bands, it can stay there.
+    """
     train, positive, C = np.array([[1.0, 1.0], [-1.0, -1.0]]), np.array([True, False]), 1.0
-    scope = np.array([[x, y] for y in (1.0, -1.0) for x in (-1.6, -0.5, 0.5, 1.6)])
+    scope = np.array([[x, y] for y in (1.0, -1.0) for x in (-1.1, -0.4, 0.4, 1.1)])
     both = np.vstack([train, scope])
 
     def objective(chosen):

@@ -16,6 +16,7 @@ from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_argu
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_nuts_matches_a_brute_force_reading(n_classes, variant):
     arguments = tiny_arguments(n_classes, variant, features=8)  # more weights than directions
+    arguments["prior_variance"] /= 2  # eight uncentred features would otherwise make a mode of each class
     posterior = infer(Network(**arguments), "nuts", draws=2000)
     (proba, mean, variance), (found_mean, found_variance) = brute_force(arguments), moments(posterior)
     assert posterior.converged and posterior.method == "nuts"

@@ -75,7 +75,7 @@ def test_local_words_are_rare_in_training_and_frequent_in_the_scope(most, least)
 
 @pytest.mark.parametrize("preset", ["unseen", "unseen-fc"])
 def test_the_network_is_equation_2_as_printed(preset):
-    scope = fitted(preset, C=10, options={"variance": 0.3, "max_train_rows": 8}).adapt(NEW["text"])
+    scope = fitted(preset, C=10, options={"variance": 0.3, "max_train_rows": 25}).adapt(NEW["text"])
     network, words, local = scope.network, bag(NEW["text"]), scope.local_names
     assert scope.training_counts.any()
     assert not network.centre and not network.has_intercept and not network.prior_mean.any()

@@ -1,0 +1,131 @@
+"""The default preset: what it promises on synthetic messages, and its error on real news."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+
+from comparisons.data import tasks
+from pp_scope import ScopeClassifier, ScopeWarning
+from pp_scope.learning.strength import alignment
+from tests.support.small_scopes import topical
+from tests.support.tickets import tickets, trained
+
+AIRLINE = tickets("airline")
+TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
+
+
+def test_adapting_mends_more_rows_than_chance_would():
+    scope = trained().adapt(TEXTS)
+    flat, adapted = scope.flat_labels == TRUTH, scope.labels == TRUTH
+    mended, broken = (adapted & ~flat).sum(), (flat & ~adapted).sum()
+    assert mended - broken > 3 * np.sqrt(mended + broken)  # three standard errors of McNemar's test
+
+
+def test_the_reuters_suite_has_at_most_1_35_percent_error(data_dir):
+    errors = [
+        np.mean(ScopeClassifier().fit(train["text"], train["label"]).predict(new["text"]) != new["label"])
+        for _, train, new in tasks("reuters")
+    ]
+    assert np.mean(errors) <= 0.0135 + 0.0003  # another machine's rounding may tip three of the 11,000 rows
+
+
+def test_adapting_to_one_scope_leaves_no_trace_on_the_next():
+    first = trained().adapt(TEXTS).proba
+    trained().adapt(tickets("clinic")["text"])
+    assert_array_equal(trained().adapt(TEXTS).proba, first)
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    texts = TEXTS + TEXTS[:1] * 20  # with a group of copies
+    order = np.random.default_rng(0).permutation(len(texts))
+    shuffled = trained().predict_proba([texts[row] for row in order])
+    assert_allclose(shuffled, trained().predict_proba(texts)[order], atol=1e-5)  # ρ is solved to 1e-6
+
+
+def test_rows_with_no_shared_word_get_the_flat_probabilities():
+    scope = trained().adapt([*TEXTS, "", "zzyzx qwop"])
+    assert scope.status == "ok"
+    assert_array_equal(scope.proba[-2:], scope.flat_proba[-2:])
+    assert_allclose(scope.predict_proba(["", "zzyzx"]), scope.flat_proba[-2:], atol=1e-12)
+
+
+def test_a_scope_of_one_row_backs_off():
+    scope = trained().adapt(TEXTS[:1])
+    assert scope.status == "backed off: no two rows share a local feature"
+    assert_array_equal(scope.proba, scope.flat_proba)
+
+
+def test_a_scope_that_shares_no_word_with_training_is_warned_of():
+    with pytest.warns(ScopeWarning, match="shares no word"):
+        scope = trained().adapt(["xa xb", "xb xc", "xc xa", "xd xa"] * 2)
+    assert_allclose(scope.proba, scope.flat_proba, atol=0.05)
+
+
+def test_probabilities_that_ignore_the_words_are_left_alone():
+    given = np.random.default_rng(0).dirichlet([1, 1], len(tickets()))
+    scope = ScopeClassifier().adapt(tickets()["text"], base_proba=given)
+    assert scope.status.startswith("backed off: rows that share features")
+    assert_allclose(scope.proba, given, atol=1e-15)
+
+
+@pytest.mark.parametrize("ending", ["ref {}", "sent at {} past", ""])
+def test_a_thousand_near_copies_do_not_outvote_real_news(data_dir, ending):
+    _, train, new = tasks("reuters")[0]
+    model, texts = ScopeClassifier().fit(train["text"], train["label"]), new["text"].tolist()
+    copies = [f"{texts[0]} {ending.format(number % 300)}" for number in range(1000)]
+    assert np.mean(model.predict(texts + copies)[: len(texts)] != model.predict(texts)) < 0.01
+
+
+def test_a_thousand_near_copies_of_a_short_message_weigh_as_three_rows():
+    words, rng = "win a free cruise now call this number today to claim".split(), np.random.default_rng(0)  # noqa: SIM905
+    copies = [" ".join([*np.delete(words, rng.integers(len(words))), f"code{n}"]) for n in range(1000)]
+    scope = trained().adapt(TEXTS + copies)
+    assert scope.network.row_weights[len(TEXTS) :].sum() == pytest.approx(3)
+    assert np.mean(scope.labels[: len(TEXTS)] != trained().predict(TEXTS)) < 0.01
+
+
+@pytest.mark.parametrize("label", ["billing", "technical"])
+def test_a_scope_of_one_class_is_not_split(label):
+    scope = trained().adapt(AIRLINE["text"][label == TRUTH])
+    assert (scope.labels == label).mean() >= (scope.flat_labels == label).mean()
+    assert scope.class_mix[label] > 0.6
+
+
+@pytest.mark.parametrize("share", [0.0, 0.1, 0.5])
+def test_a_given_class_mix_is_met(share):
+    mix = {"billing": share, "technical": 1 - share}
+    scope = trained().adapt(TEXTS, class_mix=mix)
+    assert scope.class_mix == pytest.approx(mix, abs=1e-4)
+    assert scope.explain(0).attrs["score"] == pytest.approx(abs(np.diff(np.log(scope.proba[0]))[0]), abs=1e-6)
+
+
+def test_zero_strength_returns_the_users_probabilities():
+    given = np.random.default_rng(0).dirichlet([1, 1, 1], len(TEXTS))
+    given[0] = 0, 1, 0
+    assert_allclose(ScopeClassifier(strength=0).adapt(TEXTS, base_proba=given).proba, given, rtol=1e-12)
+
+
+@pytest.mark.parametrize("sharpness", [0.02, 3.0])
+def test_the_confidence_of_the_users_probabilities_changes_no_label(sharpness):
+    flat = trained().predict_flat_proba(TEXTS)
+    given = pd.DataFrame(softmax(sharpness * np.log(flat), axis=1), columns=trained().classes_)
+    assert_array_equal(ScopeClassifier().adapt(TEXTS, base_proba=given).labels, trained().predict(TEXTS))
+
+
+def test_reported_logits_have_the_spread_of_the_flat_ones():
+    scope = trained().adapt(TEXTS)
+    flat, adapted, raw = (np.diff(np.log(p)).ravel() for p in (scope.flat_proba, scope.proba, scope.posterior.proba))
+    assert np.linalg.norm(adapted) == pytest.approx(np.linalg.norm(flat), rel=0.02)  # outliers are cut first
+    assert np.linalg.norm(raw) > np.linalg.norm(adapted)
+
+
+def test_alignment_is_one_along_the_strongest_division_and_less_along_the_next():
+    network = topical(40).replace(intercept_variance=0.0)
+    couplings = network.design.dense() * network.prior_variance @ network.design.dense().T
+    np.fill_diagonal(couplings, 0)
+    values, vectors = np.linalg.eigh(couplings)
+    for place in (-1, -2):
+        found = alignment(network, np.outer(vectors[:, place], [-1, 1]))
+        assert found == pytest.approx(values[place] / values[-1], abs=0.01)  # the logits are centred first

@@ -1,0 +1,59 @@
+"""Known labels in the new scope."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+
+from pp_scope import InputError, ScopeClassifier, ScopeWarning
+from pp_scope.learning import known
+from tests.support.tickets import tickets, trained
+
+AIRLINE = tickets("airline")
+TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
+
+
+def test_known_rows_keep_their_labels_and_the_model_is_unchanged():
+    before = trained().predict_proba(TEXTS)
+    wrong = "billing" if TRUTH[0] == "technical" else "technical"
+    scope = trained().adapt(TEXTS, {0: wrong})
+    assert scope.labels[0] == wrong and scope.proba[0].max() == 1
+    assert_array_equal(trained().predict_proba(TEXTS), before)
+
+
+def test_the_update_is_the_mode_of_its_posterior():
+    """There, each weight's change is its prior variance times the gradient of the log likelihood."""
+    model, labels = trained().model_, {row: int(TRUTH[row] == "technical") for row in range(30)}
+    flat, counts, rows = model.recipe.flat, model.recipe.row_counts, model.read(TEXTS)
+    logits = flat.logits(rows)
+    update = known.fit_update(flat.features, counts, rows, logits, 2.0, labels)
+    errors = np.eye(2)[list(labels.values())] - softmax(2 * (logits + update.logits(rows))[:30], axis=1)
+    variance = known.WEIGHT_VARIANCE / (1 + counts / known.HALVING_ROWS)
+    gradient = flat.features.transform(rows)[:30].T @ errors
+    assert_allclose(2 * update.weights, variance[:, None] * gradient, atol=1e-4)  # L-BFGS stops about here
+    assert_allclose(2 * update.intercept, known.INTERCEPT_VARIANCE * errors.sum(axis=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("on_base", [False, True])
+def test_labels_that_contradict_training_win_over_the_other_rows(on_base):
+    swapped = np.where(TRUTH == "billing", "technical", "billing")
+    model = ScopeClassifier(base=trained()) if on_base else trained()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trained(), "predict_proba", trained().predict_flat_proba)
+        scope = model.adapt(TEXTS, dict(enumerate(swapped[:120])))
+    assert (scope.labels == swapped)[120:].mean() > 0.5 > (scope.flat_labels == swapped)[120:].mean()
+
+
+def test_a_label_outside_the_classes_is_reported_and_skipped():
+    with pytest.warns(ScopeWarning, match="'refund'"):
+        scope = trained().adapt(TEXTS, {0: "refund", 1: TRUTH[1], 2: ""})
+    assert list(scope.network.known_labels) == [1]
+
+
+def test_suggested_rows_are_unknown_and_more_often_wrong_than_the_rest():
+    scope = trained().adapt(TEXTS, {0: TRUTH[0]})
+    suggested = scope.suggest(20)
+    assert len(set(suggested)) == 20 and 0 not in suggested
+    assert (scope.flat_labels != TRUTH)[suggested].mean() > (scope.flat_labels != TRUTH).mean()
+    with pytest.raises(InputError, match="n must be"):
+        scope.suggest(-1)
