@@ -13,8 +13,8 @@ from typing import NamedTuple
 LABELS = ("billing", "technical")
 DAYS = 181
 
-CUE_RATE = 0.45  # A sentence has a cue that every scope shares.
-JARGON_RATE = 0.6  # It names one of the scope's words for a label, rather than a neutral one.
+CUE_RATE = 0.3  # A sentence has a cue that every scope shares.
+JARGON_RATE = 0.8  # It names one of the scope's words for a label, rather than a neutral one.
 STRAY_RATE = 0.1  # A cue or a word belongs to the other label.
 WRONG_LABEL_RATE = 0.02
 

@@ -38,15 +38,15 @@ def test_the_tsvm_finds_the_labelling_that_enumeration_does():
     The search is local: where the boundary cuts deep into the bands, it can stay there.
     """
     train, positive, C = np.array([[1.0, 1.0], [-1.0, -1.0]]), np.array([True, False]), 1.0
-    scope = np.array([[x, y] for y in (1.0, -1.0) for x in (-1.1, -0.4, 0.4, 1.1)])
+    scope = np.array([[x, y] for y in (1.0, -1.0) for x in (-1.1, -0.3, -0.1, 0.1, 1.1)])
     both = np.vstack([train, scope])
 
     def objective(chosen):
-        signs = np.where(np.r_[positive, np.isin(np.arange(8), chosen)], 1, -1)
+        signs = np.where(np.r_[positive, np.isin(np.arange(10), chosen)], 1, -1)
         svm = SVC(kernel="linear", C=C).fit(both, signs)
         return (svm.coef_**2).sum() / 2 + C * np.maximum(1 - signs * svm.decision_function(both), 0).sum()
 
-    best = min(combinations(range(8), 4), key=objective)
+    best = min(combinations(range(10), 5), key=objective)
     assert tuple(np.flatnonzero(SVC(kernel="linear", C=C).fit(train, positive).predict(scope))) != best
     margins = transductive_margins(sparse.csr_matrix(train), positive, sparse.csr_matrix(scope), C)
     assert tuple(np.flatnonzero(margins > 0)) == best

@@ -17,8 +17,9 @@ TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
 
 
 def test_adapting_mends_more_rows_than_chance_would():
-    scope = trained().adapt(TEXTS)
-    flat, adapted = scope.flat_labels == TRUTH, scope.labels == TRUTH
+    rows = tickets()
+    flat = trained().classes_[trained().predict_flat_proba(rows["text"]).argmax(axis=1)] == rows["label"]
+    adapted = trained().predict(rows["text"], rows["scope"]) == rows["label"]
     mended, broken = (adapted & ~flat).sum(), (flat & ~adapted).sum()
     assert mended - broken > 3 * np.sqrt(mended + broken)  # three standard errors of McNemar's test
 
