@@ -27,7 +27,7 @@ from pp_scope.context.learner import penalty_grid
 NAME = "context_learning"
 SEEDS = 6
 SPECTRUM = [f"f{index}" for index in range(10)]
-LEARNERS = {
+LEARNERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "logistic regression": (LogisticRegression(max_iter=2000), penalty_grid([0.01, 0.1, 1, 10])),
     "RBF SVM": (SVC(), {"C": [1, 10, 100], "gamma": [0.01, 0.03, 0.1, 0.3]}),
 }
@@ -49,7 +49,7 @@ def synthetic(task: str, effect: str, count: int, new_sites: bool) -> dict[str, 
         frame = sites(np.random.default_rng(seed), count, 1200 // count, effect)
         frame = frame if new_sites else frame.sample(frac=1, random_state=seed)
         X, y = frame.drop(columns="label"), frame["label"]
-        without, using = (ContextClassifier(context=context).fit(X[:600], y[:600]) for context in ([], None))
+        without, using = (model.fit(X[:600], y[:600]) for model in (ContextClassifier(context=[]), ContextClassifier()))
         scores.append((without.score(X[600:], y[600:]), using.score(X[600:], y[600:])))
         choices.append(choice(using))
     return record(task, "data sets", scores, choices)

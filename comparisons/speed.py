@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -87,7 +87,8 @@ def growth(times: int, n_classes: int) -> dict[str, float]:
         parts.append(parts[0].copy())
         parts[-1].data *= rng.random(parts[-1].nnz) > 0.1
         parts[-1].eliminate_zeros()
-    rows, seen = sparse.vstack(parts, format="csr"), {}
+    rows = sparse.vstack(parts, format="csr")
+    seen: dict[str, float] = {}
     del matrix, parts
 
     def work() -> None:
@@ -101,7 +102,7 @@ def compilations() -> dict[str, float]:
     task, rng = large_scope(), np.random.default_rng(0)
     model, sizes = fitted(task.train), rng.choice(np.arange(50, 2001), 200, replace=False)
     took = seconds(lambda: [model.predict(task.scope["text"].sample(size, random_state=rng)) for size in sizes])
-    return {"count": ep.iterate._cache_size(), "seconds": took}
+    return {"count": cast(Any, ep.iterate)._cache_size(), "seconds": took}
 
 
 def help_imports() -> dict[str, Any]:

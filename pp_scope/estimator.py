@@ -66,6 +66,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         Plain values of the user's own, which are saved with the model.
     """
 
+    model_: Trained
+
     __metadata_request__fit: ClassVar = {"scopes": True}
     __metadata_request__predict: ClassVar = {"scopes": True}
     __metadata_request__predict_proba: ClassVar = {"scopes": True}
@@ -260,7 +262,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
 def _local_names(columns: Any, schema: Schema) -> list[Any]:
     """Positions become the names of their features. Any word is allowed, since a scope may yet bring it."""
-    names = [columns] if isinstance(columns, str | Integral) else columns
+    names: Any = [columns] if isinstance(columns, str | Integral) else columns
     if not isinstance(names, slice):
         names = list(names)
     if schema.text or schema.categorical or not schema.numbers:
@@ -273,7 +275,7 @@ def _local_names(columns: Any, schema: Schema) -> list[Any]:
     if np.asarray(names).dtype == bool and len(names) == len(known):
         names = np.flatnonzero(names)
     for name in names:
-        if not (-len(known) <= name < len(known) if isinstance(name, Integral) else name in schema.numeric):
+        if not (-len(known) <= int(name) < len(known) if isinstance(name, Integral) else name in schema.numeric):
             raise InputError(f"local_columns names {name!r}, which is none of the {len(known)} columns of X")
     return [known[int(name)] if isinstance(name, Integral) else name for name in names]
 

@@ -16,7 +16,7 @@ from pp_scope.trained import base_logits
 if TYPE_CHECKING:
     from pp_scope.scope import Scope
 
-_Part = tuple[str, str, float, float]  # feature, source, value, contribution
+_Part = tuple[str, str, float, Any]  # feature, source, value, contribution
 
 
 def feature_table(scope: Scope) -> pd.DataFrame:

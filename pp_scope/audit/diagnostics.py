@@ -39,9 +39,10 @@ def monte_carlo_error(draws: Floats, of: str = "mean") -> Floats:
 
 def inference_data(groups: dict[str, dict[str, Any]], coords: dict[str, Any], dims: dict[str, Any]) -> Any:
     """An InferenceData under ArviZ 0.23, and a DataTree under 1.x."""
+    from_dict: Any = arviz.from_dict
     if arviz.__version__.startswith("0."):
-        return arviz.from_dict(**groups, coords=coords, dims=dims)
-    return arviz.from_dict(groups, coords=coords, dims=dims)
+        return from_dict(**groups, coords=coords, dims=dims)
+    return from_dict(groups, coords=coords, dims=dims)
 
 
 def _each(statistic: Any, draws: Floats, **options: Any) -> Floats:

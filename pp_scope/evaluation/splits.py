@@ -75,7 +75,7 @@ def choose_splits(
         notes.append(f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out")
         candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
     splits, one_class, thinned = [], [], False
-    for split in map(grouping.split, candidates):
+    for split in map(grouping.split, candidates.tolist()):
         if max_train_rows is not None and max_train_rows < len(split.train):
             thinned = True
             split = split._replace(train=np.sort(random.choice(split.train, max_train_rows, replace=False)))

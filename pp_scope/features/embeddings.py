@@ -49,7 +49,7 @@ def _load(model: str) -> tuple[Any, Any]:
         from onnxruntime import InferenceSession
     except ImportError:
         raise InputError("embeddings need an extra: pip install 'pp-scope[embeddings]'") from None
-    tokeniser = tokenizers.Tokenizer.from_file(_find(model, _TOKENISER))
+    tokeniser: Any = tokenizers.Tokenizer.from_file(_find(model, _TOKENISER))
     if hasattr(tokeniser, "compile"):  # tokenizers 1 and later
         tokeniser.padding, tokeniser.truncation = None, tokenizers.Truncation(max_length=MAX_TOKENS)
         tokeniser = tokeniser.compile()

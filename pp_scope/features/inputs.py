@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 
-Inputs = pd.DataFrame | sparse.csr_array
+Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 
 #: The name of the one column that plain texts become.
 TEXT = "text"
