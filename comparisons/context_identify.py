@@ -5,7 +5,6 @@ Run ``python -m comparisons.context_identify``. It needs the ``boruta`` package.
 
 from __future__ import annotations
 
-import argparse
 import time
 from collections.abc import Callable
 from functools import partial
@@ -191,8 +190,4 @@ def publish(result: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--publish-only", action="store_true")
-    if not parser.parse_args().publish_only:
-        results.save(NAME, measure())
-    publish(results.load(NAME))
+    results.command(NAME, __doc__, measure, lambda: publish(results.load(NAME)))

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
@@ -19,6 +18,7 @@ from comparisons.data import MAIN_SUITES, Task, corpus, large_scope, lopsided, t
 from comparisons.runs import adapted, by_method, fitted, flat_and_adapted, mean, tracked
 from comparisons.suite import vectoriser
 from pp_scope import ScopeClassifier, ScopeWarning
+from pp_scope.evaluation.peers import logistic
 
 #: Rows in a cut scope, and how many such scopes are drawn from each task.
 CUTS = {5: 10, 20: 4, 100: 1}
@@ -78,10 +78,10 @@ def on_top_of_others(task: Task) -> Iterator[tuple[str, dict[str, dict[str, floa
         pipeline = make_pipeline(vectoriser(), model).fit(task.train["text"], task.train["label"])
         return pd.DataFrame(pipeline.predict_proba(task.scope["text"]), columns=pipeline.classes_)
 
-    usual = proba(LogisticRegression(C=1000, max_iter=500, class_weight="balanced"))
+    usual = proba(logistic(1000))
     bases = {
         "Base: the reference": usual,
-        "Base: timid (C = 1)": proba(LogisticRegression(class_weight="balanced")),
+        "Base: timid (C = 1)": proba(logistic(1)),
         "Base: overconfident (logits × 10)": pd.DataFrame(softmax(10 * np.log(usual), axis=1), columns=usual.columns),
         "Base: naive Bayes": proba(MultinomialNB(alpha=0.1, fit_prior=False)),
     }

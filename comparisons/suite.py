@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from comparisons import results
 from comparisons.data import LOPSIDED_SUITES, MAIN_SUITES, SUITES, Task, tasks
 from comparisons.runs import CACHE, adapted, by_method, fitted, flat_and_adapted, mean, score, tracked
+from pp_scope.evaluation.peers import logistic
 
 TARGETS = dict(zip(SUITES, (1.35, 8.8, 8.0, 23.0, 11.0, 2.3, 11.0, 28.0, 1.3, 5.1, 32.4, 24.8, 14.0), strict=True))
 
@@ -25,14 +25,14 @@ def self_training(matrix: Any, labels: Any) -> Any:
     """The probabilities of the rows that follow the labelled ones. ``labels`` are class positions."""
     partial = np.r_[labels, np.full(matrix.shape[0] - len(labels), -1)]
     with warnings.catch_warnings(action="ignore"):
-        model = SelfTrainingClassifier(LogisticRegression(C=100, class_weight="balanced")).fit(matrix, partial)
+        model = SelfTrainingClassifier(logistic(100).set_params(max_iter=100)).fit(matrix, partial)
     return model.predict_proba(matrix[len(labels) :])
 
 
 @CACHE.cache
 def baselines(train: list[str], labels: list[str], scope: list[str]) -> dict[str, Any]:
     positions, words = np.unique(labels, return_inverse=True)[1], vectoriser()
-    reference = LogisticRegression(C=1000, max_iter=500, class_weight="balanced")
+    reference = logistic(1000)
     return {
         "reference": reference.fit(words.fit_transform(train), positions).predict_proba(words.transform(scope)),
         "self-training": self_training(vectoriser().fit_transform(train + scope), positions),

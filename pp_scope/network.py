@@ -157,8 +157,8 @@ class Network:
             return design.dot(variance * design.transpose_dot(rows)) - diagonal * rows
 
         start = np.random.default_rng(0).standard_normal(self.n_rows)
-        # Rows that share nothing leave only the rounding error of the diagonal's removal.
-        if np.abs(couple(start)).max() <= 1e-10 * diagonal.max():
+        # Rows that share nothing, or are all the same, leave only rounding error.
+        if np.abs(couple(start)).max() <= 1e-10 * (diagonal.max() + variance @ design.offsets**2):
             return 0.0
         if self.n_rows <= _DENSE_EIGENVALUE_ROWS:
             return float(np.linalg.eigvalsh([couple(unit) for unit in np.eye(self.n_rows)])[-1])

@@ -22,6 +22,7 @@ from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.strategies import ContextualExpander, ContextualNormaliser, ContextualWeighter, Encoded
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.labels import as_labels, encode_labels, encode_scopes
+from pp_scope.learning.linear import penalty
 
 #: From the simplest on: a tie in validation goes to the earlier one.
 STRATEGIES = {
@@ -195,10 +196,9 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
 
 def penalty_grid(inverse_penalties: Sequence[float]) -> dict[str, list[float]]:
-    """A grid over logistic regression's C, which scikit-learn 1.10 replaces by alpha = 1/C."""
-    if "alpha" in LogisticRegression().get_params():
-        return {"alpha": [1 / value for value in inverse_penalties]}
-    return {"C": list(inverse_penalties)}
+    """A grid over logistic regression's C."""
+    settings = [penalty(C) for C in inverse_penalties]
+    return {name: [setting[name] for setting in settings] for name in settings[0]}
 
 
 def _candidates(analysis: ContextAnalysis, frame: pd.DataFrame) -> list[list[str]]:

@@ -18,6 +18,7 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 from pp_scope.errors import InputError
 from pp_scope.evaluation.tsvm import transductive_margins
+from pp_scope.learning.linear import penalty
 from pp_scope.network import Floats
 
 _EM_STEPS = 100
@@ -49,7 +50,7 @@ class Joint(NamedTuple):
 
 
 def logistic(C: float) -> LogisticRegression:
-    return LogisticRegression(C=C, class_weight="balanced", max_iter=500)
+    return LogisticRegression(**penalty(C), solver="lbfgs", class_weight="balanced", max_iter=500)
 
 
 def self_training(data: Joint, C: float = 100) -> Floats:

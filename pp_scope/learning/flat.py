@@ -16,7 +16,7 @@ from sklearn.model_selection import GroupKFold
 
 from pp_scope.features.rows import Rows
 from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency
-from pp_scope.learning.linear import Linear
+from pp_scope.learning.linear import Linear, penalty
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.relevance import relevance
 from pp_scope.network import Floats
@@ -96,7 +96,7 @@ def _path(matrix: sparse.csr_array, labels: Any, grid: tuple[float, ...]) -> Ite
             warnings.filterwarnings("ignore", message=".*line search.*")
             warnings.filterwarnings("ignore", message=".*unique classes.*")
             # The gradient is of the mean loss, so it shrinks with C and n, and the tolerance must follow.
-            model.set_params(C=C, tol=min(1e-4, 0.05 / (C * len(labels)))).fit(matrix, labels)
+            model.set_params(**penalty(C), tol=min(1e-4, 0.05 / (C * len(labels)))).fit(matrix, labels)
         sides = np.array([-0.5, 0.5]) if n_classes == 2 else 1.0
         yield model.coef_.T * sides, model.intercept_ * sides
 

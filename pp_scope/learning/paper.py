@@ -14,7 +14,7 @@ from pp_scope.features.html import PREFIX, as_pages
 from pp_scope.features.rows import Block, Rows
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import infer
-from pp_scope.learning.linear import Linear, as_scores
+from pp_scope.learning.linear import Linear, as_scores, penalty
 from pp_scope.learning.local import is_named
 from pp_scope.learning.paper_means import PriorMeans, fit_means
 from pp_scope.learning.paper_options import PaperOptions
@@ -129,7 +129,9 @@ def _fit_flat(training: Training, options: PaperOptions) -> Paper:
     row_counts = np.bincount(matrix.indices, minlength=len(features))
 
     def fitted(C: float) -> Paper:
-        model = LogisticRegression(C=C, fit_intercept="numbers" in blocks, tol=1e-6, max_iter=5000)
+        model = LogisticRegression(
+            **penalty(C), solver="lbfgs", fit_intercept="numbers" in blocks, tol=1e-6, max_iter=5000
+        )
         model.fit(matrix, training.labels)
         halves = np.array([-0.5, 0.5]) if training.n_classes == 2 else 1.0
         flat = Linear(features, model.coef_.T * halves, model.intercept_ * halves)

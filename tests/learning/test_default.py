@@ -130,3 +130,9 @@ def test_alignment_is_one_along_the_strongest_division_and_less_along_the_next()
     for place in (-1, -2):
         found = alignment(network, np.outer(vectors[:, place], [-1, 1]))
         assert found == pytest.approx(values[place] / values[-1], abs=0.01)  # the logits are centred first
+
+
+def test_identical_rows_are_not_coupled_by_rounding_error():
+    scope = trained().adapt(TEXTS[:1] * 50)
+    assert scope.converged and scope.network.coupling_strength == 0
+    assert_array_equal(scope.labels, scope.flat_labels)
