@@ -171,10 +171,10 @@ class Audit:
         coords = {
             "row": subject.positions[space.rows],
             "feature": subject.feature_names[columns].tolist(),
-            "class": subject.class_names.tolist(),
+            "class_label": subject.class_names.tolist(),
         }
         groups = {"posterior": posterior, "sample_stats": self.chains.stats}
-        return inference_data(groups, coords, {"proba": ["row", "class"], "weights": ["feature", "class"]})
+        return inference_data(groups, coords, {"proba": ["row", "class_label"], "weights": ["feature", "class_label"]})
 
     def save_draws(self, path: PathLike, features: Iterable[str] | None = None) -> None:
         """Write `to_arviz` as netCDF, which ``arviz.from_netcdf`` reads."""

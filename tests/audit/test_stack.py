@@ -76,7 +76,7 @@ def test_the_draws_survive_a_round_trip_and_hold_nothing_bogus(sound, tmp_path):
     assert set(groups) == {"posterior", "sample_stats"}
     proba = data["posterior"]["proba"].mean(["chain", "draw"])
     np.testing.assert_allclose(proba, sound.evidence.nuts.proba, atol=1e-12)
-    weight = data["posterior"]["weights"].sel(feature="word3", label="spam")
+    weight = data["posterior"]["weights"].sel(feature="word3", class_label="spam")
     line = sound.features().set_index("feature").loc["word3"]
     # These draws add prior noise in the unsampled directions: four standard errors are 0.07 SD.
     assert float(weight.mean()) == pytest.approx(line["reference_mean"], abs=0.07 * line["reference_sd"])

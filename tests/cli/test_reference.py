@@ -37,7 +37,7 @@ def reference():
             verbatim = textwrap.dedent(paragraph.removeprefix("\b\n"))
             parts.append(f"```sh\n{verbatim}\n```" if paragraph.startswith("\b") else as_markdown(paragraph))
         for title, options in sections(command, context):
-            rows = [option_row(option, context) for option in options if option.name != "help"]
+            rows = [option_row(option, context) for option in options if "--help" not in option.opts]
             table = results.table([title, "Meaning"], rows)
             first = seen.setdefault(table, name)
             parts.append(table if first == name else f"{title}: as for [{first}](#{first}).")
