@@ -71,7 +71,7 @@ class Planner:
             known_labels=known,
         )
 
-        informed = bool(known) or evidence.class_mix is not None or settings.strength is not None
+        informed = bool(known) or any(given is not None for given in (evidence.class_mix, settings.strength, named))
         # The user's own probabilities may be timid, so their scale says nothing of their worth.
         categories = category_variances(local, rows, proba, min(scale, 1.0) if evidence.from_base else scale)
         reason = None if inside.any() else "no two rows share a local feature"

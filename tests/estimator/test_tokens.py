@@ -59,7 +59,7 @@ def test_the_fast_path_for_ascii_agrees_with_the_general_one(text):
     ids=["Hindi", "Bengali", "Chinese"],
 )
 def test_a_model_learns_an_unseen_word_in_another_script(billing, technical, unseen, space):
-    model = ScopeClassifier(C=10.0, strength=1.0).fit([billing, technical] * 5, ["billing", "technical"] * 5)
+    model = ScopeClassifier(C=10.0, strength=0.8).fit([billing, technical] * 5, ["billing", "technical"] * 5)
     scope = model.adapt([billing + space + unseen] * 4 + [technical] * 5 + [unseen])
     assert scope.features().set_index("feature").loc[unseen, "favours"] == "billing"
     assert scope.proba[-1, 0] > scope.flat_proba[-1, 0]

@@ -149,7 +149,7 @@ def test_the_defaults_learn_new_jargon_without_validation(preset):
 def test_too_much_variance_gives_the_whole_scope_one_label():
     """The reason why the default centres its features. If this stops, the preset is no longer as printed."""
     with pytest.warns(UserWarning, match="audit"):
-        scope = fitted("unseen", C=1, strength=50).adapt(NEW["text"])
+        scope = fitted("unseen", C=1, strength=50, options={"max_train_rows": len(TRAIN)}).adapt(NEW["text"])
     assert pd.Series(scope.labels).value_counts(normalize=True).max() > 0.95
 
 
