@@ -154,12 +154,9 @@ def publish() -> None:
         ours = f"{job['warm']:.1f} s ({job['cold']:.1f} cold)"
         return [ours, f"{job['baseline']:.1f} s", f"{job['baseline'] / job['warm']:.1f}×"]
 
-    def grown(job: dict[str, float]) -> list[str]:
-        return [
-            f"{job['warm']:.1f} s",
-            f"{base['warm']:.1f} s",
-            f"{job['warm'] / base['warm']:.1f}×, {job['peak_gib']:.1f} GiB",
-        ]
+    def grown(job: dict[str, float], with_fit: bool = False) -> list[str]:
+        ours, once = (each["warm"] + with_fit * each["fit"] for each in (job, base))
+        return [f"{ours:.1f} s", f"{once:.1f} s", f"{ours / once:.1f}×, {job['peak_gib']:.1f} GiB"]
 
     rows = [
         [
@@ -177,8 +174,10 @@ def publish() -> None:
             f"{nuts['baseline'] / nuts['ours']:.0f}×",
             "",
         ],
-        ["Ten times the scope ÷ once", *grown(tenfold), "≤ 12×, ≤ 4 GiB"],
-        ["20 classes ÷ 2", *grown(classes), "≤ 15×, ≤ 4 GiB"],
+        ["`adapt` on ten times the scope ÷ once", *grown(tenfold), "≤ 12×, ≤ 4 GiB"],
+        ["The same, with `fit` in both", *grown(tenfold, True), ""],
+        ["`adapt` with 20 classes ÷ 2", *grown(classes), "≤ 15×, ≤ 4 GiB"],
+        ["The same, with `fit` in both", *grown(classes, True), ""],
         [
             "200 scopes of 50 to 2,000 rows",
             f"{found['compilations']['seconds']:.0f} s",
