@@ -148,9 +148,10 @@ def test_the_defaults_learn_new_jargon_without_validation(preset):
 
 def test_too_much_variance_gives_the_whole_scope_one_label():
     """The reason why the default centres its features. If this stops, the preset is no longer as printed."""
-    with pytest.warns(UserWarning, match="audit"):
-        scope = fitted("unseen", C=1, strength=50, options={"max_train_rows": len(TRAIN)}).adapt(NEW["text"])
-    assert pd.Series(scope.labels).value_counts(normalize=True).max() > 0.95
+    scope = fitted("unseen", C=10, options={"max_train_rows": len(TRAIN)}).adapt(NEW["text"][:16])
+    # By enumeration: so far past the critical variance, whether EP settles depends on rounding.
+    collapsed = infer(scope.network.with_strength(50), "exact").proba.argmax(axis=1)
+    assert len(set(scope.flat_labels)) == 2 and len(set(collapsed)) == 1
 
 
 @pytest.mark.parametrize("preset", PRESETS)
