@@ -85,7 +85,7 @@ def test_a_wide_sparse_matrix_is_never_densified(kind):
 @pytest.mark.parametrize(
     "named",
     [[2, 3], (-2, -1), slice(2, None), np.array([False, False, True, True]), ["c", "d"], {"c", "d"}],
-    ids=repr,
+    ids=["positions", "from the end", "slice", "mask", "names", "set of names"],
 )
 def test_local_columns_are_named_in_any_way(named):
     rng = np.random.default_rng(0)
