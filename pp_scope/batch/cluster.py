@@ -17,7 +17,7 @@ import distributed
 
 from pp_scope import __version__
 from pp_scope.batch.memory import machine_bytes
-from pp_scope.batch.pools import Pool
+from pp_scope.batch.pools import Pool, batches
 from pp_scope.batch.work import Outcome, Predictor, Task
 from pp_scope.errors import DependencyError, InputError
 
@@ -41,12 +41,11 @@ class _Model(distributed.WorkerPlugin):
         return predictor
 
 
-def _work(plugin: str, version: str, task: bytes) -> Outcome:
+def _work(plugin: str, version: str, batch: bytes) -> list[Outcome]:
     if version != __version__:
         raise DependencyError(f"a Dask worker has pp-scope {__version__}, but this machine has {version}")
     model: Any = distributed.get_worker().plugins[plugin]
-    outcome: Outcome = model.predictor(pickle.loads(task))
-    return outcome
+    return list(map(model.predictor, pickle.loads(batch)))
 
 
 @contextmanager
@@ -88,23 +87,23 @@ def _wait_for_workers(client: distributed.Client) -> dict[str, Any]:
 
 def _run(client: distributed.Client, plugin: str, tasks: Iterable[Task]) -> Iterator[Outcome]:
     """Dask itself moves a dead worker's tasks to another, and gives up on one that has outlived several."""
-    remaining = iter(tasks)
+    remaining = batches(tasks)
     futures: set[distributed.Future] = set()
     try:
         while True:
             room = max(TASKS_PER_WORKER * len(_wait_for_workers(client)) - len(futures), 0)
-            for task in islice(remaining, room):
+            for batch in islice(remaining, room):
                 # As bytes, or Dask would search every cell for the keys of other tasks.
-                futures.add(client.submit(_work, plugin, __version__, pickle.dumps(task), pure=False))
+                futures.add(client.submit(_work, plugin, __version__, pickle.dumps(batch), pure=False))
             if not futures:
                 return
             with suppress(TimeoutError), client.as_current():
                 distributed.wait(futures, POLL_SECONDS, "FIRST_COMPLETED")
             for future in [future for future in futures if future.done()]:
                 with suppress(TimeoutError):  # Its worker died with the result, which is being made again.
-                    outcome = future.result(POLL_SECONDS * 15)
+                    outcomes = future.result(POLL_SECONDS * 15)
                     futures.remove(future)
-                    yield outcome
+                    yield from outcomes
     except distributed.KilledWorker as error:
         client.cancel(list(futures))
         raise BrokenExecutor(str(error)) from None

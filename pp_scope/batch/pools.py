@@ -19,6 +19,9 @@ from pp_scope.batch.memory import machine_bytes
 from pp_scope.batch.work import FAILED, Outcome, Predictor, Task
 from pp_scope.errors import DependencyError, InputError
 
+#: Small scopes travel to a worker together. A batch is closed when it reaches either number.
+BATCH_SCOPES, BATCH_ROWS = 16, 1000
+
 
 class Pool(NamedTuple):
     """``run`` takes tasks as workers come free, and raises ``BrokenExecutor`` if a worker dies."""
@@ -87,6 +90,22 @@ def run_tasks(pool: Pool, predictor: Predictor, tasks: Iterator[Task]) -> Genera
             yield task, outcome
 
 
+def batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+    """Small tasks in batches, since sending one costs about as much as adapting it.
+
+    Batches begin with one task and grow as the run goes on, so that a short run still reaches every worker.
+    """
+    batch: list[Task] = []
+    for sent, task in enumerate(tasks):
+        batch.append(task)
+        full = len(batch) >= min(BATCH_SCOPES, 1 + sent // BATCH_SCOPES)
+        if full or sum(len(member.rows) for member in batch) >= BATCH_ROWS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
 @contextmanager
 def _joblib_pool(predictor: Predictor, jobs: int) -> Iterator[Pool]:
     """Workers are spawned, never forked, since JAX's threads do not survive a fork."""
@@ -96,10 +115,10 @@ def _joblib_pool(predictor: Predictor, jobs: int) -> Iterator[Pool]:
 
         def run(tasks: Iterable[Task]) -> Iterator[Outcome]:
             parallel = joblib.Parallel(jobs, "loky", "generator_unordered", batch_size=1, max_nbytes=None)
-            outcomes = parallel(joblib.delayed(_work)(path, task) for task in tasks)
+            outcomes = parallel(joblib.delayed(_work)(path, batch) for batch in batches(tasks))
             try:
-                for outcome in outcomes:  # noqa: UP028 (`yield from` would close it outside the filter)
-                    yield outcome
+                for done in outcomes:
+                    yield from done
             finally:
                 with warnings.catch_warnings(action="ignore"):  # When interrupted, joblib warns of unused results.
                     outcomes.close()
@@ -107,8 +126,8 @@ def _joblib_pool(predictor: Predictor, jobs: int) -> Iterator[Pool]:
         yield Pool(run, machine_bytes() // jobs)
 
 
-def _work(path: Path, task: Task) -> Outcome:
-    return _load_once(path)(task)
+def _work(path: Path, batch: list[Task]) -> list[Outcome]:
+    return list(map(_load_once(path), batch))
 
 
 @lru_cache(maxsize=1)

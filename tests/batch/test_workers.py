@@ -15,6 +15,8 @@ import pytest
 from joblib.externals.loky import get_reusable_executor
 
 from pp_scope.batch import Workers, predict_to_file
+from pp_scope.batch.pools import batches
+from pp_scope.batch.work import Task
 from pp_scope.cli.app import use_compilation_cache
 from pp_scope.errors import ScopeWarning
 from tests.support.cli import read_csv
@@ -104,6 +106,24 @@ def test_a_worker_killed_in_mid_run_costs_no_rows(workers, tmp_path):
     assert (tmp_path / "spent").exists() and not any(scope.failed for scope in run.scopes)
     predict_to_file(model, [rows], tmp_path / "serial.csv")
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
+
+
+def test_small_scopes_travel_in_batches_and_a_killed_batch_costs_no_rows(workers, tmp_path, monkeypatch):
+    monkeypatch.setattr("pp_scope.batch.pools.BATCH_SCOPES", 3)  # so that batches of three begin within 12 scopes
+    model, rows = faulty_model(tmp_path, preset="flat"), scoped_rows(12, s9="DIE_ONCE")
+    run = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
+    assert (tmp_path / "spent").exists() and not any(scope.failed for scope in run.scopes)
+    predict_to_file(model, [rows], tmp_path / "serial.csv")
+    assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
+
+
+def test_batches_keep_every_task_and_leave_large_and_early_scopes_alone():
+    tasks = [Task(key, "", range(size)) for key, size in enumerate([5000] * 40 + [400] * 30 + [10] * 400)]
+    found = list(batches(tasks))
+    assert [task for batch in found for task in batch] == tasks
+    assert {len(batch) for batch in found[:40]} == {1} and {len(batch) for batch in found[40:50]} == {3}
+    assert max(map(len, found)) == 16
+    assert [len(batch) for batch in batches(tasks[-8:])] == [1] * 8
 
 
 def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):
