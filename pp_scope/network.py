@@ -40,6 +40,12 @@ class Design(NamedTuple):
         """Aᵀ @ rows, for a vector or a matrix, without forming A."""
         return self.values.T @ rows - np.multiply.outer(self.offsets, self.row_weights @ rows)
 
+    def couplings(self) -> Floats:
+        """A diag(σ²) Aᵀ as a dense matrix, without forming A."""
+        values, weights, pull = self.values, self.row_weights, self.variance * self.offsets
+        cross = np.outer(values @ pull - (pull @ self.offsets) / 2 * weights, weights)
+        return (values @ sparse.diags_array(self.variance) @ values.T).toarray() - cross - cross.T
+
     def self_couplings(self) -> Floats:
         """The diagonal of A diag(σ²) Aᵀ."""
         cross = self.values @ (self.variance * self.offsets)
@@ -161,7 +167,7 @@ class Network:
         if np.abs(couple(start)).max() <= 1e-10 * (diagonal.max() + variance @ design.offsets**2):
             return 0.0
         if self.n_rows <= _DENSE_EIGENVALUE_ROWS:
-            return float(np.linalg.eigvalsh([couple(unit) for unit in np.eye(self.n_rows)])[-1])
+            return float(np.linalg.eigvalsh(design.couplings() - np.diag(diagonal))[-1])
         operator = LinearOperator((self.n_rows, self.n_rows), matvec=couple, dtype=float)
         return float(eigsh(operator, k=1, which="LA", v0=start, ncv=12, tol=1e-6)[0][0])
 

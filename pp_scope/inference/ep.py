@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope.errors import InputError
-from pp_scope.inference.layout import Problem, lay_out, squares_transpose_dot, variance_factor
+from pp_scope.inference.layout import Problem, lay_out, squares_transpose_dot, variance_factor, without_certain_rows
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.inference.quadrature import gauss_hermite
 from pp_scope.inference.sweep import Beliefs, probabilities, start, sweep
@@ -27,9 +27,12 @@ class Precision(NamedTuple):
 
 
 FINE = Precision(np.float64, 11, 1e-4, 1e-3)
-#: For networks of more than LARGE_EDGES edges: each edge is then weak, and time counts.
+#: Where time counts: above LARGE_EDGES edges, or above SMALL_EDGES with more than FEW_CLASSES classes.
 COARSE = Precision(np.float32, 5, 1e-3, 1e-2)
-LARGE_EDGES = 100_000
+LARGE_EDGES, SMALL_EDGES, FEW_CLASSES = 100_000, 100, 4
+#: With this many edges times channels, leaving out the certain rows repays the compilation that it takes.
+THINNING_WORK = 5_000_000
+_SWEEPS_BEFORE_THINNING = 10
 #: Momentum begins after this many sweeps, by when most scopes have settled in their mode.
 _PLAIN_SWEEPS, _MOMENTUM = 8, 0.7
 
@@ -60,7 +63,7 @@ def solve(
     ``damping`` is the largest share of each update that is taken; the share falls while the updates
     oscillate. A feature gets quadrature with ``nodes`` points where the closed-form message would err by more
     than ``quadrature_threshold``; zero gives it to every feature that two rows share. The defaults are those
-    of `FINE`, or of `COARSE` on a large network.
+    of `FINE`, or of `COARSE` on a large network or one of many classes.
     """
     usual = default_precision(network)
     tolerance = usual.tolerance if tolerance is None else tolerance
@@ -73,8 +76,8 @@ def solve(
         raise InputError(f"nodes must be odd and at least 3; got {nodes}")
     problem = lay_out(network, np.dtype(usual.dtype), quadrature_threshold)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-        limits = np.int32(max_iterations), usual.dtype(damping), usual.dtype(tolerance)
-        final = jax.device_get(iterate(problem, *limits, nodes=nodes or usual.nodes))
+        settings = usual.dtype(damping), usual.dtype(tolerance), nodes or usual.nodes
+        final = jax.device_get(_run(network, problem, max_iterations, *settings))
 
     posterior = _posterior(network, problem, final, tolerance)
     if not posterior.converged:
@@ -89,12 +92,42 @@ def solve(
 
 
 def default_precision(network: Network) -> Precision:
-    return COARSE if network.local_features.nnz > LARGE_EDGES else FINE
+    limit = SMALL_EDGES if network.n_classes > FEW_CLASSES else LARGE_EDGES
+    return COARSE if network.local_features.nnz > limit else FINE
+
+
+def _run(network: Network, problem: Problem, limit: int, damping: Any, tolerance: Any, nodes: int) -> Progress:
+    """On a huge network, the sweeps in the middle leave out the certain rows. The whole network has the last word."""
+
+    def until(last: int, swept: Problem, state: Progress | None = None) -> Progress:
+        return iterate(swept, np.int32(last), damping, tolerance, nodes, state)
+
+    work = network.local_features.nnz * problem.scores.shape[1]
+    if work <= THINNING_WORK or limit <= _SWEEPS_BEFORE_THINNING + 1:
+        return until(limit, problem)
+    unjudged = jnp.full_like(tolerance, jnp.inf)
+    # A first state in the place of None lets the first and last stages share a compilation.
+    state = until(_SWEEPS_BEFORE_THINNING, problem, _begin(problem, damping))
+    if state.residual > tolerance:
+        proba = np.asarray(probabilities(state.beliefs.fields))
+        if thinned := without_certain_rows(network, problem, proba, np.asarray(state.weight_mean)):
+            state = until(limit - 1, thinned, state)._replace(residual=unjudged)
+    return until(limit, problem, state)
+
+
+@jax.jit
+def _begin(problem: Problem, damping: Array) -> Progress:
+    first, zero = start(problem), jnp.int32(0)
+    change = jnp.zeros_like(jnp.concatenate([first.fields, first.shifts, first.widths]))
+    residual = jnp.full_like(damping, jnp.inf)
+    return Progress(first, first, problem.mean, change, jnp.zeros_like(first.fields), damping, residual, zero, zero)
 
 
 @partial(jax.jit, static_argnames="nodes")
-def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: Array, nodes: int) -> Progress:
-    """The whole iteration, compiled once for each padded shape."""
+def iterate(
+    problem: Problem, max_iterations: Array, damping: Array, tolerance: Array, nodes: int, state: Progress | None = None
+) -> Progress:
+    """The whole iteration, from the priors or from ``state``, compiled once for each padded shape."""
     rule = gauss_hermite(nodes, problem.scores.dtype)
     prior_scale = jnp.sqrt(problem.variance[problem.edges.features, None])
 
@@ -121,14 +154,7 @@ def iterate(problem: Problem, max_iterations: Array, damping: Array, tolerance: 
         counts = state.iterations + 1, state.repairs + report.repairs
         return Progress(damped, new, report.weight_mean, change, velocity, step, residual, *counts)
 
-    first, zero = start(problem), jnp.int32(0)
-    change = jnp.zeros_like(jnp.concatenate([first.fields, first.shifts, first.widths]))
-    residual = jnp.full_like(tolerance, jnp.inf)
-    return jax.lax.while_loop(
-        unfinished,
-        advance,
-        Progress(first, first, problem.mean, change, jnp.zeros_like(first.fields), damping, residual, zero, zero),
-    )
+    return jax.lax.while_loop(unfinished, advance, state or _begin(problem, damping))
 
 
 def _posterior(network: Network, problem: Problem, final: Progress, tolerance: float) -> Posterior:

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import softmax
 
 from pp_scope.network import Design, Floats, Network
@@ -29,13 +28,6 @@ def take_rows(design: Design, rows: NDArray[np.intp]) -> Design:
     return design._replace(values=design.values[rows], row_weights=design.row_weights[rows])
 
 
-def couplings(design: Design) -> Floats:
-    """A diag(σ²) Aᵀ as a dense matrix, without forming A."""
-    values, weights, pull = design.values, design.row_weights, design.variance * design.offsets
-    cross = np.outer(values @ pull - (pull @ design.offsets) / 2 * weights, weights)
-    return (values @ sparse.diags_array(design.variance) @ values.T).toarray() - cross - cross.T
-
-
 class LabelModel:
     """The Potts model of a network's free rows. Batches of labels are one-hot: (K, batch, free rows)."""
 
@@ -44,7 +36,7 @@ class LabelModel:
         # The free rows get no pull of their own, which leaves that of the known rows.
         pulled = self.weights_given(self.complete(np.full((len(self.rows), k), 1 / k)))
         self.fields = (network.logits + network.design.dot(pulled))[self.rows].T[:, None, :]
-        self.couplings = k * couplings(take_rows(network.design, self.rows))
+        self.couplings = k * take_rows(network.design, self.rows).couplings()
         self.self_couplings = self.couplings.diagonal().copy()
         np.fill_diagonal(self.couplings, 0.0)  # a row's coupling with itself is a constant
 

@@ -19,6 +19,8 @@ BLOCK = 8
 _SHARED_BLOCKS = (2**8, 2**10, 2**12, 2**14, 2**15, 2**16)
 #: A refined feature in at least this share of the rows has its absent (centring) edges listed as well.
 _LIST_ABSENT_SHARE = 0.25
+#: A row is certain if each of its probabilities is this close to 0 or 1.
+_CERTAIN_DOUBT = 1e-5
 
 
 class Blocks(NamedTuple):
@@ -98,6 +100,33 @@ def lay_out(network: Network, dtype: np.dtype, quadrature_threshold: float) -> P
         offsets=real(design.offsets, features),
         mean=real(channels(design.mean), features),
         variance=real(factor * design.variance, features),
+    )
+
+
+def without_certain_rows(network: Network, problem: Problem, proba: Any, weight_mean: Any) -> Problem | None:
+    """The same problem, at these beliefs, with no edges in the sparse products for the rows that are certain.
+
+    What such a row tells the weights no longer changes, so it joins their prior means; what they tell it joins its
+    score. The beliefs keep their shapes. None if less than half of the edges would go.
+    """
+    values, dtype = network.design.values, problem.scores.dtype
+    (n_rows, n_features), counts = values.shape, np.diff(values.indptr)
+    proba, weight_mean = proba[:n_rows], weight_mean[:n_features]
+    doubt = np.minimum(proba, 1 - proba).max(axis=1)
+    certain = doubt < _CERTAIN_DOUBT
+    if 2 * counts[certain].sum() < values.nnz:
+        return None
+    told = values.T @ (certain[:, None] * (proba - 1 / network.n_classes))
+    heard = certain[:, None] * (values @ weight_mean)
+    kept = sparse.csr_array(sparse.diags_array(1.0 * ~certain) @ values)
+    by_row, by_feature = (
+        _blocks(matrix, _round_up(int(_block_counts(matrix).sum())), dtype) for matrix in (kept, kept.T.tocsr())
+    )
+    return problem._replace(
+        by_row=by_row,
+        by_feature=by_feature,
+        scores=problem.scores + _pad(heard, len(problem.scores), dtype),
+        mean=problem.mean + problem.variance[:, None] * _pad(told, len(problem.mean), dtype),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from pp_scope.inference.labels import couplings, take_rows
+from pp_scope.inference.labels import take_rows
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.model import contrasts
 from pp_scope.network import Floats, Network
@@ -31,7 +31,7 @@ class RowSpace:
         self.design = design = take_rows(network.design, self.rows)
         self.contrasts = contrasts(network.n_classes)
         self.prior_logits = network.logits[self.rows] + design.dot(design.mean)
-        values, vectors = np.linalg.eigh(couplings(design))
+        values, vectors = np.linalg.eigh(design.couplings())
         kept = np.flatnonzero(values > _RANK_TOLERANCE * values.max(initial=0.0))[::-1]
         self.loadings = vectors[:, kept] * np.sqrt(values[kept])  # U S
         self._dual = self.loadings / values[kept]  # U S⁻¹

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference import ep
-from pp_scope.inference.layout import lay_out
+from pp_scope.inference.layout import lay_out, without_certain_rows
 from pp_scope.inference.quadrature import edge_messages, gauss_hermite
 from pp_scope.inference.sweep import probabilities, sweep
 from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_arguments, topical
@@ -102,6 +102,58 @@ def test_the_closed_form_and_the_coarse_setting_agree_with_quadrature_everywhere
     assert_allclose(infer(network).proba, full, atol=2e-3)
     monkeypatch.setattr(ep, "LARGE_EDGES", 0)
     assert_allclose(infer(network).proba, full, atol=2e-2)
+
+
+def test_many_classes_take_the_coarse_setting_and_keep_their_answer(monkeypatch):
+    network = topical(100, n_classes=12, strength=0.4, evidence=2.0)
+    assert ep.default_precision(network) is ep.COARSE and ep.default_precision(topical(100, 4)) is ep.FINE
+    coarse = infer(network).proba
+    monkeypatch.setattr(ep, "FEW_CLASSES", 12)
+    assert_allclose(coarse, infer(network).proba, atol=1e-2)  # a fifth of what the audit allows
+
+
+def mostly_certain(n_classes):
+    """Four rows in five have scores so large that nothing could change their label."""
+    network = topical(200, n_classes, strength=1.5)
+    sure = np.where(np.arange(200) % 5, 200.0, 1.0).reshape(-1, *[1] * (n_classes > 2))
+    prior_mean = np.random.default_rng(0).normal(0, 0.05, network.prior_mean.shape)
+    return network.replace(global_scores=sure * network.global_scores, prior_mean=prior_mean, known_labels={0: 1})
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_leaving_out_the_certain_rows_keeps_the_fixed_point(n_classes):
+    network = mostly_certain(n_classes)
+    problem = lay_out(network, np.dtype(float), 1e-3)
+    with jax.enable_x64(True):
+        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-10), nodes=11)
+        proba = np.asarray(probabilities(final.proposal.fields))
+        thinned = without_certain_rows(network, problem, proba, np.asarray(final.weight_mean))
+        again, report = jax.jit(sweep)(thinned, gauss_hermite(11, np.dtype(float)), final.proposal)
+    assert np.count_nonzero(thinned.by_row.values) < np.count_nonzero(problem.by_row.values) / 2
+    assert_allclose(again.fields, final.proposal.fields, atol=1e-7)  # the tolerance, on logits
+    assert_allclose(report.weight_mean, final.weight_mean, atol=1e-7)
+
+
+def test_the_whole_network_has_the_last_word_after_thinning(monkeypatch):
+    network, calls = mostly_certain(2), []
+    whole = infer(network, damping=0.3, tolerance=1e-8)
+
+    def misleading(*arguments):
+        calls.append(thinned := without_certain_rows(*arguments))
+        return thinned._replace(scores=thinned.scores + 1)
+
+    monkeypatch.setattr(ep, "THINNING_WORK", 0)
+    monkeypatch.setattr(ep, "without_certain_rows", misleading)
+    assert_allclose(infer(network, damping=0.3, tolerance=1e-8).proba, whole.proba, atol=1e-6)  # both near 1e-8
+    with pytest.warns(ConvergenceWarning, match="did not converge in 15 sweeps"):
+        infer(network, damping=0.3, tolerance=1e-8, max_iterations=15)
+    assert len(calls) == 2
+
+
+def test_a_network_of_doubtful_rows_is_not_thinned():
+    network = topical(40)
+    problem = lay_out(network, np.dtype(float), 1e-3)
+    assert without_certain_rows(network, problem, infer(network).proba[:, 1:], problem.mean) is None
 
 
 def test_tiny_steps_do_not_pass_for_convergence():
