@@ -26,10 +26,10 @@ CANDIDATES = [
 
 @dataclass(frozen=True)
 class _Listener(StrengthRule):
-    heard: list[tuple[float, float, float]] = field(default_factory=list)
+    heard: list[tuple[float, float, float, int]] = field(default_factory=list)
 
-    def __call__(self, rows: float, alignment: float, imbalance: float) -> float:
-        self.heard.append((rows, alignment, imbalance))
+    def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int = 2) -> float:
+        self.heard.append((rows, alignment, imbalance, n_classes))
         return STRENGTHS[0]
 
 

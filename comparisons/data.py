@@ -107,3 +107,11 @@ def large_scope(n_classes: int = 2) -> Task:
     technical = posts["scope"].str.split(".").str[0].isin(["comp", "sci", "misc"])
     posts = posts.assign(label=np.where(technical, "technical", "other") if n_classes == 2 else posts["scope"])
     return Task(f"large, {n_classes} classes", posts[:1000], posts[1000:])
+
+
+def group_task(n_classes: int) -> Task:
+    """The large scope with its groups as classes, keeping ``n_classes`` that are evenly spaced by name."""
+    task = large_scope(20)
+    groups = np.unique(task.train["label"])[np.arange(n_classes) * 20 // n_classes]
+    train, scope = (rows[rows["label"].isin(groups)] for rows in (task.train, task.scope))
+    return Task(f"{n_classes} groups", train, scope)

@@ -14,7 +14,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from comparisons import results
-from comparisons.data import MAIN_SUITES, Task, corpus, large_scope, lopsided, tasks
+from comparisons.data import MAIN_SUITES, Task, corpus, group_task, large_scope, lopsided, tasks
 from comparisons.runs import adapted, by_method, fitted, flat_and_adapted, mean, tracked
 from comparisons.suite import vectoriser
 from pp_scope import ScopeClassifier, ScopeWarning
@@ -22,6 +22,8 @@ from pp_scope.evaluation.peers import logistic
 
 #: Rows in a cut scope, and how many such scopes are drawn from each task.
 CUTS = {5: 10, 20: 4, 100: 1}
+#: The same for the large scope, with many of its groups as classes.
+MANY_CLASS_CUTS = {100: 30, 1000: 10}
 NEAR_GROUPS = (
     ("comp.sys.ibm.pc.hardware", "comp.sys.mac.hardware"),
     ("alt.atheism", "talk.religion.misc"),
@@ -64,6 +66,12 @@ def edge_tasks() -> Iterator[tuple[str, Task]]:
                 yield f"Scopes cut to {size} rows", task._replace(scope=cut)
     for n_classes in (2, 20):
         yield f"The large scope, {n_classes} classes", large_scope(n_classes)
+    for n_classes in (8, 20):
+        task = group_task(n_classes)
+        for size, draws in MANY_CLASS_CUTS.items():
+            for _ in range(draws):
+                cut = task.scope.sample(size, random_state=rng)
+                yield f"{n_classes} classes, cut to {size:,} rows", task._replace(scope=cut)
     for task in main:
         larger = task.scope["label"].value_counts().sort_index().idxmax()
         yield "Scopes of one class", task._replace(scope=task.scope[task.scope["label"] == larger])

@@ -105,6 +105,27 @@ def compilations() -> dict[str, float]:
     return {"count": cast(Any, ep.iterate)._cache_size(), "seconds": took}
 
 
+def tiny_scopes() -> dict[str, float]:
+    """Seconds for each scope of 5 to 50 comments: all of `adapt`, and its compiled solver, in turn and under vmap."""
+    task, rng = tasks("youtube")[0], np.random.default_rng(0)
+    model, cuts = fitted(task.train), [task.scope.sample(rng.integers(5, 51), random_state=rng) for _ in range(100)]
+    laid_out = (lay_out(adapted(model, cut).network, np.dtype(float), ep.FINE.quadrature_threshold) for cut in cuts)
+    by_shape: dict[Any, list[Any]] = {}
+    for problem in laid_out:
+        by_shape.setdefault(tuple(array.shape for array in jax.tree.leaves(problem)), []).append(problem)
+    alike = max(by_shape.values(), key=len)
+
+    def solve(problem: Any) -> Any:
+        return ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(ep.FINE.tolerance), ep.FINE.nodes)
+
+    with jax.enable_x64(True):
+        together = jax.jit(jax.vmap(solve))
+        in_turn = cold_and_warm(lambda: [jax.device_get(solve(problem)) for problem in alike])
+        stacked = cold_and_warm(lambda: jax.device_get(together(jax.tree.map(lambda *each: np.stack(each), *alike))))
+    whole = seconds(lambda: [adapted(model, cut) for cut in cuts], 3) / len(cuts)
+    return {"adapt": whole, "in_turn": in_turn["warm"] / len(alike), "stacked": stacked["warm"] / len(alike)}
+
+
 def help_imports() -> dict[str, Any]:
     command = [sys.executable, "-X", "importtime", "-c", "from pp_scope.cli.app import main; main()", "--help"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
@@ -128,6 +149,7 @@ JOBS: dict[str, tuple[Any, ...]] = {
     "nuts": (against_nuts,),
     **{f"growth {times}, {k}": (growth, times, k) for times, k in ((1, 2), (3, 2), (10, 2), (1, 20))},
     "compilations": (compilations,),
+    "tiny": (tiny_scopes,),
     "help": (help_imports,),
     "serving": (serving,),
 }
@@ -184,6 +206,14 @@ def publish() -> None:
             "",
             f"{found['compilations']['count']} compilations",
             "≤ 12",
+        ],
+        [
+            "A scope of 5 to 50 rows",
+            f"{1000 * found['tiny']['adapt']:.0f} ms",
+            "",
+            f"the solver takes {1000 * found['tiny']['in_turn']:.1f} ms, "
+            f"or {1000 * found['tiny']['stacked']:.1f} ms stacked under `vmap`",
+            "",
         ],
         [
             "`pp-scope --help`",

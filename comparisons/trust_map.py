@@ -13,14 +13,16 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from comparisons import results
-from comparisons.data import tasks
+from comparisons.data import group_task, tasks
 from comparisons.runs import adapted, fitted, tracked
 from pp_scope import Network, Posterior, infer
 from pp_scope.audit import audit
 from pp_scope.audit.trust import trusted_strength
 from pp_scope.learning.planner import Planner
 
-STRENGTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
+STRENGTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+#: With more than four classes, NUTS has stopped mixing by the last of these.
+MANY_CLASS_STRENGTHS = STRENGTHS[:4]
 #: (classes, rows) that can be enumerated, each drawn with many seeds.
 TINY, TINY_SEEDS = ((2, 16), (3, 9), (4, 8)), 5
 #: The separation of the classes in the synthetic global scores, in units of their noise.
@@ -31,6 +33,8 @@ SAMPLED = (
     ("synthetic", 2, 100),
     ("reuters-4", 4, 100),
     ("synthetic", 4, 100),
+    *(("newsgroups", classes, rows) for classes in (8, 20) for rows in (30, 100)),
+    ("synthetic", 40, 60),
 )
 #: A map needs less precision than a verdict: half an audit's draws, and a looser R-hat.
 DRAWS, MAX_R_HAT = 500, 1.05
@@ -49,8 +53,8 @@ def synthetic(n_classes: int, n_rows: int, evidence: float, seed: int) -> Networ
     return Network(logits, features, centre=True, intercept_variance=2 / (n_classes * n_rows))
 
 
-def real(suite: str, n_rows: int) -> Network:
-    task = tasks(suite)[0]
+def real(suite: str, n_classes: int, n_rows: int) -> Network:
+    task = tasks(suite)[0] if n_classes <= 4 else group_task(n_classes)
     scope = task.scope.sample(min(n_rows, len(task.scope)), random_state=0)
     return adapted(fitted(task.train), scope, Planner(), strength=1.0).network
 
@@ -59,7 +63,10 @@ def networks() -> Iterator[tuple[str, Network]]:
     for (n_classes, n_rows), name, seed in product(TINY, EVIDENCE, range(TINY_SEEDS)):
         yield f"synthetic, {name}", synthetic(n_classes, n_rows, EVIDENCE[name], seed)
     for source, n_classes, n_rows in SAMPLED:
-        yield source, synthetic(n_classes, n_rows, 1.0, 0) if source == "synthetic" else real(source, n_rows)
+        if source == "synthetic":
+            yield source, synthetic(n_classes, n_rows, 1.0 if n_classes <= 4 else EVIDENCE["clear"], 0)
+        else:
+            yield source, real(source, n_classes, n_rows)
 
 
 def timed(network: Network, method: str) -> tuple[Posterior, float]:
@@ -90,7 +97,7 @@ def measure() -> dict[str, Any]:
         {"source": source, "classes": network.n_classes, "rows": network.n_rows, "strength": strength}
         | measure_network(network.with_strength(strength))
         for source, network in tracked("Networks", list(networks()))
-        for strength in STRENGTHS
+        for strength in (STRENGTHS if network.n_classes <= 4 else MANY_CLASS_STRENGTHS)
     ]
     return {"runs": pd.DataFrame(runs).to_dict("list")}
 
@@ -102,10 +109,10 @@ def publish() -> None:
         cells = []
         for strength, cell in own.groupby("strength"):
             gap = f"{cell['max_gap'].median():.3f}" if cell["mixed"].all() else "?"
-            cells.append(gap if strength <= trusted_strength(n_rows) else f"*{gap}*")
-        rows.append([classes, n_rows, source, *cells])
+            cells.append(gap if strength <= trusted_strength(n_rows, classes) else f"*{gap}*")
+        rows.append([classes, n_rows, source, *cells, *[""] * (len(STRENGTHS) - len(cells))])
     header = ["Classes", "Rows", "Scope", *(f"ρ = {strength:g}" for strength in STRENGTHS)]
-    trusted = runs["strength"] <= runs["rows"].map(trusted_strength)
+    trusted = runs["strength"] <= list(map(trusted_strength, runs["rows"], runs["classes"]))
     notes = [
         f"{side} the trusted range, {(part['max_gap'] <= 0.05).sum()} of {len(part)} networks with a sound reference "
         f"have no gap above 0.05, and the largest is {part['max_gap'].max():.2f}."

@@ -103,7 +103,7 @@ class Planner:
     def _couple(self, words: Network, view: Floats, categories: Floats, strength: float | None) -> Network:
         """Scale the words' variances to the rule's strength, and add those of the categories and the intercept."""
         rows = words.row_weights.sum()
-        chosen = self.rule(rows, alignment(words, view), imbalance(view, words.row_weights))
+        chosen = self.rule(rows, alignment(words, view), imbalance(view, words.row_weights), words.n_classes)
         intercept = 2 * self.intercept_strength * maturity(rows) / (words.n_classes * rows)
         network = words.with_strength(chosen, intercept_variance=intercept)
         if categories.any():

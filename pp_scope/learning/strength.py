@@ -17,7 +17,8 @@ class StrengthRule:
     """ρ = weakest · maturity(rows) + min(rows / rows_per_unit, most) · support, where support runs from 0 to 1.
 
     Support begins where `alignment` passes ``least_alignment``, and is full ``ramp`` above that. An uneven class
-    mix raises that bar, by ``imbalance_cost`` for a scope of one class.
+    mix raises that bar, by ``imbalance_cost`` for a scope of one class. Beyond four classes support is cut by
+    (4 / K)²: alignment vouches only for the strongest divisions, and strong coupling merges the classes within them.
     """
 
     weakest: float = 0.4
@@ -27,8 +28,9 @@ class StrengthRule:
     ramp: float = 0.05
     imbalance_cost: float = 0.115
 
-    def __call__(self, rows: float, alignment: float, imbalance: float) -> float:
+    def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int = 2) -> float:
         support = np.clip((alignment - self.least_alignment - self.imbalance_cost * imbalance) / self.ramp, 0, 1)
+        support *= min(4 / n_classes, 1) ** 2
         return float(self.weakest * maturity(rows) + min(rows / self.rows_per_unit, self.most) * support)
 
 

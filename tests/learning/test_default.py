@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from comparisons.data import tasks
-from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.learning.strength import alignment
+from pp_scope import ScopeClassifier, ScopeWarning, infer
+from pp_scope.audit.trust import outside_trusted_range
+from pp_scope.learning.strength import StrengthRule, alignment
 from tests.support.small_scopes import topical
 from tests.support.tickets import tickets, trained
 
@@ -136,3 +137,12 @@ def test_identical_rows_are_not_coupled_by_rounding_error():
     scope = trained().adapt(TEXTS[:1] * 50)
     assert scope.converged and scope.network.coupling_strength == 0
     assert_array_equal(scope.labels, scope.flat_labels)
+
+
+def test_many_classes_couple_less_and_are_trusted_less():
+    rule = StrengthRule()
+    assert rule(1000, 1.0, 0.0, 4) == rule(1000, 1.0, 0.0, 2) > 5
+    assert rule(1000, 0.0, 0.0, 20) < rule(1000, 1.0, 0.0, 20) < 1
+    few, many = (topical(100, n_classes, strength=0.6, evidence=2.0) for n_classes in (4, 20))
+    assert outside_trusted_range(few, infer(few)) is None
+    assert "100 rows and 20 classes" in outside_trusted_range(many, infer(many))
