@@ -96,8 +96,8 @@ class Sensitivity:
     def sentence(self, label_name: str) -> str:
         digits = max(self.witness.digits, self.converse.digits)
         return (
-            f"{self.witness.sentence(label_name, digits)} With {condition(self.context, self.witness.value)} "
-            f"but {self.feature} unknown, it is {self.converse.baseline:.{digits}f}."
+            f"{self.witness.sentence(label_name, digits)} Where {condition(self.context, self.witness.value)} "
+            f"but {self.feature} is unknown, it is {self.converse.baseline:.{digits}f}."
         )
 
 

@@ -63,9 +63,10 @@ def solve(
     ``damping`` is the largest share of each update that is taken; the share falls while the updates
     oscillate. A feature gets quadrature with ``nodes`` points where the closed-form message would err by more
     than ``quadrature_threshold``; zero gives it to every feature that two rows share. The defaults are those
-    of `FINE`, or of `COARSE` on a large network or one of many classes.
+    of `FINE`, or of `COARSE` on a large network or one of many classes, unless the tolerance is under `FINE`'s.
     """
-    usual = default_precision(network)
+    # Single precision could never meet a tight tolerance.
+    usual = FINE if tolerance is not None and tolerance < FINE.tolerance else default_precision(network)
     tolerance = usual.tolerance if tolerance is None else tolerance
     quadrature_threshold = usual.quadrature_threshold if quadrature_threshold is None else quadrature_threshold
     if not 0 < damping <= 1:

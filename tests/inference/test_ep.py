@@ -108,6 +108,7 @@ def test_many_classes_take_the_coarse_setting_and_keep_their_answer(monkeypatch)
     network = topical(100, n_classes=12, strength=0.4, evidence=2.0)
     assert ep.default_precision(network) is ep.COARSE and ep.default_precision(topical(100, 4)) is ep.FINE
     coarse = infer(network).proba
+    assert infer(network, tolerance=1e-9).converged  # beyond single precision
     monkeypatch.setattr(ep, "FEW_CLASSES", 12)
     assert_allclose(coarse, infer(network).proba, atol=1e-2)  # a fifth of what the audit allows
 
