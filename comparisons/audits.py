@@ -8,18 +8,23 @@ from typing import Any
 from comparisons import results
 from comparisons.data import SUITES, tasks
 from comparisons.runs import adapted, fitted, tracked
+from pp_scope.audit.run import MAX_DRAWS
+from pp_scope.inference.sampling import MAX_ROWS
 
 #: Each of Reuters' six pairs of labels has five tasks in a row.
-AUDITED = [(suite, place) for suite in SUITES for place in ((0, 10, 20) if suite == "reuters" else (0,))]
-#: Larger scopes are sampled, to keep the whole run to minutes.
+AUDITED = [(suite, place, False) for suite in SUITES for place in ((0, 10, 20) if suite == "reuters" else (0,))]
+#: The strongly coupled scopes of two classes also get the largest audit that there is.
+AUDITED += [("amazon", 0, True), ("newsgroups", 0, True)]
+#: Otherwise larger scopes are sampled, to keep each audit to a minute or two.
 ROWS = 800
 
 
-def measure_one(suite: str, place: int) -> dict[str, Any]:
+def measure_one(suite: str, place: int, largest: bool) -> dict[str, Any]:
     task = tasks(suite)[place]
     scope, started = adapted(fitted(task.train), task.scope), time.perf_counter()
     rows = len(task.scope)
-    result = scope.audit(rows=rows if rows <= ROWS else ROWS // 2)
+    usual = rows if rows <= ROWS else ROWS // 2
+    result = scope.audit(rows=MAX_ROWS, draws=MAX_DRAWS) if largest else scope.audit(rows=usual)
     gaps = result.evidence.labels.drop_duplicates("row")["gap"]
     return {
         "suite": suite,
@@ -39,7 +44,7 @@ def publish() -> None:
     rows = [
         [
             found["suite"],
-            f"{found['rows']:,}" if found["audited"] == found["rows"] else f"{found['audited']} of {found['rows']:,}",
+            f"{found['rows']:,}" if found["audited"] == found["rows"] else f"{found['audited']:,} of {found['rows']:,}",
             f"{found['strength']:.1f}",
             found["verdict"],
             f"{found['mean_gap']:.4f}",

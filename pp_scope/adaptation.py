@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from pp_scope.audit.trust import outside_trusted_range
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.rows import Rows
 from pp_scope.inference import Posterior, infer
+from pp_scope.inference.trust import outside_trusted_range
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.recipe import Evidence, Plan, Settings

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from pp_scope.features.rows import presence
+from pp_scope.inference.trust import trusted_strength
 from pp_scope.network import Design, Floats, Network
 
 
@@ -19,6 +20,7 @@ class StrengthRule:
     Support begins where `alignment` passes ``least_alignment``, and is full ``ramp`` above that. An uneven class
     mix raises that bar, by ``imbalance_cost`` for a scope of one class. Beyond four classes support is cut by
     (4 / K)²: alignment vouches only for the strongest divisions, and strong coupling merges the classes within them.
+    ρ never leaves the range where EP is trusted, which binds on small scopes of many classes.
     """
 
     weakest: float = 0.4
@@ -31,7 +33,8 @@ class StrengthRule:
     def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int = 2) -> float:
         support = np.clip((alignment - self.least_alignment - self.imbalance_cost * imbalance) / self.ramp, 0, 1)
         support *= min(4 / n_classes, 1) ** 2
-        return float(self.weakest * maturity(rows) + min(rows / self.rows_per_unit, self.most) * support)
+        wanted = self.weakest * maturity(rows) + min(rows / self.rows_per_unit, self.most) * support
+        return float(min(wanted, trusted_strength(rows, n_classes)))
 
 
 def maturity(rows: float) -> float:

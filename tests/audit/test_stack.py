@@ -22,7 +22,7 @@ def python(code):
 
 
 def test_importing_the_package_imports_no_backend():
-    code = "import sys, pp_scope.audit.trust; print(*{'jax', 'numpyro', 'arviz'} & set(sys.modules))"
+    code = "import sys, pp_scope.inference.trust; print(*{'jax', 'numpyro', 'arviz'} & set(sys.modules))"
     assert not python(code).strip()
 
 

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from comparisons.data import tasks
 from pp_scope import ScopeClassifier, ScopeWarning, infer
-from pp_scope.audit.trust import outside_trusted_range
+from pp_scope.inference.trust import outside_trusted_range
 from pp_scope.learning.strength import StrengthRule, alignment
 from tests.support.small_scopes import topical
 from tests.support.tickets import tickets, trained
@@ -146,3 +146,5 @@ def test_many_classes_couple_less_and_are_trusted_less():
     few, many = (topical(100, n_classes, strength=0.6, evidence=2.0) for n_classes in (4, 20))
     assert outside_trusted_range(few, infer(few)) is None
     assert "100 rows and 20 classes" in outside_trusted_range(many, infer(many))
+    chosen = many.with_strength(rule(many.row_weights.sum(), 1.0, 0.0, 20))
+    assert chosen.coupling_strength > 0 and outside_trusted_range(chosen, infer(chosen)) is None
