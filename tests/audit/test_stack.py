@@ -22,8 +22,8 @@ def python(code):
 
 
 def test_importing_the_package_imports_no_backend():
-    code = "import sys, pp_scope.inference.trust; print(*{'jax', 'numpyro', 'arviz'} & set(sys.modules))"
-    assert not python(code).strip()
+    imports = "import sys, pp_scope.audit, pp_scope.inference.trust"
+    assert not python(f"{imports}; print(*{{'jax', 'numpyro', 'arviz'}} & set(sys.modules))").strip()
 
 
 def test_a_broken_numpyro_leaves_predictions_working_and_the_audit_explains(tmp_path):
