@@ -35,7 +35,7 @@ def measure() -> dict[str, Any]:
             scopes = (adapted(model, task.scope, planner) for planner in VARIANTS.values())
             figures = (flat_and_adapted(scope, task.scope)["auto"] for scope in scopes)
             scores.append([[each["error"], each["log_loss"]] for each in figures])
-        for name, (error, loss) in zip(VARIANTS, np.mean(scores, axis=0).round(3), strict=True):
+        for name, (error, loss) in zip(VARIANTS, np.mean(scores, axis=0).round(5), strict=True):
             found[name][suite] = {"error": error, "log_loss": loss}
     return {"variants": found}
 
