@@ -145,6 +145,7 @@ def test_many_classes_couple_less_and_are_trusted_less():
     assert rule(1000, 0.0, 0.0, 20) < rule(1000, 1.0, 0.0, 20) < 1
     few, many = (topical(100, n_classes, strength=0.6, evidence=2.0) for n_classes in (4, 20))
     assert outside_trusted_range(few, infer(few)) is None
-    assert "100 rows and 20 classes" in outside_trusted_range(many, infer(many))
+    coupled = np.count_nonzero(many.local_features.toarray().any(axis=1))  # a row with no word is outside the network
+    assert f"{coupled} effective rows and 20 classes" in outside_trusted_range(many, infer(many))
     chosen = many.with_strength(rule(many.row_weights.sum(), 1.0, 0.0, 20))
     assert chosen.coupling_strength > 0 and outside_trusted_range(chosen, infer(chosen)) is None
