@@ -28,7 +28,7 @@ CANDIDATES = [
 class _Listener(StrengthRule):
     heard: list[tuple[float, float, float, int]] = field(default_factory=list)
 
-    def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int = 2) -> float:
+    def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int) -> float:
         self.heard.append((rows, alignment, imbalance, n_classes))
         return STRENGTHS[0]
 

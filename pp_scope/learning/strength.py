@@ -30,7 +30,7 @@ class StrengthRule:
     ramp: float = 0.05
     imbalance_cost: float = 0.115
 
-    def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int = 2) -> float:
+    def __call__(self, rows: float, alignment: float, imbalance: float, n_classes: int) -> float:
         support = np.clip((alignment - self.least_alignment - self.imbalance_cost * imbalance) / self.ramp, 0, 1)
         support *= min(4 / n_classes, 1) ** 2
         wanted = self.weakest * maturity(rows) + min(rows / self.rows_per_unit, self.most) * support
