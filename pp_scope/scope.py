@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -120,7 +119,9 @@ class Scope:
 
     def report(self, path: PathLike, X: Any, ids: Any = None) -> None:
         """Write the page of ``predict --report``. A scope keeps no text, so pass its ``X`` again."""
-        import_module("pp_scope.reports.predict").write_scope_report(path, self, X, ids)
+        from pp_scope.reports.predict import write_scope_report
+
+        write_scope_report(path, self, X, ids)
 
     def predict_proba(self, X: Any, base_proba: Any = None) -> Floats:
         """Further rows of this scope, each alone, from the learned weights."""
@@ -131,12 +132,14 @@ class Scope:
 
     def audit(self, **options: Any) -> Any:
         """Check EP against NUTS on this scope's network. ``options`` go to `pp_scope.audit.audit`."""
-        given = {
+        from pp_scope.audit import audit
+
+        given: dict[str, Any] = {
             "posterior": self.posterior,
             "class_names": [str(name) for name in self.classes],
             "feature_names": self.local_names,
         }
-        return import_module("pp_scope.audit").audit(self.network, **(given | options))
+        return audit(self.network, **(given | options))
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,9 @@ class Comparison:
 
     def to_html(self, path: PathLike, source: str = "") -> None:
         """Write the report as one page. ``source`` names the data in its subtitle."""
-        page = import_module("pp_scope.reports.compare").render_comparison(self.summary, source)
+        from pp_scope.reports.compare import render_comparison
+
+        page = render_comparison(self.summary, source)
         with atomic_write(path) as handle:
             handle.write(page)
 

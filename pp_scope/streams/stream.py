@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from importlib import import_module
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -94,9 +93,10 @@ class Stream:
         report: PathLike | None = None,
     ) -> pd.DataFrame:
         """`adapt`, as the table that ``pp-scope predict`` writes. ``report`` names an HTML file to write."""
+        from pp_scope.reports.predict import inspect, write_report
+
         rows = dated_rows(self.model, X, times, scopes, ids, known_labels, base_proba)
-        pages = None if report is None else import_module("pp_scope.reports.predict")
-        predictor = Predictor(self.model, pages.inspect if pages else None)
+        predictor = Predictor(self.model, None if report is None else inspect)
         classes, tables, records = pd.Index(rows.classes(self.model)), [], []
         for part in self.split(rows, by_id=ids is not None):
             name = part.scopes[0]
@@ -106,8 +106,8 @@ class Stream:
             tables.append(pd.DataFrame(columns, index=part.positions))
             records.append(record)
         warn_of(records)
-        if pages:
-            pages.write_report(report, records)
+        if report is not None:
+            write_report(report, records)
         table = pd.concat(tables).sort_index()
         if ids is not None:
             table.insert(0, "id", list(ids))
