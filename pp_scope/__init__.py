@@ -1,7 +1,8 @@
 """Classify a new scope by learning its unseen features, with no new labels."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from pp_scope.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pp_scope.errors import InputError, ScopeWarning
@@ -37,12 +38,7 @@ _HOMES = {
     "infer": "inference",
     "load": "persistence",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'pp_scope' has no attribute {name!r}")
-    return getattr(import_module(f"pp_scope.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

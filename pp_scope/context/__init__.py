@@ -1,11 +1,11 @@
 """Which columns are context, and whose meaning changes with them (Turney, 1996)."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pp_scope.context.analysis import identify
 from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.scopes import ScopeRanking, rank_scopes
+from pp_scope.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pp_scope.context.learner import ContextClassifier
@@ -22,10 +22,11 @@ __all__ = [
     "rank_scopes",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """The learners need scikit-learn, which an analysis should not wait for."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "learner" if name == "ContextClassifier" else "strategies"
-    return getattr(import_module(f"{__name__}.{home}"), name)
+# The learners need scikit-learn, which an analysis should not wait for.
+_HOMES = {
+    "ContextClassifier": "learner",
+    "ContextualExpander": "strategies",
+    "ContextualNormaliser": "strategies",
+    "ContextualWeighter": "strategies",
+}
+__getattr__ = lazy_names(__name__, _HOMES)

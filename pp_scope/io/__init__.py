@@ -1,10 +1,10 @@
 """Read the files that users have, and write files that are never left half done."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import as_spreadsheet_text, atomic_write, check_outputs
+from pp_scope.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pp_scope.io.columns import Columns
@@ -32,9 +32,4 @@ _HOMES = {
     "read_chunks": "reading",
     "read_table": "reading",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
