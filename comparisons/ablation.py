@@ -9,8 +9,8 @@ import numpy as np
 from comparisons import results
 from comparisons.data import FOUR_CLASS_SUITES, LOPSIDED_SUITES, MAIN_SUITES, SUITES, tasks
 from comparisons.runs import adapted, fitted, flat_and_adapted, tracked
-from pp_scope.learning.planner import Planner
-from pp_scope.learning.strength import StrengthRule
+from pp_scope.learning.default.planner import Planner
+from pp_scope.learning.default.strength import StrengthRule
 
 VARIANTS = {
     "The default": Planner(),

@@ -11,8 +11,8 @@ import numpy as np
 from comparisons import results
 from comparisons.data import MAIN_SUITES, SUITES, Task, tasks
 from comparisons.runs import adapted, fitted, flat_and_adapted, tracked
-from pp_scope.learning.planner import Planner
-from pp_scope.learning.strength import StrengthRule
+from pp_scope.learning.default.planner import Planner
+from pp_scope.learning.default.strength import StrengthRule
 
 #: Each task is run at these strengths, and a rule's error is interpolated between them.
 STRENGTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)

@@ -15,11 +15,11 @@ from sklearn.metrics import average_precision_score
 
 import pp_scope
 from pp_scope import Scope, ScopeClassifier, ScopeWarning
-from pp_scope.adaptation import adapt
 from pp_scope.cli.common import progress
-from pp_scope.learning.auto import Auto
-from pp_scope.learning.planner import Planner
+from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.default.planner import Planner
 from pp_scope.learning.recipe import Evidence, Plan, Settings
+from pp_scope.scope.adaptation import adapt
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _PACKAGE = Path(pp_scope.__file__).parent
 #: The cache is keyed by the code that fits, so a change to the planner or to EP keeps it.
 _FITTING = [
     *sorted(_PACKAGE.glob("features/*.py")),
-    *(_PACKAGE / "learning" / f"{name}.py" for name in ("auto", "flat", "relevance")),
+    *(_PACKAGE / "learning" / f"{name}.py" for name in ("default/auto", "flat", "relevance")),
 ]
 CACHE = joblib.Memory(
     Path(__file__).resolve().parent / ".cache" / joblib.hash([path.read_bytes() for path in _FITTING]), verbose=0

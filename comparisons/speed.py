@@ -25,8 +25,8 @@ from comparisons.data import large_scope, tasks
 from comparisons.runs import adapted, fitted, tracked
 from comparisons.suite import self_training, vectoriser
 from pp_scope import ScopeClassifier, ScopeWarning, infer, load
-from pp_scope.inference import ep
-from pp_scope.inference.layout import lay_out
+from pp_scope.inference.ep import driver as ep
+from pp_scope.inference.ep.layout import lay_out
 
 _SWEEPS = 20
 

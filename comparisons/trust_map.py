@@ -18,7 +18,7 @@ from comparisons.runs import adapted, fitted, tracked
 from pp_scope import Network, Posterior, infer
 from pp_scope.audit import audit
 from pp_scope.inference.trust import trusted_strength
-from pp_scope.learning.planner import Planner
+from pp_scope.learning.default.planner import Planner
 
 STRENGTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 #: With more than four classes, NUTS has stopped mixing by the last of these.

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from pp_scope.lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from pp_scope.errors import InputError, ScopeWarning
     from pp_scope.estimator import ScopeClassifier
     from pp_scope.inference import Posterior, infer
     from pp_scope.network import Network
-    from pp_scope.persistence import load
-    from pp_scope.scope import Scope
+    from pp_scope.scope.result import Scope
+    from pp_scope.storage.archive import load
     from pp_scope.streams import Stream
 
 __version__ = "0.1.0"
@@ -28,17 +28,15 @@ __all__ = [
 
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
 _HOMES = {
-    "InputError": "errors",
-    "Network": "network",
-    "Posterior": "inference",
-    "Scope": "scope",
-    "ScopeClassifier": "estimator",
-    "ScopeWarning": "errors",
-    "Stream": "streams",
-    "infer": "inference",
-    "load": "persistence",
+    "errors": ["InputError", "ScopeWarning"],
+    "network": ["Network"],
+    "inference": ["Posterior", "infer"],
+    "scope.result": ["Scope"],
+    "estimator": ["ScopeClassifier"],
+    "streams": ["Stream"],
+    "storage.archive": ["load"],
 }
-__getattr__ = lazy_names(__name__, _HOMES)
+__getattr__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)[0]
 
 
 def __dir__() -> list[str]:

@@ -17,18 +17,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from pp_scope import persistence
-from pp_scope.adaptation import adapt
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.inputs import Inputs, as_inputs, take
+from pp_scope.features.labels import as_labels, encode_labels, encode_scopes
 from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike
-from pp_scope.labels import as_labels, encode_labels, encode_scopes
-from pp_scope.learning.auto import Auto
+from pp_scope.learning.default.auto import Auto
 from pp_scope.learning.recipe import PRESETS, Settings, Training, fit_recipe
+from pp_scope.learning.trained import Trained, base_classes, proba_classes
 from pp_scope.network import Floats
-from pp_scope.scope import Scope
-from pp_scope.trained import Trained, base_classes, proba_classes
+from pp_scope.scope.adaptation import adapt
+from pp_scope.scope.result import Scope
+from pp_scope.storage import archive
 
 
 class ScopeClassifier(ClassifierMixin, BaseEstimator):
@@ -189,7 +189,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         """Write the model as one file, without ``base``. `pp_scope.load` opens it."""
         if not hasattr(self, "model_"):
             raise NotFittedError("there is no model to save: call fit, or save the scope that adapt returns")
-        persistence.save(self, path)
+        archive.save(self, path)
 
     def to_record(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False) | {"base": None, "embeddings": self._embeddings()}

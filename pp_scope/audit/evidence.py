@@ -35,7 +35,7 @@ class Check(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Measurements:
     nuts: Posterior
     nuts_error: Floats  # (n, K), of each probability
     labels: pd.DataFrame
@@ -69,7 +69,7 @@ class Evidence:
 
 def gather(
     subject: Subject, ep: Posterior, exact: Posterior | None, chains: Chains, modes: list[Mode], seed: int
-) -> Evidence:
+) -> Measurements:
     """Compare EP with enumeration where there is one, or else with the chains, and diagnose the chains."""
     from pp_scope.audit.diagnostics import convergence, monte_carlo_error
 
@@ -96,7 +96,7 @@ def gather(
         # The other weights have smaller gaps, and are given the typical error.
         weights["error"] = np.append(errors, np.full(len(weights) - len(errors), np.median(errors)))
 
-    return Evidence(
+    return Measurements(
         nuts,
         error,
         label_gaps(subject, ep, exact or nuts, np.zeros_like(error) if exact else error),

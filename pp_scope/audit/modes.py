@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import entr, logsumexp, softmax
 
 from pp_scope.audit.subject import Subject
-from pp_scope.inference.labels import LabelModel
+from pp_scope.inference.potts import LabelModel
 from pp_scope.network import Floats
 
 _RANDOM_STARTS, _MAX_MODES, _SAMPLES, _MAX_STEPS = 16, 12, 1000, 400

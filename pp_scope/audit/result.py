@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from pp_scope import __version__
-from pp_scope.audit.evidence import WATCHED_WEIGHTS, Evidence
+from pp_scope.audit.evidence import WATCHED_WEIGHTS, Measurements
 from pp_scope.audit.gaps import beyond
 from pp_scope.audit.verdict import Case, Finding, Verdict
 from pp_scope.errors import InputError
@@ -40,7 +40,7 @@ class Audit:
     verdict: Verdict
     findings: list[Finding]
     case: Case
-    evidence: Evidence
+    evidence: Measurements
     chains: Chains
     seed: int
     seconds: dict[str, float]

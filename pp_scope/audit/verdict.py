@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_scope.audit.evidence import Evidence
+from pp_scope.audit.evidence import Measurements
 from pp_scope.audit.gaps import MARGIN, beyond, undecided
 from pp_scope.audit.modes import Mode, count_substantial
 from pp_scope.audit.subject import Subject
@@ -56,7 +56,7 @@ class Case:
         return self.modes[: count_substantial(self.modes, self.tolerance)]
 
 
-def judge(case: Case, evidence: Evidence) -> tuple[Verdict, list[Finding]]:
+def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
     """Enumeration alone can prove EP wrong. Anything else needs chains that have passed every check."""
     doubts, faults = _doubts(case, evidence), _faults(case, evidence)
     if faults and (case.exact or not doubts):
@@ -77,7 +77,7 @@ def needs_more_draws(findings: list[Finding]) -> bool:
     return all(finding.remedy == _MORE_DRAWS for finding in findings)
 
 
-def _doubts(case: Case, evidence: Evidence) -> list[Finding]:
+def _doubts(case: Case, evidence: Measurements) -> list[Finding]:
     """Why the chains cannot serve as a reference."""
     doubts, modes = [], range(len(case.substantial))
     if len(modes) > 1 and any(evidence.entries(mode) < MIN_ENTRIES for mode in modes):
@@ -93,7 +93,7 @@ def _doubts(case: Case, evidence: Evidence) -> list[Finding]:
     return doubts
 
 
-def _faults(case: Case, evidence: Evidence) -> list[Finding]:
+def _faults(case: Case, evidence: Measurements) -> list[Finding]:
     faults = []
     if len(rows := beyond(evidence.labels, case.tolerance).drop_duplicates("row")):
         faults.append(
@@ -109,7 +109,7 @@ def _faults(case: Case, evidence: Evidence) -> list[Finding]:
     return [Finding(fault) for fault in faults]
 
 
-def _cause(case: Case, evidence: Evidence) -> Finding:
+def _cause(case: Case, evidence: Measurements) -> Finding:
     if len(case.substantial) > 1:
         return Finding(f"{_name_modes(case)} EP can describe only one.", _ANCHOR)
     if not case.ep.converged:
@@ -137,7 +137,7 @@ def _twin(network: Network, row: int) -> int | None:
     return int(np.argmax(couplings * alike)) if alike.any() else None
 
 
-def _close_calls(case: Case, evidence: Evidence) -> list[Finding]:
+def _close_calls(case: Case, evidence: Measurements) -> list[Finding]:
     calls = []
     for kind, table, name, tolerance in (
         ("row", evidence.labels, "id", case.tolerance),

@@ -18,7 +18,7 @@ import distributed
 from pp_scope import __version__
 from pp_scope.batch.memory import machine_bytes
 from pp_scope.batch.pools import Pool, batches
-from pp_scope.batch.work import Outcome, Predictor, Task
+from pp_scope.batch.work import Job, Outcome, Task
 from pp_scope.errors import DependencyError, InputError
 
 CONNECT_SECONDS = 10
@@ -32,12 +32,12 @@ _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4GB"}  # A scop
 class _Model(distributed.WorkerPlugin):
     """The scheduler hands a plugin once to each worker, including those that join or restart later."""
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Job) -> None:
         self.pickled = pickle.dumps(predictor)
 
     @cached_property
-    def predictor(self) -> Predictor:
-        predictor: Predictor = pickle.loads(self.pickled)
+    def predictor(self) -> Job:
+        predictor: Job = pickle.loads(self.pickled)
         return predictor
 
 
@@ -49,7 +49,7 @@ def _work(plugin: str, version: str, batch: bytes) -> list[Outcome]:
 
 
 @contextmanager
-def dask_pool(predictor: Predictor, address: str) -> Iterator[Pool]:
+def dask_pool(predictor: Job, address: str) -> Iterator[Pool]:
     with dask.config.set(_SETTINGS), _connect(address) as client:
         plugin = f"pp-scope-{uuid4().hex}"
         try:

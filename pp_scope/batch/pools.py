@@ -16,7 +16,7 @@ from typing import NamedTuple
 import joblib
 
 from pp_scope.batch.memory import machine_bytes
-from pp_scope.batch.work import FAILED, Outcome, Predictor, Task
+from pp_scope.batch.work import FAILED, Job, Outcome, Task
 from pp_scope.errors import DependencyError, InputError
 
 #: Small scopes travel to a worker together. A batch is closed when it reaches either number.
@@ -47,7 +47,7 @@ class Workers:
         if self.scheduler and self.jobs != 1:
             raise InputError("--jobs is for this machine and --scheduler for a cluster; give one of them")
 
-    def start(self, predictor: Predictor) -> AbstractContextManager[Pool]:
+    def start(self, predictor: Job) -> AbstractContextManager[Pool]:
         if self.scheduler:
             try:
                 from pp_scope.batch.cluster import dask_pool
@@ -60,7 +60,7 @@ class Workers:
         return _joblib_pool(predictor, jobs)
 
 
-def run_tasks(pool: Pool, predictor: Predictor, tasks: Iterator[Task]) -> Generator[tuple[Task, Outcome]]:
+def run_tasks(pool: Pool, predictor: Job, tasks: Iterator[Task]) -> Generator[tuple[Task, Outcome]]:
     """Every task with its outcome, as they finish.
 
     When a worker dies, each task that was under way runs again alone. That tells the one that kills workers,
@@ -107,7 +107,7 @@ def batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
 
 
 @contextmanager
-def _joblib_pool(predictor: Predictor, jobs: int) -> Iterator[Pool]:
+def _joblib_pool(predictor: Job, jobs: int) -> Iterator[Pool]:
     """Workers are spawned, never forked, since JAX's threads do not survive a fork."""
     with tempfile.TemporaryDirectory(prefix="pp-scope-") as folder:
         path = Path(folder, "predictor")
@@ -131,6 +131,6 @@ def _work(path: Path, batch: list[Task]) -> list[Outcome]:
 
 
 @lru_cache(maxsize=1)
-def _load_once(path: Path) -> Predictor:
-    predictor: Predictor = pickle.loads(path.read_bytes())
+def _load_once(path: Path) -> Job:
+    predictor: Job = pickle.loads(path.read_bytes())
     return predictor

@@ -15,7 +15,7 @@ from pp_scope.batch.checkpoint import open_checkpoint
 from pp_scope.batch.pools import Workers, run_tasks
 from pp_scope.batch.rows import Rows
 from pp_scope.batch.spool import Spool
-from pp_scope.batch.work import Inspect, Predictor, Record
+from pp_scope.batch.work import Inspect, Job, Record
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io.output import PathLike, is_stream
 from pp_scope.io.writing import write_frames
@@ -50,7 +50,7 @@ def predict_to_file(
     ``OUTPUT.resume`` until the output is whole. Warnings from the scopes are raised again here.
     """
     workers = workers or Workers()
-    predictor = Predictor(model, inspect)
+    predictor = Job(model, inspect)
     with closing(Spool()) as spool:
         fingerprint, classes = joblib.hash((__version__, predictor), "sha1"), []
         with progress("Reading rows", None) as advance:

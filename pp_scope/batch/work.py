@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Job:
     """All that a worker needs besides its tasks. It is sent to each worker once."""
 
     model: ScopeClassifier

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pp_scope.cli import sample
 from pp_scope.cli.common import Sectioned, progress
 from pp_scope.cli.fit import fit_table
 from pp_scope.cli.model import Roles, open_model, read_rows
+from pp_scope.demo import sample
 from pp_scope.errors import InputError
 from pp_scope.io import atomic_write, check_outputs
 

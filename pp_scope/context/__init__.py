@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from pp_scope.context.analysis import identify
 from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.scopes import ScopeRanking, rank_scopes
-from pp_scope.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pp_scope.context.learner import ContextClassifier
@@ -24,9 +25,7 @@ __all__ = [
 
 # The learners need scikit-learn, which an analysis should not wait for.
 _HOMES = {
-    "ContextClassifier": "learner",
-    "ContextualExpander": "strategies",
-    "ContextualNormaliser": "strategies",
-    "ContextualWeighter": "strategies",
+    "learner": ["ContextClassifier"],
+    "strategies": ["ContextualExpander", "ContextualNormaliser", "ContextualWeighter"],
 }
-__getattr__ = lazy_names(__name__, _HOMES)
+__getattr__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)[0]

@@ -21,7 +21,7 @@ from pp_scope.context.design import as_frame, is_gradual, keys, named
 from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.strategies import ContextualExpander, ContextualNormaliser, ContextualWeighter, Encoded
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.labels import as_labels, encode_labels, encode_scopes
+from pp_scope.features.labels import as_labels, encode_labels, encode_scopes
 from pp_scope.learning.linear import penalty
 
 #: From the simplest on: a tie in validation goes to the earlier one.

@@ -16,7 +16,7 @@ from pp_scope.context.findings import condition
 from pp_scope.context.interaction import Interaction, find_interactions
 from pp_scope.context.table import checked_frame, encode, names_of, usable_rows
 from pp_scope.errors import InputError
-from pp_scope.features.rows import word_block
+from pp_scope.features.blocks import word_block
 from pp_scope.features.tokens import tokenise_all
 
 MAX_CLASSES = 20  # only the largest are compared, pair by pair

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_scope.context.independence import Evidence, conditional_test, tolerance_test
+from pp_scope.context.independence import TestResult, conditional_test, tolerance_test
 from pp_scope.context.table import Table
 from pp_scope.errors import InputError
 
@@ -36,7 +36,7 @@ class Criterion(NamedTuple):
     def threshold(self, members: Members) -> float:
         return (self.level or 0) * share_of_level(len(members) - 1, self.features)
 
-    def judge(self, counts: np.ndarray, feature: int, members: Members) -> Evidence:
+    def judge(self, counts: np.ndarray, feature: int, members: Members) -> TestResult:
         if self.level is None:
             return tolerance_test(counts, self.epsilon, self.min_weight)
         return conditional_test(counts, self.threshold(members), [self.seed, feature, *members])
@@ -62,7 +62,7 @@ class Search:
         self.table, self.criterion, self.left, self.progress = table, criterion, budget, progress
         # A constant column changes no conditional probability, so it need not enter any context.
         self.active = tuple(i for i, column in enumerate(table.columns) if len(column.levels) > 1)
-        self.found: dict[Members, dict[int, Evidence]] = {}
+        self.found: dict[Members, dict[int, TestResult]] = {}
         self.scores: dict[Members, float] = {}
         self.relevant: set[int] = set()
         self.complete_size = 0  # every set of up to this many columns has been examined

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pp_scope.context.design import Bins, Design, as_frame, is_gradual, keys, named
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.labels import as_labels
+from pp_scope.features.labels import as_labels
 
 PRIOR_ROWS = 2  # each context's statistics are pooled with this many typical rows, so that small ones stay sane
 FEW_ROWS = 5

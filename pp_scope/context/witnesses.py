@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pp_scope.context.findings import Witness
-from pp_scope.context.independence import Evidence
+from pp_scope.context.independence import TestResult
 from pp_scope.context.search import ROUNDING, Criterion, Members
 from pp_scope.context.table import Table
 from pp_scope.context.tempering import SMALLEST_P
@@ -27,7 +27,7 @@ class Cells:
         self.probability = counts / self.weight
         self._views: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
-    def witnesses(self, features: Sequence[int], evidence: dict[int, Evidence]) -> list[Witness]:
+    def witnesses(self, features: Sequence[int], evidence: dict[int, TestResult]) -> list[Witness]:
         """One witness for each feature, all from the same cell and class; none if no cell serves them all."""
         merits = []
         for feature in features:
@@ -60,7 +60,7 @@ class Cells:
         column = self.table.columns[member]
         return column.levels[column.codes[self.example[cell]]]
 
-    def _describe(self, feature: int, cell: int, label: int, evidence: Evidence) -> Witness:
+    def _describe(self, feature: int, cell: int, label: int, evidence: TestResult) -> Witness:
         strata, baseline, error = self._without(feature)
         epsilon, p_value = self.criterion.epsilon, None
         if self.criterion.level is not None and evidence.p_value is not None:

@@ -17,11 +17,11 @@ from pp_scope.evaluation.recommendation import recommend
 from pp_scope.evaluation.scoring import HeldOut, Rare, rarest, score
 from pp_scope.evaluation.splits import Grouping, Split, choose_splits, group_rows
 from pp_scope.features.inputs import as_inputs, take
+from pp_scope.features.labels import as_labels, encode_labels
 from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.labels import as_labels, encode_labels
+from pp_scope.learning.trained import checked_proba
 from pp_scope.network import Floats
-from pp_scope.trained import checked_proba
 
 
 @dataclass(repr=False, eq=False)

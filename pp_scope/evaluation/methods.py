@@ -20,7 +20,7 @@ from pp_scope.features.inputs import Inputs
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.network import Floats
-from pp_scope.scope import OK, Scope
+from pp_scope.scope.result import OK, Scope
 
 
 @dataclass(frozen=True)

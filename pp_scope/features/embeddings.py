@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.rows import Block
+from pp_scope.features.blocks import Block
 
 MAX_TOKENS = 192
 #: How the name of each coordinate begins.

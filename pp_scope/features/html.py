@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from pp_scope.features.rows import Rows, listed_block, word_block
+from pp_scope.features.blocks import FeatureRows, listed_block, word_block
 from pp_scope.features.tokens import tokenise_all
 
 #: Formatting features are named "html:…", and ``local_columns=["html"]`` names them all.
@@ -51,7 +51,7 @@ def parse_page(html: str) -> Page:
     return page
 
 
-def as_pages(rows: Rows) -> Rows:
+def as_pages(rows: FeatureRows) -> FeatureRows:
     """Read each text as HTML: its words become the visible ones, and its formatting a block of its own."""
     pages = {key: [parse_page(text) for text in texts] for key, texts in rows.texts.items()}
     texts = {key: [page.text for page in column] for key, column in pages.items()}

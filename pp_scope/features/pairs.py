@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.features.rows import Block, count
+from pp_scope.features.blocks import Block, count
 from pp_scope.features.tokens import Tokens
 
 

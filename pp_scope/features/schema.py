@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import Block, FeatureRows, Kind, listed_block, word_block
 from pp_scope.features.inputs import TEXT, Inputs, as_text
-from pp_scope.features.rows import Block, Kind, Rows, listed_block, word_block
 from pp_scope.features.tokens import tokenise_all
 from pp_scope.network import Floats
 
@@ -100,7 +100,7 @@ class Schema:
     def columns(self) -> tuple[str, ...]:
         return self.text + self.categorical + self.numeric
 
-    def read(self, inputs: Inputs) -> Rows:
+    def read(self, inputs: Inputs) -> FeatureRows:
         if self.numbers and not (self.text or self.categorical):
             return self._read_matrix(inputs, self.numbers)
         if not isinstance(inputs, pd.DataFrame):
@@ -109,7 +109,7 @@ class Schema:
         if alone and self.columns[0] not in inputs and (inputs.shape[1] == 1 or TEXT in inputs):
             inputs = pd.DataFrame({self.columns[0]: inputs[TEXT] if TEXT in inputs else inputs.iloc[:, 0]})
         _require(inputs, self.columns)
-        rows = Rows(len(inputs), {})
+        rows = FeatureRows(len(inputs), {})
         for name in self.text:
             key = f"words:{name}"
             rows.texts[key] = [as_text(cell) for cell in inputs[name].tolist()]
@@ -124,7 +124,7 @@ class Schema:
             rows.blocks.update(self.numbers.blocks(_numbers(inputs, self.numeric), names))
         return rows
 
-    def _read_matrix(self, inputs: Inputs, numbers: Numeric) -> Rows:
+    def _read_matrix(self, inputs: Inputs, numbers: Numeric) -> FeatureRows:
         if isinstance(inputs, pd.DataFrame):
             _require(inputs, self.numeric)
             inputs = _numbers(inputs, self.numeric or list(inputs.columns))
@@ -133,7 +133,7 @@ class Schema:
                 f"X has {inputs.shape[1]} features, but ScopeClassifier is expecting {numbers.width} features as input"
             )
         names = pd.Index(self.numeric, dtype=object) if self.numeric else pd.RangeIndex(numbers.width)
-        return Rows(inputs.shape[0], numbers.blocks(inputs, names))
+        return FeatureRows(inputs.shape[0], numbers.blocks(inputs, names))
 
 
 def _listed(names: Sequence[str] | str | None) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope.features.rows import Block, Rows, presence
+from pp_scope.features.blocks import Block, FeatureRows, presence
 from pp_scope.network import Floats
 
 
@@ -78,7 +78,7 @@ class FeatureMap:
         """Each column's name, as the user reads it."""
         return [f"{part.prefix}{name}" for part in self.parts for name in part.names]
 
-    def transform(self, rows: Rows) -> sparse.csr_array:
+    def transform(self, rows: FeatureRows) -> sparse.csr_array:
         matrices: list[sparse.csr_array] = []
         for part in self.parts:
             matrix = part.transform(rows.blocks[part.block])

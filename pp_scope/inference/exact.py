@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
-from pp_scope.inference.labels import LabelModel, free_rows, take_rows
 from pp_scope.inference.posterior import Posterior
+from pp_scope.inference.potts import LabelModel, free_rows, take_rows
 from pp_scope.network import Floats, Network
 
 #: The most labellings to enumerate: 20 free rows with two classes, 12 with three, 10 with four.

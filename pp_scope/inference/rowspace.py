@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from pp_scope.inference.labels import take_rows
 from pp_scope.inference.posterior import Posterior, Status
+from pp_scope.inference.potts import take_rows
 from pp_scope.model import contrasts
 from pp_scope.network import Floats, Network
 

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import as_spreadsheet_text, atomic_write, check_outputs
-from pp_scope.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pp_scope.io.columns import Columns
-    from pp_scope.io.labels import labelled_rows
+    from pp_scope.io.labelled import labelled_rows
     from pp_scope.io.reading import read_chunks, read_table
     from pp_scope.io.table import Table
 
@@ -26,10 +27,9 @@ __all__ = [
 
 # The readers need pandas, which writing a file or printing --help should not wait for.
 _HOMES = {
-    "Columns": "columns",
-    "Table": "table",
-    "labelled_rows": "labels",
-    "read_chunks": "reading",
-    "read_table": "reading",
+    "columns": ["Columns"],
+    "table": ["Table"],
+    "labelled": ["labelled_rows"],
+    "reading": ["read_chunks", "read_table"],
 }
-__getattr__ = lazy_names(__name__, _HOMES)
+__getattr__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)[0]

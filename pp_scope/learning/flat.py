@@ -14,7 +14,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
-from pp_scope.features.rows import Rows
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency
 from pp_scope.learning.linear import Linear, penalty
 from pp_scope.learning.recipe import Training
@@ -64,7 +64,7 @@ def _folds(labels: Any, scopes: Any) -> list[Any]:
     return list(filter(complete, ((fold != index) | (sizes[labels] == 1) for index in range(_FOLDS))))
 
 
-def _features(rows: Rows, labels: Any, kept: Any) -> FeatureMap:
+def _features(rows: FeatureRows, labels: Any, kept: Any) -> FeatureMap:
     """Words and other bags get log counts × √(IDF × relevance) in rows of unit length."""
     parts: dict[str, Weighting] = {}
     memberships = np.eye(labels.max() + 1)[labels[kept]]

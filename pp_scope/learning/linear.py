@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from pp_scope.features.rows import Rows
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.network import Floats
 
@@ -18,7 +18,7 @@ class Linear:
     weights: Floats  # (features, K)
     intercept: Floats  # (K,)
 
-    def logits(self, rows: Rows) -> Floats:
+    def logits(self, rows: FeatureRows) -> Floats:
         return self.features.transform(rows) @ self.weights + self.intercept
 
 

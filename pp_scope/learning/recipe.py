@@ -1,7 +1,7 @@
 """What a preset is: a way to learn from training rows, and then to build a scope's Network.
 
 A recipe is a frozen dataclass of plain values, arrays and other such dataclasses, so that it can be saved
-(see `pp_scope.persistence`). Its module imports neither JAX nor scikit-learn until it fits or plans.
+(see `pp_scope.storage.archive`). Its module imports neither JAX nor scikit-learn until it fits or plans.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from pp_scope.errors import InputError
-from pp_scope.features.rows import Rows
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import Posterior
 from pp_scope.learning.calibration import Calibration
@@ -21,13 +21,13 @@ from pp_scope.network import Floats, Network
 
 #: Each preset's module in this package, which has ``fit(training: Training) -> Recipe``.
 PRESETS = {
-    "auto": "auto",
-    "flat": "auto",
-    "paper-flat": "paper",
-    "paper-flat-global": "paper",
-    "unseen": "paper",
-    "unseen-fc": "paper",
-    "context": "paper",
+    "auto": "default.auto",
+    "flat": "default.auto",
+    "paper-flat": "paper.presets",
+    "paper-flat-global": "paper.presets",
+    "unseen": "paper.presets",
+    "unseen-fc": "paper.presets",
+    "context": "paper.presets",
 }
 
 
@@ -48,11 +48,11 @@ class Training:
     """Labels are class positions, and scopes are small integers."""
 
     settings: Settings
-    rows: Rows
+    rows: FeatureRows
     labels: Any
     n_classes: int
     scopes: Any | None = None
-    validation: tuple[Rows, Any] | None = None
+    validation: tuple[FeatureRows, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Evidence:
     """One new scope. ``logits`` come from the flat model, or from the user's own if ``from_base``."""
 
     settings: Settings
-    rows: Rows
+    rows: FeatureRows
     logits: Floats  # (n, K)
     from_base: bool = False
     known_labels: Mapping[int, int] = field(default_factory=dict)
@@ -94,7 +94,7 @@ class Recipe(Protocol):
     def row_counts(self) -> Any:
         """The number of training rows that held each of ``flat``'s features."""
 
-    def expand(self, rows: Rows) -> Rows:
+    def expand(self, rows: FeatureRows) -> FeatureRows:
         """Add the blocks that this recipe derives from the texts. Each batch passes through here once."""
 
     def plan(self, evidence: Evidence) -> Plan: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from pp_scope.features.rows import presence
+from pp_scope.features.blocks import presence
 from pp_scope.network import Floats
 
 

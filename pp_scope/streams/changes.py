@@ -16,7 +16,7 @@ from scipy import sparse, special
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from pp_scope.features.rows import Rows
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.network import Floats
 
 MIN_ROWS = 30  # in a window; fewer would also strain the χ² approximation
@@ -29,7 +29,7 @@ class _Change(NamedTuple):
     position: int
 
 
-def find_changes(rows: Rows, allowed: Any) -> list[int]:
+def find_changes(rows: FeatureRows, allowed: Any) -> list[int]:
     """The positions at which a new vocabulary starts, among those ``allowed``. Rows are in order of time."""
     matrix, n = _vocabulary(rows), rows.n_rows
     may_cut = np.isin(np.arange(n + 1), allowed)
@@ -93,7 +93,7 @@ def _stretches(n: int) -> Iterator[tuple[int, int]]:
         length //= 2
 
 
-def _vocabulary(rows: Rows) -> sparse.csr_array:
+def _vocabulary(rows: FeatureRows) -> sparse.csr_array:
     """Which words and categories each row holds; or, if it has neither, its measurements."""
     bags = [block.values.sign() for block in rows.blocks.values() if block.kind != "numbers"]
     return sparse.hstack(bags or [block.values for block in rows.blocks.values()], "csr", np.float64)

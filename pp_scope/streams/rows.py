@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.adaptation import known_positions
 from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.errors import InputError
 from pp_scope.features.inputs import TEXT, Inputs, as_inputs, as_text
 from pp_scope.features.schema import Schema
+from pp_scope.learning.trained import base_classes, proba_classes
+from pp_scope.scope.adaptation import known_positions
 from pp_scope.streams.windows import as_times
-from pp_scope.trained import base_classes, proba_classes
 
 if TYPE_CHECKING:
     from pp_scope import ScopeClassifier

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope import persistence
 from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io.output import PathLike
+from pp_scope.storage import archive
 
 if TYPE_CHECKING:
     from pp_scope import ScopeClassifier
@@ -44,7 +44,7 @@ class State:
     @classmethod
     def load(cls, path: PathLike) -> State:
         try:
-            state = persistence.load(path)
+            state = archive.load(path)
         except InputError as error:
             raise InputError(str(error).replace("model file", "state file")) from None
         if not isinstance(state, cls):

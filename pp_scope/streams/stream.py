@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_scope import persistence
 from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.batch.run import warn_of
 from pp_scope.batch.spool import NO_SCOPE
-from pp_scope.batch.work import Predictor, Task
+from pp_scope.batch.work import Job, Task
 from pp_scope.errors import InputError
 from pp_scope.features.inputs import as_text
 from pp_scope.io.output import PathLike
+from pp_scope.storage import archive
 from pp_scope.streams.past import DEFAULT_PAST, Timeline
 from pp_scope.streams.rows import dated_rows, normalised
 from pp_scope.streams.state import State, merged
@@ -96,7 +96,7 @@ class Stream:
         from pp_scope.reports.predict import inspect, write_report
 
         rows = dated_rows(self.model, X, times, scopes, ids, known_labels, base_proba)
-        predictor = Predictor(self.model, None if report is None else inspect)
+        predictor = Job(self.model, None if report is None else inspect)
         classes, tables, records = pd.Index(rows.classes(self.model)), [], []
         for part in self.split(rows, by_id=ids is not None):
             name = part.scopes[0]
@@ -130,7 +130,7 @@ class Stream:
         """Write the remembered rows, text included, for ``Stream(..., state=path)``."""
         if self._state is None:
             raise InputError("the stream has seen no dated rows, so it has no state to save")
-        persistence.save(self._state, path)
+        archive.save(self._state, path)
 
     @property
     def has_state(self) -> bool:

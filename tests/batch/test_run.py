@@ -13,7 +13,7 @@ from pp_scope.batch import Rows, Workers, predict_to_file
 from pp_scope.batch.checkpoint import open_checkpoint
 from pp_scope.batch.memory import estimate_bytes
 from pp_scope.batch.spool import Spool
-from pp_scope.cli.sample import LABELS
+from pp_scope.demo.sample import LABELS
 from pp_scope.errors import InputError, ScopeWarning
 from tests.support.cli import read_csv, run
 from tests.support.faults import faulty_model, scoped_rows

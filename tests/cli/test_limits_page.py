@@ -1,11 +1,12 @@
 """docs/limits.md states the limits that the code has."""
 
 from comparisons.results import DOCS
-from pp_scope import labels, persistence
 from pp_scope.context import scopes, search, table
+from pp_scope.features import labels
 from pp_scope.inference import exact, sampling
 from pp_scope.io import grid, source
 from pp_scope.io.table import MAX_MATRIX_COLUMNS
+from pp_scope.storage import archive
 
 
 def test_the_page_is_current():
@@ -16,7 +17,7 @@ def test_the_page_is_current():
         f"svmlight file | {MAX_MATRIX_COLUMNS:,} |",
         f"covers {grid.MAX_TITLE_ROWS} rows",
         f"Classes | 2 to {labels.MAX_CLASSES:,}.",
-        f"| {persistence.MAX_UNPACKED_BYTES // 2**30} GiB",
+        f"| {archive.MAX_UNPACKED_BYTES // 2**30} GiB",
         f"NUTS | {sampling.MAX_ROWS:,} rows, or {sampling.MAX_DIMENSIONS:,} /",
         f"| {exact.MAX_LABELLINGS:,} labellings",
         f"searched | {search.MAX_SUBSETS:,},",

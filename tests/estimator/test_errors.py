@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from pp_scope import InputError, ScopeClassifier
-from pp_scope.labels import MAX_CLASSES
+from pp_scope.features.labels import MAX_CLASSES
 
 TEXTS, LABELS = ["a fare", "a gate", "the fare", "the gate"], ["x", "y", "x", "y"]
 MATRIX = np.arange(12.0).reshape(4, 3)

@@ -15,10 +15,10 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
-from pp_scope.inference import ep
-from pp_scope.inference.layout import lay_out, without_certain_rows
-from pp_scope.inference.quadrature import edge_messages, gauss_hermite
-from pp_scope.inference.sweep import probabilities, sweep
+from pp_scope.inference.ep import driver as ep
+from pp_scope.inference.ep.layout import lay_out, without_certain_rows
+from pp_scope.inference.ep.quadrature import edge_messages, gauss_hermite
+from pp_scope.inference.ep.sweep import probabilities, sweep
 from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_arguments, topical
 
 WEAK = 0.02  # the accuracy that is promised at ρ ≤ 0.3

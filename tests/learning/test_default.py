@@ -9,7 +9,7 @@ from scipy.special import softmax
 from comparisons.data import tasks
 from pp_scope import ScopeClassifier, ScopeWarning, infer
 from pp_scope.inference.trust import outside_trusted_range
-from pp_scope.learning.strength import StrengthRule, alignment
+from pp_scope.learning.default.strength import StrengthRule, alignment
 from tests.support.small_scopes import topical
 from tests.support.tickets import tickets, trained
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
-from pp_scope.learning import known
+from pp_scope.learning.default import known
 from tests.support.tickets import tickets, trained
 
 AIRLINE = tickets("airline")

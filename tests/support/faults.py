@@ -9,7 +9,7 @@ import numpy as np
 
 from pp_scope import ScopeClassifier
 from pp_scope.batch import Rows
-from pp_scope.cli import sample
+from pp_scope.demo import sample
 
 
 class FaultyClassifier(ScopeClassifier):

@@ -12,10 +12,10 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope.errors import InputError
-from pp_scope.inference.layout import Problem, lay_out, squares_transpose_dot, variance_factor, without_certain_rows
+from pp_scope.inference.ep.layout import Problem, lay_out, squares_transpose_dot, variance_factor, without_certain_rows
+from pp_scope.inference.ep.quadrature import gauss_hermite
+from pp_scope.inference.ep.sweep import Beliefs, probabilities, start, sweep
 from pp_scope.inference.posterior import Posterior, Status
-from pp_scope.inference.quadrature import gauss_hermite
-from pp_scope.inference.sweep import Beliefs, probabilities, start, sweep
 from pp_scope.network import Floats, Network
 
 

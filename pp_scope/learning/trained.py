@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.inputs import as_inputs
-from pp_scope.features.rows import Rows
 from pp_scope.features.schema import Schema
 from pp_scope.learning.recipe import Recipe
 from pp_scope.network import Floats
@@ -38,7 +38,7 @@ class Trained:
             raise InputError(f"base has the classes {list(base.classes_)}, not {list(self.classes)}")
         return replace(self, base=base)
 
-    def read(self, X: Any) -> Rows:
+    def read(self, X: Any) -> FeatureRows:
         return self.recipe.expand(self.schema.read(as_inputs(X)))
 
     def base_proba(self, X: Any, given: Any = None) -> Floats | None:
@@ -49,7 +49,7 @@ class Trained:
             raise InputError("this model adapts another classifier: pass base_proba, or base to load()")
         return None if given is None else checked_proba(given, self.classes)
 
-    def logits(self, rows: Rows, base_proba: Floats | None) -> Floats:
+    def logits(self, rows: FeatureRows, base_proba: Floats | None) -> Floats:
         if base_proba is None:
             assert self.recipe.flat is not None
             return self.recipe.flat.logits(rows)

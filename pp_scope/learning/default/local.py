@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pp_scope.features.rows import BAGS, Block, Rows, presence
+from pp_scope.features.blocks import BAGS, Block, FeatureRows, presence
 from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency
 from pp_scope.learning.relevance import relevance
 from pp_scope.network import Floats
 
 
 def local_features(
-    rows: Rows,
+    rows: FeatureRows,
     proba: Floats,
     row_weights: Floats,
     relevance_power: float,

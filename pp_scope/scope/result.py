@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope import persistence
-from pp_scope.explanation import explain_row, feature_table
 from pp_scope.inference import Posterior
 from pp_scope.io.output import PathLike
-from pp_scope.learning.suggest import suggest_rows
 from pp_scope.network import Floats, Network
-from pp_scope.predictor import Predictor
+from pp_scope.scope.explanation import explain_row, feature_table
+from pp_scope.scope.predictor import Predictor
+from pp_scope.scope.suggestions import suggest_rows
+from pp_scope.storage import archive
 
 OK = "ok"
 
@@ -143,7 +143,7 @@ class Scope:
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""
-        persistence.save(self, path)
+        archive.save(self, path)
 
     def use_base(self, base: Any) -> None:
         self.predictor.use_base(base)

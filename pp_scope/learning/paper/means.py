@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.meta import Counts, source
-from pp_scope.features.rows import Block, Rows
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
@@ -31,7 +31,7 @@ class PriorMeans:
     names: tuple[pd.Index, ...]
     weights: Floats  # (meta-features, K)
 
-    def predict(self, rows: Rows, features: FeatureMap) -> Floats:
+    def predict(self, rows: FeatureRows, features: FeatureMap) -> Floats:
         """Each feature's prior mean, of shape (d, K). It is zero for all but words."""
         means = [np.zeros((0, self.weights.shape[1]))]
         for part in features.parts:
@@ -52,7 +52,7 @@ class PriorMeans:
         return pd.DataFrame(self.weights, index=rows, columns=list(classes))
 
 
-def fit_means(sources: Sequence[Any], rows: Rows, flat: Linear) -> PriorMeans:
+def fit_means(sources: Sequence[Any], rows: FeatureRows, flat: Linear) -> PriorMeans:
     from sklearn.linear_model import Ridge
 
     parts = tuple(part for part in flat.features.parts if part.block in rows.texts)
@@ -70,7 +70,7 @@ def fit_means(sources: Sequence[Any], rows: Rows, flat: Linear) -> PriorMeans:
     return PriorMeans(tuple(sources), tuple(kept), weights)
 
 
-def _count(sources: Sequence[Any], rows: Rows, part: Weighting) -> list[Counts]:
+def _count(sources: Sequence[Any], rows: FeatureRows, part: Weighting) -> list[Counts]:
     texts, tokens = rows.texts[part.block], rows.tokens[part.block]
     return [source(wanted).count(texts, tokens, part.names) for wanted in sources]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pp_scope import load
-from tests.persistence.make_format_1 import FOLDER
+from tests.storage.make_format_1 import FOLDER
 
 LINEAR = 1e-6  # features pass through float32, whose last digit may differ between machines
 SOLVED = 5e-3  # another machine may stop EP a sweep sooner or later

@@ -36,7 +36,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Rows:
+class FeatureRows:
     """``texts`` and ``tokens`` are keyed like the block of that column's words."""
 
     n_rows: int
@@ -44,7 +44,7 @@ class Rows:
     texts: dict[str, Sequence[str]] = field(default_factory=dict)
     tokens: dict[str, Tokens] = field(default_factory=dict)
 
-    def with_blocks(self, blocks: dict[str, Block]) -> Rows:
+    def with_blocks(self, blocks: dict[str, Block]) -> FeatureRows:
         return replace(self, blocks=self.blocks | blocks)
 
 

@@ -10,13 +10,13 @@ from scipy.special import softmax
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import Posterior, infer
 from pp_scope.learning.calibration import Calibration, bounded, log_proba, shift_to_mix, spread
-from pp_scope.learning.categories import category_variances, is_category
-from pp_scope.learning.copies import copy_weights
-from pp_scope.learning.known import fit_update
+from pp_scope.learning.default.categories import category_variances, is_category
+from pp_scope.learning.default.copies import copy_weights
+from pp_scope.learning.default.known import fit_update
+from pp_scope.learning.default.local import local_features, relative_variances
+from pp_scope.learning.default.strength import StrengthRule, agreement, alignment, imbalance, maturity
 from pp_scope.learning.linear import Linear, as_scores
-from pp_scope.learning.local import local_features, relative_variances
 from pp_scope.learning.recipe import Evidence, Plan, Recipe
-from pp_scope.learning.strength import StrengthRule, agreement, alignment, imbalance, maturity
 from pp_scope.network import Floats, Network
 
 #: The default backs off when `agreement` is under this by two standard errors.

@@ -11,16 +11,16 @@ import pandas as pd
 from scipy.special import softmax
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.rows import Rows
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.inference import Posterior, infer
 from pp_scope.inference.trust import outside_trusted_range
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.recipe import Evidence, Plan, Settings
+from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats, per_class
-from pp_scope.predictor import Predictor
-from pp_scope.scope import OK, Scope
-from pp_scope.trained import Trained
+from pp_scope.scope.predictor import Predictor
+from pp_scope.scope.result import OK, Scope
 
 
 def adapt(
@@ -82,7 +82,7 @@ def _local_model(plan: Plan, posterior: Posterior) -> Linear:
     return Linear(plan.local, weights, intercept)
 
 
-def _new_share(rows: Rows, flat: Linear) -> float:
+def _new_share(rows: FeatureRows, flat: Linear) -> float:
     known = {part.block: part.names for part in flat.features.parts}
     new = total = 0
     for key, block in rows.blocks.items():

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from pp_scope.features.rows import presence
+from pp_scope.features.blocks import presence
 from pp_scope.inference.trust import trusted_strength
 from pp_scope.network import Design, Floats, Network
 

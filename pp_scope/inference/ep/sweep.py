@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from pp_scope.inference.layout import BLOCK, Blocks, Problem
-from pp_scope.inference.quadrature import Rule, edge_messages, match_moments
+from pp_scope.inference.ep.layout import BLOCK, Blocks, Problem
+from pp_scope.inference.ep.quadrature import Rule, edge_messages, match_moments
 
 #: A matched variance this far under the prior's is more than quadrature error, and counts as a repair.
 _REPAIR_BELOW = 0.99

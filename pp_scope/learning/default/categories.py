@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from pp_scope.features.rows import Rows, presence
+from pp_scope.features.blocks import FeatureRows, presence
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.network import Floats
 
@@ -18,12 +18,12 @@ HALF_ROWS = 10
 _LEVEL = 0.01
 
 
-def is_category(local: FeatureMap, rows: Rows) -> np.ndarray:
+def is_category(local: FeatureMap, rows: FeatureRows) -> np.ndarray:
     kinds = [rows.blocks[part.block].kind == "categories" for part in local.parts]
     return np.repeat(kinds, [len(part.names) for part in local.parts]).astype(bool)
 
 
-def category_variances(local: FeatureMap, rows: Rows, proba: Floats, scale: float) -> Floats:
+def category_variances(local: FeatureMap, rows: FeatureRows, proba: Floats, scale: float) -> Floats:
     """σ² for each local feature, and zero for all but categories.
 
     A column that has nothing to do with the classes, such as a cost centre, must not couple its rows. So its

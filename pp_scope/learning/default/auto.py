@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import embedding_block
 from pp_scope.features.pairs import PairCounter, repeated_pairs
-from pp_scope.features.rows import Rows
+from pp_scope.learning.default.planner import Planner
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.planner import Planner
 from pp_scope.learning.recipe import Evidence, Plan, Training, check_options
 
 
@@ -35,7 +35,7 @@ class Auto:
         """Without the cache, so that a model's hash does not change with use."""
         return {name: value for name, value in vars(self).items() if name != "_counters"}
 
-    def expand(self, rows: Rows) -> Rows:
+    def expand(self, rows: FeatureRows) -> FeatureRows:
         blocks = {}
         for key, texts in rows.texts.items():
             prefix, column = rows.blocks[key].prefix, key.removeprefix("words:")

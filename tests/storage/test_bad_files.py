@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pp_scope import InputError, load, persistence
+from pp_scope import InputError, load
+from pp_scope.storage import archive as storage
 
 DOCUMENT = "pp_scope.json"
 
@@ -117,5 +118,5 @@ def test_a_sparse_matrix_that_points_outside_itself(edited):
 
 def test_the_unpacked_size_is_limited_and_no_member_is_unpacked_twice(edited, monkeypatch):
     assert "damaged" in refusal(edited(metadata={"type": "array", "file": "0.npy"}))
-    monkeypatch.setattr(persistence, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 2**20)
     assert "more than the limit" in refusal(edited({"padding": bytes(2**20)}))

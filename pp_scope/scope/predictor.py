@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope import persistence
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear
+from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats
-from pp_scope.trained import Trained
+from pp_scope.storage import archive
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Predictor:
 
     def save(self, path: PathLike) -> None:
         """Write the weights alone, with nothing about single rows. `pp_scope.load` opens the file."""
-        persistence.save(self, path)
+        archive.save(self, path)
 
     def use_base(self, base: Any) -> None:
         self.model = self.model.with_base(base)

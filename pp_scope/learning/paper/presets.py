@@ -10,14 +10,14 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.html import PREFIX, as_pages
-from pp_scope.features.rows import Block, Rows
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import infer
+from pp_scope.learning.default.local import is_named
 from pp_scope.learning.linear import Linear, as_scores, penalty
-from pp_scope.learning.local import is_named
-from pp_scope.learning.paper_means import PriorMeans, fit_means
-from pp_scope.learning.paper_options import PaperOptions
+from pp_scope.learning.paper.means import PriorMeans, fit_means
+from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.recipe import Evidence, Plan, Training
 from pp_scope.network import Floats, Network
 
@@ -42,7 +42,7 @@ class Paper:
     variance: float | None = None
     means: PriorMeans | None = None
 
-    def expand(self, rows: Rows) -> Rows:
+    def expand(self, rows: FeatureRows) -> FeatureRows:
         return as_pages(rows) if self.options.html else rows
 
     def plan(self, evidence: Evidence) -> Plan:
@@ -77,7 +77,7 @@ class Paper:
         )
         return Plan(network, local, update=update)
 
-    def _local_features(self, rows: Rows, named: Any) -> FeatureMap:
+    def _local_features(self, rows: FeatureRows, named: Any) -> FeatureMap:
         """Section 4's rule: rare in training, and frequent in the scope. Named features need not be rare."""
         parts = []
         for key, block in rows.blocks.items():

@@ -10,7 +10,7 @@ import numpy as np
 from pp_scope.errors import InputError
 
 if TYPE_CHECKING:
-    from pp_scope.scope import Scope
+    from pp_scope.scope.result import Scope
 
 
 def suggest_rows(scope: Scope, n: int, among: Any = None) -> Any:

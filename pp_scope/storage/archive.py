@@ -27,10 +27,10 @@ _DOCUMENT = "pp_scope.json"
 #: All that a file can ask to have built. A tag, and the fields of its class, are part of the format.
 _RECORDS = {
     "classifier": "estimator.ScopeClassifier",
-    "scope": "scope.Scope",
+    "scope": "scope.result.Scope",
     "stream-state": "streams.state.State",
-    "predictor": "predictor.Predictor",
-    "model": "trained.Trained",
+    "predictor": "scope.predictor.Predictor",
+    "model": "learning.trained.Trained",
     "network": "network.Network",
     "posterior": "inference.posterior.Posterior",
     "schema": "features.schema.Schema",
@@ -40,10 +40,10 @@ _RECORDS = {
     "settings": "learning.recipe.Settings",
     "linear": "learning.linear.Linear",
     "calibration": "learning.calibration.Calibration",
-    "auto": "learning.auto.Auto",
-    "paper": "learning.paper.Paper",
-    "paper-options": "learning.paper_options.PaperOptions",
-    "prior-means": "learning.paper_means.PriorMeans",
+    "auto": "learning.default.auto.Auto",
+    "paper": "learning.paper.presets.Paper",
+    "paper-options": "learning.paper.options.PaperOptions",
+    "prior-means": "learning.paper.means.PriorMeans",
 }
 _TAGS = {f"pp_scope.{home}": tag for tag, home in _RECORDS.items()}
 

@@ -1,4 +1,4 @@
-"""Write the files in format_1/, from synthetic data: python -m tests.persistence.make_format_1
+"""Write the files in format_1/, from synthetic data: python -m tests.storage.make_format_1
 
 Every later release must open them. Once format 1 is released, they are never written again: a change that
 breaks test_format_1.py needs a new format number, and a reader for the old one.

@@ -10,11 +10,11 @@ import pandas as pd
 from pp_scope.errors import InputError
 from pp_scope.features.embeddings import EMBEDDING
 from pp_scope.learning.calibration import log_proba
+from pp_scope.learning.trained import base_logits
 from pp_scope.network import Floats, per_class
-from pp_scope.trained import base_logits
 
 if TYPE_CHECKING:
-    from pp_scope.scope import Scope
+    from pp_scope.scope.result import Scope
 
 _Part = tuple[str, str, float, Any]  # feature, source, value, contribution
 

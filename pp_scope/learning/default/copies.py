@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope.features.rows import BAGS, Rows, presence
+from pp_scope.features.blocks import BAGS, FeatureRows, presence
 from pp_scope.network import Floats
 
 #: All the copies of a message together weigh as much as this many rows.
@@ -18,7 +18,7 @@ _MOST_MESSAGES = 50
 _HASHES = 6
 
 
-def copy_weights(rows: Rows) -> Floats:
+def copy_weights(rows: FeatureRows) -> Floats:
     """One for most rows, and GROUP_WEIGHT / m for each of m near-copies.
 
     Rows with equal MinHash signatures propose a message, the features that most of them hold. Every row is

@@ -1,0 +1,1 @@
+"""The demo: synthetic messages, fitted and predicted."""

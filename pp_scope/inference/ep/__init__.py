@@ -1,0 +1,5 @@
+"""Expectation propagation, the production solver. docs/ep.md derives it."""
+
+from pp_scope.inference.ep.driver import solve
+
+__all__ = ["solve"]

@@ -1,0 +1,1 @@
+"""The default preset: from flat logits and a scope to its Network."""

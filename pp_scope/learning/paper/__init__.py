@@ -1,0 +1,1 @@
+"""The models of Taskar, Wong and Koller (2003), as printed."""

@@ -1,0 +1,1 @@
+"""One scope: adapting to it, and its result, explanation, health, suggestions and predictor."""

@@ -1,0 +1,1 @@
+"""Saved files: the archive, its writer, and a reader for each format."""
