@@ -56,5 +56,5 @@ def network_model(network: Network) -> None:
     """
     design = network.design
     scale = np.sqrt(design.variance)
-    standard = scores_model(network.logits + design.dot(design.mean), design.dense() * scale)
+    standard = scores_model(network.prior_logits, design.dense() * scale)
     numpyro.deterministic("weights", design.mean + scale[:, None] * (standard @ contrasts(network.n_classes)))

@@ -136,6 +136,11 @@ class Network:
         return logits
 
     @cached_property
+    def prior_logits(self) -> Floats:
+        """Each row's logits with the weights at their prior means, h + Aμ, of shape (n, K)."""
+        return self.logits + self.design.dot(self.design.mean)
+
+    @cached_property
     def design(self) -> Design:
         """The features and priors with centring, row weights and the intercept applied."""
         features, weights = self.local_features, self.row_weights

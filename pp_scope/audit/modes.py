@@ -71,7 +71,7 @@ def _starts(
     network, design = model.network, model.network.design
     proba = np.where(np.isfinite(proba), proba, 0.0)  # a broken answer is judged later, like any other
     logits, largest = np.log(np.maximum(proba, 1e-6)), np.argsort(-proba.sum(axis=0), kind="stable")
-    prior = network.logits + design.dot(design.mean)
+    prior = network.prior_logits
     starts = [("EP's answer", logits), ("the prior", prior)]
     for first, second in combinations(sorted(largest[:_FLIPPED_CLASSES]), 2):
         flipped = logits.copy()

@@ -7,15 +7,14 @@ device, and one pass over the loadings serves all four.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope.errors import InputError
 from pp_scope.inference.posterior import Posterior, Status
@@ -40,7 +39,7 @@ def solve(network: Network, *, draws: int = DRAWS, warmup: int = WARMUP, seed: i
     Chains can agree and still miss a mode; ``pp_scope.audit.audit`` looks for those.
     """
     check_settings(draws, warmup, seed)
-    start = softmax(network.logits + network.design.dot(network.design.mean), axis=1)
+    start = softmax(network.prior_logits, axis=1)
     chains = Chains(network, [start] * CHAINS, warmup, seed)
     chains.extend(draws)
     watched = np.concatenate([chains.draws.reshape(CHAINS, draws, -1), chains.stats["lp"][..., None]], axis=2)
@@ -51,13 +50,11 @@ def solve(network: Network, *, draws: int = DRAWS, warmup: int = WARMUP, seed: i
     divergences = int(chains.stats["diverging"].sum())
     if r_hat <= MAX_R_HAT and ess >= MIN_ESS and not divergences:
         return chains.space.posterior(chains.draws)
-    warnings.warn(
+    failure = (
         f"NUTS did not converge (R-hat {r_hat:.3f}, effective sample size {ess:.0f}, {divergences} "
-        "divergences). Raise draws, or run an audit to look for competing modes.",
-        ConvergenceWarning,
-        stacklevel=3,
+        "divergences). Raise draws, or run an audit to look for competing modes."
     )
-    return chains.space.posterior(chains.draws, Status.EXHAUSTED)
+    return replace(chains.space.posterior(chains.draws, Status.EXHAUSTED), failure=failure)
 
 
 class Chains:

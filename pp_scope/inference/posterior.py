@@ -22,6 +22,7 @@ class Posterior:
     ``proba`` has shape (n, K), with −1 before +1. ``weight_mean`` and ``weight_variance`` have shape (d,)
     or (d, K), following the network's global scores; the intercept's have shape () or (K,), and are None
     without one. ``iterations``, ``residual`` and ``repairs`` (numerical repairs made) describe an EP run.
+    If a run did not converge, ``failure`` says what went wrong and what to try.
     """
 
     proba: Floats
@@ -34,6 +35,7 @@ class Posterior:
     iterations: int = 0
     residual: float = 0.0
     repairs: int = 0
+    failure: str = ""
 
     @property
     def converged(self) -> bool:

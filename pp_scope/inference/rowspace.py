@@ -30,7 +30,7 @@ class RowSpace:
         self.rows = np.flatnonzero(network.row_weights)
         self.design = design = take_rows(network.design, self.rows)
         self.contrasts = contrasts(network.n_classes)
-        self.prior_logits = network.logits[self.rows] + design.dot(design.mean)
+        self.prior_logits = network.prior_logits[self.rows]
         values, vectors = np.linalg.eigh(design.couplings())
         kept = np.flatnonzero(values > _RANK_TOLERANCE * values.max(initial=0.0))[::-1]
         self.loadings = vectors[:, kept] * np.sqrt(values[kept])  # U S

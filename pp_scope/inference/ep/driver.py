@@ -1,6 +1,6 @@
 """Expectation propagation: the driver that owns damping, the iteration limit and the final status."""
 
-import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope.errors import InputError
 from pp_scope.inference.ep.layout import Problem, lay_out, squares_transpose_dot, variance_factor, without_certain_rows
@@ -88,7 +87,7 @@ def solve(
             else "overflowed, and returned the prior's probabilities"
         )
         remedy = "Lower the prior variance, or raise max_iterations."
-        warnings.warn(f"EP {cause}. {remedy}", ConvergenceWarning, stacklevel=3)
+        return replace(posterior, failure=f"EP {cause}. {remedy}")
     return posterior
 
 
@@ -170,7 +169,7 @@ def _posterior(network: Network, problem: Problem, final: Progress, tolerance: f
     repairs = int(final.repairs)
     if not (np.isfinite(final.residual) and np.isfinite(logits).all() and np.isfinite(mean).all()):
         status, repairs, refined = Status.NON_FINITE, repairs + 1, np.zeros_like(refined)
-        logits, mean = network.logits + design.dot(design.mean), design.mean
+        logits, mean = network.prior_logits, design.mean
     proba = softmax(logits, axis=1)
 
     # Each channel's variance over its prior's: to first order, or from quadrature where that ran.
