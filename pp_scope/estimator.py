@@ -137,7 +137,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         """
         X, inputs, model = self._prepare(X, base_proba)
         settings = self._settings(model.schema)
-        return adapt(model, settings, inputs, model.base_proba(X, base_proba), known_labels, class_mix)
+        return _announced(adapt(model, settings, inputs, model.base_proba(X, base_proba), known_labels, class_mix))
 
     def predict_proba(self, X: Any, scopes: Any = None, base_proba: Any = None) -> Floats:
         """Adapt to each scope and predict its rows jointly. With no ``scopes``, all rows are one scope."""
@@ -147,7 +147,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             if getattr(self, "fitted_with_scopes_", False):
                 message = "the model was fitted with scopes but got none here, so all rows are pooled as one"
                 warnings.warn(message, ScopeWarning, stacklevel=2)
-            return adapt(model, settings, inputs, given).proba
+            return _announced(adapt(model, settings, inputs, given)).proba
         groups = encode_scopes(scopes, inputs.shape[0])
         if given is not None and len(given) != len(groups):
             raise InputError(f"base_proba has {len(given)} rows, but X has {len(groups)}")
@@ -293,6 +293,11 @@ def _predict_scope(
     """The scope's probabilities (flat, with no settings), and its warnings, which a worker would lose."""
     if settings is None:
         return softmax(model.logits(model.read(inputs), base_proba), axis=1), []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        return adapt(model, settings, inputs, base_proba).proba, [warning.message for warning in caught]
+    scope = adapt(model, settings, inputs, base_proba)
+    return scope.proba, list(scope.notices)
+
+
+def _announced(scope: Scope) -> Scope:
+    for notice in scope.notices:
+        warnings.warn(notice, stacklevel=3)
+    return scope

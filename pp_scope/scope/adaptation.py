@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from scipy.special import softmax
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.inference import Posterior, infer
+from pp_scope.inference import Posterior, convergence_warning, solve
 from pp_scope.inference.trust import outside_trusted_range
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.linear import Linear
@@ -33,10 +32,13 @@ def adapt(
 ) -> Scope:
     rows = model.read(X)
     logits, from_base = model.logits(rows, base_proba), base_proba is not None
-    known = known_positions(known_labels, model.classes, rows.n_rows)
+    notices: list[Warning] = []
+    known = known_positions(known_labels, model.classes, rows.n_rows, notices)
     mix = None if class_mix is None else _shares(class_mix, model.classes)
     plan = model.recipe.plan(Evidence(settings, rows, logits, from_base, known, mix))
-    posterior = plan.posterior or infer(plan.network)
+    posterior = plan.posterior or solve(plan.network)
+    if failure := convergence_warning(posterior):
+        notices.append(failure)
 
     flat_proba = softmax(logits, axis=1) if base_proba is None else base_proba
     if plan.back_off or not posterior.converged:
@@ -50,14 +52,14 @@ def adapt(
         if plan.update is None and mix is None:
             proba[~inside] = flat_proba[~inside]  # equal already, but for rounding
         if doubt := outside_trusted_range(plan.network, posterior):
-            warnings.warn(doubt, ScopeWarning, stacklevel=3)
+            notices.append(ScopeWarning(doubt))
     proba[list(known)] = np.eye(len(model.classes))[list(known.values())]
 
     flat = model.recipe.flat
     new_share = _new_share(rows, flat) if flat else None
     if new_share == 1 and not from_base and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values()):
         message = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
-        warnings.warn(message, ScopeWarning, stacklevel=3)
+        notices.append(ScopeWarning(message))
     counts = plan.local.look_up(flat.features, model.recipe.row_counts) if flat else np.zeros(len(plan.local), int)
     features = flat.features.transform(rows) if flat and not from_base else None
     return Scope(
@@ -71,6 +73,7 @@ def adapt(
         counts,
         new_share,
         features,
+        tuple(notices),
     )
 
 
@@ -92,7 +95,7 @@ def _new_share(rows: FeatureRows, flat: Linear) -> float:
     return new / total if total else 0.0
 
 
-def known_positions(known_labels: Any, classes: Any, n_rows: int) -> dict[int, int]:
+def known_positions(known_labels: Any, classes: Any, n_rows: int, notices: list[Warning] | None = None) -> dict[int, int]:
     """{row: class position}. Blank labels are unknown; labels outside the classes are reported and skipped."""
     if known_labels is None:
         return {}
@@ -109,10 +112,10 @@ def known_positions(known_labels: Any, classes: Any, n_rows: int) -> dict[int, i
             known[int(row)] = positions[label]
         elif not (pd.isna(label) or str(label).strip() == ""):
             strangers.append(label)
-    if strangers:
+    if strangers and notices is not None:
         names = ", ".join(map(repr, list(dict.fromkeys(map(str, strangers)))[:5]))
         message = f"{len(strangers)} known labels are not among the model's classes, and were ignored: {names}"
-        warnings.warn(message, ScopeWarning, stacklevel=4)
+        notices.append(ScopeWarning(message))
     return known
 
 

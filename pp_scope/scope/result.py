@@ -40,6 +40,8 @@ class Scope:
         The share of the scope's words and categories, counted once a row, that training never saw.
     global_features
         The flat model's features of each row, for `explain`.
+    notices
+        The warnings that adapting gave. They are not saved.
     """
 
     proba: Floats
@@ -52,6 +54,7 @@ class Scope:
     training_counts: Any
     new_share: float | None
     global_features: sparse.csr_array | None
+    notices: tuple[Warning, ...] = ()
 
     def __repr__(self) -> str:
         return f"Scope({len(self.proba)} rows, {self.network.n_features} local features, {self.status})"

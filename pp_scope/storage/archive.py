@@ -152,6 +152,7 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
         fields = value.to_record()
     else:
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields.pop("notices", None)
     return {"type": tag, "fields": {name: _encode(item, arrays) for name, item in fields.items()}}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.inference import Posterior, infer
+from pp_scope.inference import Posterior, solve
 from pp_scope.learning.calibration import Calibration, bounded, log_proba, shift_to_mix, spread
 from pp_scope.learning.default.categories import category_variances, is_category
 from pp_scope.learning.default.copies import copy_weights
@@ -82,7 +82,7 @@ class Planner:
             return Plan(uncoupled, calibration=Calibration(shift), update=update, back_off=None if informed else reason)
 
         network = self._couple(network, view, categories, settings.strength)
-        posterior = infer(network)
+        posterior = solve(network)
         calibration = self._calibrate(calibration, network, posterior, logits, evidence.class_mix)
         return Plan(network, local, calibration, update, posterior=posterior)
 

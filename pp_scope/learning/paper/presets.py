@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.html import PREFIX, as_pages
 from pp_scope.features.weighting import FeatureMap, Weighting
-from pp_scope.inference import infer
+from pp_scope.inference import solve
 from pp_scope.learning.default.local import is_named
 from pp_scope.learning.linear import Linear, as_scores, penalty
 from pp_scope.learning.paper.means import PriorMeans, fit_means
@@ -153,14 +152,11 @@ def _choose_variance(unit: Network, labels: Any) -> float | None:
 
     Its error would be a poor guide: it is flat until the scope collapses, and may be least just before.
     """
-    from sklearn.exceptions import ConvergenceWarning
-
     if not unit.coupling_strength:
         return None
     best, least = 0.0, np.inf
     for strength in STRENGTH_GRID:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            posterior = infer(unit.with_strength(strength), max_iterations=_SEARCH_SWEEPS)
+        posterior = solve(unit.with_strength(strength), max_iterations=_SEARCH_SWEEPS)
         loss = _log_loss(posterior.proba, labels)
         if not posterior.converged or loss >= least:
             break
