@@ -1,4 +1,24 @@
-"""The errors and warnings that pp_scope raises on purpose."""
+"""The errors and warnings that pp_scope raises on purpose.
+
+Messages name Python's arguments. One that a flag also sets stands in backticks, as `date_order`, `date_order='dmy'`
+or `no_quotes=True`, and the command line shows it through `with_flags`.
+"""
+
+import re
+from collections.abc import Container
+
+#: The arguments whose flags have another name. Any other flag is its argument with hyphens.
+FLAGS = {
+    "base_labels": "--base-label",
+    "categorical_columns": "--categorical",
+    "known_labels": "--known",
+    "n_jobs": "--jobs",
+    "sample_weight": "--weight",
+    "scopes": "--scope",
+    "text_columns": "--text",
+    "times": "--time",
+    "vector_columns": "--vectors",
+}
 
 
 class InputError(ValueError):
@@ -11,3 +31,16 @@ class DependencyError(RuntimeError):
 
 class ScopeWarning(UserWarning):
     """The result is valid, but something about the data deserves the user's attention."""
+
+
+def with_flags(message: str, flags: Container[str]) -> str:
+    """The message, with each argument in backticks spelled as its flag, if that is among ``flags``."""
+
+    def spell(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        flag = FLAGS.get(name, "--" + name.replace("_", "-"))
+        if flag not in flags:
+            return match[0]
+        return flag if value in (None, "True") else flag + " " + value.strip("'\"")
+
+    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", spell, message)

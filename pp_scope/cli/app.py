@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from pp_scope import __version__
-from pp_scope.cli.common import note
+from pp_scope.cli.common import as_flags, note
 from pp_scope.errors import DependencyError, InputError
 
 COMMANDS = ("demo", "fit", "predict", "audit", "compare", "context")
@@ -22,18 +22,24 @@ CACHE_BYTES = 256 * 2**20
 
 
 class App(click.Group):
-    """Every warning and every failure is one line on standard error."""
+    """Loads a command when it is called. Every warning and every failure is one line on standard error."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"pp_scope.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         shown: set[str] = set()
 
+        def tell(kind: str, message: str) -> None:
+            note(f"{kind}: {as_flags(message, self.get_command(ctx, ctx.invoked_subcommand or ''))}")
+
         def show(message: Warning | str, *details: Any, **more: Any) -> None:
             if str(message) not in shown:
                 shown.add(str(message))
-                note(f"warning: {message}")
+                tell("warning", str(message))
 
         with warnings.catch_warnings(action="always", category=UserWarning):
             warnings.showwarning = show
@@ -45,7 +51,7 @@ class App(click.Group):
                 if os.environ.get("PP_SCOPE_DEBUG"):
                     raise
                 message, status = _explain(error)
-                note(f"error: {message}")
+                tell("error", message)
                 ctx.exit(status)
 
 
@@ -76,10 +82,6 @@ def app() -> None:
 
     Start with `pp-scope demo`. Exit status: 0 done, 1 failed, 2 bad usage or input.
     """
-
-
-for _name in COMMANDS:
-    app.add_command(import_module(f"pp_scope.cli.{_name}").command, _name)
 
 
 def use_compilation_cache() -> None:

@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 
+from pp_scope.errors import with_flags
 from pp_scope.io.options import DATE_ORDERS, FORMATS, ReadOptions
 
 LOG_EVERY_SECONDS = 30
@@ -156,6 +157,11 @@ def _plain(value: Any) -> Any:
 def printable(text: str) -> str:
     """One line, without the control characters by which a file's content could command a terminal."""
     return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+
+
+def as_flags(message: str, command: click.Command | None) -> str:
+    """A message of the library's, naming this command's flags in place of Python's arguments."""
+    return with_flags(message, {name for option in command.params for name in option.opts} if command else ())
 
 
 def note(message: str) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 from pp_scope.cli.app import COMMANDS, use_compilation_cache
 from pp_scope.cli.common import note, print_json
+from pp_scope.errors import InputError
 from tests.support.cli import refusal, run
 
 IMPORTED = """
@@ -82,3 +83,10 @@ def test_a_files_content_cannot_command_the_terminal(capsys):
 def test_json_is_strict(capsys):
     print_json({"gap": float("nan")})
     assert capsys.readouterr().out.split() == ["{", '"gap":', "null", "}"]
+
+
+def test_pythons_arguments_are_shown_as_the_commands_own_flags(tmp_path):
+    error = InputError("give `date_order='dmy'`, `no_quotes=True` or `scopes`, and not `draws`")
+    with mock.patch("pp_scope.io.reading.read_table", side_effect=error):
+        line = refusal("fit", "train.csv", "-o", tmp_path / "m")
+    assert line == "error: give --date-order dmy, --no-quotes or --scope, and not `draws`"

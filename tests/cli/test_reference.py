@@ -7,8 +7,10 @@ import textwrap
 import click
 
 from comparisons import results
-from pp_scope.cli.app import app
+from pp_scope.cli.app import COMMANDS, app
 from pp_scope.cli.common import sections
+
+LOADED = {name: app.get_command(click.Context(app), name) for name in COMMANDS}
 
 
 def as_markdown(text):
@@ -27,7 +29,7 @@ def option_row(option, context):
 
 def reference():
     parts, seen = [], {}
-    for name, command in app.commands.items():
+    for name, command in LOADED.items():
         context = click.Context(command, info_name=name)
         parts += [
             f"## {name}",
@@ -50,7 +52,7 @@ def test_the_reference_is_current():
 
 
 def test_every_option_says_what_it_does():
-    options = [option for command in app.commands.values() for option in command.params]
+    options = [option for command in LOADED.values() for option in command.params]
     assert not [option.name for option in options if isinstance(option, click.Option) and not option.help]
 
 
