@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from pp_scope.errors import InputError
 from pp_scope.inference.posterior import Posterior
-from pp_scope.inference.potts import LabelModel, free_rows, take_rows
+from pp_scope.inference.potts import LabelModel, free_rows
 from pp_scope.network import Floats, Network
 
 #: The most labellings to enumerate: 20 free rows with two classes, 12 with three, 10 with four.
@@ -32,7 +32,7 @@ def solve(network: Network) -> Posterior:
         )
     model = LabelModel(network)
     free_proba, covariance = _label_moments(model)
-    proba, features = model.complete(free_proba), take_rows(design, model.rows).dense()
+    proba, features = model.complete(free_proba), design.take_rows(model.rows).dense()
     spread = np.stack([np.sum(features * (matrix @ features), axis=0) for matrix in covariance], axis=1)
     variance = (k - 1) * design.variance[:, None] + (k * design.variance[:, None]) ** 2 * spread
     return Posterior.from_design(network, proba, model.weights_given(proba), variance, method="exact")

@@ -39,6 +39,7 @@ class Posterior:
 
     @property
     def converged(self) -> bool:
+        """Whether ``status`` is "converged"."""
         return self.status == Status.CONVERGED
 
     @classmethod

@@ -10,22 +10,16 @@ Given the one-hot labels Y, weight i has its prior covariance and the mean μᵢ
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
-from pp_scope.network import Design, Floats, Network
+from pp_scope.network import Floats, Indices, Network
 
 
-def free_rows(network: Network) -> NDArray[np.intp]:
+def free_rows(network: Network) -> Indices:
     """The rows whose label is unknown and coupled to the weights."""
     free = network.row_weights > 0
     free[list(network.known_labels)] = False
     return np.flatnonzero(free)
-
-
-def take_rows(design: Design, rows: NDArray[np.intp]) -> Design:
-    """Some rows of A, still centred on the whole scope."""
-    return design._replace(values=design.values[rows], row_weights=design.row_weights[rows])
 
 
 class LabelModel:
@@ -36,7 +30,7 @@ class LabelModel:
         # The free rows get no pull of their own, which leaves that of the known rows.
         pulled = self.weights_given(self.complete(np.full((len(self.rows), k), 1 / k)))
         self.fields = (network.logits + network.design.dot(pulled))[self.rows].T[:, None, :]
-        self.couplings = k * take_rows(network.design, self.rows).couplings()
+        self.couplings = k * network.design.take_rows(self.rows).couplings()
         self.self_couplings = self.couplings.diagonal().copy()
         np.fill_diagonal(self.couplings, 0.0)  # a row's coupling with itself is a constant
 

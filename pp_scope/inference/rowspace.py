@@ -9,13 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
 from pp_scope.inference.posterior import Posterior, Status
-from pp_scope.inference.potts import take_rows
 from pp_scope.model import contrasts
-from pp_scope.network import Floats, Network
+from pp_scope.network import Floats, Indices, Network
 
 #: Eigenvalues under this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-12
@@ -28,7 +26,7 @@ class RowSpace:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.rows = np.flatnonzero(network.row_weights)
-        self.design = design = take_rows(network.design, self.rows)
+        self.design = design = network.design.take_rows(self.rows)
         self.contrasts = contrasts(network.n_classes)
         self.prior_logits = network.prior_logits[self.rows]
         values, vectors = np.linalg.eigh(design.couplings())
@@ -41,14 +39,14 @@ class RowSpace:
         pull = self.loadings.T @ rng.multinomial(1, proba[self.rows]) @ self.contrasts.T
         return pull + rng.standard_normal(pull.shape)
 
-    def logits(self, draws: Floats) -> Iterator[tuple[NDArray[np.intp], Floats]]:
+    def logits(self, draws: Floats) -> Iterator[tuple[Indices, Floats]]:
         """Blocks of row positions, with each draw's logits, of shape (chains, draws, rows, K)."""
         step = max(1, _BLOCK_CELLS // (draws.shape[0] * draws.shape[1] * self.network.n_classes))
         for start in range(0, len(self.rows), step):
             block = slice(start, start + step)
             yield self.rows[block], self.prior_logits[block] + self._apply(self.loadings[block], draws)
 
-    def weights(self, draws: Floats, features: NDArray[np.intp], rng: np.random.Generator) -> Floats:
+    def weights(self, draws: Floats, features: Indices, rng: np.random.Generator) -> Floats:
         """Joint draws of some columns' weights, of shape (chains, draws, features, K)."""
         basis = self._basis(features)
         left, singular, _ = np.linalg.svd(basis, full_matrices=False)
@@ -80,11 +78,10 @@ class RowSpace:
                 variance[block, label] += np.sum(basis @ widening * basis, axis=1)
         return Posterior.from_design(self.network, proba, mean, variance, method="nuts", status=status)
 
-    def _basis(self, features: NDArray[np.intp]) -> Floats:
+    def _basis(self, features: Indices) -> Floats:
         """Some rows of V = diag(σ) Aᵀ U S⁻¹."""
-        design = self.design
-        part = design._replace(values=design.values[:, features], offsets=design.offsets[features])
-        return np.sqrt(design.variance[features, None]) * part.transpose_dot(self._dual)
+        part = self.design.take_columns(features)
+        return np.sqrt(part.variance[:, None]) * part.transpose_dot(self._dual)
 
     def _apply(self, matrix: Floats, draws: Floats) -> Floats:
         """matrix @ draw @ C for every draw, as one large product."""

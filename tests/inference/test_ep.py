@@ -16,10 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference.ep import driver as ep
-from pp_scope.inference.ep.layout import lay_out, without_certain_rows
+from pp_scope.inference.ep.beliefs import probabilities
+from pp_scope.inference.ep.layout import lay_out
 from pp_scope.inference.ep.quadrature import edge_messages, gauss_hermite
-from pp_scope.inference.ep.sweep import probabilities, sweep
-from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_arguments, topical
+from pp_scope.inference.ep.sweep import sweep
+from pp_scope.inference.ep.thinning import without_certain_rows
+from tests.support.small_scopes import VARIANTS, brute_force, embedded, moments, tiny_arguments, topical
 
 WEAK = 0.02  # the accuracy that is promised at ρ ≤ 0.3
 
@@ -90,9 +92,9 @@ def test_the_message_to_a_label_is_the_integral_that_it_stands_for():
 def test_one_more_undamped_sweep_leaves_a_solution_unchanged(n_classes):
     problem = lay_out(topical(40, n_classes, strength=2.0), np.dtype(float), 1e-3)
     with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
-        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-9), nodes=11)
-        again, _ = jax.jit(sweep)(problem, gauss_hermite(11, np.dtype(float)), final.proposal)
-        assert_allclose(probabilities(again.fields), probabilities(final.proposal.fields), atol=1e-8)
+        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-9), nodes=11).found
+        again, _ = jax.jit(sweep)(problem, gauss_hermite(11, np.dtype(float)), final.beliefs)
+        assert_allclose(probabilities(again.fields), probabilities(final.beliefs.fields), atol=1e-8)
 
 
 def test_the_closed_form_and_the_coarse_setting_agree_with_quadrature_everywhere(monkeypatch):
@@ -126,12 +128,12 @@ def test_leaving_out_the_certain_rows_keeps_the_fixed_point(n_classes):
     network = mostly_certain(n_classes)
     problem = lay_out(network, np.dtype(float), 1e-3)
     with jax.enable_x64(True):
-        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-10), nodes=11)
-        proba = np.asarray(probabilities(final.proposal.fields))
+        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-10), nodes=11).found
+        proba = np.asarray(probabilities(final.beliefs.fields))
         thinned = without_certain_rows(network, problem, proba, np.asarray(final.weight_mean))
-        again, report = jax.jit(sweep)(thinned, gauss_hermite(11, np.dtype(float)), final.proposal)
-    assert np.count_nonzero(thinned.by_row.values) < np.count_nonzero(problem.by_row.values) / 2
-    assert_allclose(again.fields, final.proposal.fields, atol=1e-7)  # the tolerance, on logits
+        again, report = jax.jit(sweep)(thinned, gauss_hermite(11, np.dtype(float)), final.beliefs)
+    assert np.count_nonzero(thinned.layout.by_row.values) < np.count_nonzero(problem.layout.by_row.values) / 2
+    assert_allclose(again.fields, final.beliefs.fields, atol=1e-7)  # the tolerance, on logits
     assert_allclose(report.weight_mean, final.weight_mean, atol=1e-7)
 
 
@@ -155,6 +157,20 @@ def test_a_network_of_doubtful_rows_is_not_thinned():
     network = topical(40)
     problem = lay_out(network, np.dtype(float), 1e-3)
     assert without_certain_rows(network, problem, infer(network).proba[:, 1:], problem.mean) is None
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_full_columns_are_a_dense_product_with_the_same_answer(n_classes, monkeypatch):
+    network = embedded(150, n_classes)
+    layout, dense = lay_out(network, float, 1e-3).layout, infer(network)
+    assert np.count_nonzero(layout.full.values) == 149 * 32
+    assert np.count_nonzero(layout.by_row.values) == network.local_features.nnz - 149 * 32
+    monkeypatch.setattr("pp_scope.network.design._MIN_FULL_COLUMNS", 33)
+    plain = network.replace()
+    assert lay_out(plain, float, 1e-3).layout.full is None
+    assert plain.coupling_strength == pytest.approx(network.coupling_strength)
+    for found, wanted in zip((dense.proba, *moments(dense)), (infer(plain).proba, *moments(infer(plain))), strict=True):
+        assert_allclose(found, wanted, atol=1e-9)  # only the order of sums differs
 
 
 def test_tiny_steps_do_not_pass_for_convergence():
@@ -213,7 +229,7 @@ def test_bad_networks_are_refused(arguments, message):
         Network(*arguments)
 
 
-@pytest.mark.parametrize("rows", [20, 150])
+@pytest.mark.parametrize("rows", [20, 250])
 def test_the_strength_is_the_top_eigenvalue_of_the_dense_couplings(rows):
     network = topical(rows).replace(prior_variance=np.linspace(0.1, 1, 24))
     centred = network.local_features.toarray()

@@ -88,6 +88,14 @@ def topical(rows=30, n_classes=2, strength=0.6, evidence=1.0, seed=0):
     return network.with_strength(strength)
 
 
+def embedded(rows, n_classes=2, strength=1.0):
+    """`topical`, with 32 full columns whose rows lie near their class's centre. Row 0 has no feature."""
+    words, rng = topical(rows, n_classes), np.random.default_rng(1)
+    vectors = rng.standard_normal((n_classes, 32))[np.arange(rows) % n_classes] + 2 * rng.standard_normal((rows, 32))
+    features = np.hstack([words.local_features.toarray(), vectors / 5]) * (np.arange(rows) > 0)[:, None]
+    return Network(words.global_scores, features, centre=True).with_strength(strength)
+
+
 def two_clusters(rows, evidence, strength=8.0):
     """Two clusters that share no word. The mode with their labels flipped is 2 · rows · evidence nats down."""
     side = np.where(np.arange(rows) < rows // 2, 1.0, -1.0)

@@ -6,7 +6,7 @@ Sums over nodes use Python's `sum`: written out, they fuse with their terms, whi
 """
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -55,5 +55,5 @@ def match_moments(
     log_mass = log_density + nodes**2 / 2 + jnp.log(rule.weights)[:, None]
     mass = jnp.exp(log_mass - reduce(jnp.maximum, log_mass)[None, :])
     total = sum(mass)
-    mean: Any = sum(mass * nodes) / total
+    mean = jnp.divide(sum(mass * nodes), total)
     return scale * mean, scale**2 * sum(mass * (nodes - mean[None, :]) ** 2) / total

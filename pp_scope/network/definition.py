@@ -1,61 +1,22 @@
-"""The conditioned Markov network of one scope, as plain arrays."""
+"""The network itself: its arguments, and what follows from them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from pp_scope.errors import InputError
-
-Floats = NDArray[np.float64]
+from pp_scope.network.arguments import Matrix, finite, non_negative, shaped, sparse_features
+from pp_scope.network.design import Design, Floats
 
 #: The logit of a class that a known label rules out. exp(−10⁶) is exactly zero, and sums stay finite.
 RULED_OUT = -1e6
-_DENSE_EIGENVALUE_ROWS = 64
-
-
-class Design(NamedTuple):
-    """What every backend reads: A = values − row_weights · offsetsᵀ, and the prior of A's D weights.
-
-    The scope intercept, if there is one, is the last column: it has no values and an offset of −1.
-    """
-
-    values: sparse.csr_array  # (n, D), already multiplied by the row weights
-    row_weights: Floats  # (n,), zero for rows outside the network
-    offsets: Floats  # (D,)
-    mean: Floats  # (D, K)
-    variance: Floats  # (D,), σ²
-
-    def dot(self, weights: Floats) -> Floats:
-        """A @ weights, for a vector or a matrix, without forming A."""
-        return self.values @ weights - np.multiply.outer(self.row_weights, self.offsets @ weights)
-
-    def transpose_dot(self, rows: Floats) -> Floats:
-        """Aᵀ @ rows, for a vector or a matrix, without forming A."""
-        return self.values.T @ rows - np.multiply.outer(self.offsets, self.row_weights @ rows)
-
-    def couplings(self) -> Floats:
-        """A diag(σ²) Aᵀ as a dense matrix, without forming A."""
-        values, weights, pull = self.values, self.row_weights, self.variance * self.offsets
-        cross = np.outer(values @ pull - (pull @ self.offsets) / 2 * weights, weights)
-        return (values @ sparse.diags_array(self.variance) @ values.T).toarray() - cross - cross.T
-
-    def self_couplings(self) -> Floats:
-        """The diagonal of A diag(σ²) Aᵀ."""
-        cross = self.values @ (self.variance * self.offsets)
-        absent = self.variance @ self.offsets**2
-        squares = self.values.power(2) @ self.variance
-        return squares - 2 * self.row_weights * cross + self.row_weights**2 * absent
-
-    def dense(self) -> Floats:
-        """A itself. For small scopes only."""
-        return self.values.toarray() - np.outer(self.row_weights, self.offsets)
 
 
 class Network:
@@ -89,7 +50,7 @@ class Network:
     def __init__(
         self,
         global_scores: ArrayLike,
-        local_features: Any,
+        local_features: Matrix,
         prior_mean: ArrayLike = 0.0,
         prior_variance: ArrayLike = 1.0,
         *,
@@ -98,19 +59,19 @@ class Network:
         row_weights: ArrayLike = 1.0,
         known_labels: Mapping[int, int] | None = None,
     ) -> None:
-        self.global_scores = _finite(global_scores, "global_scores")
+        self.global_scores = finite(global_scores, "global_scores")
         shape = self.global_scores.shape
         if len(shape) not in (1, 2) or shape[0] == 0 or shape[1:] in ((0,), (1,)):
             raise InputError(f"global_scores must have shape (n,) or (n, K), with n ≥ 1 and K ≥ 2; got {shape}")
-        self.local_features = _sparse_features(local_features, shape[0])
+        self.local_features = sparse_features(local_features, shape[0])
         self.n_rows, self.n_features = (int(size) for size in self.local_features.shape)
         self.n_classes = 2 if len(shape) == 1 else shape[1]
-        self.prior_mean = _shaped(prior_mean, "prior_mean", (self.n_features, *shape[1:]))
-        self.prior_variance = _non_negative(prior_variance, "prior_variance", (self.n_features,))
+        self.prior_mean = shaped(prior_mean, "prior_mean", (self.n_features, *shape[1:]))
+        self.prior_variance = non_negative(prior_variance, "prior_variance", (self.n_features,))
         self.centre = bool(centre)
-        self.intercept_variance = float(_non_negative(intercept_variance, "intercept_variance", ()))
+        self.intercept_variance = float(non_negative(intercept_variance, "intercept_variance", ()))
         has_features = np.diff(self.local_features.indptr) > 0
-        self.row_weights = _non_negative(row_weights, "row_weights", (self.n_rows,)) * has_features
+        self.row_weights = non_negative(row_weights, "row_weights", (self.n_rows,)) * has_features
         self.known_labels = dict(known_labels or {})
         for row, label in self.known_labels.items():
             if row not in range(self.n_rows) or label not in range(self.n_classes):
@@ -124,6 +85,7 @@ class Network:
 
     @property
     def has_intercept(self) -> bool:
+        """Whether the design ends with the scope intercept's column."""
         return self.intercept_variance > 0
 
     @cached_property
@@ -149,7 +111,7 @@ class Network:
         values = sparse.csr_array((data, features.indices, features.indptr), shape=(self.n_rows, width))
         offsets, mean, variance = np.zeros(width), per_class(self.prior_mean), self.prior_variance
         if self.centre and weights.any():
-            offsets = values.sum(axis=0) / weights.sum()
+            offsets = np.bincount(features.indices, data, width) / weights.sum()
         if self.has_intercept:
             offsets[-1] = -1.0
             mean = np.vstack([mean, np.zeros(self.n_classes)])
@@ -161,20 +123,7 @@ class Network:
         """ρ: the top eigenvalue of the couplings A diag(σ²) Aᵀ, without their diagonal or the intercept."""
         variance = self.design.variance.copy()
         variance[self.n_features :] = 0.0
-        design = self.design._replace(variance=variance)
-        diagonal = design.self_couplings()
-
-        def couple(rows: Floats) -> Floats:
-            return design.dot(variance * design.transpose_dot(rows)) - diagonal * rows
-
-        start = np.random.default_rng(0).standard_normal(self.n_rows)
-        # Rows that share nothing, or are all the same, leave only rounding error.
-        if np.abs(couple(start)).max() <= 1e-10 * (diagonal.max() + variance @ design.offsets**2):
-            return 0.0
-        if self.n_rows <= _DENSE_EIGENVALUE_ROWS:
-            return float(np.linalg.eigvalsh(design.couplings() - np.diag(diagonal))[-1])
-        operator = LinearOperator((self.n_rows, self.n_rows), matvec=couple, dtype=float)
-        return float(eigsh(operator, k=1, which="LA", v0=start, ncv=12, tol=1e-6)[0][0])
+        return self.design.with_variance(variance).top_eigenvalue()
 
     def to_record(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -196,10 +145,15 @@ class Network:
     def with_strength(self, strength: float, intercept_variance: float | None = None) -> Network:
         """A copy whose prior variances are scaled so that ρ = strength. With no couplings, they are zero."""
         current = self.coupling_strength
-        scaled = self.replace(
-            prior_variance=self.prior_variance * (strength / current if current else 0.0),
-            intercept_variance=self.intercept_variance if intercept_variance is None else intercept_variance,
+        variance = non_negative(
+            self.prior_variance * (strength / current if current else 0.0), "strength", (self.n_features,)
         )
+        if intercept_variance is None or intercept_variance == self.intercept_variance:
+            scaled = copy(self)  # the features are checked and laid out already
+            scaled.prior_variance = variance
+            scaled.design = self.design.with_variance(np.append(variance, self.design.variance[self.n_features :]))
+        else:
+            scaled = self.replace(prior_variance=variance, intercept_variance=intercept_variance)
         scaled.coupling_strength = float(strength if current else 0)  # ρ is linear in σ²: no second solve
         return scaled
 
@@ -207,44 +161,3 @@ class Network:
 def per_class(array: Floats) -> Floats:
     """Scores or weights with a column for each class: h of shape (n,) stands for (−h, h)."""
     return np.stack([-array, array], axis=1) if array.ndim == 1 else array
-
-
-def _finite(value: ArrayLike, name: str) -> Floats:
-    try:
-        array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} contains NaN or infinity")
-    return array
-
-
-def _shaped(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
-    array = _finite(value, name)
-    if array.shape == shape:
-        return array
-    if array.ndim == 0 or (array.shape == shape[:1] and not array.any()):
-        return np.full(shape, array.sum())
-    raise InputError(f"{name} must be a scalar or have shape {shape}; got {array.shape}")
-
-
-def _non_negative(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
-    array = _shaped(value, name, shape)
-    if (array < 0).any():
-        raise InputError(f"{name} must not be negative")
-    return array
-
-
-def _sparse_features(features: Any, n_rows: int) -> sparse.csr_array:
-    if not sparse.issparse(features):
-        features = _finite(features, "local_features")
-    if features.ndim != 2 or features.shape[0] != n_rows:
-        raise InputError(
-            f"local_features must have shape ({n_rows}, d), a row for each global score; got {features.shape}"
-        )
-    matrix = sparse.csr_array(features, dtype=np.float64, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    if not np.isfinite(matrix.data).all():
-        raise InputError("local_features contains NaN or infinity")
-    return matrix

@@ -1,0 +1,84 @@
+"""The named axes in the solvers' annotations are true: each is checked while JAX traces them."""
+
+import inspect
+from functools import wraps
+from importlib import import_module
+
+import jax
+import numpy as np
+import pytest
+from beartype import beartype
+from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
+
+from pp_scope.inference.ep import loop, refinement
+from pp_scope.inference.ep.layout import lay_out
+from tests.support.small_scopes import embedded
+
+EP_MODULES = ("beliefs", "loop", "quadrature", "refinement", "steps", "sweep")
+
+
+def check_fields(value):
+    """beartype stops at a named tuple's class. This goes on to its fields, against the axes bound so far."""
+    if isinstance(value, tuple):
+        hints = getattr(type(value), "__annotations__", {})
+        for name, field in zip(hints or range(len(value)), value, strict=True):
+            hint = hints.get(name)
+            if inspect.isclass(hint) and issubclass(hint, AbstractArray) and not isinstance(field, hint):
+                raise TypeCheckError(f"{type(value).__name__}.{name} has shape {field.shape}")
+            check_fields(field)
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    """Check every call within the named modules of `pp_scope.inference`. Returns the names of those never called."""
+
+    def install(*names):
+        waiting = set()
+
+        def wrap(function):
+            @wraps(function)
+            def with_fields(*arguments, **options):
+                waiting.discard(function.__name__)
+                result = function(*arguments, **options)
+                check_fields((arguments, result))
+                return result
+
+            waiting.add(function.__name__)
+            return jaxtyped(with_fields, typechecker=beartype)
+
+        for module in (import_module(f"pp_scope.inference.{name}") for name in names):
+            for name, value in list(vars(module).items()):
+                function = inspect.unwrap(value) if callable(value) else None  # without its jit
+                if inspect.isfunction(function) and function.__module__.startswith("pp_scope.inference"):
+                    monkeypatch.setattr(module, name, wrap(function))
+        return waiting
+
+    return install
+
+
+def trace_ep(n_classes):
+    problem = lay_out(embedded(150, n_classes), np.float32, 1e-3)
+    with jax.numpy_rank_promotion("raise"):
+        settings = np.int32(9), np.float32(0.9), np.float32(0.1)
+        jax.eval_shape(lambda *arguments: loop.iterate(*arguments, 5), problem, *settings)
+
+
+def test_every_function_of_ep_keeps_to_its_axes(checked):
+    never_called = checked(*(f"ep.{name}" for name in EP_MODULES))
+    trace_ep(2)
+    trace_ep(3)
+    assert not never_called
+
+
+def test_a_wrong_axis_is_caught(checked, monkeypatch):
+    real = refinement._first_news
+
+    @wraps(real)
+    def one_channel(*arguments):
+        return real(*arguments)[:, :1]  # this would broadcast unnoticed
+
+    one_channel.__dict__ = {"__signature__": inspect.signature(real)}  # no way back to the real one
+    monkeypatch.setattr(refinement, "_first_news", one_channel)
+    checked("ep.loop", "ep.sweep", "ep.refinement")
+    with pytest.raises(TypeCheckError, match="_first_news"):
+        trace_ep(3)
