@@ -42,6 +42,7 @@ class Measurements:
     weights: pd.DataFrame
     weight_draws: Floats  # (chains, draws, watched), for the first lines of `weights`
     convergence: pd.DataFrame
+    log_density: Floats  # (chains, draws)
     divergences: int
     visits: NDArray[np.intp]  # (chains, draws), the nearest mode
 
@@ -103,6 +104,7 @@ def gather(
         weights,
         draws,
         pd.concat(tables, ignore_index=True),
+        chains.stats["lp"],
         int(chains.stats["diverging"].sum()),
         nearness.argmax(axis=-1),
     )

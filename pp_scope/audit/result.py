@@ -17,6 +17,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from pp_scope import __version__
+from pp_scope.audit.digest import chart_values
 from pp_scope.audit.evidence import WATCHED_WEIGHTS, Measurements
 from pp_scope.audit.gaps import beyond
 from pp_scope.audit.verdict import Case, Finding, Verdict
@@ -186,10 +187,12 @@ class Audit:
 
     def save_report(self, path: PathLike, name: str = "") -> None:
         """Write one HTML page that opens offline. ``name`` is the scope's, for its heading."""
-        from pp_scope.reports.audit import describe, render_audits
+        write_report(path, [self.section(name)])
 
-        with atomic_write(path) as output:
-            output.write(render_audits([describe(self, name)]))
+    def section(self, name: str = "", status: str = "ok") -> dict[str, Any]:
+        """The plain values from which this scope's part of a report is drawn."""
+        heading = {"name": name, "status": status, "sample_note": self.sample_note, "sampler": "NUTS"}
+        return self.to_dict() | heading | chart_values(self.case, self.evidence)
 
     def _columns(self, features: Iterable[str] | None) -> Any:
         table = self.evidence.weights
@@ -202,3 +205,10 @@ class Audit:
         if missing := [name for name in names if name not in columns]:
             raise InputError(f"the audited network has no feature named {missing[0]!r}")
         return np.array([columns[name] for name in names], dtype=np.intp)
+
+
+def write_report(path: PathLike, sections: list[dict[str, Any]], not_audited: int = 0) -> None:
+    from pp_scope.reports.audit import render_audits  # Matplotlib is slow to import
+
+    with atomic_write(path) as output:
+        output.write(render_audits(sections, not_audited))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
@@ -15,13 +14,11 @@ from pp_scope.audit.result import Audit
 from pp_scope.audit.subject import Subject, choose_subject
 from pp_scope.audit.verdict import Case, judge, needs_more_draws
 from pp_scope.errors import InputError
-from pp_scope.inference import Posterior, infer
+from pp_scope.inference import Posterior, solve
 from pp_scope.inference.exact import is_enumerable
 from pp_scope.inference.sampling import CHAINS, DRAWS, WARMUP, check_settings
+from pp_scope.io.progress import Advance, Progress, silent
 from pp_scope.network import Network
-
-#: Called with a description and a total, or None; yields a function that takes the amount just done.
-Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], object]]]
 
 #: Chains are doubled while more draws could settle the verdict, and stay under both of these.
 MAX_DRAWS, MAX_CHAIN_CELLS = 4 * DRAWS, 5_000_000
@@ -31,7 +28,7 @@ def audit(
     network: Network,
     *,
     posterior: Posterior | None = None,
-    solver: Callable[[Network], Posterior] = infer,
+    solver: Callable[[Network], Posterior] = solve,
     rows: int | None = None,
     tolerance: float = 0.05,
     weight_tolerance: float = 0.25,
@@ -77,15 +74,15 @@ def audit(
     seconds: dict[str, float] = {}
 
     @contextmanager
-    def stage(name: str, description: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
+    def stage(name: str, description: str, total: int | None = None) -> Iterator[Advance]:
         began = time.perf_counter()
-        with progress(description, total) if progress else nullcontext(lambda amount: None) as advance:
+        with (progress or silent)(description, total) as advance:
             yield advance
         seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began
 
     with stage("modes", "Looking for modes"):
         ep, converged = _answer(subject, posterior, solver)
-        exact = infer(subject.network, "exact") if is_enumerable(subject.network) else None
+        exact = solve(subject.network, "exact") if is_enumerable(subject.network) else None
         modes = find_modes(subject, ep.proba, seed)
     case = Case(subject, ep, converged, exact, modes, float(tolerance), float(weight_tolerance))
     starts = [case.substantial[chain % len(case.substantial)].proba for chain in range(CHAINS)]
@@ -107,7 +104,6 @@ def _answer(
     subject: Subject, given: Posterior | None, solver: Callable[[Network], Posterior]
 ) -> tuple[Posterior, bool]:
     """The posterior to check, and whether the solver converged both on it and on the whole scope."""
-    from sklearn.exceptions import ConvergenceWarning
 
     def fitting(posterior: Posterior, network: Network) -> Posterior:
         shapes = (network.n_rows, network.n_classes), network.prior_mean.shape, network.has_intercept
@@ -119,7 +115,6 @@ def _answer(
             raise InputError(f"the posterior is not that of this {network!r}: their shapes differ")
         return posterior
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the verdict says so
-        whole = fitting(given or solver(subject.whole), subject.whole)
-        audited = fitting(solver(subject.network), subject.network) if subject.sampled else whole
+    whole = fitting(given or solver(subject.whole), subject.whole)
+    audited = fitting(solver(subject.network), subject.network) if subject.sampled else whole
     return audited, whole.converged and audited.converged

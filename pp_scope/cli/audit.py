@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -18,12 +18,9 @@ from pp_scope.cli.common import (
 )
 from pp_scope.cli.model import Roles, open_model, read_all_rows, role_options
 from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, atomic_write, check_outputs
+from pp_scope.io import ReadOptions, check_outputs
 
-if TYPE_CHECKING:
-    from pp_scope.batch import Rows
-
-#: The exit status of each verdict. The first that any scope gets is the file's.
+#: The exit status of each verdict.
 STATUS = {"disagree": 3, "inconclusive": 4, "agree": 0}
 _CHECK, _SCOPES = "The check", "Several scopes"
 
@@ -105,57 +102,35 @@ def command(
         raise InputError("--only picks among scopes; name their column with --scope")
     check_outputs([output, save_draws], [*model, data])
 
+    from pp_scope.audit import Audits, choose_scopes
     from pp_scope.io import read_table
-    from pp_scope.reports.audit import describe, render_audits
 
     classifier = open_model(model[0] if model else None, roles)
     (rows,) = read_all_rows(classifier, [read_table(data, reading)], roles)
     scopes = {name: part for name, part in rows.by_scope() if name}
-    chosen = _choose(scopes, only, max_scopes)
+    chosen = choose_scopes({name: len(part) for name, part in scopes.items()}, only, max_scopes)
     if save_draws and len(chosen) > 1:
         raise InputError(f"--save-draws keeps one scope's draws, not {len(chosen)}; pick it with --only")
     if skipped := len(scopes) - len(chosen):
         note(f"Auditing {len(chosen):,} of {len(scopes):,} scopes; --only and --max-scopes choose them.")
 
     options = {name: value for name, value in check.items() if value is not None}
-    results, sections = [], []
+    audits = Audits(skipped)
     for name in chosen:
         note(f"Auditing {name if roles.scope else data}: {len(scopes[name]):,} row(s).")
         scope = scopes[name].adapt(classifier)
         if scope.status != "ok":
             note(f"`predict` leaves this scope flat ({scope.status}); the audit checks EP's own answer.")
         audit = scope.audit(row_ids=scopes[name].ids, progress=progress, **options)
-        results.append({"scope": name, "status": scope.status} | audit.to_dict())
+        audits.add(name, audit, scope.status)
         for line in (f"{name}: {audit}" if roles.scope else str(audit)).split("\n"):
             click.echo(printable(line), err=as_json)
-        if output:
-            sections.append(describe(audit, name if roles.scope else "", scope.status))
         if save_draws:
             audit.save_draws(save_draws)
 
     if output:
-        with atomic_write(output) as page:
-            page.write(render_audits(sections, skipped))
+        audits.save_report(output)
         note(f"Wrote {output}.")
-    verdict = next(verdict for verdict in STATUS if any(result["verdict"] == verdict for result in results))
     if as_json:
-        print_json({"verdict": verdict, **_pooled_gaps(results), "not_audited": skipped, "scopes": results})
-    raise click.exceptions.Exit(STATUS[verdict])
-
-
-def _choose(scopes: dict[str, Rows], only: tuple[str, ...], most: int) -> list[str]:
-    if not scopes:
-        raise InputError("no row has a scope, so there is nothing to audit")
-    largest = sorted(scopes, key=lambda name: -len(scopes[name]))
-    if missing := [name for name in only if name not in scopes]:
-        examples = ", ".join(map(repr, largest[:5]))
-        raise InputError(f"--only: there is no scope {missing[0]!r}; the largest are {examples}")
-    return list(dict.fromkeys(only)) or largest[:most]
-
-
-def _pooled_gaps(results: list[dict[str, Any]]) -> dict[str, float]:
-    rows = sum(result["rows"] for result in results)
-    return {
-        "max_gap": max(result["max_gap"] for result in results),
-        "mean_gap": sum(result["mean_gap"] * result["rows"] for result in results) / rows,
-    }
+        print_json(audits.to_dict())
+    raise click.exceptions.Exit(STATUS[audits.verdict])

@@ -20,6 +20,7 @@ from pp_scope.errors import InputError
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.inference.rowspace import RowSpace
 from pp_scope.inference.sampling import CHAINS, DRAWS, MAX_R_HAT, MIN_ESS, WARMUP, check_settings, row_limit
+from pp_scope.io.progress import Advance
 from pp_scope.model import scores_model  # before NumPyro itself: it explains a failed import
 from pp_scope.network import Floats, Network
 
@@ -28,7 +29,6 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import log_density
 
-Progress = Callable[[int], object] | None
 _ROUND = 50
 _TREE_DEPTHS = 4, 8  # in warm-up, and after it
 
@@ -61,7 +61,7 @@ class Chains:
     """Warmed-up chains that can be extended. Each starts from labels drawn from one (n, K) array of ``starts``.
 
     ``draws`` holds coordinates of ``space``; ``stats`` holds (chains, draws) arrays under ArviZ's names.
-    ``progress`` is called with the number of transitions that each chain has just made.
+    ``advance`` is called with the number of transitions that each chain has just made.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class Chains:
         starts: Sequence[Floats],
         warmup: int,
         seed: int,
-        progress: Progress = None,
+        advance: Advance | None = None,
     ) -> None:
         n_rows, limit = np.count_nonzero(network.row_weights), row_limit(network.n_classes)
         if n_rows > limit:
@@ -89,21 +89,21 @@ class Chains:
             arrays = _pad(space.prior_logits, rows), _pad(space.loadings, rows, directions)
             self._arrays = jax.device_put(arrays)
             self._state = _start(self._arrays, positions, rng.integers(2**31, size=len(starts)), warmup)
-            self._advance(warmup, progress)
+            self._run(warmup, advance)
             adapted = self._state.adapt_state
             shared = jax.device_put(np.full(len(starts), _shared_step(np.asarray(adapted.step_size))))
             self._state = self._state._replace(adapt_state=adapted._replace(step_size=shared))
         self.draws = np.empty((len(starts), 0, space.loadings.shape[1], network.n_classes - 1))
         self.stats: dict[str, Any] = {}
 
-    def extend(self, count: int, progress: Progress = None) -> None:
+    def extend(self, count: int, advance: Advance | None = None) -> None:
         """Add ``count`` draws to every chain."""
-        rounds = self._advance(count, progress)
+        rounds = self._run(count, advance)
         self.draws = np.concatenate([self.draws, *(part.pop("draws") for part in rounds)], axis=1)
         parts = [self.stats, *rounds] if self.stats else rounds
         self.stats = {name: np.concatenate([part[name] for part in parts], axis=1) for name in rounds[0]}
 
-    def _advance(self, count: int, progress: Progress) -> list[dict[str, Any]]:
+    def _run(self, count: int, advance: Advance | None) -> list[dict[str, Any]]:
         """Run in short rounds, so that progress shows and an interrupt is heard."""
         rounds = []
         for done in range(0, count, _ROUND):
@@ -112,8 +112,8 @@ class Chains:
                 self._state, record = _transitions(self._arrays, self._state, size, self.warmup)
             record = {name: np.asarray(values)[:, :size] for name, values in record.items()}
             rounds.append(record | {"draws": record["draws"][:, :, : self.space.loadings.shape[1]]})
-            if progress:
-                progress(size)
+            if advance:
+                advance(size)
         return rounds
 
 

@@ -9,6 +9,7 @@ from comparisons.data import tasks
 from pp_scope import InputError, Network, ScopeClassifier, infer
 from pp_scope.audit import audit
 from pp_scope.audit.verdict import judge
+from pp_scope.inference import solve
 from tests.support.small_scopes import brute_force, tiny_arguments, topical
 
 
@@ -31,7 +32,7 @@ FAULTS = {
     "scores halved": lambda network: infer(network.replace(global_scores=network.global_scores / 2)),
     "couplings halved": lambda network: infer(network.replace(prior_variance=network.prior_variance / 2)),
     "no centring": lambda network: infer(network.replace(centre=False)),
-    "stopped early": partial(infer, max_iterations=1),
+    "stopped early": partial(solve, max_iterations=1),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pp_scope.errors import InputError
 from pp_scope.inference.ep.beliefs import probabilities
 from pp_scope.inference.ep.layout import Problem, lay_out
-from pp_scope.inference.ep.loop import Run, begin, iterate
+from pp_scope.inference.ep.loop import EPRun, begin, iterate
 from pp_scope.inference.ep.marginals import marginals
 from pp_scope.inference.ep.thinning import without_certain_rows
 from pp_scope.inference.posterior import Posterior
@@ -41,7 +41,7 @@ def solve(
     quadrature_threshold: float | None = None,
     nodes: int | None = None,
 ) -> Posterior:
-    """Run EP until one more undamped sweep would move no belief by more than ``tolerance``.
+    """EPRun EP until one more undamped sweep would move no belief by more than ``tolerance``.
 
     ``damping`` is the largest share of each update that is taken; the share falls while the updates
     oscillate. A feature gets quadrature with ``nodes`` points where the closed-form message would err by more
@@ -70,11 +70,11 @@ def default_precision(network: Network) -> Precision:
     return COARSE if network.local_features.nnz > limit else FINE
 
 
-def _run(network: Network, problem: Problem, precision: Precision, damping: float, limit: int) -> Run:
+def _run(network: Network, problem: Problem, precision: Precision, damping: float, limit: int) -> EPRun:
     """On a huge network, the sweeps in the middle leave out the certain rows. The whole network has the last word."""
     step, tolerance = precision.dtype(damping), precision.dtype(precision.tolerance)
 
-    def until(last: int, swept: Problem, resumed: Run | None = None) -> Run:
+    def until(last: int, swept: Problem, resumed: EPRun | None = None) -> EPRun:
         return iterate(swept, np.int32(last), step, tolerance, precision.nodes, resumed)
 
     work = network.design.parts.by_row.nnz * problem.scores.shape[1]
@@ -89,6 +89,6 @@ def _run(network: Network, problem: Problem, precision: Precision, damping: floa
     return until(limit, problem, run)
 
 
-def _unjudged(run: Run) -> Run:
+def _unjudged(run: EPRun) -> EPRun:
     """The run with its residual forgotten, since the problem is about to change."""
     return run._replace(found=run.found._replace(residual=jnp.full_like(run.found.residual, jnp.inf)))

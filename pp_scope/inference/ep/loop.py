@@ -14,7 +14,7 @@ from pp_scope.inference.ep.steps import Pace, take_step
 from pp_scope.inference.ep.sweep import start, sweep
 
 
-class State(NamedTuple):
+class EPState(NamedTuple):
     """What the next iteration needs."""
 
     beliefs: Beliefs
@@ -31,17 +31,17 @@ class Findings(NamedTuple):
     repairs: Int[Array, ""]
 
 
-class Run(NamedTuple):
-    state: State
+class EPRun(NamedTuple):
+    state: EPState
     found: Findings
 
 
 @jax.jit
-def begin(problem: Problem, damping: Float[Array, ""]) -> Run:
+def begin(problem: Problem, damping: Float[Array, ""]) -> EPRun:
     """A run before its first sweep."""
     first, zero = start(problem), jnp.int32(0)
     pace = Pace(damping, jnp.zeros_like(_change(problem, first, first)), jnp.zeros_like(first.fields))
-    return Run(State(first, pace), Findings(first, problem.mean, jnp.full_like(damping, jnp.inf), zero, zero))
+    return EPRun(EPState(first, pace), Findings(first, problem.mean, jnp.full_like(damping, jnp.inf), zero, zero))
 
 
 @partial(jax.jit, static_argnames="nodes")
@@ -51,22 +51,22 @@ def iterate(
     damping: Float[Array, ""],
     tolerance: Float[Array, ""],
     nodes: int,
-    resumed: Run | None = None,
-) -> Run:
+    resumed: EPRun | None = None,
+) -> EPRun:
     """The whole iteration, from the priors or from ``resumed``, compiled once for each padded shape."""
     rule = gauss_hermite(nodes, problem.scores.dtype)
 
-    def unfinished(run: Run) -> Array:
+    def unfinished(run: EPRun) -> Array:
         # NaN compares false, so it ends the loop too.
         return (run.found.residual > tolerance) & (run.found.sweeps < max_sweeps)
 
-    def advance(run: Run) -> Run:
+    def advance(run: EPRun) -> EPRun:
         (beliefs, pace), sweeps = run.state, run.found.sweeps
         proposal, report = sweep(problem, rule, beliefs, first=sweeps == 0)
         change = _change(problem, beliefs, proposal)  # before damping, or small steps would pass for a fixed point
         repairs = run.found.repairs + report.repairs
         found = Findings(proposal, report.weight_mean, jnp.abs(change).max(), sweeps + 1, repairs)
-        return Run(State(*take_step(beliefs, proposal, change, pace, damping, sweeps)), found)
+        return EPRun(EPState(*take_step(beliefs, proposal, change, pace, damping, sweeps)), found)
 
     return jax.lax.while_loop(unfinished, advance, resumed or begin(problem, damping))
 
