@@ -9,7 +9,7 @@ import pandas as pd
 
 from pp_scope.context.columns import MAX_UNBINNED, is_ordered, typed
 from pp_scope.io import Table
-from pp_scope.io.dates import parse_date
+from pp_scope.io.dates import is_date
 from pp_scope.io.numbers import is_missing
 
 
@@ -32,5 +32,4 @@ def _guessed(table: Table, name: str) -> Any:
         return table.numbers(name, allow_missing=True)
     cells = table.categories(name)
     first = [cell for cell in pd.unique(cells)[:100] if not is_missing(cell)]
-    dated = (not cell.isdigit() and (parse_date(cell, "dmy") or parse_date(cell, "mdy")) for cell in first)
-    return table.dates(name, allow_missing=True) if len(first) > MAX_UNBINNED and all(dated) else cells
+    return table.dates(name, allow_missing=True) if len(first) > MAX_UNBINNED and all(map(is_date, first)) else cells

@@ -1,4 +1,4 @@
-"""CSV, TSV and their relatives."""
+"""CSV, TSV and their relatives, by the csv module. The wanted columns show the separator."""
 
 from __future__ import annotations
 
@@ -7,104 +7,115 @@ import importlib.util
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import chain, islice
 from typing import Any
 
 from pp_scope.errors import InputError
-from pp_scope.io import source
-from pp_scope.io.grid import SAMPLE_ROWS, Record, Rows, find_header, is_blank, split_header
-from pp_scope.io.options import ReadOptions
+from pp_scope.io import source as limits
+from pp_scope.io.cells import Grid, NumberedRow, is_blank, name_key, warn
+from pp_scope.io.grid import SAMPLE_ROWS, find_header, split_header
+from pp_scope.io.source import Source, oversized
 
 SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas belong to the text.
 _SAMPLE_LINES = 2000
+_REMEDY = "double the quotes inside a cell, or pass `no_quotes=True` if quotes are plain text here"
+
+# A private instance of the csv module's parser, because its limit on a cell is a global setting.
+_spec: Any = importlib.util.find_spec("_csv")
+_parser: Any = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(_parser)
 
 
-def read_delimited(lines: Iterator[str], name: str, options: ReadOptions, usual: str) -> tuple[Rows, str]:
-    """The rows, and the separator that was found. ``usual`` wins a tie."""
+def read_delimited(lines: Iterator[str], source: Source, usual: str) -> tuple[Grid, str]:
+    """The grid, and the separator that was found. ``usual`` wins a tie."""
+    _parser.field_size_limit(limits.MAX_CELL_CHARACTERS)
     sample = list(islice(lines, _SAMPLE_LINES))
-    declared = re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE) if sample else None
-    if declared:
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', "".join(sample[:1]), re.IGNORECASE):
         sample[0] = "\n"
-    separator = options.separator or (declared[1] if declared else _find_separator(sample, usual, options))
-    dialect: dict[str, Any] = {"delimiter": separator, "strict": True}
-    first = _parse(sample, delimiter=separator)
-    header = first[find_header(first)] if first else []
+    table = sample[(source.options.header_row or 1) - 1 :]
+    separator = source.options.separator or (declared[1] if declared else _find_separator(table, source, usual))
+    bare = source.options.no_quotes or (separator in ("\t", _NO_SEPARATOR) and _has_bare_quotes(table, separator))
+    dialect = {"delimiter": separator, "quoting": csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL}
+    rows = _first_rows(table, **dialect)
+    header, *body = rows[find_header(rows, source)[0] :]
     dialect["skipinitialspace"] = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    unquoted = separator in ("\t", _NO_SEPARATOR) and _has_bare_quotes(sample, dialect)
-    if options.no_quotes or unquoted:
-        dialect["quoting"] = csv.QUOTE_NONE
-    return split_header(_records(chain(sample, lines), name, dialect), name, options.header_row), separator
+    row_names = _has_row_names(header, body, quoted=any(line.startswith(f'"{header[0]}"') for line in table))
+    if row_names:
+        warn(f"{source.name}: each row has a cell more than the header, so its first was taken for R's row name")
+    numbered = _rows(chain(sample, lines), source.name, len(header), dialect)
+    return split_header(numbered, source, row_names), separator
 
 
-@cache
-def _parser() -> Any:
-    """A private instance of the csv module's parser, because its limit on a cell is a global setting."""
-    spec = importlib.util.find_spec("_csv")
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _first_rows(sample: list[str], **dialect: Any) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(_parser.Error):
+        rows.extend(islice((row for row in _parser.reader(sample, **dialect) if not is_blank(row)), SAMPLE_ROWS))
+    return rows or [[""]]
 
 
-def _reader(lines: Iterable[str], **dialect: Any) -> Any:
-    _parser().field_size_limit(source.MAX_CELL_CHARACTERS)
-    return _parser().reader(lines, **dialect)
+def _find_separator(sample: list[str], source: Source, usual: str) -> str:
+    """The separator under which a row names the most wanted columns, and then most rows are as wide as it."""
+
+    def merit(separator: str) -> tuple[int, bool, float, bool, str]:
+        rows = _first_rows(sample, delimiter=separator, skipinitialspace=True)
+        start, named = find_header(rows, source)
+        fit = sum(len(row) == len(rows[start]) for row in rows[start:]) / len(rows)
+        is_table = len(rows[start]) > 1 and bool(named or not start or (fit > 0.6 and len(rows) > start + 1))
+        return named, is_table, fit, separator == usual, separator
+
+    _, is_table, *_, separator = max(map(merit, SEPARATORS))
+    return separator if is_table else _NO_SEPARATOR
 
 
-def _records(lines: Iterable[str], name: str, dialect: dict[str, Any]) -> Iterator[Record]:
-    reader = _reader(lines, **dialect)
-    number, line = 0, 1
+def _has_bare_quotes(sample: list[str], separator: str) -> bool:
+    """Much TSV has no quoting at all: it breaks the quoting rules, and each line is a whole row."""
+    reader = _parser.reader(sample, delimiter=separator, strict=True)
+    try:
+        list(reader)
+    except _parser.Error:
+        cut_by_sampling = reader.line_num == len(sample) > _SAMPLE_LINES / 2
+        return not cut_by_sampling and len({line.count(separator) for line in sample if line.strip()}) == 1
+    return False
+
+
+def _has_row_names(header: list[str], body: list[list[str]], quoted: bool) -> bool:
+    """R's write.table puts a name or number before each row, and nothing above it."""
+    names = [row[0] for row in body if len(row) == len(header) + 1 and not any(c.startswith(" ") for c in row[1:])]
+    counted = names == [str(row + 1) for row in range(len(body))] and not name_key(header[0]).endswith("id")
+    return len(set(names)) == len(body) and any(row[-1].strip() for row in body) and (quoted or counted)
+
+
+def _rows(lines: Iterable[str], name: str, width: int, dialect: dict[str, Any]) -> Iterator[NumberedRow]:
+    """Parse strictly, and watch for a stray quote that a later one happens to close."""
+    reader, separator = _parser.reader(lines, strict=True, **dialect), dialect["delimiter"]
+    number, line, quotes_needed = 0, 0, False
+    suspects: list[tuple[int, int]] = []
     try:
         for number, cells in enumerate(reader, 1):
-            line = reader.line_num + 1
+            spanned, line = reader.line_num - line, reader.line_num
+            if spanned > 1 and _are_rows(separator.join(cells), separator, width):
+                suspects.append((spanned, number))
+            elif not quotes_needed:
+                quotes_needed = spanned > 1 or separator in "".join(cells)
             yield number, cells
-    except _parser().Error as error:
-        place = f"{name}, row {number + 1}" + (f" (line {line})" if line != number + 1 else "")
+    except _parser.Error as error:
+        place = f"{name}, row {number + 1}" + (f" (line {line + 1})" if line != number else "")
         if "field limit" in str(error):
-            raise source.oversized(place) from None
-        raise InputError(
-            f"{place}: a cell opens with a quote that is not closed at its end, or the file is cut short; "
-            "double the quotes inside a cell, or pass --no-quotes if quotes are plain text here"
-        ) from None
+            raise oversized(place) from None
+        problem = "a cell opens with a quote that is not closed at its end, or the file is cut short"
+        raise InputError(f"{place}: {problem}; {_REMEDY}") from None
+    if suspects:
+        spanned, number = max(suspects)
+        message = f"{name}, row {number}: a quote joins {spanned:,} lines that each look like a row; {_REMEDY}"
+        if width > 1 and not quotes_needed:
+            raise InputError(message)
+        if spanned > 2 and len(suspects) == 1:
+            warn(message)
 
 
-def _parse(sample: list[str], **dialect: Any) -> list[list[str]]:
-    """The first non-blank rows, as far as they can be read."""
-    rows: list[list[str]] = []
-    with suppress(_parser().Error):
-        rows.extend(islice((row for row in _reader(sample, **dialect) if not is_blank(row)), SAMPLE_ROWS))
-    return rows
-
-
-def _find_separator(sample: list[str], usual: str, options: ReadOptions) -> str:
-    """The separator under which most rows are as wide as the header."""
-    sample = sample[(options.header_row or 1) - 1 :]
-    if next((line for line in sample if line.strip()), "").strip().strip('"').casefold() == "text":
-        return _NO_SEPARATOR
-    scores = {}
-    for separator in SEPARATORS:
-        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
-            rows = _parse(sample, delimiter=separator, quoting=quoting, skipinitialspace=True)
-            start = find_header(rows) if rows and not options.header_row else 0
-            width = len(rows[start]) if rows else 0
-            fit = sum(1.0 if len(row) == width else 0.5 * (1 < len(row) < width) for row in rows[start:])
-            if width > 1 and (start == 0 or (fit > 0.6 * len(rows) and len(rows) > start + 1)):
-                scores[separator] = (fit / len(rows), separator == usual, width)
-            if separator in scores or separator != "\t":
-                break
-    return max(scores, key=scores.__getitem__, default=_NO_SEPARATOR)
-
-
-def _has_bare_quotes(sample: list[str], dialect: dict[str, Any]) -> bool:
-    """Much TSV has no quoting at all: it breaks the quoting rules, and each line is a whole row."""
-    reader = _reader(sample, **dialect)
-    try:
-        for _ in reader:
-            pass
-    except _parser().Error:
-        cut_by_sampling = reader.line_num == _SAMPLE_LINES
-        widths = {line.count(dialect["delimiter"]) for line in sample if line.strip()}
-        return not cut_by_sampling and len(widths) == 1
-    return False
+def _are_rows(text: str, separator: str, width: int) -> bool:
+    """Have most lines the header's width? In prose a space follows the separator, and in a row none does."""
+    lines = [line.split(separator) for line in re.split("[\r\n]+", text)]
+    whole = [row for row in lines if len(row) == width and (width == 1 or any(c[:1].strip() for c in row[1:]))]
+    return 4 * len(whole) >= 3 * len(lines)

@@ -1,111 +1,90 @@
-"""From bytes to lines of text."""
+"""From bytes to lines of text. What is not UTF-8, and has no byte-order mark, goes to charset-normalizer."""
 
 from __future__ import annotations
 
 import codecs
 import io
 import re
-import sys
-import warnings
 from collections.abc import Iterator
-from typing import IO
+from itertools import islice
 
-from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io import source
-from pp_scope.io.source import BLOCK_BYTES, oversized, peek
+from pp_scope.errors import InputError
+from pp_scope.io import source as limits
+from pp_scope.io.cells import warn
+from pp_scope.io.source import BLOCK_BYTES, Source, oversized
 
 WESTERN = "cp1252"
-
-_MARKS = (  # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_UNMARKED = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_MARKS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "utf-16", rb"\xef\xbb\xbf": "utf-8"}
+_SAMPLE_LINES = 1000
 
 
-def choose_encoding(stream: IO[bytes], name: str, given: str | None) -> str:
-    """An encoding that decodes the whole stream, or an error that names the line where none does."""
-    encoding = given or _marked(peek(stream, 4096))
-    failure = _first_failure(stream, encoding or "utf-8")
-    if failure is None:
-        return encoding or "utf-8"
-    line, block = failure
-    if encoding:
-        raise InputError(f"{name}, line {line}: not valid {encoding}; name the encoding with --encoding")
-    if b"\0" in block:
-        raise InputError(f"{name} is not a text file, nor Parquet or xlsx")
-    # Other encodings seldom form valid UTF-8 by chance, so a large share of it means a mixed file.
-    decoded = block.decode("utf-8", "replace")
-    broken = decoded.count("\ufffd")
-    if len(re.findall(r"[^\x00-\x7f\ufffd]", decoded)) >= broken:
+def stated_encoding(source: Source) -> str | None:
+    """The encoding that the user or a byte-order mark names, or that the NULs of UTF-16 and UTF-32 show."""
+    start = source.start(4096)
+    stated = source.options.encoding or next((name for mark, name in _MARKS.items() if re.match(mark, start)), None)
+    if not stated and start.count(0) > max(len(start) / 20, 1) and not (stated := _best(start, _UNMARKED)):
+        raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx")
+    if stated and (line := first_bad_line(source, stated)):
+        raise InputError(f"{source.name}, line {line}: not valid {stated}; name the encoding with `encoding`")
+    return stated
+
+
+def choose_encoding(source: Source) -> str:
+    """An encoding that decodes the whole file, or an error that names the line where none does."""
+    stated = stated_encoding(source)
+    if stated or not (line := first_bad_line(source, "utf-8")):
+        return stated or "utf-8"
+    source.stream.seek(0)
+    lines = iter(lambda: source.stream.readline(BLOCK_BYTES), b"")
+    sample = list(islice((each for each in lines if not each.isascii()), _SAMPLE_LINES))
+    if 2 * sum(each == each.decode("utf-8", "ignore").encode() for each in sample) >= len(sample):
         raise InputError(
-            f"{name}, line {line}: a byte that is not UTF-8 in a file that otherwise is; "
-            "mend that line, or pass --encoding latin-1 to take every byte as it is"
+            f"{source.name}, line {line}: a byte that is not UTF-8 in a file that otherwise is; "
+            "mend that line, or pass `encoding='latin-1'` to take every byte as it is"
         )
-    # Western text has accents here and there; other scripts have long runs of high bytes.
-    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{3,}", block)))
-    if 2 * in_runs < broken and _first_failure(stream, WESTERN) is None:
+    # Other scripts have long runs of high bytes. Without those, a short line of symbols is no reason to refuse.
+    runs = re.findall(rb"[\x80-\xff]+", text := b"".join(sample))
+    in_runs = 2 * sum(len(run) for run in runs if len(run) > 2) >= sum(map(len, runs))
+    if (not in_runs or _best(text, [WESTERN])) and not first_bad_line(source, WESTERN):
+        warn(f"{source.name} is not UTF-8, and was read as Windows-1252; `encoding` names another encoding")
         return WESTERN
+    hint = f" (it may be {guess})" if (guess := _best(text, None)) else ""
+    raise InputError(f"{source.name}, line {line}: not UTF-8 or Windows-1252; name the encoding with `encoding`{hint}")
+
+
+def _best(sample: bytes, among: list[str] | None) -> str | None:
     from charset_normalizer import from_bytes
 
-    guess = from_bytes(block).best()
-    hint = f" (it may be {guess.encoding})" if guess else ""
-    raise InputError(f"{name}, line {line}: not UTF-8 or Windows-1252; name the encoding with --encoding{hint}")
+    match = from_bytes(sample, cp_isolation=among, preemptive_behaviour=False).best()
+    return match.encoding if match else None
 
 
-def text_encoding(stream: IO[bytes], name: str, given: str | None) -> str:
-    """`choose_encoding`, with a warning when the answer is a guess."""
-    encoding = choose_encoding(stream, name, given)
-    if encoding == WESTERN and not given:
-        message = f"{name} is not UTF-8, and was read as Windows-1252; --encoding names another encoding"
-        warnings.warn(message, ScopeWarning, stacklevel=2)
-    return encoding
-
-
-def read_lines(stream: IO[bytes], name: str, encoding: str, any_length: bool = False) -> Iterator[str]:
-    """Lines from the start of the stream, with their ends as written. The stream stays open."""
-    stream.seek(0)
-    text = io.TextIOWrapper(stream, encoding, newline="")
-    limit = sys.maxsize - 1 if any_length else source.MAX_CELL_CHARACTERS
+def first_bad_line(source: Source, encoding: str) -> int | None:
+    line = 1
+    source.stream.seek(0)
     try:
-        for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
-            if len(line) > limit:
-                raise oversized(f"{name}, line {number}")
-            # A byte-order mark may start any line of files that were joined; Ctrl-Z ends a DOS file.
-            if line != "\x1a":
-                yield line.lstrip("\ufeff")
-    finally:
-        if not stream.closed:
-            text.detach()
-
-
-def _marked(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > max(len(start) / 20, 1, 10 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
+        io.TextIOWrapper(io.BytesIO(), encoding)  # Refuses codecs that give no text, such as base64.
+        for text in codecs.iterdecode(iter(lambda: source.stream.read(BLOCK_BYTES), b""), encoding):
+            line += text.count("\n")
+    except LookupError:
+        raise InputError(f"`encoding` names {encoding!r}, which is not a known text encoding") from None
+    except UnicodeError as error:
+        return line + getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
     return None
 
 
-def _first_failure(stream: IO[bytes], encoding: str) -> tuple[int, bytes] | None:
-    """The line that does not decode, and the block of bytes that holds it."""
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding)
-    except LookupError:
-        raise InputError(f"--encoding {encoding} is not a known text encoding") from None
-    decoder = codecs.getincrementaldecoder(encoding)()
-    stream.seek(0)
-    line, previous = 1, b""
-    while True:
-        block = stream.read(BLOCK_BYTES)
-        try:
-            line += decoder.decode(block, final=not block).count("\n")
-        except UnicodeError as error:
-            return line + block[: getattr(error, "start", 0)].count(b"\n"), block or previous
-        if not block:
-            return None
-        previous = block
+def read_lines(source: Source, encoding: str) -> Iterator[str]:
+    """Lines from the start of the file, with their ends as written, and without a Markdown fence around them."""
+    limit, fenced = limits.MAX_CELL_CHARACTERS, False
+    with open(source.stream.name, encoding=encoding, newline="") as text:  # noqa: PTH123
+        for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
+            line = line.lstrip("\ufeff")  # A byte-order mark may start any line of files that were joined.
+            if len(line) >= limit and re.match(r'\s*(\[\s*\{|\{\s*"[^"]*"\s*:\s*[\[{])', line):
+                line += "" if line.endswith("\n") else text.readline()  # JSON often has a whole table on one line.
+            elif len(line) > limit:
+                raise oversized(f"{source.name}, line {number}")
+            if (fenced or number == 1) and re.fullmatch(r"```\w*\s*" if number == 1 else r"```\s*", line):
+                fenced, line = True, "\n"
+            if line != "\x1a":  # Ctrl-Z ends a DOS file.
+                yield line

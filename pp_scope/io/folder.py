@@ -1,78 +1,60 @@
-"""A folder of text or HTML files, one row to a file."""
+"""A folder: either one table in many parts, as Spark, Dask and Arrow write it, or a file for each row."""
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
-from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io.encoding import WESTERN, choose_encoding, read_lines
-from pp_scope.io.grid import Record, Rows
+from pp_scope.errors import InputError
+from pp_scope.io.cells import NumberedRow, warn
+from pp_scope.io.formats import Contents, read_file
 from pp_scope.io.options import ReadOptions
-from pp_scope.io.source import open_bytes, peek
+from pp_scope.io.source import open_source
 
-_BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
-_HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
-_DECLARED = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
-_INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
+_LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
+_PART = re.compile(r".*\.(parquet|parq|pq)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?|\d{6}_\d+", re.IGNORECASE)
 
 
-def read_folder(root: Path, options: ReadOptions) -> Rows:
-    """Columns ``id`` (the path), ``text``, ``source`` (with its markup) and one per level of subfolders.
-
-    The first level is also called ``label``.
-    """
+def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> Contents:
     paths = sorted(_files(root))
     if not paths:
         raise InputError(f"the folder {root} holds no files")
-    depth = max(len(path.parts) for path in paths) - 1
-    levels = [f"folder{level + 1}" for level in range(depth)]
+    if (root / "_delta_log").exists():
+        raise InputError(f"{root} is a Delta table, whose files also hold deleted rows; export it as Parquet")
+    data = [path for path in paths if not any(part.startswith("_") and "=" not in part for part in path.parts)]
+    parts = [path for path in data if (root / "_SUCCESS").exists() or _PART.fullmatch(path.name)]
+    if 2 * len(parts) < len(data) or not (parts or (root / "_SUCCESS").exists()):
+        from pp_scope.io.documents import read_documents
 
-    def records() -> Iterator[Record]:
-        skipped, guessed = [], []
-        for number, path in enumerate(paths, 1):
-            name = str(root / path)
-            with open_bytes(name, name) as stream:
-                start = peek(stream, 4096)
-                if _BINARY.match(start):
-                    skipped.append(name)
-                    continue
-                try:
-                    encoding = choose_encoding(stream, name, options.encoding)
-                    guess = encoding == WESTERN and not options.encoding
-                except InputError:
-                    if options.encoding:
-                        raise
-                    encoding, guess = "latin-1", True
-                if guess:
-                    with suppress(InputError):
-                        encoding, guess = (
-                            choose_encoding(stream, name, _declared(start)),
-                            not _declared(start),
-                        )
-                if guess:
-                    guessed.append(name)
-                markup = "".join(read_lines(stream, name, encoding))
-            is_html = path.suffix.lower() in (".html", ".htm", ".xhtml") or _HTML.search(markup[:2048])
-            parts = [os.fsencode(part).decode("utf-8", "backslashreplace") for part in path.parts]
-            folders = (parts[:-1] + [""] * depth)[:depth]
-            yield (
-                number,
-                ["/".join(parts), _visible(markup) if is_html else markup, markup, *folders[:1], *folders],
-            )
-        for names, what in (
-            (skipped, "are not text, and were skipped"),
-            (guessed, "are not UTF-8, and were read as Western European; see --encoding"),
-        ):
-            if names:
-                warnings.warn(f"{len(names):,} file(s) {what} (first: {names[0]})", ScopeWarning, stacklevel=2)
+        return Contents("folder", read_documents(root, paths, options))
+    if others := sorted(set(data) - set(parts)):
+        warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
+    parts = [path for path in parts if (root / path).stat().st_size]
+    parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
+    names: dict[str, None] = {}
+    for path in parts:
+        with open_source(str(root / path), options, wanted) as source:
+            names |= dict.fromkeys([*read_file(source).grid[0], *_partitions(path)])
 
-    return ["id", "text", "source", *["label"][:depth], *levels], records()
+    def rows() -> Iterator[NumberedRow]:
+        number = 0
+        for path in parts:
+            with open_source(str(root / path), options, wanted) as source:
+                (header, body), partitions = read_file(source).grid, _partitions(path)
+                for _, cells in body:
+                    row = partitions | dict(zip(header, cells, strict=True))
+                    yield (number := number + 1), [row.get(name, "") for name in names]
+
+    return Contents("parts", (list(names), rows()))
+
+
+def _partitions(path: Path) -> dict[str, str]:
+    """The columns that folders such as site=007 stand for. Arrow's own reader would make 7 of that."""
+    pairs = (map(unquote, part.split("=", 1)) for part in path.parts[:-1] if "=" in part)
+    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
 
 
 def _files(root: Path) -> Iterator[Path]:
@@ -82,37 +64,7 @@ def _files(root: Path) -> Iterator[Path]:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
     for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
-        here = Path(folder)
-        above = {
-            path.resolve()
-            for path in (here, *here.resolve().parents, *here.parents[: len(here.parts) - len(root.parts)])
-        }
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith(".") and name != "__MACOSX" and (here / name).resolve() not in above
-        ]
-        for name in files:
-            path = Path(folder, name)
-            if not name.startswith(".") and name not in ("Thumbs.db", "desktop.ini") and path.is_file():
-                yield path.relative_to(root)
-
-
-def _declared(start: bytes) -> str | None:
-    match = _DECLARED.search(start)
-    try:
-        return codecs.lookup(match[1].decode()).name if match else None
-    except LookupError:
-        return None
-
-
-def _visible(markup: str) -> str:
-    from lxml import etree
-
-    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    page = etree.fromstring(markup.encode(), parser) if markup.strip() else None
-    if page is None:
-        return ""
-    etree.strip_elements(page, "script", "style", "template", with_tail=False)
-    etree.strip_tags(page, *_INLINE)
-    return " ".join(" ".join(page.itertext()).split())
+        here = Path(folder).relative_to(root)
+        above = {(root / path).resolve() for path in (here, *here.parents)} | set(Path(folder).resolve().parents)
+        subfolders[:] = [n for n in subfolders if not _LITTER.fullmatch(n) and Path(folder, n).resolve() not in above]
+        yield from (here / name for name in files if not _LITTER.fullmatch(name) and Path(folder, name).is_file())

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import unicodedata
-import warnings
 from collections import Counter, defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError
+from pp_scope.io.cells import warn
 from pp_scope.io.table import Table
 
 ID_COLUMN_ROWS = 20  # From this many rows on, a column that is mostly one-off values is no label.
@@ -20,7 +20,7 @@ def labelled_rows(table: Table, column: str = "label") -> tuple[Table, NDArray[n
 
     Warns of rows with no label and of labels that look alike; refuses an id column and a single class.
     """
-    column = table.column(column, "--label")
+    column = table.column(column, "`label`")
     labels = table.categories(column)
     present = labels != ""
     counts = Counter(labels[present])
@@ -34,12 +34,11 @@ def labelled_rows(table: Table, column: str = "label") -> tuple[Table, NDArray[n
     if named_id or (rows >= ID_COLUMN_ROWS and 2 * one_off > rows) or (rows >= 6 and one_off == rows):
         raise InputError(
             f"{place}: {len(counts):,} different values in {rows:,} rows look like ids, not classes; "
-            "choose the label column with --label"
+            "choose the label column with `label`"
         )
     if rows < len(table):
         first = table.cells.index[int(np.argmin(present))]
-        message = f"{place}: {len(table) - rows:,} row(s) have no label, and are left out (first: row {first})"
-        warnings.warn(message, ScopeWarning, stacklevel=2)
+        warn(f"{place}: {len(table) - rows:,} row(s) have no label, and are left out (first: row {first})")
     _warn_of_lookalikes({cell for cell in table.text(column) if cell.strip()}, place)
     return table.take(present), labels[present]
 
@@ -51,9 +50,7 @@ def _warn_of_lookalikes(typed: set[str], place: str) -> None:
     alike = [" and ".join(map(repr, group)) for group in groups.values() if len(group) > 1]
     if alike:
         listed = "; ".join(alike[:5]) + "; ..." * (len(alike) > 5)
-        warnings.warn(
+        warn(
             f"{place}: labels differ only by case, spaces, character width or a final period: {listed}. "
-            "Spaces around a label are dropped; any other difference makes another class",
-            ScopeWarning,
-            stacklevel=3,
+            "Spaces around a label are dropped; any other difference makes another class"
         )

@@ -10,6 +10,8 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "non
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
 _PLAIN |= {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}  # Full-width forms, as East Asian keyboards type.
+_USUAL = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]*)?(?:e-[0-9]+)?")
+_SURELY_POINT = re.compile(r"-?0\.[0-9]+")
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 
 
@@ -27,6 +29,8 @@ def is_missing(cell: str) -> bool:
 
 def parse_number(cell: str, decimal: str) -> float | None:
     """The finite number that the cell spells with this decimal mark, or None."""
+    if decimal == "." and _USUAL.fullmatch(cell):
+        return float(cell)
     text = _CURRENCY.sub("", cell.translate(_PLAIN).strip().removeprefix("'"), count=1)
     percent = text.endswith("%")
     text = text.removesuffix("%").rstrip()
@@ -43,5 +47,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
 def decimal_evidence(cells: Iterable[str]) -> str | None:
     """The decimal mark under which more of the cells are numbers, or None if that does not settle it."""
     marked = [cell for cell in cells if len(cell) < 50 and ("." in cell or "," in cell)]
+    if not any("," in cell for cell in marked) and any(map(_SURELY_POINT.fullmatch, marked)):
+        return "."
     point, comma = (sum(parse_number(cell, mark) is not None for cell in marked) for mark in ".,")
     return None if point == comma else "." if point > comma else ","

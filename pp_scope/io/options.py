@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight")
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight", "mbox")
+SUFFIXES = {f".{name}": name for name in FORMATS}
+SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".svm": "svmlight", ".libsvm": "svmlight", ".eml": "mbox"}
+MBOX = rb"From \S+ [^\n]*\d\d:\d\d[^\n]*\n[\w-]+:"  # How such a file starts.
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 

@@ -7,7 +7,7 @@ import re
 import secrets
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,13 +27,13 @@ def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
     file keeps its permissions. A device or a pipe cannot be replaced, so it is written directly.
     """
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
-    if is_stream(Path(path)):
-        with Path(path).open(mode, **text) as handle:
-            yield handle
-        return
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
+        if is_stream(Path(path)):
+            with Path(path).open(mode, **text) as handle:
+                yield handle
+            return
         with partial.open(mode.replace("w", "x"), **text) as handle:
             if target.exists():
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
@@ -46,7 +46,36 @@ def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
             raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        _remove(partial)
+
+
+@contextmanager
+def locked(*paths: PathLike | None) -> Iterator[None]:
+    """Keep other runs from these outputs until the block ends. One that another run holds is refused."""
+    from filelock import FileLock, Timeout
+
+    with ExitStack() as stack:
+        for path in {Path(path).resolve(): path for path in paths if path and not is_stream(path)}.values():
+            target = Path(path).resolve()
+            lock = target.with_name(f".{target.name[:200]}.lock")
+            try:
+                stack.enter_context(FileLock(lock, timeout=0))
+            except Timeout:
+                raise InputError(f"another run is writing {path}; wait for it, or choose another name") from None
+            except OSError as error:
+                raise InputError(f"cannot write {path}: {error.strerror}") from None
+            stack.callback(_remove, lock)  # While it is still held: filelock does not take a file that is gone.
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def file_title(source: PathLike) -> str:
+    """A file's name for a report's title, without the folders above it."""
+    return "standard input" if source == "-" else Path(source).name or Path(source).resolve().name
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:

@@ -8,73 +8,91 @@ import lzma
 import re
 import shutil
 import sys
-import tempfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import IO, Any
+from tempfile import NamedTemporaryFile
+from typing import IO
 
 from pp_scope.errors import InputError
+from pp_scope.io.options import ReadOptions
 
 MAX_CELL_CHARACTERS = 20_000_000
 MAX_EXPANSION = 200  # Text shrinks 3 to 20 times. A file that grows more than this is refused...
 FREE_EXPANSION_BYTES = 256 * 2**20  # ...once it has passed this size.
 BLOCK_BYTES = 2**20
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 
-_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
+_COMPRESSIONS = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ": lzma}
 
 
-def check_expansion(name: str, packed: int, unpacked: int) -> None:
-    limit = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed)
-    if unpacked > limit:
-        raise InputError(
-            f"{name} expands to more than {limit / 2**20:,.0f} MiB, over {MAX_EXPANSION} times its size; "
-            "if that is right, give it uncompressed, as CSV or JSON Lines"
-        )
+@dataclass(frozen=True)
+class Source:
+    """An open file, and what is asked of it. ``wanted`` holds the `name_key` of each column to be looked up."""
+
+    name: str
+    stream: IO[bytes]
+    options: ReadOptions
+    wanted: frozenset[str]
+
+    def start(self, size: int) -> bytes:
+        """The first bytes. The stream is left at its start."""
+        self.stream.seek(0)
+        start = self.stream.read(size)
+        self.stream.seek(0)
+        return start
+
+    @property
+    def suffix(self) -> str:
+        return Path(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
+
+    def check_expansion(self, unpacked: int) -> None:
+        if unpacked <= FREE_EXPANSION_BYTES:
+            return
+        limit = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * Path(self.stream.name).stat().st_size)
+        if unpacked > limit:
+            raise InputError(
+                f"{self.name} expands to more than {limit / 2**20:,.0f} MiB, over {MAX_EXPANSION} times its size; "
+                "if that is right, give it uncompressed, as CSV or JSON Lines"
+            )
+
+    @contextmanager
+    def damaged(self, problem: str) -> Iterator[None]:
+        """The libraries raise errors of many types on a damaged file."""
+        try:
+            yield
+        except (InputError, MemoryError, Warning):
+            raise
+        except Exception as error:
+            raise InputError(f"{self.name} is {problem} ({' '.join(str(error).split())[:120]})") from None
 
 
 def oversized(place: str) -> InputError:
     return InputError(f"{place}: a cell or line is over the limit of {MAX_CELL_CHARACTERS:,} characters")
 
 
-def peek(stream: IO[bytes], size: int) -> bytes:
-    """The first bytes of a seekable stream, which is left at its start."""
-    stream.seek(0)
-    start = stream.read(size)
-    stream.seek(0)
-    return start
-
-
 @contextmanager
-def open_bytes(source: str, name: str) -> Iterator[IO[bytes]]:
-    """A seekable, decompressed stream. Whatever is not one already goes through a temporary file."""
+def open_source(path: str, options: ReadOptions, wanted: frozenset[str]) -> Iterator[Source]:
+    """A seekable, decompressed file. Whatever is not one already goes through a temporary file."""
+    if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError("'-' means standard input, but nothing is piped in")
     with ExitStack() as stack:
-        stream: IO[bytes]
-        if source != "-":
-            stream = stack.enter_context(_open_file(Path(source)))
-        elif sys.stdin is None or sys.stdin.isatty():
-            raise InputError("'-' means standard input, but nothing is piped in")
-        else:
-            stream = sys.stdin.buffer
-        if source == "-" or not stream.seekable():
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, copy)
-            stream = copy
-        start = peek(stream, 10)
-        for magic, opener in _OPENERS.items():
-            if re.match(magic, start):
-                plain = stack.enter_context(tempfile.TemporaryFile())
-                _decompress(stream, opener, plain, name)
-                stream = plain
-        stream.seek(0)
-        yield stream
+        stream = sys.stdin.buffer if path == "-" else stack.enter_context(_open_file(Path(path)))
+        if path == "-" or not stream.seekable():
+            shutil.copyfileobj(stream, stream := stack.enter_context(NamedTemporaryFile()))
+        source = Source("standard input" if path == "-" else path, stream, options, wanted)
+        for magic, module in _COMPRESSIONS.items():
+            if re.match(magic, source.start(10)):
+                plain, packed = stack.enter_context(NamedTemporaryFile()), stack.enter_context(module.open(stream))
+                while True:
+                    with source.damaged("compressed, but damaged or cut short"):
+                        block = packed.read(BLOCK_BYTES)
+                    if not plain.write(block):
+                        break
+                    source.check_expansion(plain.tell())
+                source = Source(source.name, stream := plain, options, wanted)
+        yield source
 
 
 def _open_file(path: Path) -> IO[bytes]:
@@ -86,18 +104,3 @@ def _open_file(path: Path) -> IO[bytes]:
         raise InputError(f"{path}: no such file or folder{hint}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _decompress(stream: IO[bytes], opener: Callable[[IO[bytes]], Any], plain: IO[bytes], name: str) -> None:
-    packed = stream.seek(0, 2)
-    stream.seek(0)
-    with opener(stream) as reader:
-        while True:
-            try:
-                block = reader.read(BLOCK_BYTES)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                raise InputError(f"{name} is compressed, but damaged or cut short ({error})") from None
-            if not block:
-                return
-            plain.write(block)
-            check_expansion(name, packed, plain.tell())

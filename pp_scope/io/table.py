@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io.dates import likeliest_orders, needs_order, parse_date
+from pp_scope.errors import InputError
+from pp_scope.io.cells import UNSAVED, name_key, scope_key, warn
+from pp_scope.io.dates import parse_date, possible_orders, unordered_day
 from pp_scope.io.numbers import decimal_evidence, is_missing, parse_number
 from pp_scope.io.options import ReadOptions
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 MAX_MATRIX_COLUMNS = 50_000_000
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Table:
     options: ReadOptions = field(default_factory=ReadOptions)
     format: str = "csv"
     separator: str | None = None
-    #: Decimal marks and date orders that a column has shown. A file's chunks share it, and so read alike.
+    #: Decimal marks, date orders and the like that a column has shown. A file's chunks share it, and so read alike.
     settled: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -48,26 +47,24 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.cells.columns)
 
-    def take(self, rows: Any) -> Table:
+    def take(self, rows: ArrayLike) -> Table:
         """The rows at these positions, or under this mask."""
         return replace(self, cells=self.cells.iloc[rows])
 
     def find(self, name: str) -> str | None:
         """The column's name as the file spells it, or None."""
-        close = [name] if name in self.cells else [c for c in self.columns if _key(c) == _key(name)]
+        close = [name] if name in self.cells else [c for c in self.columns if name_key(c) == name_key(name)]
         if len(close) > 1:
             raise InputError(f"{self.name}: {name!r} could be {' or '.join(map(repr, close))}; spell it exactly")
-        if close and (twin := f"{close[0]} (2)") in self.cells and not self.cells[twin].equals(self.cells[close[0]]):
-            raise InputError(f"{self.name} has two different columns named {close[0]!r}; rename one")
         return close[0] if close else None
 
     def column(self, name: str, flag: str | None = None) -> str:
-        """`find`, or an error with the nearest name and the flag that chooses another column."""
+        """`find`, or an error with the nearest name and the flag or argument that chooses another column."""
         found = self.find(name)
         if found is not None:
             return found
-        keys = {_key(column): column for column in self.columns}
-        near = get_close_matches(_key(name), keys, 1, 0.7) or [key for key in keys if _key(name) in key]
+        keys = {name_key(column): column for column in self.columns}
+        near = get_close_matches(name_key(name), keys, 1, 0.7) or [key for key in keys if name_key(name) in key]
         listed = ", ".join(repr(column[:30]) for column in self.columns[:12]) + ", ..." * (len(keys) > 12)
         hint = f"did you mean {keys[near[0]][:60]!r}?" if near else f"its columns are {listed}"
         raise InputError(f"{self.name} has no column {name!r}; {hint}" + (f" (choose with {flag})" if flag else ""))
@@ -84,11 +81,40 @@ class Table:
 
     def text(self, name: str) -> list[str]:
         """The cells exactly as typed."""
-        return list(self.cells[self.column(name)].tolist())
+        first, *others = self._copies(name)
+        if any(other != first for other in others):
+            raise InputError(f"{self.name} has two different columns named {self.column(name)!r}; rename one")
+        return first
+
+    def joined(self, name: str) -> list[str]:
+        """`text`, from all the columns of this name, as an export has one for each comment on a ticket."""
+        first, *others = self._copies(name)
+        rows = zip(first, *others, strict=True)
+        return ["\n".join(dict.fromkeys(filter(None, row))) for row in rows] if others else first
+
+    def _copies(self, name: str) -> list[list[str]]:
+        name, copies = self.column(name), list[list[str]]()
+        while (column := f"{name} ({len(copies) + 1})" if copies else name) in self.cells:
+            copies.append(self.cells[column].tolist())
+            if self.format == "xlsx" and UNSAVED in copies[-1]:
+                problem = "is a formula with no saved value; open the file in a spreadsheet and save it"
+                raise self.error(copies[-1].index(UNSAVED), column, problem)
+        return copies
 
     def categories(self, name: str) -> NDArray[np.object_]:
         """The cells without spaces around them, and with accents in one Unicode form."""
         return np.array([unicodedata.normalize("NFC", cell.strip()) for cell in self.text(name)], dtype=object)
+
+    def scopes(self, name: str) -> NDArray[np.object_]:
+        """`categories`, with 7.0 read as 7. Beside a scope such as 7.1, and none named 7, it keeps its spelling."""
+        cells = self.categories(name)
+        keys = {cell: scope_key(cell) for cell in dict.fromkeys(cells)}
+        versions = any(re.fullmatch(r"\d+\.\d+", key) for key in keys.values())
+        names = {
+            cell: self.settled.setdefault(("scope", key), cell if versions and key not in keys else key)
+            for cell, key in keys.items()
+        }
+        return np.array([names[cell] for cell in cells], dtype=object)
 
     def is_numeric(self, name: str) -> bool:
         """Is every cell a number or missing? Codes such as 007 are not. Warns when nearly all are."""
@@ -100,7 +126,7 @@ class Table:
         others = {cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None}
         if others and 10 * len(others) <= len(values):
             problem = "is not a number, so the column is read as categories"
-            warnings.warn(self.describe(_first(cells, others), name, problem), ScopeWarning, stacklevel=2)
+            warn(self.describe(_first(cells, others), name, problem))
         return not others
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
@@ -112,7 +138,7 @@ class Table:
         if bad:
             position = _first(cells, bad)
             other = parse_number(cells[position], "," if mark == "." else ".") is not None
-            hint = f" with the decimal mark {mark!r} (see --decimal)" if other else ""
+            hint = f" with the decimal mark {mark!r} (see `decimal`)" if other else ""
             raise self.error(position, name, f"is not a finite number{hint}")
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
@@ -130,32 +156,49 @@ class Table:
         marks = {decimal_evidence(self.cells[column].iloc[:1000]) for column in self.columns} - {None}
         if len(marks) == 1:
             return str(marks.pop())
-        problem = "could have a decimal mark or a thousands separator; pass --decimal . or --decimal ,"
+        problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
         raise self.error(_first(cells, unsure), name, problem)
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
         cells = self.text(name)
-        distinct = set(cells)
-        unordered = {cell for cell in distinct if needs_order(cell)}
+        days = {cell: day for cell in set(cells) if (day := unordered_day(cell))}
         key = "order", self.column(name)
         given = self.options.date_order or self.settled.get(key)
-        orders = [given] if given else likeliest_orders(unordered)
+        orders = [given] if given else possible_orders(days.values())
         if len(orders) == 1:
             self.settled[key] = orders[0]
-        unsure = {c for c in unordered if len(orders) > 1 and len({parse_date(c, order) for order in orders}) > 1}
-        if unsure:
-            flags = " or ".join(f"--date-order {order}" for order in orders)
-            raise self.error(_first(cells, unsure), name, f"does not show which is day and month; pass {flags}")
-        values = {cell: parse_date(cell, orders[0]) for cell in distinct}
+        elif unsure := {cell for cell, day in days.items() if len({parse_date(day, o) for o in orders}) > 1}:
+            choices = " or ".join(f"`date_order={order!r}`" for order in orders)
+            raise self.error(_first(cells, unsure), name, f"does not show which is day, month and year; pass {choices}")
+        values = {cell: parse_date(cell, orders[0]) for cell in set(cells)}
         bad = {cell for cell, value in values.items() if value is None and not (allow_missing and is_missing(cell))}
         if bad:
             position = _first(cells, bad)
-            hint = f" in the order {orders[0]} (see --date-order)" if cells[position] in unordered else ""
+            hint = f" in the order {orders[0]} (see `date_order`)" if cells[position] in days else ""
             raise self.error(position, name, f"is not a date{hint}")
         return np.array([values[cell] for cell in cells], dtype="datetime64[us]")
 
-    def matrix(self, width: int | None = None) -> Any:
+    def vectors(self, name: str) -> NDArray[np.float64]:
+        """An (n, d) array from cells such as [0.1, -2]. The row of a missing cell is NaN."""
+        rows: dict[int, NDArray[np.float64]] = {}
+        for position, cell in enumerate(self.text(name)):
+            if not is_missing(numbers := cell.strip(" []{}()\r\n")):
+                try:
+                    rows[position] = np.array(numbers.replace(",", " ").replace('"', " ").split(), dtype=np.float64)
+                except ValueError:
+                    raise self.error(position, name, "is not a list of numbers, such as [0.1, -2]") from None
+        matrix = np.full((len(self), len(next(iter(rows.values()), ()))), np.nan)
+        for position, row in rows.items():
+            width = self.settled.setdefault(("width", self.column(name)), str(len(row)))
+            if len(row) != int(width):
+                raise self.error(position, name, f"has {len(row):,} numbers, but the rows before it have {width}")
+            if not np.isfinite(row).all() and not np.isnan(row).all():
+                raise self.error(position, name, "holds a number that is not finite")
+            matrix[position] = row
+        return matrix
+
+    def matrix(self, width: int | None = None) -> sparse.csr_matrix:
         """An svmlight file's features as a CSR matrix. Index i is column i, whether or not 0 is used."""
         from scipy import sparse
 
@@ -164,7 +207,9 @@ class Table:
         fields = " ".join(rows).replace(":", " ").split()
         indices, values = np.array(fields[0::2], dtype=np.int64), np.array(fields[1::2], dtype=np.float64)
         limit = MAX_MATRIX_COLUMNS if width is None else width
-        reason = f"the limit is {limit:,}" if width is None else f"the width is {limit:,} (see fit --width)"
+        reason = (
+            f"the limit is {limit:,}" if width is None else f"the width is {limit:,} (set when the model is fitted)"
+        )
         for wrong, problem in (
             (~np.isfinite(values), "holds a number that is not finite"),
             (indices >= limit, f"needs a width of {indices.max(initial=0) + 1:,}, but {reason}"),
@@ -175,6 +220,19 @@ class Table:
         matrix = sparse.csr_matrix((values, indices, starts), shape=shape)
         matrix.sum_duplicates()
         return matrix
+
+
+def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
+    """Dates, times or their spellings from Python, read as a file's would be. A blank is NaT."""
+    if isinstance(times, str) or np.ndim(times) != 1:
+        raise InputError("`times` must hold a date for each row, such as a column of a DataFrame")
+    column = pd.Series(times).reset_index(drop=True)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    if column.dtype.kind == "M":
+        return np.asarray(column.to_numpy(), "datetime64[us]")
+    cells = ["" if pd.isna(cell) else str(cell) for cell in column.tolist()]
+    return Table("times", pd.DataFrame({"times": cells}, dtype=object)).dates("times", allow_missing=True)
 
 
 def _first(cells: Sequence[str], wanted: set[str]) -> int:

@@ -7,7 +7,7 @@ import gzip
 import io
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMATS = {".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_CELL_TEXTS: dict[str, Callable[[Any], str]] = {"f": "{:.9g}".format, "b": json.dumps, "i": str}
 _MISLEADING = (".xlsx", ".xls", ".json", ".html", ".zip", ".bz2", ".xz", ".ppscope")
 
 
@@ -32,7 +33,7 @@ def output_format(path: PathLike) -> str:
 
 
 def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
-    """Write frames of text and floats as one table; "-" is standard output, and .gz compresses."""
+    """Write frames of text, numbers and booleans as one table; "-" is standard output, and .gz compresses."""
     kind = output_format(path)
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path, "wb"))
@@ -49,8 +50,7 @@ def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
 
 def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
     columns = [
-        map("{:.9g}".format if column.dtype.kind == "f" else as_spreadsheet_text, column.tolist())
-        for _, column in frame.items()
+        map(_CELL_TEXTS.get(column.dtype.kind, as_spreadsheet_text), column.tolist()) for _, column in frame.items()
     ]
     rows = chain([map(as_spreadsheet_text, frame.columns)] * header, zip(*columns, strict=True))
     # Python quotes a cell for the characters of the line end only, so the writer is told of both.
@@ -72,8 +72,10 @@ def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
-    first = next(tables)
-    with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+    first = next(frames)
+    fields = pyarrow.Schema.from_pandas(first, preserve_index=False)
+    # A column with no rows shows no type, and is text.
+    schema = pyarrow.schema(field.with_type(pyarrow.string()) if field.type == "null" else field for field in fields)
+    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+        for frame in chain([first], frames):
+            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))

@@ -32,7 +32,7 @@ def test_spellings_of_numbers(cells):
 
 
 def test_a_doubtful_decimal_mark_names_the_flag_that_settles_it():
-    with pytest.raises(InputError, match=r"in.csv, row 3, column 'x': '1,234'.*--decimal"):
+    with pytest.raises(InputError, match=r"in.csv, row 3, column 'x': '1,234'.*`decimal="):
         table(x=["5", "1,234"]).numbers("x")
     assert table(ReadOptions(decimal=","), x=["1,234"]).numbers("x").tolist() == [1.234]
     assert table(ReadOptions(decimal="."), x=["1,234"]).numbers("x").tolist() == [1234]
@@ -70,10 +70,35 @@ def test_spellings_of_dates(cell):
 
 
 def test_day_and_month_are_settled_by_the_column_or_by_the_flag_and_never_guessed():
-    with pytest.raises(InputError, match=r"row 2, column 'x'.*--date-order dmy or --date-order mdy"):
+    with pytest.raises(InputError, match=r"row 2, column 'x'.*`date_order='dmy'` or `date_order='mdy'`"):
         table(x=["01/02/2024"]).dates("x")
     assert table(x=["01/02/2024", "13/02/2024"]).dates("x")[0] == np.datetime64("2024-02-01")
     assert table(ReadOptions(date_order="mdy"), x=["01/02/2024"]).dates("x")[0] == np.datetime64("2024-01-02")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "10:30 %d/%m/%Y",
+        "%a %d/%m/%Y",
+        "%A, %d.%m.%Y 10:30",
+        "10:30 AM, %m-%d-%Y",
+        "%d %m %Y",
+        "%d/%m/%y",
+        "%d/%m/%YT10:30",
+    ],
+)
+def test_one_order_holds_for_the_whole_column_wherever_the_date_stands_in_the_cell(pattern):
+    days = pd.to_datetime(["2024-03-04", "2024-03-13", "2024-04-02"])
+    assert (table(x=days.strftime(pattern)).dates("x").astype("datetime64[D]") == days).all()
+
+
+@pytest.mark.parametrize(
+    "cells", [["24/03/15", "24/04/16"], ["24.03.15", "24.04.16"], ["15-03-24", "16-03-24"], ["24/03/15"]]
+)
+def test_a_short_year_that_may_come_first_is_not_guessed(cells):
+    with pytest.raises(InputError, match="`date_order='dmy'` or `date_order='ymd'`"):
+        table(x=cells).dates("x")
 
 
 @pytest.mark.parametrize("cell", ["30/02/2024", "March 5", "12:30", "soon", "02/14/2024"])
@@ -136,6 +161,46 @@ def test_all_columns_are_sorted_by_kind_without_ids_dates_or_the_label():
         Columns.choose(mail, categorical=["queue"], label="queue")
 
 
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (["7.0", " 7", "8.00", "007", ""], ["7", "7", "8", "007", ""]),
+        (["1.0", "1.1", "1.10", "2.0", "2"], ["1.0", "1.1", "1.10", "2", "2"]),
+    ],
+)
+def test_a_whole_number_is_one_scope_with_or_without_a_point(cells, names):
+    assert table(x=cells).scopes("x").tolist() == names
+
+
+def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
+    rows = table(text=[*"abcd"], v=["[0.5, -2]", "[ 5.e-01\n -2. ]", "{0.5,-2}", ""])
+    np.testing.assert_array_equal(rows.vectors("v"), [[0.5, -2]] * 3 + [[np.nan] * 2])
+    columns = Columns.choose(rows, vectors=["v"])
+    assert Columns.from_json(columns.to_json()) == columns == Columns(text=("text",), vectors=("v",))
+    assert columns.inputs(rows)["v"][1].tolist() == [0.5, -2] and columns.inputs(rows)["v"][3] is None
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("[1 ... 2]", "not a list of numbers"), ("[1]", "has 1 numbers"), ("[1, NaN]", "not finite")]
+)
+def test_a_bad_vector_is_refused_by_row(cell, message):
+    with pytest.raises(InputError, match=f"row 3, column 'v'.*{message}"):
+        table(v=["[1, 2]", cell]).vectors("v")
+
+
+def test_probabilities_may_be_missing_rounded_top_k_or_a_hair_out_of_range():
+    scores = table(p_a=["", "0.33", "0.8", "1.0000001"], p_b=["NA", "0.33", "", "-1e-9"], p_c=["", "0.33", "", "0"])
+    expected = [[np.nan] * 3, [1 / 3] * 3, [0.8, 0.1, 0.1], [1, 0, 0]]
+    np.testing.assert_allclose(read_probabilities(scores, ["p_"]), expected)
+
+
+def test_logits_become_probabilities():
+    scores = table(z_a=["0", "-inf", ""], z_b=[str(np.log(3)), "2", ""])
+    expected = [[0.25, 0.75], [0, 1], [np.nan] * 2]
+    np.testing.assert_allclose(read_probabilities(scores, ["z_"], logits=True), expected)
+    np.testing.assert_allclose(read_probabilities(scores, ["b=z_b"], ["a", "b"], logits=True)[::2], expected[::2])
+
+
 SCORES = table(p_spam=["0.25", "90%"], p_ham=["0.75", "0.1"], wild=["0.5", "1.5"], half=["0.75", "0.5"])
 
 
@@ -154,7 +219,7 @@ def test_one_probability_with_no_model_implies_the_other_class():
     ("columns", "classes", "message"),
     [
         (["q_"], None, "no columns named 'q_'"),
-        (["a=wild"], None, "row 3, column 'wild'.*not a probability"),
+        (["a=wild"], None, "row 3: 1.5 is not a probability"),
         (["a=p_spam", "b=half"], None, "row 3: the probabilities sum to 1.4"),
         (["p_"], ["ham", "spam", "eggs"], "no column for the class 'eggs'"),
         (["p_"], ["ham", "Spam"], "did you mean 'Spam'"),

@@ -14,7 +14,8 @@ import pandas as pd
 import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io import ReadOptions, read_chunks, read_table, reading, source
+from pp_scope.io import read_chunks, read_table, reading, source
+from tests.io.saving import workbook
 
 HEADER = ["id", "text", "label"]
 ROWS = [
@@ -31,29 +32,8 @@ def delimited(separator=",", end="\n", rows=(HEADER, *ROWS), **dialect):
     return text.getvalue()
 
 
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    saved = io.BytesIO()
-    book.save(saved)
-    return saved.getvalue()
-
-
 def cells(table):
     return [list(row) for row in zip(*map(table.text, HEADER), strict=True)]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, ReadOptions(**options))
-
-    return read
 
 
 CLEAN = delimited()
@@ -97,8 +77,8 @@ REFUSED = {
     "empty.csv": (b"", "is empty"),
     "header.csv": ("id,text\n", "no rows below its header"),
     "ragged.csv": ("id,text\n1,a\n2,b\n3,c,d\n4,e\n", "row 4: 3 cells, but the header has 2"),
-    "open-quote.csv": ('id,text\n1,"a\nb"\n2,"cut short\n', r"row 3 \(line 4\).*--no-quotes"),
-    "cyrillic.csv": ("id,text\n1,Привет как дела\n".encode("cp1251"), "line 2.*--encoding"),
+    "open-quote.csv": ('id,text\n1,"a\nb"\n2,"cut short\n', r"row 3 \(line 4\).*`no_quotes=True`"),
+    "cyrillic.csv": ("id,text\n1,Привет как дела\n".encode("cp1251"), "line 2.*`encoding`"),
     "mixed.csv": ("id,text\n1,éé\n".encode() + b"2,\xe9\n", "line 3: a byte that is not UTF-8"),
     "broken.jsonl": ('{"text": "a"}\n{"text": }\n', "line 2, character 10"),
     "scalars.jsonl": ('{"text": "a"}\n5\n', "row 2: expected an object"),
@@ -106,7 +86,7 @@ REFUSED = {
     "cut.parquet": (SAME["table.parquet"][:-20], "not a readable Parquet"),
     "cut.xlsx": (SAME["BOOK.XLSX"][:900], "not a readable xlsx"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(600), "save it as xlsx"),
-    "two.xlsx": (workbook(a=[HEADER, *ROWS], b=[HEADER, *ROWS]), "--sheet"),
+    "two.xlsx": (workbook(a=[HEADER, *ROWS], b=[HEADER, *ROWS]), "`sheet`"),
     "pairs.svm": ("1 1:2\n0 3:x\n", "row 2: '3:x' is not index:number"),
 }
 

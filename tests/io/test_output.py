@@ -2,10 +2,12 @@ import errno
 import os
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from pp_scope.errors import InputError
 from pp_scope.io import atomic_write, check_outputs
+from pp_scope.io.output import locked
 from pp_scope.io.writing import write_frames
 
 
@@ -62,6 +64,33 @@ def test_outputs_that_cannot_be_written_are_refused_before_the_work(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             check_outputs(outputs, inputs)
+
+
+def test_a_full_device_is_reported_by_its_name():
+    with pytest.raises(OSError, match=r"No space left.*/dev/full"):
+        write_frames("/dev/full", [pd.DataFrame({"id": ["1"]})])
+
+
+def test_a_second_run_is_refused_under_any_name_until_the_first_ends(earlier):
+    (link := earlier.with_name("link.csv")).symlink_to(earlier)
+    with (
+        locked(earlier, None, "-"),
+        pytest.raises(InputError, match=r"another run is writing .*link\.csv"),
+        locked(link),
+    ):
+        pass
+    with locked(link, earlier):
+        pass
+    assert set(earlier.parent.iterdir()) == {earlier, link}
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_booleans_and_tables_with_no_rows_keep_their_types(tmp_path, rows):
+    frame = pd.DataFrame({"id": pd.Series(["a", "b"], dtype=object), "review": [True, False], "p": 0.5})[:rows]
+    write_frames(tmp_path / "out.csv", [frame])
+    assert (tmp_path / "out.csv").read_text().split() == ["id,review,p", "a,true,0.5", "b,false,0.5"][: rows + 1]
+    write_frames(tmp_path / "out.parquet", [frame])
+    assert list(map(str, pq.read_schema(tmp_path / "out.parquet").types)) == ["string", "bool", "double"]
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(earlier):

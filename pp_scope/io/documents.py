@@ -1,0 +1,110 @@
+"""Text, HTML and mail: one row for each file or message."""
+
+from __future__ import annotations
+
+import email
+import email.policy
+import mailbox
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from charset_normalizer.utils import any_specified_encoding
+from lxml import etree
+
+from pp_scope.io import source as limits
+from pp_scope.io.cells import Grid, NumberedRow, cell_text, warn
+from pp_scope.io.encoding import WESTERN, first_bad_line, stated_encoding
+from pp_scope.io.options import MBOX, ReadOptions
+from pp_scope.io.source import Source, open_source, oversized
+
+MAIL_COLUMNS = ["text", "source", "subject", "from", "to", "date"]
+
+_MIME = re.compile(rb"(?=[\w-]+:)(?:[^\r\n]+\r?\n)*?(?:MIME-Version|Content-Transfer-Encoding):", re.IGNORECASE)
+_BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
+_HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
+_INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
+
+
+def read_documents(root: Path, paths: list[Path], options: ReadOptions) -> Grid:
+    """Columns ``id`` (the path), ``text``, ``source`` (with its markup) and one for each level of subfolders.
+
+    The first level is also called ``label``. A file named NAME.mbox counts as the folder NAME.
+    """
+    homes = [[*path.parts[:-1], *[path.stem] * (path.suffix.lower() == ".mbox")] for path in paths]
+    depth = max(map(len, homes))
+    columns = MAIL_COLUMNS[: None if any(path.suffix.lower() in (".eml", ".mbox") for path in paths) else 2]
+
+    def rows() -> Iterator[NumberedRow]:
+        number, noted = 0, dict[str, list[str]]()
+        for path, home in zip(paths, homes, strict=True):
+            name, *folders = (cell_text(os.fsencode(part)) for part in [path.as_posix(), *home, *[""] * depth])
+            with open_source(str(root / path), options, frozenset()) as source:
+                for copy, cells in enumerate(_documents(source, noted), 1):
+                    identity, cells = name + f"#{copy}" * (copy > 1), (cells + [""] * 4)[: len(columns)]
+                    yield (number := number + 1), [identity, *cells, *folders[: min(depth, 1)], *folders[:depth]]
+        for what, names in noted.items():
+            warn(f"{len(names):,} file(s) {what} (first: {names[0]})")
+
+    return ["id", *columns, *["label"][:depth], *(f"folder{level + 1}" for level in range(depth))], rows()
+
+
+def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str]]:
+    start = source.start(2**16)
+    if source.suffix in (".eml", ".mbox") or re.match(MBOX, start) or _MIME.match(start):
+        yield from read_mail(source)
+        return
+    if _BINARY.match(start[:4096]):
+        noted.setdefault("are not text, and were skipped", []).append(source.name)
+        return
+    encoding = stated_encoding(source) or (
+        any_specified_encoding(start) if first_bad_line(source, "utf-8") else "utf-8"
+    )
+    if not encoding or first_bad_line(source, encoding):
+        noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
+        encoding = WESTERN
+    if source.stream.seek(0, os.SEEK_END) > 4 * limits.MAX_CELL_CHARACTERS:
+        raise oversized(source.name)
+    markup = source.start(-1).decode(encoding, "replace").lstrip("\ufeff")
+    is_html = source.suffix in (".html", ".htm", ".xhtml") or _HTML.search(markup[:2048])
+    yield [_visible(markup) if is_html else markup, markup]
+
+
+def read_mail(source: Source) -> Iterator[list[str]]:
+    """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
+    with source.damaged("not readable mail"):
+        if source.start(5) == b"From ":
+            with closing(mailbox.mbox(source.stream.name, create=False)) as box:
+                yield from (_message(box.get_bytes(key)) for key in box.iterkeys())
+        elif raw := source.start(-1):
+            yield _message(raw)
+
+
+def _message(raw: bytes) -> list[str]:
+    """The text is the subject and the body. Attachments are left out."""
+    message = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default)
+    headers, markup = dict.fromkeys(MAIL_COLUMNS[2:], ""), ""
+    for name in headers:
+        with suppress(ValueError, IndexError, AttributeError):  # The parser gives up on some of spam's headers.
+            headers[name] = str(message.get(name, "")).encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+    if body := message.get_body(("plain", "html")):
+        content = body.get_payload(decode=True)
+        assert isinstance(content, bytes)
+        try:
+            markup = content.decode(body.get_content_charset("utf-8"))
+        except (LookupError, ValueError):
+            markup = content.decode(WESTERN, "replace")
+    text = _visible(markup) if body and body.get_content_subtype() == "html" else markup
+    return [f"{headers['subject']}\n\n{text}".strip(), markup, *headers.values()]
+
+
+def _visible(markup: str) -> str:
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    page = etree.fromstring(markup.encode(), parser) if markup.strip() else None
+    if page is None:
+        return ""
+    etree.strip_elements(page, "script", "style", "template", with_tail=False)
+    etree.strip_tags(page, *_INLINE)
+    return " ".join(" ".join(page.itertext()).split())

@@ -1,0 +1,23 @@
+"""The svmlight format. Labels and groups stay as typed, where scikit-learn's reader would make numbers of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pp_scope.errors import InputError
+from pp_scope.io.cells import NumberedRow
+
+COLUMNS = ["label", "qid", "features"]
+PAIR = re.compile(r"\d{1,18}:[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_LINE = re.compile(r"(?:([^\s:]+)(?:\s+|$))?(?:qid:(\S+)\s*)?(.*)")
+
+
+def read_svmlight(lines: Iterator[str], name: str) -> Iterator[NumberedRow]:
+    """Rows of `COLUMNS`; `Table.matrix` turns the last into a sparse matrix."""
+    for number, line in enumerate(lines, 1):
+        if (content := " ".join(line.partition("#")[0].split())) and (match := _LINE.fullmatch(content)):
+            for pair in match[3].split():
+                if not PAIR.fullmatch(pair):
+                    raise InputError(f"{name}, row {number}: {pair[:40]!r} is not index:number")
+            yield number, list(match.groups(""))

@@ -1,0 +1,110 @@
+"""Excel workbooks, by openpyxl, which alone of the readers tells a cell's format and so can show 7 as 007."""
+
+from __future__ import annotations
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
+
+import openpyxl
+from lxml import etree
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+
+from pp_scope.errors import InputError
+from pp_scope.io.cells import UNSAVED, Grid, NumberedRow, cell_text, is_blank, name_key, warn
+from pp_scope.io.grid import SAMPLE_ROWS, split_header
+from pp_scope.io.source import Source
+
+
+def read_xlsx(source: Source) -> Grid:
+    header, rows = split_header(_sheet_rows(source), source)
+    wanted = [i for i, name in enumerate(header) if name_key(name) in source.wanted]
+    # Formulas alone, in columns that nobody asked for, do not make a row.
+    return header, (r for r in rows if set(r[1]) - {"", UNSAVED} or any(r[1][i] for i in wanted))
+
+
+def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
+    with source.damaged("not a readable xlsx file"):
+        with zipfile.ZipFile(source.stream) as archive:
+            source.check_expansion(sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # They concern styles, which are not read.
+            book = openpyxl.load_workbook(source.stream, read_only=True, data_only=True)
+        with closing(book):
+            sheet = _choose_sheet(book, source)
+            rows, (merges, unsaved) = _cells(sheet, source), _merges_and_formulas(sheet)
+            # A sheet stores no trailing empty cells, so a short row is whole.
+            sample = list(islice(rows, SAMPLE_ROWS))
+            width, size = max((len(cells) for _, cells in sample), default=0), 0
+            merged: dict[int, tuple[int, str]] = {}
+            for number, cells in chain(sample, rows):
+                cells += [""] * (width - len(cells))
+                for column in unsaved.get(number, ()):
+                    cells[column] = UNSAVED
+                merged |= {
+                    column: (last, "".join(cells[column : column + 1])) for column, last in merges.get(number, ())
+                }
+                if not is_blank(cells):
+                    for column, (last, text) in merged.items():
+                        if number <= last and column < len(cells):
+                            cells[column] = text
+                    source.check_expansion(size := size + sum(map(len, cells)))
+                    yield number, cells[:width] if is_blank(cells[width:]) else cells
+
+
+def _merges_and_formulas(sheet: ReadOnlyWorksheet) -> tuple[dict[int, list[tuple[int, int]]], dict[int, list[int]]]:
+    """By row: the column and last row of each merged cell, and the columns of formulas with no saved value.
+
+    openpyxl tells of neither while it streams a sheet.
+    """
+    merges: dict[int, list[tuple[int, int]]] = {}
+    unsaved: dict[int, list[int]] = {}
+    with sheet._get_source() as xml:
+        for _, element in etree.iterparse(xml, tag=("{*}row", "{*}mergeCell"), resolve_entities=False, huge_tree=True):
+            if element.get("ref"):
+                left, top, _, bottom = range_boundaries(element.get("ref"))
+                merges.setdefault(top, []).append((left - 1, bottom))
+            for cell in (formula.getparent() for formula in element.iter("{*}f")):
+                value = cell.findtext("{*}v")
+                if cell.get("r") and not value and (value is None or cell.get("t") != "str"):
+                    row, column = coordinate_to_tuple(cell.get("r"))
+                    unsaved.setdefault(row, []).append(column - 1)
+            element.clear()
+    return merges, unsaved
+
+
+def _choose_sheet(book: openpyxl.Workbook, source: Source) -> ReadOnlyWorksheet:
+    if (asked := source.options.sheet) is not None:
+        for sheet in book.worksheets:
+            if sheet.title.strip().casefold() == asked.strip().casefold():
+                return sheet
+        raise InputError(f"{source.name} has no sheet {asked!r}; it has {', '.join(book.sheetnames)}")
+    sizes = {
+        sheet: sum(sum(map(bool, cells)) for _, cells in islice(_cells(sheet, source), SAMPLE_ROWS))
+        for sheet in book.worksheets
+        if sheet.sheet_state == "visible"
+    }
+    largest = max(sizes, key=sizes.__getitem__)
+    rivals = [sheet.title for sheet, size in sizes.items() if size and 2 * size >= sizes[largest]]
+    if len(rivals) > 1:
+        raise InputError(f"{source.name} has tables on several sheets ({', '.join(rivals)}); choose with `sheet`")
+    if sum(map(bool, sizes.values())) > 1:
+        warn(f"{source.name}: only its largest sheet, {largest.title!r}, was read (see `sheet`)")
+    return largest
+
+
+def _cells(sheet: ReadOnlyWorksheet, source: Source) -> Iterator[NumberedRow]:
+    sheet.reset_dimensions()  # Some writers record a wrong size, which would cut the table short.
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        yield number, [_shown(cell, source.options.decimal) for cell in row]
+
+
+def _shown(cell: ReadOnlyCell, decimal: str | None) -> str:
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(cell.value).zfill(len(cell.number_format))
+    text = "" if cell.data_type == "e" else cell_text(cell.value, decimal)  # An error, such as #N/A, is a gap.
+    return re.sub("_x(00[01][0-9A-Fa-f])_", lambda code: chr(int(code[1], 16)), text)
