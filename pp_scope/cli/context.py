@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -18,11 +18,7 @@ from pp_scope.cli.common import (
     reading_options,
 )
 from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, atomic_write, check_outputs
-
-if TYPE_CHECKING:
-    from pp_scope.context import ContextAnalysis, ScopeRanking
-    from pp_scope.io import Table
+from pp_scope.io import ReadOptions, check_outputs
 
 SHOWN = 10  # findings of each kind in the terminal
 SHOWN_COLUMNS = 30
@@ -102,130 +98,61 @@ def command(source: str, output: str | None, as_json: bool, reading: ReadOptions
         raise InputError("a report cannot be written to standard output; give -o a file name")
     check_outputs([output], [source])
 
+    from pp_scope.context import analyse_table
     from pp_scope.io import read_table
 
+    wanted = [options["label"], options["weight"], *(options["text"] or ["text"]), *options["group"]]
     with progress(f"Reading {source}"):
-        table = read_table(source, reading)
-    analysis, ranking = _analyse(table, **options)
+        table = read_table(source, reading, wanted)
+    given = {name: value for name, value in options.items() if value is not None}
+    findings = analyse_table(table, **given, progress=progress)
     if as_json:
-        print_json(analysis.to_dict() | {"scopes": ranking and ranking.to_dict()})
+        print_json(findings.to_dict())
     else:
-        if ranking:
-            _print_scopes(ranking)
-        _print_roles(analysis)
-        _print_section("How to read this", [*analysis.notes, *(ranking.notes if ranking else [])], None)
+        _print(findings.summary(source))
     if output:
-        from pp_scope.reports.context import context_report
-
-        with atomic_write(output) as file:
-            file.write(context_report(analysis, ranking, table.name))
+        findings.report(output)
         note(f"Wrote {output}.")
 
 
-def _analyse(
-    table: Table, label: str, weight: str | None, exact: bool, epsilon: float | None, **options: Any
-) -> tuple[ContextAnalysis, ScopeRanking | None]:
-    from pp_scope.context import identify, rank_scopes
-    from pp_scope.context.analysis import DEFAULT_LEVEL, check_level
-    from pp_scope.context.files import as_frame
-    from pp_scope.context.search import DEFAULT_BUDGET
-    from pp_scope.io import labelled_rows
-
-    if table.format == "svmlight":
-        raise InputError(f"{table.name} is an svmlight file, which has no columns to analyse")
-    label, weight = table.column(label, "--label"), weight and table.column(weight, "--weight")
-    texts, ignore, categorical, group = (
-        [table.column(name, f"--{kind}") for names in options.pop(kind) for name in _listed(names, table)]
-        for kind in ("text", "ignore", "categorical", "group")
+def _print(summary: dict[str, Any]) -> None:
+    for line in summary["headlines"]:
+        click.echo(printable(line))
+    _print_table(
+        ["candidate scope", "scopes", "dependent words", "own vocabulary", "class-mix shift"],
+        [
+            [c["column"], c["scopes"], len(c["words"]), f"{c['own_vocabulary']:+.1%}", f"{c['class_mix_shift']:.2f}"]
+            for c in summary["candidates"]
+        ],
     )
-    tested = not exact and epsilon is None and weight is None
-    if texts and not tested:
-        raise InputError("--text needs a plain sample: it cannot go with --exact, --weight or --epsilon")
-    if tested and not texts and table.find("text") not in (None, label, *ignore, *categorical):
-        texts = [table.column("text")]
-    if not exact and weight is None:
-        table, _ = labelled_rows(table, label)
-    frame = as_frame(table, as_text=[label, *texts, *ignore, *categorical], weight=weight)
-
-    level, budget, exhaustive = (options.pop(name) for name in ("level", "budget", "exhaustive"))
-    if texts:  # two families of tests share the level
-        check_level(level := DEFAULT_LEVEL if level is None else level)
-        level /= 2
-    options |= {"level": level, "group": group, "categorical": categorical}
-    with progress("Examining subsets of columns") as advance:
-        analysis = identify(
-            frame,
-            label,
-            exact=exact,
-            weight=weight,
-            epsilon=epsilon,
-            ignore=[*ignore, *texts],
-            budget=DEFAULT_BUDGET if budget is None else budget,
-            exhaustive=exhaustive,
-            progress=advance,
-            **options,
-        )
-    if not texts:
-        return analysis, None
-    analysis.notes.append("Roles leave the texts out: an “irrelevant” column may still be their scope.")
-    with progress("Testing words"):
-        return analysis, rank_scopes(frame, label, texts, ignore=ignore, **options)
-
-
-def _listed(names: str, table: Table) -> list[str]:
-    return [names] if table.find(names) else names.split(",")
-
-
-def _print_roles(analysis: ContextAnalysis) -> None:
-    click.echo(printable(analysis.headline()))
-    features = analysis.features
-    names = [*analysis.with_role("primary"), *analysis.with_role("contextual")]
-    idle = analysis.with_role("irrelevant")
-    listed = idle if len(features) <= SHOWN_COLUMNS else []
-    rows = [
+    for each in summary["candidates"]:
+        _print_section(f"Words that depend on {each['column']}", [word["sentence"] for word in each["words"]])
+    columns = summary["columns"]
+    idle = [c["name"] for c in columns if c["role"] == "irrelevant" and len(columns) > SHOWN_COLUMNS]
+    _print_table(
+        ["column", "role", "relevance", "α", "β", "sensitive to"],
         [
-            name,
-            analysis.role_of(name),
-            features[name].relevance,
-            *features[name].sizes(),
-            analysis.sensitivity_of(name),
-        ]
-        for name in [*names, *listed]
-    ]
-    if rows:
-        _print_table(["column", "role", "relevance", "α", "β", "sensitive to"], rows)
-    if idle and not listed:
+            [c["name"], c["role"], c["relevance"], *c["sizes"], c["sensitive_to"]]
+            for c in columns
+            if c["name"] not in idle
+        ],
+    )
+    if idle:
         _print_section(
-            f"Irrelevant ({len(idle):,})",
-            [", ".join(idle[:SHOWN_COLUMNS]) + ", …" * (len(idle) > SHOWN_COLUMNS)],
+            f"Irrelevant ({len(idle):,})", [", ".join(idle[:SHOWN_COLUMNS]) + ", …" * (len(idle) > SHOWN_COLUMNS)]
         )
-    witnesses = [witness for name in names if (witness := features[name].witness)]
-    _print_section("Witnesses", [f"{each.feature}: {each.sentence(analysis.label)}" for each in witnesses])
-    pairs = [f"{each.title()}. {each.sentence(analysis.label)}" for each in analysis.pairs()]
-    _print_section("Sensitivity", pairs)
-    _print_section("Shifts", [shift.sentence() for shift in analysis.shifts])
+    for title, key in (("Witnesses", "witnesses"), ("Sensitivity", "pairs")):
+        _print_section(title, [f"{each['title']}. {each['sentence']}" for each in summary[key]])
+    _print_section("Shifts", summary["shifts"])
+    _print_section("How to read this", summary["notes"], None)
+    _print_section("What to run next", [summary["next"]["reason"]])
+    if command := summary["next"]["command"]:
+        click.echo(f"\n    {printable(command)}")
 
 
-def _print_scopes(ranking: ScopeRanking) -> None:
-    click.echo(printable(ranking.headline()))
-    rows = [
-        [
-            each.column,
-            str(each.scopes),
-            str(len(each.words)),
-            f"{each.own_vocabulary:+.1%}",
-            f"{each.class_mix_shift:.2f}",
-        ]
-        for each in ranking.candidates
-    ]
-    if rows:
-        _print_table(["candidate scope", "scopes", "dependent words", "own vocabulary", "class-mix shift"], rows)
-    for each in ranking.candidates:
-        _print_section(f"Words that depend on {each.column}", [word.sentence(each.column) for word in each.words])
-    click.echo()
-
-
-def _print_table(header: list[str], rows: list[list[str]]) -> None:
+def _print_table(header: list[str], rows: list[list[object]]) -> None:
+    if not rows:
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -233,7 +160,7 @@ def _print_table(header: list[str], rows: list[list[str]]) -> None:
 
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
     click.echo()
     Console().print(table)
 

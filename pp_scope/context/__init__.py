@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 from pp_scope.context.analysis import identify
+from pp_scope.context.files import TableFindings, analyse_table
 from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.scopes import ScopeRanking, rank_scopes
 
@@ -19,6 +20,8 @@ __all__ = [
     "ContextualNormaliser",
     "ContextualWeighter",
     "ScopeRanking",
+    "TableFindings",
+    "analyse_table",
     "identify",
     "rank_scopes",
 ]

@@ -10,10 +10,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from pp_scope.context.consistency import reconcile
+from pp_scope.context.discrete import MAX_TOTAL_COUNT, DiscreteTable, checked_frame, encode, names_of, usable_rows
 from pp_scope.context.findings import ContextAnalysis, Feature, SearchSummary, Sensitivity, Shift
 from pp_scope.context.search import DEFAULT_BUDGET, ROUNDING, Criterion, Search
 from pp_scope.context.shift import find_shifts
-from pp_scope.context.table import MAX_TOTAL_COUNT, Table, checked_frame, encode, names_of, usable_rows
 from pp_scope.context.witnesses import Cells
 from pp_scope.errors import InputError
 
@@ -23,7 +24,7 @@ SHIFT_SHARE = 0.1  # of the level, in tables that have measurements
 
 _NO_EVIDENCE = (
     "From a sample, “weak”, “contextual” and “irrelevant” mean only that no evidence of more was found, and "
-    "α and β are bounds. “Strong” and β take it that the columns found irrelevant really are."
+    "α and β are bounds. “Strong” and β assume that the columns called irrelevant really are."
 )
 
 
@@ -73,7 +74,7 @@ def identify(
     elif weights is not None and ((weights % 1 != 0).any() or weights.max() > MAX_TOTAL_COUNT / len(weights)):
         raise InputError(
             f"in a sample, the weights in {weight!r} must be whole counts of at most "
-            f"{MAX_TOTAL_COUNT // len(weights):,}; for probabilities, use --exact (exact=True)"
+            f"{MAX_TOTAL_COUNT // len(weights):,}; for probabilities, use `exact=True`"
         )
     candidates = frame.drop(columns=[label, *names_of(weight), *ignore])
     table = encode(candidates, frame[label], weights, exact=exact, bins=bins, categorical=categorical)
@@ -90,6 +91,11 @@ def identify(
     else:
         criterion = Criterion(varying, None, (epsilon or 0) + ROUNDING, 0 if exact else MIN_CELL_ROWS)
     search = Search(table, criterion, budget, progress).run(must_be_exhaustive=exhaustive)
+    for needed, needing in ({} if exact else reconcile(search)).items():
+        notes.append(
+            f"{table.names[needed]} passed no test itself. It is called contextual because "
+            f"{table.names[needing]} was found to matter only beside it."
+        )
     features = {name: _feature(index, search, exact) for index, name in enumerate(table.names)}
     analysis = ContextAnalysis(
         label=label,
@@ -192,7 +198,7 @@ def _sensitivities(search: Search, features: dict[str, Feature]) -> list[Sensiti
     return [found[pair] for pair in sorted(found)]
 
 
-def _shifts(table: Table, features: dict[str, Feature], level: float, seed: int) -> list[Shift]:
+def _shifts(table: DiscreteTable, features: dict[str, Feature], level: float, seed: int) -> list[Shift]:
     primary = [features[name].role == "primary" for name in table.names]
     discrete = [i for i, c in enumerate(table.columns) if len(c.levels) > 1 and i not in table.measurements]
     # The level is split over all of these before any is passed over, as that choice looks at the data.
@@ -204,7 +210,7 @@ def _shifts(table: Table, features: dict[str, Feature], level: float, seed: int)
     return find_shifts(table, chosen, measurements, level, share, seed)
 
 
-def _caveats(analysis: ContextAnalysis, table: Table, grouped: bool) -> list[str]:
+def _caveats(analysis: ContextAnalysis, table: DiscreteTable, grouped: bool) -> list[str]:
     notes = [analysis.search.sentence()]
     if analysis.mode == "exact":
         notes.append("The table was read as an exact distribution; events of probability zero were skipped.")
@@ -224,6 +230,11 @@ def _caveats(analysis: ContextAnalysis, table: Table, grouped: bool) -> list[str
         notes.append(_NO_EVIDENCE)
     if len(table.label.levels) == 1:
         notes.append("The label has only one value, so nothing can be relevant to it.")
+    if analysis.shifts:
+        notes.append(
+            "A “likely context” moves the measurements within each class. That is a sign of context, "
+            "but the tests did not show it to change the label's probabilities."
+        )
     if table.measurements:
         notes.append("Numeric columns were cut into bins of equal size; the findings are about those bins.")
     return notes + [f"{name} was left out as {reason}." for name, reason in table.excluded.items()]

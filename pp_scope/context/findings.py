@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -35,6 +36,7 @@ class Witness:
         return next((d for d in range(2, 12) if abs(self.probability - self.baseline) >= 10**-d), 12)
 
     def sentence(self, label_name: str, digits: int | None = None) -> str:
+        """The two probabilities in words, then the first for up to three other values."""
         digits = digits or self.digits
         where = " and ".join(condition(name, value) for name, value in self.context.items())
         others = [(value, p) for value, p in self.by_value.items() if value != self.value][:3]
@@ -89,11 +91,13 @@ class Sensitivity:
     converse: Witness  # Eq. 10: the feature adds to the context
 
     def title(self) -> str:
+        """Which column is sensitive to which, in a few words."""
         if self.strong:
             return f"{self.feature} is strongly sensitive to {self.context}"
         return f"{self.feature} and {self.context} are weakly sensitive to each other"
 
     def sentence(self, label_name: str) -> str:
+        """The witness in words, from both sides."""
         digits = max(self.witness.digits, self.converse.digits)
         return (
             f"{self.witness.sentence(label_name, digits)} Where {condition(self.context, self.witness.value)} "
@@ -110,6 +114,7 @@ class Shift:
     p_value: float  # corrected for the whole search
 
     def sentence(self) -> str:
+        """The shift in words."""
         return (
             f"Within each class, {self.context} shifts the measurements {', '.join(self.features[:5])} "
             f"(p ≤ {self.p_value:.2g}), so normalising by {self.context} may help."
@@ -118,12 +123,15 @@ class Shift:
 
 @dataclass(frozen=True)
 class SearchSummary:
+    """How much of the space of contexts was examined."""
+
     method: Literal["exhaustive", "heuristic"]
     subsets: int  # in each, every column is judged in the context of the others
     complete_context_size: int  # every context of up to this many columns was examined
     budget: int
 
     def sentence(self) -> str:
+        """What was searched, in words."""
         if self.method == "exhaustive":
             return f"The search was exhaustive: every column in every context (subsets: {self.subsets:,})."
         return (
@@ -153,18 +161,21 @@ class ContextAnalysis:
         return [name for name, feature in self.features.items() if feature.role == role]
 
     def headline(self) -> str:
-        counts = [len(self.with_role(role)) for role in ("primary", "contextual", "irrelevant")]
-        if not counts[0] + counts[1]:
+        """One line that counts the columns by `role_of`."""
+        counts = Counter(map(self.role_of, self.features))
+        if not counts["primary"] + counts["contextual"]:
             return f"No column was found relevant to {self.label}."
-        line = f"For {self.label}: {counts[0]:,} primary, {counts[1]:,} contextual and {counts[2]:,} irrelevant."
+        roles = ("primary", "contextual", *["likely context"] * bool(counts["likely context"]))
+        listed = ", ".join(f"{counts[role]:,} {role}" for role in roles)
+        line = f"For {self.label}: {listed} and {counts['irrelevant']:,} irrelevant."
         if likely := [shift.context for shift in self.shifts]:
             line += f" Measurements shift with {', '.join(likely)}, a sign of context."
         return line
 
     def role_of(self, name: str) -> str:
-        """The role for display. A shift is no proof of relevance, but should not hide behind "irrelevant"."""
+        """The role for display: a column with a shift but no other finding is a "likely context"."""
         role = self.features[name].role
-        return role + ", but see Shifts" * (role == "irrelevant" and any(s.context == name for s in self.shifts))
+        return "likely context" if role == "irrelevant" and any(s.context == name for s in self.shifts) else role
 
     def sensitivity_of(self, name: str, limit: int = 4) -> str:
         """The columns that this one is sensitive to, in a few words; strong ones first."""
@@ -184,10 +195,12 @@ class ContextAnalysis:
         return list(unique.values())
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each column: its relevance, its role, α and β."""
         fields = ["relevance", "role", "min_context", "max_context"]
         rows = [[getattr(feature, name) for name in fields] for feature in self.features.values()]
         frame = pd.DataFrame(rows, index=list(self.features), columns=fields)
         return frame.astype({"min_context": "Int64", "max_context": "Int64"})
 
     def to_dict(self) -> dict[str, Any]:
+        """Every field, as values that JSON can hold."""
         return asdict(self)

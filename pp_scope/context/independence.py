@@ -18,7 +18,7 @@ from pp_scope.context.tempering import log_ways
 SIMULATION_WORK = 2e7  # terms summed in refining one p-value; large tables get fewer draws
 
 
-class TestResult(NamedTuple):
+class Judgement(NamedTuple):
     """A decision; a score that only steers the search; and, from a test, a p-value (an upper bound)."""
 
     dependent: bool
@@ -27,17 +27,17 @@ class TestResult(NamedTuple):
     simulated: float = 0  # terms summed in refining the p-value, for the budget
 
 
-def tolerance_test(counts: np.ndarray, epsilon: float, min_weight: float) -> TestResult:
+def tolerance_test(counts: np.ndarray, epsilon: float, min_weight: float) -> Judgement:
     """Eq. 19 in every context: does any |d(y | x, s) − d(y | s)| exceed ε, where (x, s) occurs?"""
     weight = counts.sum(axis=2)
     strata, values = np.nonzero((weight > 0) & (weight >= min_weight))
     pooled = counts.sum(axis=1)[strata]
     gaps = counts[strata, values] / weight[strata, values, None] - pooled / pooled.sum(axis=1, keepdims=True)
     largest = float(np.abs(gaps).max(initial=0))
-    return TestResult(largest > epsilon, largest)
+    return Judgement(largest > epsilon, largest)
 
 
-def conditional_test(counts: np.ndarray, threshold: float, seed: int | list[int]) -> TestResult:
+def conditional_test(counts: np.ndarray, threshold: float, seed: int | list[int]) -> Judgement:
     """Test whole-number ``counts`` of shape (strata, values, classes); reject at p ≤ ``threshold``."""
     by_value, by_class = np.einsum("svc->sv", counts), np.einsum("svc->sc", counts)
     totals = by_value.sum(axis=1)
@@ -46,12 +46,12 @@ def conditional_test(counts: np.ndarray, threshold: float, seed: int | list[int]
         deviance = 2 * (_xlogx(counts) - _xlogx(by_value) - _xlogx(by_class) + _xlogx(totals))
         rough = chdtrc(len(counts) * (counts.shape[1] - 1) * (counts.shape[2] - 1), max(deviance, 0))
         if rough > 10 * threshold:
-            return TestResult(False, -float(np.log(rough)) - 3, 1.0)  # log E runs about 3 below −log p
+            return Judgement(False, -float(np.log(rough)) - 3, 1.0)  # log E runs about 3 below −log p
 
     freedom = ((by_value > 0).sum(axis=1) - 1) * ((by_class > 0).sum(axis=1) - 1)
     informative = (freedom > 0) & (totals > 2)  # the two tables of a two-row stratum are equally likely
     if not informative.any():
-        return TestResult(False, -np.inf, 1.0)
+        return Judgement(False, -np.inf, 1.0)
     counts, freedom, totals = counts[informative].astype(np.int64), freedom[informative], totals[informative]
     theta = tempering.flattening(freedom.sum(), threshold)
     observed = log_ratio(counts, theta)
@@ -59,9 +59,9 @@ def conditional_test(counts: np.ndarray, threshold: float, seed: int | list[int]
     draws = int(np.clip(SIMULATION_WORK / work, 9, tempering.DRAWS))
     p_value = tempering.bound(observed)
     if not threshold < p_value <= min(threshold * (draws + 1), 0.99):  # draws could not change the decision
-        return TestResult(p_value <= threshold, observed, p_value)
+        return Judgement(p_value <= threshold, observed, p_value)
     p_value = tempering.refined(observed, draw_log_ratios(counts, theta, draws, np.random.default_rng(seed)))
-    return TestResult(p_value <= threshold, observed, p_value, float(draws * work))
+    return Judgement(p_value <= threshold, observed, p_value, float(draws * work))
 
 
 def log_ratio(counts: np.ndarray, theta: float) -> float:

@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from pp_scope.context.analysis import DEFAULT_LEVEL, identify
-from pp_scope.context.design import as_frame, is_gradual, keys, named
+from pp_scope.context.encoders import as_frame, is_gradual, keys, named
 from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.strategies import ContextualExpander, ContextualNormaliser, ContextualWeighter, Encoded
 from pp_scope.errors import InputError, ScopeWarning
@@ -128,10 +128,12 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
     @available_if(lambda self: hasattr(self._learner(), "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The chosen classifier's probabilities; see `predict`."""
         return self._call("predict_proba", X)
 
     @available_if(lambda self: hasattr(self._learner(), "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
+        """The chosen classifier's scores; see `predict`."""
         return self._call("decision_function", X)
 
     def _call(self, method: str, X: Any) -> np.ndarray:

@@ -12,14 +12,14 @@ from scipy import sparse
 
 from pp_scope.context.analysis import DEFAULT_LEVEL, check_level
 from pp_scope.context.columns import Column, typed
+from pp_scope.context.discrete import checked_frame, encode, names_of, usable_rows
 from pp_scope.context.findings import condition
 from pp_scope.context.interaction import Interaction, find_interactions
-from pp_scope.context.table import checked_frame, encode, names_of, usable_rows
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import word_block
 from pp_scope.features.tokens import tokenise_all
 
-MAX_CLASSES = 20  # only the largest are compared, pair by pair
+COMPARED_CLASSES = 20  # only the largest are compared, pair by pair
 MAX_WORDS = 20_000  # only the commonest are tested
 MAX_CANDIDATES = 100
 BINS = 4  # of a date or a number
@@ -41,6 +41,7 @@ class ScopeWord:
     p_value: float  # corrected for every word, scope, pair of classes and candidate column
 
     def sentence(self, column: str) -> str:
+        """The word's shares inside and outside its scope, in words."""
         here, there = ([f"{100 * share:.3g}%" for share in pair] for pair in (self.inside, self.elsewhere))
         return (
             f"Where {condition(column, self.scope)}, “{self.word}” is in {here[0]} of {self.classes[0]} rows "
@@ -83,17 +84,20 @@ class ScopeRanking:
         raise InputError(f"{column!r} is not among the candidate scope columns")
 
     def headline(self) -> str:
+        """One line that names the likeliest scope."""
         if not self.words():
             return "No word's meaning was shown to depend on any column."
         best = self.candidates[0]
         return f"The texts' likeliest scope is {best.column}. Words that depend on it: {len(best.words):,}."
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each candidate, in rank order."""
         fields = ["column", "scopes", "words", "own_vocabulary", "class_mix_shift"]
         rows = [vars(each) | {"words": len(each.words)} for each in self.candidates]
         return pd.DataFrame(rows, columns=fields).set_index("column")
 
     def to_dict(self) -> dict[str, Any]:
+        """Every field, as values that JSON can hold."""
         return asdict(self)
 
 
@@ -132,7 +136,7 @@ def rank_scopes(
     block = word_block(tokenise_all(map(" ".join, joined)))
     present = (block.values > 0).astype(np.int32)
     common = np.argsort(-block.row_counts, kind="stable")[:MAX_WORDS]
-    classes = np.sort(np.argsort(-np.bincount(table.label.codes), kind="stable")[:MAX_CLASSES])
+    classes = np.sort(np.argsort(-np.bincount(table.label.codes), kind="stable")[:COMPARED_CLASSES])
     names = block.names[common], [table.label.levels[index] for index in classes]
     rng = np.random.default_rng(seed)
     candidates = []
@@ -155,7 +159,7 @@ def rank_scopes(
         "occurs in one scope alone cannot be compared, and counts as own vocabulary."
     )
     if len(classes) < len(table.label.levels):
-        notes.append(f"Words were compared between the {MAX_CLASSES} largest classes only.")
+        notes.append(f"Words were compared between the {COMPARED_CLASSES} largest classes only.")
     return ScopeRanking(level, table.rows, candidates, notes)
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pp_scope.context.independence import TestResult, conditional_test, tolerance_test
-from pp_scope.context.table import Table
+from pp_scope.context.discrete import DiscreteTable
+from pp_scope.context.independence import Judgement, conditional_test, tolerance_test
 from pp_scope.errors import InputError
 
 DEFAULT_BUDGET = 150_000  # units of work; one is about a test on a small, full table
@@ -36,7 +36,7 @@ class Criterion(NamedTuple):
     def threshold(self, members: Members) -> float:
         return (self.level or 0) * share_of_level(len(members) - 1, self.features)
 
-    def judge(self, counts: np.ndarray, feature: int, members: Members) -> TestResult:
+    def judge(self, counts: np.ndarray, feature: int, members: Members) -> Judgement:
         if self.level is None:
             return tolerance_test(counts, self.epsilon, self.min_weight)
         return conditional_test(counts, self.threshold(members), [self.seed, feature, *members])
@@ -57,12 +57,12 @@ class Search:
     """Examining a set judges each member in the context of the others; ``found`` keeps the dependences."""
 
     def __init__(
-        self, table: Table, criterion: Criterion, budget: float, progress: Callable[[], object] | None = None
+        self, table: DiscreteTable, criterion: Criterion, budget: float, progress: Callable[[], object] | None = None
     ) -> None:
         self.table, self.criterion, self.left, self.progress = table, criterion, budget, progress
         # A constant column changes no conditional probability, so it need not enter any context.
         self.active = tuple(i for i, column in enumerate(table.columns) if len(column.levels) > 1)
-        self.found: dict[Members, dict[int, TestResult]] = {}
+        self.found: dict[Members, dict[int, Judgement]] = {}
         self.scores: dict[Members, float] = {}
         self.relevant: set[int] = set()
         self.complete_size = 0  # every set of up to this many columns has been examined

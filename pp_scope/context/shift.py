@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pp_scope.context.discrete import DiscreteTable
 from pp_scope.context.findings import Shift
-from pp_scope.context.table import Table
 
 MAX_ROWS = 1_000  # a random subset of this size is tested
 MAX_MEASUREMENTS = 20
@@ -22,7 +22,7 @@ _EXCEEDANCES = 5  # permutations are enough for this many to beat the data at th
 
 
 def find_shifts(
-    table: Table,
+    table: DiscreteTable,
     candidates: Sequence[int],
     measurements: Sequence[int],
     level: float,

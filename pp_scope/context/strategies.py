@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import Ridge
 from sklearn.utils.validation import check_is_fitted
 
-from pp_scope.context.design import Bins, Design, as_frame, is_gradual, keys, named
+from pp_scope.context.encoders import Bins, NumericEncoder, as_frame, is_gradual, keys, named
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.labels import as_labels
 
@@ -37,18 +37,18 @@ class Encoded(TransformerMixin, BaseEstimator):
             raise InputError(f"the context takes all {frame.shape[1]} feature(s) of X, and leaves none")
         self.gradual_ = [name for name in self.context_ if is_gradual(frame[name])]
         self.discrete_ = [name for name in self.context_ if name not in self.gradual_]
-        self.design_ = Design.of_features(frame.drop(columns=self.context_))
-        self._learn(self.design_(frame), frame, y)
+        self.encoder_ = NumericEncoder.of_features(frame.drop(columns=self.context_))
+        self._learn(self.encoder_(frame), frame, y)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         frame = as_frame(self, X, reset=False)
-        return self._apply(self.design_(frame), frame)
+        return self._apply(self.encoder_(frame), frame)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
-        return np.array(self.design_.names, dtype=object)
+        return np.array(self.encoder_.names, dtype=object)
 
     def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
         """Fit what the strategy needs beyond the encoding."""
@@ -81,7 +81,7 @@ class ContextualNormaliser(Encoded):
 
     def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
         if self.gradual_:
-            self.basis_ = Design(frame, self.gradual_, [], curved=True)
+            self.basis_ = NumericEncoder(frame, self.gradual_, [], curved=True)
             self.trend_ = Ridge(alpha=0.1).fit(self.basis_(frame), features)
         residuals, contexts = self._residuals(features, frame), keys(frame, self.discrete_)
         self.variance_ = ((residuals - residuals.groupby(contexts).transform("mean")) ** 2).mean()
@@ -128,7 +128,7 @@ class ContextualExpander(Encoded):
         self.interactions = interactions
 
     def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
-        self.basis_ = Design(frame, self.gradual_, self.discrete_, curved=True)
+        self.basis_ = NumericEncoder(frame, self.gradual_, self.discrete_, curved=True)
 
     def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         basis = self.basis_(frame)

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
+from pp_scope.context.discrete import DiscreteTable
 from pp_scope.context.findings import Witness
-from pp_scope.context.independence import TestResult
+from pp_scope.context.independence import Judgement
 from pp_scope.context.search import ROUNDING, Criterion, Members
-from pp_scope.context.table import Table
 from pp_scope.context.tempering import SMALLEST_P
 
 
 class Cells:
     """The combinations of values that a set of columns takes. None has probability zero."""
 
-    def __init__(self, table: Table, members: Members, criterion: Criterion) -> None:
+    def __init__(self, table: DiscreteTable, members: Members, criterion: Criterion) -> None:
         self.table, self.members, self.criterion = table, members, criterion
         cells = table.cells(members)
         counts = table.by_class(cells)
@@ -27,7 +27,7 @@ class Cells:
         self.probability = counts / self.weight
         self._views: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
-    def witnesses(self, features: Sequence[int], evidence: dict[int, TestResult]) -> list[Witness]:
+    def witnesses(self, features: Sequence[int], evidence: dict[int, Judgement]) -> list[Witness]:
         """One witness for each feature, all from the same cell and class; none if no cell serves them all."""
         merits = []
         for feature in features:
@@ -60,7 +60,7 @@ class Cells:
         column = self.table.columns[member]
         return column.levels[column.codes[self.example[cell]]]
 
-    def _describe(self, feature: int, cell: int, label: int, evidence: TestResult) -> Witness:
+    def _describe(self, feature: int, cell: int, label: int, evidence: Judgement) -> Witness:
         strata, baseline, error = self._without(feature)
         epsilon, p_value = self.criterion.epsilon, None
         if self.criterion.level is not None and evidence.p_value is not None:

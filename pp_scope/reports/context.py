@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from markupsafe import Markup
+from matplotlib.axes import Axes
 
-from pp_scope.context import ContextAnalysis, ScopeRanking
 from pp_scope.reports.page import COLOURS, GREY, chart, render, shorten
 
 MAX_DRAWN = 16  # columns in the picture
@@ -14,34 +14,29 @@ MAX_LISTED = 60  # findings of each kind
 MAX_ROWS = 300
 
 
-def context_report(analysis: ContextAnalysis, ranking: ScopeRanking | None = None, source: str = "") -> str:
-    """One HTML page, of bounded size."""
-    order = [name for role in ("contextual", "primary", "irrelevant") for name in analysis.with_role(role)]
-    pairs = analysis.pairs()
-    involved = list(dict.fromkeys(name for each in pairs for name in (each.feature, each.context)))
+def context_report(summary: dict[str, Any], title: str) -> str:
+    """One HTML page, of bounded size, from the plain values of ``TableFindings.summary``."""
+    involved = list(dict.fromkeys(name for pair in summary["pairs"] for name in pair["names"]))
+    roles = {column["name"]: column["role"] for column in summary["columns"] if column["name"] in involved[:MAX_DRAWN]}
     return render(
         "context.html",
-        analysis=analysis,
-        ranking=ranking,
-        source=source,
-        order=order,
-        pairs=pairs,
-        picture=_picture(analysis, involved[:MAX_DRAWN]) if pairs else None,
+        **summary,
+        source=title,
+        picture=_picture(roles, summary["links"]) if roles else None,
         undrawn=max(len(involved) - MAX_DRAWN, 0),
         listed=MAX_LISTED,
         max_rows=MAX_ROWS,
     )
 
 
-def _picture(analysis: ContextAnalysis, drawn: list[str]) -> Markup:
+def _picture(roles: dict[str, str], links: list[tuple[str, str, bool]]) -> Markup:
     """A grid with a mark where the row's column is sensitive to the grid column's."""
-    names = [name for role in ("primary", "contextual") for name in analysis.with_role(role) if name in drawn]
-    links = [each for each in analysis.sensitive if each.feature in names and each.context in names]
+    names = list(roles)
 
-    def draw(axes: Any) -> None:
+    def draw(axes: Axes) -> None:
         for strong, colour, marker in ((True, COLOURS[1], "s"), (False, COLOURS[0], "o")):
-            chosen = [each for each in links if each.strong == strong]
-            across, down = [names.index(e.context) for e in chosen], [names.index(e.feature) for e in chosen]
+            chosen = [link for link in links if link[2] == strong and link[0] in roles and link[1] in roles]
+            down, across = ([names.index(link[side]) for link in chosen] for side in (0, 1))
             size = min(260, 1500 / len(names))
             axes.scatter(across, down, size, colour, marker=marker, label="strongly" if strong else "weakly", zorder=3)
         labels, ticks = [shorten(name, 16) for name in names], range(len(names))
@@ -49,7 +44,7 @@ def _picture(analysis: ContextAnalysis, drawn: list[str]) -> Markup:
         axes.set_yticks(ticks, labels)
         for name, *texts in zip(names, axes.get_xticklabels(), axes.get_yticklabels(), strict=True):
             for text in texts:
-                text.set_fontweight("bold" if analysis.features[name].role == "contextual" else "normal")
+                text.set_fontweight("bold" if roles[name] == "contextual" else "normal")
         edge = len(names) - 0.5
         axes.set(xlim=(-0.5, edge), ylim=(edge, -0.5), ylabel="this column …", xlabel="… is sensitive to this one")
         axes.grid(color=GREY, alpha=0.25)

@@ -1,7 +1,7 @@
 """docs/limits.md states the limits that the code has."""
 
 from comparisons.results import DOCS
-from pp_scope.context import scopes, search, table
+from pp_scope.context import discrete, scopes, search
 from pp_scope.features import labels
 from pp_scope.inference import exact, sampling
 from pp_scope.io import grid, source
@@ -21,9 +21,9 @@ def test_the_page_is_current():
         f"NUTS | {sampling.MAX_ROWS:,} rows, or {sampling.MAX_DIMENSIONS:,} /",
         f"| {exact.MAX_LABELLINGS:,} labellings",
         f"searched | {search.MAX_SUBSETS:,},",
-        f"Columns | {table.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
-        f"Classes | {table.MAX_CLASSES} |",
-        f"distribution | {table.MAX_EXACT_VALUES:,} |",
-        f"Bins | {table.MAX_BINS} |",
+        f"Columns | {discrete.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
+        f"Classes | {discrete.MAX_CLASSES} |",
+        f"distribution | {discrete.MAX_EXACT_VALUES:,} |",
+        f"Bins | {discrete.MAX_BINS} |",
     ]
     assert [phrase for phrase in phrases if phrase not in page] == []

@@ -1,6 +1,8 @@
 """``pp-scope context`` and its report."""
 
 import json
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,9 @@ from click.testing import CliRunner
 
 from comparisons.context_data import messages, parity, sites, table_2
 from pp_scope.cli.app import app
-from pp_scope.context import identify
+from pp_scope.context import analyse_table
 from pp_scope.context.search import DEFAULT_BUDGET
-from pp_scope.reports.context import context_report
+from pp_scope.io import read_table
 from tests.support.browser import open_report
 
 EXACT = ("--label", "y", "--weight", "p", "--exact")
@@ -84,10 +86,30 @@ def test_nothing_relevant_is_a_valid_answer(run):
     assert result.exit_code == 0 and "No column was found relevant" in result.stdout
 
 
-def test_the_report_is_bounded_when_everything_is_sensitive():
-    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (50, 61)))
-    analysis = identify(frame, 60, exact=True, budget=3000)
-    assert len(analysis.pairs()) > 1000 and len(context_report(analysis)) < 400_000
+def test_the_report_is_bounded_when_everything_is_sensitive(tmp_path):
+    pd.DataFrame(np.random.default_rng(0).integers(0, 2, (50, 61))).add_prefix("c").to_csv(
+        tmp_path / "wide.csv", index=False
+    )
+    findings = analyse_table(read_table(tmp_path / "wide.csv"), "c60", exact=True, budget=3000)
+    findings.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert len(findings.analysis.pairs()) > 1000 and len(page) < 400_000
+    assert "wide.csv" in page and str(tmp_path) not in page
+
+
+@pytest.mark.parametrize(
+    ("make", "start"),
+    [
+        (lambda rng: messages(rng, 1500, reversed_word=True), "compare table.csv --scope site"),
+        (lambda rng: sites(rng, 2, 200, "none")[["m0", "label"]], "fit table.csv --label label --numeric m0"),
+    ],
+)
+def test_the_findings_end_with_a_command_that_runs(run, make, start):
+    result = run(make(np.random.default_rng(0)), "-o", "report.html", "--separator", ":", sep=":")
+    command = result.stdout.splitlines()[-1].strip()
+    assert command.startswith(f"pp-scope {start}") and command in Path("report.html").read_text()
+    result = CliRunner().invoke(app, shlex.split(command)[1:])
+    assert result.exit_code == 0, result.output
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def keys(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     return joined
 
 
-class Design:
+class NumericEncoder:
     """Fitted on ``frame``: numbers are standardised, with 0 for a gap, and other columns become indicators.
 
     With ``curved``, each number becomes a few splines. Only the commonest categories get an indicator. This
@@ -88,7 +88,7 @@ class Design:
             self.names += [f"{name}_{level}" for level in self.levels[name]]
 
     @classmethod
-    def of_features(cls, frame: pd.DataFrame) -> Design:
+    def of_features(cls, frame: pd.DataFrame) -> NumericEncoder:
         numeric = [name for name in frame if policy.is_ordered(policy.typed(frame[name]))]
         return cls(frame, numeric, [name for name in frame if name not in numeric], curved=False)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ MAX_TOTAL_COUNT = 10**9  # of frequency weights; log-factorials lose precision b
 
 
 @dataclass
-class Table:
+class DiscreteTable:
     """Discrete features and a label. Rows of weight zero and rows with no label are already gone."""
 
     names: list[str]
@@ -87,11 +86,13 @@ class Table:
         return np.bincount(key, None if self.weights is None else self.weights[rows], prod(shape)).reshape(shape)
 
 
-def names_of(columns: Any) -> list[str]:
+def names_of(columns: Hashable | Iterable[Hashable]) -> list[str]:
     """One column name, several or none, as a list of text."""
     if columns is None:
         return []
-    return [str(name) for name in (columns if pd.api.types.is_list_like(columns) else [columns])]
+    return [
+        str(name) for name in (columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns])
+    ]
 
 
 def checked_frame(data: pd.DataFrame, needed: Iterable[str]) -> pd.DataFrame:
@@ -153,13 +154,13 @@ def encode(
     exact: bool,
     bins: int | None,
     categorical: Sequence[str],
-) -> Table:
+) -> DiscreteTable:
     """Apply the column policy. An exact distribution is binned only on request, and never pooled."""
     if features.shape[1] > MAX_COLUMNS:
         raise InputError(f"the table has {features.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}")
     if bins is not None and not 2 <= bins <= MAX_BINS:
         raise InputError(f"bins must be between 2 and {MAX_BINS}, not {bins}")
-    table = Table([], [], encode_label(labels), weights)
+    table = DiscreteTable([], [], encode_label(labels), weights)
     if bins is None and not exact:
         rows_per_class = (table.rows if weights is None else weights.sum()) / len(table.label.levels)
         bins = 4 if rows_per_class >= 100 else 3 if rows_per_class >= 10 else 2
@@ -177,7 +178,7 @@ def encode(
         if len(column.levels) > MAX_EXACT_VALUES:
             raise InputError(
                 f"{name!r} has {len(column.levels):,} values, and the limit is {MAX_EXACT_VALUES:,}: "
-                "bin it (--bins) or ignore it"
+                "bin it with `bins`, or name it in `ignore`"
             )
         treatment = "constant" if len(column.levels) == 1 else column.treatment
         table.names.append(name)

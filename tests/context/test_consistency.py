@@ -1,0 +1,37 @@
+"""No finding from a sample rests on a column that is called irrelevant."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pp_scope.context import identify
+
+
+def counted(*cells):
+    return pd.DataFrame(cells, columns=["x", "site", "label", "n"])
+
+
+def assert_consistent(analysis):
+    witnesses = [w for f in analysis.features.values() for w in (f.witness, f.largest_witness) if w]
+    witnesses += [each.witness for each in analysis.sensitive]
+    assert witnesses and not {name for w in witnesses for name in w.context} & set(analysis.with_role("irrelevant"))
+
+
+def test_a_column_that_another_needs_is_contextual_even_if_it_passes_no_test():
+    # x tells the label at two sites, in opposite ways. The 38 other sites dilute the test of the site alone.
+    cells = [(x, site, x ^ site, 9) for site in (0, 1) for x in (0, 1)]
+    cells += [(site % 2, site, label, 10) for site in range(2, 40) for label in (0, 1)]
+    analysis = identify(counted(*cells), "label", weight="n", categorical="site")
+    assert analysis.with_role("contextual") == ["x", "site"]
+    assert any("site passed no test itself" in note for note in analysis.notes)
+    assert_consistent(analysis)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_noise_beside_a_faint_column_is_neither_its_context_nor_made_relevant(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.integers(0, 2, (300, 5)), columns=["faint", "clear", "a", "b", "c"])
+    frame["label"] = rng.random(300) < 0.22 + 0.16 * frame["faint"] + 0.4 * frame["clear"]
+    analysis = identify(frame, "label")
+    assert not any("passed no test" in note for note in analysis.notes)
+    assert_consistent(analysis)
