@@ -38,7 +38,8 @@ def next_step(
         likely = [c.column for c in ranking.candidates if c.words or c.own_vocabulary >= MIN_OWN_VOCABULARY]
     else:
         strong = [each.context for each in analysis.pairs() if each.strong]
-        likely = [*strong, *(shift.context for shift in analysis.shifts), *analysis.with_role("contextual")]
+        shifts = sorted((shift.context for shift in analysis.shifts), key=lambda name: -frame[name].nunique())
+        likely = [*strong, *shifts, *analysis.with_role("contextual")]
     dates = [name for name in analysis.features if is_ordered(frame[name]) and not is_number(frame[name])]
     scope = next((name for name in likely if name in dates or not is_continuous(frame[name])), None)
     inputs = [("--text", name) for name in texts] or [

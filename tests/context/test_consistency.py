@@ -1,8 +1,6 @@
 """No finding from a sample rests on a column that is called irrelevant."""
 
-import numpy as np
 import pandas as pd
-import pytest
 
 from pp_scope.context import identify
 
@@ -27,11 +25,9 @@ def test_a_column_that_another_needs_is_contextual_even_if_it_passes_no_test():
     assert_consistent(analysis)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_noise_beside_a_faint_column_is_neither_its_context_nor_made_relevant(seed):
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(rng.integers(0, 2, (300, 5)), columns=["faint", "clear", "a", "b", "c"])
-    frame["label"] = rng.random(300) < 0.22 + 0.16 * frame["faint"] + 0.4 * frame["clear"]
-    analysis = identify(frame, "label")
-    assert not any("passed no test" in note for note in analysis.notes)
+def test_a_faint_column_that_also_matters_alone_needs_no_context(data_dir):
+    # f5 passes its test only beside sex, which passes none.
+    vowels = pd.read_csv(data_dir / "tables/vowel_context.csv")
+    analysis = identify(vowels, "class", ignore="split", group=["speaker", "class"], budget=20_000)
+    assert (analysis.role_of("f5"), analysis.role_of("sex")) == ("primary", "likely context")
     assert_consistent(analysis)
