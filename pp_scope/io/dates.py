@@ -66,7 +66,7 @@ def _parse(text: str, order: str) -> datetime:
         parts = dict(zip("ymd" if len(match[1]) > 2 else order, match.groups(), strict=False))
         year = datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
         day, time = datetime(year, int(parts["m"]), int(parts["d"])), re.sub(re.escape(match[0]) + "T?", " ", text).strip()
-        with suppress(ValueError):
+        if re.fullmatch(r"(\d\d:\d\d(:\d\d)?)?", time):  # The usual case, which dateutil is slow at.
             return datetime.fromisoformat(f"{day:%Y-%m-%d} {time}".strip())
         text = f"{day.day} {parser.parserinfo.MONTHS[day.month - 1][0]} {year} {time}"
     # dateutil reads GMT+2 as two hours behind, as POSIX does; people and JavaScript mean ahead.

@@ -116,6 +116,7 @@ def _rows(lines: Iterable[str], name: str, width: int, dialect: dict[str, Any]) 
 
 def _are_rows(text: str, separator: str, width: int) -> bool:
     """Have most lines the header's width? In prose a space follows the separator, and in a row none does."""
-    lines = [line.split(separator) for line in re.split("[\r\n]+", text)]
-    whole = [row for row in lines if len(row) == width and (width == 1 or any(c[:1].strip() for c in row[1:]))]
+    lines = list(filter(None, text.splitlines()))
+    rows = (line.split(separator) for line in lines if line.count(separator) == width - 1)
+    whole = [row for row in rows if width == 1 or any(cell[:1].strip() for cell in row[1:])]
     return 4 * len(whole) >= 3 * len(lines)

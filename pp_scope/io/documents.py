@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 
 from charset_normalizer.utils import any_specified_encoding
@@ -22,7 +23,8 @@ from pp_scope.io.source import Source, open_source, oversized
 
 MAIL_COLUMNS = ["text", "source", "subject", "from", "to", "date"]
 
-_MIME = re.compile(rb"(?=[\w-]+:)(?:[^\r\n]+\r?\n)*?(?:MIME-Version|Content-Transfer-Encoding):", re.IGNORECASE)
+# Mail with no telling name, as in a Maildir. A saved web page may have MIME headers too, but has no sender.
+_MIME = re.compile(rb"(?=(?:[^\r\n]+\r?\n)*?From:)(?=[\w-]+:)(?:[^\r\n]+\r?\n)*?MIME-Version:", re.IGNORECASE)
 _BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
 _INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
@@ -75,7 +77,10 @@ def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str
 def read_mail(source: Source) -> Iterator[list[str]]:
     """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
     with source.damaged("not readable mail"):
-        if source.start(5) == b"From ":
+        # In a lone message, a line of the body may begin with "From " too.
+        source.stream.seek(0)
+        openings = (line for line in source.stream if re.match(rb"From \S+ .*\d\d:\d\d", line))
+        if len(list(islice(openings, 2))) > 1 and source.start(5) == b"From " and source.suffix != ".eml":
             with closing(mailbox.mbox(source.stream.name, create=False)) as box:
                 yield from (_message(box.get_bytes(key)) for key in box.iterkeys())
         elif raw := source.start(-1):
