@@ -15,7 +15,7 @@ from pp_scope.context.tempering import SMALLEST_P
 
 def reconcile(search: Search) -> dict[int, int]:
     """Rewrite ``search.found``. Returns each column that became relevant, and the column that needs it."""
-    criterion, needed_by = search.criterion, {}
+    criterion, needed_by = search.criterion, dict[int, int]()
 
     @cache
     def matters(feature: int, members: Members) -> bool:
