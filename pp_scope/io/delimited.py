@@ -119,4 +119,4 @@ def _are_rows(text: str, separator: str, width: int) -> bool:
     lines = list(filter(None, text.splitlines()))
     rows = (line.split(separator) for line in lines if line.count(separator) == width - 1)
     whole = [row for row in rows if width == 1 or any(cell[:1].strip() for cell in row[1:])]
-    return 4 * len(whole) >= 3 * len(lines)
+    return len(whole) > 1 and 4 * len(whole) >= 3 * len(lines)

@@ -18,7 +18,7 @@ def test_a_stray_quote_that_a_later_one_closes_is_refused(read, separator, text_
     assert read("a.txt", content, no_quotes=True).text("text") == texts
 
 
-@pytest.mark.parametrize("text", ["Dear Ann\nthanks, Bo", "Hi,\nsee you,\nBo"])
+@pytest.mark.parametrize("text", ["\nBo", "Dear Ann\nthanks, Bo", "Hi,\nsee you,\nBo"])
 def test_quoted_prose_is_not_taken_for_rows(read, text):
     assert read("a.csv", f'id,text\n1,"{text}"\n2,ok\n').text("text") == [text, "ok"]
 
