@@ -1,47 +1,73 @@
-"""Write the files in format_1/, from synthetic data: python -m tests.storage.make_format_1
+"""How the files in format_1/ were written, from synthetic data, by a checkout of commit cf297e1:
 
-Every later release must open them. Once format 1 is released, they are never written again: a change that
-breaks test_format_1.py needs a new format number, and a reader for the old one.
+    cd CHECKOUT && PYTHONPATH=. python PATH/TO/make_format_1.py
+
+Every later release must open them, so they are never written again. Each NAME.json holds rows, and what that
+release answered for them.
 """
 
 import json
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pp_scope import ScopeClassifier
+from pp_scope import ScopeClassifier, Stream, load
 from tests.support import help_desk
+from tests.support.cli import run
 
 FOLDER = Path(__file__).with_name("format_1")
+TRAIN, NEW = help_desk.training(90), help_desk.new_scope(40)
 
 
 def table(rows):
     return pd.DataFrame({"text": rows["text"], "day": rows["date"].str[-1], "size": rows["text"].str.len()})
 
 
-def main():
-    train, new = help_desk.training(90), help_desk.new_scope(40)
-    three = np.where(train["text"].str.contains("Urgent"), "urgent", train["label"])
-    cases = {
-        "auto": (ScopeClassifier(strength=1.0).fit(train["text"], train["label"]), new[["text"]]),
-        "table": (ScopeClassifier(strength=1.0).fit(table(train), three), table(new)),
-        "paper": (ScopeClassifier("context").fit(train["text"], train["label"]), new[["text"]]),
+def fitted_by_the_command():
+    with tempfile.TemporaryDirectory() as folder:
+        TRAIN.rename(columns={"text": "body", "scope": "site"}).to_csv(Path(folder, "train.csv"), index=False)
+        run("fit", Path(folder, "train.csv"), "--text", "body", "--scope", "site", "-o", Path(folder, "model"))
+        model = load(Path(folder, "model"))
+    model.metadata_["owner"] = "the help desk"
+    return model
+
+
+def write(name, model, X, kinds, **given):
+    scope = model.adapt(X, **given)
+    assert scope.status == "ok" and scope.network.n_features
+    for kind in kinds:
+        {"model": model, "scope": scope, "predictor": scope.predictor}[kind].save(FOLDER / f"{name}.{kind}.ppscope")
+    expected = {
+        "X": X.to_dict("list"),
+        "classes": scope.classes.tolist(),
+        "flat": scope.flat_proba.round(12).tolist(),
+        "adapted": scope.proba.round(12).tolist(),
+        "served": scope.predict_proba(X, given.get("base_proba")).round(12).tolist(),
     }
-    FOLDER.mkdir(exist_ok=True)
-    for name, (model, X) in cases.items():
-        scope = model.adapt(X)
-        assert scope.status == "ok" and scope.network.n_features
-        model.save(FOLDER / f"{name}.model.ppscope")
-        scope.save(FOLDER / f"{name}.scope.ppscope")
-        expected = {
-            "X": X.to_dict("list"),
-            "classes": model.classes_.tolist(),
-            "flat": scope.flat_proba.round(12).tolist(),
-            "adapted": scope.proba.round(12).tolist(),
-            "served": scope.predict_proba(X).round(12).tolist(),
-        }
-        (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+    (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+
+
+def main():
+    texts, labels, new = TRAIN["text"], TRAIN["label"], NEW[["text"]]
+    three = np.where(texts.str.contains("Urgent"), "urgent", labels)
+    write("auto", ScopeClassifier(strength=1.0).fit(texts, labels), new, ["model", "scope"])
+    write("table", ScopeClassifier(strength=1.0).fit(table(TRAIN), three), table(NEW), ["model", "scope"])
+    write("paper", ScopeClassifier("context").fit(texts, labels), new, ["model", "scope"])
+
+    default = ScopeClassifier().fit(texts, labels)
+    write("default", default, new, ["model", "predictor"])
+    write("informed", default, new, ["scope"], known_labels=NEW["label"][:5].to_dict(), class_mix=[0.4, 0.6])
+    base_proba = pd.DataFrame(default.predict_flat_proba(new), columns=default.classes_)
+    write("outside", ScopeClassifier(strength=1.0), new, ["predictor"], base_proba=base_proba)
+    write("command", fitted_by_the_command(), new, ["model"])
+    embedded = ScopeClassifier(embeddings="Xenova/all-MiniLM-L6-v2", strength=1.0).fit(texts[:40], labels[:40])
+    write("embeddings", embedded, new[:20], ["model", "predictor"])
+
+    stream = Stream(default, "7d")
+    stream.predict(NEW["text"], NEW["date"], ids=range(100, 140), known_labels={3: NEW["label"][3]})
+    stream.save(FOLDER / "default.state.ppscope")
 
 
 if __name__ == "__main__":
