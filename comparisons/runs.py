@@ -58,8 +58,8 @@ def adapted(model: ScopeClassifier, rows: pd.DataFrame, planner: Planner | None 
         if planner is None:
             return model.adapt(rows["text"])
         own: Any = model.model_.recipe
-        recipe = _Variant(own.flat, own.row_counts, own.pairs, own.embeddings, planner)
-        return adapt(replace(model.model_, recipe=recipe), Settings(**settings), rows["text"])
+        recipe = _Variant(own.flat, own.row_counts, own.pairs, own.validation, planner)
+        return adapt(replace(model.model_, recipe=recipe), Settings(**settings), model.model_.read(rows["text"]))
 
 
 def score(proba: Any, classes: Any, labels: Any) -> dict[str, float]:

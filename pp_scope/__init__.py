@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from pp_scope.errors import InputError, ScopeWarning
     from pp_scope.estimator import ScopeClassifier
     from pp_scope.inference import Posterior, infer
+    from pp_scope.loading import load
     from pp_scope.network import Network
     from pp_scope.scope.result import Scope
-    from pp_scope.storage.archive import load
     from pp_scope.streams import Stream
 
 __version__ = "0.1.0"
@@ -34,7 +34,7 @@ _HOMES = {
     "scope.result": ["Scope"],
     "estimator": ["ScopeClassifier"],
     "streams": ["Stream"],
-    "storage.archive": ["load"],
+    "loading": ["load"],
 }
 __getattr__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)[0]
 

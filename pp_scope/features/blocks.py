@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.tokens import Tokens
 
 #: words, pairs and counts are counted; categories are 0 or 1; amounts (such as TF-IDF) come weighted already;
@@ -30,25 +31,54 @@ class Block:
     prefix: str = ""
 
     @cached_property
-    def row_counts(self) -> Any:
+    def row_counts(self) -> Integers:
         """The number of rows that hold each feature."""
         return np.bincount(self.values.indices, minlength=len(self.names))
+
+    def take(self, rows: Integers) -> Block:
+        """These rows. Categories keep only the names that occur, in the order in which they do."""
+        values = self.values[rows]
+        if self.kind != "categories":
+            return replace(self, values=values)
+        ids, used = pd.factorize(values.indices)
+        return replace(self, values=count(ids, values.indptr, len(used)), names=self.names[used])
 
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """``texts`` and ``tokens`` are keyed like the block of that column's words."""
+    """``texts`` and ``tokens`` are keyed like the block of that column's words.
+
+    ``notices`` say what was wrong with the columns that the rows were read from.
+    """
 
     n_rows: int
     blocks: dict[str, Block]
     texts: dict[str, Sequence[str]] = field(default_factory=dict)
     tokens: dict[str, Tokens] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+
+    @property
+    def empty(self) -> Mask:
+        """The rows that hold no feature at all. A measurement at its mean is a feature, though its value is zero."""
+        held = [(np.diff(block.values.indptr) > 0) | (block.kind == "numbers") for block in self.blocks.values()]
+        return ~np.any([np.zeros(self.n_rows, bool), *held], axis=0)
 
     def with_blocks(self, blocks: dict[str, Block]) -> FeatureRows:
+        """With these blocks added, or in place of those of the same keys."""
         return replace(self, blocks=self.blocks | blocks)
 
+    def take(self, rows: Integers) -> FeatureRows:
+        """These rows, as if they had been read alone."""
+        tokens = {key: whole.take(rows) for key, whole in self.tokens.items()}
+        blocks = {
+            key: word_block(tokens[key], block.prefix) if key in tokens else block.take(rows)
+            for key, block in self.blocks.items()
+        }
+        texts = {key: [column[row] for row in rows] for key, column in self.texts.items()}
+        return replace(self, n_rows=len(rows), blocks=blocks, texts=texts, tokens=tokens)
 
-def count(ids: Any, starts: Any, width: int) -> sparse.csr_array:
+
+def count(ids: Integers, starts: Integers, width: int) -> sparse.csr_array:
     """Row j counts ``ids[starts[j]:starts[j + 1]]``."""
     index = np.int32 if len(ids) < 2**31 else np.int64
     parts = np.ones(len(ids), np.float32), np.array(ids, index), np.array(starts, index)
@@ -63,6 +93,7 @@ def presence(values: sparse.csr_array) -> sparse.csr_array:
 
 
 def word_block(tokens: Tokens, prefix: str = "") -> Block:
+    """Count each text's words."""
     return Block("words", count(tokens.ids, tokens.starts, len(tokens.words)), tokens.words, prefix)
 
 

@@ -1,78 +1,179 @@
-"""Sentence embeddings from an ONNX model, on the Hugging Face hub or in a folder."""
+"""From texts to embedding vectors, by a model that stays the one that training used."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
+from numpy.typing import ArrayLike
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import Block
+from pp_scope.features.onnx import MAX_TOKENS, TOKENISER, WEIGHTS, Declared, Encoder, Files, checksum
+from pp_scope.features.vectors import Vectors, unit_rows
+from pp_scope.io.output import PathLike
+from pp_scope.io.progress import Progress, silent
 
-MAX_TOKENS = 192
-#: How the name of each coordinate begins.
-EMBEDDING = "(embedding "
-#: Where a model's weights are looked for, in this order.
-_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-_TOKENISER = ("tokenizer.json",)
+#: From a list of texts to an (n, d) array.
+Embed: TypeAlias = Callable[[list[str]], ArrayLike]
+#: A name on the Hugging Face hub, a folder, or a function.
+EmbeddingSource: TypeAlias = PathLike | Embed
+
+#: A model is recognised by its vector for this text.
+PROBE = "The invoice of 3 March was charged twice, and the printer still jams. Could you help?"
+#: Services and GPUs do not repeat a vector exactly, but they stay far closer than this. Another model does not.
+_LEAST_COSINE = 0.999
+#: A function is given this many texts at a time.
+BATCH = 256
+#: Vectors are remembered up to this size, so that a text that comes again in another scope is not embedded again.
+_REMEMBERED_BYTES = 2**28
+_REMEMBERING = threading.Lock()
 
 
-def embedding_block(model: str, texts: Sequence[str], prefix: str = "") -> Block:
-    vectors = np.array([embed(model, text) for text in texts])
-    names = pd.Index([f"{EMBEDDING}{number})" for number in range(vectors.shape[1])], dtype=object)
-    return Block("embedding", sparse.csr_array(vectors), names, prefix)
+@dataclass(frozen=True, eq=False)
+class Embedder:
+    """An embedding model, and what pins it. All but ``function`` is saved.
 
-
-def embed(model: str, text: str) -> Any:
-    """The mean of the tokens' vectors, at unit length; zero for a blank text.
-
-    Texts go one at a time. A quantised model scales each batch as a whole, so they would affect each other.
+    ``name`` is the hub's, a folder's absolute path, or the function's. ``checksum`` covers the tokeniser and the
+    ``weights`` file. ``probe`` is the vector of `PROBE`, and ``width`` its length.
     """
-    tokeniser, session = _load(model)
-    # No token spans more characters than this on average, and a huge cell is not tokenised for nothing.
-    encoded = tokeniser.encode(text[: 50 * MAX_TOKENS].encode(errors="replace").decode())
-    given = {"input_ids": encoded.ids, "attention_mask": encoded.attention_mask, "token_type_ids": encoded.type_ids}
-    inputs = {wanted.name: np.array([given[wanted.name]], np.int64) for wanted in session.get_inputs()}
-    vector = np.atleast_2d(session.run(None, inputs)[0][0]).mean(axis=0)
-    return vector / np.linalg.norm(vector) * bool(text.strip())
 
+    name: str
+    kind: Literal["hub", "folder", "function"]
+    revision: str | None = None
+    weights: str | None = None
+    checksum: str | None = None
+    pooling: str | None = None
+    prompt: str = ""
+    pools_prompt: bool = True
+    max_tokens: int = MAX_TOKENS
+    width: int | None = None
+    probe: Vectors | None = None
+    function: Embed | None = field(default=None, repr=False)
 
-@cache
-def _load(model: str) -> tuple[Any, Any]:
-    try:
-        import tokenizers
-        from onnxruntime import InferenceSession
-    except ImportError:
-        raise InputError("embeddings need an extra: pip install 'pp-scope[embeddings]'") from None
-    tokeniser: Any = tokenizers.Tokenizer.from_file(_find(model, _TOKENISER))
-    if hasattr(tokeniser, "compile"):  # tokenizers 1 and later
-        tokeniser.padding, tokeniser.truncation = None, tokenizers.Truncation(max_length=MAX_TOKENS)
-        tokeniser = tokeniser.compile()
-    else:
-        tokeniser.no_padding()
-        tokeniser.enable_truncation(MAX_TOKENS)
-    return tokeniser, InferenceSession(_find(model, _WEIGHTS), providers=["CPUExecutionProvider"])
-
-
-def _find(model: str, names: Sequence[str]) -> str:
-    from huggingface_hub import hf_hub_download
-
-    if Path(model).is_dir():
-        for name in names:
-            if (Path(model) / name).is_file():
-                return str(Path(model) / name)
-        raise InputError(f"the embedding model's folder {model} has no {' or '.join(names)}")
-    cause = ""
-    for name in names:
+    @classmethod
+    def pin(cls, source: EmbeddingSource, sample: str) -> Embedder:
+        """The model as it is now. A function that only looks up known texts is measured on ``sample``."""
+        found = cls._locate(source)
+        if found.kind != "function":
+            files = found._files()
+            tokeniser = files.first([TOKENISER])[1]
+            if found.kind == "hub":  # The client keeps each revision in a folder of its name.
+                files = replace(files, revision=tokeniser.parent.name)
+            weights, path = files.first(WEIGHTS)
+            pins = {"revision": files.revision, "weights": weights, "checksum": checksum(tokeniser, path)}
+            found = replace(found, **pins, **Declared.read(files)._asdict())
         try:
-            return hf_hub_download(model, name)
-        except Exception as error:  # the client's errors differ with its version and its HTTP library
-            cause = type(error).__name__
-    raise InputError(
-        f"the embedding model {model!r} is no folder, and the Hugging Face hub gave no {names[-1]} for it ({cause})"
-    )
+            probe = vector = found.embed([PROBE])[0]
+        except LookupError:
+            probe, vector = None, found.embed([sample])[0]
+        pinned = replace(found, width=len(vector), probe=probe)
+        vars(pinned).update(_checked=found._checked, _remembered=found._remembered)
+        return pinned
+
+    def at(self, source: EmbeddingSource) -> Embedder:
+        """The same model from another source, such as its function given again. It is checked at once."""
+        found = self._locate(source)
+        if found.kind == "function" or self.kind != "function":
+            revision = self.revision if found.name == self.name else None
+            moved = replace(self, name=found.name, kind=found.kind, revision=revision, function=found.function)
+        else:
+            moved = replace(self.pin(source, PROBE), checksum=None, width=self.width, probe=self.probe)
+        moved._checked  # noqa: B018
+        return moved
+
+    def embed(self, texts: Sequence[str], progress: Progress = silent) -> Vectors:
+        """A unit vector for each text, and zero for a blank one. Each distinct text is embedded once."""
+        keys = {text: hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest() for text in set(texts)}
+        vectors = {text: self._remembered.get(keys[text]) for text in dict.fromkeys(texts) if text.strip()}
+        if new := [text for text, vector in vectors.items() if vector is None]:
+            function = self._checked
+            with progress("Embedding texts", len(new)) as advance:
+                for start in range(0, len(new), BATCH):
+                    batch = new[start : start + BATCH]
+                    vectors.update(zip(batch, self._call(function, batch), strict=True))
+                    advance(len(batch))
+            self._remember({keys[text]: vectors[text] for text in new})
+        width = next(map(len, vectors.values()), None) or self.width or len(self.embed([PROBE])[0])
+        blank = np.zeros(width, np.float32)
+        return np.array([vectors.get(text, blank) for text in texts], np.float32).reshape(-1, width)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the open model or the vectors, so that it can be pickled, and its hash does not change with use."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @classmethod
+    def _locate(cls, source: EmbeddingSource) -> Embedder:
+        if isinstance(source, str | os.PathLike):
+            if Path(source).is_dir():
+                return cls(str(Path(source).absolute()), "folder")
+            if not isinstance(source, str) or source.startswith((".", "~")) or Path(source).is_absolute():
+                raise InputError(f"the embedding model's folder {source} does not exist")
+            return cls(source, "hub")
+        function = getattr(source, "encode", source)  # A sentence-transformers model is called for another purpose.
+        if not callable(function):
+            raise InputError(f"`embeddings` must be a model's name, a folder or a function; got {source!r:.60}")
+        return cls(getattr(function, "__qualname__", type(function).__name__), "function", function=function)
+
+    def _files(self) -> Files:
+        if self.kind == "folder" and not Path(self.name).is_dir():
+            raise InputError(f"the embedding model's folder {self.name} is gone; give its new place to load()")
+        return Files(self.name, self.kind == "hub", self.revision)
+
+    @cached_property
+    def _remembered(self) -> dict[bytes, Vectors]:
+        return {}
+
+    def _remember(self, vectors: dict[bytes, Vectors]) -> None:
+        room = _REMEMBERED_BYTES // next(iter(vectors.values())).nbytes
+        with _REMEMBERING:
+            self._remembered.update(vectors)
+            if len(self._remembered) > room:  # The older half goes.
+                for key in list(self._remembered)[: -room // 2]:
+                    del self._remembered[key]
+
+    @cached_property
+    def _checked(self) -> Embed:
+        """The model, once it has shown the same files or the same probe vector."""
+        function = self.function
+        if self.kind != "function":
+            files = self._files()
+            paths = files.first([TOKENISER])[1], files.first([self.weights] if self.weights else WEIGHTS)[1]
+            function = Encoder(*paths, Declared(self.pooling, self.prompt, self.pools_prompt, self.max_tokens))
+            if self.checksum and checksum(*paths) == self.checksum:
+                return function
+        if function is None:
+            raise InputError(
+                f"this model embeds by the function {self.name}: pass it again, load(path, embeddings=...)"
+            )
+        if self.probe is not None and (cosine := self._call(function, [PROBE])[0] @ self.probe) < _LEAST_COSINE:
+            raise self._changed(f"its vector for a test text has cosine {cosine:.3f} with the saved one")
+        return function
+
+    def _call(self, function: Embed, texts: list[str]) -> Vectors:
+        answer = function(list(texts))
+        try:
+            vectors = np.asarray(answer, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the embedding function must return an array of numbers: {error!s:.80}") from None
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:
+            raise InputError(
+                f"the embedding function must return a row for each of {len(texts)} texts; got shape {vectors.shape}"
+            )
+        if not (finite := np.isfinite(vectors).all(axis=1)).all():
+            raise InputError(f"the embedding of the text {texts[finite.argmin()]!r:.60} contains NaN or infinity")
+        if self.width not in (None, vectors.shape[1]):
+            raise self._changed(f"its vectors have {vectors.shape[1]} numbers, not {self.width}")
+        return unit_rows(vectors)
+
+    def _changed(self, sign: str) -> InputError:
+        return InputError(
+            f"the embedding model {self.name} has changed since the classifier was fitted ({sign}); "
+            "restore the earlier one, or fit again"
+        )

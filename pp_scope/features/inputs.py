@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.frames import to_pandas
+from pp_scope.features.kinds import Data, Integers, Mask
 
 Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 
@@ -18,12 +20,11 @@ Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 TEXT = "text"
 
 
-def as_inputs(X: Any) -> Inputs:
+def as_inputs(X: Data) -> Inputs:
     """Texts become a frame of one column; arrays become a sparse matrix, which is never densified."""
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
-    if isinstance(X, Iterator):
-        X = list(X)
+    X = to_pandas(reusable(X))
     if isinstance(X, Mapping) and not sparse.issparse(X):
         try:
             X = pd.DataFrame(X)
@@ -39,18 +40,44 @@ def as_inputs(X: Any) -> Inputs:
     return _matrix(X) if texts is None else pd.DataFrame({TEXT: pd.Series(texts, dtype=object)})
 
 
-def take(inputs: Inputs, positions: Any) -> Inputs:
+def reusable(X: Data) -> Data:
+    """X, but as a list if it could be read only once."""
+    return list(X) if isinstance(X, Iterator) else X
+
+
+def has_named_columns(X: Data) -> bool:
+    """Whether X is a table whose columns all have strings for names, which is when scikit-learn keeps them."""
+    names = getattr(X, "column_names", None) or getattr(X, "columns", None)  # Arrow's columns are the arrays
+    return names is not None and all(isinstance(name, str) for name in names)
+
+
+def take(inputs: Inputs, positions: Integers | Mask) -> Inputs:
+    """These rows."""
     return inputs.iloc[positions] if isinstance(inputs, pd.DataFrame) else inputs[positions]
 
 
-def as_text(cell: Any) -> str:
+def as_texts(column: pd.Series) -> list[str]:
+    """`as_text` of each cell. A refusal names the cell."""
+    texts = []
+    for row, cell in enumerate(column.tolist()):
+        try:
+            texts.append(as_text(cell))
+        except InputError as error:
+            raise InputError(f"row {row}, column {column.name!r} of X: {error}") from None
+    return texts
+
+
+def as_text(cell: object) -> str:
     """A missing cell is empty. 7.0 is "7", since one missing cell turns a column of integers into floats."""
     if isinstance(cell, str):
         return cell
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
+    if isinstance(cell, bytes | bytearray):
+        try:
+            return cell.decode()
+        except UnicodeDecodeError:
+            raise InputError("a cell holds bytes that are not UTF-8; decode them with their own encoding") from None
     if not pd.api.types.is_scalar(cell):
-        raise InputError(f"a cell of X holds a {type(cell).__name__}; it must be a string or a number")
+        raise InputError(f"a cell holds a {type(cell).__name__}; it must be a string or a number")
     if pd.isna(cell):
         return ""
     return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
@@ -65,7 +92,7 @@ def _frame(frame: pd.DataFrame) -> pd.DataFrame:
     return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
 
 
-def _texts(X: Any) -> list[Any] | None:
+def _texts(X: Data) -> list[object] | None:
     if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUST"):
         return None
     cells = np.asarray(X, dtype=object)
@@ -76,7 +103,7 @@ def _texts(X: Any) -> list[Any] | None:
     return list(cells) if is_text else None
 
 
-def _matrix(X: Any) -> sparse.csr_array:
+def _matrix(X: Data) -> sparse.csr_array:
     from sklearn.utils import check_array  # slow to import, and texts do without it
 
     try:

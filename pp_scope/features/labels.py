@@ -1,27 +1,45 @@
-"""Checks on what the user gives beside X: labels and scope ids."""
+"""Checks on what the user gives beside X: labels, scope ids, dates, weights and class mixes."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Set
+from numbers import Real
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
+from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import as_text
+from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, PerRow
+from pp_scope.io.cells import scope_key
+from pp_scope.network import Floats
 
 MAX_CLASSES = 1000
+_ONE_LABEL = "a row has one class; for several tags, fit one classifier for each tag"
 
 
-def as_labels(y: Any, n_rows: int) -> Any:
+def as_labels(y: PerRow | None, n_rows: int) -> Labels:
+    """One label for each row, of the type that it was given in."""
+    from sklearn.utils.validation import column_or_1d
+
     if y is None:
         raise InputError("ScopeClassifier requires y to be passed, but the target y is None")
-    if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
-        y = np.array(y, dtype=object)  # NumPy would turn them all into strings
+    y = to_pandas(y)
+    if sparse.issparse(y) or (len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1):
+        raise InputError(
+            f"y should be a 1d array, but has the shape {y.shape}: {_ONE_LABEL}, and for one-hot labels pass "
+            "y.argmax(axis=1)"
+        )
+    labels = _plain_array(y)
+    if labels.dtype == object and any(isinstance(label, list | tuple | Set | np.ndarray) for label in labels.flat):
+        raise InputError(f"y holds lists of labels, but {_ONE_LABEL}")
     try:
-        labels = column_or_1d(y, warn=True)
+        labels = column_or_1d(labels, warn=True)
     except ValueError as error:
-        raise InputError(str(error).splitlines()[0]) from None
+        raise InputError(f"{str(error).splitlines()[0]} {_ONE_LABEL.capitalize()}") from None
     if len(labels) != n_rows:
         raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels")
     if (missing := pd.isna(labels)).any():
@@ -31,7 +49,22 @@ def as_labels(y: Any, n_rows: int) -> Any:
     return labels
 
 
-def encode_labels(labels: Any) -> tuple[Any, Any]:
+def _plain_array(y: PerRow) -> Labels:
+    """NumPy alone would make floats of nullable integers, and strings of a list of mixed types."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        return _plain_array(y.iloc[:, 0])[:, None]
+    if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) and not isinstance(y.dtype, np.dtype):
+        values = np.asarray(y.astype(object))
+        return pd.Series(values, dtype=object).infer_objects().to_numpy()
+    if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
+        return pd.Series(y, dtype=object).to_numpy()
+    try:
+        return np.asarray(y)
+    except ValueError:  # lists of unequal length
+        return pd.Series(y, dtype=object).to_numpy()
+
+
+def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
     """The sorted classes, and each row's position among them."""
     try:
         classes, positions = np.unique(labels, return_inverse=True)
@@ -46,13 +79,138 @@ def encode_labels(labels: Any) -> tuple[Any, Any]:
     return classes, positions
 
 
-def encode_scopes(scopes: Any, n_rows: int) -> Any:
+def class_positions(labels: Labels, classes: Labels, source: str) -> Integers:
+    """Each label's position among the classes, which must hold them all."""
+    positions = pd.Index(classes).get_indexer(labels)
+    if (positions < 0).any():
+        raise InputError(f"{source} has the label {labels.tolist()[positions.argmin()]!r}, which is not a class")
+    return positions
+
+
+def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Labels, dict[str, Hashable]]:
+    """Each row's scope by name, which is empty where its id is blank; and the id first given for each name.
+
+    7, 7.0 and "7" are one scope, as they would be in a file. The columns of a frame name a scope together.
+    """
+    given = rows.align(scopes, "scopes")
+    if isinstance(given, pd.DataFrame):
+        given = given.iloc[:, 0] if given.shape[1] == 1 else list(given.itertuples(index=False, name=None))
+    ids = [tuple(id_) if isinstance(id_, list | np.ndarray) else id_ for id_ in _as_list(given)]
+    names = {typed: scope_name(typed[1]) for typed in dict.fromkeys((type(id_), id_) for id_ in ids)}
+    first = {name: id_ for (_, id_), name in reversed(names.items())}
+    return np.array([names[type(id_), id_] for id_ in ids], dtype=object), first
+
+
+def scope_name(id_: Hashable) -> str:
+    """The one name of all the spellings of a scope's id."""
+    if isinstance(id_, tuple):
+        return scope_name(id_[0]) if len(id_) == 1 else repr(tuple(map(scope_name, id_)))
+    return "" if is_blank(id_) else scope_key(as_text(id_).strip() if pd.api.types.is_scalar(id_) else str(id_))
+
+
+def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
-    if isinstance(scopes, str) or not hasattr(scopes, "__len__"):
-        raise InputError(f"scopes must hold a scope id for each row, such as a column of X; got {scopes!r}")
-    ids = list(scopes.itertuples(index=False) if isinstance(scopes, pd.DataFrame) else scopes)
-    if len(ids) != n_rows:
-        raise InputError(f"X has {n_rows} rows, but scopes has {len(ids)}")
-    ids = [tuple(id_) if isinstance(id_, list | np.ndarray) else id_ for id_ in ids]
-    blanked = [None if isinstance(id_, str) and not id_.strip() else id_ for id_ in ids]
-    return pd.factorize(pd.Series(blanked, dtype=object))[0]
+    names, _ = read_scopes(scopes, Alignment(rows) if isinstance(rows, int) else rows)
+    return pd.factorize(np.where(names == "", None, names))[0]
+
+
+def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Alignment) -> dict[int, int]:
+    """{row: class position}. Blank labels are unknown; labels outside the classes are reported and skipped."""
+    if known_labels is None:
+        return {}
+    if not isinstance(known_labels, Mapping):
+        known_labels = dict(enumerate(cells(rows.align(known_labels, "known_labels", sparse=True), "known_labels")))
+    elif known_labels and not rows.is_numbered:
+        rows.note(
+            "the keys of known_labels are taken as positions, but the index of X is not 0, 1, 2...; "
+            "pass a Series to match labels to rows by index"
+        )
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    known, strangers = {}, []
+    for row, label in known_labels.items():
+        if row not in range(rows.n_rows):
+            advice = "" if rows.is_numbered else "; pass a Series to match labels to rows by index"
+            raise InputError(f"known_labels names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
+        if is_blank(label):
+            continue
+        if label in positions:
+            known[int(row)] = positions[label]
+        else:
+            strangers.append(label)
+    if strangers:
+        rows.note(
+            f"{len(strangers)} known labels are not among the model's classes, and were ignored: {name_some(strangers)}"
+        )
+    return known
+
+
+def class_shares(class_mix: ClassMix, classes: Labels) -> Floats:
+    """Shares or counts, as shares in the order of the classes."""
+    names = classes.tolist()
+    if isinstance(class_mix, Mapping | pd.Series):
+        given = dict(class_mix)
+        if set(given) != set(names):
+            raise InputError(f"class_mix must give a share for each of the classes {names}; got {list(given)}")
+        class_mix = [given[name] for name in names]
+    return (shares := _amounts(class_mix, "class_mix", len(names))) / shares.sum()
+
+
+def row_weights(sample_weight: PerRow | float, rows: Alignment) -> Floats:
+    """``sample_weight``, checked."""
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(rows.n_rows, sample_weight)
+    if not hasattr(sample_weight, "__len__") and hasattr(sample_weight, "__array__"):
+        sample_weight = np.asarray(sample_weight)
+    return _amounts(rows.align(sample_weight, "sample_weight"), "`sample_weight`", rows.n_rows)
+
+
+def class_weights(class_weight: Mapping[Hashable, float] | str, classes: Labels, sizes: Floats) -> Floats:
+    """Each class's weight. "balanced" gives every class the same total, from their ``sizes``."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"`class_weight` must be 'balanced' or {{class: weight}}; got {class_weight!r}")
+    names = classes.tolist()
+    # As in scikit-learn, spare keys are allowed once every class has its own: a fold may lack a class.
+    if (strangers := class_weight.keys() - names) and not class_weight.keys() >= set(names):
+        raise InputError(f"`class_weight` names {name_some(strangers)}, but the classes are {name_some(names)}")
+    return _amounts([class_weight.get(name, 1.0) for name in names], "`class_weight`", len(names))
+
+
+def cells(values: PerRow, name: str) -> list[Hashable]:
+    """One plain value for each row."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    listed = _as_list(values)
+    if getattr(values, "ndim", 1) != 1 or not all(map(pd.api.types.is_scalar, listed)):
+        raise InputError(f"{name} must hold one value, or a blank, for each row")
+    return listed
+
+
+def is_blank(cell: object) -> bool:
+    """Whether a cell is missing, or text with nothing but spaces."""
+    return not cell.strip() if isinstance(cell, str) else pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
+
+
+def name_some(values: Iterable[object]) -> str:
+    """The first few distinct values, for a message."""
+    names = list(dict.fromkeys(repr(str(value)[:40]) for value in values))
+    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+
+
+def _as_list(values: PerRow) -> list[Hashable]:
+    return list(values) if getattr(values, "dtype", None) is None or values.dtype.kind in "mM" else values.tolist()
+
+
+def _amounts(values: object, name: str, count: int) -> Floats:
+    try:
+        amounts = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold numbers") from None
+    if amounts.shape != (count,):
+        raise InputError(f"{name} must be {count} numbers; got the shape {amounts.shape}")
+    if not (valid := np.isfinite(amounts) & (amounts >= 0)).all():
+        raise InputError(f"{name} must hold numbers, none negative; got {amounts[valid.argmin()]}")
+    if not amounts.any():
+        raise InputError(f"{name} is all zero: at least one weight must be above zero")
+    return amounts

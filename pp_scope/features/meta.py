@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, groupby
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.kinds import Integers
 from pp_scope.features.tokens import Tokens, tokenise
 
 Describe = Callable[[Sequence[str], int], Iterable[str]]
@@ -54,6 +54,7 @@ def count_context(texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Coun
 
 
 def capitalisation(tokens: Sequence[str], position: int) -> list[str]:
+    """How the word is capitalised, if its script has capitals."""
     word = tokens[position]
     if word.islower() or word.lower() == word.upper():
         return ["lower case"] if word.islower() else []
@@ -92,7 +93,7 @@ class Source:
     max_count: float = np.inf
 
 
-def source(wanted: Any) -> Source:
+def source(wanted: object) -> Source:
     """From a built-in's name, a mapping {list name: words}, or a function."""
     if wanted == "context":
         return Source(wanted, count_context, max_count=MAX_CONTEXT_COUNT)
@@ -125,5 +126,5 @@ def _count_each(describe: Describe, texts: Sequence[str], tokens: Tokens, words:
     return counts, pd.Index(list(index), dtype=object)
 
 
-def _tally(rows: Any, columns: Any, shape: tuple[int, int]) -> sparse.csr_array:
+def _tally(rows: Integers, columns: Integers, shape: tuple[int, int]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from pp_scope.features.blocks import Block, count
+from pp_scope.features.kinds import Integers
 from pp_scope.features.tokens import Tokens
 
 
@@ -20,6 +19,7 @@ class PairCounter:
         self._codes = pd.Index(ids[::2].astype(np.int64) * len(words) + ids[1::2])
 
     def block(self, tokens: Tokens, prefix: str = "") -> Block:
+        """How often each text holds each of the pairs."""
         ids = self._words.get_indexer(tokens.words)[tokens.ids]
         places, codes = _adjacent(ids, tokens.starts, len(self._words))
         columns = self._codes.get_indexer(codes)
@@ -39,7 +39,7 @@ def repeated_pairs(tokens: Tokens) -> pd.Index:
     return pd.Index(words[first] + " " + words[second], dtype=object)
 
 
-def _adjacent(ids: Any, starts: Any, width: int) -> tuple[Any, Any]:
+def _adjacent(ids: Integers, starts: Integers, width: int) -> tuple[Integers, Integers]:
     """Where each pair begins, and its code. No pair spans two texts, or holds a word whose id is −1."""
     follows = ids >= 0
     follows[starts[starts < len(ids)]] = False

@@ -3,131 +3,153 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import Block, FeatureRows, Kind, listed_block, word_block
-from pp_scope.features.inputs import TEXT, Inputs, as_text
+from pp_scope.features.blocks import FeatureRows, listed_block, word_block
+from pp_scope.features.embeddings import Embedder, EmbeddingSource
+from pp_scope.features.inputs import TEXT, Inputs, as_texts
+from pp_scope.features.labels import is_blank
+from pp_scope.features.numeric import Numeric
 from pp_scope.features.tokens import tokenise_all
-from pp_scope.network import Floats
-
-#: A matrix at least this full holds measurements. An emptier one is a bag of features, like words.
-_DENSE = 0.25
-
-
-@dataclass(frozen=True)
-class Numeric:
-    """The numeric columns: those at ``measured`` are standardised, and the rest are a bag of ``kind``."""
-
-    width: int
-    kind: Kind
-    measured: Any
-    mean: Floats
-    deviation: Floats
-
-    @classmethod
-    def learn(cls, matrix: sparse.csr_array) -> Numeric:
-        n_rows, width = matrix.shape
-
-        def rows_with(entries: Any) -> Any:
-            return np.bincount(matrix.indices[entries], minlength=width)
-
-        used = rows_with(slice(None))
-        if matrix.nnz >= _DENSE * n_rows * np.count_nonzero(used):
-            measured = rows_with(matrix.data != 1) > 0
-        else:
-            measured = (2 * used > n_rows) & (rows_with((matrix.data < 0) | np.isnan(matrix.data)) > 0)
-        values = matrix[:, np.flatnonzero(measured)].toarray().astype(np.float64)
-        values[:, np.isnan(values).all(axis=0)] = 0.0
-        mean, deviation = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
-        rest = matrix.data[~measured[matrix.indices]]
-        kind: Kind = "counts" if (rest == np.round(rest)).all() else "amounts"
-        # A constant column's deviation is rounding error, which must not be magnified.
-        deviation[deviation <= 1e-12 * np.abs(mean)] = 1.0
-        return cls(width, kind, np.flatnonzero(measured), mean, deviation)
-
-    def blocks(self, matrix: sparse.csr_array, names: pd.Index) -> dict[str, Block]:
-        """A missing measurement counts as the training mean, and any other missing cell as zero."""
-        blocks = {}
-        if len(self.measured):
-            standard = np.nan_to_num((matrix[:, self.measured].toarray() - self.mean) / self.deviation)
-            blocks["numbers"] = Block("numbers", sparse.csr_array(standard), names[self.measured])
-            rest = np.setdiff1d(np.arange(self.width), self.measured)
-            matrix, names = matrix[:, rest], names[rest]
-        if np.isnan(matrix.data).any():
-            matrix = sparse.csr_array((np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-            matrix.eliminate_zeros()
-        if len(names):
-            blocks["bag"] = Block(self.kind, matrix, names)
-        return blocks
+from pp_scope.features.vectors import column_vectors, embedding_block, holds_vectors
+from pp_scope.io.cells import is_prose
+from pp_scope.io.progress import Progress, silent
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Column names by kind. A plain matrix has none, only ``numbers``."""
+    """Column names by kind. A plain matrix has none, only ``numbers``.
+
+    ``vectors`` has the length of each column of vectors. ``embedder`` gives vectors to the columns of text too.
+    The ``blank`` columns were empty in training.
+    """
 
     text: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     numbers: Numeric | None = None
+    vectors: dict[str, int] = field(default_factory=dict)
+    embedder: Embedder | None = None
+    blank: tuple[str, ...] = ()
 
     @classmethod
     def learn(
-        cls, inputs: Inputs, text: Sequence[str] | None = None, categorical: Sequence[str] | None = None
+        cls,
+        inputs: Inputs,
+        text: Sequence[str] | None = None,
+        categorical: Sequence[str] | None = None,
+        vectors: Sequence[str] | None = None,
+        embeddings: EmbeddingSource | None = None,
     ) -> Schema:
-        if not isinstance(inputs, pd.DataFrame):
-            if text or categorical:
-                raise InputError("text_columns and categorical_columns need a DataFrame, but X is a matrix")
-            return cls(numbers=Numeric.learn(inputs))
-        named = {"text": _listed(text), "categorical": _listed(categorical)}
-        _require(inputs, named["text"] + named["categorical"])
-        kinds: dict[str, list[str]] = {"text": [], "categorical": [], "numeric": []}
-        for name in inputs.columns:
+        """The kind of each column that is not named is guessed."""
+        named = {"text": _listed(text), "categorical": _listed(categorical), "vector": _listed(vectors)}
+        if isinstance(inputs, pd.DataFrame):
+            schema = cls._of_frame(inputs, named)
+        elif any(named.values()):
+            raise InputError("text_columns, categorical_columns and vector_columns need a DataFrame, but X is a matrix")
+        else:
+            schema = cls(numbers=Numeric.learn(inputs))
+        if embeddings is None:
+            return schema
+        if not schema.text:
+            raise InputError("embeddings need texts, but X has no column of text")
+        sample = next((text for name in schema.text for text in as_texts(inputs[name]) if text.strip()), TEXT)
+        return replace(schema, embedder=Embedder.pin(embeddings, sample))
+
+    @classmethod
+    def _of_frame(cls, frame: pd.DataFrame, named: dict[str, list[str]]) -> Schema:
+        _require(frame, [name for names in named.values() for name in names])
+        kinds: dict[str, list[str]] = {"text": [], "categorical": [], "numeric": [], "vector": []}
+        for name in frame.columns:
             asked = [kind for kind, names in named.items() if name in names]
             if len(asked) > 1:
-                raise InputError(f"column {name!r} is in both text_columns and categorical_columns")
-            kinds[asked[0] if asked else _guess(inputs[name], alone=inputs.shape[1] == 1)].append(name)
-        numbers = Numeric.learn(_numbers(inputs, kinds["numeric"])) if kinds["numeric"] else None
-        return cls(tuple(kinds["text"]), tuple(kinds["categorical"]), tuple(kinds["numeric"]), numbers)
+                raise InputError(f"column {name!r} is in both {asked[0]}_columns and {asked[1]}_columns")
+            kinds[asked[0] if asked else _guess(frame[name], alone=frame.shape[1] == 1)].append(name)
+        return cls(
+            tuple(kinds["text"]),
+            tuple(kinds["categorical"]),
+            tuple(kinds["numeric"]),
+            Numeric.learn(_numbers(frame, kinds["numeric"])[0]) if kinds["numeric"] else None,
+            {name: column_vectors(frame[name]).shape[1] for name in kinds["vector"]},
+            blank=tuple(name for name in frame.columns if _is_empty(frame[name])),
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.text + self.categorical + self.numeric
+        """All that are read."""
+        return self.text + self.categorical + self.numeric + tuple(self.vectors)
 
-    def read(self, inputs: Inputs) -> FeatureRows:
-        if self.numbers and not (self.text or self.categorical):
+    @property
+    def by_kind(self) -> dict[str, list[str]]:
+        """The columns under "text", "categorical" and "numeric", and under "vector" if there are any."""
+        kinds = {"text": list(self.text), "categorical": list(self.categorical), "numeric": list(self.numeric)}
+        return kinds | ({"vector": list(self.vectors)} if self.vectors else {})
+
+    @property
+    def width(self) -> int:
+        """The number of columns, named or not."""
+        return len(self.columns) or (self.numbers.width if self.numbers else 0)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether all the columns are numeric."""
+        return self.numbers is not None and self.columns == self.numeric
+
+    def with_embeddings(self, embeddings: EmbeddingSource) -> Schema:
+        """With the same embedding model, found at another source."""
+        if self.embedder is None:
+            raise InputError("this model was fitted without embeddings, so it takes none")
+        return replace(self, embedder=self.embedder.at(embeddings))
+
+    def read(self, inputs: Inputs, progress: Progress = silent) -> FeatureRows:
+        """The blocks of these rows. Only embedding is slow enough to show ``progress``."""
+        if self.numbers and self.is_matrix and not (self.numeric and isinstance(inputs, pd.DataFrame)):
             return self._read_matrix(inputs, self.numbers)
-        if not isinstance(inputs, pd.DataFrame):
-            raise InputError(f"the model reads the columns {', '.join(self.columns)}, but X is a matrix")
-        alone = len(self.columns) == 1
-        if alone and self.columns[0] not in inputs and (inputs.shape[1] == 1 or TEXT in inputs):
-            inputs = pd.DataFrame({self.columns[0]: inputs[TEXT] if TEXT in inputs else inputs.iloc[:, 0]})
-        _require(inputs, self.columns)
-        rows = FeatureRows(len(inputs), {})
+        frame = self.select(inputs)
+        rows = FeatureRows(len(frame), {})
         for name in self.text:
             key = f"words:{name}"
-            rows.texts[key] = [as_text(cell) for cell in inputs[name].tolist()]
+            rows.texts[key] = as_texts(frame[name])
             rows.tokens[key] = tokenise_all(rows.texts[key])
             rows.blocks[key] = word_block(rows.tokens[key], f"{name}:" if len(self.text) > 1 else "")
         for name in self.categorical:
-            cells = (as_text(cell).strip() for cell in inputs[name].tolist())
-            listed = ([cell] if cell else [] for cell in cells)
+            listed = ([cell] if cell else [] for cell in map(str.strip, as_texts(frame[name])))
             rows.blocks[f"categories:{name}"] = listed_block("categories", listed, f"{name}=")
+        notices = {}
         if self.numbers:
-            names = pd.Index(self.numeric, dtype=object)
-            rows.blocks.update(self.numbers.blocks(_numbers(inputs, self.numeric), names))
-        return rows
+            matrix, notices = _numbers(frame, self.numeric)
+            rows.blocks.update(self.numbers.blocks(matrix, pd.Index(self.numeric, dtype=object)))
+        for name in self.text if self.embedder else ():
+            vectors = self.embedder.embed(rows.texts[f"words:{name}"], progress)
+            rows.blocks[f"embedding:{name}"] = embedding_block(vectors, rows.blocks[f"words:{name}"].prefix)
+        for name, width in self.vectors.items():
+            rows.blocks[f"embedding:{name}"] = embedding_block(column_vectors(frame[name], width), f"{name}:")
+        for name in self.blank:
+            if not _is_empty(frame[name]):
+                notices[name] = f"column {name!r} was empty in training, so the model learned nothing about it"
+        return replace(rows, notices=tuple(notices.values()))
+
+    def select(self, inputs: Inputs) -> pd.DataFrame:
+        """A frame that has the model's columns. A model of one text takes it under another name too."""
+        if not isinstance(inputs, pd.DataFrame):
+            raise InputError(f"the model reads the columns {', '.join(self.columns)}, but X is a matrix")
+        alone = len(self.columns) == 1 and not self.numeric
+        if alone and self.columns[0] not in inputs and (inputs.shape[1] == 1 or TEXT in inputs):
+            inputs = pd.DataFrame({self.columns[0]: inputs[TEXT] if TEXT in inputs else inputs.iloc[:, 0]})
+        _require(inputs, self.columns)
+        return inputs
 
     def _read_matrix(self, inputs: Inputs, numbers: Numeric) -> FeatureRows:
         if isinstance(inputs, pd.DataFrame):
-            _require(inputs, self.numeric)
-            inputs = _numbers(inputs, self.numeric or list(inputs.columns))
+            inputs, faults = _numbers(inputs, list(inputs.columns))
+            for name in faults:
+                raise InputError(f"the model reads numbers, but column {name!r} of X holds text")
         if inputs.shape[1] != numbers.width:
             raise InputError(
                 f"X has {inputs.shape[1]} features, but ScopeClassifier is expecting {numbers.width} features as input"
@@ -147,36 +169,45 @@ def _require(frame: pd.DataFrame, names: Sequence[str]) -> None:
             raise InputError(f"X has no column {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
 
 
+def _is_empty(column: pd.Series) -> bool:
+    return all(map(is_blank, column))
+
+
 def _guess(column: pd.Series, alone: bool) -> str:
-    if pd.api.types.is_numeric_dtype(column):
+    if column.dtype.kind == "b" or pd.api.types.is_numeric_dtype(column):
         return "numeric"
     if column.dtype.kind in "mM":
         raise InputError(f"column {column.name!r} holds dates, which make scopes, not features; drop it from X")
+    if holds_vectors(column):
+        return "vector"
     if alone or str(column.name).casefold() == TEXT:
         return "text"
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "categorical"
-    return "text" if is_prose([as_text(cell) for cell in column.tolist()]) else "categorical"
+    return "text" if is_prose(as_texts(column)) else "categorical"
 
 
-def is_prose(cells: Sequence[str]) -> bool:
-    """Whether most filled cells have four words or more, or over 40 characters."""
-    filled = [cell for cell in cells if cell.strip()]
-    return 2 * sum(cell.count(" ") >= 3 or len(cell) > 40 for cell in filled) > len(filled)
-
-
-def _numbers(frame: pd.DataFrame, names: Sequence[str]) -> sparse.csr_array:
-    chosen = frame[list(names)]
+def _numbers(frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_array, dict[str, str]]:
+    """The columns as a matrix, with NaN for a cell that is no number; and a notice for each column that has those."""
+    chosen, notices = frame[list(names)], {}
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in chosen.dtypes):
         matrix = sparse.csr_array(chosen.sparse.to_coo(), dtype=np.float64)
     else:
         values = np.empty(chosen.shape)
         for position, name in enumerate(names):
-            try:
-                values[:, position] = chosen[name].to_numpy(np.float64, na_value=np.nan)
-            except (TypeError, ValueError):
-                raise InputError(f"the model reads numbers, but column {name!r} of X holds text") from None
+            values[:, position], strange = as_numbers(chosen[name])
+            if strange:
+                notices[name] = f"column {name!r} held numbers in training; its other values count as missing"
         matrix = sparse.csr_array(values)
     if len(infinite := matrix.indices[np.isinf(matrix.data)]):
         raise InputError(f"column {names[infinite[0]]!r} of X contains infinity")
-    return matrix
+    return matrix, notices
+
+
+def as_numbers(column: pd.Series) -> tuple[np.ndarray, bool]:
+    """Floats, with NaN for a cell that is missing or no number; and whether any is no number."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan), False
+    cells = pd.Series([None if is_blank(cell) else cell for cell in column.tolist()], dtype=object)
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    return values, bool((np.isnan(values) & cells.notna()).any())

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import regex
+
+from pp_scope.features.kinds import Integers
 
 # Scripts written without spaces. U+30FC lengthens a kana, but belongs to no script.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -28,9 +30,16 @@ _ASCII = bytes(ord(chr(byte).lower() if byte < 128 and chr(byte).isalnum() else 
 class Tokens(NamedTuple):
     """Text j is ``words[ids[starts[j]:starts[j + 1]]]``."""
 
-    ids: Any
-    starts: Any
+    ids: Integers
+    starts: Integers
     words: pd.Index
+
+    def take(self, rows: Integers) -> Tokens:
+        """These texts, with only their own words, in the order in which they occur."""
+        lengths = np.diff(self.starts)[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        ids, used = pd.factorize(self.ids[np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])])
+        return Tokens(ids, starts, self.words[used])
 
 
 def tokenise(text: str, fold: bool = True) -> list[str]:

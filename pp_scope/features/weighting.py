@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from pp_scope.features.blocks import Block, FeatureRows, presence
+from pp_scope.features.kinds import Integers, Mask
 from pp_scope.network import Floats
+
+Number = TypeVar("Number", bound=np.number)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Weighting:
     joins: bool = False
 
     def transform(self, block: Block) -> sparse.csr_array:
+        """A column for each of ``names``."""
         values = block.values
         columns = self.names.get_indexer(block.names).astype(values.indices.dtype)[values.indices]
         chosen = columns >= 0
@@ -51,8 +56,8 @@ class Weighting:
         parts = data, columns, starts.astype(columns.dtype)
         return sparse.csr_array(parts, shape=(values.shape[0], len(self.names)))
 
-    def _frequencies(self, counts: Any) -> Floats:
-        counts = counts.astype(np.float64)
+    def _frequencies(self, values: NDArray[np.floating]) -> Floats:
+        counts = values.astype(np.float64)
         if self.frequency == "log":
             # Continuous at ±1, so that values that are not counts pass as well.
             large = np.flatnonzero(np.abs(counts) > 1)
@@ -69,7 +74,7 @@ class FeatureMap:
     def __len__(self) -> int:
         return sum(len(part.names) for part in self.parts)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Without the cached names, so that a model's hash does not change with use."""
         return {"parts": self.parts}
 
@@ -79,6 +84,7 @@ class FeatureMap:
         return [f"{part.prefix}{name}" for part in self.parts for name in part.names]
 
     def transform(self, rows: FeatureRows) -> sparse.csr_array:
+        """A column for each of ``names``."""
         matrices: list[sparse.csr_array] = []
         for part in self.parts:
             matrix = part.transform(rows.blocks[part.block])
@@ -90,7 +96,7 @@ class FeatureMap:
             return matrices[0] if matrices else sparse.csr_array((rows.n_rows, 0))
         return sparse.hstack(matrices, format="csr")
 
-    def look_up(self, other: FeatureMap, values: Any) -> Any:
+    def look_up(self, other: FeatureMap, values: NDArray[Number]) -> NDArray[Number]:
         """For each of these columns, the entry of ``values`` at the same feature of ``other``, or zero."""
         found = np.zeros((len(self), *values.shape[1:]), values.dtype)
         for part, start in self._spans():
@@ -114,13 +120,13 @@ def inverse_frequency(block: Block, row_weights: Floats | None = None) -> Floats
     return 1 + np.log((1 + row_weights.sum()) / (1 + row_weights @ presence(block.values)))
 
 
-def _row_sums(data: Floats, starts: Any) -> Floats:
+def _row_sums(data: Floats, starts: Integers) -> Floats:
     sums, filled = np.zeros(len(starts) - 1), np.flatnonzero(np.diff(starts))
     sums[filled] = np.add.reduceat(data, starts[filled])
     return sums
 
 
-def tf_idf(key: str, block: Block, chosen: Any) -> Weighting:
+def tf_idf(key: str, block: Block, chosen: Integers | Mask) -> Weighting:
     """Sublinear TF-IDF in rows of unit length for a bag; other blocks pass as they are."""
     names, scale = block.names[chosen], inverse_frequency(block)[chosen]
     if block.kind in ("numbers", "embedding", "categories"):

@@ -34,7 +34,9 @@ def fit_flat(training: Training) -> Linear:
     held_out, truth = [], []
     for kept in _folds(labels, training.scopes):
         matrix = _features(rows, labels, kept).transform(rows)
-        held_out.append([matrix[~kept] @ w + b for w, b in _path(matrix[kept], labels[kept], grid)])
+        held_out.append(
+            [matrix[~kept] @ w + b for w, b in _path(matrix[kept], labels[kept], grid, training.weights[kept])]
+        )
         truth.append(labels[~kept])
         if sum(map(len, truth)) >= _ENOUGH_HELD_OUT:
             break
@@ -43,7 +45,7 @@ def fit_flat(training: Training) -> Linear:
         fits = [_calibrate(logits, np.concatenate(truth), n_classes) for logits in np.hstack(held_out)]
         C, (_, sharpness) = min(zip(grid, fits, strict=True), key=lambda choice: choice[1])
     features = _features(rows, labels, np.ones(len(labels), bool))
-    weights, intercept = next(_path(features.transform(rows), labels, (C,)))
+    weights, intercept = next(_path(features.transform(rows), labels, (C,), training.weights))
     return Linear(features, sharpness * weights, sharpness * intercept)
 
 
@@ -83,7 +85,9 @@ def _features(rows: FeatureRows, labels: Any, kept: Any) -> FeatureMap:
     return FeatureMap(tuple(parts.values()))
 
 
-def _path(matrix: sparse.csr_array, labels: Any, grid: tuple[float, ...]) -> Iterator[tuple[Floats, Floats]]:
+def _path(
+    matrix: sparse.csr_array, labels: Any, grid: tuple[float, ...], weights: Floats
+) -> Iterator[tuple[Floats, Floats]]:
     """Weights and intercepts, with a column for each class, for each C in turn."""
     n_classes = labels.max() + 1
     model = LogisticRegression(solver="newton-cg", class_weight="balanced", warm_start=True)
@@ -96,7 +100,7 @@ def _path(matrix: sparse.csr_array, labels: Any, grid: tuple[float, ...]) -> Ite
             warnings.filterwarnings("ignore", message=".*line search.*")
             warnings.filterwarnings("ignore", message=".*unique classes.*")
             # The gradient is of the mean loss, so it shrinks with C and n, and the tolerance must follow.
-            model.set_params(**penalty(C), tol=min(1e-4, 0.05 / (C * len(labels)))).fit(matrix, labels)
+            model.set_params(**penalty(C), tol=min(1e-4, 0.05 / (C * len(labels)))).fit(matrix, labels, weights)
         sides = np.array([-0.5, 0.5]) if n_classes == 2 else 1.0
         yield model.coef_.T * sides, model.intercept_ * sides
 

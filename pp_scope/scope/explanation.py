@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
-from pp_scope.features.embeddings import EMBEDDING
+from pp_scope.features.vectors import EMBEDDING
 from pp_scope.learning.calibration import log_proba
-from pp_scope.learning.trained import base_logits
+from pp_scope.learning.outside import base_logits
 from pp_scope.network import Floats, per_class
+from pp_scope.scope.solution import Solution
 
-if TYPE_CHECKING:
-    from pp_scope.scope.result import Scope
+_Part = tuple[str, str, float, float]  # feature, source, value, contribution
+#: The parts of a score that say nothing about the row itself.
+_BOOKKEEPING = ["(intercept)", "(class mix)", "(scope intercept)", "(local features it lacks)", "(higher-order terms)"]
 
-_Part = tuple[str, str, float, Any]  # feature, source, value, contribution
 
-
-def feature_table(scope: Scope) -> pd.DataFrame:
+def feature_table(scope: Solution) -> pd.DataFrame:
+    """See `Scope.features`."""
     network, posterior = scope.network, scope.posterior
     features, mean = network.local_features, per_class(posterior.weight_mean)
     weight = mean.max(axis=1)
@@ -45,7 +47,8 @@ def feature_table(scope: Scope) -> pd.DataFrame:
     return pd.DataFrame(table).sort_values("influence", ascending=False, kind="stable", ignore_index=True)
 
 
-def explain_row(scope: Scope, row: int, against: Any) -> pd.DataFrame:
+def explain_row(scope: Solution, row: int, against: Hashable | None) -> pd.DataFrame:
+    """See `Scope.explain`."""
     if row not in range(len(scope.proba)):
         raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
     label, rival = int(scope.proba[row].argmax()), _rival(scope, row, against)
@@ -67,7 +70,20 @@ def explain_row(scope: Scope, row: int, against: Any) -> pd.DataFrame:
     return table
 
 
-def _rival(scope: Scope, row: int, against: Any) -> int:
+def main_reasons(scope: Solution, row: int, n: int) -> str:
+    """See `Scope.reasons`."""
+    if not isinstance(n, Integral) or n < 1:
+        raise InputError(f"n must be a number of reasons, one or more; got {n!r}")
+    table = explain_row(scope, row, None)
+    if row in scope.network.known_labels:
+        return "its label was given"
+    totals = table.groupby("feature", sort=False)["contribution"].sum().drop(_BOOKKEEPING, errors="ignore")
+    names = [name.strip("()") if name.startswith("(") else name for name in totals[totals > 0].nlargest(n).index]
+    verdict = f"{table.attrs['label']} rather than {table.attrs['against']}"
+    return f"{verdict}: {', '.join(names)}" if names else f"{verdict}, by the share of each class alone"
+
+
+def _rival(scope: Solution, row: int, against: Hashable | None) -> int:
     classes, order = scope.classes.tolist(), np.argsort(-scope.proba[row], kind="stable")
     if against is None:
         flat = scope.flat_proba[row].argmax()
@@ -77,7 +93,7 @@ def _rival(scope: Scope, row: int, against: Any) -> int:
     return classes.index(against)
 
 
-def _global_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
+def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     flat = scope.predictor.model.recipe.flat
     if flat is None or scope.global_features is None:
         return [("(base classifier)", "global", np.nan, base_logits(scope.flat_proba[row]) @ contrast)]
@@ -92,7 +108,7 @@ def _global_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
     return [*parts, ("(intercept)", "global", 1.0, flat.intercept @ contrast)]
 
 
-def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
+def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
     network, calibration = scope.network, scope.predictor.calibration
     scale, temperature = (of(network.row_weights[row]) for of in (calibration.scales, calibration.temperatures))
     shift, offset = (np.broadcast_to(by, contrast.shape) @ contrast for by in (calibration.shift, calibration.offset))
@@ -107,7 +123,7 @@ def _adapted_parts(scope: Scope, row: int, contrast: Floats, flat_parts: list[_P
     return [(name, source, x, effect / temperature) for name, source, x, effect in parts]
 
 
-def _local_parts(scope: Scope, row: int, contrast: Floats) -> list[_Part]:
+def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     network, posterior = scope.network, scope.posterior
     design, n_classes = network.design, network.n_classes
     # A weight speaks to a row with what the other rows taught it: the row's own echo is taken out.

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from numpy.typing import ArrayLike
 
-from pp_scope.inference import Posterior
+from pp_scope import storage
+from pp_scope.errors import InputError
+from pp_scope.features.kinds import Classifier, Data, Integers, KnownLabels, Labels, Mask, PerRow
 from pp_scope.io.output import PathLike
-from pp_scope.network import Floats, Network
-from pp_scope.scope.explanation import explain_row, feature_table
-from pp_scope.scope.predictor import Predictor
+from pp_scope.network import Floats
+from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
+from pp_scope.scope.health import Health, rows_to_review, scope_health
+from pp_scope.scope.solution import OK as OK
+from pp_scope.scope.solution import Solution
 from pp_scope.scope.suggestions import suggest_rows
-from pp_scope.storage import archive
 
-OK = "ok"
+if TYPE_CHECKING:
+    from pp_scope.audit import Audit
 
 
-@dataclass(repr=False, eq=False)
-class Scope:
+class Scope(Solution):
     """The result of `ScopeClassifier.adapt`.
 
     Attributes
@@ -42,45 +45,16 @@ class Scope:
         The flat model's features of each row, for `explain`.
     notices
         The warnings that adapting gave. They are not saved.
+    empty, unanswered
+        Masks of the rows that hold no feature, and of those that an outside model failed on.
+    answers
+        The class position of each row's hard answer, or −1; None without ``base_labels``.
     """
-
-    proba: Floats
-    flat_proba: Floats
-    status: str
-    network: Network
-    posterior: Posterior
-    predictor: Predictor
-    local_names: list[str]
-    training_counts: Any
-    new_share: float | None
-    global_features: sparse.csr_array | None
-    notices: tuple[Warning, ...] = ()
 
     def __repr__(self) -> str:
         return f"Scope({len(self.proba)} rows, {self.network.n_features} local features, {self.status})"
 
-    @property
-    def classes(self) -> Any:
-        return self.predictor.model.classes
-
-    @property
-    def labels(self) -> Any:
-        return self.classes[self.proba.argmax(axis=1)]
-
-    @property
-    def flat_labels(self) -> Any:
-        return self.classes[self.flat_proba.argmax(axis=1)]
-
-    @property
-    def converged(self) -> bool:
-        return self.posterior.converged
-
-    @property
-    def class_mix(self) -> dict[Any, float]:
-        """The estimated share of each class."""
-        return dict(zip(self.classes.tolist(), self.proba.mean(axis=0).tolist(), strict=True))
-
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         """The scope in a few plain values, fit for JSON."""
         return {
             "rows": len(self.proba),
@@ -108,7 +82,7 @@ class Scope:
         """
         return feature_table(self)
 
-    def explain(self, row: int, against: Any = None) -> pd.DataFrame:
+    def explain(self, row: int, against: Hashable | None = None) -> pd.DataFrame:
         """What moved this row: ``contribution`` sums to the log-odds of its label against another class.
 
         That class is ``against``, or else the flat label if adapting changed it, or else the runner-up.
@@ -116,24 +90,63 @@ class Scope:
         """
         return explain_row(self, row, against)
 
-    def suggest(self, n: int = 10, among: Any = None) -> Any:
+    def reasons(self, row: int, n: int = 3) -> str:
+        """The ``n`` features that speak most for this row's label, in a short sentence."""
+        return main_reasons(self, row, n)
+
+    def health(self, random_labels: KnownLabels | None = None, among: ArrayLike | None = None) -> Health:
+        """How far to trust the labels: ``expected_error``, its 90% ``error_interval``, and a list of ``alerts``.
+
+        ``random_labels`` is {row position: true label} for rows drawn at random, and not given as known labels.
+        With them the error is measured, and ``class_mix_intervals`` bounds each class's share. ``among`` names the
+        rows to judge, if not all.
+        """
+        return scope_health(self, random_labels, among)
+
+    def needs_review(self, max_error: float = 0.05, among: ArrayLike | None = None) -> Mask:
+        """Whether a person should see each row (of those ``among``), so that the rest have about this error."""
+        return rows_to_review(self, max_error, among)
+
+    def doubted(self) -> Integers:
+        """The positions of the rows whose label differs from their hard answer, the most doubted first."""
+        if self.answers is None:
+            raise InputError("this scope has no hard answers to doubt; adapt with base_labels")
+        rows = np.flatnonzero((self.answers >= 0) & (self.answers != self.proba.argmax(axis=1)))
+        return rows[np.argsort(self.proba[rows, self.answers[rows]], kind="stable")]
+
+    def suggest(self, n: int = 10, among: ArrayLike | None = None) -> Integers:
         """The positions of the ``n`` rows most worth labelling next, the best first, ``among`` those given."""
         return suggest_rows(self, n, among)
 
-    def report(self, path: PathLike, X: Any, ids: Any = None) -> None:
+    def report(self, path: PathLike, X: Data, ids: PerRow | None = None) -> None:
         """Write the page of ``predict --report``. A scope keeps no text, so pass its ``X`` again."""
         from pp_scope.reports.predict import write_scope_report
 
         write_scope_report(path, self, X, ids)
 
-    def predict_proba(self, X: Any, base_proba: Any = None) -> Floats:
+    def predict_proba(
+        self,
+        X: Data,
+        base_proba: PerRow | None = None,
+        *,
+        base_labels: PerRow | None = None,
+        base_logits: PerRow | None = None,
+    ) -> Floats:
         """Further rows of this scope, each alone, from the learned weights."""
-        return self.predictor.predict_proba(X, base_proba)
+        return self.predictor.predict_proba(X, base_proba, base_labels=base_labels, base_logits=base_logits)
 
-    def predict(self, X: Any, base_proba: Any = None) -> Any:
-        return self.predictor.predict(X, base_proba)
+    def predict(
+        self,
+        X: Data,
+        base_proba: PerRow | None = None,
+        *,
+        base_labels: PerRow | None = None,
+        base_logits: PerRow | None = None,
+    ) -> Labels:
+        """The most probable class under `predict_proba`."""
+        return self.predictor.predict(X, base_proba, base_labels=base_labels, base_logits=base_logits)
 
-    def audit(self, **options: Any) -> Any:
+    def audit(self, **options: Any) -> Audit:
         """Check EP against NUTS on this scope's network. ``options`` go to `pp_scope.audit.audit`."""
         from pp_scope.audit import audit
 
@@ -146,7 +159,8 @@ class Scope:
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""
-        archive.save(self, path)
+        storage.save(path, "scope", self)
 
-    def use_base(self, base: Any) -> None:
+    def use_base(self, base: Classifier) -> None:
+        """Give a loaded scope the classifier that it was adapted on top of."""
         self.predictor.use_base(base)

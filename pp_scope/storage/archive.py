@@ -1,16 +1,14 @@
-"""The model file: a zip archive of one JSON document and NumPy arrays. Loading it runs none of its content."""
+"""The container of every format: a zip archive of one JSON document and NumPy arrays. Reading it runs no code."""
 
 from __future__ import annotations
 
-import dataclasses
 import io
 import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping, Set
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,49 +18,32 @@ from pp_scope import __version__
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike, atomic_write
 
-FORMAT = 1
 MAX_UNPACKED_BYTES = 16 * 2**30
 _DOCUMENT = "pp_scope.json"
 
-#: All that a file can ask to have built. A tag, and the fields of its class, are part of the format.
-_RECORDS = {
-    "classifier": "estimator.ScopeClassifier",
-    "scope": "scope.result.Scope",
-    "stream-state": "streams.state.State",
-    "predictor": "scope.predictor.Predictor",
-    "model": "learning.trained.Trained",
-    "network": "network.Network",
-    "posterior": "inference.posterior.Posterior",
-    "schema": "features.schema.Schema",
-    "numeric": "features.schema.Numeric",
-    "feature-map": "features.weighting.FeatureMap",
-    "weighting": "features.weighting.Weighting",
-    "settings": "learning.recipe.Settings",
-    "linear": "learning.linear.Linear",
-    "calibration": "learning.calibration.Calibration",
-    "auto": "learning.default.auto.Auto",
-    "paper": "learning.paper.presets.Paper",
-    "paper-options": "learning.paper.options.PaperOptions",
-    "prior-means": "learning.paper.means.PriorMeans",
-}
-_TAGS = {f"pp_scope.{home}": tag for tag, home in _RECORDS.items()}
+Built = TypeVar("Built")
 
 
-def save(value: Any, path: PathLike) -> None:
-    arrays: list[Any] = []
-    document = {"format": FORMAT, "written_by": __version__, "content": _encode(value, arrays)}
+class Record(NamedTuple):
+    """Named values under a tag. What the tags and names mean is up to the format."""
+
+    tag: str
+    fields: dict[str, Any]
+
+
+def write(path: PathLike, number: int, content: Record, describe: Callable[[object], Record]) -> None:
+    """Write a file of the format ``number``. ``describe`` gives the record of any value that is not plain."""
+    arrays: list[np.ndarray] = []
+    document = {"format": number, "written_by": __version__, "content": _encode(content, arrays, describe)}
     with atomic_write(path, "wb") as handle, zipfile.ZipFile(handle, "w") as archive:
         archive.writestr(_member(_DOCUMENT), json.dumps(document), compresslevel=1)
-        for number, array in enumerate(arrays):
-            with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
+        for place, array in enumerate(arrays):
+            with archive.open(_member(f"{place}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load(path: PathLike, *, base: Any = None) -> Any:
-    """Open a saved ``ScopeClassifier``, ``Scope`` or ``Predictor``.
-
-    A file holds no code, and so not the user's own classifier: pass it again as ``base``.
-    """
+def read(path: PathLike, readers: Mapping[int, Callable[[Record], Built]]) -> Built:
+    """What the reader for the file's format makes of its content. Any fault becomes one line that names the file."""
     name = os.fspath(path)
     if not Path(path).is_file():
         raise InputError(f"{name} is a folder, not a model" if Path(path).is_dir() else f"{name} does not exist")
@@ -72,19 +53,28 @@ def load(path: PathLike, *, base: Any = None) -> Any:
         trouble = "is truncated or damaged"
         try:
             with zipfile.ZipFile(handle) as archive:
-                document = _document(archive, name)
+                document = _document(archive, name, max(readers))
                 if document["written_by"] != __version__:
                     trouble = f"is damaged, or needs the pp_scope that wrote it, {document['written_by']!r:.20}"
                 # A member is read whole, which checks its CRC, and only once, which bounds the memory.
                 unread = {member.filename: member for member in archive.infolist()}
-                value = _decode(document["content"], lambda member: archive.read(unread.pop(member)))
+                content = _decode(document["content"], lambda member: archive.read(unread.pop(member)))
+                return readers[document["format"]](content)
         except (_Refusal, ImportError):
             raise
         except Exception as error:  # zipfile, zlib and NumPy raise errors of many types on a damaged file
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:160]
             raise InputError(f"{name} {trouble} ({cause})") from None
-    if base is not None:
-        value.use_base(base)
+
+
+def map_records(value: Any, change: Callable[[Record], object]) -> Any:
+    """``value`` with each record in it changed, the innermost first."""
+    if isinstance(value, Record):
+        return change(Record(value.tag, map_records(value.fields, change)))
+    if isinstance(value, dict):
+        return {key: map_records(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_records(item, change) for item in value)
     return value
 
 
@@ -98,62 +88,52 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
-def _document(archive: zipfile.ZipFile, name: str) -> Any:
+def _document(archive: zipfile.ZipFile, name: str, latest: int) -> dict[str, Any]:
     if _DOCUMENT not in archive.namelist():
         raise _Refusal(f"{name} is not a pp_scope model file")
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise _Refusal(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
     document = json.loads(archive.read(_DOCUMENT))
-    if document["format"] > FORMAT:
+    if document["format"] > latest:
         raise _Refusal(
-            f"{name} has format {document['format']}, and this pp_scope reads up to format {FORMAT}; "
+            f"{name} has format {document['format']}, and this pp_scope reads up to format {latest}; "
             "upgrade to a newer pp_scope"
         )
-    if document["content"]["type"] not in ("classifier", "scope", "predictor", "stream-state"):
-        raise _Refusal(f"{name} holds no classifier, scope or predictor")
     return document
 
 
-def _encode(value: Any, arrays: list[Any]) -> Any:
+def _encode(value: object, arrays: list[np.ndarray], describe: Callable[[object], Record]) -> object:
+    def encode(part: object) -> object:
+        return _encode(part, arrays, describe)
+
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list):
-        return [_encode(item, arrays) for item in value]
+        return [encode(item) for item in value]
+    if isinstance(value, Record):
+        return {"type": value.tag, "fields": {name: encode(item) for name, item in value.fields.items()}}
     if isinstance(value, tuple | range):
-        return {"type": "tuple", "items": _encode(list(value), arrays)}
+        return {"type": "tuple", "items": encode(list(value))}
     if isinstance(value, Set | pd.Series):
-        return _encode(sorted(value, key=repr) if isinstance(value, Set) else value.tolist(), arrays)
+        return encode(sorted(value, key=repr) if isinstance(value, Set) else value.tolist())
     if isinstance(value, slice):
-        return {"type": "slice", "items": _encode([value.start, value.stop, value.step], arrays)}
-    if isinstance(value, Mapping) and not sparse.issparse(value):
-        return {"type": "dict", "items": _encode([list(item) for item in value.items()], arrays)}
-    if isinstance(value, pd.Index):
-        return {"type": "index", "items": _encode(value.to_numpy(), arrays)}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
-        return {"type": "objects", "items": _encode(value.tolist(), arrays)}
-    if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"type": "array", "file": f"{len(arrays) - 1}.npy"}
+        return {"type": "slice", "items": encode([value.start, value.stop, value.step])}
     if sparse.issparse(value):
         matrix = sparse.csr_array(value)
         parts = [matrix.data, matrix.indices, matrix.indptr]
-        return {
-            "type": "sparse",
-            "shape": _encode(list(matrix.shape), arrays),
-            "items": _encode(parts, arrays),
-        }
-    homes = (f"{kind.__module__}.{kind.__qualname__}" for kind in type(value).__mro__)
-    tag = next((_TAGS[home] for home in homes if home in _TAGS), None)
-    if tag is None:
-        raise InputError(f"a model file holds plain values and no code, so no {type(value).__name__}")
-    if hasattr(value, "to_record"):
-        fields = value.to_record()
-    else:
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        fields.pop("notices", None)
-    return {"type": tag, "fields": {name: _encode(item, arrays) for name, item in fields.items()}}
+        return {"type": "sparse", "shape": encode(list(matrix.shape)), "items": encode(parts)}
+    if isinstance(value, Mapping):
+        return {"type": "dict", "items": encode([list(item) for item in value.items()])}
+    if isinstance(value, pd.Index):
+        return {"type": "index", "items": encode(value.to_numpy())}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
+        return {"type": "objects", "items": encode(value.tolist())}
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"type": "array", "file": f"{len(arrays) - 1}.npy"}
+    return encode(describe(value))
 
 
 def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
@@ -179,7 +159,4 @@ def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
             matrix = sparse.csr_array(tuple(items), shape=tuple(node["shape"]))
             matrix.check_format()  # SciPy's products trust the indices
             return matrix
-    module, _, name = _RECORDS[node["type"]].rpartition(".")
-    kind = getattr(import_module(f"pp_scope.{module}"), name)
-    fields = {key: _decode(item, read) for key, item in node["fields"].items()}
-    return getattr(kind, "from_record", kind)(**fields)
+    return Record(node["type"], {key: _decode(item, read) for key, item in node["fields"].items()})

@@ -82,7 +82,6 @@ def test_bad_settings(settings, message):
         (MATRIX, TEXTS, "the model reads numbers"),
         (TEXTS, MATRIX, "but X is a matrix"),
         (FRAME, FRAME.rename(columns={"size": "sizes"}), "no column 'size'; did you mean 'sizes'?"),
-        (FRAME, FRAME.assign(size="big"), "column 'size' of X holds text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -94,10 +93,10 @@ def test_rows_that_do_not_match_the_model(fitted_on, X, message):
 @pytest.mark.parametrize(
     ("method", "given", "message"),
     [
-        ("predict", {"scopes": "site"}, "a scope id for each row"),
+        ("predict", {"scopes": "site"}, "scopes must hold a value for each row"),
         ("predict", {"scopes": ["a"]}, "4 rows, but scopes has 1"),
-        ("predict", {"scopes": LABELS, "base_proba": [0.5]}, "base_proba has 1 rows, but X has 4"),
-        ("adapt", {"base_proba": np.ones((4, 2))}, "not probabilities that sum to 1"),
+        ("predict", {"scopes": LABELS, "base_proba": [0.5]}, "X has 4 rows, but base_proba has 1"),
+        ("adapt", {"base_proba": np.ones((4, 2))}, "row 0: the probabilities sum to 2, not 1"),
         ("adapt", {"base_proba": np.ones((4, 3)) / 3}, "a column for each of 2 classes"),
         ("adapt", {"known_labels": {4: "billing"}}, "rows 0 to 3"),
         ("adapt", {"class_mix": {"billing": 1}}, "a share for each of the classes"),

@@ -2,6 +2,7 @@ import pytest
 
 from pp_scope import ScopeClassifier
 from tests.support import help_desk
+from tests.support.embedders import hub_model  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from pp_scope import InputError, ScopeClassifier, load
-from pp_scope.learning.recipe import PRESETS
+from pp_scope.presets import PRESETS
 from tests.support import help_desk
 
 NEW_PROCESS = """

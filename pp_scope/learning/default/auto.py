@@ -11,7 +11,6 @@ import pandas as pd
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.embeddings import embedding_block
 from pp_scope.features.pairs import PairCounter, repeated_pairs
 from pp_scope.learning.default.planner import Planner
 from pp_scope.learning.linear import Linear
@@ -25,7 +24,7 @@ class Auto:
     flat: Linear | None = None
     row_counts: Any = None
     pairs: dict[str, pd.Index] = field(default_factory=dict)
-    embeddings: str | None = None
+    validation: dict[str, Any] | None = None
 
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:
@@ -37,12 +36,10 @@ class Auto:
 
     def expand(self, rows: FeatureRows) -> FeatureRows:
         blocks = {}
-        for key, texts in rows.texts.items():
+        for key in rows.texts:
             prefix, column = rows.blocks[key].prefix, key.removeprefix("words:")
             if key in self.pairs:
                 blocks[f"pairs:{column}"] = self._counters[key].block(rows.tokens[key], prefix)
-            if self.embeddings:
-                blocks[f"embedding:{column}"] = embedding_block(self.embeddings, texts, prefix)
         return rows.with_blocks(blocks)
 
     def plan(self, evidence: Evidence) -> Plan:
@@ -53,10 +50,8 @@ def fit(training: Training) -> Auto:
     from pp_scope.learning.flat import fit_flat
 
     check_options(training.settings, [])
-    if training.settings.embeddings and not training.rows.texts:
-        raise InputError("embeddings need texts, but X has no column of text")
     pairs = {key: repeated_pairs(tokens) for key, tokens in training.rows.tokens.items()}
-    recipe = Auto(pairs=pairs, embeddings=training.settings.embeddings)
+    recipe = Auto(pairs=pairs)
     rows = recipe.expand(training.rows)
     if not any(block.values.nnz or block.kind == "numbers" for block in rows.blocks.values()):
         raise InputError("the training rows hold no word or feature to learn from")

@@ -82,7 +82,7 @@ class Planner:
             return Plan(uncoupled, calibration=Calibration(shift), update=update, back_off=None if informed else reason)
 
         network = self._couple(network, view, categories, settings.strength)
-        posterior = solve(network)
+        posterior = solve(network, evidence.method)
         calibration = self._calibrate(calibration, network, posterior, logits, evidence.class_mix)
         return Plan(network, local, calibration, update, posterior=posterior)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
@@ -40,6 +40,7 @@ class Paper:
     C: float
     variance: float | None = None
     means: PriorMeans | None = None
+    validation: ClassVar[None] = None
 
     def expand(self, rows: FeatureRows) -> FeatureRows:
         return as_pages(rows) if self.options.html else rows
@@ -94,7 +95,7 @@ class Paper:
 
 def fit(training: Training) -> Paper:
     settings, options = training.settings, PaperOptions.read(training.settings)
-    if settings.embeddings is not None:
+    if any(block.kind == "embedding" for block in training.rows.blocks.values()):
         raise InputError(f"the preset {settings.preset!r} cannot use embeddings; the preset 'auto' can")
     if not training.rows.texts and (options.html or settings.preset == "context"):
         user = "the option 'html'" if options.html else "the preset 'context'"
@@ -131,7 +132,7 @@ def _fit_flat(training: Training, options: PaperOptions) -> Paper:
         model = LogisticRegression(
             **penalty(C), solver="lbfgs", fit_intercept="numbers" in blocks, tol=1e-6, max_iter=5000
         )
-        model.fit(matrix, training.labels)
+        model.fit(matrix, training.labels, training.weights)
         halves = np.array([-0.5, 0.5]) if training.n_classes == 2 else 1.0
         flat = Linear(features, model.coef_.T * halves, model.intercept_ * halves)
         return Paper(settings.preset, options, flat, row_counts, float(C), options.variance)

@@ -1,0 +1,88 @@
+"""What the user gives for each row of X, put in the order of X's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sized
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.frames import to_pandas
+from pp_scope.features.kinds import Integers, PerRow
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """X's rows, with their ``index`` if X is of pandas. ``notices`` collects the warnings of one call."""
+
+    n_rows: int
+    index: pd.Index | None = None
+    notices: list[Warning] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, X: object, n_rows: int) -> Alignment:
+        """For X as the user gave it."""
+        return cls(n_rows, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether a row's position is also its name."""
+        return self.index is None or _is_numbered(self.index)
+
+    def take(self, rows: Integers) -> Alignment:
+        """For some of the rows, with the same list of notices."""
+        return Alignment(len(rows), None if self.index is None else self.index[rows], self.notices)
+
+    def note(self, message: str) -> None:
+        """Keep a warning for the public method to issue."""
+        self.notices.append(ScopeWarning(message))
+
+    def align(self, values: object, name: str, *, sparse: bool = False) -> PerRow:
+        """A value for each row. A Series or frame goes by X's index, and anything else by position.
+
+        A ``sparse`` Series may name only some of the rows, and the others get None.
+        """
+        if self.index is not None and isinstance(values, pd.DataFrame | pd.Series):
+            values = self._by_index(values, self.index, name, sparse)
+        values = list(values) if isinstance(values, Iterator) else to_pandas(values)
+        is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
+        if is_scalar or isinstance(values, Mapping) or not isinstance(values, Sized):
+            raise InputError(f"{name} must hold a value for each row, such as a column of X; got {values!r:.60}")
+        if len(values) != self.n_rows:
+            raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}")
+        return values
+
+    def check_order(self, y: object, name: str) -> None:
+        """Labels go by position, as everywhere in scikit-learn. Note it if their index says otherwise."""
+        if self.index is None or not isinstance(y, pd.DataFrame | pd.Series) or y.index.equals(self.index):
+            return
+        if y.index.isin(self.index).all() and self.index.isin(y.index).all():
+            self.note(f"{name} has the index of X in another order, but is matched to X by position; reorder it first")
+
+    def _by_index(self, values: PerRow, index: pd.Index, name: str, sparse: bool) -> PerRow:
+        own, as_many = pd.Index(values.index), len(values) == self.n_rows
+        if own.equals(index):
+            return values
+        places = own.get_indexer(index) if own.is_unique else np.full(self.n_rows, -1)
+        if (places >= 0).all() and (index.is_unique or not as_many):
+            if as_many and isinstance(own, pd.RangeIndex) and _is_numbered(own):
+                self.note(
+                    f"{name} is numbered 0, 1, 2... and X has the same numbers in another order, so they were "
+                    f"matched by number; pass a list or an array if {name} is in X's order already"
+                )
+            return pd.DataFrame(values).iloc[places] if values.ndim == 2 else pd.Series(values).iloc[places]
+        # A new frame or Series, such as one made from an array, has no names for its rows.
+        if as_many and (_is_numbered(own) or _is_numbered(index)):
+            return values
+        if sparse and values.ndim == 1 and index.is_unique and (own.empty or (places >= 0).any()):
+            return np.append(pd.Series(values).to_numpy(object), None)[places]
+        if not as_many:
+            raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}, and another index")
+        self.note(f"the index of {name} does not match that of X, so their rows were matched by position")
+        return values
+
+
+def _is_numbered(index: pd.Index) -> bool:
+    return bool(index.equals(pd.RangeIndex(len(index))))

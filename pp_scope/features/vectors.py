@@ -1,0 +1,69 @@
+"""Embedding vectors as a block of features, whether an embedder made them or they came in a column."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pp_scope.errors import InputError
+from pp_scope.features.blocks import Block
+from pp_scope.features.labels import is_blank
+
+#: (n, d). Each row has unit length, or is zero where there was nothing to embed.
+Vectors: TypeAlias = NDArray[np.float32]
+
+#: How the name of each coordinate begins.
+EMBEDDING = "(embedding "
+
+
+def embedding_block(vectors: Vectors, prefix: str = "") -> Block:
+    """A feature for each coordinate."""
+    names = pd.Index([f"{EMBEDDING}{number})" for number in range(vectors.shape[1])], dtype=object)
+    return Block("embedding", sparse.csr_array(vectors), names, prefix)
+
+
+def unit_rows(vectors: NDArray[np.floating]) -> Vectors:
+    """Each row at unit length, unless it is zero."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def holds_vectors(column: pd.Series) -> bool:
+    """Whether the first filled cell is a list or an array of numbers."""
+    first = next((cell for cell in column if not _is_missing(cell)), None)
+    return isinstance(first, list | tuple | np.ndarray) and isinstance(first[0], Real)
+
+
+def column_vectors(column: pd.Series, width: int | None = None) -> Vectors:
+    """The vectors in a column's cells, which all have one length: ``width``, if that is given."""
+    filled = {}
+    for row, cell in enumerate(column.tolist()):
+        if _is_missing(cell):
+            continue
+        where = f"row {row}, column {column.name!r} of X"
+        try:
+            vector = np.asarray(cell, np.float64)
+        except (TypeError, ValueError):
+            vector = np.array(np.nan)
+        if vector.ndim != 1:
+            raise InputError(f"{where}: a vector must be a list or an array of numbers; got {cell!r:.40}")
+        if len(vector) != (width := width or len(vector)):
+            raise InputError(f"{where}: the vector has {len(vector)} numbers, but the others have {width}")
+        if not np.isnan(vector).all():
+            if not np.isfinite(vector).all():
+                raise InputError(f"{where}: the vector contains NaN or infinity")
+            filled[row] = unit_rows(vector[None])[0]
+    if width is None:
+        raise InputError(f"column {column.name!r} of X holds no vectors")
+    vectors = np.zeros((len(column), width), np.float32)
+    vectors[list(filled)] = np.reshape(list(filled.values()), (-1, width))
+    return vectors
+
+
+def _is_missing(cell: object) -> bool:
+    return len(cell) == 0 if isinstance(cell, list | tuple | np.ndarray) else is_blank(cell)

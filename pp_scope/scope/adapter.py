@@ -1,0 +1,164 @@
+"""A classifier without scikit-learn's face. It starts quickly, can be sent to a worker, and issues no warning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from pp_scope import storage
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.embeddings import EmbeddingSource
+from pp_scope.features.inputs import Inputs, as_inputs, reusable
+from pp_scope.features.kinds import Classifier, ClassMix, Data, Integers, KnownLabels, Labels, PerRow
+from pp_scope.features.labels import class_shares, known_positions
+from pp_scope.features.outside import Outside, OutsideArguments
+from pp_scope.features.schema import Schema
+from pp_scope.io.output import PathLike
+from pp_scope.io.progress import Progress, silent
+from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.outside import flat_probabilities
+from pp_scope.learning.trained import Trained, base_classes
+from pp_scope.network import Floats
+from pp_scope.presets import DEFAULT_PRESETS
+from pp_scope.scope.adaptation import adapt
+from pp_scope.scope.parameters import Parameters
+from pp_scope.scope.result import Scope
+
+
+class Adaptable(Protocol):
+    """A `ScopeClassifier` or an `Adapter`."""
+
+    def _adapter(self) -> Adapter: ...
+
+
+@dataclass(frozen=True)
+class Read:
+    """Rows, and the schema that read them."""
+
+    schema: Schema
+    rows: FeatureRows
+
+    def take(self, positions: Integers) -> Read:
+        """The rows at these positions."""
+        return Read(self.schema, self.rows.take(positions))
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """With no ``model`` it was never fitted, and adapts on top of another model's answers.
+
+    ``with_scopes`` says whether training had several scopes. ``source`` describes the file that it was fitted on.
+    """
+
+    parameters: Parameters = field(default_factory=Parameters)
+    model: Trained | None = None
+    with_scopes: bool = False
+    source: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, classifier: Adaptable) -> Adapter:
+        """The adapter of a `ScopeClassifier`, as it is now."""
+        return classifier._adapter()
+
+    @classmethod
+    def load(cls, path: PathLike, base: Classifier | None = None, embeddings: EmbeddingSource | None = None) -> Adapter:
+        """As `pp_scope.load`, for a file that holds a classifier."""
+        kind, fields = storage.read(path)
+        if kind != "classifier":
+            held = "a stream's state" if kind == "stream-state" else "an adapted scope"
+            raise InputError(f"{path} holds {held}; this needs the model that it came from")
+        parameters, model = Parameters(**fields["parameters"] | {"base": base}), fields["model"].given(base, embeddings)
+        return cls(parameters, model, fields["with_scopes"], fields.get("source", {}))
+
+    @property
+    def classes(self) -> Labels | None:
+        """None where only another model's answers can tell."""
+        if self.model is not None:
+            return self.model.classes
+        return None if self.parameters.base is None else base_classes(self.parameters.base)
+
+    @property
+    def input_columns(self) -> dict[str, list[str]]:
+        """The columns that the model reads, by kind. It is empty with no model."""
+        return {} if self.model is None else self.model.schema.by_kind
+
+    @property
+    def n_features(self) -> int:
+        """The number of those columns, or the width of the model's matrix."""
+        return 0 if self.model is None else self.model.schema.width
+
+    def with_strength(self, strength: float | None) -> Adapter:
+        """A copy that couples at this ρ."""
+        return replace(self, parameters=replace(self.parameters, strength=strength))
+
+    def schema(self, inputs: Inputs) -> Schema:
+        """The model's; or, with no model, one that reads inputs like these."""
+        return self.parameters.schema(inputs) if self.model is None else self.model.schema
+
+    def model_for(self, inputs: Inputs | Read, given: OutsideArguments) -> Trained:
+        """The model; or, with none, one for inputs like these that has the classes of the other model's answers."""
+        if self.model is not None:
+            return self.model
+        if self.parameters.preset not in DEFAULT_PRESETS:
+            preset = self.parameters.preset
+            raise InputError(f"base and base_proba with no training need the preset 'auto'; got {preset!r}")
+        if self.classes is None and not given:
+            raise InputError("with no model, there must be `base_proba`, `base_logits` or `base_labels` to adapt")
+        classes = given.classes() if self.classes is None else self.classes
+        schema = inputs.schema if isinstance(inputs, Read) else self.schema(inputs)
+        return Trained(classes, schema, Auto(), self.parameters.base)
+
+    def read(self, X: Data, progress: Progress = silent) -> Read:
+        """The rows of many scopes, read once. `adapt` and `flat_proba` accept them, or some of them, as X."""
+        schema = self.schema(inputs := as_inputs(X))
+        recipe = Auto() if self.model is None else self.model.recipe
+        return Read(schema, recipe.expand(schema.read(inputs, progress)))
+
+    def adapt(
+        self,
+        X: Data | Read,
+        known_labels: KnownLabels | None = None,
+        base_proba: PerRow | None = None,
+        class_mix: ClassMix | None = None,
+        *,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
+        method: str = "ep",
+    ) -> Scope:
+        """As `ScopeClassifier.adapt`. The warnings are in the scope's ``notices``."""
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        model, rows, outside, alignment = self._begin(X, given)
+        known = known_positions(known_labels, model.classes, alignment)
+        mix = None if class_mix is None else class_shares(class_mix, model.classes)
+        settings = self.parameters.settings(model.schema)
+        return adapt(model, settings, rows, outside, known, mix, method, alignment.notices)
+
+    def flat_proba(
+        self,
+        X: Data | Read,
+        base_proba: PerRow | None = None,
+        *,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
+        notices: list[Warning] | None = None,
+    ) -> Floats:
+        """The probabilities before adapting. Warnings are added to ``notices``."""
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        model, rows, outside, alignment = self._begin(X, given)
+        if notices is not None:
+            notices += [*alignment.notices, *map(ScopeWarning, rows.notices)]
+        return flat_probabilities(model.logits(rows, outside), outside)
+
+    def _adapter(self) -> Adapter:
+        return self
+
+    def _begin(self, X: Data | Read, given: OutsideArguments) -> tuple[Trained, FeatureRows, Outside | None, Alignment]:
+        inputs = X if isinstance(X, Read) else as_inputs(X := reusable(X))
+        model = self.model_for(inputs, given)
+        rows = inputs.rows if isinstance(inputs, Read) else model.read(inputs)
+        alignment = Alignment.of(X, rows.n_rows)
+        return model, rows, model.outside(X, given, alignment), alignment

@@ -1,0 +1,87 @@
+"""What adapting to a scope found, as plain values. `Scope` adds the methods that interpret them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from pp_scope.errors import InputError
+from pp_scope.features.kinds import Integers, Labels, Mask
+from pp_scope.inference import Posterior
+from pp_scope.network import Floats, Network
+from pp_scope.scope.predictor import Predictor
+
+OK = "ok"
+EMPTY = "empty"
+NO_ANSWER = "no answer"
+
+
+@dataclass(repr=False, eq=False)
+class Solution:
+    """The fields are described in `Scope`."""
+
+    proba: Floats
+    flat_proba: Floats
+    status: str
+    network: Network
+    posterior: Posterior
+    predictor: Predictor
+    local_names: list[str]
+    training_counts: Integers
+    new_share: float | None
+    global_features: sparse.csr_array | None
+    notices: tuple[Warning, ...] = ()
+    empty: Mask | None = None
+    unanswered: Mask | None = None
+    answers: Integers | None = None
+
+    @property
+    def classes(self) -> Labels:
+        """The labels, in the order of the columns of ``proba``."""
+        return self.predictor.classes_
+
+    @property
+    def labels(self) -> Labels:
+        """Each row's most probable class."""
+        return self.classes[self.proba.argmax(axis=1)]
+
+    @property
+    def flat_labels(self) -> Labels:
+        """Each row's most probable class before adapting."""
+        return self.classes[self.flat_proba.argmax(axis=1)]
+
+    @property
+    def confidence(self) -> Floats:
+        """The probability that each row's label is right."""
+        return self.proba.max(axis=1)
+
+    @property
+    def row_status(self) -> NDArray[np.object_]:
+        """The scope's status; but "empty" for a row with no features, and "no answer" where an outside model failed."""
+        status = np.full(len(self.proba), self.status, object)
+        for name, rows in ((NO_ANSWER, self.unanswered), (EMPTY, self.empty)):
+            if rows is not None:
+                status[rows] = name
+        return status
+
+    @property
+    def converged(self) -> bool:
+        """Whether inference settled."""
+        return self.posterior.converged
+
+    @property
+    def class_mix(self) -> dict[Hashable, float]:
+        """The estimated share of each class."""
+        return dict(zip(self.classes.tolist(), self.proba.mean(axis=0).tolist(), strict=True))
+
+    def positions(self, among: ArrayLike | None) -> Integers:
+        """The rows that ``among`` names, by position or as a mask; all of them for None."""
+        rows = np.arange(len(self.proba))
+        try:
+            return rows if among is None else rows[chosen if len(chosen := np.asarray(among)) else slice(0)]
+        except (IndexError, TypeError):
+            raise InputError(f"among must hold positions from 0 to {len(rows) - 1}, or be a mask of the rows") from None

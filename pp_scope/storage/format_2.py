@@ -1,0 +1,101 @@
+"""Format 2, the one that is written: the name of every record and field in a file.
+
+These names never change. A field is read from the attribute of its name, and given back to the constructor under
+that name; if the code renames one, write it here as "stored=attribute". A field that a file lacks gets the
+constructor's default.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pp_scope.errors import InputError
+from pp_scope.features.embeddings import Embedder
+from pp_scope.features.numeric import Numeric
+from pp_scope.features.schema import Schema
+from pp_scope.features.weighting import FeatureMap, Weighting
+from pp_scope.inference import Posterior
+from pp_scope.learning.calibration import Calibration
+from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.linear import Linear
+from pp_scope.learning.paper.means import PriorMeans
+from pp_scope.learning.paper.options import PaperOptions
+from pp_scope.learning.paper.presets import Paper
+from pp_scope.learning.trained import Trained
+from pp_scope.network import Network
+from pp_scope.storage.archive import Record, map_records
+
+#: What a file can hold. Their classes lie above this package, so they are read as their constructors' arguments.
+CONTENTS = {
+    "classifier": "parameters model with_scopes metadata source feature_names",
+    "scope": "proba flat_proba status network posterior predictor local_names training_counts new_share "
+    "global_features empty unanswered answers",
+    "predictor": "model local update calibration from_base base_accuracy",
+    "stream-state": "origin ids scopes times inputs known base_proba probe",
+}
+#: All that a file can ask to have built.
+PARTS: dict[str, tuple[type, str]] = {
+    "model": (Trained, "classes schema recipe"),
+    "schema": (Schema, "text categorical numeric numbers vectors embedder blank"),
+    "numeric": (Numeric, "width kind measured mean deviation low high"),
+    "embedder": (Embedder, "name kind revision weights checksum pooling prompt pools_prompt max_tokens width probe"),
+    "feature-map": (FeatureMap, "parts"),
+    "weighting": (Weighting, "block names scale frequency norm gain prefix joins"),
+    "linear": (Linear, "features weights intercept"),
+    "calibration": (Calibration, "shift scale temperature offset"),
+    "auto": (Auto, "flat row_counts pairs validation"),
+    "paper": (Paper, "preset options flat row_counts C variance means"),
+    "paper-options": (
+        PaperOptions,
+        "frequency norm html min_train_rows max_train_rows min_scope_rows variance meta_features",
+    ),
+    "prior-means": (PriorMeans, "sources names weights"),
+    "network": (
+        Network,
+        "global_scores local_features prior_mean prior_variance centre intercept_variance row_weights known_labels",
+    ),
+    "posterior": (
+        Posterior,
+        "proba weight_mean weight_variance intercept_mean intercept_variance method status iterations residual "
+        "repairs failure",
+    ),
+}
+
+
+def content(kind: str, value: object) -> Record:
+    """The record of one of the `CONTENTS`, from an object or a mapping that has its fields."""
+    record = _record(kind, CONTENTS[kind], value)
+    if kind == "scope":
+        record.fields["predictor"] = content("predictor", record.fields["predictor"])
+    return record
+
+
+def describe(value: object) -> Record:
+    """The record of one of the `PARTS`."""
+    for tag, (kind, fields) in PARTS.items():
+        if isinstance(value, kind):
+            return _record(tag, fields, value)
+    raise InputError(f"a model file holds plain values and no code, so no {type(value).__name__}")
+
+
+def read(record: Record) -> Record:
+    """A file's content, with its parts built."""
+    if record.tag not in CONTENTS:
+        raise ValueError("it holds no classifier, scope or predictor")
+    return map_records(record, _build)
+
+
+def _build(record: Record) -> object:
+    kind, fields = (None, CONTENTS[record.tag]) if record.tag in CONTENTS else PARTS[record.tag]
+    names = _names(fields)
+    arguments = {names[stored]: value for stored, value in record.fields.items()}
+    return Record(record.tag, arguments) if kind is None else kind(**arguments)
+
+
+def _record(tag: str, fields: str, value: object) -> Record:
+    found = value.__getitem__ if isinstance(value, Mapping) else value.__getattribute__
+    return Record(tag, {stored: found(name) for stored, name in _names(fields).items()})
+
+
+def _names(fields: str) -> dict[str, str]:
+    return {field.partition("=")[0]: field.rpartition("=")[2] for field in fields.split()}
