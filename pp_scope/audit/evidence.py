@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import softmax
 
-from pp_scope.audit.gaps import label_gaps, weight_gaps
-from pp_scope.audit.modes import Mode, closeness
+from pp_scope.audit.gaps import MIN_SD, label_gaps, weight_gaps
+from pp_scope.audit.reference import Sampler
 from pp_scope.audit.subject import Subject
 from pp_scope.inference.posterior import Posterior
-from pp_scope.inference.sampling import MAX_R_HAT, MIN_ESS
-from pp_scope.network import Floats
-
-if TYPE_CHECKING:
-    from pp_scope.inference.nuts import Chains
+from pp_scope.inference.sampling import MAX_ERROR, MAX_R_HAT, MIN_ESS
+from pp_scope.network import Floats, Indices
 
 #: The weights with the largest gaps get draws and diagnostics of their own.
 WATCHED_WEIGHTS = 30
@@ -36,30 +31,43 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Measurements:
-    nuts: Posterior
-    nuts_error: Floats  # (n, K), of each probability
+    sampled: Posterior
+    sampled_error: Floats  # (n, K), of each probability
     labels: pd.DataFrame
     weights: pd.DataFrame
+    labels_differing: int  # between the audited answer and the reference
     weight_draws: Floats  # (chains, draws, watched), for the first lines of `weights`
     convergence: pd.DataFrame
     log_density: Floats  # (chains, draws)
-    divergences: int
-    visits: NDArray[np.intp]  # (chains, draws), the nearest mode
+    divergences: int | None
+    visits: Indices  # (chains, draws), the nearest mode
+
+    @property
+    def nuts(self) -> Posterior | None:
+        """``sampled``, if it came from NUTS."""
+        return self.sampled if self.sampled.method == "nuts" else None
 
     @property
     def checks(self) -> list[Check]:
         def worst(name: str, column: str, sign: int, limit: float) -> Check:
-            values = self.convergence[column].to_numpy()
-            place = int(np.argmax(sign * values))  # the first NaN, if there is one
             required = f"at {'most' if sign > 0 else 'least'} {limit:g}"
+            values = self.convergence[column].to_numpy(float)
+            if not len(values):
+                return Check(name, np.nan, required, True, "nothing varies")
+            place = int(np.argmax(sign * values))  # the first NaN, if there is one
             passed = bool(sign * values[place] <= sign * limit)
             return Check(name, float(values[place]), required, passed, self.convergence["quantity"][place])
 
+        if self.divergences is None:
+            error = float(self.sampled_error.max())
+            last = Check("Monte Carlo error", error, f"at most {MAX_ERROR:g}", error <= MAX_ERROR, "all probabilities")
+        else:
+            last = Check("divergences", self.divergences, "none", not self.divergences, "all chains")
         return [
             worst("R-hat", "r_hat", 1, MAX_R_HAT),
             worst("bulk ESS", "ess_bulk", -1, MIN_ESS),
             worst("tail ESS", "ess_tail", -1, MIN_ESS),
-            Check("divergences", self.divergences, "none", not self.divergences, "all chains"),
+            last,
         ]
 
     def entries(self, mode: int) -> int:
@@ -68,43 +76,32 @@ class Measurements:
         return int((inside[:, 1:] & ~inside[:, :-1]).sum())
 
 
-def gather(
-    subject: Subject, ep: Posterior, exact: Posterior | None, chains: Chains, modes: list[Mode], seed: int
-) -> Measurements:
+def gather(subject: Subject, ep: Posterior, exact: Posterior | None, sampler: Sampler) -> Measurements:
     """Compare EP with enumeration where there is one, or else with the chains, and diagnose the chains."""
-    from pp_scope.audit.diagnostics import convergence, monte_carlo_error
+    from pp_scope.audit.diagnostics import convergence
 
-    nuts, centres = chains.space.posterior(chains.draws), np.stack([mode.proba for mode in modes])
-    error, nearness = np.zeros_like(nuts.proba), np.zeros((*chains.draws.shape[:2], len(modes)))
-    tables = [convergence(chains.stats["lp"][:, :, None], ["log density"])]
-    for rows, logits in chains.space.logits(chains.draws):
-        proba = softmax(logits, axis=-1)
-        nearness += closeness(proba, centres[:, rows])
-        # With two classes, one probability says all.
-        error[rows] = monte_carlo_error(proba[..., 1:] if proba.shape[-1] == 2 else proba)
-        scores = logits[:, :, np.arange(len(rows)), nuts.proba[rows].argmax(axis=1)]
-        tables.append(convergence(scores, [f"score of row {name}" for name in subject.row_ids[rows]]))
-
-    weights = weight_gaps(subject, ep, exact or nuts)
+    reading = sampler.read()
+    reference, tables = exact or reading.posterior, [reading.convergence]
+    weights = weight_gaps(subject, ep, reference)
     watched = weights.head(WATCHED_WEIGHTS)
-    draws = chains.space.weights(chains.draws, watched["column"].to_numpy(), np.random.default_rng(seed))
-    draws = draws[:, :, np.arange(len(watched)), watched["label"].to_numpy()]
-    tables.append(convergence(draws, [f"weight of {name}" for name in watched["feature"]]))
+    sd = np.maximum(watched["reference_sd"].to_numpy(), MIN_SD)
+    draws, errors = sampler.watch(watched["column"].to_numpy(), watched["label"].to_numpy(), sd)
+    if sampler.method == "nuts":  # Gibbs draws its weights exactly, given the labels
+        tables.append(convergence(draws, [f"weight of {name}" for name in watched["feature"]]))
     weights["error"] = 0.0
     if not exact and len(watched):
-        scaled = draws / np.maximum(watched["reference_sd"].to_numpy(), 1e-6)
-        errors = np.maximum(monte_carlo_error(scaled), monte_carlo_error(scaled, of="sd"))
         # The other weights have smaller gaps, and are given the typical error.
         weights["error"] = np.append(errors, np.full(len(weights) - len(errors), np.median(errors)))
 
     return Measurements(
-        nuts,
-        error,
-        label_gaps(subject, ep, exact or nuts, np.zeros_like(error) if exact else error),
-        weights,
-        draws,
-        pd.concat(tables, ignore_index=True),
-        chains.stats["lp"],
-        int(chains.stats["diverging"].sum()),
-        nearness.argmax(axis=-1),
+        sampled=reading.posterior,
+        sampled_error=reading.error,
+        labels=label_gaps(subject, ep, reference, np.zeros_like(reading.error) if exact else reading.error),
+        weights=weights,
+        labels_differing=int((ep.proba.argmax(axis=1) != reference.proba.argmax(axis=1)).sum()),
+        weight_draws=draws,
+        convergence=pd.concat(tables, ignore_index=True),
+        log_density=reading.log_density,
+        divergences=reading.divergences,
+        visits=reading.visits,
     )

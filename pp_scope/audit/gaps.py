@@ -11,6 +11,8 @@ from pp_scope.network import Floats
 
 #: A gap is taken as measured to within this many Monte Carlo standard errors.
 MARGIN = 3.0
+#: A weight of no variance is a constant, which rounding alone must not set apart.
+MIN_SD = 1e-6
 
 
 def label_gaps(subject: Subject, ep: Posterior, reference: Posterior, error: Floats) -> pd.DataFrame:
@@ -31,8 +33,7 @@ def label_gaps(subject: Subject, ep: Posterior, reference: Posterior, error: Flo
 def weight_gaps(subject: Subject, ep: Posterior, reference: Posterior) -> pd.DataFrame:
     """One line for each weight, at its worst class. ``gap`` is in the reference's standard deviations."""
     (ep_mean, ep_sd), (mean, sd) = _moments(ep), _moments(reference)
-    # A weight of no variance is a constant, which rounding alone must not set apart.
-    gap = np.maximum(np.abs(ep_mean - mean), np.abs(ep_sd - sd)) / np.maximum(sd, 1e-6)
+    gap = np.maximum(np.abs(ep_mean - mean), np.abs(ep_sd - sd)) / np.maximum(sd, MIN_SD)
     columns, worst = np.arange(len(gap)), gap.argmax(axis=1)
     labels = worst + subject.network.n_classes - gap.shape[1]  # a lone weight speaks for the second class
     table = {"column": columns, "feature": subject.feature_names, "label": labels}

@@ -21,6 +21,10 @@ from pp_scope.network import Floats
 _RANDOM_STARTS, _MAX_MODES, _SAMPLES, _MAX_STEPS = 16, 12, 1000, 400
 #: Flips and one-class starts are tried for the largest classes only.
 _FLIPPED_CLASSES, _SOLE_CLASSES = 4, 8
+#: On a large scope the samples are fewer: no more cells and products than these, unless that leaves under 32.
+_SAMPLE_CELLS, _SAMPLE_PRODUCTS, _MIN_SAMPLES = 10**7, 10**9, 32
+#: A mode whose mean-field bound is this many nats under the best is weighed by that bound alone.
+_HOPELESS = 50.0
 #: End points that differ by less than this in every probability are one mode.
 _SAME = 0.25
 
@@ -45,7 +49,9 @@ def find_modes(subject: Subject, ep_proba: Floats, seed: int) -> list[Mode]:
             distinct.append(index)
     bounds = model.log_mass(ends) + entr(ends).sum(axis=(0, 2))
     kept = [0, *sorted(distinct[1:], key=lambda index: -bounds[index])[: _MAX_MODES - 1]]
-    masses = np.array([_log_mass(model, ends[:, kept], place, rng) for place in range(len(kept))])
+    masses = bounds[kept]
+    if len(rivals := np.flatnonzero(masses > masses.max() - _HOPELESS)) > 1:
+        masses[rivals] = [_log_mass(model, ends[:, kept], place, rng) for place in rivals.tolist()]
     masses -= masses.max()
     modes = [
         Mode(starts[index][0], model.complete(ends[:, index].T), float(mass), float(share), index == 0)
@@ -93,7 +99,7 @@ def _ascend(model: LabelModel, logits: Floats, rng: np.random.Generator) -> Floa
     proba = softmax(logits + 0.1 * rng.standard_normal(logits.shape), axis=0)  # the noise leaves saddles
     moving = np.arange(proba.shape[1])
     for _ in range(_MAX_STEPS):
-        change = softmax(model.fields + model.pull(proba[:, moving]), axis=0) - proba[:, moving]
+        change = softmax(model.free_fields + model.pull(proba[:, moving]), axis=0) - proba[:, moving]
         proba[:, moving] += step * change
         moving = moving[np.abs(change).max(axis=(0, 2), initial=0) > 1e-4]
         if not len(moving):
@@ -104,8 +110,11 @@ def _ascend(model: LabelModel, logits: Floats, rng: np.random.Generator) -> Floa
 def _log_mass(model: LabelModel, ends: Floats, place: int, rng: np.random.Generator) -> float:
     centres = np.moveaxis(ends, 0, -1)
     proposal = centres[place] / centres[place].sum(axis=1, keepdims=True)
-    labels = rng.multinomial(1, proposal, size=(_SAMPLES, len(proposal))).astype(float)
+    network = model.network
+    products = network.local_features.nnz * (network.n_classes - 1)
+    count = max(_MIN_SAMPLES, min(_SAMPLES, _SAMPLE_CELLS // proposal.size, _SAMPLE_PRODUCTS // products))
+    labels = rng.multinomial(1, proposal, size=(count, len(proposal))).astype(float)
     own = labels[closeness(labels, centres).argmax(axis=1) == place]
     log_proposal = np.log((own * proposal).sum(axis=2)).sum(axis=1)
     log_weights = model.log_mass(np.moveaxis(own, -1, 0)) - log_proposal
-    return float(logsumexp(log_weights)) if len(own) else -np.inf
+    return float(logsumexp(log_weights) - np.log(count)) if len(own) else -np.inf

@@ -10,22 +10,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
-from pp_scope import __version__
 from pp_scope.audit.digest import chart_values
 from pp_scope.audit.evidence import WATCHED_WEIGHTS, Measurements
 from pp_scope.audit.gaps import beyond
+from pp_scope.audit.reference import NAMES, Sampler
 from pp_scope.audit.verdict import Case, Finding, Verdict
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike, atomic_write
-
-if TYPE_CHECKING:
-    from pp_scope.inference.nuts import Chains
+from pp_scope.network import Indices
+from pp_scope.version import __version__
 
 _LISTED = 20
 
@@ -35,14 +33,14 @@ class Audit:
     """Whether EP's answer matches the model's. It says nothing of whether the labels are right.
 
     ``verdict`` equals "agree", "disagree" or "inconclusive". The reference is enumeration where that ran, and
-    NUTS elsewhere. ``case.ep``, ``evidence.nuts`` and ``case.exact`` are the backends' posteriors.
+    the sampler elsewhere. ``case.ep``, ``evidence.sampled`` and ``case.exact`` are the backends' posteriors.
     """
 
     verdict: Verdict
     findings: list[Finding]
     case: Case
     evidence: Measurements
-    chains: Chains
+    chains: Sampler
     seed: int
     seconds: dict[str, float]
 
@@ -56,10 +54,12 @@ class Audit:
 
     @property
     def reasons(self) -> list[str]:
+        """Why the verdict is what it is, in sentences."""
         return [finding.reason for finding in self.findings]
 
     @property
     def remedies(self) -> list[str]:
+        """What to do about it, in sentences."""
         return list(dict.fromkeys(finding.remedy for finding in self.findings if finding.remedy))
 
     @property
@@ -69,10 +69,12 @@ class Audit:
 
     @property
     def mean_gap(self) -> float:
+        """The mean gap in label probability, over rows and classes."""
         return float(self.evidence.labels["gap"].mean(skipna=False))
 
     @property
     def sample_note(self) -> str | None:
+        """A sentence on the sample of rows, or None if the scope was audited whole."""
         subject = self.case.subject
         if not subject.sampled:
             return None
@@ -111,7 +113,7 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON. ``worst_rows`` and ``worst_features`` hold 20 each at most."""
         case, evidence, network = self.case, self.evidence, self.case.subject.network
-        reference = case.exact or evidence.nuts
+        chains, draws = evidence.log_density.shape
         result = {
             "verdict": self.verdict,
             "max_gap": self.max_gap,
@@ -119,31 +121,33 @@ class Audit:
             "reasons": self.reasons,
             "remedies": self.remedies,
             "reference": case.reference,
+            "method": case.method,
             "tolerance": case.tolerance,
             "weight_tolerance": case.weight_tolerance,
             "max_weight_gap": evidence.weights["gap"].to_numpy().max(initial=0.0),
             "rows": network.n_rows,
+            "rows_audited": network.n_rows,
             "scope_rows": case.subject.whole.n_rows,
             "sampled": case.subject.sampled,
             "features": network.n_features,
             "classes": case.subject.class_names,
             "known_labels": len(network.known_labels),
             "strength": network.coupling_strength,
-            "labels_differing": (case.ep.proba.argmax(axis=1) != reference.proba.argmax(axis=1)).sum(),
+            "labels_differing": evidence.labels_differing,
             "rows_beyond_tolerance": beyond(evidence.labels, case.tolerance)["row"].nunique(),
             "features_beyond_tolerance": len(beyond(evidence.weights, case.weight_tolerance)),
             "worst_rows": self.rows().head(_LISTED).to_dict("records"),
             "worst_features": self.features().head(_LISTED).to_dict("records"),
             "modes": self.modes().to_dict("records"),
             "ep": {name: getattr(case.ep, name) for name in ("status", "iterations", "residual", "repairs")},
-            "nuts": {
-                "chains": self.chains.draws.shape[0],
-                "draws": self.chains.draws.shape[1],
+            case.method: {
+                "chains": chains,
+                "draws": draws,
                 "warmup": self.chains.warmup,
-                "dimensions": self.chains.draws[0, 0].size,
+                "dimensions": self.chains.dimensions,
                 "checks": [check._asdict() for check in evidence.checks],
-                "max_error": evidence.nuts_error.max(),
-                "max_gap_to_enumeration": case.exact and np.abs(evidence.nuts.proba - case.exact.proba).max(),
+                "max_error": evidence.sampled_error.max(),
+                "max_gap_to_enumeration": case.exact and np.abs(evidence.sampled.proba - case.exact.proba).max(),
             },
             "seed": self.seed,
             "seconds": self.seconds,
@@ -158,24 +162,23 @@ class Audit:
 
         ``proba`` holds each draw's label probabilities for the rows that have local features, and ``weights``
         the named features' weights: by default those with the largest gaps and those that moved most.
+        ``row`` counts positions in the scope, and the coordinate ``row_id`` beside it holds the rows' ids.
+        Gibbs sampling keeps no draws, so these are made afresh, and are fewer on a large scope.
         Nothing is observed in this model, so there is no observed data and no log-likelihood.
         """
         from pp_scope.audit.diagnostics import inference_data
 
-        subject, space, draws = self.case.subject, self.chains.space, self.chains.draws
-        columns = self._columns(features)
-        proba = [softmax(logits, axis=-1) for _, logits in space.logits(draws)]
-        posterior = {
-            "proba": np.concatenate([np.empty((*draws.shape[:2], 0, len(subject.class_names))), *proba], 2),
-            "weights": space.weights(draws, columns, np.random.default_rng(self.seed)),
-        }
+        subject, columns = self.case.subject, self._columns(features)
+        draws, coupled = self.chains.keep(columns), subject.network.row_weights > 0
         coords = {
-            "row": subject.positions[space.rows],
+            "row": subject.positions[coupled],
             "feature": subject.feature_names[columns].tolist(),
             "class_label": subject.class_names.tolist(),
         }
-        groups = {"posterior": posterior, "sample_stats": self.chains.stats}
-        return inference_data(groups, coords, {"proba": ["row", "class_label"], "weights": ["feature", "class_label"]})
+        groups = {"posterior": {"proba": draws.proba, "weights": draws.weights}, "sample_stats": draws.stats}
+        data = inference_data(groups, coords, {"proba": ["row", "class_label"], "weights": ["feature", "class_label"]})
+        data["posterior"].coords["row_id"] = "row", subject.row_ids[coupled].astype(str)
+        return data
 
     def save_draws(self, path: PathLike, features: Iterable[str] | None = None) -> None:
         """Write `to_arviz` as netCDF, which ``arviz.from_netcdf`` reads."""
@@ -191,10 +194,11 @@ class Audit:
 
     def section(self, name: str = "", status: str = "ok") -> dict[str, Any]:
         """The plain values from which this scope's part of a report is drawn."""
-        heading = {"name": name, "status": status, "sample_note": self.sample_note, "sampler": "NUTS"}
+        heading = {"name": name, "status": status, "sample_note": self.sample_note}
+        heading |= {"sampler": NAMES[self.case.method], "solver": self.case.solver}
         return self.to_dict() | heading | chart_values(self.case, self.evidence)
 
-    def _columns(self, features: Iterable[str] | None) -> Any:
+    def _columns(self, features: Iterable[str] | None) -> Indices:
         table = self.evidence.weights
         if features is None:
             prior = self.case.subject.network.design.mean[table["column"], table["label"]]

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import Any
 
 from pp_scope.audit.evidence import gather
 from pp_scope.audit.modes import find_modes
+from pp_scope.audit.reference import NAMES, Sampler
 from pp_scope.audit.result import Audit
-from pp_scope.audit.subject import Subject, choose_subject
+from pp_scope.audit.subject import METHODS, Subject, choose_method, choose_subject
 from pp_scope.audit.verdict import Case, judge, needs_more_draws
 from pp_scope.errors import InputError
 from pp_scope.inference import Posterior, solve
@@ -20,41 +20,41 @@ from pp_scope.inference.sampling import CHAINS, DRAWS, WARMUP, check_settings
 from pp_scope.io.progress import Advance, Progress, silent
 from pp_scope.network import Network
 
-#: Chains are doubled while more draws could settle the verdict, and stay under both of these.
-MAX_DRAWS, MAX_CHAIN_CELLS = 4 * DRAWS, 5_000_000
-
 
 def audit(
     network: Network,
     *,
     posterior: Posterior | None = None,
     solver: Callable[[Network], Posterior] = solve,
+    method: str = "auto",
     rows: int | None = None,
     tolerance: float = 0.05,
     weight_tolerance: float = 0.25,
     draws: int | None = None,
     warmup: int = WARMUP,
     seed: int = 0,
-    class_names: Iterable[Any] | None = None,
-    feature_names: Iterable[Any] | None = None,
-    row_ids: Iterable[Any] | None = None,
+    class_names: Iterable[object] | None = None,
+    feature_names: Iterable[object] | None = None,
+    row_ids: Iterable[object] | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """Check EP's answer on a network against NUTS, and against enumeration where that is possible.
+    """Check EP's answer on a network against a sampler, and against enumeration where that is possible.
 
     Parameters
     ----------
     posterior
         The answer to check. By default, and on a sample of rows, it is ``solver(network)``.
+    method
+        The sampler: "nuts", "gibbs", or "auto" for NUTS on a small scope and Gibbs sampling on a larger one.
     rows
-        Audit a seeded sample of at most this many rows, at the same coupling strength.
-        By default up to 1,000 rows with two or three classes, and 2,400 / (K − 1) with more.
+        Audit a seeded sample of at most this many rows, at the same coupling strength. By default the whole scope
+        is audited, but with ``method="nuts"`` at most 1,000 rows, or 2,400 / (K − 1) if that is fewer.
     tolerance
         The largest acceptable gap in any label probability.
     weight_tolerance
         The same for any weight's mean or standard deviation, in units of its true standard deviation.
     draws, warmup
-        For each of four chains. By default 1,000 draws, doubled up to 4,000 while that could settle a doubt.
+        For each of four chains. By default 1,000 draws, doubled while that could settle a doubt.
     class_names, feature_names, row_ids
         For the result's tables. Positions by default.
     progress
@@ -66,10 +66,13 @@ def audit(
         raise InputError(f"tolerance must be above 0 and below 1; got {tolerance!r}")
     if not (isinstance(weight_tolerance, Real) and weight_tolerance > 0):
         raise InputError(f"weight_tolerance must be above 0; got {weight_tolerance!r}")
+    if method not in METHODS:
+        raise InputError(f"an audit's method must be one of {', '.join(METHODS)}; got {method!r}")
     count = DRAWS if draws is None else draws
     check_settings(count, warmup, seed)
-    subject = choose_subject(network, rows, seed, row_ids, feature_names, class_names)
-    from pp_scope.inference.nuts import Chains
+    subject = choose_subject(network, rows, seed, row_ids, feature_names, class_names, method)
+    method = choose_method(subject.network, method)
+    warm_up = _sampler(method)
 
     seconds: dict[str, float] = {}
 
@@ -84,20 +87,30 @@ def audit(
         ep, converged = _answer(subject, posterior, solver)
         exact = solve(subject.network, "exact") if is_enumerable(subject.network) else None
         modes = find_modes(subject, ep.proba, seed)
-    case = Case(subject, ep, converged, exact, modes, float(tolerance), float(weight_tolerance))
+    case = Case(subject, ep, converged, exact, method, modes, float(tolerance), float(weight_tolerance))
     starts = [case.substantial[chain % len(case.substantial)].proba for chain in range(CHAINS)]
-    with stage("nuts", "Warming up NUTS", warmup) as advance:
-        chains = Chains(subject.network, starts, warmup, seed, advance)
+    with stage(method, f"Warming up {NAMES[method]}", warmup) as advance:
+        sampler = warm_up(subject, modes, starts, warmup, seed, advance)
     while True:
-        with stage("nuts", "Sampling", count) as advance:
-            chains.extend(count, advance)
+        with stage(method, "Sampling", count) as advance:
+            sampler.extend(count, advance)
         with stage("diagnostics", "Checking the chains"):
-            evidence = gather(subject, ep, exact, chains, modes, seed)
+            evidence = gather(subject, ep, exact, sampler)
         verdict, findings = judge(case, evidence)
-        count = chains.draws.shape[1]
-        room = draws is None and 2 * count <= MAX_DRAWS and 2 * chains.draws[0].size <= MAX_CHAIN_CELLS
-        if not (room and needs_more_draws(findings)):
-            return Audit(verdict, findings, case, evidence, chains, int(seed), seconds)
+        count = evidence.log_density.shape[1]
+        if not (draws is None and sampler.may_double() and needs_more_draws(findings)):
+            return Audit(verdict, findings, case, evidence, sampler, int(seed), seconds)
+
+
+def _sampler(method: str) -> Callable[..., Sampler]:
+    """Imported only now: Gibbs sampling does without NumPyro, and the package without either."""
+    if method == "nuts":
+        from pp_scope.audit.nuts import Nuts
+
+        return Nuts
+    from pp_scope.audit.gibbs import Gibbs
+
+    return Gibbs
 
 
 def _answer(

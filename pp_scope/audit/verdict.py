@@ -12,6 +12,7 @@ import numpy as np
 from pp_scope.audit.evidence import Measurements
 from pp_scope.audit.gaps import MARGIN, beyond, undecided
 from pp_scope.audit.modes import Mode, count_substantial
+from pp_scope.audit.reference import NAMES
 from pp_scope.audit.subject import Subject
 from pp_scope.inference.posterior import Posterior
 from pp_scope.network import Network
@@ -21,7 +22,8 @@ MIN_ENTRIES = 10
 
 _MORE_DRAWS = "Raise the number of draws (draws=, --draws)."
 _ANCHOR = "Label a few of the rows on which the modes differ (known_labels=, --known), or lower the strength."
-_ITERATE = "Let EP run longer (max_iterations), or lower the strength."
+_SAMPLE = 'Sample this scope instead (method="gibbs" in adapt or predict, or predict --method gibbs)'
+_ITERATE = f"{_SAMPLE}, or lower the strength."
 
 
 class Verdict(StrEnum):
@@ -43,13 +45,19 @@ class Case:
     ep: Posterior  # on the audited network
     ep_converged: bool  # there, and on the whole scope
     exact: Posterior | None
+    method: str  # the sampler's
     modes: list[Mode]
     tolerance: float
     weight_tolerance: float
 
     @property
     def reference(self) -> str:
-        return "enumeration" if self.exact else "NUTS"
+        return NAMES["exact" if self.exact else self.method]
+
+    @property
+    def solver(self) -> str:
+        """The name of what gave the audited answer."""
+        return NAMES.get(self.ep.method, self.ep.method)
 
     @property
     def substantial(self) -> list[Mode]:
@@ -60,17 +68,18 @@ def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
     """Enumeration alone can prove EP wrong. Anything else needs chains that have passed every check."""
     doubts, faults = _doubts(case, evidence), _faults(case, evidence)
     if faults and (case.exact or not doubts):
-        return Verdict.DISAGREE, [*faults, _cause(case, evidence)]
+        return Verdict.DISAGREE, [*faults, _changes(case, evidence), _cause(case, evidence)]
     if doubts := doubts or _close_calls(case, evidence):
         return Verdict.INCONCLUSIVE, doubts
     if not case.ep_converged:
-        reason = "EP did not converge on this scope, so production would not use its answer."
+        reason = f"{case.solver} did not converge on this scope, so production would not use its answer."
         return Verdict.INCONCLUSIVE, [Finding(reason, _ITERATE)]
     reason = (
         f"Every label probability is within {case.tolerance:g} of {case.reference}, and every weight's mean "
         f"and standard deviation within {case.weight_tolerance:g} standard deviations."
     )
-    return Verdict.AGREE, [Finding(reason), *([Finding(_name_modes(case))] if case.substantial[1:] else [])]
+    modes = [Finding(_name_modes(case))] if case.substantial[1:] else []
+    return Verdict.AGREE, [Finding(reason), _changes(case, evidence), *modes]
 
 
 def needs_more_draws(findings: list[Finding]) -> bool:
@@ -81,14 +90,18 @@ def _doubts(case: Case, evidence: Measurements) -> list[Finding]:
     """Why the chains cannot serve as a reference."""
     doubts, modes = [], range(len(case.substantial))
     if len(modes) > 1 and any(evidence.entries(mode) < MIN_ENTRIES for mode in modes):
-        doubts.append(Finding(f"{_name_modes(case)} The chains seldom or never cross between them.", _ANCHOR))
+        other = ' Or audit by Gibbs sampling (method="gibbs", --method gibbs), which moves whole clusters.'
+        remedy = _ANCHOR + other * (case.method == "nuts")
+        doubts.append(Finding(f"{_name_modes(case)} The chains seldom or never cross between them.", remedy))
     if failed := [check for check in evidence.checks if not check.passed]:
         figures = "; ".join(f"{check.name} {check.value:.5g}, needs {check.required}" for check in failed)
         doubts.append(Finding(f"The chains are too short, or did not mix ({figures}).", _MORE_DRAWS))
     if case.exact and not doubts:
-        gap = np.abs(evidence.nuts.proba - case.exact.proba)
-        if (gap - MARGIN * evidence.nuts_error).max() > case.tolerance / 2:
-            reason = f"NUTS differs from enumeration by {gap.max():.3f}, more than its own error explains."
+        gap = np.abs(evidence.sampled.proba - case.exact.proba)
+        if (gap - MARGIN * evidence.sampled_error).max() > case.tolerance / 2:
+            reason = (
+                f"{NAMES[case.method]} differs from enumeration by {gap.max():.3f}, more than its own error explains."
+            )
             doubts.append(Finding(reason, _MORE_DRAWS))
     return doubts
 
@@ -97,42 +110,46 @@ def _faults(case: Case, evidence: Measurements) -> list[Finding]:
     faults = []
     if len(rows := beyond(evidence.labels, case.tolerance).drop_duplicates("row")):
         faults.append(
-            f"EP is more than {case.tolerance:g} from {case.reference} on {len(rows):,} of "
+            f"{case.solver} is more than {case.tolerance:g} from {case.reference} on {len(rows):,} of "
             f"{case.subject.network.n_rows:,} rows, by up to {rows['gap'].max():.3f}: {_list(rows['id'])}."
         )
     if len(weights := beyond(evidence.weights, case.weight_tolerance)):
         faults.append(
-            f"EP's mean or standard deviation is more than {case.weight_tolerance:g} standard deviations "
-            f"from {case.reference} for {len(weights):,} of {len(evidence.weights):,} weights, by up to "
+            f"The mean or standard deviation by {case.solver} is more than {case.weight_tolerance:g} standard "
+            f"deviations from {case.reference} for {len(weights):,} of {len(evidence.weights):,} weights, by up to "
             f"{weights['gap'].max():.2f}: {_list(weights['feature'])}."
         )
     return [Finding(fault) for fault in faults]
 
 
+def _changes(case: Case, evidence: Measurements) -> Finding:
+    count, n_rows = evidence.labels_differing, case.subject.network.n_rows
+    return Finding(f"With the answer of {case.reference}, {count:,} of {n_rows:,} labels would change.")
+
+
 def _cause(case: Case, evidence: Measurements) -> Finding:
     if len(case.substantial) > 1:
-        return Finding(f"{_name_modes(case)} EP can describe only one.", _ANCHOR)
+        return Finding(f"{_name_modes(case)} EP can describe only one.", f"{_SAMPLE}. {_ANCHOR}")
     if not case.ep.converged:
-        return Finding(f"EP stopped after {case.ep.iterations} sweep(s), before it had converged.", _ITERATE)
+        return Finding(f"{case.solver} stopped after {case.ep.iterations} sweep(s), before it had converged.", _ITERATE)
     if not case.modes[0].holds_ep:
-        return Finding(f"EP settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
+        return Finding(f"{case.solver} settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
+    if case.ep.method != "ep":
+        return Finding(f"The answer by {case.solver} has a Monte Carlo error of its own.", "Give it more draws.")
     row = int(np.searchsorted(case.subject.positions, evidence.labels["row"][0]))
     if (twin := _twin(case.subject.network, row)) is not None:
         first, second = (_list([case.subject.row_ids[place]]) for place in (row, twin))
         reason = f"Rows {first} and {second} are near-copies, and EP lets such rows confirm each other too much."
-        return Finding(reason, "Keep one of each set of copies, or lower the strength (strength=, --strength).")
+        return Finding(reason, f"{_SAMPLE}, keep one of each set of copies, or lower the strength.")
     strength = case.subject.network.coupling_strength
-    remedy = (
-        f"Lower the strength (strength=, --strength; try {strength / 2:.2g}) and audit again, or use "
-        "infer(network, 'nuts') for this scope."
-    )
+    remedy = f"{_SAMPLE}, or lower the strength (strength=, --strength; try {strength / 2:.2g}) and audit again."
     return Finding(f"The coupling strength is {strength:.3g}, and EP's error grows with it.", remedy)
 
 
 def _twin(network: Network, row: int) -> int | None:
     """Another row with almost the same features, if the two are coupled strongly enough to mislead EP."""
     design, unit = network.design, (np.arange(network.n_rows) == row).astype(float)
-    couplings, own = design.dot(design.variance * design.transpose_dot(unit)), design.self_couplings()
+    couplings, own = design.couple(unit), design.self_couplings()
     alike = (couplings**2 > 0.8**2 * own[row] * own) & (couplings > 0.5 / network.n_classes) & (unit == 0)
     return int(np.argmax(couplings * alike)) if alike.any() else None
 

@@ -1,4 +1,4 @@
-"""``pp-scope audit``: check EP against NUTS on the networks that `predict` would build."""
+"""``pp-scope audit``: check EP against a sampler on the networks that `predict` would build."""
 
 from __future__ import annotations
 
@@ -25,12 +25,18 @@ STATUS = {"disagree": 3, "inconclusive": 4, "agree": 0}
 _CHECK, _SCOPES = "The check", "Several scopes"
 
 
-@click.command("audit", cls=Sectioned, short_help="Check the fast answer against NUTS, on your data.")
+@click.command("audit", cls=Sectioned, short_help="Check the fast answer against a sampler, on your data.")
 @click.argument("model", nargs=-1, metavar="[MODEL]")
 @click.argument("data")
 @click.option("-o", "--output", metavar="R.html", help="Write a report: one page that opens offline.")
 @click.option("--save-draws", metavar="D.nc", help="Write one scope's draws as netCDF, for ArviZ.")
 @json_option
+@flag(
+    _CHECK,
+    "--method",
+    type=click.Choice(["auto", "nuts", "gibbs"]),
+    help="The sampler to check against. Default: auto, which is NUTS on a small scope and Gibbs on a larger one.",
+)
 @flag(
     _CHECK,
     "--tolerance",
@@ -50,14 +56,14 @@ _CHECK, _SCOPES = "The check", "Several scopes"
     "--rows",
     type=click.IntRange(2),
     metavar="N",
-    help="Audit a larger scope on a sample of N rows. Default: 1,000, and fewer with four classes or more.",
+    help="Audit a larger scope on a sample of N rows. Default: all, but at most 1,000 with --method nuts.",
 )
 @flag(
     _CHECK,
     "--draws",
     type=click.IntRange(8),
     metavar="N",
-    help="Draws in each of four chains. Default: 1,000, doubled up to 4,000 while in doubt.",
+    help="Draws in each of four chains. Default: 1,000, doubled while in doubt.",
 )
 @flag(_CHECK, "--seed", type=click.IntRange(0), metavar="N", help="For the sample and the chains. Default: 0.")
 @flag(_SCOPES, "--only", multiple=True, metavar="NAME", help="Audit this scope; repeat for several.")
@@ -83,7 +89,7 @@ def command(
     reading: ReadOptions,
     **check: Any,
 ) -> None:
-    """Adapt MODEL to DATA as `predict` does, sample the same model with NUTS, and compare the answers.
+    """Adapt MODEL to DATA as `predict` does, sample the same model, and compare the answers.
 
     This checks inference, not accuracy, and needs no labels. The verdict is agree, disagree or inconclusive;
     for several scopes, it is the worst of theirs. With --base-proba, MODEL may be left out.

@@ -9,14 +9,15 @@ from pp_scope.network import Network
 
 __all__ = ["METHODS", "Posterior", "Status", "convergence_warning", "infer", "solve"]
 
-METHODS = ("ep", "nuts", "exact")
+METHODS = ("ep", "gibbs", "nuts", "exact")
 
 
 def infer(network: Network, method: str = "ep", **options: float | None) -> Posterior:
     """Compute the marginals of a network's labels and weights.
 
-    ``method`` is "ep" (expectation propagation, for production), "nuts" (sampling, for small scopes) or
-    "exact" (enumeration, for tiny ones). ``options`` go to ``solve`` in the module of that name.
+    ``method`` is "ep" (expectation propagation, for production), "gibbs" (sampling, at any size),
+    "nuts" (sampling, for small scopes) or "exact" (enumeration, for tiny ones).
+    ``options`` go to ``solve`` in the module of that name.
     A run that does not converge gives a ``ConvergenceWarning``.
     """
     posterior = solve(network, method, **options)

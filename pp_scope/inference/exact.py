@@ -28,7 +28,7 @@ def solve(network: Network) -> Posterior:
     if not is_enumerable(network):
         raise InputError(
             f"exact inference would enumerate {k}^{len(free_rows(network))} labellings, and its limit is "
-            f"{MAX_LABELLINGS:,}; use method='nuts' or 'ep'"
+            f"{MAX_LABELLINGS:,}; use method='gibbs', 'nuts' or 'ep'"
         )
     model = LabelModel(network)
     free_proba, covariance = _label_moments(model)

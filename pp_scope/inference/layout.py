@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from pp_scope.network import Design, Indices
@@ -71,12 +71,12 @@ def product(matrix: Blocks, dense: Float[Array, "_inner width"], size: int) -> F
     return jax.ops.segment_sum(sums, matrix.owners, size, indices_are_sorted=True, mode="promise_in_bounds")
 
 
-def lay_out_design(design: Design, dtype: DTypeLike, shared: bool = True) -> Layout:
-    """``shared`` pads a small design generously, so that many scopes of unlike sizes get one shape."""
+def lay_out_design(design: Design, dtype: DTypeLike, shared_up_to: int = SHARED_BLOCKS[-1]) -> Layout:
+    """A design of up to ``shared_up_to`` blocks is padded generously, so that scopes of unlike sizes get one shape."""
     parts, (n_rows, n_features) = design.parts, design.values.shape
     # One spare feature, of variance zero, takes the padding.
     needs = count_blocks(parts.by_row), count_blocks(parts.by_feature), n_rows, n_features + 1
-    if shared and max(needs) <= SHARED_BLOCKS[-1]:
+    if max(needs) <= shared_up_to:
         row_blocks = feature_blocks = features = next(size for size in SHARED_BLOCKS if size >= max(needs))
         rows = features // 4 if n_rows <= features // 4 else features
     else:
@@ -104,7 +104,7 @@ def cut_into_blocks(matrix: sparse.csr_array, size: int, dtype: DTypeLike) -> Bl
     return Blocks(cast(Array, columns.reshape(size, BLOCK)), cast(Array, values.reshape(size, BLOCK)), owners)
 
 
-def pad(array: NDArray[np.number], size: int, dtype: DTypeLike, fill: int = 0) -> Array:
+def pad(array: np.ndarray, size: int, dtype: DTypeLike, fill: int = 0) -> Array:
     """``array`` with ``size`` rows. It stays in NumPy, which a compiled function takes faster than JAX copies it."""
     padded = np.full((size, *array.shape[1:]), fill, dtype)
     padded[: len(array)] = array

@@ -76,7 +76,7 @@ class Chains:
         if n_rows > limit:
             raise InputError(
                 f"NUTS takes at most {limit:,} rows with {network.n_classes} classes, and this network has "
-                f"{n_rows:,}; use method='ep', and audit a sample of the rows"
+                f"{n_rows:,}; use method='gibbs' or 'ep'"
             )
         self.space = space = RowSpace(network)
         self.warmup = warmup

@@ -21,7 +21,8 @@ class Posterior:
 
     ``proba`` has shape (n, K), with −1 before +1. ``weight_mean`` and ``weight_variance`` have shape (d,)
     or (d, K), following the network's global scores; the intercept's have shape () or (K,), and are None
-    without one. ``iterations``, ``residual`` and ``repairs`` (numerical repairs made) describe an EP run.
+    without one. ``iterations``, ``residual`` and ``repairs`` (numerical repairs made) describe an EP run;
+    for Gibbs sampling, ``iterations`` counts each chain's draws.
     If a run did not converge, ``failure`` says what went wrong and what to try.
     """
 

@@ -9,10 +9,15 @@ Given the one-hot labels Y, weight i has its prior covariance and the mean μᵢ
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import softmax
 
 from pp_scope.network import Floats, Indices, Network
+
+#: A dense product costs about this many times less for each cell than a sparse one for each edge.
+_DENSE_ADVANTAGE, _MAX_DENSE_ROWS = 20, 4000
 
 
 def free_rows(network: Network) -> Indices:
@@ -27,12 +32,12 @@ class LabelModel:
 
     def __init__(self, network: Network) -> None:
         self.network, self.rows, k = network, free_rows(network), network.n_classes
-        # The free rows get no pull of their own, which leaves that of the known rows.
-        pulled = self.weights_given(self.complete(np.full((len(self.rows), k), 1 / k)))
-        self.fields = (network.logits + network.design.dot(pulled))[self.rows].T[:, None, :]
-        self.couplings = k * network.design.take_rows(self.rows).couplings()
-        self.self_couplings = self.couplings.diagonal().copy()
-        np.fill_diagonal(self.couplings, 0.0)  # a row's coupling with itself is a constant
+        self._design = network.design.take_rows(self.rows)
+        #: The weights' mean and every row's logits, (n, K), under the pull of the known rows alone.
+        self.known_weights = self.weights_given(self.complete(np.full((len(self.rows), k), 1 / k)))
+        self.fields = network.logits + network.design.dot(self.known_weights)
+        self.free_fields = self.fields[self.rows].T[:, None, :]
+        self.self_couplings = k * self._design.self_couplings()
 
     def complete(self, free_proba: Floats) -> Floats:
         """Probabilities for all rows, (n, K), from those of the free rows. The others feel no weight."""
@@ -47,8 +52,21 @@ class LabelModel:
 
     def pull(self, labels: Floats) -> Floats:
         """What the other rows add to each row's logits."""
-        return np.tensordot(labels, self.couplings, axes=1)
+        # A row's labels sum to one, so the last class's pull is that of all ones less the other classes'.
+        k, n = len(labels), len(self.rows)
+        columns = np.vstack([labels[:-1].reshape((k - 1) * labels.shape[1], n), np.ones(n)])
+        coupled = k * (self._design.couple(columns.T).T if self._couplings is None else columns @ self._couplings)
+        pulls = coupled[:-1].reshape(k - 1, *labels.shape[1:])
+        pulls = np.concatenate([pulls, [coupled[-1] - pulls.sum(axis=0)]])
+        return pulls - self.self_couplings * labels  # a row's coupling with itself is a constant
 
     def log_mass(self, labels: Floats) -> Floats:
         """log p(y) of each labelling, up to a constant."""
-        return np.sum(labels * (self.fields + self.pull(labels) / 2), axis=(0, 2))
+        return np.sum(labels * (self.free_fields + self.pull(labels) / 2), axis=(0, 2))
+
+    @cached_property
+    def _couplings(self) -> Floats | None:
+        """C, where that is faster than two products with A."""
+        n = len(self.rows)
+        dense = n <= _MAX_DENSE_ROWS and n**2 <= _DENSE_ADVANTAGE * self._design.values.nnz
+        return self._design.couplings() if dense else None

@@ -1,9 +1,9 @@
-"""The sampler's settings and limits, which can be checked before NumPyro is imported."""
+"""The samplers' settings and limits, which can be checked before NumPyro is imported."""
 
 from numbers import Integral
-from typing import Any
 
 from pp_scope.errors import InputError
+from pp_scope.network import Network
 
 CHAINS, WARMUP, DRAWS = 4, 200, 1000
 #: The fewest draws for which a split chain has an autocorrelation.
@@ -11,6 +11,16 @@ MIN_DRAWS = 8
 MAX_ROWS, MAX_DIMENSIONS = 2000, 8000
 #: What chains must meet to count as converged: the thresholds that ArviZ and Stan advise.
 MAX_R_HAT, MIN_ESS = 1.01, 100 * CHAINS
+#: The Monte Carlo error of a probability: the most that so many effective draws could leave.
+MAX_ERROR = 0.5 / MIN_ESS**0.5
+#: Gibbs chains are doubled while in doubt, up to this many draws and this many draws × edges × channels.
+MAX_GIBBS_DRAWS, MAX_GIBBS_WORK = 64 * DRAWS, 4 * 10**10
+
+
+def may_double(network: Network, draws: int) -> bool:
+    """Whether Gibbs chains of twice ``draws`` stay within their limits."""
+    work = network.local_features.nnz * (network.n_classes - 1)
+    return 2 * draws <= MAX_GIBBS_DRAWS and 2 * draws * work <= MAX_GIBBS_WORK
 
 
 def row_limit(n_classes: int) -> int:
@@ -18,8 +28,8 @@ def row_limit(n_classes: int) -> int:
     return min(MAX_ROWS, MAX_DIMENSIONS // (n_classes - 1))
 
 
-def check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or value < least:
+def check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}")
 
 

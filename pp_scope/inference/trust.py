@@ -21,6 +21,7 @@ def outside_trusted_range(network: Network, posterior: Posterior) -> str | None:
     if posterior.method == "ep" and network.coupling_strength > (limit := trusted_strength(rows, network.n_classes)):
         return (
             f"coupling strength {network.coupling_strength:.3g} is above {limit:.3g}, "
-            f"the trusted range for {rows:.0f} effective rows and {network.n_classes} classes; run an audit"
+            f"the trusted range for {rows:.0f} effective rows and {network.n_classes} classes; "
+            "run an audit, or sample this scope with `method='gibbs'`"
         )
     return None

@@ -21,35 +21,40 @@ def render_audits(sections: Sequence[Section], not_audited: int = 0) -> str:
 
 
 def _charts(section: Section) -> dict[str, list[Markup]]:
-    labels, weights, reference = section["label_points"], section["weight_points"], section["reference"]
+    labels, weights = section["label_points"], section["weight_points"]
+    names = section["solver"], section["reference"]
     moments = {"Weights' means": "mean", "Weights' standard deviations": "sd"} if len(weights["bad"]) else {}
     return {
         "label_charts": [
-            _against("Label probabilities", labels["reference"], labels["ep"], labels["bad"], reference),
-            _gaps(labels, section["tolerance"], reference),
+            _against("Label probabilities", labels["reference"], labels["ep"], labels["bad"], names),
+            _gaps(labels, section["tolerance"], names),
         ],
         "weight_charts": [
-            _against(title, weights[f"reference_{moment}"], weights[f"ep_{moment}"], weights["bad"], reference)
+            _against(title, weights[f"reference_{moment}"], weights[f"ep_{moment}"], weights["bad"], names)
             for title, moment in moments.items()
         ],
-        "overlays": [_overlay(line, section["sampler"]) for line in section["overlays"]],
+        "overlays": [_overlay(line, section["solver"], section["sampler"]) for line in section["overlays"]],
         "chain_charts": [_traces(section["log_density"]), _ranks(section["log_density"])],
     }
 
 
-def _against(title: str, truth: np.ndarray, ep: np.ndarray, bad: np.ndarray, reference: str) -> Markup:
+def _against(title: str, truth: np.ndarray, ep: np.ndarray, bad: np.ndarray, names: tuple[str, str]) -> Markup:
+    solver, reference = names
+
     def draw(axes: Axes) -> None:
         axes.axline((truth.mean(), truth.mean()), slope=1, color=GREY, linewidth=0.8, zorder=0)
         axes.scatter(truth[~bad], ep[~bad], s=9, alpha=0.6, linewidths=0, rasterized=True)
         if bad.any():
             axes.scatter(truth[bad], ep[bad], s=18, marker="x", label="beyond tolerance", rasterized=True)
             axes.legend(loc="upper left")
-        axes.set(title=title, xlabel=reference, ylabel="EP")
+        axes.set(title=title, xlabel=reference, ylabel=solver)
 
-    return chart(draw, f"{title}: EP against {reference}. Points on the diagonal agree.")
+    return chart(draw, f"{title}: {solver} against {reference}. Points on the diagonal agree.")
 
 
-def _gaps(labels: dict[str, np.ndarray], tolerance: float, reference: str) -> Markup:
+def _gaps(labels: dict[str, np.ndarray], tolerance: float, names: tuple[str, str]) -> Markup:
+    solver, reference = names
+
     def draw(axes: Axes) -> None:
         axes.axhspan(-tolerance, tolerance, color=COLOURS[2], alpha=0.1, linewidth=0, label="tolerance")
         gaps = labels["ep"] - labels["reference"]
@@ -57,23 +62,23 @@ def _gaps(labels: dict[str, np.ndarray], tolerance: float, reference: str) -> Ma
         axes.scatter(labels["reference"], gaps, s=9, linewidths=0, zorder=3, rasterized=True)
         reach = 1.35 * max(tolerance, np.nanmax(np.abs(gaps), initial=0))
         axes.set(title="Gaps, with their Monte Carlo error", xlim=(-0.03, 1.03), ylim=(-reach, reach))
-        axes.set(xlabel=f"probability by {reference}", ylabel=f"EP − {reference}")
+        axes.set(xlabel=f"probability by {reference}", ylabel=f"{solver} − {reference}")
         axes.legend(loc="upper left", borderaxespad=0)
 
     return chart(draw, "Each probability's gap, against the band of the tolerance.")
 
 
-def _overlay(line: dict[str, Any], sampler: str) -> Markup:
+def _overlay(line: dict[str, Any], solver: str, sampler: str) -> Markup:
     def draw(axes: Axes) -> None:
         axes.hist(line["draws"], bins=40, density=True, alpha=0.45, label=sampler)
         if line["ep_sd"] > 0:
             grid = line["ep_mean"] + line["ep_sd"] * np.linspace(-4, 4, 100)
-            axes.plot(grid, norm.pdf(grid, line["ep_mean"], line["ep_sd"]), color=COLOURS[1], label="EP")
+            axes.plot(grid, norm.pdf(grid, line["ep_mean"], line["ep_sd"]), color=COLOURS[1], label=solver)
         axes.set(title=shorten(line["feature"], 30), xlabel=f"weight for {shorten(line['class'], 24)}", yticks=[])
         axes.spines["left"].set_visible(False)
         axes.legend()
 
-    return chart(draw, f"The posterior of {shorten(line['feature'])} by {sampler} and by EP.", (3.2, 2.5))
+    return chart(draw, f"The posterior of {shorten(line['feature'])} by {sampler} and by {solver}.", (3.2, 2.5))
 
 
 def _traces(log_density: np.ndarray) -> Markup:

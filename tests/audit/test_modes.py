@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -24,7 +25,8 @@ def test_competing_modes_are_named_and_inconclusive(evidence):
 
 
 def test_an_ep_that_is_right_by_symmetry_does_not_agree_by_luck():
-    result = audit(two_clusters(12, 0.0))
+    network = two_clusters(12, 0.0)
+    result = audit(network, posterior=replace(infer(network, "exact"), method="ep"))
     assert result.max_gap < 1e-6 and result.verdict != "agree" and "2 modes" in str(result)
 
 

@@ -25,7 +25,7 @@ def test_the_error_bars_match_the_spread_between_independent_chains(sound):
     space, draws = sound.chains.space, sound.chains.draws
     between = np.std([space.posterior(chain[None]).proba[:, 1] for chain in draws], axis=0, ddof=1) / 2
     # 30 rows with 3 degrees of freedom each give this ratio to about 10%, if rows were independent.
-    assert np.sqrt(np.mean((between / sound.evidence.nuts_error[:, 1]) ** 2)) == pytest.approx(1, abs=0.35)
+    assert np.sqrt(np.mean((between / sound.evidence.sampled_error[:, 1]) ** 2)) == pytest.approx(1, abs=0.35)
 
 
 FAULTS = {
@@ -92,7 +92,7 @@ def test_enumeration_checks_both_backends(n_classes):
     assert result.max_gap == pytest.approx(np.abs(result.case.ep.proba - truth).max())
 
     wrong = replace(result.evidence.nuts, proba=truth[:, ::-1])
-    verdict, [finding] = judge(result.case, replace(result.evidence, nuts=wrong))
+    verdict, [finding] = judge(result.case, replace(result.evidence, sampled=wrong))
     assert verdict == "inconclusive" and "NUTS differs from enumeration" in finding.reason
 
 
@@ -133,7 +133,7 @@ def test_a_sample_cannot_vouch_for_a_scope_on_which_ep_did_not_converge():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rows": 2001}, "at most 2,000 rows"),
+        ({"rows": 2001, "method": "nuts"}, "at most 2,000 rows"),
         ({"rows": 1}, "rows must be"),
         ({"tolerance": float("nan")}, "tolerance must be"),
         ({"weight_tolerance": 0}, "weight_tolerance must be"),

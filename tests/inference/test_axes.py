@@ -1,6 +1,7 @@
 """The named axes in the solvers' annotations are true: each is checked while JAX traces them."""
 
 import inspect
+from contextlib import nullcontext
 from functools import wraps
 from importlib import import_module
 
@@ -9,9 +10,14 @@ import numpy as np
 import pytest
 from beartype import beartype
 from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
+from scipy import sparse
 
 from pp_scope.inference.ep import loop, refinement
 from pp_scope.inference.ep.layout import lay_out
+from pp_scope.inference.gibbs import tally
+from pp_scope.inference.gibbs.kernel import Clusters
+from pp_scope.inference.gibbs.target import lay_out_target
+from pp_scope.inference.potts import LabelModel
 from tests.support.small_scopes import embedded
 
 EP_MODULES = ("beliefs", "loop", "quadrature", "refinement", "steps", "sweep")
@@ -25,7 +31,9 @@ def check_fields(value):
             hint = hints.get(name)
             if inspect.isclass(hint) and issubclass(hint, AbstractArray) and not isinstance(field, hint):
                 raise TypeCheckError(f"{type(value).__name__}.{name} has shape {field.shape}")
-            check_fields(field)
+            # In a cluster's layout, "rows" are clusters: it binds the axes anew.
+            with jaxtyped("context") if isinstance(value, Clusters) else nullcontext():
+                check_fields(field)
 
 
 @pytest.fixture
@@ -67,6 +75,21 @@ def test_every_function_of_ep_keeps_to_its_axes(checked):
     never_called = checked(*(f"ep.{name}" for name in EP_MODULES))
     trace_ep(2)
     trace_ep(3)
+    assert not never_called
+
+
+def test_every_function_of_gibbs_keeps_to_its_axes(checked):
+    never_called = checked("gibbs.kernel", "gibbs.tally")
+    for n_classes in (2, 3):
+        model = LabelModel(embedded(150, n_classes))
+        target = lay_out_target(model, sparse.csr_array(np.eye(150)[1:3]))
+        (rows, channels), features = target.fields.shape, len(target.variance)
+        weights, by_row = np.zeros((features, 5, channels), "f"), np.zeros((rows, 5), "f")
+        watch = tally.Watch(target.free.astype("i"), target.free, weights[:, 0], target.fields[None])
+        sums = tally.Sums(np.zeros((rows, 5, channels), "f"), by_row, by_row, weights, weights)
+        noise = weights, by_row, by_row[: len(target.clusters.fields)], by_row[:3]
+        with jax.numpy_rank_promotion("raise"):
+            jax.eval_shape(tally.run_round, target, watch, weights, sums, tuple(x[None] for x in noise), np.int32(1))
     assert not never_called
 
 

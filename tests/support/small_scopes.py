@@ -96,6 +96,18 @@ def embedded(rows, n_classes=2, strength=1.0):
     return Network(words.global_scores, features, centre=True).with_strength(strength)
 
 
+def copies(n_classes, sizes=(3, 2), others=0, coupling=12.0):
+    """Groups of copies that hold each other's labels firmly, with timid scores, before `topical` rows."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    rest = topical(len(group) + others, n_classes, evidence=2.0)
+    scores, inside = rest.global_scores.copy(), np.arange(rest.n_rows) < len(group)
+    scores[inside] /= 8
+    own = np.zeros((rest.n_rows, 40 * len(sizes)))  # many weak words, as in a text
+    own[inside] = np.repeat(np.eye(len(sizes))[group], 40, axis=1)
+    variance = np.append(rest.prior_variance, np.full(own.shape[1], coupling / (40 * max(n_classes, 4))))
+    return Network(scores, np.hstack([rest.local_features.toarray(), own]), 0.0, variance)
+
+
 def two_clusters(rows, evidence, strength=8.0):
     """Two clusters that share no word. The mode with their labels flipped is 2 · rows · evidence nats down."""
     side = np.where(np.arange(rows) < rows // 2, 1.0, -1.0)

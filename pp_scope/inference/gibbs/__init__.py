@@ -1,0 +1,5 @@
+"""Blocked Gibbs sampling: an exact method for scopes of any size. docs/gibbs.md derives it."""
+
+from pp_scope.inference.gibbs.chains import GibbsChains, solve
+
+__all__ = ["GibbsChains", "solve"]

@@ -1,0 +1,150 @@
+"""Gibbs sampling against a brute-force reading, enumeration and NUTS, within its own Monte Carlo error."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.signal import lfilter
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from pp_scope import InputError, Network, infer
+from pp_scope.audit import audit
+from pp_scope.inference.gibbs import GibbsChains, batches, chains, kernel, tally
+from tests.support.small_scopes import (
+    VARIANTS,
+    brute_force,
+    copies,
+    embedded,
+    moments,
+    tiny_arguments,
+    topical,
+    two_clusters,
+)
+
+#: Errors are estimated with 31 degrees of freedom. One of a few hundred gaps passes 5 of them once in a hundred seeds.
+ERRORS = 5
+
+
+def sampled(network, draws=4000):
+    run = GibbsChains(network, [softmax(network.prior_logits, axis=1)] * 4, 200, np.random.default_rng(0))
+    run.extend(draws)
+    return run
+
+
+def errors_off(run, truth, truth_error=0.0):
+    """The largest gap in a probability, in Monte Carlo errors. Single precision adds a little to each."""
+    error = np.hypot(run.proba_error(), truth_error) + 1e-5
+    assert error.max() < 0.015  # or agreement would say little
+    return (np.abs(run.posterior().proba - truth) / error).max()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(("n_classes", "binary_scores"), [(2, True), (2, False), (5, False)])
+def test_gibbs_matches_a_brute_force_reading(n_classes, binary_scores, variant):
+    arguments = tiny_arguments(n_classes, variant, rows=5, binary_scores=binary_scores)
+    run, (proba, mean, variance) = sampled(Network(**arguments)), brute_force(arguments)
+    found_mean, found_variance = moments(run.posterior())
+    assert errors_off(run, proba) < ERRORS
+    assert (np.abs(found_mean - mean) < ERRORS * run.weight_error(np.arange(len(mean))) + 1e-5).all()
+    assert_allclose(found_variance, variance, rtol=0.08)  # four errors of a variance from 5,000 effective draws
+
+
+@pytest.mark.parametrize("network", [topical(30, 2, 1.0), topical(30, 5, 0.4), embedded(130)], ids=["2", "5", "full"])
+def test_gibbs_matches_nuts(network):
+    nuts = audit(network, method="nuts", draws=1000).evidence
+    assert errors_off(sampled(network, 2000), nuts.sampled.proba, nuts.sampled_error) < ERRORS
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_cluster_moves_weigh_modes_that_plain_draws_cannot_leave(n_classes, monkeypatch):
+    network = copies(n_classes, others=2)
+    assert errors_off(sampled(network), infer(network, "exact").proba) < ERRORS
+    monkeypatch.setattr(chains, "choose_clusters", lambda model, probas: sparse.csr_array((0, network.n_rows)))
+    with pytest.warns(ConvergenceWarning, match="did not converge in 1,000 draws"):
+        infer(network, "gibbs", draws=1000)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_any_overlapping_clusters_leave_the_distribution_alone(n_classes, monkeypatch):
+    arguments = tiny_arguments(n_classes, "centred")
+    arguments["prior_variance"] *= 3
+    members = sparse.csr_array(np.tri(5, 6) - np.tri(5, 6, -3))
+    monkeypatch.setattr(chains, "choose_clusters", lambda model, probas: members)
+    assert errors_off(sampled(Network(**arguments)), brute_force(arguments)[0]) < ERRORS
+
+
+def test_swapping_classes_weighs_the_mirror_mode():
+    # Each mode is all but a single labelling, and the mirror is 2 · 24 · 0.02 nats down.
+    assert errors_off(sampled(two_clusters(24, 0.02)), softmax(np.repeat([[0, 0.96], [0.96, 0]], 12, 0), 1)) < ERRORS
+
+
+FAULTS = {
+    "the weights' noise": (
+        "draw",
+        lambda real: lambda t, w, noise: real(t, w, noise._replace(weights=noise.weights / 2)),
+    ),
+    "the labels' odds": ("_choose", lambda real: lambda proba, uniform: real(proba, uniform**1.3)),
+    "the swap's odds": ("_swap_classes", lambda real: lambda fields, *rest: real(fields / 2, *rest)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(fault, monkeypatch):
+    name, spoil = FAULTS[fault]
+    module, arguments = tally if name == "draw" else kernel, tiny_arguments(2, "plain")
+    monkeypatch.setattr(module, name, spoil(getattr(module, name)))
+    # A compilation of its own, which no other test can be handed.
+    monkeypatch.setattr(
+        "pp_scope.inference.gibbs.runner.run_round", jax.jit(lambda *a: tally.run_round.__wrapped__(*a))
+    )
+    assert errors_off(sampled(Network(**arguments)), brute_force(arguments)[0]) > 2 * ERRORS
+
+
+def test_the_diagnostics_match_the_closed_forms_of_an_autoregression():
+    scores = lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal((200, 4, 4000)))
+    scores[0, 0] += 2.5  # one chain apart, by two standard deviations
+
+    def batch(part):
+        return batches.Batch(500, part.sum(axis=2)[..., None], part.sum(axis=2), (part**2).sum(axis=2))
+
+    _, r_hat, ess = batches.score_convergence([batch(part) for part in np.split(scores, 8, axis=2)])
+    assert r_hat[0] == pytest.approx(np.sqrt(1 + 4 * 12 / 56), rel=0.05) and r_hat[1:].max() < 1.01
+    assert 1 / np.mean(1 / ess[1:]) == pytest.approx(16_000 * 0.4 / 1.6, rel=0.07)  # four errors of 0.25 / √199
+
+
+def test_doubling_keeps_eight_equal_batches_and_no_draws():
+    run = sampled(topical(), 64)
+    run.extend(64)
+    run.extend(128)
+    assert [batch.draws for batch in run.batches] == [32] * 8 and run.trace.shape == (4, 256, 1)
+
+
+@pytest.mark.parametrize("features", [np.zeros((3, 0)), np.ones((3, 2))])
+def test_no_features_or_no_variance_gives_logistic_regression(features):
+    posterior = infer(Network([0.3, -1.0, 50.0], features, 0.0, 0.0), "gibbs")
+    assert posterior.converged and posterior.method == "gibbs"
+    assert_allclose(posterior.proba, softmax(np.outer([0.3, -1.0, 50.0], [-1, 1]), axis=1), atol=1e-5)  # float32
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_overflow_gives_the_prior_and_says_so():
+    network = Network([0.3, -1.0], np.ones((2, 1)), 0.0, 1e300)
+    with pytest.warns(ConvergenceWarning, match="overflowed"):
+        posterior = infer(network, "gibbs")
+    assert posterior.status == "non-finite"
+    assert_allclose(posterior.proba, softmax(network.logits, axis=1))
+
+
+def test_the_seed_alone_decides_the_draws_whatever_the_x64_setting():
+    with jax.enable_x64(True):
+        first = infer(topical(), "gibbs", seed=1)
+    assert_array_equal(infer(topical(), "gibbs", seed=1).proba, first.proba)
+    assert not np.array_equal(infer(topical(), "gibbs", seed=2).proba, first.proba)
+
+
+@pytest.mark.parametrize("option", [{"draws": 0}, {"draws": 1e3}, {"warmup": -1}, {"seed": None}])
+def test_bad_settings_are_refused(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        infer(topical(), "gibbs", **option)
