@@ -15,6 +15,7 @@ from dateutil import parser
 from pp_scope.io.options import DATE_ORDERS
 
 _NUMERIC = re.compile(r"(?<![\d:.])(\d{1,4})(?:[./-] ?| (?=\d+ \d{4}))(\d{1,2})[./ -] ?(\d{1,4})(?![\d:])\.?,?")
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))? ?([AP]M)?")
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"CET": 1, "CEST": 2, "BST": 1, "JST": 9, "UTC": 0, "GMT": 0, "Z": 0}
 _EXCEL_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
@@ -65,9 +66,13 @@ def _parse(text: str, order: str) -> datetime:
     if match := _NUMERIC.search(text):
         parts = dict(zip("ymd" if len(match[1]) > 2 else order, match.groups(), strict=False))
         year = datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
-        day, time = datetime(year, int(parts["m"]), int(parts["d"])), re.sub(re.escape(match[0]) + "T?", " ", text).strip()
-        if re.fullmatch(r"(\d\d:\d\d(:\d\d)?)?", time):  # The usual case, which dateutil is slow at.
-            return datetime.fromisoformat(f"{day:%Y-%m-%d} {time}".strip())
+        day, time = (
+            datetime(year, int(parts["m"]), int(parts["d"])),
+            re.sub(re.escape(match[0]) + "T?", " ", text).strip(),
+        )
+        if clock := _CLOCK.fullmatch(time or "0:00"):  # The usual case, which dateutil is slow at.
+            hour = int(clock[1]) % 12 + 12 * (clock[4] == "PM") if clock[4] and int(clock[1]) <= 12 else int(clock[1])
+            return day.replace(hour=hour, minute=int(clock[2]), second=int(clock[3] or 0))
         text = f"{day.day} {parser.parserinfo.MONTHS[day.month - 1][0]} {year} {time}"
     # dateutil reads GMT+2 as two hours behind, as POSIX does; people and JavaScript mean ahead.
     text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)|\(.*\)$", "", text)

@@ -23,18 +23,21 @@ def find_header(rows: Sequence[Sequence[str]], source: Source) -> tuple[int, int
 
     It is the row that names the most. If none names any, it is the first that is as full as the rows are.
     """
-    top = range(min(len(rows), 1 if source.options.header_row else MAX_TITLE_ROWS + 1))
+    top = rows[: 1 if source.options.header_row else MAX_TITLE_ROWS + 1]
     filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
     usual = {i for i, count in Counter(chain.from_iterable(filled)).items() if 2 * count >= len(rows)}
-    fullness = [(2 * len(filled[i]) > len(usual), usual - {0} <= filled[i]) for i in top]  # pandas leaves 0 blank.
-    wordy = [not any(map(_DATA.fullmatch, rows[i])) for i in top]
-    first = max(top, key=lambda i: (not rows[i][0].startswith("# "), fullness[i][1] and wordy[i], fullness[i][0], -i))
-    named = [source.wanted.intersection(name_key(cell) for cell in row if len(cell) < 200) for row in rows[: len(top)]]
+    wide = [2 * len(columns) > len(usual) for columns in filled]
+    wordy = [not any(map(_DATA.fullmatch, row)) for row in top]
+    # pandas leaves the first name blank, above its row numbers.
+    whole = [wordy[i] and usual - {0} <= filled[i] for i in range(len(top))]
+    first = max(range(len(top)), key=lambda i: (not top[i][0].startswith("# "), whole[i], wide[i], -i))
+    named = [source.wanted.intersection(name_key(cell) for cell in row if len(cell) < 200) for row in top]
     # Further down, a cell may merely hold the word "text", as others of its column do.
     counts = [
-        len(named[i]) * (i <= first or len(named[i]) > 1 or (wordy[i] and named.count(named[i]) == 1)) for i in top
+        len(names) if i <= first or len(names) > 1 or (wordy[i] and named.count(names) == 1) else 0
+        for i, names in enumerate(named)
     ]
-    return (max(top, key=lambda i: (counts[i], fullness[i][0], -i)) if any(counts) else first), max(counts)
+    return (max(range(len(top)), key=lambda i: (counts[i], wide[i], -i)) if any(counts) else first), max(counts)
 
 
 def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = False) -> Grid:
@@ -50,49 +53,62 @@ def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = 
     if position:
         warn(f"{source.name}: row {number} was taken as the header, and what is above it skipped (see `header_row`)")
     header = [""] * row_names + header
-    rest = (row for row in chain(sample, rows) if row[0] > number)
-    return header, _body(rest, header, [cells for _, cells in filled[position + 1 :]], source)
+    body = (row for row in chain(sample, rows) if row[0] > number and not _is_empty(row[1], len(header)))
+    body = _fitted(_without_headers(body, header, source), header, [c for _, c in filled[position + 1 :]], source.name)
+    return header, body
 
 
-def _body(
-    rows: Iterable[NumberedRow], header: list[str], sample: list[list[str]], source: Source
-) -> Iterator[NumberedRow]:
+def _is_empty(cells: list[str], width: int) -> bool:
+    """In a file of one column, "" is a row with an empty cell, and only an empty line is no row."""
+    return is_blank(cells) and not (width == 1 and cells == [""])
+
+
+def _without_headers(rows: Iterable[NumberedRow], header: list[str], source: Source) -> Iterator[NumberedRow]:
+    """Files that were joined repeat the header, perhaps in another order, which the rows below then follow."""
     width, keys = len(header), list(map(name_key, header))
-    named = max(i for i, cell in enumerate(header) if cell.strip()) + 1
     spellings = {form(name) for name in header for form in (str, str.strip, str.lower, str.upper, str.title)} - {""}
-    usual = max(width, min(map(len, sample), default=0))  # Every row may end with a separator.
-    last_is_optional = any(is_blank(cells[width - 1 :]) for cells in sample)
-    noted: dict[str, list[int]] = {}
-    order, last = None, (0, [""])
+    # Rows of data may well spell short names, such as a and b, in another order.
+    distinct = len(set(keys)) == width and (source.wanted.intersection(keys) or min(map(len, keys)) > 2)
+    order, repeats = None, []
     for number, cells in rows:
-        # In a file of one column, "" is a row with an empty cell, and only an empty line is no row.
-        if is_blank(cells) and not (width == 1 and cells == [""]):
-            continue
-        if width > 1 and (cells == header or len(spellings.intersection(cells)) > 1):
-            again = (list(map(name_key, cells)) + [""] * width)[: max(width, len(cells))]
-            is_header = source.wanted.intersection(again, keys) or min(map(len, filter(None, keys))) > 2
-            if again == keys or (is_header and sorted(again) == sorted(keys) and len(set(keys)) == width):
+        if width > 1 and (len(shared := spellings.intersection(cells)) > 1 or cells == header):
+            again = list(map(name_key, cells)) + [""] * (width - len(cells))
+            if again == keys or (distinct and sorted(again) == sorted(keys)):
                 order = None if again == keys else list(map(again.index, keys))
-                noted.setdefault("repeat the header, and were skipped", []).append(number)
+                repeats.append(number)
                 continue
-            if source.wanted.intersection(again, keys) and 2 * len(spellings.intersection(cells)) >= len(cells):
-                raise InputError(
-                    f"{source.name}, row {number}: a second header, with other columns; split the file there"
-                )
+            if source.wanted.intersection(again, keys) and 2 * len(shared) >= len(cells):
+                raise InputError(f"{source.name}, row {number}: a second header, with other columns; split the file")
+        yield number, ["".join(cells[i : i + 1]) for i in order] + cells[width:] if order else cells
+    _report(source.name, repeats, "repeat the header, and were skipped")
+
+
+def _fitted(
+    rows: Iterable[NumberedRow], header: list[str], sample: list[list[str]], name: str
+) -> Iterator[NumberedRow]:
+    """Pad the short rows, and refuse the long ones, but for separators at the end of a row."""
+    width, named = len(header), max(i for i, cell in enumerate(header) if cell.strip()) + 1
+    usual = max(width, min(map(len, sample), default=0))
+    last_is_optional = any(is_blank(cells[width - 1 :]) for cells in sample)
+    short, number, cells = [], 0, [""]
+    for number, cells in rows:
         # A stray separator pushes the later cells along, and the one that falls off the end may be empty.
         pushed = len(cells) > usual and (
             any(cell.startswith(" ") and cell.strip() for cell in cells[1:]) or (last_is_optional and cells[width - 1])
         )
         if pushed or not is_blank(cells[width:]):
             raise InputError(
-                f"{source.name}, row {number}: {len(cells)} cells, but the header has {width}; "
+                f"{name}, row {number}: {len(cells)} cells, but the header has {width}; "
                 "quote any cell that holds the separator, or see `separator` and `header_row`"
             )
         if len(cells) < named:
-            noted.setdefault("have fewer cells than the header, and the rest were read as empty", []).append(number)
-        cells = cells if len(cells) == width else (cells + [""] * width)[:width]
-        yield (last := (number, [cells[i] for i in order] if order else cells))
-    if _TOTAL.fullmatch(last[1][0].strip()):
-        noted["look like a line of totals, but were read as data"] = [last[0]]
-    for what, numbers in noted.items():
-        warn(f"{source.name}: {len(numbers):,} row(s) {what} (first: row {numbers[0]})")
+            short.append(number)
+        yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
+    _report(name, short, "have fewer cells than the header, and the rest were read as empty")
+    if _TOTAL.fullmatch(cells[0].strip()):
+        _report(name, [number], "look like a line of totals, but were read as data")
+
+
+def _report(name: str, numbers: list[int], what: str) -> None:
+    if numbers:
+        warn(f"{name}: {len(numbers):,} row(s) {what} (first: row {numbers[0]})")

@@ -110,7 +110,8 @@ def test_a_number_reads_back_with_either_decimal_mark(value):
 )
 def test_a_date_reads_back(moment, spelling):
     pattern, order = spelling
-    assert parse_date(moment.strftime(f"{pattern} %H:%M:%S"), order) == moment.replace(microsecond=0)
+    for clock in ("%H:%M:%S", "%I:%M:%S %p"):
+        assert parse_date(moment.strftime(f"{pattern} {clock}"), order) == moment.replace(microsecond=0)
 
 
 @THOROUGH
