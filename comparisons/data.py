@@ -17,7 +17,14 @@ DATA = Path(os.environ.get("PP_SCOPE_DATA", Path(__file__).resolve().parents[2] 
 MAIN_SUITES = ("reuters", "webkb", "newsgroups", "amazon", "youtube")
 FOUR_CLASS_SUITES = ("reuters-4", "webkb-4", "newsgroups-4")
 LOPSIDED_SUITES = tuple(f"{suite} lopsided" for suite in MAIN_SUITES)
-SUITES = MAIN_SUITES + FOUR_CLASS_SUITES + LOPSIDED_SUITES
+SUITES = (*MAIN_SUITES, "newswire", *FOUR_CLASS_SUITES, *LOPSIDED_SUITES)
+
+FIELD_SUITES = (
+    *("airline_tweets", "amazon", "banking77", "crisis_tweets", "drug_screening", "github_issues"),
+    *("nyt_headlines", "product_titles", "shopping_zh", "webkb", "youtube"),
+)
+#: The default was designed without a look at these.
+SET_ASIDE = ("airline_tweets", "crisis_tweets", "product_titles")
 
 SCHOOLS = ("cornell", "texas", "washington", "wisconsin")
 NEWSGROUP_HALVES = (
@@ -42,7 +49,7 @@ class Task(NamedTuple):
 
 @cache
 def corpus(name: str) -> pd.DataFrame:
-    """One of the five corpora, with columns ``text`` and ``label``, and ``scope`` or ``date``."""
+    """A corpus, with columns ``text`` and ``label``, and ``scope`` or ``date``."""
     path = DATA / ("reuters_topics.csv" if name == "reuters" else f"{name}.jsonl.gz")
     if not path.exists():
         raise SystemExit(f"{path} is missing; set PP_SCOPE_DATA to the folder that holds the data sets")
@@ -79,7 +86,7 @@ def _splits(suite: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame,
     def within(*scopes: str) -> pd.DataFrame:
         return rows[rows["scope"].isin(scopes)]
 
-    if suite.startswith("reuters"):
+    if suite.startswith(("reuters", "newswire")):
         parts = segments(rows)
         for index in range(5):
             yield f"{index + 1} → 7-9", parts[index], pd.concat(parts[6:])
@@ -96,6 +103,30 @@ def _splits(suite: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame,
             pairs = [(SCHOOLS[i], SCHOOLS[(i + step) % 4]) for i in range(4) for step in (2, 3)]
         for source, target in pairs:
             yield f"{source} → {target}", within(source), within(target)
+
+
+def field_tasks(suite: str) -> list[Task]:
+    """Each of the first six scopes by name, predicted from 500 rows of each of the next three."""
+    rows = corpus(suite)
+    rows = rows.iloc[np.random.default_rng(0).permutation(len(rows))]
+    scopes = {name: rows[rows["scope"] == name] for name in sorted(rows["scope"].unique())}
+    if suite == "banking77":  # It has no natural scopes, only its makers' split.
+        train, test = scopes["train"], scopes["test"]
+        return [Task(f"rows from {start}", train[start : start + 1000], test[:1500]) for start in (0, 1000)]
+    names = list(scopes)
+    return [
+        Task(
+            str(name),
+            pd.concat([scopes[names[(place + step) % len(names)]][:500] for step in (1, 2, 3)]),
+            scopes[name][:1500],
+        )
+        for place, name in enumerate(names[:6])
+    ]
+
+
+def whole_banking77() -> Task:
+    rows = corpus("banking77")
+    return Task("all of banking77", rows[rows["scope"] == "train"], rows[rows["scope"] == "test"])
 
 
 def large_scope(n_classes: int = 2) -> Task:
