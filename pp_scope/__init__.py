@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
+from pp_scope.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from pp_scope.errors import InputError, ScopeWarning
     from pp_scope.estimator import ScopeClassifier
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
     from pp_scope.scope.result import Scope
     from pp_scope.streams import Stream
 
-__version__ = "0.1.0"
 __all__ = [
     "InputError",
     "Network",

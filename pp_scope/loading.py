@@ -31,4 +31,7 @@ def load(path: PathLike, *, base: Classifier | None = None, embeddings: Embeddin
         given = {"base": base} | ({} if embeddings is None else {"embeddings": embeddings})
         return ScopeClassifier.from_record(**fields).set_params(**given)
     predictor = Predictor(**serving)
-    return Scope(**fields | {"predictor": predictor}) if kind == "scope" else predictor
+    if kind == "predictor":
+        return predictor
+    fields["predictor"] = predictor
+    return Scope(**fields)

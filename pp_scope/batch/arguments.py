@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from numbers import Number
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_inputs, reusable
-from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, PerRow
+from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, Objects, PerRow
 from pp_scope.features.labels import class_shares, known_positions, name_some, read_scopes, scope_name
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.scope.adapter import Adapter
@@ -61,7 +61,7 @@ def checked_rows(
     elif outside:
         rows = replace(rows, base_proba=pd.DataFrame(outside.proba, columns=classes))
 
-    def shares(mix: ClassMix) -> dict[Hashable, float]:
+    def shares(mix: Any) -> dict[Hashable, float]:
         return dict(zip(classes.tolist(), class_shares(mix, classes).tolist(), strict=True))
 
     mixes = {}
@@ -76,8 +76,8 @@ def checked_rows(
 
 
 def _known(
-    known_labels: KnownLabels | Mapping[Hashable, KnownLabels], names: Labels, classes: Labels, alignment: Alignment
-) -> Labels:
+    known_labels: KnownLabels | Mapping[Hashable, KnownLabels], names: Objects, classes: Labels, alignment: Alignment
+) -> Objects:
     """A class or None for each row. Labels that come scope by scope are each as `adapt` takes them for that scope."""
     known, labels = np.full(len(names), None), classes.tolist()
     parts: list[tuple[Integers, KnownLabels, Alignment]] = [(np.arange(len(names)), known_labels, alignment)]
@@ -91,7 +91,7 @@ def _known(
     return known
 
 
-def _by_name(by_id: Mapping[Hashable, PerRow], names: Labels, argument: str, rows: Alignment) -> dict[str, PerRow]:
+def _by_name(by_id: Mapping[Any, Any], names: Objects, argument: str, rows: Alignment) -> dict[str, Any]:
     given = {scope_name(id_): value for id_, value in by_id.items() if value is not None}
     if strangers := sorted(given.keys() - set(names)):
         if len(strangers) == len(given):

@@ -61,8 +61,8 @@ class Alignment:
         if y.index.isin(self.index).all() and self.index.isin(y.index).all():
             self.note(f"{name} has the index of X in another order, but is matched to X by position; reorder it first")
 
-    def _by_index(self, values: PerRow, index: pd.Index, name: str, sparse: bool) -> PerRow:
-        own, as_many = pd.Index(values.index), len(values) == self.n_rows
+    def _by_index(self, values: pd.DataFrame | pd.Series, index: pd.Index, name: str, sparse: bool) -> PerRow:
+        own, as_many = values.index, len(values) == self.n_rows
         if own.equals(index):
             return values
         places = own.get_indexer(index) if own.is_unique else np.full(self.n_rows, -1)
@@ -72,12 +72,12 @@ class Alignment:
                     f"{name} is numbered 0, 1, 2... and X has the same numbers in another order, so they were "
                     f"matched by number; pass a list or an array if {name} is in X's order already"
                 )
-            return pd.DataFrame(values).iloc[places] if values.ndim == 2 else pd.Series(values).iloc[places]
+            return values.iloc[places]
         # A new frame or Series, such as one made from an array, has no names for its rows.
         if as_many and (_is_numbered(own) or _is_numbered(index)):
             return values
         if sparse and values.ndim == 1 and index.is_unique and (own.empty or (places >= 0).any()):
-            return np.append(pd.Series(values).to_numpy(object), None)[places]
+            return np.array([*values.tolist(), None], dtype=object)[places]
         if not as_many:
             raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}, and another index")
         self.note(f"the index of {name} does not match that of X, so their rows were matched by position")

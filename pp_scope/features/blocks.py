@@ -74,7 +74,7 @@ class FeatureRows:
             key: word_block(tokens[key], block.prefix) if key in tokens else block.take(rows)
             for key, block in self.blocks.items()
         }
-        texts = {key: [column[row] for row in rows] for key, column in self.texts.items()}
+        texts: dict[str, Sequence[str]] = {key: [column[row] for row in rows] for key, column in self.texts.items()}
         return replace(self, n_rows=len(rows), blocks=blocks, texts=texts, tokens=tokens)
 
 

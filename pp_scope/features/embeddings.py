@@ -67,8 +67,8 @@ class Embedder:
             if found.kind == "hub":  # The client keeps each revision in a folder of its name.
                 files = replace(files, revision=tokeniser.parent.name)
             weights, path = files.first(WEIGHTS)
-            pins = {"revision": files.revision, "weights": weights, "checksum": checksum(tokeniser, path)}
-            found = replace(found, **pins, **Declared.read(files)._asdict())
+            found = replace(found, revision=files.revision, weights=weights, checksum=checksum(tokeniser, path))
+            found = replace(found, **Declared.read(files)._asdict())
         try:
             probe = vector = found.embed([PROBE])[0]
         except LookupError:
@@ -91,8 +91,8 @@ class Embedder:
     def embed(self, texts: Sequence[str], progress: Progress = silent) -> Vectors:
         """A unit vector for each text, and zero for a blank one. Each distinct text is embedded once."""
         keys = {text: hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest() for text in set(texts)}
-        vectors = {text: self._remembered.get(keys[text]) for text in dict.fromkeys(texts) if text.strip()}
-        if new := [text for text, vector in vectors.items() if vector is None]:
+        vectors = {text: found for text, key in keys.items() if (found := self._remembered.get(key)) is not None}
+        if new := [text for text in dict.fromkeys(texts) if text not in vectors and text.strip()]:
             function = self._checked
             with progress("Embedding texts", len(new)) as advance:
                 for start in range(0, len(new), BATCH):

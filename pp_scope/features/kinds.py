@@ -21,6 +21,8 @@ ClassMix: TypeAlias = Mapping[Hashable, float] | ArrayLike
 
 #: Labels or classes, of whatever type the user gave.
 Labels: TypeAlias = NDArray[np.generic]
+#: Strings, or values among which None can stand.
+Objects: TypeAlias = NDArray[np.object_]
 #: Positions or counts.
 Integers: TypeAlias = NDArray[np.integer]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -13,7 +13,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.frames import to_pandas
 from pp_scope.features.inputs import as_text
-from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, PerRow
+from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, Objects, PerRow
 from pp_scope.io.cells import scope_key
 from pp_scope.network import Floats
 
@@ -28,9 +28,10 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     if y is None:
         raise InputError("ScopeClassifier requires y to be passed, but the target y is None")
     y = to_pandas(y)
-    if sparse.issparse(y) or (len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1):
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if sparse.issparse(y) or (len(shape) == 2 and shape[1] > 1):
         raise InputError(
-            f"y should be a 1d array, but has the shape {y.shape}: {_ONE_LABEL}, and for one-hot labels pass "
+            f"y should be a 1d array, but has the shape {shape}: {_ONE_LABEL}, and for one-hot labels pass "
             "y.argmax(axis=1)"
         )
     labels = _plain_array(y)
@@ -87,7 +88,7 @@ def class_positions(labels: Labels, classes: Labels, source: str) -> Integers:
     return positions
 
 
-def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Labels, dict[str, Hashable]]:
+def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Hashable]]:
     """Each row's scope by name, which is empty where its id is blank; and the id first given for each name.
 
     7, 7.0 and "7" are one scope, as they would be in a file. The columns of a frame name a scope together.
@@ -111,7 +112,7 @@ def scope_name(id_: Hashable) -> str:
 def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
     names, _ = read_scopes(scopes, Alignment(rows) if isinstance(rows, int) else rows)
-    return pd.factorize(np.where(names == "", None, names))[0]
+    return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
 
 
 def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Alignment) -> dict[int, int]:
@@ -199,7 +200,10 @@ def name_some(values: Iterable[object]) -> str:
 
 
 def _as_list(values: PerRow) -> list[Hashable]:
-    return list(values) if getattr(values, "dtype", None) is None or values.dtype.kind in "mM" else values.tolist()
+    """Python's own numbers and strings; but NumPy's dates stay, which would become bare integers."""
+    if isinstance(values, np.ndarray | pd.Series | pd.Index) and values.dtype.kind not in "mM":
+        return values.tolist()
+    return list(values)
 
 
 def _amounts(values: object, name: str, count: int) -> Floats:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -196,8 +197,15 @@ def _holds_objects(values: PerRow) -> bool:
     return not hasattr(values, "dtype") or values.dtype.kind == "O"
 
 
-def _is_list(value: object) -> bool:
+def _is_list(value: object) -> TypeGuard[Sequence[object]]:
     return isinstance(value, list | tuple | np.ndarray)
+
+
+def _as_line(row: object) -> Sequence[object]:
+    """A row's cells, also where they are a list in the one cell of a frame's row."""
+    while _is_list(row) and len(row) == 1:
+        row = row[0]
+    return row if _is_list(row) else [row]
 
 
 def _is_pair(value: object) -> bool:
@@ -206,13 +214,11 @@ def _is_pair(value: object) -> bool:
 
 def _numbers(scores: PerRow, name: str) -> Floats:
     """Two axes of floats, from numbers of any type or their spellings. A blank cell or row is NaN."""
-    table = np.asarray(scores) if hasattr(scores, "dtype") or hasattr(scores, "dtypes") else scores
+    table = np.asarray(scores) if hasattr(scores, "__array__") else scores
     if _holds_objects(table):
-        lines = [row[0] if _is_list(row) and len(row) == 1 else row for row in table]
-        lines = [list(row) if _is_list(row) else [row] for row in lines]
-        lines = [[np.nan if is_blank(cell) else cell for cell in row] for row in lines]
+        lines = [[np.nan if is_blank(cell) else cell for cell in _as_line(row)] for row in table]
         width = max(map(len, lines), default=1)
-        table = [[np.nan] * width if len(row) < 2 and all(map(is_blank, row)) else row for row in lines]
+        table = [[np.nan] * width if len(line) < 2 and all(map(is_blank, line)) else line for line in lines]
     try:
         values = np.array(table, np.float64)
     except (TypeError, ValueError) as error:

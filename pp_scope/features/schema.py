@@ -121,13 +121,14 @@ class Schema:
         for name in self.categorical:
             listed = ([cell] if cell else [] for cell in map(str.strip, as_texts(frame[name])))
             rows.blocks[f"categories:{name}"] = listed_block("categories", listed, f"{name}=")
-        notices = {}
+        notices: dict[str, str] = {}
         if self.numbers:
             matrix, notices = _numbers(frame, self.numeric)
             rows.blocks.update(self.numbers.blocks(matrix, pd.Index(self.numeric, dtype=object)))
-        for name in self.text if self.embedder else ():
-            vectors = self.embedder.embed(rows.texts[f"words:{name}"], progress)
-            rows.blocks[f"embedding:{name}"] = embedding_block(vectors, rows.blocks[f"words:{name}"].prefix)
+        if self.embedder:
+            for name, (key, texts) in zip(self.text, rows.texts.items(), strict=True):
+                vectors = self.embedder.embed(texts, progress)
+                rows.blocks[f"embedding:{name}"] = embedding_block(vectors, rows.blocks[key].prefix)
         for name, width in self.vectors.items():
             rows.blocks[f"embedding:{name}"] = embedding_block(column_vectors(frame[name], width), f"{name}:")
         for name in self.blank:

@@ -15,7 +15,7 @@ from pp_scope.learning.outside import base_logits
 from pp_scope.network import Floats, per_class
 from pp_scope.scope.solution import Solution
 
-_Part = tuple[str, str, float, float]  # feature, source, value, contribution
+_Part = tuple[str, str, float, float | Floats]  # feature, source, value, contribution
 #: The parts of a score that say nothing about the row itself.
 _BOOKKEEPING = ["(intercept)", "(class mix)", "(scope intercept)", "(local features it lacks)", "(higher-order terms)"]
 
@@ -112,7 +112,7 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
     network, calibration = scope.network, scope.predictor.calibration
     scale, temperature = (of(network.row_weights[row]) for of in (calibration.scales, calibration.temperatures))
     shift, offset = (np.broadcast_to(by, contrast.shape) @ contrast for by in (calibration.shift, calibration.offset))
-    parts = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
+    parts: list[_Part] = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
     if scope.predictor.update:
         update = network.logits[row] @ contrast - sum(part[3] for part in parts) - scale * shift
         parts.append(("(known labels of other rows)", "scope", np.nan, update))
@@ -133,7 +133,9 @@ def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
         mean = np.append(mean, per_class(np.array([posterior.intercept_mean])) @ contrast)
     effects = centred * (mean - n_classes * design.variance * centred * (posterior.proba[row] @ contrast))
     own = network.local_features[[row]]
-    parts = [(scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)]
+    parts: list[_Part] = [
+        (scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)
+    ]
     absent = effects[: network.n_features].sum() - effects[own.indices].sum()
     # Only quadrature's correction to those second-order messages is left.
     higher_order = (log_proba(posterior.proba[row]) - network.logits[row]) @ contrast - effects.sum()

@@ -52,10 +52,8 @@ def fit(
     groups = None if scopes is None else encode_scopes(scopes, rows)
     moments = None if times is None else row_times(times, rows)
     if weights is not None and not (kept := weights > 0).all():
-        inputs = take(inputs, kept)
-        given, weights, groups, moments = (
-            None if each is None else each[kept] for each in (given, weights, groups, moments)
-        )
+        inputs, given, weights = take(inputs, kept), given[kept], weights[kept]
+        groups, moments = None if groups is None else groups[kept], None if moments is None else moments[kept]
     classes, labels = encode_labels(given)
     with_scopes = groups is not None and len(np.unique(groups[groups >= 0])) > 1
     if parameters.base is not None:

@@ -67,7 +67,7 @@ def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:
     if not schema.is_matrix:
         return [str(name) for name in names]
     if np.asarray(names).dtype == bool and len(names) == len(known):
-        names = np.flatnonzero(names).tolist()
+        names = [position for position, chosen in enumerate(names) if chosen]
     for name in names:
         if not (-len(known) <= int(name) < len(known) if isinstance(name, Integral) else name in schema.numeric):
             raise InputError(f"local_columns names {name!r}, which is none of the {len(known)} columns of X")

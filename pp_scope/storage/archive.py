@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope import __version__
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.version import __version__
 
 MAX_UNPACKED_BYTES = 16 * 2**30
 _DOCUMENT = "pp_scope.json"
