@@ -5,6 +5,7 @@ or `no_quotes=True`, and the command line shows it through `with_flags`.
 """
 
 import re
+import shlex
 from collections.abc import Container
 
 #: The arguments whose flags have another name. Any other flag is its argument with hyphens.
@@ -41,6 +42,6 @@ def with_flags(message: str, flags: Container[str]) -> str:
         flag = FLAGS.get(name, "--" + name.replace("_", "-"))
         if flag not in flags:
             return match[0]
-        return flag if value in (None, "True") else flag + " " + value.strip("'\"")
+        return flag if value in (None, "True") else flag + " " + shlex.quote(value.strip("'\""))
 
     return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", spell, message)

@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import pickle
 import sqlite3
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from itertools import repeat
 from pathlib import Path
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pp_scope.batch.output import Outcome, kept_cells, output_table
+from pp_scope.batch.record import Record
 from pp_scope.batch.rows import Rows
-from pp_scope.batch.work import Outcome, Record
 from pp_scope.errors import InputError, ScopeWarning
 
 FETCH_ROWS = 20_000
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS run (fingerprint TEXT);
-CREATE TABLE IF NOT EXISTS scopes (name TEXT PRIMARY KEY, record TEXT, whole INTEGER);
-CREATE TABLE IF NOT EXISTS rows (
-    position INTEGER PRIMARY KEY, id TEXT, scope TEXT, label INTEGER, flat_label INTEGER, proba BLOB
-);
-"""
+_TABLES = {
+    "run": "fingerprint TEXT",
+    "scopes": "name TEXT PRIMARY KEY, record TEXT, whole INTEGER",
+    "rows": "position INTEGER PRIMARY KEY, id TEXT, scope TEXT, flat_label INTEGER, proba BLOB, cells TEXT",
+}
+
+
+class Fingerprint(pickle.Pickler):
+    """A hash of whatever is dumped: all that decides a run's output."""
+
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        super().__init__(SimpleNamespace(write=self.hash.update), protocol=4)
+        self.fast = True  # Equal values give equal bytes, whether or not they are the same object.
+
+    def reducer_override(self, value: Any) -> Any:
+        """A function, such as one that embeds texts, counts by its name."""
+        return (str, (value.__qualname__,)) if isinstance(value, FunctionType | MethodType) else NotImplemented
 
 
 class Checkpoint:
-    """Each scope is added in one transaction, so a run that is killed leaves only whole scopes."""
+    """Each task is added in one transaction, so a run that is killed leaves only whole scopes."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -39,35 +54,45 @@ class Checkpoint:
             name: Record(**json.loads(record)) for name, record in database.execute("SELECT name, record FROM scopes")
         }
 
-    def add(self, rows: Rows, outcome: Outcome, whole: bool) -> None:
+    def add(self, rows: Rows, outcomes: Sequence[Outcome], classes: Sequence[Any], whole: bool) -> None:
         """``whole`` is false for a piece of a scope. Pieces and failed scopes are redone on resuming."""
-        record = outcome.record
-        if earlier := self.records.get(record.name):
-            record = replace(earlier, rows=earlier.rows + record.rows, changed=earlier.changed + record.changed)
-        self.records[record.name] = record
-        labels = outcome.labels.tolist(), outcome.flat_labels.tolist()
-        proba = (row.tobytes() for row in outcome.proba.astype("<f8"))
-        values = zip(rows.positions.tolist(), map(str, rows.ids), repeat(record.name), *labels, proba)
+        kept = kept_cells(rows, list(outcomes[0].cells), classes)
         with self._database as database:
-            database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
-            stored = record.name, json.dumps(asdict(record), default=_plain), whole and not record.failed
-            database.execute("INSERT OR REPLACE INTO scopes VALUES (?, ?, ?)", stored)
+            for outcome in outcomes:
+                own, text = outcome.members, json.dumps(asdict(self._total(outcome.record)), default=_plain)
+                record = self.records[outcome.record.name] = Record(**json.loads(text))
+                columns = outcome.cells | {name: column[own] for name, column in kept.items()}
+                by_row = zip(*(column.tolist() for column in columns.values()), strict=True)
+                values = zip(
+                    rows.positions[own].tolist(),
+                    map(str, rows.ids[own]),
+                    repeat(record.name),
+                    outcome.flat_proba.argmax(axis=1).tolist(),
+                    (row.tobytes() for row in outcome.proba.astype("<f8")),
+                    map(json.dumps, by_row),
+                )
+                database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
+                stored = record.name, text, whole and not record.failed
+                database.execute("INSERT OR REPLACE INTO scopes VALUES (?, ?, ?)", stored)
 
-    def frames(self, classes: list[Any]) -> Iterator[pd.DataFrame]:
-        """The predictions, in the input's order, a block at a time."""
-        names = [str(value) for value in classes]
-        cursor = self._database.execute("SELECT id, scope, label, flat_label, proba FROM rows ORDER BY position")
+    def frames(self, classes: Sequence[Any], columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """The predictions, in the input's order, a block at a time. ``columns`` names each row's cells."""
+        names = np.array([str(value) for value in classes], dtype=object)
+        cursor = self._database.execute("SELECT id, scope, flat_label, proba, cells FROM rows ORDER BY position")
         while block := cursor.fetchmany(FETCH_ROWS):
-            ids, scopes, labels, flat_labels, proba = zip(*block, strict=True)
-            columns: dict[str, Any] = {
-                "id": ids,
-                "scope": scopes,
-                "prediction": [names[label] for label in labels],
-                "flat_prediction": [names[label] for label in flat_labels],
-                "status": [self.records[scope].status for scope in scopes],
-            }
-            by_class = np.frombuffer(b"".join(proba), "<f8").reshape(len(block), -1).T
-            yield pd.DataFrame(columns | {f"p_{name}": p for name, p in zip(names, by_class, strict=True)})
+            ids, scopes, flat_labels, packed, texts = zip(*block, strict=True)
+            proba = np.frombuffer(b"".join(packed), "<f8").reshape(len(block), -1)
+            cells = dict(zip(columns, zip(*json.loads(f"[{','.join(texts)}]"), strict=True), strict=True))
+            yield output_table(
+                ids, scopes, names[proba.argmax(axis=1)], names[list(flat_labels)], proba, cells, classes
+            )
+
+    def _total(self, piece: Record) -> Record:
+        if not (earlier := self.records.get(piece.name)):
+            return piece
+        error = np.average([r.health["expected_error"] for r in (earlier, piece)], weights=[earlier.rows, piece.rows])
+        health = earlier.health | {"expected_error": error}
+        return replace(earlier, rows=earlier.rows + piece.rows, changed=earlier.changed + piece.changed, health=health)
 
 
 @contextmanager
@@ -98,12 +123,15 @@ def open_checkpoint(path: Path | None, fingerprint: str) -> Iterator[Checkpoint]
 def _connect(path: Path | None, fingerprint: str) -> sqlite3.Connection:
     database = sqlite3.connect(path or "", timeout=0)
     try:
-        database.executescript(f"PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; {_SCHEMA} COMMIT;")
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
         with database:
+            database.execute("BEGIN EXCLUSIVE")
+            database.execute("CREATE TABLE IF NOT EXISTS run (fingerprint TEXT)")
             earlier = database.execute("SELECT fingerprint FROM run").fetchall()
             if earlier != [(fingerprint,)]:
-                for table in ("run", "scopes", "rows"):
-                    database.execute(f"DELETE FROM {table}")
+                for table, columns in _TABLES.items():
+                    database.execute(f"DROP TABLE IF EXISTS {table}")
+                    database.execute(f"CREATE TABLE {table} ({columns})")
                 database.execute("INSERT INTO run VALUES (?)", (fingerprint,))
             database.execute("DELETE FROM scopes WHERE NOT whole")
         if earlier and earlier != [(fingerprint,)]:

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import pickle
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
 from itertools import islice
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import distributed
 
-from pp_scope import __version__
-from pp_scope.batch.memory import machine_bytes
-from pp_scope.batch.pools import Pool, batches
-from pp_scope.batch.work import Job, Outcome, Task
+from pp_scope.batch.memory import machine_bytes, show_bytes
+from pp_scope.batch.output import Outcome
+from pp_scope.batch.work import TASKS_PER_WORKER, Job, Keyed, Pool
 from pp_scope.errors import DependencyError, InputError
+from pp_scope.version import __version__
 
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 120
+STALL_SECONDS = 30
 POLL_SECONDS = 2
-TASKS_PER_WORKER = 2  # One at work and one waiting, so that a worker is not idle while results travel.
+#: What a worker holds before its first scope: Python, Dask, pandas and JAX.
+LIBRARY_BYTES = 400_000_000
+#: The libraries whose objects travel between machines.
+PICKLED = ("numpy", "pandas", "scipy")
 
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4GB"}  # A scope's rows travel with its task.
 
@@ -32,33 +39,63 @@ _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4GB"}  # A scop
 class _Model(distributed.WorkerPlugin):
     """The scheduler hands a plugin once to each worker, including those that join or restart later."""
 
-    def __init__(self, predictor: Job) -> None:
-        self.pickled = pickle.dumps(predictor)
+    def __init__(self, job: Job) -> None:
+        self.pickled = cloudpickle.dumps(job)
+        self.versions = _versions()
 
     @cached_property
-    def predictor(self) -> Job:
-        predictor: Job = pickle.loads(self.pickled)
-        return predictor
+    def job(self) -> Job:
+        job: Job = pickle.loads(self.pickled)
+        return job
+
+    @cached_property
+    def mismatch(self) -> str:
+        """On a worker: how its libraries differ from the client's, if they do."""
+        here = _versions()
+        names = [name for name in here if here[name] != self.versions[name]]
+        worker, client = (", ".join(f"{name} {found[name]}" for name in names) for found in (here, self.versions))
+        return f"a Dask worker has {worker}, but this machine has {client}" if names else ""
 
 
-def _work(plugin: str, version: str, batch: bytes) -> list[Outcome]:
-    if version != __version__:
-        raise DependencyError(f"a Dask worker has pp-scope {__version__}, but this machine has {version}")
+def _versions() -> dict[str, str]:
+    return {"pp-scope": __version__} | {name: version(name) for name in PICKLED}
+
+
+def _work(plugin: str, task: bytes) -> list[Outcome]:
     model: Any = distributed.get_worker().plugins[plugin]
-    return list(map(model.predictor, pickle.loads(batch)))
+    if model.versions["pp-scope"] != __version__:
+        raise DependencyError(model.mismatch)
+    try:
+        outcomes: list[Outcome] = model.job(pickle.loads(task))
+    except Exception as error:
+        if not model.mismatch:
+            raise
+        raise DependencyError(f"{model.mismatch}; install the same versions ({error!r:.120})") from None
+    for position, outcome in enumerate(outcomes):
+        if model.mismatch and outcome.record.failed:
+            record = replace(outcome.record, warnings=[model.mismatch, *outcome.record.warnings])
+            outcomes[position] = outcome._replace(record=record)
+    return outcomes
+
+
+def _room(dask_worker: distributed.Worker) -> float | None:
+    """The memory that a scope may take before this worker pauses, if it has a limit."""
+    manager = dask_worker.memory_manager
+    return manager.memory_limit * (manager.memory_pause_fraction or 1) - LIBRARY_BYTES if manager.memory_limit else None
 
 
 @contextmanager
-def dask_pool(predictor: Job, address: str) -> Iterator[Pool]:
+def dask_pool(job: Job, address: str) -> Iterator[Pool]:
     with dask.config.set(_SETTINGS), _connect(address) as client:
         plugin = f"pp-scope-{uuid4().hex}"
         try:
-            limits = [worker["memory_limit"] for worker in _wait_for_workers(client).values()]
+            _wait_for_workers(client)
             try:
-                client.register_plugin(_Model(predictor), plugin)
+                client.register_plugin(_Model(job), plugin)
+                rooms = [room for room in client.run(_room).values() if room is not None]
             except ImportError as error:
                 raise DependencyError(f"install pp-scope on the scheduler and every worker: {error}") from None
-            yield Pool(partial(_run, client, plugin), min(filter(None, limits), default=machine_bytes()))
+            yield _Cluster(client, plugin, max(0, int(min(rooms, default=machine_bytes()))))
         finally:
             if client.status == "running":
                 with suppress(OSError, ValueError):  # The scheduler is gone, or never got the model.
@@ -69,7 +106,7 @@ def _connect(address: str) -> distributed.Client:
     try:
         return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError):
-        raise InputError(f"--scheduler {address!r} is not an address such as tcp://HOST:8786") from None
+        raise InputError(f"`scheduler` {address!r} is not an address such as tcp://HOST:8786") from None
     except OSError:
         raise _lost(f"no Dask scheduler answered at {address} within {CONNECT_SECONDS} s") from None
 
@@ -85,30 +122,45 @@ def _wait_for_workers(client: distributed.Client) -> dict[str, Any]:
     raise _lost("the Dask scheduler has gone")
 
 
-def _run(client: distributed.Client, plugin: str, tasks: Iterable[Task]) -> Iterator[Outcome]:
-    """Dask itself moves a dead worker's tasks to another, and gives up on one that has outlived several."""
-    remaining = batches(tasks)
-    futures: set[distributed.Future] = set()
-    try:
-        while True:
-            room = max(TASKS_PER_WORKER * len(_wait_for_workers(client)) - len(futures), 0)
-            for batch in islice(remaining, room):
-                # As bytes, or Dask would search every cell for the keys of other tasks.
-                futures.add(client.submit(_work, plugin, __version__, pickle.dumps(batch), pure=False))
-            if not futures:
-                return
-            with suppress(TimeoutError), client.as_current():
-                distributed.wait(futures, POLL_SECONDS, "FIRST_COMPLETED")
-            for future in [future for future in futures if future.done()]:
-                with suppress(TimeoutError):  # Its worker died with the result, which is being made again.
-                    outcomes = future.result(POLL_SECONDS * 15)
-                    futures.remove(future)
-                    yield from outcomes
-    except distributed.KilledWorker as error:
-        client.cancel(list(futures))
-        raise BrokenExecutor(str(error)) from None
-    except (distributed.CancelledError, distributed.comm.CommClosedError):
-        raise _lost("the Dask scheduler has gone") from None
+@dataclass
+class _Cluster:
+    client: distributed.Client
+    plugin: str
+    memory: int
+
+    def run(self, tasks: Iterator[Keyed]) -> Iterator[tuple[int, list[Outcome]]]:
+        """Dask itself moves a dead worker's tasks to another, and gives up on one that has outlived several."""
+        client, moved = self.client, time.monotonic()
+        keys: dict[distributed.Future, int] = {}
+        try:
+            while True:
+                workers = _wait_for_workers(client)
+                for key, task in islice(tasks, max(TASKS_PER_WORKER * len(workers) - len(keys), 0)):
+                    # As bytes, or Dask would search every cell for the keys of other tasks.
+                    keys[client.submit(_work, self.plugin, pickle.dumps(task), pure=False)] = key
+                if not keys:
+                    return
+                if not all(map(_is_stuck, workers.values())):
+                    moved = time.monotonic()
+                elif time.monotonic() - moved > STALL_SECONDS:
+                    limit = show_bytes(min(worker["memory_limit"] for worker in workers.values()))
+                    raise _lost(f"every Dask worker has paused for lack of memory, so raise their limit of {limit}")
+                with suppress(TimeoutError), client.as_current():
+                    distributed.wait(list(keys), POLL_SECONDS, "FIRST_COMPLETED")
+                for future in [future for future in keys if future.done()]:
+                    with suppress(TimeoutError):  # Its worker died with the result, which is being made again.
+                        outcomes = future.result(POLL_SECONDS * 15)
+                        yield keys.pop(future), outcomes
+        except distributed.KilledWorker as error:
+            client.cancel(list(keys))
+            raise BrokenExecutor(str(error)) from None
+        except (distributed.CancelledError, distributed.comm.CommClosedError):
+            raise _lost("the Dask scheduler has gone") from None
+
+
+def _is_stuck(worker: dict[str, Any]) -> bool:
+    """A paused worker finishes the task in hand, and takes no other until its memory falls."""
+    return worker["status"] == "paused" and not worker["metrics"]["task_counts"].get("executing")
 
 
 def _lost(message: str) -> ConnectionError:

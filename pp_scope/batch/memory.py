@@ -14,6 +14,8 @@ CHARACTERS_PER_WORD = 6
 BYTES_PER_VALUE = 200
 BYTES_PER_VALUE_AND_CLASS = 16
 BYTES_PER_ROW_AND_CLASS = 200
+#: Where versions 2 and 1 of Linux's control groups keep a limit, by the controller that /proc names.
+_LIMITS = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
 
 
 def estimate_bytes(rows: Rows, n_classes: int) -> int:
@@ -34,13 +36,20 @@ def estimate_bytes(rows: Rows, n_classes: int) -> int:
     return values * per_value + len(rows) * n_classes * BYTES_PER_ROW_AND_CLASS + past
 
 
-def machine_bytes() -> int:
-    """This machine's memory, or its container's limit if that is less."""
-    total: int = psutil.virtual_memory().total
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            total = min(total, int(Path(limit).read_text(encoding="ascii")))
-    return total
+def machine_bytes(root: Path = Path("/")) -> int:
+    """This machine's memory, or the tightest limit of this process's control group and those around it."""
+    limits: list[int] = [psutil.virtual_memory().total]
+    groups = ["0::/", "0:memory:/"]  # A container may see its own group as the root.
+    with suppress(OSError):
+        groups += (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines()
+    for line in groups:
+        _, controllers, group = line.split(":", 2)
+        if controllers in _LIMITS:
+            mount, name = _LIMITS[controllers]
+            for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+                with suppress(OSError, ValueError):  # No such file, or "max".
+                    limits.append(int((root / mount / folder / name).read_text(encoding="ascii")))
+    return min(limits)
 
 
 def show_bytes(size: float) -> str:

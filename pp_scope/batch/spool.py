@@ -6,14 +6,12 @@ import pickle
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
-from itertools import count
 from typing import IO
 
 from pp_scope.batch.memory import estimate_bytes, show_bytes
+from pp_scope.batch.record import FAILED, NO_SCOPE
 from pp_scope.batch.rows import Rows
-from pp_scope.batch.work import FAILED, Task
-
-NO_SCOPE = "flat: the row has no scope"
+from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, Task, bundles
 
 
 class Spool:
@@ -22,8 +20,9 @@ class Spool:
     def __init__(self) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         self._pieces: dict[str, list[int]] = defaultdict(list)
-        self._bytes: Counter[str] = Counter()
-        self.rows = 0
+        self._sizes: Counter[str] = Counter()
+        self._with_past: set[str] = set()
+        self.needs: Counter[str] = Counter()  # bytes, to adapt to each scope
 
     def close(self) -> None:
         self._file.close()
@@ -33,29 +32,37 @@ class Spool:
         """The scopes, in order of first appearance."""
         return list(self._pieces)
 
+    @property
+    def rows(self) -> int:
+        return self._sizes.total()
+
     def add(self, chunk: Rows, n_classes: int) -> None:
         for name, piece in chunk.by_scope():
             self._pieces[name].append(self._file.tell())
-            self._bytes[name] += estimate_bytes(piece, n_classes)
+            self.needs[name] += estimate_bytes(piece, n_classes)
+            self._sizes[name] += len(piece)
+            if piece.past:
+                self._with_past.add(name)
             pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
-        self.rows += len(chunk)
 
     def tasks(self, budget: int, finished: Container[str]) -> Iterator[Task]:
         """The largest first, so that no worker is left with a long scope when the others are done.
 
         Rows that will not be adapted come piece by piece, since they may not fit in memory together.
         """
-        keys = count()
-        for name, needed in self._bytes.most_common():
+        sizes = []
+        for name, needed in self.needs.most_common():
             if name in finished:
                 continue
-            pieces = map(self._read, self._pieces[name])
             if name and needed <= budget:
-                yield Task(next(keys), name, Rows.join(list(pieces)))
+                alone = name in self._with_past or needed * TASK_SCOPES > budget
+                sizes.append((name, TASK_ROWS + 1 if alone else self._sizes[name]))
                 continue
             over = f"{FAILED}needs about {show_bytes(needed)}, over the memory budget of {show_bytes(budget)}"
-            for piece in pieces:
-                yield Task(next(keys), name, piece, over if name else NO_SCOPE)
+            for offset in self._pieces[name]:
+                yield Task(self._read(offset), over if name else NO_SCOPE)
+        for names in bundles(sizes):
+            yield Task(Rows.join([self._read(offset) for name in names for offset in self._pieces[name]]))
 
     def _read(self, offset: int) -> Rows:
         self._file.seek(offset)

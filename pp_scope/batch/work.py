@@ -1,114 +1,165 @@
-"""One scope's work, wherever it runs. Whatever goes wrong in adapting, its rows get predictions."""
+"""The one path for many scopes: adapt to each, wherever it runs, or else give its rows flat predictions."""
 
 from __future__ import annotations
 
 import os
-import threading
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pp_scope.batch.rows import Rows
+from pp_scope.batch.output import Extras, Outcome
+from pp_scope.batch.record import FAILED, Record
+from pp_scope.batch.rows import Positions, Rows, by_position
+from pp_scope.errors import ScopeWarning
+from pp_scope.scope.adapter import Adapter, Read
+from pp_scope.scope.result import Scope
 
-if TYPE_CHECKING:
-    from pp_scope import Scope, ScopeClassifier
-
-FAILED = "failed: "  # How the status of a failed scope begins.
 FLAT_BLOCK_ROWS = 5_000
+#: Small scopes share a task, and so are read and scored together. A task is closed when it reaches either number.
+TASK_SCOPES, TASK_ROWS = 64, 2000
+#: Tasks grow by a scope for every so many scopes sent, so that a short run still reaches every worker.
+GROWTH = 8
+TASKS_PER_WORKER = 2  # One at work and one waiting, so that a worker is not idle while results travel.
 
-Inspect = Callable[["Scope", Rows], dict[str, Any]]
+Inspect = Callable[[Scope, Rows], dict[str, Any]]
 """Runs beside an adapted scope, in its worker, and returns JSON data."""
-
-# The filters that collect a scope's warnings are global, and the memory budget is for a whole process.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Task(NamedTuple):
-    """A scope to adapt; or, with a ``refusal`` to give as their status, rows to predict flat."""
+    """Whole scopes to adapt to; or, with a ``refusal`` to give as their status, rows to predict flat."""
 
-    key: int
-    name: str
     rows: Rows
     refusal: str | None = None
 
 
-@dataclass(frozen=True)
-class Record:
-    """What happened to one scope. It holds JSON data only."""
-
-    name: str
-    rows: int
-    status: str
-    changed: int = 0  # rows whose prediction differs from the flat one
-    warnings: list[str] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def failed(self) -> bool:
-        return self.status.startswith(FAILED)
+Keyed = tuple[int, Task]
 
 
-class Outcome(NamedTuple):
-    key: int
-    record: Record
-    proba: NDArray[np.float64]
-    labels: NDArray[np.intp]  # positions among the classes
-    flat_labels: NDArray[np.intp]
+class Pool(Protocol):
+    """Where tasks run. ``memory`` is each worker's, in bytes."""
+
+    memory: int
+
+    def run(self, tasks: Iterator[Keyed]) -> Iterator[tuple[int, list[Outcome]]]:
+        """Takes tasks as workers come free, and raises ``BrokenExecutor`` if a worker dies."""
+
+
+def bundles(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
+    """The names of the scopes of each task, given each scope's name and rows."""
+    names: list[str] = []
+    rows = 0
+    for sent, (name, size) in enumerate(sizes):
+        if names and rows + size > TASK_ROWS:
+            yield names
+            names, rows = [], 0
+        names.append(name)
+        rows += size
+        if len(names) >= min(TASK_SCOPES, 1 + sent // GROWTH):
+            yield names
+            names, rows = [], 0
+    if names:
+        yield names
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs besides its tasks. It is sent to each worker once."""
+    """All that a worker needs besides its tasks. It is sent to each worker once.
 
-    model: ScopeClassifier
+    The ``adapter`` must have a model: see `Rows.ready`. With no ``extras``, an outcome has neither cells nor health.
+    """
+
+    adapter: Adapter
+    method: str = "ep"
+    class_mixes: Mapping[str, Any] = field(default_factory=dict)  # by scope
+    extras: Extras | None = None
     inspect: Inspect | None = None
+    keep_scopes: bool = False
+    keep_predictors: bool = False
 
-    def __call__(self, task: Task) -> Outcome:
-        with (
-            _ONE_AT_A_TIME,
-            warnings.catch_warnings(record=True, action="always", category=UserWarning) as seen,
-        ):
-            outcome = self._flat(task, task.refusal) if task.refusal else self._adapt_or_flat(task)
-        messages = list(dict.fromkeys(str(warning.message) for warning in seen))
-        return outcome._replace(record=replace(outcome.record, warnings=messages))
+    def __call__(self, task: Task) -> list[Outcome]:
+        """An outcome for each of the task's scopes. Whatever goes wrong in adapting, its rows get predictions."""
+        scopes = task.rows.members()
+        if task.refusal:
+            return [self._flat(task.rows, members, task.refusal) for members in scopes.values()]
+        whole = task.rows.with_past()
+        read, cause = _attempt(lambda: self.adapter.read(whole.inputs))
+        if read is None and len(scopes) > 1:  # Each is tried alone, so that only the culprit fails.
+            return [self(Task(task.rows.take(rows)))[0]._replace(members=rows) for rows in scopes.values()]
+        outcomes = []
+        for members in scopes.values():
+            outcome = None
+            if read is not None:
+                outcome, cause = _attempt(lambda: self._adapt(task.rows, whole, read, members))  # noqa: B023
+            outcomes.append(outcome or self._flat(task.rows, members, FAILED + cause))
+        return outcomes
 
-    def _adapt_or_flat(self, task: Task) -> Outcome:
-        try:
-            return self._adapt(task)
-        except MemoryError:
-            cause = "out of memory"
-        except Exception as error:
-            if os.environ.get("PP_SCOPE_DEBUG"):
-                raise
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        # Outside the handler, so that the traceback no longer holds the failed attempt's arrays.
-        return self._flat(task, FAILED + cause)
+    def _adapt(self, rows: Rows, whole: Rows, read: Read, members: Positions) -> Outcome:
+        name, n = rows.scopes[members[0]], len(members)
+        alone = n == len(rows)
+        among = slice(None) if alone else members
+        scope = self.adapter.adapt(
+            read if alone else read.take(members),
+            by_position(whole.known, among) or None,
+            class_mix=self.class_mixes.get(name, rows.class_mix),
+            method=self.method,
+            **whole.outside(among),
+        )
+        details = self.inspect(scope, rows if alone else rows.take(members)) if self.inspect else {}
+        record = Record(name, n, scope.status, details=details)
+        return self._finish(
+            Outcome(record, members, scope.proba[:n], scope.flat_proba[:n], {}, scope.notices, scope), rows
+        )
 
-    def _adapt(self, task: Task) -> Outcome:
-        scope = task.rows.adapt(self.model)
-        place = {value: position for position, value in enumerate(task.rows.classes(self.model))}
-        own = slice(len(task.rows))  # without the rows of its past
-        labels, flat = (np.array([place[y] for y in ys[own]]) for ys in (scope.labels, scope.flat_labels))
-        proba = np.empty_like(scope.proba[own])
-        proba[:, [place[value] for value in scope.classes]] = scope.proba[own]
-        details = self.inspect(scope, task.rows) if self.inspect else {}
-        record = Record(task.name, len(labels), scope.status, int((labels != flat).sum()), details=details)
-        return Outcome(task.key, record, proba, labels, flat)
-
-    def _flat(self, task: Task, status: str) -> Outcome:
-        rows = task.rows
-        if rows.base_proba is not None:
-            proba = rows.base_proba.to_numpy(copy=True)
-        else:
-            blocks = np.array_split(np.arange(len(rows)), -(-len(rows) // FLAT_BLOCK_ROWS))
-            proba = np.vstack([self.model.predict_flat_proba(rows.take(block).inputs) for block in blocks])
-        flat, classes = proba.argmax(axis=1), rows.classes(self.model)
-        for row, label in rows.known_labels.items():
+    def _flat(self, rows: Rows, members: Positions, status: str) -> Outcome:
+        blocks = map(rows.take, np.array_split(members, -(-len(members) // FLAT_BLOCK_ROWS)))
+        flat = np.vstack([self.adapter.flat_proba(block.inputs, **block.outside()) for block in blocks])
+        proba, classes = flat.copy(), rows.classes(self.adapter)
+        for row, label in by_position(rows.known, members).items():
             proba[row] = [value == label for value in classes]
-        labels = proba.argmax(axis=1)
-        record = Record(task.name, len(rows), status, int((labels != flat).sum()))
-        return Outcome(task.key, record, proba, labels, flat)
+        return self._finish(
+            Outcome(Record(rows.scopes[members[0]], len(members), status), members, proba, flat, {}), rows
+        )
+
+    def _finish(self, outcome: Outcome, rows: Rows) -> Outcome:
+        cells, health, notices = {}, {}, list(outcome.notices)
+        if self.extras:
+            drawn = by_position(rows.drawn, outcome.members)
+            if drawn and drawn.keys() <= by_position(rows.known, outcome.members).keys():
+                notices.append(ScopeWarning("the random labels are all known labels too, so they can judge nothing"))
+                drawn = {}
+            cells = self.extras.cells(outcome, rows, rows.classes(self.adapter))
+            health = health_of(outcome, drawn)
+        record = replace(
+            outcome.record,
+            changed=int((outcome.proba.argmax(axis=1) != outcome.flat_proba.argmax(axis=1)).sum()),
+            warnings=list(dict.fromkeys(map(str, notices))),
+            health=health,
+        )
+        scope = outcome.scope if self.keep_scopes else None
+        predictor = outcome.scope.predictor if outcome.scope and self.keep_predictors else None
+        return outcome._replace(record=record, cells=cells, notices=tuple(notices), scope=scope, predictor=predictor)
+
+
+def health_of(outcome: Outcome, random_labels: Mapping[int, Any]) -> dict[str, Any]:
+    """`Scope.health` of a scope's own rows. Of rows that were never adapted to, only the flat model has a view."""
+    if outcome.scope:
+        return dict(outcome.scope.health(random_labels or None, among=np.arange(len(outcome.proba))))
+    return {
+        "expected_error": float(1 - outcome.proba.max(axis=1).mean()),
+        "error_interval": [0.0, 1.0],
+        "alerts": [f"These rows have flat predictions, and their health was not checked ({outcome.record.status})."],
+    }
+
+
+def _attempt(work: Callable[[], Any]) -> tuple[Any, str]:
+    """The result; or None and the cause, once the traceback no longer holds the failed attempt's arrays."""
+    try:
+        return work(), ""
+    except MemoryError:
+        return None, "out of memory"
+    except Exception as error:
+        if os.environ.get("PP_SCOPE_DEBUG"):
+            raise
+        return None, " ".join(f"{type(error).__name__}: {error}".split())[:200]

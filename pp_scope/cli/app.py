@@ -7,18 +7,17 @@ import signal
 import sys
 import warnings
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import click
 
-from pp_scope import __version__
+from pp_scope.cli.cache import healed, use_compilation_cache
 from pp_scope.cli.common import as_flags, note
 from pp_scope.errors import DependencyError, InputError
+from pp_scope.version import __version__
 
-COMMANDS = ("demo", "fit", "predict", "audit", "compare", "context")
+COMMANDS = ("demo", "fit", "predict", "score", "audit", "compare", "context")
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-CACHE_BYTES = 256 * 2**20
 
 
 class App(click.Group):
@@ -37,9 +36,9 @@ class App(click.Group):
             note(f"{kind}: {as_flags(message, self.get_command(ctx, ctx.invoked_subcommand or ''))}")
 
         def show(message: Warning | str, *details: Any, **more: Any) -> None:
-            if str(message) not in shown:
-                shown.add(str(message))
-                tell("warning", str(message))
+            if (text := healed(str(message))) not in shown:
+                shown.add(text)
+                tell("warning", text)
 
         with warnings.catch_warnings(action="always", category=UserWarning):
             warnings.showwarning = show
@@ -82,26 +81,6 @@ def app() -> None:
 
     Start with `pp-scope demo`. Exit status: 0 done, 1 failed, 2 bad usage or input.
     """
-
-
-def use_compilation_cache() -> None:
-    """Keep JAX's compiled programs between runs. The environment carries the setting to worker processes."""
-    from platformdirs import user_cache_path
-
-    folder = os.environ.get("PP_SCOPE_CACHE", str(user_cache_path("pp-scope", appauthor=False)))
-    if not folder or "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    path = Path(folder, "jax")
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return  # A read-only home costs only the time to compile.
-    if os.access(path, os.W_OK):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(path)
-        # By default JAX keeps only what took a second to compile, and the solver's programs take less.
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        # A limit also makes JAX lock the folder, so that workers never read a half-written program.
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pp_scope.batch.roles import Roles
 from pp_scope.cli.common import (
     Sectioned,
     flag,
@@ -16,7 +17,7 @@ from pp_scope.cli.common import (
     progress,
     reading_options,
 )
-from pp_scope.cli.model import Roles, open_model, read_all_rows, role_options
+from pp_scope.cli.model import open_model, role_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions, check_outputs
 
@@ -109,10 +110,10 @@ def command(
     check_outputs([output, save_draws], [*model, data])
 
     from pp_scope.audit import Audits, choose_scopes
-    from pp_scope.io import read_table
+    from pp_scope.batch import read_rows
 
     classifier = open_model(model[0] if model else None, roles)
-    (rows,) = read_all_rows(classifier, [read_table(data, reading)], roles)
+    (rows,) = read_rows(classifier, data, roles, reading, whole=True)
     scopes = {name: part for name, part in rows.by_scope() if name}
     chosen = choose_scopes({name: len(part) for name, part in scopes.items()}, only, max_scopes)
     if save_draws and len(chosen) > 1:

@@ -8,7 +8,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
@@ -96,34 +96,26 @@ def reading_options(command: Command) -> Command:
     return gather(command, "reading", ReadOptions, [f.name for f in dataclasses.fields(ReadOptions)], flags)
 
 
-def column_options(command: Command) -> Command:
-    """Add the flags that choose a model's inputs; the command receives ``inputs``, for `Columns.choose`."""
-    add = functools.partial(flag, "Input columns (repeat a flag for several)")
-    flags = [
-        add("--text", multiple=True, metavar="COL", help="A column of text. Default: the one named text."),
-        add("--categorical", multiple=True, metavar="COL", help="A column of categories, such as a sender."),
-        add("--numeric", multiple=True, metavar="COL", help="A column of numbers."),
-        add("--all-columns", is_flag=True, help="Use every other column too, except ids and dates."),
+def base_options(section: str) -> list[Command]:
+    """The flags that name another classifier's answers, for `Roles`."""
+    add = functools.partial(flag, section)
+    return [
         add(
-            "--width",
-            type=click.IntRange(1),
-            metavar="N",
-            help="For svmlight: columns, new scopes' included.",
+            "--base-proba",
+            multiple=True,
+            metavar="PREFIX|CLASS=COL",
+            help="Your own classifier's probabilities: the prefix of their columns (p_ for p_ham and p_spam), "
+            "or CLASS=COL for each class. A row may be blank, where the call failed.",
+        ),
+        add("--base-logits", multiple=True, metavar="PREFIX|CLASS=COL", help="The same, for logits."),
+        add("--base-label", metavar="COL", help="Its answers alone, such as an LLM's; blank where there is none."),
+        add(
+            "--base-accuracy",
+            type=click.FloatRange(0, 1, min_open=True),
+            metavar="SHARE",
+            help="The share of those answers that are right. Default: from known labels, or else cautious.",
         ),
     ]
-    return gather(command, "inputs", dict, ["text", "categorical", "numeric", "all_columns", "width"], flags)
-
-
-def base_proba_option(section: str) -> Callable[[Command], Command]:
-    """The flag whose values `pp_scope.io.probabilities.read_probabilities` takes."""
-    return flag(
-        section,
-        "--base-proba",
-        multiple=True,
-        metavar="PREFIX|CLASS=COL",
-        help="Adapt on top of your own classifier's probabilities: the prefix of their columns "
-        "(p_ for p_ham and p_spam), or CLASS=COL for each class.",
-    )
 
 
 def strength_option(section: str, default: str) -> Callable[[Command], Command]:
@@ -142,6 +134,18 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 def print_json(result: Any) -> None:
     """Print strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
     click.echo(json.dumps(_plain(result), indent=2, allow_nan=False, default=str))
+
+
+def print_table(title: str, lines: Sequence[Mapping[str, Any]], columns: Sequence[tuple[str, str, str]]) -> None:
+    """A line for each ``name``. ``columns`` holds each figure's key, title and format; absent ones are left out."""
+    columns = [column for column in columns if column[0] in lines[0]]
+    table = [[title, *(heading for _, heading, _ in columns)]]
+    for line in lines:
+        figures = ("-" if line[key] is None else format(line[key], spec) for key, _, spec in columns)
+        table.append([printable(line["name"])[:40], *figures])
+    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
+    for name, *cells in table:
+        click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, others)]))
 
 
 def _plain(value: Any) -> Any:

@@ -8,20 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.cli.common import (
+    Command,
     Sectioned,
-    base_proba_option,
-    column_options,
+    base_options,
     flag,
+    gather,
     json_option,
     note,
     print_json,
+    print_table,
     printable,
     progress,
     reading_options,
 )
+from pp_scope.cli.training import column_options, model_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io.output import file_title
+from pp_scope.presets import PAPER_PRESETS
 
 if TYPE_CHECKING:
     from pp_scope.evaluation import Comparison
@@ -41,10 +47,14 @@ _COLUMNS = (
 )
 
 
+def _base_options(command: Command) -> Command:
+    names = ["base_proba", "base_logits", "base_label", "base_accuracy"]
+    return gather(command, "base", Roles, names, base_options("Another classifier, or an LLM, to compare and adapt"))
+
+
 @click.command("compare", cls=Sectioned, short_help="Measure whether adapting helps on your labelled rows.")
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="R.html", help="Write a report.")
-@click.option("--label", default="label", metavar="COL", help="The column of labels. Default: the one named label.")
 @json_option
 @flag(_SPLIT, "--scope", metavar="COL", help="Hold out each scope in turn, and train on the others.")
 @flag(_SPLIT, "--time", metavar="COL", help="Hold out each window of dates, and train on the earlier ones.")
@@ -59,10 +69,9 @@ _COLUMNS = (
     "--methods",
     multiple=True,
     metavar="NAME,...",
-    help="Run only these, besides flat and auto: paper-flat, paper-flat-global, unseen, unseen-fc, context, "
+    help=f"Run only these, besides flat, auto and --preset: {', '.join(PAPER_PRESETS)}, "
     "self-training, label-spreading, em-naive-bayes, prior-correction, tsvm. Default: all.",
 )
-@base_proba_option(_METHODS)
 @flag(
     _METHODS,
     "--rare",
@@ -81,78 +90,52 @@ _COLUMNS = (
 @flag(_COST, "--max-train-rows", type=click.IntRange(2), metavar="N", help="Train on only a random N rows.")
 @flag(_COST, "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of those samples.")
 @flag(_COST, "--jobs", "n_jobs", type=click.IntRange(1), metavar="N", help="Processes that share the scopes.")
+@_base_options
+@model_options
 @column_options
 @reading_options
 def command(
-    data: str,
+    data: tuple[str, ...],
     output: str | None,
     as_json: bool,
     methods: tuple[str, ...],
+    settings: dict[str, Any],
+    roles: TrainingRoles,
     reading: ReadOptions,
-    **settings: Any,
+    **how: Any,
 ) -> None:
     """Compare the flat model, the presets and other semi-supervised methods on the labelled rows of DATA.
 
-    Each held-out scope is predicted without its labels, which serve only to score the predictions.
+    Each held-out scope is predicted without its labels, which serve only to score the predictions. The
+    model is the one that `fit` would make with the same flags.
 
     \b
       pp-scope compare tickets.csv --scope customer -o report.html
       pp-scope compare tickets.csv --time date --every 30d --base-proba p_ --json
     """
-    if bool(settings["scope"]) == bool(settings["time"]):
+    if bool(roles.scope) == bool(roles.time):
         raise InputError("give either --scope COL or --time COL, to say what is held out")
-    if settings["every"] and not settings["time"]:
+    if how["every"] and not roles.time:
         raise InputError("--every is the length of a window of time, so it needs --time")
     if output == "-":
         raise InputError("the report cannot be written to standard output; give -o a file name")
-    check_outputs([output], [data])
+    check_outputs([output], [*data, how["validation"]])
     names = [name.strip() for entry in methods for name in entry.split(",")]
-    with progress(f"Reading {data}"):
-        source, arguments = _read(data, reading, **settings)
-        from pp_scope.evaluation import compare
+
+    from pp_scope.estimator import ScopeClassifier
+    from pp_scope.evaluation import compare_files
+
+    estimator = ScopeClassifier(**settings)
     with _counted("Comparing") as show:
-        result = compare(**arguments, methods=names or None, progress=show)
+        result = compare_files(data, roles, reading, estimator=estimator, methods=names or None, progress=show, **how)
 
     if output:
-        result.to_html(output, source)
+        result.to_html(output, ", ".join(map(file_title, data)))
         note(f"Wrote {output}.")
     if as_json:
         print_json(result.summary)
     else:
         _print(result)
-
-
-def _read(
-    data: str,
-    reading: ReadOptions,
-    label: str,
-    scope: str | None,
-    time: str | None,
-    base_proba: tuple[str, ...],
-    rare: str | None,
-    inputs: dict[str, Any],
-    **settings: Any,
-) -> tuple[str, dict[str, Any]]:
-    """The file's name, and the arguments of `compare`."""
-    from pp_scope.io import Columns, labelled_rows, read_table
-    from pp_scope.io.probabilities import match_class, probability_columns, read_probabilities
-
-    table = read_table(data, reading)
-    divider = table.column(scope or time or "", "--scope" if scope else "--time")
-    if divider == table.column(label, "--label"):
-        raise InputError(f"{table.name}: column {divider!r} is the label, so it cannot also say what is held out")
-    reserved = [divider, *probability_columns(table, base_proba).values()]
-    columns = Columns.choose(table, **inputs, label=label, reserved=reserved)
-    table, labels = labelled_rows(table, label)
-    classes = sorted(set(labels))
-    return table.name, settings | columns.estimator_options() | {
-        "X": columns.inputs(table),
-        "y": labels,
-        "scopes": table.categories(divider) if scope else None,
-        "times": table.dates(divider, allow_missing=True) if time else None,
-        "base_proba": read_probabilities(table, base_proba, classes) if base_proba else None,
-        "rare": rare and match_class(rare, classes, "--rare"),
-    }
 
 
 @contextmanager
@@ -173,14 +156,7 @@ def _counted(description: str) -> Iterator[Callable[[int, int], None]]:
 def _print(result: Comparison) -> None:
     import textwrap
 
-    def cell(value: float | None, spec: str) -> str:
-        return "-" if value is None else format(value, spec)
-
     click.echo(textwrap.fill(printable(result.recommendation), 100) + "\n")
-    columns = [column for column in _COLUMNS if column[0] in result.summary["methods"]["flat"]]
-    line = ("{:<18}" + "".join(f"{{:>{max(len(title), 6) + 2}}}" for _, title, _ in columns)).format
-    click.echo(line("method", *(title for _, title, _ in columns)))
-    for name, scores in result.summary["methods"].items():
-        click.echo(line(name, *(cell(scores[key], spec) for key, _, spec in columns)))
+    print_table("method", [scores | {"name": name} for name, scores in result.summary["methods"].items()], _COLUMNS)
     for name, reason in result.summary["skipped"].items():
         click.echo(printable(f"{name:<18}left out: {reason}"))

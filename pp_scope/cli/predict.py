@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from pp_scope.batch.roles import Roles
+from pp_scope.cli import outputs
 from pp_scope.cli.common import Sectioned, flag, json_option, note, print_json, progress, reading_options
-from pp_scope.cli.labelling import Answers, Labelling, labelling_options, suggestions
-from pp_scope.cli.model import Roles, open_model, read_all_rows, role_options
-from pp_scope.cli.stream import Timing, time_options
+from pp_scope.cli.labelling import Labelling, labelling_options
+from pp_scope.cli.model import open_model, role_options
+from pp_scope.cli.timing import Timing, time_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io.output import file_title, locked
 from pp_scope.io.writing import output_format
 
 if TYPE_CHECKING:
-    from pp_scope import Scope
-    from pp_scope.batch import Rows, Run
+    from pp_scope.batch import Rows
+    from pp_scope.scope.adapter import Adapter
+    from pp_scope.streams import Stream
 
-SCOPE_FAILED = 5
+SCOPE_FAILED, UNHEALTHY = 5, 6
 _MANY = "Many scopes"
 
 
@@ -46,8 +49,16 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     metavar="OUT.csv",
     help="The predictions: .csv, .tsv, .jsonl or .parquet, or - for standard output.",
 )
-@click.option("--report", metavar="R.html", help="Write a page that shows what was learned, and what changed.")
+@click.option("--report", metavar="R.html", help="Write a page that shows each scope's health, and what was learned.")
+@click.option("--save-predictors", metavar="DIR", help="Save each scope's predictor in this folder, for serving.")
+@click.option(
+    "--method",
+    type=click.Choice(["ep", "gibbs"]),
+    default="ep",
+    help="ep, the default, is fast. gibbs samples the same model, for a scope where an audit doubts ep.",
+)
 @json_option
+@outputs.output_options
 @role_options
 @time_options
 @labelling_options
@@ -57,7 +68,7 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     "--jobs",
     default=1,
     metavar="N",
-    help="Worker processes here; -1 for every core. Default: 1.",
+    help="Worker processes here, used if there is enough work to repay starting them; -1 for every core. Default: 1.",
 )
 @flag(_MANY, "--scheduler", metavar="ADDRESS", help="Run on a Dask cluster, such as tcp://HOST:8786.")
 @flag(
@@ -73,7 +84,12 @@ def command(
     data: str,
     output: str,
     report: str | None,
+    save_predictors: str | None,
+    method: str,
     as_json: bool,
+    columns: dict[str, Any],
+    keep: tuple[str, ...],
+    gate: outputs.Gate,
     roles: Roles,
     timing: Timing,
     labelling: Labelling,
@@ -86,85 +102,78 @@ def command(
 
     The columns are id, scope, prediction, flat_prediction, status, and p_CLASS for each class. A scope that
     fails, does not converge or backs off gets flat predictions, and its status says why. An interrupted run
-    resumes when the same command is given again. With --base-proba, MODEL may be left out.
+    resumes when the same command is given again.
 
     \b
       pp-scope predict model.ppscope new.csv --scope site -o out.csv
       pp-scope predict model.ppscope new.csv --time date --every 7d -o out.csv --report out.html
-      pp-scope predict scored.csv --base-proba p_ -o out.csv
+      pp-scope predict model.ppscope new.csv --keep subject --max-error 0.05 --fail-on-alert -o out.csv
+      pp-scope predict answered.csv --base-label llm_answer -o out.csv
 
-    Exit status: 0 done, 1 failed, 2 bad usage or input, 5 every row written, but a scope failed.
+    Exit status: 0 done, 1 failed, 2 bad usage or input, 5 every row written, but a scope failed, 6 unhealthy.
     """
     if len(model) > 1:
         raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
     if as_json and output == "-":
         raise InputError("--json and -o - both need standard output; write the predictions to a file")
     output_format(output)
-    extras = [report, timing.state, labelling.suggest]
-    if "-" in extras:
-        raise InputError("--report, --state and --suggest each need a file; only -o can be standard output")
+    files = [report, timing.state, labelling.suggest, labelling.draw]
+    if "-" in files:
+        raise InputError("--report, --state, --suggest and --draw each need a file; only -o can be standard output")
     resume = None if output == "-" else f"{output}.resume"
-    check_outputs([output, resume, *extras], [*model, data, *labelling.known_from])
+    check_outputs([output, resume, *files], [*model, data, *labelling.known_from, *labelling.random_from])
     labelling.check()
 
-    from pp_scope.batch import Workers, predict_to_file
-    from pp_scope.io import read_chunks, read_table
+    from pp_scope.batch import Extras, Workers, predict_to_file
+    from pp_scope.batch.details import Details
 
-    workers = Workers(jobs, scheduler, memory)
-    classifier = open_model(model[0] if model else None, roles)
-    stream, answers = timing.open(classifier), Answers(labelling.known_from, classifier)
-    if stream:
-        chunks = timing.windows(stream, read_table(data, reading), roles, answers)
-    else:
-        chunks = answers.applied(read_all_rows(classifier, read_chunks(data, reading), roles))
-    inspect = partial(_details, report=bool(report), suggest=labelling.suggest_rows if labelling.suggest else 0)
-    run = predict_to_file(classifier, chunks, output, workers, inspect=inspect, progress=progress)
-    _tell(run, output)
-    if stream and timing.state and stream.has_state:
-        stream.save(timing.state)
-    suggested = {"suggested": labelling.write(run.scopes)} if labelling.suggest else {}
-    if report:
-        from pp_scope.reports.predict import write_report
+    workers, extras = Workers(jobs, scheduler, memory), Extras(**columns)
+    suggest, draw = labelling.suggest_rows * bool(labelling.suggest), labelling.draw_rows * bool(labelling.draw)
+    with locked(output, *files):
+        adapter = open_model(model[0] if model else None, roles)
+        stream = timing.open(adapter)
+        run = predict_to_file(
+            adapter,
+            _read(adapter, data, replace(roles, time=timing.time, keep=keep), reading, labelling, stream),
+            output,
+            workers,
+            inspect=Details(bool(report), suggest, draw),
+            progress=progress,
+            method=method,
+            extras=extras,
+            save_predictors=save_predictors,
+        )
+        outputs.tell(run, output)
+        if stream and timing.state and stream.has_state:
+            stream.save(timing.state)
+        asked = labelling.write(run.scopes)
+        if report:
+            from pp_scope.reports.predict import write_report
 
-        with progress("Writing the report"):
-            write_report(report, run.scopes)
-        note(f"Wrote the report to {report}.")
+            with progress("Writing the report"):
+                write_report(report, [scope.as_dict() for scope in run.scopes], file_title(data))
+            note(f"Wrote the report to {report}.")
     if as_json:
-        print_json(_as_json(run, output) | suggested)
+        print_json(outputs.as_json(run, output) | asked)
+    if complaint := gate.complaint(run.scopes):
+        note(f"error: {complaint}")
     if any(scope.failed for scope in run.scopes):
         raise click.exceptions.Exit(SCOPE_FAILED)
+    if complaint:
+        raise click.exceptions.Exit(UNHEALTHY)
 
 
-def _details(scope: Scope, rows: Rows, report: bool, suggest: int) -> dict[str, Any]:
-    from pp_scope.reports.digest import inspect
-    from pp_scope.streams.stream import summary
+def _read(
+    adapter: Adapter, data: str, roles: Roles, reading: ReadOptions, labelling: Labelling, stream: Stream | None
+) -> Iterable[Rows]:
+    from pp_scope.batch import Answers, read_rows
 
-    details = inspect(scope, rows) if report else summary(scope, rows)
-    return details | ({"suggested": suggestions(scope, rows, suggest)} if suggest else {})
-
-
-def _as_json(run: Run, output: str) -> dict[str, Any]:
-    scopes = [asdict(scope) for scope in run.scopes]
-    for scope in scopes:
-        scope["details"] = {k: v for k, v in scope["details"].items() if k not in ("report", "suggested")}
-    return {
-        "output": output,
-        "rows": sum(scope.rows for scope in run.scopes),
-        "classes": run.classes,
-        "failed": sum(scope.failed for scope in run.scopes),
-        "resumed": run.resumed,
-        "scopes": scopes,
-    }
-
-
-def _tell(run: Run, output: str) -> None:
-    if run.resumed:
-        note(f"Resumed: {run.resumed:,} scope(s) were already finished.")
-    scopes = [scope for scope in run.scopes if scope.name]
-    kinds = Counter("failed" if s.failed else "adapted" if s.status == "ok" else "left flat" for s in scopes)
-    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("adapted", "left flat", "failed") if kinds[kind])
-    rows, changed = sum(scope.rows for scope in run.scopes), sum(scope.changed for scope in run.scopes)
-    where = "standard output" if output == "-" else output
-    note(f"Wrote {rows:,} row(s) to {where}; {changed:,} differ from flat. Scopes: {counts or 'none'}.")
-    if len(scopes) == 1 and kinds["left flat"]:
-        note(f"Status: {scopes[0].status}")
+    known, drawn = Answers(labelling.known_from, roles), Answers(labelling.random_from, roles, random=True)
+    chunks = drawn.applied(read_rows(adapter, data, roles, reading, whole=bool(stream)), adapter)
+    if not stream:
+        return known.applied(chunks, adapter)
+    [rows] = chunks
+    with progress("Cutting windows"):
+        windows = stream.split(rows, rows.has_ids, lambda some: known.apply(some, adapter))
+    known.warn_of_unused()
+    return windows

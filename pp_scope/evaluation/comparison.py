@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.utils import _safe_indexing
 
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation.methods import Outcome, Trial, choose_methods, run_methods
 from pp_scope.evaluation.recommendation import recommend
-from pp_scope.evaluation.scoring import HeldOut, Rare, rarest, score
-from pp_scope.evaluation.splits import Grouping, Split, choose_splits, group_rows
-from pp_scope.features.inputs import as_inputs, take
-from pp_scope.features.labels import as_labels, encode_labels
+from pp_scope.evaluation.scoring import HeldOut, Rare, before_and_after, rarest, score
+from pp_scope.evaluation.splits import Grouping, Positions, Split, choose_splits, group_rows
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.inputs import as_inputs, reusable, take
+from pp_scope.features.labels import as_labels, encode_labels, row_weights
+from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.learning.trained import checked_proba
+from pp_scope.io.table import as_times
 from pp_scope.network import Floats
+from pp_scope.presets import PRESETS
 
 
 @dataclass(repr=False, eq=False)
@@ -90,6 +95,12 @@ def compare(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
+    estimator: Any = None,
+    sample_weight: Any = None,
+    validation: tuple[Any, Any] | None = None,
+    base_labels: Any = None,
+    base_accuracy: float | None = None,
+    base_logits: Any = None,
 ) -> Comparison:
     """Measure whether adapting helps on labelled rows: texts, a DataFrame or a matrix.
 
@@ -102,8 +113,14 @@ def compare(
         ``every`` is a length such as "30d", or "auto"; without it, up to eight windows share the rows equally.
     methods
         Names from `METHODS`; all of them unless given. "flat" and "auto" always run.
-    base_proba
-        Your own classifier's probabilities for every row, which it must not have been trained on.
+    estimator
+        What you would deploy; it is cloned and fitted afresh for each held-out scope. A `ScopeClassifier` is
+        tested with its preset, embeddings and other settings. Any other scikit-learn classifier is the method
+        "base", and is adapted as "base-adapted".
+    sample_weight, validation
+        As in `ScopeClassifier.fit`. The scores count every row alike.
+    base_proba, base_logits, base_labels, base_accuracy
+        Instead, what your own classifier said of every row, which it must not have been trained on.
     rare, precision
         A class to report average precision for, and recall at this precision. Unless given, it is the
         smallest class, if that is rare.
@@ -114,43 +131,80 @@ def compare(
     """
     if not 0 < precision <= 1:
         raise InputError(f"precision must be above 0 and at most 1; got {precision}")
-    names = choose_methods(methods, base_proba is not None)
-    inputs = as_inputs(X)
-    classes, labels = encode_labels(as_labels(y, inputs.shape[0]))
+    inputs = as_inputs(X := reusable(X))
+    rows = Alignment.of(X, inputs.shape[0])
+    classes, labels = encode_labels(as_labels(y, rows.n_rows))
     if rare is not None and rare not in classes.tolist():
         raise InputError(f"the rare class {rare!r} is not among the labels")
-    base = None if base_proba is None else checked_proba(base_proba, classes)
-    if base is not None and len(base) != len(labels):
-        raise InputError(f"base_proba has {len(base)} rows, but X has {len(labels)}")
+    outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(classes, rows)
+    own = estimator if isinstance(estimator, ScopeClassifier) else ScopeClassifier()
+    foreign = estimator is not None and estimator is not own
+    if foreign and not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        raise InputError(f"estimator must be a scikit-learn classifier; got {estimator!r:.60}")
+    if foreign and outside:
+        raise InputError("give your own classifier either as estimator or by its answers, and not both")
+    preset = "auto" if own.preset == "flat" else own.preset
+    names = choose_methods([preset] if preset not in PRESETS else methods, foreign or bool(outside), preset)
+    weights = None if sample_weight is None else row_weights(sample_weight, rows)
     # Kinds are settled once, so that no column changes its kind from one split to the next.
-    schema = Schema.learn(inputs, text_columns, categorical_columns)
-    columns = {"text_columns": schema.text, "categorical_columns": schema.categorical}
+    kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
+    schema = Schema.learn(inputs, *kinds)
+    columns = {
+        "text_columns": schema.text,
+        "categorical_columns": schema.categorical,
+        "vector_columns": tuple(schema.vectors),
+    }
 
     grouping = group_rows(len(labels), scopes, times, every, inputs, schema)
     splits, notes = choose_splits(grouping, labels, max_scopes, max_train_rows, seed)
-    for message in notes:
-        warnings.warn(message, ScopeWarning, stacklevel=2)
+    for notice in [*rows.notices, *map(ScopeWarning, notes)]:
+        warnings.warn(notice, stacklevel=2)
+    moments = None if times is None else as_times(times)
 
     def trial(split: Split) -> Trial:
         train, held_out = split.train, split.held_out
-        given = None if base is None else base[held_out]
-        groups = grouping.codes[train]
-        return Trial(take(inputs, train), labels[train], take(inputs, held_out), len(classes), groups, given, columns)
+        per_row = {"sample_weight": weights, "times": moments}
+        fitting = {name: values[train] for name, values in per_row.items() if values is not None}
+        as_given = foreign or own.base is not None
+        return Trial(
+            train=take(inputs, train),
+            labels=labels[train],
+            scope=take(inputs, held_out),
+            n_classes=len(classes),
+            train_scopes=None if grouping.forward else grouping.codes[train],
+            outside=_said_of(held_out, outside, classes),
+            columns=columns,
+            classes=classes,
+            fitting=fitting | ({} if validation is None else {"validation": validation}),
+            estimator=estimator,
+            given=(_safe_indexing(X, train), _safe_indexing(X, held_out)) if as_given else None,
+        )
 
     outcomes = _run(names, splits, trial, n_jobs, progress or (lambda done, total: None))
-    skipped = _skipped(names, splits, outcomes)
+    skipped = _skipped(names, splits, outcomes, preset)
     held_out = [
         HeldOut(split, labels[split.held_out], {n: o for n, o in found.items() if n not in skipped})
         for split, found in zip(splits, outcomes, strict=True)
     ]
     position = rarest(labels) if rare is None else classes.tolist().index(rare)
     summary = _header(grouping, classes, held_out, notes, skipped)
-    summary |= score(held_out, None if position is None else Rare(position, str(classes[position]), precision))
+    summary |= score(held_out, None if position is None else Rare(position, str(classes[position]), precision), preset)
+    summary |= before_and_after(held_out, summary["adapted"], list(summary["classes"]))
+    summary["estimator"] = None if estimator is None else " ".join(repr(estimator).split())
     proba = {name: np.full((len(labels), len(classes)), np.nan) for name in summary["methods"]}
     for scope in held_out:
         for name, outcome in scope.outcomes.items():
             proba[name][scope.split.held_out] = outcome.proba
     return Comparison({"recommendation": recommend(summary), **summary}, classes, proba)
+
+
+def _said_of(rows: Positions, outside: Outside | None, classes: Any) -> dict[str, Any]:
+    if outside is None:
+        return {}
+    if outside.answers is None:
+        return {"base_proba": pd.DataFrame(outside.proba, columns=classes).iloc[rows].reset_index(drop=True)}
+    answers = pd.Categorical.from_codes(outside.answers[rows], pd.Index(classes))
+    return {"base_labels": answers, "base_accuracy": outside.accuracy}
 
 
 def _run(
@@ -178,12 +232,12 @@ def _run_all(names: list[str], trial: Trial) -> list[Outcome]:
     return list(run_methods(names, trial))
 
 
-def _skipped(names: list[str], splits: list[Split], outcomes: list[dict[str, Outcome]]) -> dict[str, str]:
+def _skipped(names: list[str], splits: list[Split], outcomes: list[dict[str, Outcome]], preset: str) -> dict[str, str]:
     """A method that cannot predict every scope is left out, since its figures would not be comparable."""
     skipped: dict[str, str] = {}
     for split, found in zip(splits, outcomes, strict=True):
         for name in (name for name in names if found[name].proba is None):
-            if name in ("flat", "auto", "base-adapted"):
+            if name in ("flat", "auto", preset, "base", "base-adapted"):
                 raise InputError(f"{name} cannot predict {split.name!r}: {found[name].status}")
             skipped.setdefault(name, found[name].status)
     return skipped

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 
 from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation import peers
-from pp_scope.features.inputs import Inputs
+from pp_scope.features.inputs import Inputs, as_inputs
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.network import Floats
+from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.result import OK, Scope
 
 
@@ -27,8 +29,8 @@ from pp_scope.scope.result import OK, Scope
 class Trial:
     """Labelled training rows, and the inputs of one held-out scope.
 
-    Labels are positions among ``n_classes``, some of which training may lack. ``columns`` holds the
-    estimator's ``text_columns`` and ``categorical_columns``.
+    Labels are positions among ``n_classes``, some of which training may lack. ``columns`` holds the estimator's
+    ``text_columns`` and the like, and ``outside`` what another classifier said of the scope, as `adapt` takes it.
     """
 
     train: Inputs
@@ -36,8 +38,30 @@ class Trial:
     scope: Inputs
     n_classes: int
     train_scopes: Any = None
-    base_proba: Floats | None = None
+    outside: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Any] = field(default_factory=dict)
+    classes: Any = None  # the labels that the positions stand for
+    fitting: dict[str, Any] = field(default_factory=dict)  # further arguments of `ScopeClassifier.fit`
+    estimator: Any = None  # the user's own, unfitted
+    given: tuple[Any, Any] | None = None  # the training rows and the scope's, in the form that the user gave
+
+    @property
+    def y(self) -> Any:
+        """The training labels as the user gave them, since an estimator's settings may name classes."""
+        return self.labels if self.classes is None else self.classes[self.labels]
+
+    @cached_property
+    def base(self) -> dict[str, Any]:
+        """``outside``; or else what the user's estimator says of the scope, once it is fitted on the training rows."""
+        if self.outside:
+            return self.outside
+        (train, scope), weights = self.given or (self.train, self.scope), self.fitting.get("sample_weight")
+        fitted = clone(self.estimator).fit(train, self.y, **({} if weights is None else {"sample_weight": weights}))
+        classes = pd.Index(self.classes)
+        if not hasattr(fitted, "predict_proba"):
+            return {"base_labels": pd.Categorical(fitted.predict(scope), classes)}
+        proba = pd.DataFrame(fitted.predict_proba(scope), columns=fitted.classes_)
+        return {"base_proba": proba.reindex(columns=classes, fill_value=0.0)}
 
     @cached_property
     def joint(self) -> peers.Joint:
@@ -45,7 +69,9 @@ class Trial:
         parts = [self.train, self.scope]
         both = sparse.vstack(parts, format="csr") if sparse.issparse(self.train) else pd.concat(parts)
         kinds = self.columns.get("text_columns"), self.columns.get("categorical_columns")
-        rows = Schema.learn(both, *kinds).read(both)
+        if vectors := self.columns.get("vector_columns"):
+            both = both.drop(columns=list(vectors))
+        rows = Schema.learn(both, *kinds).read(as_inputs(both))
         features = FeatureMap(tuple(tf_idf(key, b, b.row_counts > 0) for key, b in rows.blocks.items()))
         if not len(features):
             raise InputError("the rows hold no word or feature")
@@ -80,8 +106,17 @@ class Method(NamedTuple):
 
 def _preset(name: str, about: str) -> Method:
     def run(trial: Trial) -> Scope:
-        classifier = ScopeClassifier(name, **trial.columns)
-        return classifier.fit(trial.train, trial.labels, trial.train_scopes).adapt(trial.scope)
+        own, classifier, fitting = trial.estimator, ScopeClassifier(name), dict(trial.fitting)
+        train, scope = trial.train, trial.scope
+        if isinstance(own, ScopeClassifier) and (name == own.preset or {name, own.preset} <= set(DEFAULT_PRESETS)):
+            classifier = clone(own).set_params(preset=name, strength=None if name == "flat" else own.strength)
+            train, scope = trial.given or (train, scope)
+        elif isinstance(own, ScopeClassifier) and name in DEFAULT_PRESETS:
+            classifier.set_params(embeddings=own.embeddings, class_weight=own.class_weight)
+        if name in DEFAULT_PRESETS:
+            fitting.pop("validation", None)
+        classifier.set_params(**trial.columns).fit(train, trial.y, trial.train_scopes, **fitting)
+        return classifier.adapt(scope)
 
     return Method("preset", about, run)
 
@@ -90,12 +125,16 @@ def _peer(function: Callable[[peers.Joint], Floats], about: str, probabilities: 
     return Method("peer", about, lambda trial: function(trial.joint), probabilities)
 
 
+def _base(trial: Trial) -> Floats:
+    return ScopeClassifier(**trial.columns).predict_flat_proba(trial.scope, **trial.base)
+
+
 def _adapt_base(trial: Trial) -> Scope:
-    return ScopeClassifier(**trial.columns).adapt(trial.scope, base_proba=trial.base_proba)
+    return ScopeClassifier(**trial.columns).adapt(trial.scope, **trial.base)
 
 
 METHODS = {
-    "base": Method("base", "your own classifier's probabilities, as given", lambda t: np.asarray(t.base_proba)),
+    "base": Method("base", "your own classifier, as it is", _base),
     "base-adapted": Method("base", "the same, adapted to each scope", _adapt_base),
     "flat": _preset("flat", "logistic regression, with no adapting"),
     "auto": _preset("auto", "pp_scope's default: flat, adapted to each scope"),
@@ -112,15 +151,15 @@ METHODS = {
 }
 
 
-def choose_methods(wanted: Sequence[str] | None, with_base: bool) -> list[str]:
+def choose_methods(wanted: Sequence[str] | None, with_base: bool, adapted: str = "auto") -> list[str]:
     """The methods asked for, and those that the recommendation needs, in the order of `METHODS`."""
     wanted = [wanted] if isinstance(wanted, str) else wanted
     for name in wanted or ():
         if name not in METHODS:
             raise InputError(f"there is no method {name!r}; the methods are {', '.join(METHODS)}")
         if METHODS[name].kind == "base" and not with_base:
-            raise InputError(f"the method {name!r} needs your classifier's probabilities (--base-proba)")
-    chosen = {"flat", "auto", *(METHODS if wanted is None else wanted)}
+            raise InputError(f"the method {name!r} needs your classifier's probabilities (`base_proba`)")
+    chosen = {"flat", "auto", adapted, *(METHODS if wanted is None else wanted)}
     return [name for name, m in METHODS.items() if (with_base if m.kind == "base" else name in chosen)]
 
 

@@ -53,7 +53,7 @@ def recommend(summary: dict[str, Any]) -> dict[str, Any]:
             choice, headline = best, f"{headline}; {best} does better"
         else:
             reasons.append(f"{found}, but among {len(methods)} methods that lead could be chance.")
-    reasons.append(_action(choice, verdict))
+    reasons.append(_action(choice, verdict, choice == adapted))
     return {"verdict": verdict, "method": choice, "headline": headline, "reasons": reasons}
 
 
@@ -73,13 +73,13 @@ def _side_effects(summary: dict[str, Any], before: dict[str, Any], after: dict[s
     return effects
 
 
-def _action(choice: str, verdict: str) -> str:
+def _action(choice: str, verdict: str, adapts: bool) -> str:
     if METHODS[choice].kind == "peer":
         return f"Consider {choice}, which is {METHODS[choice].about}."
     if choice == "base":
         return "Keep your classifier as it is."
-    how = "your classifier with --base-proba" if choice == "base-adapted" else f"the preset {choice}"
-    unproven = verdict == "unclear" and choice in ("auto", "base-adapted")
+    how = "your classifier, adapted" if choice == "base-adapted" else f"the preset {choice}"
+    unproven = verdict == "unclear" and adapts
     return f"Try {how}, and compare again when you have more scopes." if unproven else f"Use {how}."
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pp_scope.evaluation import statistics
+from pp_scope.evaluation import breakdown, statistics
 from pp_scope.evaluation.methods import METHODS, Outcome
 from pp_scope.evaluation.splits import Split
 from pp_scope.evaluation.statistics import Labels, Paired
@@ -35,10 +35,10 @@ def rarest(labels: Labels) -> int | None:
     return int(shares.argmin()) if shares.min() < min(RARE_SHARE, 0.5 / len(shares)) else None
 
 
-def score(held_out: Sequence[HeldOut], rare: Rare | None) -> dict[str, Any]:
-    """Every method on each scope, and on all their rows together."""
+def score(held_out: Sequence[HeldOut], rare: Rare | None, preset: str = "auto") -> dict[str, Any]:
+    """Every method on each scope, and on all their rows together. ``preset`` is the one under test."""
     names = list(held_out[0].outcomes)
-    adapted = "base-adapted" if "base" in names else "auto"
+    adapted = "base-adapted" if "base" in names else preset
     scopes = [
         {
             "name": scope.split.name,
@@ -70,6 +70,21 @@ def score(held_out: Sequence[HeldOut], rare: Rare | None) -> dict[str, Any]:
         "methods": methods,
         "worst_scopes": [scope["name"] for scope in sorted(scopes, key=harm, reverse=True)[:WORST_SCOPES]],
         "scopes": scopes,
+    }
+
+
+def before_and_after(held_out: Sequence[HeldOut], adapted: str, classes: Sequence[str]) -> dict[str, Any]:
+    """Each class, the confusions and the curves of automation, for a method and what it starts from."""
+    pooled = {name: _pooled(held_out, name)[1] for name in (against(adapted), adapted)}
+    truth = _pooled(held_out, adapted)[0]
+    before, after = (proba.argmax(axis=1) for proba in pooled.values())
+    return {
+        "by_class": breakdown.by_class(truth, before, after, classes),
+        "confusions": breakdown.confusions(truth, before, after, classes),
+        "automation": {
+            name: breakdown.automation(proba.argmax(axis=1) != truth, proba.max(axis=1))
+            for name, proba in pooled.items()
+        },
     }
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.features.inputs import as_text
+from pp_scope.features.labels import scope_name
 from pp_scope.features.schema import Schema
-from pp_scope.streams.windows import as_times, cut_windows
+from pp_scope.io.table import as_times
+from pp_scope.streams.windows import cut_windows
 
 Positions = NDArray[np.intp]
 
@@ -50,7 +51,7 @@ def group_rows(n_rows: int, scopes: Any, times: Any, every: str | None, X: Any, 
     if len(given) != n_rows:
         raise InputError(f"{'scopes' if times is None else 'times'} has {len(given)} rows, but X has {n_rows}")
     if times is None:
-        codes, names = pd.factorize(np.array([as_text(name).strip() or None for name in given], dtype=object))
+        codes, names = pd.factorize(np.array([scope_name(name) or None for name in given], dtype=object))
         return Grouping(codes, list(names), forward=False)
     if every is None:
         return by_equal_windows(np.asarray(given))

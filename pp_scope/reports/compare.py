@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pp_scope.presets import PAPER_PRESETS
+from pp_scope.reports.breakdown import breakdown
 from pp_scope.reports.page import COLOURS, GREY, chart, render
 
 MAX_SCOPES = 40
@@ -24,14 +26,20 @@ def render_comparison(summary: Summary, source: str = "") -> str:
     )
     largest = sorted(np.argsort([-scope["rows"] for scope in scopes], kind="stable")[:MAX_SCOPES])
     pair = f"{summary['adapted']} and {summary['baseline']}"
-    height = 0.9 + 0.24 * len(summary["methods"])
+    wanted = summary["adapted"], summary["recommendation"]["method"]
+    folded = {name: row for name, row in summary["methods"].items() if name in PAPER_PRESETS and name not in wanted}
+    main = {name: row for name, row in summary["methods"].items() if name not in folded}
+    height = 1.4 + 0.24 * len(main)
     charts = {
-        "intervals": chart(partial(_intervals, summary), "Each method's change in error", (4.4, height)),
+        "intervals": chart(
+            partial(_intervals, summary | {"methods": main}), "Each method's change in error", (4.4, height)
+        ),
         "scopes": chart(partial(_scopes, summary), f"Each scope's error under {pair}", (4.4, height)),
         "reliability": chart(partial(_reliability, summary), f"Accuracy against confidence for {pair}"),
     }
     shown = [scopes[position] for position in largest]
-    return render("compare.html", **summary, source=source, worst=worst, shown=shown, charts=charts)
+    parts = {"main": main, "folded": folded, "worst": worst, "shown": shown, "breakdown": breakdown(summary)}
+    return render("compare.html", **summary, **parts, source=source, charts=charts)
 
 
 def _intervals(summary: Summary, axes: Any) -> None:

@@ -1,46 +1,32 @@
-"""The report of what was learned in each scope. Its size is bounded, however large the run."""
+"""The report of each scope's health, and of what was learned in it. Its size is bounded, however large the run."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from pp_scope.batch.rows import POOLED, Rows
-from pp_scope.batch.work import Record
-from pp_scope.errors import InputError
-from pp_scope.features.inputs import as_inputs
 from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.reports.digest import inspect
 from pp_scope.reports.page import render
 from pp_scope.reports.trends import colour, trends
-from pp_scope.streams.rows import names
-
-if TYPE_CHECKING:
-    from pp_scope import Scope
 
 LISTED_SCOPES = 500
+ALERTED_SCOPES = 10  # whose alerts open the page
 DETAIL_BYTES = 2_500_000
 MIX_CLASSES = 12  # the largest, in a scope's bar
 
-
-def write_scope_report(path: PathLike, scope: Scope, X: Any, ids: Any = None) -> None:
-    """The report of one scope, which was adapted to ``X``."""
-    inputs: Any = as_inputs(X)
-    n = len(scope.proba)
-    if inputs.shape[0] != n:
-        raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
-    rows = Rows(np.arange(n), names(range(n) if ids is None else ids, n, "ids"), np.full(n, POOLED), inputs)
-    details = inspect(scope, rows)
-    write_report(path, [Record(POOLED, n, scope.status, details["changed"], details=details)])
+#: One scope's name, rows, status, failed, changed, warnings, health and details.
+ScopeRecord = Mapping[str, Any]
 
 
-def write_report(path: PathLike, records: Sequence[Record]) -> None:
-    """Where there are too many scopes to show, those that need attention come first, then the largest."""
-    by_need = sorted(range(len(records)), key=lambda i: (records[i].status == "ok", -records[i].rows))
+def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "") -> None:
+    """Where there are too many scopes to show, those that need attention come first, then the largest.
+
+    ``source`` names the data in the subtitle.
+    """
+    by_need = sorted(range(len(records)), key=lambda i: (*_calm(records[i]), -records[i]["rows"]))
     listed = {i: _overview(i, records[i]) for i in sorted(by_need[:LISTED_SCOPES])}
     room = DETAIL_BYTES
     for i in by_need[:LISTED_SCOPES]:
@@ -49,17 +35,25 @@ def write_report(path: PathLike, records: Sequence[Record]) -> None:
         if room < 0:
             break
         listed[i]["section"] = Markup(section)
+    digests = [record["details"]["report"] for record in records if "report" in record["details"]]
+    windows = [digest["window"] for digest in digests if digest["window"]]
+    earlier = {key for window in windows for key in window["earlier_labels"]}
+    rows = sum(record["rows"] for record in records)
     shown_trends, more_trends = trends(records)
     page = render(
         "predict.html",
+        source=source,
         scopes=list(listed.values()),
         count=len(records),
         detailed=sum(scope["section"] is not None for scope in listed.values()),
-        rows=sum(record.rows for record in records),
-        changed=sum(record.changed for record in records),
-        adapted=sum(record.status == "ok" for record in records),
-        known=sum(record.details.get("report", {}).get("known_labels", 0) for record in records),
-        unit="window" if any(scope["report"] and scope["report"]["window"] for scope in listed.values()) else "scope",
+        rows=rows,
+        expected_error=sum(r["health"]["expected_error"] * r["rows"] for r in records) / rows if rows else None,
+        alerted=[listed[i] for i in by_need[:LISTED_SCOPES] if records[i]["health"]["alerts"]][:ALERTED_SCOPES],
+        alerted_count=sum(bool(record["health"]["alerts"]) for record in records),
+        changed=sum(record["changed"] for record in records),
+        adapted=sum(record["status"] == "ok" for record in records),
+        known=sum(digest["known_labels"] for digest in digests) + len(earlier),
+        unit="window" if windows else "scope",
         trends=shown_trends,
         more_trends=more_trends,
         colour=colour,
@@ -68,14 +62,20 @@ def write_report(path: PathLike, records: Sequence[Record]) -> None:
         handle.write(page.encode(errors="replace"))
 
 
-def _overview(number: int, record: Record) -> dict[str, Any]:
-    report = record.details.get("report")
+def _calm(record: ScopeRecord) -> tuple[bool, bool, bool]:
+    return not record["failed"], not record["health"]["alerts"], record["status"] == "ok"
+
+
+def _overview(number: int, record: ScopeRecord) -> dict[str, Any]:
+    report = record["details"].get("report")
     largest = np.sort(np.argsort(report["mix"])[::-1][:MIX_CLASSES]).tolist() if report else []
     return {
         "anchor": f"scope-{number + 1}",
-        "record": replace(record, name=record.name or "(no scope or date)"),
-        "tone": "good" if record.status == "ok" else "bad" if record.failed else "warn",
-        "summary": record.details,
+        "record": {**record, "name": record["name"] or "(no scope or date)"},
+        # No tone for "ok", which says that adapting ran, and nothing of how many rows are right.
+        "tone": "" if record["status"] == "ok" else "bad" if record["failed"] else "warn",
+        "health": record["health"],
+        "summary": record["details"],
         "report": report,
         "largest": largest,
         "section": None,

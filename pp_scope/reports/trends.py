@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.dates
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.work import Record
-from pp_scope.reports.digest import leading
 from pp_scope.reports.page import COLOURS, chart, shorten
-from pp_scope.streams.stream import SEPARATOR
+from pp_scope.reports.ranking import leading
 
 STREAMS = 12  # the largest
 COLUMNS = 24
@@ -25,20 +23,20 @@ def colour(label: int) -> str:
     return COLOURS[label % len(COLOURS)]
 
 
-def trends(records: Sequence[Record]) -> tuple[list[dict[str, Any]], int]:
+def trends(records: Sequence[Mapping[str, Any]]) -> tuple[list[dict[str, Any]], int]:
     """A trend for each of the largest scopes with two windows or more, and the number left out."""
     streams = defaultdict(list)
     for record in records:
-        if record.details.get("report", {}).get("window"):
-            streams[record.name.rpartition(SEPARATOR)[0]].append(record)
+        if window := record["details"].get("report", {}).get("window"):
+            streams[window["stream"]].append(record)
     names = [name for name, windows in streams.items() if len(windows) > 1]
-    names.sort(key=lambda name: -sum(window.rows for window in streams[name]))
+    names.sort(key=lambda name: -sum(window["rows"] for window in streams[name]))
     return [_trend(name, streams[name]) for name in names[:STREAMS]], len(names[STREAMS:])
 
 
-def _trend(name: str, records: list[Record]) -> dict[str, Any]:
-    records = sorted(records, key=lambda record: record.details["report"]["window"]["first"])
-    digests, sizes = [record.details["report"] for record in records], np.array([r.rows for r in records])
+def _trend(name: str, records: list[Mapping[str, Any]]) -> dict[str, Any]:
+    records = sorted(records, key=lambda record: record["details"]["report"]["window"]["first"])
+    digests, sizes = [record["details"]["report"] for record in records], np.array([r["rows"] for r in records])
     count = int(np.clip(sizes.sum() // COLUMN_ROWS, 2, min(COLUMNS, len(records))))
     groups = np.array_split(np.arange(len(records)), count)
     firsts = pd.to_datetime([digests[group[0]]["window"]["first"] for group in groups])

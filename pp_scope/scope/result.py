@@ -14,6 +14,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.kinds import Classifier, Data, Integers, KnownLabels, Labels, Mask, PerRow
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
+from pp_scope.scope.digest import write_scope_report
 from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
 from pp_scope.scope.health import Health, rows_to_review, scope_health
 from pp_scope.scope.solution import OK as OK
@@ -120,9 +121,7 @@ class Scope(Solution):
 
     def report(self, path: PathLike, X: Data, ids: PerRow | None = None) -> None:
         """Write the page of ``predict --report``. A scope keeps no text, so pass its ``X`` again."""
-        from pp_scope.reports.predict import write_scope_report
-
-        write_scope_report(path, self, X, ids)
+        write_scope_report(path, self, self.summary(), X, ids)
 
     def predict_proba(
         self,

@@ -31,7 +31,7 @@ CONTENTS = {
     "scope": "proba flat_proba status network posterior predictor local_names training_counts new_share "
     "global_features empty unanswered answers",
     "predictor": "model local update calibration from_base base_accuracy",
-    "stream-state": "origin ids scopes times inputs known base_proba probe",
+    "stream-state": "origin ids scopes times inputs known base_proba probe base_labels",
 }
 #: All that a file can ask to have built.
 PARTS: dict[str, tuple[type, str]] = {

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,31 +11,32 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.rows import POOLED, Rows
-from pp_scope.batch.run import warn_of
-from pp_scope.batch.spool import NO_SCOPE
+from pp_scope import storage
+from pp_scope.batch.answers import LabelIndex
+from pp_scope.batch.details import Details
+from pp_scope.batch.output import Extras, joined_table
+from pp_scope.batch.record import NO_SCOPE, notices_of
+from pp_scope.batch.rows import POOLED, SEPARATOR, Positions, Rows
 from pp_scope.batch.work import Job, Task
 from pp_scope.errors import InputError
 from pp_scope.features.inputs import as_text
 from pp_scope.io.output import PathLike
-from pp_scope.storage import archive
+from pp_scope.scope.adapter import Adapter
+from pp_scope.scope.result import Scope
 from pp_scope.streams.past import DEFAULT_PAST, Timeline
-from pp_scope.streams.rows import dated_rows, normalised
+from pp_scope.streams.rows import dated, normalised
 from pp_scope.streams.state import State, merged
 from pp_scope.streams.windows import check_every, cut_windows
 
 if TYPE_CHECKING:
-    from pp_scope import Scope, ScopeClassifier
-
-#: Between the name of a scope and that of one of its windows.
-SEPARATOR = " / "
+    from pp_scope.estimator import ScopeClassifier
 
 
 class Window(NamedTuple):
     """Row i of ``scope`` is row ``positions[i]`` of X. Its further rows are the past that it drew on."""
 
     name: str
-    positions: Any
+    positions: Positions
     scope: Scope
 
 
@@ -52,13 +54,13 @@ class Stream:
     """
 
     def __init__(
-        self, model: ScopeClassifier, every: str, *, past: int | None = None, state: PathLike | None = None
+        self, model: ScopeClassifier | Adapter, every: str, *, past: int | None = None, state: PathLike | None = None
     ) -> None:
         check_every(every)
         past = DEFAULT_PAST if past is None else past
         if not isinstance(past, Integral) or past < 0:
             raise InputError(f"past must be a number of rows, zero or more; got {past!r}")
-        self.model: ScopeClassifier = model
+        self.model = model
         self.every: str = every
         self.past: int = int(past)
         self._state: State | None = None if state is None else State.load(state)
@@ -72,14 +74,16 @@ class Stream:
         ids: Any = None,
         known_labels: Any = None,
         base_proba: Any = None,
+        **outside: Any,
     ) -> Iterator[Window]:
         """Each scope's windows in order of time, adapted one at a time. Rows with no date are in none.
 
-        ``ids`` tell which rows an earlier call has seen. The rest is as in `ScopeClassifier.adapt`.
+        ``ids`` tell which rows an earlier call has seen. The rest, with ``base_labels``, ``base_accuracy`` and
+        ``base_logits``, is as in `ScopeClassifier.adapt`.
         """
-        rows = dated_rows(self.model, X, times, scopes, ids, known_labels, base_proba)
+        adapter, rows = self._rows(X, times, scopes, ids, known_labels, base_proba, outside)
         parts = self.split(rows, by_id=ids is not None)
-        return (Window(p.scopes[0], p.positions, p.adapt(self.model)) for p in parts if p.scopes[0])
+        return (Window(p.scopes[0], p.positions, p.adapt(adapter)) for p in parts if p.scopes[0])
 
     def predict(
         self,
@@ -91,63 +95,83 @@ class Stream:
         known_labels: Any = None,
         base_proba: Any = None,
         report: PathLike | None = None,
+        extras: Extras | None = None,
+        method: str = "ep",
+        **outside: Any,
     ) -> pd.DataFrame:
-        """`adapt`, as the table that ``pp-scope predict`` writes. ``report`` names an HTML file to write."""
-        from pp_scope.reports.predict import inspect, write_report
+        """`adapt`, as the table that ``pp-scope predict`` writes. A window that fails gets flat predictions.
 
-        rows = dated_rows(self.model, X, times, scopes, ids, known_labels, base_proba)
-        predictor = Job(self.model, None if report is None else inspect)
-        classes, tables, records = pd.Index(rows.classes(self.model)), [], []
-        for part in self.split(rows, by_id=ids is not None):
-            name = part.scopes[0]
-            _, record, proba, labels, flat_labels = predictor(Task(0, name, part, None if name else NO_SCOPE))
-            columns = {"scope": name, "prediction": classes[labels], "flat_prediction": classes[flat_labels]}
-            columns |= {"status": record.status} | {f"p_{c}": p for c, p in zip(classes, proba.T, strict=True)}
-            tables.append(pd.DataFrame(columns, index=part.positions))
-            records.append(record)
-        warn_of(records)
+        ``report`` names an HTML file to write, and ``extras`` adds columns, such as ``Extras(max_error=0.05)``.
+        """
+        adapter, rows = self._rows(X, times, scopes, ids, known_labels, base_proba, outside)
+        job = Job(adapter, method, extras=extras or Extras(), inspect=None if report is None else Details(report=True))
+        parts = [
+            (replace(part, past=None), outcome)
+            for part in self.split(rows, by_id=ids is not None)
+            for outcome in job(Task(part, None if part.scopes[0] else NO_SCOPE))
+        ]
+        records = [outcome.record for _, outcome in parts]
+        for notice in notices_of(records, (notice for _, outcome in parts for notice in outcome.notices)):
+            warnings.warn(notice, stacklevel=2)
         if report is not None:
-            write_report(report, records)
-        table = pd.concat(tables).sort_index()
-        if ids is not None:
-            table.insert(0, "id", list(ids))
+            from pp_scope.reports.predict import write_report
+
+            write_report(report, [record.as_dict() for record in records])
+        table = joined_table(parts, adapter.classes)
+        table = table.drop(columns="id") if ids is None else table.assign(id=list(ids))
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame | pd.Series) else table
 
     def label(self, labels: Mapping[Any, Any]) -> list[str]:
-        """Give labels, as {id: label}, to rows of earlier calls. Returns the ids that it remembers."""
+        """Give labels to rows of earlier calls, as {id: label} or {(scope, id): label}. Returns the ids found.
+
+        An id that could mean two of the remembered rows is refused.
+        """
         if self._state is None:
             return []
-        given = {as_text(id_).strip(): label for id_, label in labels.items()}
-        known, found = self._state.known.copy(), []
-        for row, id_ in enumerate(self._state.ids):
-            if id_ in given:
-                known[row] = given[id_]
+        keys = [key if isinstance(key, tuple) else ("", key) for key in labels]
+        index, state = LabelIndex("labels", "give (scope, id) as the key"), self._state
+        index.add(*([as_text(key[part]).strip() for key in keys] for part in (0, 1)), labels.values())
+        known, found = state.known.copy(), []
+        for row, (scope, id_) in enumerate(zip(state.scopes, state.ids, strict=True)):
+            if (label := index.find(scope, id_, row)) is not None:
+                known[row] = label
                 found.append(id_)
-        self._state = replace(self._state, known=known)
+        self._state = replace(state, known=known)
         return found
 
     def save(self, path: PathLike) -> None:
         """Write the remembered rows, text included, for ``Stream(..., state=path)``."""
         if self._state is None:
             raise InputError("the stream has seen no dated rows, so it has no state to save")
-        archive.save(self._state, path)
+        storage.save(path, "stream-state", self._state)
 
     @property
     def has_state(self) -> bool:
+        """Whether the stream has rows to remember."""
         return self._state is not None
 
-    def split(self, rows: Rows, by_id: bool) -> Iterator[Rows]:
-        """Each window's rows with their ``past``, then any rows that are in no window; and remember them."""
-        rows, schema = normalised(rows, self.model)
+    def split(self, rows: Rows, by_id: bool, label: Callable[[Rows], Rows] = lambda rows: rows) -> Iterator[Rows]:
+        """Each window's rows with their ``past``, then any rows that are in no window; and remember them.
+
+        ``label`` adds known labels to new and remembered rows, each of which it sees once.
+        """
+        if not len(rows):
+            return iter([rows])
+        adapter = Adapter.of(self.model)
+        adapter, rows = rows.ready(adapter)
+        rows, schema = normalised(rows, adapter)
         assert rows.times is not None
         placed = ~np.isnat(rows.times) & (rows.scopes != "")
-        strays = replace(rows, scopes=np.full(len(rows), "", object)).take(np.flatnonzero(~placed))
+        strays = label(rows.take(np.flatnonzero(~placed)))
+        strays = replace(strays, scopes=np.full(len(strays), "", object))
         if not placed.any():
             return iter([strays])
         pool, origin = rows.take(np.flatnonzero(placed)), rows.times[placed].min()
         if self._state:
-            old, origin = self._state.rows_for(self.model, rows), self._state.origin[0]
+            old, origin = self._state.rows_for(adapter, rows), self._state.origin[0]
             pool = merged(old, pool, by_id)
+        # Row numbers start again in every file, so they cannot name a remembered row.
+        pool = label(pool) if by_id else _labelled_if_new(pool, label)
         assert pool.times is not None
 
         planned, remembered = [], []
@@ -159,28 +183,31 @@ class Stream:
                 planned.append((scope, timeline, [prefix + window for window in windows.names]))
                 scope = scope.take(timeline.to_remember())
             remembered.append(scope)
-        self._state = State.of(Rows.join(remembered), origin, self.model)
-        return _windows(planned, strays)
+        self._state = State.of(Rows.join(remembered), origin, adapter)
+        return _windows(rows, planned, strays)
+
+    def _rows(
+        self, X: Any, times: Any, scopes: Any, ids: Any, known_labels: Any, base_proba: Any, outside: dict[str, Any]
+    ) -> tuple[Adapter, Rows]:
+        if isinstance(self.model, Adapter):
+            raise InputError("only a ScopeClassifier can read X; `split` takes rows that are read already")
+        adapter, rows = self.model._rows(X, scopes, known_labels, base_proba, **outside)
+        return adapter, dated(rows, times, ids)
 
 
-def _windows(planned: list[tuple[Rows, Timeline, list[str]]], strays: Rows) -> Iterator[Rows]:
+def _labelled_if_new(pool: Rows, label: Callable[[Rows], Rows]) -> Rows:
+    new = pool.positions >= 0
+    return Rows.join([pool.take(np.flatnonzero(~new)), label(pool.take(np.flatnonzero(new)))])
+
+
+def _windows(rows: Rows, planned: list[tuple[Rows, Timeline, list[str]]], strays: Rows) -> Iterator[Rows]:
+    places = pd.Index(rows.positions)
     for scope, timeline, names in planned:
         for window, name in enumerate(names):
             if len(own := timeline.own(window)):
-                past = scope.take(timeline.drawn_on(window))
-                yield replace(scope.take(own), scopes=np.full(len(own), name, object), past=past or None)
+                # Taken from the new rows, since the pool has only the fields that a state holds too.
+                part = rows.take(places.get_indexer(scope.positions[own]))
+                known, past = scope.take(own).known, scope.take(timeline.drawn_on(window))
+                yield replace(part, scopes=np.full(len(own), name, object), known=known, past=past or None)
     if strays:
         yield strays
-
-
-def summary(scope: Scope, rows: Rows) -> dict[str, Any]:
-    """`Scope.summary`, but with the rows, changes and class mix of ``rows`` alone, without their past."""
-    if not rows.past:
-        return scope.summary()
-    own = slice(len(rows))
-    return scope.summary() | {
-        "rows": len(rows),
-        "past_rows": len(rows.past),
-        "changed": int((scope.labels != scope.flat_labels)[own].sum()),
-        "class_mix": dict(zip(map(str, scope.classes), scope.proba[own].mean(axis=0).tolist(), strict=True)),
-    }

@@ -6,11 +6,10 @@ import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.table import Table
+from pp_scope.io.table import as_times
 
 if TYPE_CHECKING:
     from pp_scope.features.schema import Schema
@@ -50,7 +49,7 @@ class Period(NamedTuple):
             match = re.fullmatch(rf"([0-9]{{1,4}})? ?(?:{spelling})", str(every).strip().lower())
             if match and (count := int(match[1] or 1)):
                 return cls(count * size, unit, anchor)
-        raise InputError(f"--every must be auto, or a length such as 15min, 6h, 30d, 2w, 1mo, 1q or 1y; got {every!r}")
+        raise InputError(f"`every` must be auto, or a length such as 15min, 6h, 30d, 2w, 1mo, 1q or 1y; got {every!r}")
 
     def windows(self, times: Times, origin: np.datetime64) -> Windows:
         """Windows are counted from the start of the day, week, month or year that holds ``origin``."""
@@ -113,16 +112,3 @@ def _between_changes(times: Times, dated: Any, X: Any, schema: Schema | None) ->
     starts = ordered[[0, *find_changes(rows, np.flatnonzero(ordered[1:] > ordered[:-1]) + 1)]]
     codes = np.searchsorted(starts, times[dated], side="right") - 1
     return Windows(codes, [f"from {np.datetime_as_string(start, unit='auto')}" for start in starts], starts)
-
-
-def as_times(times: Any) -> Times:
-    """Dates, times or their spellings, in UTC where they have a zone. A blank is NaT."""
-    if isinstance(times, str) or np.ndim(times) != 1:
-        raise InputError("times must hold a date for each row, such as a column of a DataFrame")
-    column = pd.Series(times).reset_index(drop=True)
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        column = column.dt.tz_convert(None)
-    if column.dtype.kind == "M":
-        return np.asarray(column.to_numpy(), _MOMENT)
-    cells = ["" if pd.isna(cell) else str(cell) for cell in column.tolist()]
-    return Table("times", pd.DataFrame({"times": cells}, dtype=object)).dates("times", allow_missing=True)

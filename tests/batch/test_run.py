@@ -91,7 +91,7 @@ def test_input_is_held_a_scope_at_a_time():
     try:
         for number in range(40):
             spool.add(chunk(number), 2)
-        sizes = [len(task.rows) for task in spool.tasks(10**12, ())]
+        sizes = [len(task.rows) for task in spool.tasks(10**8, ())]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -12,12 +12,10 @@ from unittest import mock
 
 import pandas as pd
 import pytest
-from joblib.externals.loky import get_reusable_executor
 
 from pp_scope.batch import Workers, predict_to_file
-from pp_scope.batch.pools import batches
-from pp_scope.batch.work import Task
-from pp_scope.cli.app import use_compilation_cache
+from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, bundles
+from pp_scope.cli.cache import use_compilation_cache
 from pp_scope.errors import ScopeWarning
 from tests.support.cli import read_csv
 from tests.support.faults import faulty_model, scoped_rows
@@ -76,8 +74,8 @@ def workers(request, shared_compilations):
     if request.param == "dask":
         yield Workers(scheduler=request.getfixturevalue("scheduler"))
     else:
-        yield Workers(jobs=2)
-        get_reusable_executor(reuse=True).shutdown()
+        with mock.patch("pp_scope.batch.pools.START_SECONDS", 0):  # or so little work would stay in this process
+            yield Workers(jobs=2)
 
 
 def assert_same(path, other):
@@ -109,7 +107,7 @@ def test_a_worker_killed_in_mid_run_costs_no_rows(workers, tmp_path):
 
 
 def test_small_scopes_travel_in_batches_and_a_killed_batch_costs_no_rows(workers, tmp_path, monkeypatch):
-    monkeypatch.setattr("pp_scope.batch.pools.BATCH_SCOPES", 3)  # so that batches of three begin within 12 scopes
+    monkeypatch.setattr("pp_scope.batch.work.GROWTH", 3)  # so that tasks of three scopes begin within 12
     model, rows = faulty_model(tmp_path, preset="flat"), scoped_rows(12, s9="DIE_ONCE")
     run = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
     assert (tmp_path / "spent").exists() and not any(scope.failed for scope in run.scopes)
@@ -117,13 +115,13 @@ def test_small_scopes_travel_in_batches_and_a_killed_batch_costs_no_rows(workers
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
 
 
-def test_batches_keep_every_task_and_leave_large_and_early_scopes_alone():
-    tasks = [Task(key, "", range(size)) for key, size in enumerate([5000] * 40 + [400] * 30 + [10] * 400)]
-    found = list(batches(tasks))
-    assert [task for batch in found for task in batch] == tasks
-    assert {len(batch) for batch in found[:40]} == {1} and {len(batch) for batch in found[40:50]} == {3}
-    assert max(map(len, found)) == 16
-    assert [len(batch) for batch in batches(tasks[-8:])] == [1] * 8
+def test_tasks_keep_every_scope_and_leave_large_and_early_ones_alone():
+    sizes = list(enumerate([5000] * 40 + [600] * 30 + [10] * 1000))
+    found = list(bundles(sizes))
+    assert [name for task in found for name in task] == list(range(len(sizes)))
+    assert {len(task) for task in found[:40]} == {1} and {len(task) for task in found[40:49]} == {TASK_ROWS // 600}
+    assert max(map(len, found)) == TASK_SCOPES
+    assert [len(task) for task in bundles(sizes[-8:])] == [1] * 8
 
 
 def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):

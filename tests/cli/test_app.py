@@ -8,7 +8,8 @@ from unittest import mock
 
 import pytest
 
-from pp_scope.cli.app import COMMANDS, use_compilation_cache
+from pp_scope.cli.app import COMMANDS
+from pp_scope.cli.cache import use_compilation_cache
 from pp_scope.cli.common import note, print_json
 from pp_scope.errors import InputError
 from tests.support.cli import refusal, run
@@ -64,7 +65,7 @@ def test_the_cache_is_a_private_folder_unless_turned_off_or_chosen_already(tmp_p
 )
 def test_any_failure_is_one_line_and_a_status(tmp_path, monkeypatch, error, status, message):
     monkeypatch.delenv("PP_SCOPE_DEBUG", raising=False)
-    with mock.patch("pp_scope.io.reading.read_table", side_effect=error):
+    with mock.patch("pp_scope.batch.training.read_table", side_effect=error):
         assert refusal("fit", "train.csv", "-o", tmp_path / "m", status=status) == message
 
 
@@ -87,6 +88,6 @@ def test_json_is_strict(capsys):
 
 def test_pythons_arguments_are_shown_as_the_commands_own_flags(tmp_path):
     error = InputError("give `date_order='dmy'`, `no_quotes=True` or `scopes`, and not `draws`")
-    with mock.patch("pp_scope.io.reading.read_table", side_effect=error):
+    with mock.patch("pp_scope.batch.training.read_table", side_effect=error):
         line = refusal("fit", "train.csv", "-o", tmp_path / "m")
     assert line == "error: give --date-order dmy, --no-quotes or --scope, and not `draws`"

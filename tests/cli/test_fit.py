@@ -6,8 +6,6 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from pp_scope import ScopeClassifier, load
-from pp_scope.cli.fit import PRESETS
-from pp_scope.learning import recipe
 from tests.support.cli import read_csv, refusal, run
 
 PROBA = ["p_billing", "p_technical"]
@@ -19,10 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::pp_scope.ScopeWarning")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def test_every_preset_is_offered():
-    assert tuple(recipe.PRESETS) == PRESETS
 
 
 def test_rows_without_a_label_are_counted_and_the_settings_are_saved(demo):

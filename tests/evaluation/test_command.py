@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pp_scope.evaluation import METHODS, compare
+from pp_scope.presets import PAPER_PRESETS
 from pp_scope.reports.compare import MAX_SCOPES, render_comparison
 from tests.support.browser import open_report
 from tests.support.cli import refusal, run
@@ -28,12 +29,26 @@ def test_the_page_shows_the_figures_of_the_json(rows):
     assert [scope["rows"] for scope in summary["scopes"]] == rows.groupby("scope", sort=False).size().tolist()
     with open_report("r.html") as page:
         assert page.locator("h2").first.inner_text() == summary["recommendation"]["headline"]
-        lines = page.locator("table").first.locator("tbody tr").all_inner_texts()
-        for line, (name, scores) in zip(lines, summary["methods"].items(), strict=True):
-            assert line.split("\t")[:2] == [name, f"{scores['error']:.1%}"]
+        lines = page.locator("#methods tbody tr").all_inner_texts()
+        assert not page.locator("#paper table").is_visible()
+        page.locator("#paper summary").click()
+        folded = page.locator("#paper tbody tr").all_inner_texts()
+        shown = dict(line.split("\t")[:2] for line in lines + folded)
+        assert shown == {name: f"{scores['error']:.1%}" for name, scores in summary["methods"].items()}
+        assert {line.split("\t")[0] for line in folded} == set(PAPER_PRESETS) - {summary["recommendation"]["method"]}
+        largest = max(summary["by_class"], key=lambda line: line["rows"])
+        assert (
+            "{flat_recall:.1%} → {recall:.1%}".format(**largest) in page.locator("#classes tbody tr").first.inner_text()
+        )
+        assert page.locator("#confusions tbody tr").count() == len(summary["confusions"]) == 2
+        assert page.locator("#automation tbody tr").last.inner_text().split("\t") == [
+            "100%",
+            shown["flat"],
+            shown["auto"],
+        ]
         assert page.locator("#worst td:first-child").all_inner_texts() == summary["worst_scopes"]
-        assert page.locator("img").count() == 3
-        first = page.locator("details").first
+        assert page.locator("img").count() == 4
+        first = page.locator("details.scope").first
         first.locator("summary").click()
         assert f"{summary['scopes'][0]['methods']['tsvm']['error']:.1%}" in first.locator("table").inner_text()
 
@@ -79,7 +94,7 @@ def test_thousands_of_scopes_make_a_small_page(rows):
     summary = compare(rows["text"], rows["label"], rows["scope"], methods=[]).summary
     summary["scopes"] += [copy.deepcopy(summary["scopes"][0]) | {"name": str(n)} for n in range(5000)]
     page = render_comparison(summary)
-    assert page.count("<details>") == MAX_SCOPES and len(page) < 500_000
+    assert page.count('<details class="scope">') == MAX_SCOPES and len(page) < 500_000
 
 
 @pytest.mark.parametrize(

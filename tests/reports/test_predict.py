@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from pp_scope import InputError, Stream
 from pp_scope.batch import Record, Rows
+from pp_scope.batch.details import Details
 from pp_scope.features.schema import Schema
 from pp_scope.features.tokens import tokenise
-from pp_scope.reports.digest import inspect
-from pp_scope.reports.excerpts import excerpt
 from pp_scope.reports.predict import write_report
+from pp_scope.scope.excerpts import excerpt
 from tests.support.browser import open_report
 from tests.support.cli import read_csv, run
 from tests.support.tickets import tickets, trained
@@ -103,9 +103,13 @@ def test_thousands_of_windows_of_long_texts_fit_too_and_failures_come_first(tmp_
     rows = tickets("airline")
     texts = list(rows["text"] + " <&語>" * 500)
     given = Rows(np.arange(200), rows["id"].to_numpy(), rows["scope"].to_numpy(), texts)
-    details = inspect(trained().adapt(rows["text"]), replace(given, times=rows["date"].to_numpy("datetime64[us]")))
-    records = [Record(f"customer {i % 50} / {i}", 200, "ok", details=details) for i in range(2000)]
-    write_report(tmp_path / "r.html", [*records, Record("broken", 1, "failed: out of memory")])
+    details = Details(report=True)(
+        trained().adapt(rows["text"]), replace(given, times=rows["date"].to_numpy("datetime64[us]"))
+    )
+    health = {"expected_error": 0.1, "error_interval": [0, 1], "alerts": ["It is odd."]}
+    records = [Record(f"customer {i % 50} / {i}", 200, "ok", details=details, health=health) for i in range(2000)]
+    records.append(Record("broken", 1, "failed: out of memory", health=health))
+    write_report(tmp_path / "r.html", [record.as_dict() for record in records])
     assert (tmp_path / "r.html").stat().st_size < LIMIT
     assert re.search("Status: failed: out of memory", (tmp_path / "r.html").read_text(encoding="utf-8"))
 

@@ -34,7 +34,8 @@ def test_the_command_agrees_with_python(rows):
     expected = Stream(trained(), "1q").predict(rows["text"], rows["date"], rows["scope"], ids=rows["id"])
     assert list(table) == list(expected)
     assert table.iloc[:, :5].to_numpy().tolist() == expected.iloc[:, :5].to_numpy().tolist()
-    np.testing.assert_allclose(table.iloc[:, 5:], expected.iloc[:, 5:], rtol=1e-8)  # nine digits are written
+    np.testing.assert_allclose(table.iloc[:, 5:7], expected.iloc[:, 5:7], rtol=1e-8)  # nine digits are written
+    assert list(table)[7:] == ["window"] and table["scope"].equals("airline / " + table["window"])
     first, second = summary["scopes"]
     assert second["details"]["past_rows"] == first["rows"] == 200 - second["details"]["rows"]
     assert second["details"]["changed"] == second["changed"]

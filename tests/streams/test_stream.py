@@ -9,17 +9,17 @@ from sklearn.pipeline import make_pipeline
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, Stream, load
 from pp_scope.streams import past
-from pp_scope.streams.rows import dated_rows
+from pp_scope.streams.rows import dated
 from tests.support.tickets import tickets, trained, training
 
 
 def plan(stream, rows, with_ids=True):
     """{window: (its ids, the ids that it draws on)}, with no inference."""
     known, ids = rows.get("known"), rows["id"] if with_ids else None
-    dated = dated_rows(stream.model, rows["text"], rows["date"], rows["scope"], ids, known, None)
+    given = dated(stream.model._rows(rows["text"], rows["scope"], known, None)[1], rows["date"], ids)
     return {
         part.scopes[0]: (list(part.ids), list(part.past.ids) if part.past else [])
-        for part in stream.split(dated, with_ids)
+        for part in stream.split(given, with_ids)
     }
 
 

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import time
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -10,33 +12,45 @@ import numpy as np
 from pp_scope import ScopeClassifier
 from pp_scope.batch import Rows
 from pp_scope.demo import sample
+from pp_scope.scope.adapter import Adapter, Read
 
 
-class FaultyClassifier(ScopeClassifier):
+@dataclass(frozen=True)
+class FaultyAdapter(Adapter):
     """Logs each unpickling and each scope under ``folder``, with the process that did it."""
 
-    folder: Path
+    folder: Path = Path()
 
     def __setstate__(self, state):
-        super().__setstate__(state)
+        vars(self).update(state)
         self._log("loaded")
 
-    def adapt(self, X, **given):
+    def adapt(self, X, *known, **given):
         self._log("adapted")
-        order, spent = X[0].split()[0], self.folder / "spent"
+        [texts] = X.rows.texts.values() if isinstance(X, Read) else [list(X)]
+        order, spent = texts[0].split()[0], self.folder / "spent"
         if order.endswith("_ONCE") and not spent.exists():
             spent.touch()
             order = order.removesuffix("_ONCE")
         if order == "DIE":
             os.kill(os.getpid(), signal.SIGKILL)
+        if order == "SLEEP":
+            time.sleep(600)
         errors = {"RAISE": RuntimeError("a\nbug"), "STARVE": MemoryError(), "INTERRUPT": KeyboardInterrupt()}
         if order in errors:
             raise errors[order]
-        return super().adapt(X, **given)
+        return super().adapt(X, *known, **given)
 
     def _log(self, event):
         with (self.folder / event).open("a") as log:
             print(os.getpid(), file=log)
+
+
+class FaultyClassifier(ScopeClassifier):
+    folder: Path
+
+    def _adapter(self):
+        return FaultyAdapter(**vars(super()._adapter()), folder=self.folder)
 
     def processes(self, event):
         """Who did this since the last call."""

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from pp_scope.cli.common import Command, flag, gather, note, progress
-from pp_scope.cli.model import Roles, read_all_rows
+from pp_scope.cli.common import Command, flag, gather, note
 from pp_scope.errors import InputError
 
 if TYPE_CHECKING:
-    from pp_scope import ScopeClassifier
-    from pp_scope.batch import Rows
-    from pp_scope.cli.labelling import Answers
-    from pp_scope.io import Table
+    from pp_scope.scope.adapter import Adapter
     from pp_scope.streams import Stream
 
 
@@ -38,7 +33,7 @@ class Timing:
         if self.time and not self.every:
             raise InputError("--time needs --every: a length such as 7d or 1mo, or auto")
 
-    def open(self, model: ScopeClassifier) -> Stream | None:
+    def open(self, model: Adapter) -> Stream | None:
         if not self.every:
             return None
         from pp_scope.streams import Stream
@@ -47,15 +42,6 @@ class Timing:
         if self.state and not earlier:
             note(f"{self.state} does not exist yet, so this run starts the stream.")
         return Stream(model, self.every, state=earlier, past=self.past)
-
-    def windows(self, stream: Stream, table: Table, roles: Roles, answers: Answers) -> Iterator[Rows]:
-        assert self.time
-        times = table.dates(table.column(self.time, "--time"), allow_missing=True)
-        by_id = bool(roles.id or table.find("id"))
-        # Row numbers start again in every file, so they cannot name a remembered row.
-        [rows] = answers.applied(read_all_rows(stream.model, [table], roles), stream if by_id else None)
-        with progress("Cutting windows"):
-            return stream.split(dataclasses.replace(rows, times=times), by_id)
 
 
 def time_options(command: Command) -> Command:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import regex
 
-from pp_scope.features.inputs import as_text
-from pp_scope.features.schema import Schema
+from pp_scope.features.inputs import Inputs, as_inputs, as_text, as_texts
+from pp_scope.features.kinds import Data
+from pp_scope.features.schema import Schema, as_numbers
 from pp_scope.features.tokens import tokenise
 
 #: Pieces of text, each with whether it is marked.
@@ -21,7 +23,25 @@ _MAX_MARKS = 12
 _RUN = regex.compile(r"[\p{L}\p{M}\p{N}\u00ad\u200c\u200d\u2060]+|\p{So}")
 
 
-def excerpt(inputs: Any, schema: Schema, row: int, features: Sequence[str], width: int) -> list[dict[str, Any]]:
+def plain_inputs(X: Data, schema: Schema) -> Inputs:
+    """Only the columns that the model reads, under its names for them, as plain text, floats and vectors."""
+    frame = as_inputs(X)
+    if not isinstance(frame, pd.DataFrame):
+        return frame
+    if not schema.columns:
+        return as_inputs(frame.to_numpy())
+    frame, columns = schema.select(frame), {}
+    for name in schema.columns:
+        if name in schema.numeric:
+            columns[name] = as_numbers(frame[name])[0]
+        else:
+            columns[name] = (
+                frame[name].to_numpy(object) if name in schema.vectors else np.array(as_texts(frame[name]), object)
+            )
+    return pd.DataFrame(columns)
+
+
+def excerpt(inputs: Inputs, schema: Schema, row: int, features: Sequence[str], width: int) -> list[dict[str, Any]]:
     """The row's fields, each a ``name`` and ``pieces``. A text is cut to about ``width`` characters.
 
     ``features`` are named as in `Scope.features`, the most important first. A matrix has no fields.
@@ -29,7 +49,7 @@ def excerpt(inputs: Any, schema: Schema, row: int, features: Sequence[str], widt
     if not isinstance(inputs, pd.DataFrame):
         return []
     fields: list[dict[str, Any]] = []
-    for name in schema.columns:
+    for name in schema.text + schema.categorical + schema.numeric:
         cell = " ".join(as_text(inputs[name].iloc[row])[:_SEARCHED_CHARACTERS].split())
         if name in schema.text:
             prefix = f"{name}:" if len(schema.text) > 1 else ""
@@ -38,7 +58,7 @@ def excerpt(inputs: Any, schema: Schema, row: int, features: Sequence[str], widt
         else:
             pieces = [(cell[:40], f"{name}={cell}" in features or name in features)]
         if cell:
-            fields.append({"name": name if len(schema.columns) > 1 else "", "pieces": pieces})
+            fields.append({"name": name if len(schema.columns) - len(schema.vectors) > 1 else "", "pieces": pieces})
     if len(fields) > MAX_FIELDS:
         fields.sort(key=lambda field: not any(marked for _, marked in field["pieces"]))
     return fields[:MAX_FIELDS]

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.batch.rows import Rows
+from pp_scope.errors import InputError
+from pp_scope.features.inputs import as_inputs, as_text
+from pp_scope.features.kinds import Data, PerRow
+from pp_scope.io.output import PathLike
 from pp_scope.network import per_class
-from pp_scope.reports.excerpts import excerpt
-from pp_scope.streams.rows import plain_inputs
-from pp_scope.streams.stream import summary
-
-if TYPE_CHECKING:
-    from pp_scope import Scope
+from pp_scope.reports.ranking import leading
+from pp_scope.scope.excerpts import excerpt, plain_inputs
+from pp_scope.scope.explanation import explain_row
+from pp_scope.scope.health import scope_health
+from pp_scope.scope.solution import Solution
 
 CLASSES = 20  # the largest, whose words are shown
 WORDS = 48  # shared among those classes
@@ -26,22 +28,31 @@ REASONS = 5
 TRACKED = 200  # features of a window, for following them through time
 
 
-def inspect(scope: Scope, rows: Rows) -> dict[str, Any]:
-    """The details of a `Record` that the report reads. Counts and examples leave out a window's past."""
-    return summary(scope, rows) | {"report": _Digest(scope, rows).as_json()}
+def digest(scope: Solution, X: Data, ids: Any, times: NDArray[np.datetime64] | None = None) -> dict[str, Any]:
+    """The counts and examples of the rows of X, which are the scope's first. ``times`` makes them a window."""
+    found = _Digest(scope, X, ids)
+    return found.as_json() | {"window": None if times is None else found.window(times)}
 
 
-def leading(ranked: Any, is_new: Any, count: int) -> Any:
-    """The first ``count`` of the ranked features, with half of the places kept for new ones."""
-    reserved = np.flatnonzero(is_new[ranked])[: count // 2]
-    others = np.setdiff1d(np.arange(len(ranked)), reserved)[: count - len(reserved)]
-    return ranked[np.union1d(reserved, others)]
+def write_scope_report(path: PathLike, scope: Solution, summary: dict[str, Any], X: Data, ids: PerRow | None) -> None:
+    """The report of one scope, which was adapted to ``X``."""
+    from pp_scope.reports.predict import write_report
+
+    inputs, n = as_inputs(X), len(scope.proba)
+    if inputs.shape[0] != n:
+        raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
+    if ids is not None and (np.ndim(ids) != 1 or len(ids) != n):
+        raise InputError(f"ids must hold one value for each of the {n} rows of X")
+    details = summary | {"report": digest(scope, inputs, list(map(as_text, range(n) if ids is None else ids)))}
+    record = {"name": "all", "rows": n, "status": scope.status, "changed": details["changed"], "failed": False}
+    told = {"warnings": list(map(str, scope.notices)), "details": details, "health": scope_health(scope, None, None)}
+    write_report(path, [record | told])
 
 
 class _Digest:
-    def __init__(self, scope: Scope, rows: Rows) -> None:
-        self.scope, self.schema, self.n = scope, scope.predictor.model.schema, len(rows)
-        self.rows = replace(rows, inputs=plain_inputs(rows.inputs, self.schema))
+    def __init__(self, scope: Solution, X: Data, ids: Any) -> None:
+        self.scope, self.schema, self.n = scope, scope.predictor.model.schema, len(ids)
+        self.inputs, self.ids = plain_inputs(X, self.schema), ids
         self.classes = [str(name) for name in scope.classes]
         self.proba, self.flat_proba = scope.proba[: self.n], scope.flat_proba[: self.n]
         self.labels, self.flat_labels = self.proba.argmax(axis=1), self.flat_proba.argmax(axis=1)
@@ -59,6 +70,8 @@ class _Digest:
         moved = (self.proba - self.flat_proba)[everyone, self.labels]
         changed = changed[np.argsort(-moved[changed], kind="stable")]
         doubtful = everyone[self.inferred][np.argsort(certainty[self.inferred], kind="stable")]
+        given = np.full(self.n, -1) if self.scope.answers is None else self.scope.answers[: self.n]
+        overruled = [int(row) for row in changed if given[row] >= 0]
         return {
             "classes": self.classes,
             "past_rows": len(self.scope.proba) - self.n,
@@ -69,7 +82,8 @@ class _Digest:
             "changed_count": len(changed),
             "changed": [self._changed(int(row)) for row in changed[:CHANGED_ROWS]],
             "uncertain": [self._row(int(row), []) for row in doubtful[:UNCERTAIN_ROWS]],
-            "window": None if self.rows.times is None else self._window(self.rows.times),
+            "doubted_count": len(overruled),
+            "doubted": [self._row(row, []) for row in overruled[:CHANGED_ROWS]],
         }
 
     def _words(self) -> list[dict[str, Any]]:
@@ -95,12 +109,12 @@ class _Digest:
             "rows": len(holders),
             "training_rows": None if self.scope.new_share is None else int(self.scope.training_counts[feature]),
             "id": self._id(example),
-            "fields": excerpt(self.rows.inputs, self.schema, example, [name], width=90),
+            "fields": excerpt(self.inputs, self.schema, example, [name], width=90),
         }
 
     def _changed(self, row: int) -> dict[str, Any]:
         """The reasons are the parts of the row's score that adapting added in favour of its new label."""
-        parts = self.scope.explain(row)
+        parts = explain_row(self.scope, row, None)
         added = parts[(parts["source"] != "global") & (parts["contribution"] > 0)]
         added = added.groupby("feature", sort=False).agg({"contribution": "sum", "source": "first"})
         added = added.nlargest(REASONS, "contribution")
@@ -116,13 +130,13 @@ class _Digest:
             "label": (first, float(self.proba[row, first])),
             "runner_up": (second, float(self.proba[row, second])),
             "flat": (flat, float(self.flat_proba[row, flat])),
-            "fields": excerpt(self.rows.inputs, self.schema, row, marked, width=280),
+            "fields": excerpt(self.inputs, self.schema, row, marked, width=280),
         }
 
     def _id(self, row: int) -> str:
-        return str(self.rows.ids[row])[:80]
+        return str(self.ids[row])[:80]
 
-    def _window(self, times: Any) -> dict[str, Any]:
+    def window(self, times: Any) -> dict[str, Any]:
         names = self.scope.local_names
         tracked = [
             (names[i][:80], int(self.favours[i]), bool(self.is_new[i]), float(self.influence[i]))

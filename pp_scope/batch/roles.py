@@ -1,0 +1,54 @@
+"""What the user says about the columns of a file. Imports nothing heavy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pp_scope.errors import InputError
+
+
+@dataclass(frozen=True)
+class Roles:
+    """For rows to predict. Each field matches the flag of the same name, and most name columns."""
+
+    scope: str | None = None
+    text: tuple[str, ...] = ()
+    vectors: tuple[str, ...] = ()
+    id: str | None = None
+    known: str | None = None
+    base_proba: tuple[str, ...] = ()
+    base_logits: tuple[str, ...] = ()
+    base_label: str | None = None
+    base_accuracy: float | None = None
+    class_mix: tuple[str, ...] = ()
+    strength: float | None = None
+    embeddings: str | None = None
+    time: str | None = None
+    keep: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.base_proba, self.base_logits, self.base_label))) > 1:
+            raise InputError("give only one of `base_proba`, `base_logits` and `base_label`")
+        if self.base_accuracy is not None and not self.base_label:
+            raise InputError("`base_accuracy` is the share of right answers in `base_label`, so it needs that column")
+
+    @property
+    def has_base(self) -> bool:
+        """Whether the file holds another classifier's answers."""
+        return bool(self.base_proba or self.base_logits or self.base_label)
+
+
+@dataclass(frozen=True)
+class TrainingRoles:
+    """For labelled rows. Each field matches the flag of the same name, and all but the last two name columns."""
+
+    label: str = "label"
+    scope: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    text: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    vectors: tuple[str, ...] = ()
+    all_columns: bool = False
+    width: int | None = None

@@ -1,0 +1,179 @@
+"""Read labelled files into the arguments of ``fit``, and fit a classifier that remembers their columns."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pp_scope.batch.roles import TrainingRoles
+from pp_scope.batch.rows import Rows
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.io.columns import Columns
+from pp_scope.io.labelled import labelled_rows
+from pp_scope.io.options import ReadOptions
+from pp_scope.io.output import PathLike
+from pp_scope.io.progress import Progress, silent
+from pp_scope.io.reading import read_table
+from pp_scope.io.table import Table
+
+_PLACE = "(place among all rows)"
+
+
+class Trainable(Protocol):
+    """What `fit_files` needs of a `ScopeClassifier`."""
+
+    source_: dict[str, Any]
+
+    def set_params(self, **params: Any) -> Any: ...
+
+    def fit(
+        self, X: Any, y: Any, scopes: Any, validation: Any, sample_weight: Any, *, times: Any, progress: Any
+    ) -> Any: ...
+
+
+Model = TypeVar("Model", bound=Trainable)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows of one or more files that have a label. ``tables`` holds those rows of each file."""
+
+    tables: list[Table]
+    columns: Columns
+    X: Any
+    y: NDArray[np.object_]
+    scopes: NDArray[np.object_] | None
+    times: NDArray[np.datetime64] | None
+    weights: NDArray[np.float64] | None
+    unlabelled: int
+
+
+def fit_files(
+    classifier: Model,
+    sources: PathLike | Sequence[PathLike],
+    roles: TrainingRoles | None = None,
+    options: ReadOptions | None = None,
+    *,
+    validation: PathLike | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Fit a `ScopeClassifier` on the labelled rows of one file or several, as ``pp-scope fit`` does.
+
+    The classifier is returned. Its ``source_`` records the columns, which `read_rows` then reads from new files.
+    ``validation`` is a labelled file of another scope, for the paper's presets.
+    """
+    roles = roles or TrainingRoles()
+    with progress("Reading rows", None):
+        rows = read_labelled(read_tables(sources, roles, options), roles)
+        held_out = read_validation(validation, rows, roles, options)
+    scopes = rows.scopes
+    if scopes is not None and (blank := int((scopes == "").sum())):
+        message = f"column {roles.scope!r}: {blank:,} row(s) have no scope, and are taken as one more"
+        warnings.warn(message, ScopeWarning, stacklevel=2)
+        scopes = np.where(scopes == "", "(blank)", scopes)
+    classifier.set_params(**rows.columns.estimator_options())
+    classifier.fit(rows.X, rows.y, scopes, held_out, rows.weights, times=rows.times, progress=progress)
+    counts = dict(Counter(rows.y).most_common())
+    classifier.source_ = {
+        "columns": rows.columns.to_json(),
+        "scope_column": roles.scope and rows.tables[0].column(roles.scope),
+        "training": {"rows": len(rows.y), "unlabelled_rows": rows.unlabelled, "classes": counts},
+    }
+    return classifier
+
+
+def read_tables(
+    sources: PathLike | Sequence[PathLike], roles: TrainingRoles, options: ReadOptions | None = None
+) -> list[Table]:
+    """Each file, read on its own terms. A file with a header alone is allowed beside others."""
+    paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if not paths:
+        raise InputError("give at least one file of labelled rows")
+    inputs = [*roles.text, *roles.categorical, *roles.numeric, *roles.vectors]
+    wanted = [roles.label, roles.scope, roles.time, roles.weight, *(inputs or ["text"] * (not roles.all_columns))]
+    tables = [read_table(path, options, wanted=wanted, allow_empty=len(paths) > 1) for path in paths]
+    return [table for table in tables if len(table)] or tables[:1]
+
+
+def read_labelled(tables: Sequence[Table], roles: TrainingRoles, reserved: Sequence[str] = ()) -> Labelled:
+    """The labelled rows of all the tables. The first decides the columns; ``reserved`` ones are never inputs."""
+    first = tables[0]
+    others = {"scope": roles.scope, "time": roles.time, "weight": roles.weight}
+    for argument, name in others.items():
+        if name and (column := first.column(name, f"`{argument}`")) == first.column(roles.label, "`label`"):
+            raise InputError(f"{first.name}: column {column!r} is the label, so it cannot also be the {argument}")
+
+    def choose(table: Table) -> Columns:
+        kinds = roles.text, roles.categorical, roles.numeric, roles.all_columns, roles.width
+        return Columns.choose(
+            table, *kinds, vectors=roles.vectors, label=roles.label, reserved=[*others.values(), *reserved]
+        )
+
+    columns = choose(first)
+    if columns.width:
+        columns = replace(columns, width=max(choose(table).width or 0 for table in tables))
+    labelled, labels = _with_labels(tables, roles.label)
+    if (
+        columns.text
+        and not columns.vectors
+        and not any(cell.strip() for table in labelled for name in columns.names for cell in table.joined(name))
+    ):
+        raise InputError(f"{first.name}, column {columns.text[0]!r}: every labelled row is empty")
+    rows = Rows.join([_rows(table, columns, roles) for table in labelled])
+    weights = np.concatenate([_weights(table, roles.weight) for table in labelled]) if roles.weight else None
+    scopes = rows.scopes if roles.scope else None
+    return Labelled(
+        labelled, columns, rows.inputs, labels, scopes, rows.times, weights, sum(map(len, tables)) - len(rows)
+    )
+
+
+def read_validation(
+    source: PathLike | None, training: Labelled, roles: TrainingRoles, options: ReadOptions | None
+) -> tuple[Any, Any] | None:
+    """The ``validation`` of ``fit``, from a labelled file that has the training rows' columns."""
+    if source is None:
+        return None
+    table, labels = labelled_rows(
+        read_table(source, options, wanted=[roles.label, *training.columns.names]), roles.label
+    )
+    return training.columns.inputs(table), labels
+
+
+def _with_labels(tables: Sequence[Table], label: str) -> tuple[list[Table], NDArray[np.object_]]:
+    """The labels are judged together, since a file of corrections may hold one class, or each class once."""
+    name = tables[0].column(label, "`label`")
+    cells = [cell for table in tables for cell in table.text(table.column(label, "`label`"))]
+    numbers = np.concatenate([table.cells.index for table in tables])
+    column = pd.DataFrame({name: cells, _PLACE: np.arange(len(cells))}, numbers).astype({name: object})
+    together = replace(tables[0], name=" and ".join(table.name for table in tables), cells=column)
+    kept, labels = labelled_rows(together, name)
+    present = np.isin(np.arange(len(cells)), kept.cells[_PLACE])
+    masks = np.split(present, np.cumsum([len(table) for table in tables])[:-1])
+    return [table.take(mask) for table, mask in zip(tables, masks, strict=True) if mask.any()], labels
+
+
+def _rows(table: Table, columns: Columns, roles: TrainingRoles) -> Rows:
+    scopes = np.full(len(table), table.name, dtype=object)
+    if roles.scope and table.find(roles.scope):
+        scopes = table.scopes(roles.scope)
+    elif roles.scope:
+        message = f"{table.name} has no column {roles.scope!r}, so its rows are taken as one scope"
+        warnings.warn(message, ScopeWarning, stacklevel=2)
+    times = table.dates(table.column(roles.time, "`time`"), allow_missing=True) if roles.time else None
+    return Rows(np.arange(len(table)), scopes, scopes, columns.inputs(table), times=times)
+
+
+def _weights(table: Table, name: str) -> NDArray[np.float64]:
+    column = table.column(name, "`weight`")
+    weights = table.numbers(column)
+    if (weights < 0).any():
+        raise table.error(int(weights.argmin()), column, "is negative, and a weight cannot be")
+    return weights

@@ -1,0 +1,78 @@
+"""``pp-scope score``: set predictions against the labels that came later."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from pp_scope.cli.common import Sectioned, flag, json_option, note, print_json, print_table, reading_options
+from pp_scope.errors import InputError
+from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io.output import file_title
+
+SHOWN_LINES = 30
+_COLUMNS = "The columns of LABELS"
+#: The printed tables: each figure's key, title and format.
+_SCOPES = (
+    ("rows", "rows", ","),
+    ("flat_error", "flat error", ".1%"),
+    ("error", "error", ".1%"),
+    ("expected_error", "expected", ".1%"),
+    ("reviewed", "reviewed", ".1%"),
+    ("unreviewed_error", "error of the rest", ".1%"),
+)
+_CLASSES = (
+    ("rows", "rows", ","),
+    ("flat_precision", "flat precision", ".1%"),
+    ("precision", "precision", ".1%"),
+    ("flat_recall", "flat recall", ".1%"),
+    ("recall", "recall", ".1%"),
+)
+
+
+@click.command("score", cls=Sectioned, short_help="Set predictions against labels that came later.")
+@click.argument("predictions")
+@click.argument("labels")
+@click.option("-o", "--output", metavar="R.html", help="Write a report.")
+@json_option
+@flag(_COLUMNS, "--label", default="label", metavar="COL", help="The labels. Default: the one named label.")
+@flag(_COLUMNS, "--id", metavar="COL", help="The row ids. Default: the one named id, or else the rows' order.")
+@flag(_COLUMNS, "--scope", metavar="COL", help="The scopes, if ids restart in each. Default: the one named scope.")
+@reading_options
+def command(
+    predictions: str, labels: str, output: str | None, as_json: bool, reading: ReadOptions, **columns: Any
+) -> None:
+    """Score PREDICTIONS, the output of `predict`, on the rows that LABELS has a label for.
+
+    It shows flat beside adapted for each scope and class, and the error that was expected beside the real one.
+    The figures speak for all rows only if the labelled ones were not picked for being hard.
+
+    \b
+      pp-scope score out.csv labels.csv -o score.html
+    """
+    if output == "-":
+        raise InputError("the report cannot be written to standard output; give -o a file name")
+    check_outputs([output], [predictions, labels])
+
+    from pp_scope.evaluation.later import score
+
+    scores = score(predictions, labels, options=reading, **columns)
+    summary = scores.summary
+    if summary["unlabelled_rows"]:
+        note(f"Scored {summary['rows']:,} row(s); {summary['unlabelled_rows']:,} more have no label.")
+    if output:
+        scores.to_html(output, file_title(predictions))
+        note(f"Wrote {output}.")
+    if as_json:
+        return print_json(summary)
+    print_table("scope", [*_largest(summary["scopes"]), summary | {"name": "(all)"}], _SCOPES)
+    click.echo()
+    print_table("class", _largest(summary["by_class"]), _CLASSES)
+
+
+def _largest(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if len(lines) <= SHOWN_LINES:
+        return lines
+    note(f"The largest {SHOWN_LINES} of {len(lines):,} are shown; --json lists them all.")
+    return sorted(lines, key=lambda line: -line["rows"])[:SHOWN_LINES]

@@ -1,0 +1,79 @@
+"""What `fit` and `compare` share: the flags that choose a model and its columns."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import click
+
+from pp_scope.batch.roles import TrainingRoles
+from pp_scope.cli.common import Command, flag, gather, strength_option
+from pp_scope.errors import InputError
+from pp_scope.presets import DEFAULT_PRESETS, PAPER_PRESETS, PRESETS
+
+
+def _class_weight(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
+    if value is None or value == "balanced":
+        return value
+    weights = {}
+    for part in value.split(",") if value.count("=") > 1 else [value]:
+        name, _, number = part.rpartition("=")
+        weights[name.strip()] = weight = click.FLOAT.convert(number, parameter, context) if name else math.nan
+        if not 0 <= weight < math.inf:
+            raise click.BadParameter("give balanced, or weights such as spam=5,ham=1")
+    return weights
+
+
+def model_options(command: Command) -> Command:
+    """Add the flags; the command receives ``settings``, for `ScopeClassifier`, and ``validation``."""
+    add = functools.partial(flag, "The model")
+    flags = [
+        add(
+            "--preset",
+            type=click.Choice(PRESETS),
+            default="auto",
+            metavar="NAME",
+            help=f"auto (the default) needs no tuning; flat never adapts; "
+            f"{', '.join(PAPER_PRESETS)} are the paper's models.",
+        ),
+        strength_option("The model", "chosen for each scope"),
+        add("--embeddings", metavar="NAME|DIR", help="A sentence-embedding model, to use beside the words."),
+        add(
+            "--class-weight",
+            metavar="balanced|CLASS=WEIGHT,...",
+            callback=_class_weight,
+            help="Make some classes' errors count for more, as in scikit-learn.",
+        ),
+        add("--validation", metavar="FILE", help="Labelled rows of another scope, to tune the paper's presets on."),
+    ]
+
+    @functools.wraps(command)
+    def checked(**given: Any) -> Any:
+        if given["validation"] and (preset := given["settings"]["preset"]) in DEFAULT_PRESETS:
+            raise InputError(f"--validation is for the paper's presets; {preset} does not use it")
+        return command(**given)
+
+    return gather(checked, "settings", dict, ["preset", "strength", "embeddings", "class_weight"], flags)
+
+
+def column_options(command: Command) -> Command:
+    """Add the flags for columns but --scope and --time, which the command adds; it receives ``roles``."""
+    add = functools.partial(flag, "Input columns (repeat a flag for several)")
+    flags = [
+        click.option(
+            "--label", default="label", metavar="COL", help="The column of labels. Default: the one named label."
+        ),
+        click.option(
+            "--weight", metavar="COL", help="A column of numbers that say how much each row counts in training."
+        ),
+        add("--text", multiple=True, metavar="COL", help="A column of text. Default: the one named text."),
+        add("--categorical", multiple=True, metavar="COL", help="A column of categories, such as a sender."),
+        add("--numeric", multiple=True, metavar="COL", help="A column of numbers."),
+        add("--vectors", multiple=True, metavar="COL", help="A column of embedding vectors, computed already."),
+        add("--all-columns", is_flag=True, help="Use every other column too, except ids and dates."),
+        add("--width", type=click.IntRange(1), metavar="N", help="For svmlight: columns, new scopes' included."),
+    ]
+    return gather(command, "roles", TrainingRoles, [field.name for field in dataclasses.fields(TrainingRoles)], flags)
