@@ -14,7 +14,7 @@ from dateutil import parser
 
 from pp_scope.io.options import DATE_ORDERS
 
-_NUMERIC = re.compile(r"(?<![\d:.])(\d{1,4})(?:[./-] ?| (?=\d+ \d{4}))(\d{1,2})[./ -] ?(\d{1,4})(?![\d:])\.?,?")
+_NUMERIC = re.compile(r"(?<![\d:.])(\d{1,4})(?:[./-] ?(\d\d?)[./-] ?| (\d\d?) (?=\d{4}))(\d{1,4})(?![\d:])\.?,?")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))? ?([AP]M)?")
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"CET": 1, "CEST": 2, "BST": 1, "JST": 9, "UTC": 0, "GMT": 0, "Z": 0}
@@ -64,7 +64,7 @@ def _parse(text: str, order: str) -> datetime:
         return datetime.fromisoformat(text)
     text = re.sub(r"(\d{4}) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]", r"\1-\2-\3 ", text)
     if match := _NUMERIC.search(text):
-        parts = dict(zip("ymd" if len(match[1]) > 2 else order, match.groups(), strict=False))
+        parts = dict(zip("ymd" if len(match[1]) > 2 else order, filter(None, match.groups()), strict=False))
         year = datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
         day, time = (
             datetime(year, int(parts["m"]), int(parts["d"])),
@@ -90,7 +90,8 @@ def _offset(zone: str | None, seconds: int | None) -> int | None:
 def _from_number(text: str) -> datetime:
     """The count of digits tells a year, an Excel serial, a packed date and Unix time apart."""
     digits = len(text.partition(".")[0])
-    if pattern := {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}.get(digits):
+    pattern = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}.get(digits)
+    if pattern and "1500" <= text[:4] <= "2100":  # 240301 is not January of 2403.
         return datetime.strptime(text.removesuffix(".0"), pattern)
     if digits == 5:
         return _EXCEL_EPOCH + timedelta(seconds=round(float(text) * 86400))

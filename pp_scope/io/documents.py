@@ -97,8 +97,9 @@ def _message(raw: bytes) -> list[str]:
     if body := message.get_body(("plain", "html")):
         content = body.get_payload(decode=True)
         assert isinstance(content, bytes)
-        try:
-            markup = content.decode(body.get_content_charset("utf-8"))
+        try:  # Mail that says it is ASCII, or says nothing, often is not.
+            charset = body.get_content_charset("us-ascii")
+            markup = content.decode() if charset == "us-ascii" else content.decode(charset, "replace")
         except (LookupError, ValueError):
             markup = content.decode(WESTERN, "replace")
     text = _visible(markup) if body and body.get_content_subtype() == "html" else markup

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 from pp_scope.errors import InputError
 from pp_scope.io import source as limits
@@ -38,9 +39,10 @@ def choose_encoding(source: Source) -> str:
     source.stream.seek(0)
     lines = iter(lambda: source.stream.readline(BLOCK_BYTES), b"")
     sample = list(islice((each for each in lines if not each.isascii()), _SAMPLE_LINES))
-    if 2 * sum(each == each.decode("utf-8", "ignore").encode() for each in sample) >= len(sample):
+    valid = sum(each == each.decode("utf-8", "ignore").encode() for each in sample)
+    if valid >= min(len(sample) / 2, 2 + len(sample) / 10):  # More lines than spell UTF-8 by chance.
         raise InputError(
-            f"{source.name}, line {line}: a byte that is not UTF-8 in a file that otherwise is; "
+            f"{source.name}, line {line}: a byte that is not UTF-8 in a file whose other lines are; "
             "mend that line, or pass `encoding='latin-1'` to take every byte as it is"
         )
     # Other scripts have long runs of high bytes. Without those, a short line of symbols is no reason to refuse.
@@ -77,7 +79,7 @@ def first_bad_line(source: Source, encoding: str) -> int | None:
 def read_lines(source: Source, encoding: str) -> Iterator[str]:
     """Lines from the start of the file, with their ends as written, and without a Markdown fence around them."""
     limit, fenced = limits.MAX_CELL_CHARACTERS, False
-    with open(source.stream.name, encoding=encoding, newline="") as text:  # noqa: PTH123
+    with Path(source.stream.name).open(encoding=encoding, newline="") as text:
         for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
             line = line.lstrip("\ufeff")  # A byte-order mark may start any line of files that were joined.
             if len(line) >= limit and re.match(r'\s*(\[\s*\{|\{\s*"[^"]*"\s*:\s*[\[{])', line):

@@ -15,7 +15,7 @@ from pp_scope.io.options import ReadOptions
 from pp_scope.io.source import open_source
 
 _LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
-_PART = re.compile(r".*\.(parquet|parq|pq)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?|\d{6}_\d+", re.IGNORECASE)
+_PART = re.compile(r".*\.(parquet|parq|pq)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?", re.IGNORECASE)
 
 
 def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> Contents:
@@ -25,7 +25,7 @@ def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> Con
     if (root / "_delta_log").exists():
         raise InputError(f"{root} is a Delta table, whose files also hold deleted rows; export it as Parquet")
     data = [path for path in paths if not any(part.startswith("_") and "=" not in part for part in path.parts)]
-    parts = [path for path in data if (root / "_SUCCESS").exists() or _PART.fullmatch(path.name)]
+    parts = [path for path in data if (root / "_SUCCESS").exists() or _is_part(root / path)]
     if 2 * len(parts) < len(data) or not (parts or (root / "_SUCCESS").exists()):
         from pp_scope.io.documents import read_documents
 
@@ -49,6 +49,13 @@ def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> Con
                     yield (number := number + 1), [row.get(name, "") for name in names]
 
     return Contents("parts", (list(names), rows()))
+
+
+def _is_part(path: Path) -> bool:
+    if path.suffix:
+        return bool(_PART.fullmatch(path.name))
+    with path.open("rb") as file:  # Hive and Athena give their Parquet files no suffix.
+        return file.read(5) == b"PAR1\x15"
 
 
 def _partitions(path: Path) -> dict[str, str]:

@@ -67,13 +67,15 @@ def _unfolded(only: dict[str, Any], source: Source) -> list[Any] | None:
     values, names_columns = list(only.values()), bool(source.wanted.intersection(map(name_key, only)))
     kinds = set(map(type, values))
     tables = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    texts = [name for name, value in only.items() if isinstance(value, list) and str in map(type, value)]
     with source.damaged("one JSON object of columns, which do not line up"):
         if kinds == {list} and {"columns", "data"} <= only.keys() and not tables:
             return [dict(zip(only["columns"], row, strict=True)) for row in only["data"]]
         if len(tables) == 1 and not names_columns:
             return tables[0]
-        if kinds == {list}:
-            return [dict(zip(only, row, strict=True)) for row in zip(*values, strict=True)]
+        if kinds == {list} or (source.suffix == ".json" and any(name_key(name) in source.wanted for name in texts)):
+            columns = {name: value for name, value in only.items() if isinstance(value, list)}
+            return [only | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         if kinds == {dict} and (names_columns or all(map(str.isdigit, values[0]))):
             return [{name: only[name].get(row) for name in only} for row in dict.fromkeys(chain(*values))]
     holds_rows = kinds == {dict} and (source.wanted.intersection(map(name_key, values[0])) or "0" in only)

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import IO
 
 from pp_scope.errors import InputError
@@ -80,11 +80,11 @@ def open_source(path: str, options: ReadOptions, wanted: frozenset[str]) -> Iter
     with ExitStack() as stack:
         stream = sys.stdin.buffer if path == "-" else stack.enter_context(_open_file(Path(path)))
         if path == "-" or not stream.seekable():
-            shutil.copyfileobj(stream, stream := stack.enter_context(NamedTemporaryFile()))
+            shutil.copyfileobj(stream, stream := _scratch(stack))
         source = Source("standard input" if path == "-" else path, stream, options, wanted)
         for magic, module in _COMPRESSIONS.items():
             if re.match(magic, source.start(10)):
-                plain, packed = stack.enter_context(NamedTemporaryFile()), stack.enter_context(module.open(stream))
+                plain, packed = _scratch(stack), stack.enter_context(module.open(stream))
                 while True:
                     with source.damaged("compressed, but damaged or cut short"):
                         block = packed.read(BLOCK_BYTES)
@@ -93,6 +93,10 @@ def open_source(path: str, options: ReadOptions, wanted: frozenset[str]) -> Iter
                     source.check_expansion(plain.tell())
                 source = Source(source.name, stream := plain, options, wanted)
         yield source
+
+
+def _scratch(stack: ExitStack) -> IO[bytes]:
+    return stack.enter_context(Path(stack.enter_context(TemporaryDirectory()), "copy").open("w+b"))
 
 
 def _open_file(path: Path) -> IO[bytes]:

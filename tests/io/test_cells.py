@@ -101,7 +101,7 @@ def test_a_short_year_that_may_come_first_is_not_guessed(cells):
         table(x=cells).dates("x")
 
 
-@pytest.mark.parametrize("cell", ["30/02/2024", "March 5", "12:30", "soon", "02/14/2024"])
+@pytest.mark.parametrize("cell", ["30/02/2024", "March 5", "12:30", "soon", "240301", "02/14/2024"])
 def test_what_is_not_a_date_is_refused(cell):
     with pytest.raises(InputError, match=r"row 4, column 'x'.*is not a date"):
         table(x=["13/02/2024", "14/02/2024", cell]).dates("x")

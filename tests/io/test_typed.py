@@ -19,9 +19,10 @@ FRAME = pd.DataFrame({"text": ["it hums", "no power", "thanks"], "site": ["007",
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("orient", ["list", "wrapped", "columns", "index", "split", "table", "records"])
+@pytest.mark.parametrize("orient", ["list", "noted", "wrapped", "columns", "index", "split", "table", "records"])
 def test_every_layout_of_a_table_in_json_gives_its_rows(read, orient, indent):
     own = {"list": FRAME.to_dict("list"), "wrapped": {"count": 3, "items": FRAME.to_dict("records")}}
+    own["noted"] = own["list"] | {"version": 1}
     table = read("a.json", json.dumps(own.get(orient) or json.loads(FRAME.to_json(orient=orient)), indent=indent))
     assert {name: table.text(name) for name in FRAME} == FRAME.to_dict("list")
 
@@ -57,7 +58,7 @@ def test_vectors_read_back_from_any_format(read, name):
 def test_the_limit_on_size_holds_for_cells_that_are_stored_once(read, monkeypatch, tmp_path):
     monkeypatch.setattr(source, "FREE_EXPANSION_BYTES", 2**20)
     pq.write_table(pa.table({"text": ["x" * 2000] * 2000}), tmp_path / "a.parquet")
-    with pytest.raises(InputError, match="expands to more than . MiB, over 200 times"):
+    with pytest.raises(InputError, match=r"expands to more than \d MiB, over 200 times"):
         read_table(tmp_path / "a.parquet")
 
 
@@ -67,6 +68,11 @@ def test_a_partitioned_data_set_gives_its_rows(tmp_path, marker):
     if marker:
         (tmp_path / "_SUCCESS").touch()
     assert sorted(read_table(tmp_path).cells.to_numpy().tolist()) == sorted(FRAME.to_numpy().tolist())
+
+
+def test_parquet_parts_need_no_suffix(tmp_path):
+    FRAME.to_parquet(tmp_path / "000000_0")
+    assert read_table(tmp_path).cells.to_dict("list") == FRAME.to_dict("list")
 
 
 def test_parts_are_read_in_order_and_matched_by_name(tmp_path):
@@ -110,6 +116,12 @@ def test_a_folder_of_mail_is_decoded(tmp_path, suffix):
         (tmp_path / f"ham/{number}{suffix}").write_bytes(bytes(message))
     table = read_table(tmp_path)
     assert (table.text("text"), table.text("label")) == (["Reçu\n\nUn café"] * 3, ["ham"] * 3)
+
+
+def test_a_saved_page_is_not_mail_and_a_lone_message_is_one_row(tmp_path):
+    (tmp_path / "a").write_text("MIME-Version: 1.0\nServer: any\n\nhello")
+    (tmp_path / "b").write_text("From ann Mon Mar  4 10:30:00 2024\nSubject: hi\n\nFrom here on\n")
+    assert read_table(tmp_path).text("text") == [(tmp_path / "a").read_text(), "hi\n\nFrom here on"]
 
 
 def test_an_mbox_file_gives_a_row_for_each_message(tmp_path):
