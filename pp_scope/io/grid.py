@@ -54,8 +54,8 @@ def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = 
         warn(f"{source.name}: row {number} was taken as the header, and what is above it skipped (see `header_row`)")
     header = [""] * row_names + header
     body = (row for row in chain(sample, rows) if row[0] > number and not _is_empty(row[1], len(header)))
-    body = _fitted(_without_headers(body, header, source), header, [c for _, c in filled[position + 1 :]], source.name)
-    return header, body
+    below = [cells for _, cells in filled[position + 1 :]]
+    return header, _fitted(_without_headers(body, header, source), header, below, source.name)
 
 
 def _is_empty(cells: list[str], width: int) -> bool:
