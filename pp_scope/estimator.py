@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 
 from pp_scope import storage
 from pp_scope.batch.arguments import checked_rows
+from pp_scope.batch.each import AdaptedScopes
 from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
@@ -192,6 +193,30 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         _issue(scope.notices)
         return scope
 
+    def adapt_each(
+        self,
+        X: Data,
+        scopes: PerRow,
+        known_labels: KnownLabels | Mapping[Hashable, KnownLabels] | None = None,
+        class_mix: ClassMix | Mapping[Hashable, ClassMix] | None = None,
+        base_proba: PerRow | None = None,
+        *,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
+        method: str = "ep",
+    ) -> AdaptedScopes:
+        """`adapt` to each scope. The result maps each id to its `Scope`, and has ``to_frame`` and ``report``.
+
+        ``known_labels`` refers to the rows of all of X, and ``class_mix`` holds in every scope. Either may instead be
+        {scope id: what `adapt` takes for that scope}. A scope in which an error arises gets flat predictions.
+        """
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        checked = checked_rows(self._ready(given, method), X, scopes, given, known_labels, class_mix)
+        run = checked.run(method, self.n_jobs, keep_scopes=True)
+        _issue(run.notices)
+        return run
+
     def predict_proba(
         self,
         X: Data,
@@ -347,21 +372,12 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         return checked.adapter, checked.rows
 
     def _predict(self, X: Data, scopes: PerRow | None, given: OutsideArguments, method: str) -> tuple[Labels, Floats]:
-        adapter, rows, _, _, alignment = checked_rows(self._ready(given, method), X, scopes, given)
-        if scopes is None and adapter.with_scopes:
-            alignment.note("the model was fitted with scopes but got none here, so all rows are pooled as one")
-        assert adapter.classes is not None
-        proba = np.empty((len(rows), len(adapter.classes)))
-        for name, part in rows.by_scope():
-            if name:
-                scope = adapter.adapt(part.inputs, base_proba=part.base_proba, method=method)
-                proba[part.positions] = scope.proba
-                alignment.notices.extend(scope.notices)
-            else:
-                alignment.note(f"{len(part)} rows have a blank scope id, and get flat predictions")
-                proba[part.positions] = adapter.flat_proba(part.inputs, part.base_proba)
-        _issue(alignment.notices, depth=1)
-        return adapter.classes, proba
+        checked = checked_rows(self._ready(given, method), X, scopes, given)
+        if scopes is None and checked.adapter.with_scopes:
+            checked.alignment.note("the model was fitted with scopes but got none here, so all rows are pooled as one")
+        run = checked.run(method, self.n_jobs, keep_scopes=False)
+        _issue(run.notices, depth=1)
+        return run.classes, run.proba
 
 
 def _issue(notices: Iterable[Warning], depth: int = 0) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pp_scope.batch.each import AdaptedScopes, adapt_each
 from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
@@ -31,6 +32,21 @@ class Checked(NamedTuple):
     keys: dict[str, Hashable]
     class_mixes: dict[str, dict[Hashable, float]]
     alignment: Alignment
+
+    def run(self, method: str, n_jobs: int | None, keep_scopes: bool) -> AdaptedScopes:
+        """Adapt to each scope. The result's notices begin with those of the checks."""
+        run = adapt_each(
+            self.adapter,
+            self.rows,
+            keys=self.keys,
+            index=self.alignment.index,
+            class_mixes=self.class_mixes,
+            method=method,
+            n_jobs=n_jobs,
+            keep_scopes=keep_scopes,
+        )
+        run.notices[:0] = self.alignment.notices
+        return run
 
 
 def checked_rows(

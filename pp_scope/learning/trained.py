@@ -11,7 +11,7 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.inputs import as_inputs
-from pp_scope.features.kinds import Classifier, Data, Labels, PerRow
+from pp_scope.features.kinds import Classifier, Data, Labels
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.learning.outside import outside_logits
@@ -66,11 +66,3 @@ def base_classes(base: Classifier) -> Labels:
     if not hasattr(base, "classes_"):
         raise InputError("base must be fitted already, since it is never refitted")
     return np.asarray(base.classes_)
-
-
-def proba_classes(proba: PerRow) -> Labels:
-    return OutsideArguments(proba).classes()
-
-
-def checked_proba(given: PerRow, classes: Labels) -> Floats:
-    return OutsideArguments(given).read(classes, Alignment(len(given))).proba

@@ -8,10 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import ScopeWarning
-from pp_scope.features import labels
-from pp_scope.features.alignment import Alignment
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.kinds import KnownLabels, Labels
 from pp_scope.features.outside import Outside
 from pp_scope.inference import Posterior, convergence_warning, solve
 from pp_scope.inference.trust import outside_trusted_range
@@ -102,7 +99,3 @@ def _new_share(rows: FeatureRows, flat: Linear) -> float:
             unseen = known[key].get_indexer(block.names) < 0 if key in known else slice(None)
             new, total = new + int(block.row_counts[unseen].sum()), total + block.values.nnz
     return new / total if total else 0.0
-
-
-def known_positions(known_labels: KnownLabels | None, classes: Labels, n_rows: int) -> dict[int, int]:
-    return labels.known_positions(known_labels, classes, Alignment(n_rows))

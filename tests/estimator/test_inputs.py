@@ -108,7 +108,7 @@ def test_pooled_rows_are_warned_of_and_blank_scopes_are_flat(train, new):
     model = ScopeClassifier(strength=1.0).fit(train["text"], train["label"], train["scope"])
     with pytest.warns(ScopeWarning, match="pooled"):
         model.predict(new["text"])
-    with pytest.warns(ScopeWarning, match="4 rows have a blank scope id"):
+    with pytest.warns(ScopeWarning, match="4 row.* blank scope id"):
         proba = model.predict_proba(new["text"], [None, "", " ", np.nan, *["a"] * 56])
     np.testing.assert_array_equal(proba[:4], model.predict_flat_proba(new["text"][:4]))
     np.testing.assert_array_equal(proba[4:], model.adapt(new["text"][4:]).proba)

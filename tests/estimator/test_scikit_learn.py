@@ -56,7 +56,7 @@ def test_a_clone_is_unfitted_and_keeps_its_parameters_and_routing(model):
 def test_a_base_is_never_refitted_even_in_a_clone(train, new):
     base = make_pipeline(CountVectorizer(), MultinomialNB()).fit(train["text"], train["label"])
     expected, unfitted = base.predict_proba(new["text"]), ScopeClassifier(base=base, strength=0)
-    fitted = clone(unfitted).fit(new["text"], new["label"][::-1])
+    fitted = clone(unfitted).fit(new["text"], new["label"].to_numpy()[::-1])
     assert unfitted.base is fitted.base is base
     for classifier in (unfitted, fitted):
         assert classifier.classes_.tolist() == ["billing", "technical"]
