@@ -142,6 +142,17 @@ class Network:
         """A copy with some of the constructor's arguments changed."""
         return Network(**(self.to_record() | changes))
 
+    def with_scores(self, global_scores: ArrayLike) -> Network:
+        """A copy with other global scores of the same shape. It shares the design and the coupling strength."""
+        scores = finite(global_scores, "global_scores")
+        if scores.shape != self.global_scores.shape:
+            raise InputError(f"global_scores must keep the shape {self.global_scores.shape}; got {scores.shape}")
+        other = copy(self)
+        other.global_scores, other.design = scores, self.design
+        for cached in ("logits", "prior_logits"):
+            vars(other).pop(cached, None)
+        return other
+
     def with_strength(self, strength: float, intercept_variance: float | None = None) -> Network:
         """A copy whose prior variances are scaled so that ρ = strength. With no couplings, they are zero."""
         current = self.coupling_strength

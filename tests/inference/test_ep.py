@@ -229,6 +229,17 @@ def test_bad_networks_are_refused(arguments, message):
         Network(*arguments)
 
 
+def test_a_copy_that_shares_the_design_equals_one_built_afresh():
+    network = Network(**tiny_arguments(3, "everything"))
+    infer(network, "exact")  # whatever is cached must not outlive the change
+    shared = network.with_scores(-network.global_scores).with_strength(0.3)
+    assert_allclose(shared.prior_logits, shared.replace().prior_logits)
+    assert_allclose(infer(shared).proba, infer(shared.replace()).proba, atol=1e-12)
+    assert shared.replace().coupling_strength == pytest.approx(0.3) != network.coupling_strength
+    with pytest.raises(InputError, match="keep the shape"):
+        network.with_scores(np.zeros(6))
+
+
 @pytest.mark.parametrize("rows", [20, 250])
 def test_the_strength_is_the_top_eigenvalue_of_the_dense_couplings(rows):
     network = topical(rows).replace(prior_variance=np.linspace(0.1, 1, 24))
