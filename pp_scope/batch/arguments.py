@@ -61,6 +61,7 @@ def checked_rows(
     inputs = as_inputs(X := reusable(X))
     model, n_rows = adapter.model_for(inputs, given), inputs.shape[0]
     adapter.parameters.settings(model.schema)
+    model.schema.check(inputs)
     alignment, classes = Alignment.of(X, n_rows), model.classes
     names, keys = (np.full(n_rows, POOLED, object), {}) if scopes is None else read_scopes(scopes, alignment)
     rows = Rows(

@@ -140,13 +140,15 @@ class Embedder:
 
     @cached_property
     def _checked(self) -> Embed:
-        """The model, once it has shown the same files or the same probe vector."""
+        """The model, once it has shown the same files or, where there are none to compare, the same probe vector."""
         function = self.function
         if self.kind != "function":
             files = self._files()
             paths = files.first([TOKENISER])[1], files.first([self.weights] if self.weights else WEIGHTS)[1]
             function = Encoder(*paths, Declared(self.pooling, self.prompt, self.pools_prompt, self.max_tokens))
-            if self.checksum and checksum(*paths) == self.checksum:
+            if self.checksum and checksum(*paths) != self.checksum:
+                raise self._changed("its weights or its tokeniser are other files")
+            if self.checksum:  # Processors round a quantised model differently, so its probe is no fair test.
                 return function
         if function is None:
             raise InputError(

@@ -80,8 +80,9 @@ def _bounds(column: Floats) -> tuple[float, float]:
     """The range of the values that are not wild, on each side that has wild ones."""
     first, last = np.quantile(column, [0.1, 0.9], method="nearest")
     if first == last:  # Most rows hold one value, so only the others show the column's scale.
-        others = column[column != first]
-        first, last = np.quantile(np.append(others, first), [0.1, 0.9], method="nearest")
+        values = np.append(column[column != first], first)
+        first = min(first, np.quantile(values, 0.1, method="higher"))
+        last = max(last, np.quantile(values, 0.9, method="lower"))
     margin = _WILD * (last - first) or np.inf
     tame = column[(column >= first - margin) & (column <= last + margin)]
     return tame.min() if tame.min() > column.min() else -np.inf, tame.max() if tame.max() < column.max() else np.inf

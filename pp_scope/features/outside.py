@@ -137,6 +137,8 @@ def _distinct(answers: Iterable[Hashable], name: str) -> Labels:
 
 def _table(scores: PerRow, classes: Labels, name: str, rows: Alignment, merge: np.ufunc) -> Floats:
     """A column for each class, with NaN in the gaps. ``merge`` adds the scores of two spellings of one class."""
+    if isinstance(scores, pd.Series) and isinstance(scores.name, str):
+        scores = scores.to_frame()
     if isinstance(scores, pd.DataFrame) and not isinstance(scores.columns, pd.RangeIndex):
         places = _positions(scores.columns.tolist(), classes, name, replace(rows, notices=[]))
         if sorted(places[places >= 0]) == list(range(len(classes))):

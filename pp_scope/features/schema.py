@@ -136,6 +136,16 @@ class Schema:
                 notices[name] = f"column {name!r} was empty in training, so the model learned nothing about it"
         return replace(rows, notices=tuple(notices.values()))
 
+    def check(self, inputs: Inputs) -> None:
+        """Refuse the cells that `read` would, while a row's number is still its place in all of X."""
+        if self.is_matrix:
+            return
+        frame = self.select(inputs)
+        for name in self.text + self.categorical:
+            as_texts(frame[name])
+        for name, width in self.vectors.items():
+            column_vectors(frame[name], width)
+
     def select(self, inputs: Inputs) -> pd.DataFrame:
         """A frame that has the model's columns. A model of one text takes it under another name too."""
         if not isinstance(inputs, pd.DataFrame):

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict, cross_validate
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -62,6 +63,18 @@ def test_a_base_is_never_refitted_even_in_a_clone(train, new):
         assert classifier.classes_.tolist() == ["billing", "technical"]
         # a logarithm and its exponential
         np.testing.assert_allclose(classifier.predict_proba(new["text"]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("names", [("billing", "technical"), (-1, 1), (1, 2)], ids=repr)
+def test_a_base_works_where_scikit_learn_hands_on_the_positions_of_the_classes(train, names):
+    X, y = train["text"], np.array(names)[(train["label"] == "technical").astype(int)]
+    base = make_pipeline(CountVectorizer(), MultinomialNB()).fit(X, y)
+    wrapped = ScopeClassifier(base=base, strength=0)
+    for voting in ("hard", "soft"):
+        ensemble = VotingClassifier([("ours", wrapped)], voting=voting).fit(X, y)
+        np.testing.assert_array_equal(ensemble.predict(X), base.predict(X))
+    proba = cross_val_predict(wrapped, X, y, cv=2, method="predict_proba")
+    np.testing.assert_allclose(proba, base.predict_proba(X), atol=1e-6)  # a logarithm and its exponential
 
 
 def test_scopes_are_predicted_apart_and_returned_in_row_order(model, new):

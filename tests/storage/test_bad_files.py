@@ -113,7 +113,7 @@ def test_neither_a_pickled_array_nor_a_named_class_is_run(edited, tmp_path):
 def test_a_sparse_matrix_that_points_outside_itself(edited):
     parts = {"a.npy": npy(np.ones(1)), "b.npy": npy(np.array([7])), "c.npy": npy(np.array([0, 1]))}
     node = {"type": "sparse", "shape": [1, 2], "items": [{"type": "array", "file": name} for name in parts]}
-    assert "indices must be < 2" in refusal(edited(parts, node))
+    assert "must be < 2" in refusal(edited(parts, node))
 
 
 def test_the_unpacked_size_is_limited_and_no_member_is_unpacked_twice(edited, monkeypatch):
