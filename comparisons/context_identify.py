@@ -177,7 +177,9 @@ def publish(result: dict[str, Any]) -> None:
         low, high = binomtest(rate["hits"], rate["runs"]).proportion_ci()
         share = f"{rate['hits'] / rate['runs']:.1%} ({low:.1%} to {high:.1%})"
         rows.append([rate["data"], rate["event"], f"{rate['hits']} of {rate['runs']}", share])
-    results.publish("measurements/context.md", "rates", results.table(["Data", "Event", "Runs", "Rate (95% interval)"], rows))
+    results.publish(
+        "measurements/context.md", "rates", results.table(["Data", "Event", "Runs", "Rate (95% interval)"], rows)
+    )
 
     def cell(row: dict[str, Any], name: str) -> str:
         if name not in row:
