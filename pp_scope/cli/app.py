@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,8 @@ from pp_scope.version import __version__
 
 COMMANDS = ("demo", "fit", "predict", "score", "audit", "compare", "context")
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+#: New objects between collections. At Python's default, a tenth of a short run goes on searching fresh imports.
+GC_OBJECTS = 50_000
 
 
 class App(click.Group):
@@ -85,9 +88,13 @@ def app() -> None:
 
 def main() -> None:
     """The entry point. It owns the process, so it alone may change the process's settings."""
+    gc.set_threshold(GC_OBJECTS)
     use_compilation_cache()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    app(prog_name="pp-scope")
+    try:
+        app(prog_name="pp-scope")
+    finally:
+        gc.freeze()  # Python's last collection would walk every object of JAX and pandas, for nothing.

@@ -40,6 +40,13 @@ def test_fit_and_predict_need_neither_numpyro_nor_arviz_nor_dask(tmp_path):
     assert "jax" in modules and not modules & {"numpyro", "arviz", "dask", "distributed"}
 
 
+def test_a_plain_predict_imports_only_what_it_uses(demo, tmp_path):
+    modules = imported_by(
+        f"predict {demo}/model.ppscope {demo}/new.csv --scope scope --jobs 2 -o out.csv", folder=tmp_path
+    )
+    assert "jax" in modules and not modules & {"sklearn", "matplotlib", "jinja2", "joblib"}
+
+
 def test_the_cache_is_a_private_folder_unless_turned_off_or_chosen_already(tmp_path):
     def setting(**environment):
         with mock.patch.dict(os.environ, environment | {"HOME": str(tmp_path)}, clear=True):

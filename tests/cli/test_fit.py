@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
@@ -84,6 +85,31 @@ def test_a_folder_of_files_trains_and_is_predicted(demo, tmp_path):
     assert (written["id"].str.split("/").str[0] == written["prediction"]).mean() > 0.8  # its own training rows
 
 
+def test_several_files_are_one_training_set_and_a_later_one_may_hold_one_class(demo):
+    train, later = read_csv(demo / "train.csv"), read_csv(demo / "new.csv").query("label == 'billing'")[:20]
+    later = later.assign(scope="later.tsv", size=2.0)
+    train.assign(size=1).to_csv("train.csv", index=False)
+    later[["label", "size", "text"]].to_csv("later.tsv", sep="\t", index=False)
+    later[:0].to_csv("none.csv", index=False)
+    flags = "--scope", "scope", "--weight", "size", "--class-weight", "balanced"
+    result = run("fit", "train.csv", "none.csv", "later.tsv", *flags, "-o", "model")
+    assert "later.tsv has no column 'scope'" in result.stderr and "320 rows" in result.stderr
+    both = pd.concat([train.assign(size=1.0), later], ignore_index=True)
+    expected = ScopeClassifier(class_weight="balanced").fit(
+        both["text"], both["label"], both["scope"], None, both["size"]
+    )
+    np.testing.assert_allclose(*(model.predict_flat_proba(both["text"]) for model in (load("model"), expected)))
+    assert load("model").metadata_ == {}
+
+
+def test_what_was_found_on_held_out_dates_is_printed(demo):
+    result = run("fit", demo / "train.csv", "--time", "date", "-o", "model", "--json")
+    train = read_csv(demo / "train.csv")
+    found = ScopeClassifier().fit(train["text"], train["label"], times=train["date"]).validation_
+    assert json.loads(result.stdout)["validation"] == found
+    assert result.stderr.splitlines()[1:] == (found["summary"] if found else [])
+
+
 GOOD = "id,text,label,size\n" + "".join(f"r{i},word{i % 3} more,{'ab'[i % 2]},{i}\n" for i in range(30))
 
 
@@ -99,6 +125,8 @@ GOOD = "id,text,label,size\n" + "".join(f"r{i},word{i % 3} more,{'ab'[i % 2]},{i
         (GOOD, ["--scope", "label"], "'label' is the label"),
         (GOOD.replace(",7\n", ",inf\n"), ["--numeric", "size"], "row 9, column 'size': 'inf'"),
         ("text,label\n,a\n,b\n", [], "every labelled row is empty"),
+        (GOOD, ["--class-weight", "a:2"], "give balanced, or weights"),
+        (GOOD.replace(",7\n", ",-7\n"), ["--weight", "size"], "row 9, column 'size': '-7' is negative"),
         (GOOD, ["--strength", "nan"], "zero or more"),
         (GOOD, ["--validation", "other.csv"], "--validation is for the paper's presets"),
         (GOOD, ["-o", "train.csv"], "is an input of this command"),

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from pp_scope import ScopeClassifier
 from pp_scope.evaluation import METHODS, compare
 from pp_scope.presets import PAPER_PRESETS
 from pp_scope.reports.compare import MAX_SCOPES, render_comparison
@@ -115,3 +116,18 @@ def test_thousands_of_scopes_make_a_small_page(rows):
 )
 def test_bad_usage_is_refused_in_one_line(rows, flags, cause):
     assert cause in refusal("compare", "rows.csv", *flags)
+
+
+def test_the_flags_of_fit_reach_the_model_that_is_compared(rows):
+    rows = rows.assign(weight=1 + rows.index % 3, answer=rows["label"].mask(rows.index % 7 == 0))
+    rows[:200].to_csv("first.csv", index=False)
+    rows[200:].to_csv("second.tsv", sep="\t", index=False)
+    flags = "--strength", 0.5, "--class-weight", "billing=3", "--weight", "weight", "--base-label", "answer"
+    told = json.loads(
+        run("compare", "first.csv", "second.tsv", "--scope", "scope", "--methods", "auto", *flags, "--json").stdout
+    )
+    given = {"sample_weight": rows["weight"], "base_labels": rows["answer"], "methods": []}
+    estimator = ScopeClassifier(strength=0.5, class_weight={"billing": 3})
+    expected = compare(rows["text"], rows["label"], rows["scope"], estimator=estimator, **given).summary
+    for name in ("auto", "base-adapted"):
+        assert told["methods"][name]["log_loss"] == pytest.approx(expected["methods"][name]["log_loss"])

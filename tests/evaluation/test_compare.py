@@ -6,7 +6,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
 from pp_scope.evaluation import METHODS, compare, methods
@@ -165,3 +169,28 @@ def test_progress_counts_every_fit():
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         compare(TEXT, LABEL, **({"scopes": SCOPE} | arguments))
+
+
+def test_the_estimator_under_test_keeps_its_settings():
+    held, weights = SCOPE == "school", 1 + ROWS.index % 3
+    own = ScopeClassifier(C=3.0, strength=0.5, class_weight={"billing": 2, "technical": 1})
+    found = compare(TEXT, LABEL, SCOPE, methods=[], estimator=own, sample_weight=weights)
+    assert not hasattr(own, "model_") and "C=3.0" in found.summary["estimator"]
+    own.fit(TEXT[~held], LABEL[~held], SCOPE[~held], sample_weight=weights[~held])
+    np.testing.assert_allclose(found.proba["auto"][held], own.adapt(TEXT[held]).proba, atol=1e-6)  # as above
+    assert np.abs(found.proba["flat"] - result().proba["flat"]).max() > 0.05
+
+
+def test_a_preset_of_the_paper_can_be_the_one_under_test():
+    summary = compare(TEXT, LABEL, SCOPE, methods=[], estimator=ScopeClassifier("unseen")).summary
+    assert (summary["baseline"], summary["adapted"]) == ("flat", "unseen") == tuple(summary["automation"])
+    assert summary["automation"]["unseen"][-1]["error"] == pytest.approx(summary["methods"]["unseen"]["error"])
+
+
+@pytest.mark.parametrize("last", [LogisticRegression(), LinearSVC()], ids=["probabilities", "hard answers"])
+def test_any_other_estimator_is_refitted_for_each_scope_and_adapted(last):
+    pipeline = make_pipeline(CountVectorizer(), last)
+    found = compare(TEXT, LABEL, SCOPE, methods=[], estimator=pipeline)
+    expected = cross_val_predict(pipeline, TEXT, LABEL, groups=SCOPE, cv=LeaveOneGroupOut())
+    assert list(found.classes[found.proba["base"].argmax(axis=1)]) == list(expected)
+    assert found.summary["adapted"] == "base-adapted" and np.isfinite(found.proba["base-adapted"]).all()

@@ -1,0 +1,108 @@
+"""Predictions against labels that came later. The predictions are made up, so every figure can be counted."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+from pp_scope import InputError, ScopeWarning
+from pp_scope.evaluation import breakdown, score
+from tests.support.browser import open_report
+from tests.support.cli import refusal, run
+
+PREDICTIONS = """id,scope,prediction,flat_prediction,status,p_a,p_<b>,confidence,review
+1,north,a,<b>,ok,0.9,0.1,0.8,false
+2,north,a,a,ok,0.6,0.4,0.5,true
+3,north,<b>,<b>,ok,0.3,0.7,0.6,false
+1,south,<b>,a,ok,0.2,0.8,0.7,false
+'=2,south,a,<b>,ok,0.7,0.3,0.6,true
+"""
+LABELS = "site,id,label\nsouth,=2,<b>\nsouth,1,<b>\nnorth,1,A\nnorth,2,a\nnorth,3,\n"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out.csv").write_text(PREDICTIONS)
+    (tmp_path / "labels.csv").write_text(LABELS)
+
+
+def test_the_command_counts_each_scope_and_class(tmp_path):
+    summary = json.loads(
+        run("score", tmp_path / "out.csv", "labels.csv", "--scope", "site", "--json", "-o", "r.html").stdout
+    )
+    counted = {"rows": 4, "error": 0.25, "flat_error": 0.5, "fixed": 2, "broken": 1, "unlabelled_rows": 1}
+    counted |= {"expected_error": 0.35, "reviewed": 0.5, "unreviewed_error": 0}
+    assert {name: summary[name] for name in counted} == pytest.approx(counted)
+    assert [(s["name"], s["error"], s["flat_error"]) for s in summary["scopes"]] == [
+        ("north", 0, 0.5),
+        ("south", 0.5, 0.5),
+    ]
+    with open_report("r.html") as page:
+        assert page.locator("header .text").inner_text() == "out.csv"
+        assert page.locator("#scopes tbody tr").first.inner_text().split("\t")[:4] == [
+            "south",
+            "2",
+            "50.0% → 50.0%",
+            "35.0%",
+        ]
+        assert page.locator("#classes tbody tr").last.inner_text().split("\t") == [
+            "<b>",
+            "2",
+            "50.0% → 100.0%",
+            "50.0% → 50.0%",
+        ]
+    lines = run("score", "out.csv", "labels.csv", "--scope", "site").stdout.splitlines()
+    assert lines[3].split() == ["(all)", "4", "50.0%", "25.0%", "35.0%", "50.0%", "0.0%"]
+
+
+def test_labels_that_could_belong_to_two_rows_are_refused(tmp_path):
+    assert "with --scope" in refusal("score", "out.csv", "labels.csv")
+    for labels, cause in [
+        ("id,label\n1,a\n", "ambiguous"),
+        ("label\na\na\n", "2 rows for 5 predictions"),
+        ("id,label\n9,a\n", "no label belongs"),
+    ]:
+        (tmp_path / "labels.csv").write_text(labels)
+        assert cause in refusal("score", "out.csv", "labels.csv")
+    assert "prediction" in refusal("score", "labels.csv", "out.csv")
+
+
+def test_a_frame_takes_a_series_on_its_index_and_a_new_class_counts_as_wrong():
+    table = pd.DataFrame({"prediction": [1, 1, 0], "flat_prediction": [0, 1, 0]}, index=[30, 20, 10])
+    table = table.assign(status="ok", p_0=[0.1, 0.3, 0.8], p_1=[0.9, 0.7, 0.2])
+    with pytest.warns(ScopeWarning, match="no class of the model.*'2'"):
+        found = score(table, pd.Series({10: 2.0, 20: np.nan, 30: 1.0}))
+    assert (found.summary["rows"], found.summary["error"], found.summary["flat_error"]) == (2, 0.5, 1)
+    assert found.summary["expected_error"] == pytest.approx(0.15) and found.by_class().loc["2", "recall"] == 0
+    with pytest.raises(InputError, match="needs a frame"):
+        score("out.csv", pd.Series(["a"]))
+
+
+@pytest.mark.parametrize("prefix", ["north / ", ""])
+def test_a_window_takes_the_labels_of_its_scope(prefix):
+    table = pd.DataFrame({"id": [1, 2], "window": ["2025-01", "2025-02"], "prediction": "a", "flat_prediction": "b"})
+    labels = pd.DataFrame({"id": [2, 1], "scope": "north", "label": ["b", "a"]})
+    assert score(table.assign(scope=prefix + table["window"]), labels).by_scope()["error"].tolist() == [0, 1]
+
+
+def test_the_classes_and_confusions_are_scikit_learns():
+    truth, before, after = np.random.default_rng(0).integers(4, size=(3, 200))
+    table = pd.DataFrame(breakdown.by_class(truth, before, after, list("abcd")))
+    mistakes = breakdown.confusions(truth, before, after, range(4))
+    assert len(mistakes) == 12
+    for prefix, predicted in (("", after), ("flat_", before)):
+        precision, recall, _, rows = precision_recall_fscore_support(truth, predicted)
+        np.testing.assert_allclose(
+            table[[f"{prefix}precision", f"{prefix}recall", "rows"]].T, [precision, recall, rows]
+        )
+        matrix = confusion_matrix(truth, predicted)
+        assert all(line[f"{prefix}rows"] == matrix[line["label"], line["predicted"]] for line in mistakes)
+
+
+def test_automation_takes_the_surest_rows_first_and_ties_share_their_errors():
+    curve = breakdown.automation(np.array([True, False, True, False]), np.array([0.1, 0.9, 0.5, 0.5]))
+    errors = {point["share"]: point["error"] for point in curve}
+    assert [errors[share] for share in (0.25, 0.5, 0.75, 1)] == pytest.approx([0, 0.25, 1 / 3, 0.5])
