@@ -12,7 +12,8 @@ import numpy as np
 from pp_scope.batch.output import Extras, Outcome
 from pp_scope.batch.record import FAILED, Record
 from pp_scope.batch.rows import Positions, Rows, by_position
-from pp_scope.errors import ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.inference import METHODS
 from pp_scope.scope.adapter import Adapter, Read
 from pp_scope.scope.result import Scope
 
@@ -77,6 +78,10 @@ class Job:
     inspect: Inspect | None = None
     keep_scopes: bool = False
     keep_predictors: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {self.method!r}")
 
     def __call__(self, task: Task) -> list[Outcome]:
         """An outcome for each of the task's scopes. Whatever goes wrong in adapting, its rows get predictions."""

@@ -24,7 +24,6 @@ from pp_scope.features.labels import as_labels, encode_labels, row_weights
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.io.table import as_times
 from pp_scope.network import Floats
 from pp_scope.presets import PRESETS
 
@@ -155,15 +154,14 @@ def compare(
         "vector_columns": tuple(schema.vectors),
     }
 
-    grouping = group_rows(len(labels), scopes, times, every, inputs, schema)
+    grouping = group_rows(rows, scopes, times, every, inputs, schema)
     splits, notes = choose_splits(grouping, labels, max_scopes, max_train_rows, seed)
     for notice in [*rows.notices, *map(ScopeWarning, notes)]:
         warnings.warn(notice, stacklevel=2)
-    moments = None if times is None else as_times(times)
 
     def trial(split: Split) -> Trial:
         train, held_out = split.train, split.held_out
-        per_row = {"sample_weight": weights, "times": moments}
+        per_row = {"sample_weight": weights, "times": grouping.times}
         fitting = {name: values[train] for name, values in per_row.items() if values is not None}
         as_given = foreign or own.base is not None
         return Trial(

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.features.labels import scope_name
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.labels import read_scopes
 from pp_scope.features.schema import Schema
 from pp_scope.io.table import as_times
 from pp_scope.streams.windows import cut_windows
@@ -32,6 +33,7 @@ class Grouping(NamedTuple):
     codes: Positions
     names: list[str]
     forward: bool
+    times: NDArray[np.datetime64] | None = None
 
     def split(self, scope: int) -> Split:
         """Hold out one scope. Training has the others or, going forward in time, the earlier ones."""
@@ -40,23 +42,21 @@ class Grouping(NamedTuple):
         return Split(self.names[scope], train, np.flatnonzero(self.codes == scope))
 
 
-def group_rows(n_rows: int, scopes: Any, times: Any, every: str | None, X: Any, schema: Schema) -> Grouping:
+def group_rows(rows: Alignment, scopes: Any, times: Any, every: str | None, X: Any, schema: Schema) -> Grouping:
     if (scopes is None) == (times is None):
         raise InputError("give either each row's scope or each row's time")
     if every is not None and times is None:
         raise InputError("every is the length of a window of time, so it needs times")
     if isinstance(scopes, str) or isinstance(times, str):
         raise InputError("give a scope or a time for each row, not the name of a column")
-    given = list(scopes) if times is None else as_times(times)
-    if len(given) != n_rows:
-        raise InputError(f"{'scopes' if times is None else 'times'} has {len(given)} rows, but X has {n_rows}")
     if times is None:
-        codes, names = pd.factorize(np.array([scope_name(name) or None for name in given], dtype=object))
+        codes, names = pd.factorize(np.array([name or None for name in read_scopes(scopes, rows)[0]], dtype=object))
         return Grouping(codes, list(names), forward=False)
+    given = as_times(rows.align(times, "times"))
     if every is None:
-        return by_equal_windows(np.asarray(given))
+        return by_equal_windows(given)._replace(times=given)
     windows = cut_windows(given, every, X, schema=schema)
-    return Grouping(windows.codes, list(windows.names), forward=True)
+    return Grouping(windows.codes, list(windows.names), forward=True, times=given)
 
 
 def choose_splits(

@@ -6,30 +6,31 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pp_scope import storage
 from pp_scope.batch.answers import LabelIndex
+from pp_scope.batch.arguments import checked_rows
 from pp_scope.batch.details import Details
 from pp_scope.batch.output import Extras, joined_table
 from pp_scope.batch.record import NO_SCOPE, notices_of
 from pp_scope.batch.rows import POOLED, SEPARATOR, Positions, Rows
 from pp_scope.batch.work import Job, Task
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_text
+from pp_scope.features.kinds import Data, KnownLabels, PerRow
+from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.output import PathLike
-from pp_scope.scope.adapter import Adapter
+from pp_scope.scope.adapter import Adaptable, Adapter
 from pp_scope.scope.result import Scope
 from pp_scope.streams.past import DEFAULT_PAST, Timeline
 from pp_scope.streams.rows import dated, normalised
 from pp_scope.streams.state import State, merged
 from pp_scope.streams.windows import check_every, cut_windows
-
-if TYPE_CHECKING:
-    from pp_scope.estimator import ScopeClassifier
 
 
 class Window(NamedTuple):
@@ -53,9 +54,7 @@ class Stream:
         A file written by `save`, to continue from.
     """
 
-    def __init__(
-        self, model: ScopeClassifier | Adapter, every: str, *, past: int | None = None, state: PathLike | None = None
-    ) -> None:
+    def __init__(self, model: Adaptable, every: str, *, past: int | None = None, state: PathLike | None = None) -> None:
         check_every(every)
         past = DEFAULT_PAST if past is None else past
         if not isinstance(past, Integral) or past < 0:
@@ -67,43 +66,48 @@ class Stream:
 
     def adapt(
         self,
-        X: Any,
-        times: Any,
-        scopes: Any = None,
+        X: Data,
+        times: PerRow,
+        scopes: PerRow | None = None,
         *,
-        ids: Any = None,
-        known_labels: Any = None,
-        base_proba: Any = None,
-        **outside: Any,
+        ids: PerRow | None = None,
+        known_labels: KnownLabels | None = None,
+        base_proba: PerRow | None = None,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
     ) -> Iterator[Window]:
         """Each scope's windows in order of time, adapted one at a time. Rows with no date are in none.
 
-        ``ids`` tell which rows an earlier call has seen. The rest, with ``base_labels``, ``base_accuracy`` and
-        ``base_logits``, is as in `ScopeClassifier.adapt`.
+        ``ids`` tell which rows an earlier call has seen. The rest is as in `ScopeClassifier.adapt`.
         """
-        adapter, rows = self._rows(X, times, scopes, ids, known_labels, base_proba, outside)
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given)
         parts = self.split(rows, by_id=ids is not None)
         return (Window(p.scopes[0], p.positions, p.adapt(adapter)) for p in parts if p.scopes[0])
 
     def predict(
         self,
-        X: Any,
-        times: Any,
-        scopes: Any = None,
+        X: Data,
+        times: PerRow,
+        scopes: PerRow | None = None,
         *,
-        ids: Any = None,
-        known_labels: Any = None,
-        base_proba: Any = None,
+        ids: PerRow | None = None,
+        known_labels: KnownLabels | None = None,
+        base_proba: PerRow | None = None,
         report: PathLike | None = None,
         extras: Extras | None = None,
         method: str = "ep",
-        **outside: Any,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
     ) -> pd.DataFrame:
         """`adapt`, as the table that ``pp-scope predict`` writes. A window that fails gets flat predictions.
 
         ``report`` names an HTML file to write, and ``extras`` adds columns, such as ``Extras(max_error=0.05)``.
         """
-        adapter, rows = self._rows(X, times, scopes, ids, known_labels, base_proba, outside)
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given)
         job = Job(adapter, method, extras=extras or Extras(), inspect=None if report is None else Details(report=True))
         parts = [
             (replace(part, past=None), outcome)
@@ -118,7 +122,11 @@ class Stream:
 
             write_report(report, [record.as_dict() for record in records])
         table = joined_table(parts, adapter.classes)
-        table = table.drop(columns="id") if ids is None else table.assign(id=list(ids))
+        table = (
+            table.drop(columns="id")
+            if ids is None
+            else table.assign(id=list(Alignment.of(X, len(rows)).align(ids, "ids")))
+        )
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame | pd.Series) else table
 
     def label(self, labels: Mapping[Any, Any]) -> list[str]:
@@ -187,12 +195,19 @@ class Stream:
         return _windows(rows, planned, strays)
 
     def _rows(
-        self, X: Any, times: Any, scopes: Any, ids: Any, known_labels: Any, base_proba: Any, outside: dict[str, Any]
+        self,
+        X: Data,
+        times: PerRow,
+        scopes: PerRow | None,
+        ids: PerRow | None,
+        known_labels: KnownLabels | None,
+        given: OutsideArguments,
     ) -> tuple[Adapter, Rows]:
-        if isinstance(self.model, Adapter):
-            raise InputError("only a ScopeClassifier can read X; `split` takes rows that are read already")
-        adapter, rows = self.model._rows(X, scopes, known_labels, base_proba, **outside)
-        return adapter, dated(rows, times, ids)
+        checked = checked_rows(Adapter.of(self.model), X, scopes, given, known_labels)
+        rows = dated(checked.rows, checked.alignment, times, ids)
+        for notice in checked.alignment.notices:
+            warnings.warn(notice, stacklevel=3)
+        return checked.adapter, rows
 
 
 def _labelled_if_new(pool: Rows, label: Callable[[Rows], Rows]) -> Rows:

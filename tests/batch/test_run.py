@@ -8,15 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
+from pp_scope import ScopeClassifier
 from pp_scope.batch import Rows, Workers, predict_to_file
 from pp_scope.batch.checkpoint import open_checkpoint
-from pp_scope.batch.memory import estimate_bytes
+from pp_scope.batch.memory import estimate_bytes, machine_bytes
 from pp_scope.batch.spool import Spool
+from pp_scope.batch.work import Job
 from pp_scope.demo.sample import LABELS
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.scope.adapter import Adapter
 from tests.support.cli import read_csv, run
 from tests.support.faults import faulty_model, scoped_rows
+from tests.support.help_desk import training
 
 PROBA = ["p_billing", "p_technical"]
 WRITTEN = 1e-8  # Probabilities are written with nine significant digits.
@@ -98,6 +105,42 @@ def test_input_is_held_a_scope_at_a_time():
         spool.close()
     assert sizes == [80] * 50
     assert peak < 20e6 / 5  # The texts are 20 MB in all; a chunk is 0.5 MB, and a scope 0.4 MB.
+
+
+@pytest.mark.parametrize(
+    ("group", "folder", "name"),
+    [
+        ("0::/a/b/c", "sys/fs/cgroup", "memory.max"),
+        ("4:memory:/a/b/c", "sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+    ],
+)
+def test_the_tightest_limit_of_nested_control_groups_counts(tmp_path, group, folder, name):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"3:cpu:/other\n{group}\n")
+    for inner, limit in {"a/b/c": "max", "a/b": 3000, "a": 2000, "": 5000, "other": 10}.items():
+        (tmp_path / folder / inner).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / inner / name).write_text(f"{limit}\n")
+    assert machine_bytes(tmp_path) == 2000
+
+
+def test_workers_start_only_for_work_that_they_can_share(model):
+    def pool(needs):
+        with Workers(jobs=2).start(Job(Adapter.of(model)), needs) as started:
+            return getattr(started, "jobs", 1)
+
+    assert pool([10**5] * 3) == pool([10**10, 10**5]) == 1
+    assert pool([10**10] * 2) == pool([10**5] * 5000) == 2
+
+
+def test_a_base_classifier_and_an_embedding_function_need_no_pickle_of_their_own(out):
+    rows, train = scoped_rows(2), training(60)
+    base = make_pipeline(CountVectorizer(), LogisticRegression()).fit(train["text"], train["label"])
+    embedded = ScopeClassifier(
+        embeddings=lambda texts: np.array([[len(text), text.count("e") + 1.0] for text in texts])
+    )
+    for model in (ScopeClassifier(base=base), embedded.fit(train["text"], train["label"])):
+        predict_to_file(model, in_chunks(rows, 25), out)
+        np.testing.assert_allclose(read_csv(out)[PROBA], model.predict_proba(rows.inputs, rows.scopes), atol=WRITTEN)
 
 
 def interrupt(model, rows, out):

@@ -11,16 +11,19 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+import psutil
 import pytest
 
 from pp_scope.batch import Workers, predict_to_file
-from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, bundles
+from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, Job, bundles
 from pp_scope.cli.cache import use_compilation_cache
-from pp_scope.errors import ScopeWarning
+from pp_scope.errors import DependencyError, ScopeWarning
+from pp_scope.scope.adapter import Adapter
 from tests.support.cli import read_csv
 from tests.support.faults import faulty_model, scoped_rows
 
 distributed = pytest.importorskip("distributed")
+cluster = import_module("pp_scope.batch.cluster")
 
 ROOT = Path(__file__).parents[2]
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -133,6 +136,64 @@ def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):
         run = predict_to_file(model, [rows], tmp_path / "out.csv", workers)
     assert [scope.failed for scope in run.scopes] == [False, True]
     assert read_csv(tmp_path / "out.csv")["id"].tolist() == rows.ids.tolist()
+
+
+SLEEPS_IN_TWO_WORKERS = """
+import pathlib, sys
+from pp_scope.batch import Workers, pools, predict_to_file
+from tests.support.faults import faulty_model, scoped_rows
+
+pools.START_SECONDS, folder = 0, pathlib.Path(sys.argv[1])
+predict_to_file(faulty_model(folder, preset="flat"), [scoped_rows(2, s0="SLEEP", s1="SLEEP")], folder / "out", Workers(2))
+"""
+
+
+def test_workers_end_with_a_killed_parent_and_leave_no_model_behind(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    command, log = [sys.executable, "-c", SLEEPS_IN_TWO_WORKERS, tmp_path], tmp_path / "adapted"
+    environment = os.environ | {"TMPDIR": str(temporary), "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as parent:
+        try:
+            while not (log.exists() and len(log.read_text().split()) == 2):
+                assert parent.poll() is None
+                time.sleep(0.1)
+            started = [psutil.Process(int(pid)) for pid in log.read_text().split()]
+            assert {worker.environ()["XLA_PYTHON_CLIENT_PREALLOCATE"] for worker in started} == {"false"}
+        finally:
+            parent.kill()
+    _, left = psutil.wait_procs(started, timeout=3)
+    left = [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE]  # ended, with no one to reap it
+    for worker in left:
+        worker.kill()
+    assert not left and not list(temporary.iterdir())
+
+
+def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(tmp_path, monkeypatch):
+    """A worker inside this process, whose limit the process is over from the start."""
+    monkeypatch.setattr(cluster, "STALL_SECONDS", 0)
+    monkeypatch.setattr(cluster, "LIBRARY_BYTES", 10**6)
+    model = faulty_model(tmp_path, preset="flat")
+    local = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+    with distributed.LocalCluster(memory_limit=10**7, local_directory=tmp_path, protocol="tcp://", **local) as small:
+        workers = Workers(scheduler=small.scheduler_address)
+        with workers.start(Job(Adapter.of(model))) as pool:
+            assert pool.memory == 0.8 * 10**7 - 10**6
+        while small.workers[0].status.name != "paused":
+            time.sleep(0.05)
+        with pytest.raises(ConnectionError, match=r"paused for lack of memory.*10 MB"):
+            predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
+
+
+def test_rows_that_another_pandas_cannot_read_name_both_versions(scheduler, tmp_path, monkeypatch):
+    class Unreadable(list):
+        def __reduce__(self):
+            return int, (None,)
+
+    ours, plain = cluster._versions(), cluster._Cluster.run
+    monkeypatch.setattr(cluster, "_versions", lambda: ours | {"pandas": "0.1"})
+    monkeypatch.setattr(cluster._Cluster, "run", lambda pool, tasks: plain(pool, iter([(0, Unreadable())])))
+    with pytest.raises(DependencyError, match=f"worker has pandas {pd.__version__}, but this machine has pandas 0.1"):
+        predict_to_file(faulty_model(tmp_path), [scoped_rows()], tmp_path / "out.csv", Workers(scheduler=scheduler))
 
 
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):

@@ -79,7 +79,7 @@ def test_health_is_in_the_json_and_fails_the_job_only_on_request(rows):
 
 def test_an_alert_leads_the_report_and_can_fail_the_job(rows, tmp_path):
     def health(scope, *given, **more):
-        alerts = ["<i>Odd</i> words."] * (len(scope.proba) == (rows["scope"] == "clinic").sum())
+        alerts = ["<i>Odd</i> words."] if len(scope.proba) == (rows["scope"] == "clinic").sum() else []
         return {"expected_error": 0.25, "error_interval": (0.2, 0.3), "alerts": alerts}
 
     rows.to_csv("new.csv", index=False)

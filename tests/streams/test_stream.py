@@ -8,15 +8,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, Stream, load
+from pp_scope.features.outside import OutsideArguments
 from pp_scope.streams import past
-from pp_scope.streams.rows import dated
 from tests.support.tickets import tickets, trained, training
 
 
 def plan(stream, rows, with_ids=True):
     """{window: (its ids, the ids that it draws on)}, with no inference."""
     known, ids = rows.get("known"), rows["id"] if with_ids else None
-    given = dated(stream.model._rows(rows["text"], rows["scope"], known, None)[1], rows["date"], ids)
+    _, given = stream._rows(rows["text"], rows["date"], rows["scope"], ids, known, OutsideArguments())
     return {
         part.scopes[0]: (list(part.ids), list(part.past.ids) if part.past else [])
         for part in stream.split(given, with_ids)
@@ -113,6 +113,16 @@ def test_labels_outlast_their_neighbours_and_may_come_late():
     assert drawn[:2] == [rows["id"][0], rows["id"][99]] and len(drawn) == 7
 
 
+def test_a_late_label_names_its_scope_where_ids_restart(tmp_path):
+    rows, stream = tickets()[:30], Stream(trained(), "1y")
+    plan(stream, rows.assign(id=rows.groupby("scope").cumcount()))
+    with pytest.raises(InputError, match="'0' is ambiguous"):
+        stream.label({0: "billing"})
+    assert stream.label({("school", 0): "billing"}) == ["0"]
+    state = remembered(stream, tmp_path)
+    assert list(state.scopes[pd.notna(state.known)]) == ["school"]
+
+
 def test_rows_with_no_date_or_no_scope_are_flat():
     rows = tickets("school")[:4].assign(date=["2025-01-01", None, "2025-01-01", "2025-01-01"])
     with pytest.warns(ScopeWarning, match="2 row.* no scope"):
@@ -160,7 +170,7 @@ def test_bad_arguments_are_refused(tmp_path):
         (lambda: Stream(trained(), "1d", state=tmp_path / "notes"), "not a pp_scope state file"),
         (lambda: stream.predict(texts, times[:1]), "times has 1"),
         (lambda: stream.predict(texts, times, "scope"), "scopes must hold"),
-        (lambda: stream.predict(texts, times, ids=[1]), "ids must hold"),
+        (lambda: stream.predict(texts, times, ids=[1]), "ids has 1"),
         (lambda: stream.save(tmp_path / "state"), "no state"),
     ]:
         with pytest.raises(InputError, match=message):
