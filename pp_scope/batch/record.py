@@ -52,10 +52,9 @@ def notices_of(records: Sequence[Record], originals: Iterable[Warning] = ()) -> 
     common = set.intersection(*(set(record.warnings) for record in records)) if records else set()
     for record in records:
         for text in record.warnings:
+            where = "" if len(records) == 1 else "every scope: " if text in common else f"scope {record.name!r}: "
             if text not in common or record is records[0]:
-                notices.append(
-                    kinds.get(text, ScopeWarning)(text if text in common else f"scope {record.name!r}: {text}")
-                )
+                notices.append(kinds.get(text, ScopeWarning)(where + text))
     if len(notices) > SHOWN_WARNINGS + 1:
         more = f"and {len(notices) - SHOWN_WARNINGS:,} more warnings, which each scope's record holds"
         notices[SHOWN_WARNINGS:] = [ScopeWarning(more)]

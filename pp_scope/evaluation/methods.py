@@ -22,7 +22,8 @@ from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
-from pp_scope.scope.result import OK, Scope
+from pp_scope.scope.result import Scope
+from pp_scope.scope.solution import OK
 
 
 @dataclass(frozen=True)

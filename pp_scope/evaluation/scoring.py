@@ -11,7 +11,7 @@ from pp_scope.evaluation import breakdown, statistics
 from pp_scope.evaluation.methods import METHODS, Outcome
 from pp_scope.evaluation.splits import Split
 from pp_scope.evaluation.statistics import Labels, Paired
-from pp_scope.scope.result import OK
+from pp_scope.scope.solution import OK
 
 RARE_SHARE = 0.1
 WORST_SCOPES = 5

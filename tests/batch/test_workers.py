@@ -95,7 +95,7 @@ def test_workers_give_the_serial_answer_and_its_warnings_and_get_the_model_once(
             predict_to_file(model, [rows], tmp_path / f"{name}.csv", how)
         told.append([str(warning.message) for warning in caught])
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
-    assert told[0] == told[1] and any("scope 's" in line and "audit" in line for line in told[1])
+    assert told[0] == told[1] and any("scope" in line and "audit" in line for line in told[1])
     adapted = model.processes("adapted")
     assert len(adapted) == 8 and str(os.getpid()) not in adapted
     assert sorted(model.processes("loaded")) == sorted(set(adapted))
@@ -144,7 +144,8 @@ from pp_scope.batch import Workers, pools, predict_to_file
 from tests.support.faults import faulty_model, scoped_rows
 
 pools.START_SECONDS, folder = 0, pathlib.Path(sys.argv[1])
-predict_to_file(faulty_model(folder, preset="flat"), [scoped_rows(2, s0="SLEEP", s1="SLEEP")], folder / "out", Workers(2))
+rows = scoped_rows(2, s0="SLEEP", s1="SLEEP")
+predict_to_file(faulty_model(folder, preset="flat"), [rows], folder / "out", Workers(2))
 """
 
 
