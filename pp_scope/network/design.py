@@ -19,6 +19,8 @@ _FULL_SHARE = 0.75
 _MIN_FULL_COLUMNS, _MIN_FULL_CELLS = 16, 4096
 #: Up to this many rows, all the eigenvalues cost less than an iteration for the largest.
 _DENSE_EIGENVALUE_ROWS = 200
+#: Up to this many cells, forming A costs less than setting up a sparse product.
+_SMALL_CELLS = 2**14
 #: Couplings this small beside the rows' own are rounding error.
 _ROUNDING = 1e-10
 
@@ -67,7 +69,7 @@ class Design:
     """What every backend reads: A = values − row_weights · offsetsᵀ, and the prior of A's D weights.
 
     The scope intercept, if there is one, is the last column: it has no values and an offset of −1.
-    No method but `dense` forms A.
+    No method but `dense` forms a large A.
     """
 
     values: sparse.csr_array  # (n, D), already multiplied by the row weights
@@ -114,6 +116,9 @@ class Design:
 
     def couplings(self) -> Floats:
         """A diag(σ²) Aᵀ as a dense matrix."""
+        if self.values.shape[0] * self.values.shape[1] <= _SMALL_CELLS:
+            dense = self.dense()
+            return dense * self.variance @ dense.T
         parts, weights, pull = self.parts, self.row_weights, self.variance * self.offsets
         scaled = copy(parts.by_row)
         scaled.data = scaled.data * self.variance[scaled.indices]
@@ -130,10 +135,12 @@ class Design:
 
     def top_eigenvalue(self) -> float:
         """That of A diag(σ²) Aᵀ without its diagonal. Zero if the rows share nothing, or are all the same."""
-        n_rows, diagonal = len(self.row_weights), self.self_couplings()
+        n_rows = len(self.row_weights)
+        couplings = self.couplings() if n_rows <= _DENSE_EIGENVALUE_ROWS else None
+        diagonal = self.self_couplings() if couplings is None else couplings.diagonal()
         rounding = _ROUNDING * (diagonal.max() + self.variance @ self.offsets**2)
-        if n_rows <= _DENSE_EIGENVALUE_ROWS:
-            between = self.couplings() - np.diag(diagonal)
+        if couplings is not None:
+            between = couplings - np.diag(diagonal)
             return float(np.linalg.eigvalsh(between)[-1]) if np.abs(between).max() > rounding else 0.0
         from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import, and small scopes do without it
 

@@ -43,6 +43,16 @@ def test_ep_matches_a_brute_force_reading_at_weak_coupling(n_classes, binary_sco
     assert_allclose(np.sqrt(found_variance), np.sqrt(variance), rtol=0.1)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_chain_of_strong_words_needs_the_quadrature(n_classes):
+    scores = np.zeros((6, n_classes))
+    scores[0, -1], scores[3, 0] = 3, 2
+    network = Network(scores, np.eye(6, 5) + np.eye(6, 5, -1), prior_variance=0.8 / n_classes)
+    exact = infer(network, "exact").proba
+    assert_allclose(infer(network).proba, exact, atol=WEAK / 2)
+    assert np.abs(infer(network, quadrature_threshold=np.inf).proba - exact).max() > 0.05  # the audit's tolerance
+
+
 @given(st.integers(0, 10**6), st.sampled_from([2, 3]), st.sampled_from(["plain", "centred"]), st.floats(0.01, 0.3))
 def test_any_tiny_network_is_close_at_weak_coupling(seed, n_classes, variant, strength):
     network = Network(**tiny_arguments(n_classes, variant, rows=8, features=5, seed=seed)).with_strength(strength)
@@ -99,11 +109,11 @@ def test_one_more_undamped_sweep_leaves_a_solution_unchanged(n_classes):
 
 def test_the_closed_form_and_the_coarse_setting_agree_with_quadrature_everywhere(monkeypatch):
     network = topical(300, strength=2.0)
-    full = infer(network, quadrature_threshold=0).proba
+    full = infer(network, quadrature_threshold=0, correct=False).proba
     # Each of a row's seven or so edges may be off by the threshold, and a probability by a quarter of that.
-    assert_allclose(infer(network).proba, full, atol=2e-3)
+    assert_allclose(infer(network, correct=False).proba, full, atol=2e-3)
     monkeypatch.setattr(ep, "LARGE_EDGES", 0)
-    assert_allclose(infer(network).proba, full, atol=2e-2)
+    assert_allclose(infer(network, correct=False).proba, full, atol=2e-2)
 
 
 def test_many_classes_take_the_coarse_setting_and_keep_their_answer(monkeypatch):
@@ -205,7 +215,7 @@ def test_extreme_scores_copies_and_wide_priors_give_finite_probabilities_or_say_
 def test_scopes_of_many_sizes_share_a_few_compilations():
     before = ep.iterate._cache_size()
     for rows in range(200, 1000, 40):
-        infer(topical(rows))
+        infer(topical(rows), correct=False)
     assert ep.iterate._cache_size() - before <= 4  # these 20 sizes span two sizes of block, each with two of edges
 
 
@@ -240,9 +250,11 @@ def test_a_copy_that_shares_the_design_equals_one_built_afresh():
         network.with_scores(np.zeros(6))
 
 
-@pytest.mark.parametrize("rows", [20, 250])
-def test_the_strength_is_the_top_eigenvalue_of_the_dense_couplings(rows):
-    network = topical(rows).replace(prior_variance=np.linspace(0.1, 1, 24))
+@pytest.mark.parametrize("rows", [20, 150, 250])
+def test_the_strength_is_the_top_eigenvalue_of_the_dense_couplings(rows, monkeypatch):
+    monkeypatch.setattr("pp_scope.network.design._SMALL_CELLS", 1000)  # each size takes a way of its own
+    network = embedded(rows) if rows > 20 else topical(rows)
+    network = network.replace(prior_variance=np.linspace(0.1, 1, network.n_features))
     centred = network.local_features.toarray()
     centred = centred[centred.any(axis=1)]
     centred -= centred.mean(axis=0)

@@ -8,8 +8,8 @@ import numpy as np
 
 from pp_scope.errors import InputError
 from pp_scope.inference.ep.beliefs import probabilities
-from pp_scope.inference.ep.layout import Problem, lay_out
-from pp_scope.inference.ep.loop import EPRun, begin, iterate
+from pp_scope.inference.ep.layout import STRONG_COUPLING, Problem, lay_out
+from pp_scope.inference.ep.loop import EPRun, Findings, begin, iterate
 from pp_scope.inference.ep.marginals import marginals
 from pp_scope.inference.ep.thinning import without_certain_rows
 from pp_scope.inference.posterior import Posterior
@@ -30,6 +30,10 @@ LARGE_EDGES, SMALL_EDGES, FEW_CLASSES = 100_000, 100, 4
 #: With this many edges times channels, leaving out the certain rows repays the compilation that it takes.
 THINNING_WORK = 5_000_000
 _SWEEPS_BEFORE_THINNING = 10
+#: The correction runs on a network of at least this many rows...
+CORRECTED_ROWS = 100
+#: ...if a sweep leaves more than this share of an error, or a row passes `STRONG_COUPLING`.
+_STRONG_FEEDBACK = 0.42
 
 
 def solve(
@@ -40,6 +44,7 @@ def solve(
     tolerance: float | None = None,
     quadrature_threshold: float | None = None,
     nodes: int | None = None,
+    correct: bool | None = None,
 ) -> Posterior:
     """EPRun EP until one more undamped sweep would move no belief by more than ``tolerance``.
 
@@ -47,6 +52,8 @@ def solve(
     oscillate. A feature gets quadrature with ``nodes`` points where the closed-form message would err by more
     than ``quadrature_threshold``; zero gives it to every feature that two rows share. The defaults are those
     of `FINE`, or of `COARSE` on a large network or one of many classes, unless the tolerance is under `FINE`'s.
+    ``correct`` says whether adaptive TAP then solves the doubtful labels again; by default it does on a large,
+    strongly coupled network.
     """
     # Single precision could never meet a tight tolerance.
     usual = FINE if tolerance is not None and tolerance < FINE.tolerance else default_precision(network)
@@ -62,7 +69,10 @@ def solve(
     problem = lay_out(network, precision.dtype, quadrature_threshold)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         run = _run(network, problem, precision, damping, max_iterations)
-    return marginals(network, problem, run.found, float(precision.dtype(tolerance)))
+    if correct is None:
+        strong = _feedback(run.found, damping) > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
+        correct = network.n_rows >= CORRECTED_ROWS and bool(strong)
+    return marginals(network, problem, run.found, float(precision.dtype(tolerance)), correct)
 
 
 def default_precision(network: Network) -> Precision:
@@ -87,6 +97,14 @@ def _run(network: Network, problem: Problem, precision: Precision, damping: floa
         if thinned := without_certain_rows(network, problem, proba, np.asarray(run.found.weight_mean)):
             run = _unjudged(until(limit - 1, thinned, run))
     return until(limit, problem, run)
+
+
+def _feedback(found: Findings, damping: float) -> float:
+    """The share of an error that one undamped sweep leaves, judged by how fast the residual fell from about 1.
+
+    The same feedback that slows the sweeps multiplies whatever they neglect.
+    """
+    return 1 - (1 - float(found.residual) ** (1 / int(found.sweeps))) / damping
 
 
 def _unjudged(run: EPRun) -> EPRun:

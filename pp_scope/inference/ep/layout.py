@@ -12,6 +12,8 @@ from pp_scope.network import Design, Floats, Indices, Network
 
 #: A refined feature in at least this share of the rows has its absent (centring) edges listed as well.
 _LIST_ABSENT_SHARE = 0.25
+#: A row whose coupling with itself passes this could be held to a wrong label by a few near-copies.
+STRONG_COUPLING = 2.0
 #: The least room for refined edges, and how many edges there are room for to each refined feature.
 _MIN_EDGES, _EDGES_PER_SLOT = 256, 4
 

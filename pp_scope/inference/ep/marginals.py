@@ -12,8 +12,8 @@ from pp_scope.network import Network
 _REMEDY = "Lower the prior variance, or raise max_iterations."
 
 
-def marginals(network: Network, problem: Problem, found: Findings, tolerance: float) -> Posterior:
-    """The last sweep's beliefs, or the prior's if they overflowed."""
+def marginals(network: Network, problem: Problem, found: Findings, tolerance: float, correct: bool) -> Posterior:
+    """The last sweep's beliefs, corrected if asked, or the prior's if they overflowed."""
     design, n_classes = network.design, network.n_classes
     n_features, factor = len(design.variance), variance_factor(n_classes)
     logits = from_channels(np.asarray(found.beliefs.fields)[: network.n_rows])
@@ -30,6 +30,11 @@ def marginals(network: Network, problem: Problem, found: Findings, tolerance: fl
         status = Status.EXHAUSTED
         failure = f"EP did not converge in {sweeps} sweeps (residual {residual:.2g}). {_REMEDY}"
     proba = softmax(logits, axis=1)
+    if correct and status is Status.CONVERGED:
+        from pp_scope.inference.ep.correction import corrected  # most scopes are spared SciPy's linear algebra
+
+        before, proba = proba, corrected(network, proba)
+        mean = mean + n_classes * design.variance[:, None] * design.transpose_dot(proba - before)
 
     # Each channel's variance over its prior's: to first order, or from quadrature where that ran.
     spread = (proba * (1 - proba))[:, : problem.scores.shape[1]]

@@ -1,0 +1,81 @@
+"""Solve the doubtful labels again, with the correlations among weights that EP's beliefs leave out.
+
+A *rival* is a class other than a row's most probable. The likeliest rivals become 0/1 variables for adaptive TAP,
+and everything else stays at EP's means while they settle.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from pp_scope.inference.channels import variance_factor
+from pp_scope.inference.ep.layout import STRONG_COUPLING
+from pp_scope.inference.ep.tap import adaptive_tap
+from pp_scope.inference.potts import free_rows
+from pp_scope.network import Floats, Indices, Network
+
+#: The cost is the cube of the number of rivals, so a few go first, and many only if those moved a probability so far.
+_FEW_RIVALS, _MANY_RIVALS, _WORTH_MORE = 400, 1500, 0.005
+_RIVALS_PER_ROW = 4
+#: A rival this improbable hardly varies, and so correlates nothing.
+_MIN_PROBABILITY = 1e-5
+
+
+def corrected(network: Network, proba: Floats) -> Floats:
+    """New probabilities, (n, K), from EP's. They stay as they are if the correction does not settle."""
+    rows, classes = _rivals(network, proba)
+    found = _solve_rivals(network, proba, rows[:_FEW_RIVALS], classes[:_FEW_RIVALS])
+    if found is None:
+        return proba
+    # Near-copies make each other look certain, so they may be among the rows left out.
+    left_out = variance_factor(network.n_classes) * network.design.self_couplings()[rows[_FEW_RIVALS:]]
+    if len(left_out) and (np.abs(found - proba).max() > _WORTH_MORE or left_out.max() > STRONG_COUPLING):
+        wider = _solve_rivals(network, proba, rows, classes)
+        return found if wider is None else wider
+    return found
+
+
+def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indices) -> Floats | None:
+    design, k = network.design, network.n_classes
+    if len(rows) < 2:
+        return None
+    doubtful, owners = np.unique(rows, return_inverse=True)
+    is_rival = np.zeros((len(doubtful), k), bool)
+    is_rival[owners, classes] = True
+
+    def pull(change: Floats) -> Floats:
+        """What these changes in the other rows' probabilities add to each row's logits."""
+        return k * (design.couple(change) - own * change)
+
+    own = design.self_couplings()[:, None]
+    logits = (network.prior_logits + pull(proba - 1 / k))[doubtful]
+    rest = np.where(is_rival, -np.inf, logits)
+    # Setting a variable moves its row from the classes that are no rivals to that rival.
+    moves = np.eye(k)[classes] - softmax(rest, axis=1)[owners]
+    between = k * design.take_rows(doubtful).couplings()
+    np.fill_diagonal(between, 0.0)
+    couplings, start = between[np.ix_(owners, owners)] * (moves @ moves.T), proba[rows, classes]
+    bias = logits[owners, classes] - logsumexp(rest, axis=1)[owners] - couplings @ start
+    if (means := adaptive_tap(bias, couplings, owners, start)) is None:
+        return None
+
+    # The rest of the scope hears of the change once.
+    change = np.zeros_like(proba)
+    np.add.at(change, rows, (means - start)[:, None] * moves)
+    with np.errstate(divide="ignore"):
+        logits = np.log(proba) + pull(change)
+    logits[rows, classes] = -np.inf
+    left = np.maximum(1 - np.bincount(rows, means, network.n_rows), 0)
+    result = softmax(logits, axis=1) * left[:, None]
+    result[rows, classes] = means
+    return result
+
+
+def _rivals(network: Network, proba: Floats) -> tuple[Indices, Indices]:
+    """The row and the class of each rival, the likeliest first."""
+    rows = free_rows(network)
+    classes = np.argsort(-proba[rows], axis=1, kind="stable")[:, 1 : 1 + _RIVALS_PER_ROW]
+    chances = proba[rows[:, None], classes].ravel()
+    chosen = np.argsort(-chances, kind="stable")[: min(_MANY_RIVALS, np.count_nonzero(chances > _MIN_PROBABILITY))]
+    return rows[chosen // classes.shape[1]], classes.ravel()[chosen]
