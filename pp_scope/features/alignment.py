@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Set, Sized
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -48,7 +48,7 @@ class Alignment:
             values = self._by_index(values, self.index, name, sparse)
         values = list(values) if isinstance(values, Iterator) else to_pandas(values)
         is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
-        if is_scalar or isinstance(values, Mapping) or not isinstance(values, Sized):
+        if is_scalar or isinstance(values, Mapping | Set) or not isinstance(values, Sized):
             raise InputError(f"{name} must hold a value for each row, such as a column of X; got {values!r:.60}")
         if len(values) != self.n_rows:
             raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}")
@@ -74,13 +74,18 @@ class Alignment:
                 )
             return values.iloc[places]
         # A new frame or Series, such as one made from an array, has no names for its rows.
-        if as_many and (_is_numbered(own) or _is_numbered(index)):
+        overlaps = (places >= 0).any()
+        if as_many and _is_numbered(own) and not (sparse and overlaps):
             return values
-        if sparse and values.ndim == 1 and index.is_unique and (own.empty or (places >= 0).any()):
+        may_be_renumbered = as_many and (_is_numbered(own) or _is_numbered(index))
+        if sparse and values.ndim == 1 and index.is_unique and (own.empty or overlaps) and not may_be_renumbered:
             return np.array([*values.tolist(), None], dtype=object)[places]
         if not as_many:
             raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}, and another index")
-        self.note(f"the index of {name} does not match that of X, so their rows were matched by position")
+        self.note(
+            f"the index of {name} does not match that of X, so their rows were matched by position; "
+            "pass a list or an array if that is right"
+        )
         return values
 
 

@@ -41,10 +41,11 @@ def answer_positions(answers: Sequence[Hashable], classes: Labels, name: str, ro
 
 
 def distinct_classes(answers: Iterable[Hashable], name: str) -> Labels:
-    """One class for each spelling, written as it most often is."""
+    """One class for each spelling, written as it most often is, and if possible with nothing around it."""
     classes: dict[str, Hashable] = {}
-    for answer, _ in Counter(answer for answer in answers if not is_blank(answer)).most_common():
-        classes.setdefault(_spelling(answer), answer.strip(_AROUND) if isinstance(answer, str) else answer)
+    counts = Counter(answer for answer in answers if not is_blank(answer))
+    for answer in sorted(counts, key=lambda answer: (str(answer) != str(answer).strip(_AROUND), -counts[answer])):
+        classes.setdefault(_spelling(answer), answer.strip() if isinstance(answer, str) else answer)
     classes.pop("", None)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(

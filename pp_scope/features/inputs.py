@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -34,6 +35,8 @@ def as_inputs(X: Data) -> Inputs:
         X = pd.DataFrame(list(X))
     if (X.shape[:1] == (0,)) if hasattr(X, "shape") else (isinstance(X, list | tuple) and not X):
         raise InputError("X has no rows")
+    if isinstance(X, pd.Series) and isinstance(next(iter(X.dropna()), None), list | np.ndarray):
+        X = X.to_frame("vector")
     if isinstance(X, pd.DataFrame):
         return _frame(X)
     texts = _texts(X)
@@ -72,10 +75,10 @@ def as_text(cell: object) -> str:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bytes | bytearray):
-        try:
-            return cell.decode()
-        except UnicodeDecodeError:
-            raise InputError("a cell holds bytes that are not UTF-8; decode them with their own encoding") from None
+        with suppress(UnicodeDecodeError):
+            if 0 not in cell:  # Western text in UTF-16 is valid UTF-8, with a zero beside each letter.
+                return cell.decode()
+        raise InputError("a cell holds bytes that are not UTF-8; decode them with their own encoding")
     if not pd.api.types.is_scalar(cell):
         raise InputError(f"a cell holds a {type(cell).__name__}; it must be a string or a number")
     if pd.isna(cell):

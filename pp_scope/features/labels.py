@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from datetime import datetime
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,7 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
 
     if y is None:
         raise InputError("ScopeClassifier requires y to be passed, but the target y is None")
-    y = to_pandas(y)
+    y = list(y) if isinstance(y, Iterator) else to_pandas(y)
     shape: tuple[int, ...] = getattr(y, "shape", ())
     if sparse.issparse(y) or (len(shape) == 2 and shape[1] > 1):
         raise InputError(
@@ -54,15 +56,18 @@ def _plain_array(y: PerRow) -> Labels:
     """NumPy alone would make floats of nullable integers, and strings of a list of mixed types."""
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         return _plain_array(y.iloc[:, 0])[:, None]
+    if isinstance(y, list | tuple):
+        if all(isinstance(label, str) for label in y):
+            return np.asarray(y)
+        plain: list[Any] = [label.item() if isinstance(label, np.generic) else label for label in y]
+        if all(isinstance(cell, list | tuple | np.ndarray) and len(cell) == 1 for cell in plain):
+            return _plain_array([cell[0] for cell in plain])[:, None]
+        return pd.Series(plain, dtype=object).infer_objects().to_numpy()
     if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) and not isinstance(y.dtype, np.dtype):
-        values = np.asarray(y.astype(object))
-        return pd.Series(values, dtype=object).infer_objects().to_numpy()
-    if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
-        return pd.Series(y, dtype=object).to_numpy()
-    try:
-        return np.asarray(y)
-    except ValueError:  # lists of unequal length
-        return pd.Series(y, dtype=object).to_numpy()
+        y = y.astype(object)
+    values = np.asarray(y)
+    is_objects = values.dtype.kind == "O" and values.ndim == 1
+    return pd.Series(values, dtype=object).infer_objects().to_numpy() if is_objects else values
 
 
 def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
@@ -95,8 +100,9 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Has
     """
     given = rows.align(scopes, "scopes")
     if isinstance(given, pd.DataFrame):
-        given = given.iloc[:, 0] if given.shape[1] == 1 else list(given.itertuples(index=False, name=None))
+        given = list(given.itertuples(index=False, name=None))
     ids = [tuple(id_) if isinstance(id_, list | np.ndarray) else id_ for id_ in _as_list(given)]
+    ids = [id_[0] if isinstance(id_, tuple) and len(id_) == 1 else id_ for id_ in ids]
     names = {typed: scope_name(typed[1]) for typed in dict.fromkeys((type(id_), id_) for id_ in ids)}
     first = {name: id_ for (_, id_), name in reversed(names.items())}
     return np.array([names[type(id_), id_] for id_ in ids], dtype=object), first
@@ -105,8 +111,12 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Has
 def scope_name(id_: Hashable) -> str:
     """The one name of all the spellings of a scope's id."""
     if isinstance(id_, tuple):
-        return scope_name(id_[0]) if len(id_) == 1 else repr(tuple(map(scope_name, id_)))
-    return "" if is_blank(id_) else scope_key(as_text(id_).strip() if pd.api.types.is_scalar(id_) else str(id_))
+        return repr(tuple(map(scope_name, id_)))
+    if is_blank(id_):
+        return ""
+    if isinstance(id_, datetime | np.datetime64):
+        return str(pd.Timestamp(id_)).removesuffix(" 00:00:00")
+    return scope_key(as_text(id_).strip() if pd.api.types.is_scalar(id_) else str(id_))
 
 
 def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:

@@ -185,7 +185,11 @@ def _is_empty(column: pd.Series) -> bool:
 
 
 def _guess(column: pd.Series, alone: bool) -> str:
-    if column.dtype.kind == "b" or pd.api.types.is_numeric_dtype(column):
+    if (
+        pd.api.types.is_numeric_dtype(column)
+        or column.dtype.kind == "b"
+        or pd.api.types.infer_dtype(column) == "decimal"
+    ):
         return "numeric"
     if column.dtype.kind in "mM":
         raise InputError(f"column {column.name!r} holds dates, which make scopes, not features; drop it from X")

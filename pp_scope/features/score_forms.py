@@ -21,7 +21,7 @@ def score_table(scores: PerRow, classes: Labels, name: str, rows: Alignment, mer
     """A column for each class, with NaN in the gaps. ``merge`` adds the scores of two spellings of one class."""
     if isinstance(scores, pd.Series) and isinstance(scores.name, str):
         scores = scores.to_frame()
-    if isinstance(scores, pd.DataFrame) and not isinstance(scores.columns, pd.RangeIndex):
+    if isinstance(scores, pd.DataFrame) and not _is_unnamed(scores):
         places = answer_positions(scores.columns.tolist(), classes, name, replace(rows, notices=[]))
         if sorted(places[places >= 0]) == list(range(len(classes))):
             return score_matrix(scores.iloc[:, np.argsort(places)[-len(classes) :]], name)
@@ -61,6 +61,13 @@ def labelled_scores(scores: PerRow, name: str) -> list[list[tuple[Hashable, obje
         raise InputError(
             f"each row of {name} must be {{label: score}}, a list of labels with scores, or None"
         ) from None
+
+
+def _is_unnamed(frame: pd.DataFrame) -> bool:
+    """Whether the columns are only numbered, in order, as pandas and Polars do for an array."""
+    numbers = range(frame.shape[1])
+    names = frame.columns.tolist()
+    return (frame.columns.dtype.kind == "i" and names == list(numbers)) or names == [f"column_{k}" for k in numbers]
 
 
 def _pairs(row: object) -> list[tuple[Hashable, object]]:

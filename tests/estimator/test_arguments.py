@@ -2,6 +2,7 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -75,10 +76,12 @@ def test_feature_names_are_kept_only_for_named_columns_and_are_saved(tmp_path):
         pd.Series(LONG_IDS * 2, dtype="category"),
         pd.Series(["a", "b"] * 2, dtype="string[pyarrow]"),
         pd.array([2**63 + 1, 2**63 + 2] * 2, dtype="UInt64"),
+        pd.Series(LONG_IDS * 2, dtype=object),
+        [5, 2**63 + 1] * 2,
         pl.Series(LONG_IDS * 2),
         pl.Series(["a", "b"] * 2, dtype=pl.Categorical),
     ],
-    ids=lambda y: str(y.dtype),
+    ids=lambda y: str(getattr(y, "dtype", "list")),
 )
 def test_labels_of_a_nullable_type_come_back_as_given(y):
     model = ScopeClassifier("flat", C=10.0).fit(TEXTS, y)
@@ -123,7 +126,6 @@ def test_a_frame_of_probabilities_goes_by_the_index_unless_it_has_none(model, sc
     own = scores[1::2]
     for given in (own, own[::-1], scores, own.reset_index(drop=True), own["technical"][::-1]):
         assert_allclose(model.predict_flat_proba(filtered["text"], given), own, atol=1e-15)
-    assert_allclose(model.predict_flat_proba(filtered["text"].reset_index(drop=True), own), own, atol=1e-15)
 
 
 def test_an_index_that_could_mean_two_things_is_warned_of(model, new, scores, filtered):
@@ -131,6 +133,11 @@ def test_an_index_that_could_mean_two_things_is_warned_of(model, new, scores, fi
         assert_allclose(model.predict_flat_proba(new["text"][::-1], scores), scores[::-1], atol=1e-15)
     with pytest.warns(ScopeWarning, match="matched by position"):
         model.predict_flat_proba(filtered["text"], scores[::2])
+    with pytest.warns(ScopeWarning, match="matched by position"):
+        proba = model.predict_flat_proba(filtered["text"].reset_index(drop=True), scores[1::2])
+    assert_allclose(proba, scores[1::2], atol=1e-15)
+    with pytest.warns(ScopeWarning, match="matched by position"):
+        model.adapt(filtered["text"], known_labels=new["label"][:30])
     with pytest.warns(ScopeWarning, match="y has the index of X in another order"):
         ScopeClassifier(C=1.0).fit(new["text"], new["label"][::-1])
     with pytest.raises(InputError, match="X has 30 rows, but base_proba has 10"):
@@ -142,6 +149,8 @@ def test_scope_ids_are_one_however_they_are_written_and_follow_the_index(model, 
     mixed = [7, "8", 7.0, 8.0, "7", " 8 ", "7.0", np.int64(8), np.float32(7), b"8"] * 6
     for scopes in (mixed, pd.Series(mixed)[::-1], pd.DataFrame({"a": mixed, "b": 1}), pl.Series(LONG_IDS * 30)):
         assert_array_equal(model.predict_proba(new["text"], scopes), expected)
+    days = [date(2024, 1, 1), pd.Timestamp("2024-01-01"), "2024-01-01", np.datetime64("2024-01-01", "ns")] * 15
+    assert list(model.adapt_each(new["text"], days)) == days[:1]
     assert list(model.adapt_each(new["text"], ["007", "7", "1.10", "1.1"] * 15)) == ["007", "7", "1.10", "1.1"]
 
 
@@ -164,8 +173,9 @@ def test_the_table_of_many_scopes_is_on_the_index_of_x(model, filtered):
     assert_array_equal(table["prediction"], model.predict(filtered["text"], ["a", "b"] * 15))
 
 
-def test_bytes_that_are_not_utf_8_are_refused_with_their_row(model):
-    texts = [b"fine"] * 5 + ["café".encode("cp1252")]
+@pytest.mark.parametrize("cell", ["café".encode("cp1252"), "cafe".encode("utf-16-le")])
+def test_bytes_that_are_not_utf_8_are_refused_with_their_row(model, cell):
+    texts = [b"fine"] * 5 + [cell]
     for call in (
         lambda: model.adapt(texts),
         lambda: model.predict(texts, [1, 2] * 3),

@@ -87,6 +87,7 @@ def test_a_column_of_vectors_gives_what_their_function_gives(table):
 def test_vectors_alone_are_enough():
     X = pd.DataFrame({"vector": list(hashed(TEXTS))})
     assert fitted(None, X, vector_columns=["vector"]).predict(X).tolist() == LABELS
+    assert fitted(None, X["vector"]).predict(X["vector"]).tolist() == LABELS
 
 
 @pytest.mark.parametrize(

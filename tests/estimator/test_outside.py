@@ -81,6 +81,16 @@ def test_one_column_is_the_second_class_unless_it_is_named():
     assert_allclose(read(["ham", "spam"], logits=[np.log(3), None])[0], [[0.25, 0.75], GAP[:2]], atol=EXACT)
 
 
+def test_numbered_columns_are_in_order_only_while_their_numbers_are():
+    frame = pd.DataFrame([[0.25, 0.75]])
+    for classes, proba in [
+        ([0, 1], frame.iloc[:, ::-1]),
+        ([1, 2], frame),
+        (["a", "b"], pl.DataFrame(frame.to_numpy())),
+    ]:
+        assert_allclose(read(classes, proba=proba)[0], [[0.25, 0.75]], atol=EXACT)
+
+
 def test_logits_and_log_probabilities():
     whole = np.array([[1000.0, 999, -np.inf], [-2000, -2001, -2002], [3, 0, 1]])
     assert_allclose(read(logits=whole)[0], softmax(whole, axis=1), atol=EXACT)
@@ -147,6 +157,7 @@ def test_loose_spelling_never_confuses_two_classes(classes, answers, expected):
     ("given", "expected"),
     [
         ({"labels": ["Spam.", "spam", "spam", " ham", None]}, ["ham", "spam"]),
+        ({"labels": [".NET", "Go.", "Go.", "Go"]}, [".NET", "Go"]),
         ({"labels": pd.Series([10, 2, None], dtype="Int64")}, [2, 10]),
         ({"labels": pd.Categorical(["a"], categories=["b", "a", "c"])}, ["a", "b", "c"]),
         ({"proba": [{"b": 0.9}, {"a": 0.8}, None]}, ["a", "b"]),
