@@ -41,22 +41,22 @@ def zipf(size: int) -> np.ndarray:
     return weights / weights.sum()
 
 
-def make_scope(rng: np.random.Generator, name: str, rows: int) -> pd.DataFrame:
+def make_scope(rng: np.random.Generator, name: str, rows: int, classes: int = CLASSES) -> pd.DataFrame:
     """Class shares follow Zipf's law on average, and differ from scope to scope."""
-    shares, shape = rng.dirichlet(CLASSES * zipf(CLASSES)), (rows, WORDS_PER_ROW)
-    labels = rng.choice(CLASSES, rows, p=shares)
-    owners = np.where(rng.random(shape) < STRAY_RATE, rng.choice(CLASSES, shape, p=shares), labels[:, None])
+    shares, shape = rng.dirichlet(classes * zipf(classes)), (rows, WORDS_PER_ROW)
+    labels = rng.choice(classes, rows, p=shares)
+    owners = np.where(rng.random(shape) < STRAY_RATE, rng.choice(classes, shape, p=shares), labels[:, None])
     common, shared, own = (
         rng.choice(size, shape, p=zipf(size)) for size in (COMMON_WORDS, SHARED_CLASS_WORDS, OWN_CLASS_WORDS)
     )
     vocabulary = np.array(
         [f"w{i}" for i in range(COMMON_WORDS)]
-        + [f"c{k}w{i}" for k in range(CLASSES) for i in range(SHARED_CLASS_WORDS)]
-        + [f"{name}c{k}w{i}" for k in range(CLASSES) for i in range(OWN_CLASS_WORDS)],
+        + [f"c{k}w{i}" for k in range(classes) for i in range(SHARED_CLASS_WORDS)]
+        + [f"{name}c{k}w{i}" for k in range(classes) for i in range(OWN_CLASS_WORDS)],
         dtype=object,
     )
     shared += COMMON_WORDS + owners * SHARED_CLASS_WORDS
-    own += COMMON_WORDS + CLASSES * SHARED_CLASS_WORDS + owners * OWN_CLASS_WORDS
+    own += COMMON_WORDS + classes * SHARED_CLASS_WORDS + owners * OWN_CLASS_WORDS
     words = vocabulary[np.choose(rng.choice(len(SOURCES), shape, p=SOURCES), [common, shared, own])]
     return pd.DataFrame(
         {"scope": name, "text": [" ".join(row) for row in words], "label": [f"class{k:02}" for k in labels]}
@@ -117,6 +117,10 @@ def measure(scopes: int, largest: int, jobs: int) -> dict[str, Any]:
     return {"jobs": jobs, "training_rows": len(train), "fit": fit, "predict": predict, "bands": bands}
 
 
+def measured_on(result: dict[str, Any]) -> str:
+    return "Measured on {machine}, with Python {python} and JAX {jax}.".format(**result["environment"])
+
+
 def as_markdown(result: dict[str, Any]) -> str:
     steps = {
         f"`fit`, {result['training_rows']:,} rows": result["fit"],
@@ -138,8 +142,8 @@ def as_markdown(result: dict[str, Any]) -> str:
         results.table(["Command", "Seconds", "CPU seconds", "Peak memory, GiB"], costs),
         results.table(["Rows in a scope", "Scopes", "Rows", "Status", "Flat error, %", "Adapted, %"], bands),
     ]
-    if used := result.get("environment"):
-        parts.append(f"Measured on {used['machine']}, with Python {used['python']} and JAX {used['jax']}.")
+    if "environment" in result:
+        parts.append(measured_on(result))
     return "\n\n".join(parts)
 
 
@@ -154,7 +158,7 @@ def main() -> None:
         return
     if not options.publish_only:
         results.save("night", measure(SCOPES, LARGEST, options.jobs))
-    results.publish("cluster.md", "night", markdown := as_markdown(results.load("night")))
+    results.publish("measurements/night.md", "night", markdown := as_markdown(results.load("night")))
     print(markdown)
 
 

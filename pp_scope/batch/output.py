@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from pp_scope.batch.record import Record
 from pp_scope.batch.rows import SEPARATOR, Positions, Rows
 from pp_scope.errors import InputError
+from pp_scope.features.kinds import Labels
 from pp_scope.network import Floats
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
@@ -106,7 +107,7 @@ def empty_table(rows: Rows, extras: Extras, classes: Sequence[Any]) -> tuple[pd.
     return table.astype(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), "string")), list(cells)
 
 
-def joined_table(parts: Sequence[tuple[Rows, Outcome]], classes: ArrayLike) -> pd.DataFrame:
+def joined_table(parts: Sequence[tuple[Rows, Outcome]], classes: Labels) -> pd.DataFrame:
     """The table of outcomes that are in memory, each with the rows of its task, in the order of the input."""
     order = np.argsort(np.concatenate([rows.positions[outcome.members] for rows, outcome in parts]))
 

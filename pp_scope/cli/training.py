@@ -21,8 +21,8 @@ def _class_weight(context: click.Context, parameter: click.Parameter, value: str
     weights = {}
     for part in value.split(",") if value.count("=") > 1 else [value]:
         name, _, number = part.rpartition("=")
-        weights[name.strip()] = weight = click.FLOAT.convert(number, parameter, context) if name else math.nan
-        if not 0 <= weight < math.inf:
+        weights[name.strip()] = weight = click.FLOAT(number, parameter, context) if name else math.nan
+        if weight is None or not 0 <= weight < math.inf:
             raise click.BadParameter("give balanced, or weights such as spam=5,ham=1")
     return weights
 

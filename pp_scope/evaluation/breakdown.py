@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pp_scope.evaluation.statistics import Labels
+from pp_scope.features.kinds import Integers
 from pp_scope.network import Floats
 
 CONFUSIONS = 15
 AUTOMATION_STEPS = 20
 
 
-def by_class(truth: Labels, before: Labels, after: Labels, names: Sequence[str]) -> list[dict[str, Any]]:
+def by_class(truth: Integers, before: Integers, after: Integers, names: Sequence[str]) -> list[dict[str, Any]]:
     """Each class's rows, and its precision and recall after adapting and ``flat``, before. None is 0 of 0."""
 
-    def count(labels: Labels) -> list[int]:
+    def count(labels: Integers) -> list[int]:
         return list(np.bincount(labels, minlength=len(names)).tolist())
 
     table: list[dict[str, Any]] = [{"name": name, "rows": rows} for name, rows in zip(names, count(truth), strict=True)]
@@ -30,7 +30,7 @@ def by_class(truth: Labels, before: Labels, after: Labels, names: Sequence[str])
     return table
 
 
-def confusions(truth: Labels, before: Labels, after: Labels, names: Sequence[str]) -> list[dict[str, Any]]:
+def confusions(truth: Integers, before: Integers, after: Integers, names: Sequence[str]) -> list[dict[str, Any]]:
     """The commonest mistakes, before or after adapting, with the rows of each."""
     flat, adapted = (
         Counter(zip(truth[p != truth].tolist(), p[p != truth].tolist(), strict=True)) for p in (before, after)

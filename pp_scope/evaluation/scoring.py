@@ -10,7 +10,8 @@ import numpy as np
 from pp_scope.evaluation import breakdown, statistics
 from pp_scope.evaluation.methods import METHODS, Outcome
 from pp_scope.evaluation.splits import Split
-from pp_scope.evaluation.statistics import Labels, Paired
+from pp_scope.evaluation.statistics import Paired
+from pp_scope.features.kinds import Integers
 from pp_scope.scope.solution import OK
 
 RARE_SHARE = 0.1
@@ -19,7 +20,7 @@ WORST_SCOPES = 5
 
 class HeldOut(NamedTuple):
     split: Split
-    truth: Labels
+    truth: Integers
     outcomes: dict[str, Outcome]
 
 
@@ -29,7 +30,7 @@ class Rare(NamedTuple):
     precision: float
 
 
-def rarest(labels: Labels) -> int | None:
+def rarest(labels: Integers) -> int | None:
     """The smallest class, if it has under a tenth of the rows and under half an even share."""
     shares = np.bincount(labels) / len(labels)
     return int(shares.argmin()) if shares.min() < min(RARE_SHARE, 0.5 / len(shares)) else None
@@ -104,7 +105,7 @@ def difference(scopes: Sequence[dict[str, Any]], name: str, other: str, level: f
     return statistics.paired(gaps, rows, level, float(np.sqrt(np.abs(gaps) @ rows) / rows.sum()))
 
 
-def _pooled(held_out: Sequence[HeldOut], name: str) -> tuple[Labels, Any]:
+def _pooled(held_out: Sequence[HeldOut], name: str) -> tuple[Integers, Any]:
     parts: list[Any] = [scope.outcomes[name].proba for scope in held_out]
     return np.concatenate([scope.truth for scope in held_out]), np.vstack(parts)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
@@ -52,7 +52,7 @@ def group_rows(rows: Alignment, scopes: Any, times: Any, every: str | None, X: A
     if times is None:
         codes, names = pd.factorize(np.array([name or None for name in read_scopes(scopes, rows)[0]], dtype=object))
         return Grouping(codes, list(names), forward=False)
-    given = as_times(rows.align(times, "times"))
+    given = as_times(cast(ArrayLike, rows.align(times, "times")))
     if every is None:
         return by_equal_windows(given)._replace(times=given)
     windows = cut_windows(given, every, X, schema=schema)

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_curve
 
+from pp_scope.features.kinds import Integers
 from pp_scope.network import Floats
-
-Labels = NDArray[np.intp]
 
 #: Log loss counts no probability as less than this, so one row costs 13.8 nats at most.
 PROBABILITY_FLOOR = 1e-6
@@ -47,7 +46,7 @@ def paired(differences: ArrayLike, weights: ArrayLike = 1.0, level: float = 0.95
     return Paired(mean, mean - half, mean + half, p)
 
 
-def label_scores(truth: Labels, proba: Floats) -> dict[str, float]:
+def label_scores(truth: Integers, proba: Floats) -> dict[str, float]:
     """Error, and the mean F1 of the classes that occur or are predicted."""
     predicted = proba.argmax(axis=1)
     return {
@@ -56,14 +55,14 @@ def label_scores(truth: Labels, proba: Floats) -> dict[str, float]:
     }
 
 
-def probability_scores(truth: Labels, proba: Floats) -> dict[str, float]:
+def probability_scores(truth: Integers, proba: Floats) -> dict[str, float]:
     """Log loss in nats, and the expected calibration error of the likeliest class."""
     own = np.maximum(proba[np.arange(len(truth)), truth], PROBABILITY_FLOOR)
     gaps = [part["rows"] * abs(part["confidence"] - part["accuracy"]) for part in reliability(truth, proba)]
     return {"log_loss": float(-np.log(own).mean()), "calibration_error": sum(gaps) / len(truth)}
 
 
-def reliability(truth: Labels, proba: Floats) -> list[dict[str, float]]:
+def reliability(truth: Integers, proba: Floats) -> list[dict[str, float]]:
     """Rows, mean confidence and accuracy in each occupied bin of confidence; the bins are equally wide."""
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == truth
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
@@ -88,7 +87,7 @@ def rare_scores(present: NDArray[np.bool_], score: Floats, precision: float) -> 
     }
 
 
-def changes(truth: Labels, before: Floats, after: Floats) -> dict[str, int]:
+def changes(truth: Integers, before: Floats, after: Floats) -> dict[str, int]:
     """How many rows went from wrong to right, and from right to wrong."""
     was, now = before.argmax(axis=1) == truth, after.argmax(axis=1) == truth
     return {"fixed": int(np.sum(now & ~was)), "broken": int(np.sum(was & ~now))}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_inputs, as_text
 from pp_scope.features.kinds import Data, PerRow
 from pp_scope.io.output import PathLike
@@ -41,9 +42,8 @@ def write_scope_report(path: PathLike, scope: Solution, summary: dict[str, Any],
     inputs, n = as_inputs(X), len(scope.proba)
     if inputs.shape[0] != n:
         raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
-    if ids is not None and (np.ndim(ids) != 1 or len(ids) != n):
-        raise InputError(f"ids must hold one value for each of the {n} rows of X")
-    details = summary | {"report": digest(scope, inputs, list(map(as_text, range(n) if ids is None else ids)))}
+    names = [as_text(id_) for id_ in (range(n) if ids is None else Alignment.of(X, n).align(ids, "ids"))]
+    details = summary | {"report": digest(scope, inputs, names)}
     record = {"name": "all", "rows": n, "status": scope.status, "changed": details["changed"], "failed": False}
     told = {"warnings": list(map(str, scope.notices)), "details": details, "health": scope_health(scope, None, None)}
     write_report(path, [record | told])

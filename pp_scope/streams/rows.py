@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pp_scope.batch.rows import Rows
 from pp_scope.features.alignment import Alignment
@@ -20,7 +22,9 @@ def dated(rows: Rows, alignment: Alignment, times: PerRow, ids: PerRow | None) -
     """The rows with the ``times`` and ``ids`` of `Stream.adapt`, checked."""
     given = range(1, len(rows) + 1) if ids is None else alignment.align(ids, "ids")
     names = np.array([as_text(value).strip() for value in given], dtype=object)
-    return replace(rows, times=as_times(alignment.align(times, "times")), ids=names, has_ids=ids is not None)
+    return replace(
+        rows, times=as_times(cast(ArrayLike, alignment.align(times, "times"))), ids=names, has_ids=ids is not None
+    )
 
 
 def normalised(rows: Rows, adapter: Adapter) -> tuple[Rows, Schema]:

@@ -23,6 +23,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_text
 from pp_scope.features.kinds import Data, KnownLabels, PerRow
+from pp_scope.features.labels import scope_name
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.output import PathLike
 from pp_scope.scope.adapter import Adaptable, Adapter
@@ -59,7 +60,7 @@ class Stream:
         past = DEFAULT_PAST if past is None else past
         if not isinstance(past, Integral) or past < 0:
             raise InputError(f"past must be a number of rows, zero or more; got {past!r}")
-        self.model = model
+        self.model: Adaptable = model
         self.every: str = every
         self.past: int = int(past)
         self._state: State | None = None if state is None else State.load(state)
@@ -121,6 +122,7 @@ class Stream:
             from pp_scope.reports.predict import write_report
 
             write_report(report, [record.as_dict() for record in records])
+        assert adapter.classes is not None
         table = joined_table(parts, adapter.classes)
         table = (
             table.drop(columns="id")
@@ -138,7 +140,7 @@ class Stream:
             return []
         keys = [key if isinstance(key, tuple) else ("", key) for key in labels]
         index, state = LabelIndex("labels", "give (scope, id) as the key"), self._state
-        index.add(*([as_text(key[part]).strip() for key in keys] for part in (0, 1)), labels.values())
+        index.add([scope_name(scope) for scope, _ in keys], [as_text(id_).strip() for _, id_ in keys], labels.values())
         known, found = state.known.copy(), []
         for row, (scope, id_) in enumerate(zip(state.scopes, state.ids, strict=True)):
             if (label := index.find(scope, id_, row)) is not None:
