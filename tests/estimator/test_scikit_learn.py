@@ -18,10 +18,12 @@ from pp_scope import ScopeClassifier
 
 
 def expected_failures(estimator):
-    """Joint prediction fails one check by design. The flat model passes them all."""
-    if estimator.preset == "flat":
-        return {}
-    return {"check_methods_subset_invariance": "a row's answer depends on the other rows of its scope"}
+    """A weight is no copy of a row, under any preset. Joint prediction fails one more check by design."""
+    reason = "folds and the balancing of classes count rows, so a weight of 3 is not three copies"
+    failures = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    if estimator.preset != "flat":
+        failures["check_methods_subset_invariance"] = "a row's answer depends on the other rows of its scope"
+    return failures
 
 
 @pytest.mark.filterwarnings("ignore")  # the checks feed odd data on purpose
