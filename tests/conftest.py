@@ -20,8 +20,12 @@ def pytest_make_collect_report():
 
 
 def _no_skips_in_ci(report):
-    """CI has every data set, model and package, so there a skip would hide a check that no longer runs."""
-    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+    """CI has every data set, model and package, so there a skip would hide a check that no longer runs.
+
+    scikit-learn skips one check of its own, of the array API, which the estimators do not claim to support.
+    """
+    skipped = report.skipped and not hasattr(report, "wasxfail") and "array_api" not in report.nodeid
+    if skipped and os.environ.get("CI") == "true":
         report.outcome, report.longrepr = "failed", f"skipped under CI: {report.longrepr[2]}"
     return report
 
