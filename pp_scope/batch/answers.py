@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -21,6 +22,8 @@ from pp_scope.io.output import PathLike, as_spreadsheet_text
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
 from pp_scope.scope.adapter import Adaptable
+
+_WINDOW = re.compile(SEPARATOR + r"(from )?\d{4}[-\d.:T]*$")
 
 
 class LabelIndex:
@@ -117,7 +120,7 @@ class Answers:
         for table in self._tables:
             scope = _first_of(table, self._roles.scope, "scope")
             ids = table.categories(_first_of(table, self._roles.id) or table.column("id"))
-            labels = known_column(table, table.column("label"), classes)
+            labels = known_column(table, table.column("label"), classes, keep_strangers=self._field == "drawn")
             self._index.add(table.scopes(scope) if scope else [""] * len(table), ids, labels)
         if not self._index:
             message = f"{self._index.source} gives no labels; fill in its column 'label'"
@@ -135,6 +138,4 @@ def _first_of(table: Table, *names: str | None) -> str | None:
 
 
 def _same_scope(given: str, own: str) -> bool:
-    if not given or own in (POOLED, given):
-        return True
-    return bool(own) and (own == given.rpartition(SEPARATOR)[0] or given == own.rpartition(SEPARATOR)[0])
+    return not given or own in (POOLED, given, _WINDOW.sub("", given)) or given == _WINDOW.sub("", own)

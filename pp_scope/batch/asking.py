@@ -40,9 +40,11 @@ def share_suggestions(offers: Iterable[Mapping[str, Any]], count: int) -> list[E
 
 
 def draw(scope: Scope, rows: Rows, count: int, seed: int = 0) -> list[Entry]:
-    """``count`` of one scope's rows, each as likely as any other, whatever was predicted."""
+    """``count`` of one scope's unlabelled rows, each as likely as any other, whatever was predicted."""
     random = np.random.default_rng([seed, zlib.crc32(rows.scopes[0].encode(errors="backslashreplace"))])
-    return _entries(scope, rows, random.permutation(len(rows))[:count])
+    return _entries(
+        scope, rows, random.permutation(np.setdiff1d(np.arange(len(rows)), list(rows.known_labels)))[:count]
+    )
 
 
 def sheet(entries: list[Entry], columns: list[str]) -> pd.DataFrame:

@@ -130,7 +130,8 @@ class AdaptedScopes(Mapping[Any, Scope]):
         extras, rows, classes = Extras(max_error, confidence, flat_proba, reasons), self._rows, self.classes.tolist()
         parts = [(rows, o._replace(cells=extras.cells(o, rows, classes))) for o in self._outcomes.values()]
         table = joined_table(parts, self.classes)
-        table["scope"] = table["scope"].map({o.record.name: key for key, o in self._outcomes.items()})
+        keys = {outcome.record.name: key for key, outcome in self._outcomes.items()}
+        table["scope"] = pd.Series([keys[name] for name in rows.scopes], dtype=object).infer_objects()
         return table.set_axis(self._index)
 
     def health(self, random_labels: pd.Series | Mapping[int, Any] | None = None) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from pp_scope.batch.output import Outcome
 from pp_scope.batch.record import FAILED
 from pp_scope.batch.work import TASKS_PER_WORKER, Job, Keyed, Pool, Task
 from pp_scope.errors import DependencyError, InputError
+from pp_scope.io.progress import Progress, silent
 
 #: Workers start only if they promise to save this many seconds, about what each spends on imports and compiling.
 START_SECONDS = 4.0
@@ -42,7 +43,9 @@ class Workers:
         if self.scheduler and self.jobs != 1:
             raise InputError("`jobs` is for this machine and `scheduler` for a cluster; give one of them")
 
-    def start(self, predictor: Job, needs: Collection[int] | None = None) -> AbstractContextManager[Pool]:
+    def start(
+        self, predictor: Job, needs: Collection[int] | None = None, progress: Progress = silent
+    ) -> AbstractContextManager[Pool]:
         """A pool for the job. ``needs`` is each scope's estimated memory: too little work stays in this process."""
         if self.scheduler:
             try:
@@ -55,7 +58,7 @@ class Workers:
 
             if (jobs := joblib.effective_n_jobs(self.jobs)) > 1:
                 return closing(_Processes(predictor, jobs if needs is None else min(jobs, len(needs))))
-        return nullcontext(_Here(predictor))
+        return nullcontext(_Here(predictor, progress))
 
 
 def _pays(job: Job, needs: Collection[int] | None, jobs: int) -> bool:
@@ -67,11 +70,11 @@ def _pays(job: Job, needs: Collection[int] | None, jobs: int) -> bool:
 
 
 class _Here:
-    def __init__(self, job: Job) -> None:
-        self.job, self.memory = job, machine_bytes()
+    def __init__(self, job: Job, progress: Progress) -> None:
+        self.job, self.progress, self.memory = job, progress, machine_bytes()
 
     def run(self, tasks: Iterator[Keyed]) -> Iterator[tuple[int, list[Outcome]]]:
-        return ((key, self.job(task)) for key, task in tasks)
+        return ((key, self.job(task, self.progress)) for key, task in tasks)
 
 
 class _Processes:

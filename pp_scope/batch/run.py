@@ -71,7 +71,7 @@ def predict_to_file(
         with open_checkpoint(resume_path(output), fingerprint.hash.hexdigest()) as checkpoint:
             finished = dict(checkpoint.records)
             needs = [need for name, need in spool.needs.items() if name not in finished]
-            with workers.start(job, needs) as pool, progress("Predicting rows", spool.rows) as advance:
+            with workers.start(job, needs, progress) as pool, progress("Predicting rows", spool.rows) as advance:
                 advance(sum(record.rows for record in finished.values()))
                 tasks = spool.tasks(workers.memory or pool.memory, finished)
                 with closing(run_tasks(pool, job, tasks)) as done:

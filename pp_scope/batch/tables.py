@@ -145,8 +145,8 @@ def _trained_columns(adapter: Adapter) -> Columns:
     return Columns(**named, width=None if any(named.values()) else adapter.n_features)
 
 
-def known_column(table: Table, column: str, classes: list[Any]) -> NDArray[np.object_]:
-    """The class that each cell spells, or None. A stray label gets a warning."""
+def known_column(table: Table, column: str, classes: list[Any], keep_strangers: bool = False) -> NDArray[np.object_]:
+    """The class that each cell spells, or None. A stray label gets a warning, and is None unless it is kept."""
     cells = table.categories(column)
     labels: dict[str, Any] = {"": None}
     for row, cell in zip(table.cells.index, cells, strict=True):
@@ -154,10 +154,11 @@ def known_column(table: Table, column: str, classes: list[Any]) -> NDArray[np.ob
             try:
                 labels[cell] = match_class(cell, classes, f"{table.name}, row {row}, column {column!r}")
             except InputError as error:
-                labels[cell] = None
+                labels[cell] = cell if keep_strangers else None
                 if len(labels) > 1 + len(classes) + MAX_STRANGE_LABELS:
                     raise InputError(f"{error} (one of many such: is this the right column?)") from None
-                warnings.warn(f"{error} (its rows are taken as unlabelled)", ScopeWarning, stacklevel=3)
+                fate = "count as wrong" if keep_strangers else "are taken as unlabelled"
+                warnings.warn(f"{error} (its rows {fate})", ScopeWarning, stacklevel=3)
     return np.array([labels[cell] for cell in cells], dtype=object)
 
 

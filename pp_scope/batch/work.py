@@ -14,6 +14,7 @@ from pp_scope.batch.record import FAILED, Record
 from pp_scope.batch.rows import Positions, Rows, by_position
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.inference import METHODS
+from pp_scope.io.progress import Progress, silent
 from pp_scope.scope.adapter import Adapter, Read
 from pp_scope.scope.result import Scope
 
@@ -83,13 +84,13 @@ class Job:
         if self.method not in METHODS:
             raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {self.method!r}")
 
-    def __call__(self, task: Task) -> list[Outcome]:
+    def __call__(self, task: Task, progress: Progress = silent) -> list[Outcome]:
         """An outcome for each of the task's scopes. Whatever goes wrong in adapting, its rows get predictions."""
         scopes = task.rows.members()
         if task.refusal:
             return [self._flat(task.rows, members, task.refusal) for members in scopes.values()]
         whole = task.rows.with_past()
-        read, cause = _attempt(lambda: self.adapter.read(whole.inputs))
+        read, cause = _attempt(lambda: self.adapter.read(whole.inputs, progress))
         if read is None and len(scopes) > 1:  # Each is tried alone, so that only the culprit fails.
             return [self(Task(task.rows.take(rows)))[0]._replace(members=rows) for rows in scopes.values()]
         outcomes = []
@@ -131,9 +132,11 @@ class Job:
         cells, health, notices = {}, {}, list(outcome.notices)
         if self.extras:
             drawn = by_position(rows.drawn, outcome.members)
-            if drawn and drawn.keys() <= by_position(rows.known, outcome.members).keys():
-                notices.append(ScopeWarning("the random labels are all known labels too, so they can judge nothing"))
-                drawn = {}
+            if known := drawn.keys() & by_position(rows.known, outcome.members).keys():
+                notices.append(
+                    ScopeWarning(f"{len(known)} random label(s) are known labels too, so they judge nothing")
+                )
+                drawn = {row: label for row, label in drawn.items() if row not in known}
             cells = self.extras.cells(outcome, rows, rows.classes(self.adapter))
             health = health_of(outcome, drawn)
         record = replace(

@@ -9,7 +9,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
 from typing import Any
 
@@ -177,18 +177,16 @@ def note(message: str) -> None:
 def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Show work on standard error; call the result with the amount just done (1 unless given).
 
-    A terminal gets a bar, or a spinner if there is no total. A log gets a line now and then.
+    A terminal gets a bar, which pulses if there is no total. A log gets a line now and then.
     """
     if sys.stderr.isatty():
-        from rich import progress as bars
-        from rich.console import Console
-
-        label = bars.TextColumn("{task.description}", markup=False)
-        bar = (bars.BarColumn(), bars.MofNCompleteColumn()) if total else ()
-        columns = (bars.SpinnerColumn(), label, *bar, bars.TimeElapsedColumn())
-        with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
+        shown = _bars()
+        with nullcontext() if shown.tasks else shown:  # A step within a step joins its display.
             task = shown.add_task(printable(description), total=total)
-            yield lambda amount=1: shown.advance(task, amount)
+            try:
+                yield lambda amount=1: shown.advance(task, amount)
+            finally:
+                shown.remove_task(task)
         return
     done, last = 0, time.monotonic()
 
@@ -200,3 +198,14 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
             note(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
 
     yield advance
+
+
+@functools.cache
+def _bars() -> Any:
+    from rich import progress as bars
+    from rich.console import Console
+
+    label = bars.TextColumn("{task.description}", markup=False)
+    count = bars.TaskProgressColumn("{task.completed:,.0f}/{task.total:,.0f}")
+    columns = bars.SpinnerColumn(), label, bars.BarColumn(), count, bars.TimeElapsedColumn()
+    return bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -36,7 +36,7 @@ def command(
     """Learn a model from the labelled rows of one or more files.
 
     TRAIN is CSV, TSV, JSON Lines, Parquet, xlsx or svmlight, compressed or not; a folder with a subfolder of
-    text or HTML files for each label; or - for standard input. Rows with no label are counted and left out.
+    text, HTML or mail files for each label; or - for standard input. Rows with no label are counted and left out.
     With --scope or --time, parts of the rows are held out in turn, to learn how far adapting can be trusted.
 
     \b

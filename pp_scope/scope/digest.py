@@ -74,6 +74,7 @@ class _Digest:
         overruled = [int(row) for row in changed if given[row] >= 0]
         return {
             "classes": self.classes,
+            "method": self.scope.posterior.method,
             "past_rows": len(self.scope.proba) - self.n,
             "known_labels": int((~self.inferred).sum()),
             "mix": self.proba.mean(axis=0).tolist(),

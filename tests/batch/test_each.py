@@ -39,7 +39,7 @@ def test_each_scope_gets_its_own_labels_and_mix():
 
 def test_small_scopes_are_read_together_and_answered_apart(monkeypatch):
     reads, read = [], Adapter.read
-    monkeypatch.setattr(Adapter, "read", lambda self, X: reads.append(len(X)) or read(self, X))
+    monkeypatch.setattr(Adapter, "read", lambda self, X, *more: reads.append(len(X)) or read(self, X))
     scopes = np.arange(len(TEXT)) % 60
     with warnings.catch_warnings(action="ignore", category=ScopeWarning):
         found = trained().adapt_each(TEXT, scopes)

@@ -10,7 +10,7 @@ import pytest
 
 from pp_scope.cli.app import COMMANDS
 from pp_scope.cli.cache import use_compilation_cache
-from pp_scope.cli.common import note, print_json
+from pp_scope.cli.common import note, print_json, progress
 from pp_scope.errors import InputError
 from tests.support.cli import refusal, run
 
@@ -86,6 +86,16 @@ def test_bad_usage_is_one_line_with_a_suggestion():
 def test_a_files_content_cannot_command_the_terminal(capsys):
     note("a\x1b[2Jb\nc")
     assert capsys.readouterr().err == "a\\x1b[2Jb c\n"
+
+
+def test_steps_within_steps_share_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress("Predicting", 4) as advance:
+        advance(3)
+        with progress("Embedding"):
+            pass
+    assert "3/4" in capsys.readouterr().err
 
 
 def test_json_is_strict(capsys):

@@ -105,6 +105,9 @@ def test_random_labels_judge_the_predictions_and_change_none(rows):
     expected = trained().adapt(own["text"]).health(dict(own["label"][own["id"].isin(sheet["id"])]))
     assert next(s for s in summary["scopes"] if s["name"] == "school")["health"] == json.loads(json.dumps(expected))
     assert "From the random labels" in Path("r.html").read_text(encoding="utf-8")
+    sheet[:2].to_csv("known.csv", index=False)
+    _, summary, messages = predict(rows, *SCOPED, "--random-from", "check.csv", "--known-from", "known.csv")
+    assert "2 random label(s) are known labels too" in messages and not summary["failed"]
     for flags, message in [
         (("--random-from", "ask.csv"), "not random"),
         (("--random-from", "check.csv", "--known-from", "check.csv"), "cannot judge them too"),
