@@ -165,10 +165,10 @@ def answered(rows):
 
 def test_hard_answers_need_no_model_and_the_doubted_ones_are_listed(answered):
     untidy = answered.assign(answer=answered["answer"].mask(answered.index == 0, answered["answer"].str.title() + "."))
-    flags = "--base-label", "answer", "--base-accuracy", 0.75, "--report", "r.html"
+    flags = "--base-label", "answer", "--base-accuracy", 0.75, "--strength", 4, "--report", "r.html"
     table, summary, _ = predict(untidy, *SCOPED, *flags, model=())
     given = {"base_labels": answered["answer"], "base_accuracy": 0.75}
-    expected = ScopeClassifier().predict_proba(answered["text"], answered["scope"], **given)
+    expected = ScopeClassifier(strength=4).predict_proba(answered["text"], answered["scope"], **given)
     np.testing.assert_allclose(table[PROBA], expected, atol=WRITTEN)
     assert list(table["status"] == "no answer") == list(answered["answer"].isna())
     doubted = answered["id"][answered["answer"].notna() & (answered["answer"] != table["prediction"])]
