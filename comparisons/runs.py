@@ -4,70 +4,63 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, f1_score
 
 import pp_scope
 from pp_scope import Scope, ScopeClassifier, ScopeWarning
 from pp_scope.cli.common import progress
-from pp_scope.learning.default.auto import Auto
-from pp_scope.learning.default.planner import Planner
-from pp_scope.learning.recipe import Evidence, Plan, Settings
-from pp_scope.scope.adaptation import adapt
 
 T = TypeVar("T")
 
-_PACKAGE = Path(pp_scope.__file__).parent
-#: The cache is keyed by the code that fits, so a change to the planner or to EP keeps it.
-_FITTING = [
-    *sorted(_PACKAGE.glob("features/*.py")),
-    *(_PACKAGE / "learning" / f"{name}.py" for name in ("default/auto", "flat", "relevance")),
-]
-CACHE = joblib.Memory(
-    Path(__file__).resolve().parent / ".cache" / joblib.hash([path.read_bytes() for path in _FITTING]), verbose=0
-)
+_PACKAGE, _FOLDER = Path(pp_scope.__file__).parent, Path(__file__).resolve().parent / ".cache"
 
 
-def fitted(train: pd.DataFrame, **settings: Any) -> ScopeClassifier:
-    """The default, fitted on ``text`` and ``label`` alone."""
-    return _fit(train["text"].tolist(), train["label"].tolist(), settings)
+def cache_of(*folders: str) -> joblib.Memory:
+    """A cache that lasts until the code in these folders of the package changes."""
+    paths = sorted(path for folder in folders for path in (_PACKAGE / folder).rglob("*.py"))
+    return joblib.Memory(_FOLDER / joblib.hash([path.read_bytes() for path in paths]), verbose=0)
 
 
-@CACHE.cache
-def _fit(texts: list[str], labels: list[Any], settings: dict[str, Any]) -> ScopeClassifier:
-    return ScopeClassifier(**settings).fit(texts, labels)
+#: For what no change to the package can outdate, such as a peer's predictions.
+LASTING = cache_of()
 
 
-@dataclass(frozen=True)
-class _Variant(Auto):
-    planner: Planner = field(default_factory=Planner)
+def fitted(train: pd.DataFrame, by_scope: bool = False, **settings: Any) -> ScopeClassifier:
+    """The default, fitted on ``text`` and ``label``; and with ``by_scope``, given each row's ``scope``."""
+    return _fit(
+        train["text"].tolist(), train["label"].tolist(), train["scope"].tolist() if by_scope else None, settings
+    )
 
-    def plan(self, evidence: Evidence) -> Plan:
-        return self.planner.plan(evidence, self)
 
-
-def adapted(model: ScopeClassifier, rows: pd.DataFrame, planner: Planner | None = None, **settings: Any) -> Scope:
-    """`ScopeClassifier.adapt`, or the same with other constants. The advice to run an audit is silenced."""
+@cache_of("features", "learning").cache
+def _fit(texts: list[str], labels: list[Any], scopes: list[Any] | None, settings: dict[str, Any]) -> ScopeClassifier:
     with warnings.catch_warnings(action="ignore", category=ScopeWarning):
-        if planner is None:
-            return model.adapt(rows["text"])
-        own: Any = model.model_.recipe
-        recipe = _Variant(own.flat, own.row_counts, own.pairs, own.validation, planner)
-        return adapt(replace(model.model_, recipe=recipe), Settings(**settings), model.model_.read(rows["text"]))
+        return ScopeClassifier(**settings).fit(texts, labels, scopes)
+
+
+def adapted(model: ScopeClassifier, rows: pd.DataFrame, **arguments: Any) -> Scope:
+    """`ScopeClassifier.adapt` on ``text``, without its warnings."""
+    with warnings.catch_warnings(action="ignore", category=ScopeWarning):
+        return model.adapt(rows["text"].tolist(), **arguments)
 
 
 def score(proba: Any, classes: Any, labels: Any) -> dict[str, float]:
-    """Error in percent and log loss; and where two classes are present, the rarer one's average precision."""
-    truth = np.searchsorted(classes, labels)
+    """Error in percent, macro-F1 and log loss; and where two classes are present, the rarer one's average precision.
+
+    A row of a class that training lacked is an error, and is left out of the log loss.
+    """
+    truth, predicted = pd.Index(classes).get_indexer(labels), proba.argmax(axis=1)
+    seen = np.flatnonzero(truth >= 0)
     found = {
-        "error": 100 * np.mean(proba.argmax(axis=1) != truth),
-        "log_loss": -np.log(np.maximum(proba[np.arange(len(truth)), truth], 1e-15)).mean(),
+        "error": 100 * np.mean(predicted != truth),
+        "macro_f1": f1_score(np.asarray(labels), np.asarray(classes)[predicted], average="macro", zero_division=0),
+        "log_loss": -np.log(np.maximum(proba[seen, truth[seen]], 1e-15)).mean(),
     }
     if len(classes) == len(set(truth)) == 2:
         rare = np.bincount(truth).argmin()

@@ -11,7 +11,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 
 from comparisons import results
 from comparisons.data import LOPSIDED_SUITES, MAIN_SUITES, SUITES, Task, tasks
-from comparisons.runs import CACHE, adapted, by_method, fitted, flat_and_adapted, mean, score, tracked
+from comparisons.runs import LASTING, adapted, by_method, fitted, flat_and_adapted, mean, score, tracked
 from pp_scope.evaluation.peers import logistic
 
 TARGETS = dict(zip(SUITES, (1.35, 8.8, 8.0, 23.0, 11.0, 2.3, 11.0, 28.0, 1.3, 5.1, 32.4, 24.8, 14.0), strict=True))
@@ -29,7 +29,7 @@ def self_training(matrix: Any, labels: Any) -> Any:
     return model.predict_proba(matrix[len(labels) :])
 
 
-@CACHE.cache
+@LASTING.cache
 def baselines(train: list[str], labels: list[str], scope: list[str]) -> dict[str, Any]:
     positions, words = np.unique(labels, return_inverse=True)[1], vectoriser()
     reference = logistic(1000)

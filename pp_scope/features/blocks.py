@@ -14,9 +14,9 @@ from scipy import sparse
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.tokens import Tokens
 
-#: words, pairs and counts are counted; categories are 0 or 1; amounts (such as TF-IDF) come weighted already;
+#: words, pairs, marks and counts are counted; categories are 0 or 1; amounts (such as TF-IDF) come weighted already;
 #: numbers are standardised; an embedding is a unit vector.
-Kind = Literal["words", "pairs", "counts", "categories", "amounts", "numbers", "embedding"]
+Kind = Literal["words", "pairs", "marks", "counts", "categories", "amounts", "numbers", "embedding"]
 #: The kinds whose rows are bags of many sparse features.
 BAGS = ("words", "counts", "amounts")
 

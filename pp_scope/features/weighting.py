@@ -24,8 +24,8 @@ class Weighting:
 
     ``frequency`` is the count itself, 1 + log of it, or 1. ``norm`` gives the chosen features of a row unit
     length ("unit"), divides by the Euclidean length or by the sum of all the row's frequencies, chosen or
-    not ("length", "sum"), or does nothing. With ``joins``, the block's features and those of the weighting
-    before it get unit length together.
+    not ("length", "sum"), or does nothing. With ``joins``, the block's features and those of the weightings
+    before it, back to the last that does not join, get unit length together.
     """
 
     block: str
@@ -40,7 +40,9 @@ class Weighting:
     def transform(self, block: Block) -> sparse.csr_array:
         """A column for each of ``names``."""
         values = block.values
-        columns = self.names.get_indexer(block.names).astype(values.indices.dtype)[values.indices]
+        columns = values.indices
+        if block.names is not self.names:
+            columns = self.names.get_indexer(block.names).astype(columns.dtype)[columns]
         chosen = columns >= 0
         starts = np.concatenate([[0], np.cumsum(chosen, dtype=values.indptr.dtype)])[values.indptr]
         columns = columns[chosen]
@@ -85,16 +87,16 @@ class FeatureMap:
 
     def transform(self, rows: FeatureRows) -> sparse.csr_array:
         """A column for each of ``names``."""
-        matrices: list[sparse.csr_array] = []
+        groups: list[list[sparse.csr_array]] = []
         for part in self.parts:
-            matrix = part.transform(rows.blocks[part.block])
-            if part.joins:
-                matrix = sparse.hstack([matrices.pop(), matrix], format="csr")
-                matrix.data /= np.repeat(np.sqrt(_row_sums(matrix.data**2, matrix.indptr)), np.diff(matrix.indptr))
-            matrices.append(matrix)
-        if len(matrices) < 2:
-            return matrices[0] if matrices else sparse.csr_array((rows.n_rows, 0))
-        return sparse.hstack(matrices, format="csr")
+            if not part.joins:
+                groups.append([])
+            groups[-1].append(part.transform(rows.blocks[part.block]))
+        matrices = [side_by_side(group) for group in groups]
+        for matrix, group in zip(matrices, groups, strict=True):
+            if len(group) > 1:
+                unit_length(matrix)
+        return side_by_side(matrices) if matrices else sparse.csr_array((rows.n_rows, 0))
 
     def look_up(self, other: FeatureMap, values: NDArray[Number]) -> NDArray[Number]:
         """For each of these columns, the entry of ``values`` at the same feature of ``other``, or zero."""
@@ -113,11 +115,23 @@ class FeatureMap:
 
 def inverse_frequency(block: Block, row_weights: Floats | None = None) -> Floats:
     """Each feature's smoothed IDF where the block is counted, and 1 where it comes weighted already."""
-    if block.kind not in ("words", "pairs", "counts"):
+    if block.kind not in ("words", "pairs", "marks", "counts"):
         return np.ones(len(block.names))
     if row_weights is None:
         return 1 + np.log((1 + block.values.shape[0]) / (1 + block.row_counts))
     return 1 + np.log((1 + row_weights.sum()) / (1 + row_weights @ presence(block.values)))
+
+
+def side_by_side(matrices: list[sparse.csr_array]) -> sparse.csr_array:
+    """The matrices' columns in one matrix. A lone one is not copied."""
+    return matrices[0] if len(matrices) == 1 else sparse.hstack(matrices, format="csr")
+
+
+def unit_length(matrix: sparse.csr_array) -> Floats:
+    """Give each row that is not zero unit length, in place, and return the lengths that they had."""
+    lengths = np.sqrt(_row_sums(matrix.data**2, matrix.indptr))
+    matrix.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(matrix.indptr))
+    return lengths
 
 
 def _row_sums(data: Floats, starts: Integers) -> Floats:

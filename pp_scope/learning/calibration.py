@@ -2,68 +2,88 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import softmax
 
-from pp_scope.network import Floats
-
-#: No logit is shifted further than this, even for a class whose share is zero.
-_LARGEST_SHIFT = 30.0
+from pp_scope.learning.mix import shift_to_mix, spread
+from pp_scope.network import Floats, Network
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """``scale`` and ``temperature`` apply as far as a row is in the network, so that a row outside it stays flat.
+    """All but ``shift`` and ``offset`` apply as far as a row is in the network, so that a row outside it stays flat.
 
-    ``shift`` and ``offset`` move each class's logit, to meet a class mix that the user gave.
+    Before the network, logits are raised to ``floor``, moved by ``shift``, multiplied by ``scale`` and moved by
+    ``lean``. After it, they are divided by ``temperature``, and moved by ``offset`` and ``trim``.
     """
 
     shift: Floats | float = 0.0
     scale: float = 1.0
     temperature: float = 1.0
     offset: Floats | float = 0.0
+    lean: Floats | float = 0.0
+    trim: Floats | float = 0.0
+    floor: float | None = None
 
-    def before(self, logits: Floats, row_weights: Any) -> Floats:
-        return (logits + self.shift) * self.scales(row_weights)[:, None]
+    def floored(self, logits: Floats, row_weights: Floats) -> Floats:
+        """Logits of which none is further than ``floor`` under the largest of its row."""
+        if self.floor is None:
+            return logits
+        least = np.where(row_weights > 0, logits.max(axis=1) + self.floor, -np.inf)
+        return np.maximum(logits, least[:, None])
 
-    def after(self, logits: Floats, row_weights: Any) -> Floats:
-        return logits / self.temperatures(row_weights)[:, None] + self.offset
+    def before(self, logits: Floats, row_weights: Floats) -> Floats:
+        """The network's global logits."""
+        scaled = (self.floored(logits, row_weights) + self.shift) * self.scales(row_weights)[:, None]
+        return scaled + row_weights[:, None] * self.lean
 
-    def scales(self, row_weights: Any) -> Floats:
+    def after(self, logits: Floats, row_weights: Floats) -> Floats:
+        """The logits that are reported."""
+        return logits / self.temperatures(row_weights)[:, None] + self.offset + row_weights[:, None] * self.trim
+
+    def scales(self, row_weights: Floats) -> Floats:
+        """Each row's factor before the network."""
         return np.where(row_weights > 0, self.scale, 1.0)
 
-    def temperatures(self, row_weights: Any) -> Floats:
+    def temperatures(self, row_weights: Floats) -> Floats:
+        """Each row's divisor after it."""
         return row_weights * self.temperature + (1.0 - row_weights) * self.scales(row_weights)
 
 
+@dataclass(frozen=True)
+class Goal:
+    """What the network's marginals are brought to. Coupling counts the same words twice, so they are too sure.
+
+    They get the spread and the class mix of ``logits``, and are then multiplied by ``sharpness``. Their mean is then
+    moved to ``class_mix``, if the user gave one, and last the user's class weights add ``tilt``. Marginals that
+    are calibrated already are not ``tempered``.
+    """
+
+    logits: Floats
+    sharpness: float
+    class_mix: Floats | None
+    tilt: Floats | float
+    tempered: bool = True
+
+    def calibration(self, planned: Calibration, network: Network, proba: Floats) -> Calibration:
+        """``planned``, with its steps after the network."""
+        weights, marginals = network.row_weights.copy(), log_proba(proba)
+        weights[list(network.known_labels)] = 0.0
+        calibration = replace(planned, temperature=planned.scale)
+        if weights.any() and self.tempered:
+            weights /= weights.sum()
+            wanted, found = spread(self.logits.T, weights), spread(marginals.T, weights)
+            temperature = found / wanted if min(wanted, found) > 1e-6 else 1.0
+            trim = shift_to_mix(marginals.T / temperature, weights, weights @ softmax(self.logits, axis=1))
+            calibration = replace(planned, temperature=temperature / self.sharpness, trim=trim * self.sharpness)
+        if self.class_mix is not None:
+            logits, equal = calibration.after(marginals, network.row_weights), np.full(len(proba), 1 / len(proba))
+            calibration = replace(calibration, offset=shift_to_mix(logits.T, equal, self.class_mix, precise=True))
+        return replace(calibration, offset=calibration.offset + self.tilt)
+
+
 def log_proba(proba: Floats) -> Floats:
+    """Finite even where a probability is zero."""
     return np.log(np.maximum(proba, np.finfo(float).tiny))
-
-
-def bounded(logits: Floats, row_weights: Floats) -> Floats:
-    """Logits that sum to zero in each row, with outlying rows cut to twice the ninth decile's length."""
-    logits = logits - logits.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(logits, axis=1)
-    limit = 2 * np.quantile(lengths, 0.9, weights=row_weights, method="inverted_cdf")
-    return logits * (limit / np.maximum(lengths, limit))[:, None] if limit else logits
-
-
-def spread(logits: Floats, row_weights: Floats) -> float:
-    """The root mean square of the `bounded` logits."""
-    return float(np.sqrt(np.average((bounded(logits, row_weights) ** 2).mean(axis=1), weights=row_weights)))
-
-
-def shift_to_mix(logits: Floats, class_mix: Floats) -> Floats:
-    """The shift of each class's logit under which the mean probabilities are ``class_mix``."""
-    from scipy.optimize import minimize
-
-    def dual(shift: Floats) -> tuple[float, Floats]:
-        normaliser = logsumexp(logits + shift, axis=1, keepdims=True)
-        return normaliser.mean() - class_mix @ shift, np.exp(logits + shift - normaliser).mean(axis=0) - class_mix
-
-    bounds = [(-_LARGEST_SHIFT, _LARGEST_SHIFT)] * len(class_mix)
-    options = {"ftol": 0, "gtol": 1e-7}
-    return minimize(dual, np.zeros(len(class_mix)), jac=True, bounds=bounds, options=options).x

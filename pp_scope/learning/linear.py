@@ -5,21 +5,54 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from scipy import sparse
+
 from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
+from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.network import Floats
 
 
 @dataclass(frozen=True)
+class Terms:
+    """A `Linear`'s logits for some rows, and the features that they came from."""
+
+    logits: Floats
+    features: sparse.csr_array
+    spelled: tuple[Spelled, ...]
+
+    def take(self, rows: Integers) -> Terms:
+        """Those of these rows."""
+        return Terms(self.logits[rows], self.features[rows], tuple(each.take(rows) for each in self.spelled))
+
+
+@dataclass(frozen=True)
 class Linear:
-    """logits = features(rows) @ weights + intercept, with a column for each class even when there are two."""
+    """logits = features(rows) @ weights + intercept, with a column for each class even when there are two.
+
+    Each of ``spellings`` adds what the spelling of a block's words says. A row that holds no feature at all gets
+    the logits ``prior``, if there are any.
+    """
 
     features: FeatureMap
     weights: Floats  # (features, K)
     intercept: Floats  # (K,)
+    spellings: tuple[Spelling, ...] = ()
+    prior: Floats | None = None  # (K,)
+
+    def terms(self, rows: FeatureRows) -> Terms:
+        """The logits of these rows, with their parts."""
+        features = self.features.transform(rows)
+        spelled = tuple(spelling.read(rows.blocks[spelling.block]) for spelling in self.spellings)
+        logits = sum((each.values @ each.weights for each in spelled), features @ self.weights + self.intercept)
+        if self.prior is not None:
+            logits[rows.empty] = self.prior
+        return Terms(logits, features, spelled)
 
     def logits(self, rows: FeatureRows) -> Floats:
-        return self.features.transform(rows) @ self.weights + self.intercept
+        """Of shape (n, K)."""
+        return self.terms(rows).logits
 
 
 def as_scores(logits: Floats) -> Floats:

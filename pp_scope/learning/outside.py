@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import softmax
 
@@ -10,8 +13,12 @@ from pp_scope.network import Floats
 
 #: A probability of exactly zero counts as this, so that a rounded or saturated row can still be moved.
 _SMALLEST = 1e-12
+#: Within the network, it counts as this many times less than the smallest probability that is not zero.
+_ZERO_RATIO = 3
 #: The share of hard answers that are taken to be right, unless the user says. Too low a guess overturns good answers.
 ASSUMED_ACCURACY = 0.9
+#: That guess counts as this many known labels. Those are often the rows most in doubt, so they lower it only so far.
+_ASSUMED_ROWS, _LEAST_MEASURED = 5, 0.7
 
 
 def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floats:
@@ -24,6 +31,24 @@ def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floa
     if own is None:
         own = base_logits((proba[~unanswered].sum(axis=0) + 1 / n_classes) / ((~unanswered).sum() + 1))
     return np.where(unanswered[:, None], own, base_logits(proba))
+
+
+def with_measured_accuracy(outside: Outside, known: Mapping[int, int]) -> Outside:
+    """Hard answers of no stated accuracy get the one that the known labels suggest."""
+    if outside.answers is None or outside.accuracy is not None:
+        return outside
+    hits = [outside.answers[row] == label for row, label in known.items() if outside.answers[row] >= 0]
+    accuracy = (sum(hits) + _ASSUMED_ROWS * ASSUMED_ACCURACY) / (len(hits) + _ASSUMED_ROWS)
+    return replace(outside, accuracy=max(float(accuracy), _LEAST_MEASURED)) if hits else outside
+
+
+def zero_floor(logits: Floats) -> float | None:
+    """Where a probability of exactly zero is taken to lie, as a logit under its row's largest; None if there is none.
+
+    A vote of five neighbours, or a figure rounded for a file, says only that the truth is under its smallest step.
+    """
+    zeros = logits <= np.log(_SMALLEST)
+    return float(logits[~zeros].min() - np.log(_ZERO_RATIO)) if zeros.any() else None
 
 
 def flat_probabilities(logits: Floats, outside: Outside | None) -> Floats:

@@ -16,9 +16,8 @@ from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.inference import Posterior
 from pp_scope.io.progress import Progress, silent
-from pp_scope.learning.calibration import Calibration
+from pp_scope.learning.calibration import Calibration, Goal
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats, Network
 
@@ -66,7 +65,6 @@ class Evidence:
 
     That model may have given hard ``answers``: class positions, with −1 for none, of which the user says that
     ``base_accuracy`` are right. ``unanswered`` marks the rows about which it said nothing, in whatever form it spoke.
-    ``method`` solves the network.
     """
 
     settings: Settings
@@ -78,7 +76,6 @@ class Evidence:
     answers: Integers | None = None
     base_accuracy: float | None = None
     unanswered: Mask | None = None
-    method: str = "ep"
 
 
 @dataclass(frozen=True)
@@ -87,8 +84,8 @@ class Plan:
 
     The network's global logits are ``calibration.before`` of ``evidence.logits + update.logits(rows)``, and its
     local features are ``local.transform(rows)``. The logits reported are ``calibration.after`` of its marginals'.
-    With ``back_off``, a reason, flat probabilities are reported instead. A recipe that ran EP on this very
-    network passes the ``posterior`` on.
+    With a ``goal``, those last steps are fitted once the marginals are known. With ``back_off``, a reason, flat
+    probabilities are reported instead. ``novelty`` and ``passage`` (its text and rows) are for the scope's health.
     """
 
     network: Network
@@ -96,7 +93,9 @@ class Plan:
     calibration: Calibration = field(default_factory=Calibration)
     update: Linear | None = None
     back_off: str | None = None
-    posterior: Posterior | None = None
+    goal: Goal | None = None
+    novelty: float | None = None
+    passage: tuple[str, int] | None = None
 
 
 class Recipe(Protocol):

@@ -5,15 +5,21 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from pp_scope.features.blocks import presence
 from pp_scope.network import Floats
 
+#: A feature's class mix is shrunk toward that of all features by this many rows.
+_PRIOR_ROWS = 4
+#: Every feature is worth this little, so that none is lost.
+_LEAST = 1e-3
 
-def relevance(values: sparse.csr_array, memberships: Floats) -> Floats:
-    """The standard deviation, over the classes, of the log of each feature's smoothed rate in the class.
 
-    With two classes this is half the size of naive Bayes' log-count ratio. ``memberships`` is (n, K):
-    labels as indicators, or probabilities. Every feature is worth a little, so that none is lost.
+def relevance(held: sparse.csr_array, memberships: Floats) -> Floats:
+    """The Hellinger distance, times √2, of the class mix of each feature's rows from that of all features.
+
+    ``held`` is one where a row holds a feature, and ``memberships`` is (n, K): labels as indicators, or probabilities.
+    A class counts by its size, so a class of one row changes next to nothing.
     """
-    counts = presence(values).T @ memberships + 1
-    return np.log(counts / counts.sum(axis=0)).std(axis=1) + 1e-3
+    counts = held.T @ memberships
+    usual = (counts.sum(axis=0) + _LEAST) / (counts.sum() + _LEAST * counts.shape[1])
+    own = (counts + _PRIOR_ROWS * usual) / (counts.sum(axis=1, keepdims=True) + _PRIOR_ROWS)
+    return np.sqrt(np.maximum(2 - 2 * np.sqrt(own) @ np.sqrt(usual), 0)) + _LEAST

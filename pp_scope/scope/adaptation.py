@@ -13,11 +13,12 @@ from pp_scope.features.outside import Outside
 from pp_scope.inference import Posterior, convergence_warning, solve
 from pp_scope.inference.trust import outside_trusted_range
 from pp_scope.learning.calibration import log_proba
-from pp_scope.learning.linear import Linear
-from pp_scope.learning.outside import flat_probabilities
+from pp_scope.learning.linear import Linear, Terms
+from pp_scope.learning.outside import flat_probabilities, with_measured_accuracy
 from pp_scope.learning.recipe import Evidence, Plan, Settings
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats, per_class
+from pp_scope.scope.alerts import passage_alert
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 from pp_scope.scope.solution import OK
@@ -32,14 +33,21 @@ def adapt(
     mix: Floats | None = None,
     method: str = "ep",
     earlier: Sequence[Warning] = (),
+    terms: Terms | None = None,
 ) -> Scope:
-    """The scope of these rows, from checked arguments. Its notices begin with the ``earlier`` ones."""
+    """The scope of these rows, from checked arguments. Its notices begin with the ``earlier`` ones.
+
+    ``terms`` are the flat model's for these rows, if they were computed already.
+    """
     notices, known = [*earlier, *map(ScopeWarning, rows.notices)], known or {}
-    logits, from_base = model.logits(rows, outside), outside is not None
+    outside = outside and with_measured_accuracy(outside, known)
+    flat, from_base = model.recipe.flat, outside is not None
+    terms = None if from_base or flat is None else terms or flat.terms(rows)
+    logits = model.logits(rows, outside) if terms is None else terms.logits
     answers, accuracy, unanswered = (outside.answers, outside.accuracy, outside.unanswered) if outside else [None] * 3
-    evidence = Evidence(settings, rows, logits, from_base, known, mix, answers, accuracy, unanswered, method)
+    evidence = Evidence(settings, rows, logits, from_base, known, mix, answers, accuracy, unanswered)
     plan = model.recipe.plan(evidence)
-    posterior = plan.posterior or solve(plan.network, method)
+    posterior = solve(plan.network, method)
     if failure := convergence_warning(posterior):
         notices.append(failure)
 
@@ -49,22 +57,25 @@ def adapt(
         predictor, proba = Predictor(model, from_base=from_base, base_accuracy=accuracy), flat_proba.copy()
     else:
         status, local = OK, _local_model(plan, posterior)
-        predictor = Predictor(model, local, plan.update, plan.calibration, from_base, accuracy)
+        calibration = plan.calibration
+        if plan.goal:
+            calibration = plan.goal.calibration(calibration, plan.network, posterior.proba)
+        predictor = Predictor(model, local, plan.update, calibration, from_base, accuracy)
         inside = plan.network.row_weights > 0
-        proba = softmax(plan.calibration.after(log_proba(posterior.proba), plan.network.row_weights), axis=1)
+        proba = softmax(calibration.after(log_proba(posterior.proba), plan.network.row_weights), axis=1)
         if plan.update is None and mix is None:
             proba[~inside] = flat_proba[~inside]  # equal already, but for rounding
         if doubt := outside_trusted_range(plan.network, posterior):
             notices.append(ScopeWarning(doubt))
     proba[list(known)] = np.eye(len(model.classes))[list(known.values())]
 
-    flat = model.recipe.flat
     new_share = _new_share(rows, flat) if flat else None
     if new_share == 1 and not from_base and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values()):
         message = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
         notices.append(ScopeWarning(message))
     counts = plan.local.look_up(flat.features, model.recipe.row_counts) if flat else np.zeros(len(plan.local), int)
-    features = flat.features.transform(rows) if flat and not from_base else None
+    if plan.passage:
+        notices.append(ScopeWarning(passage_alert(*plan.passage)))
     return Scope(
         proba,
         flat_proba,
@@ -75,11 +86,14 @@ def adapt(
         plan.local.names,
         counts,
         new_share,
-        features,
+        terms and terms.features,
         tuple(notices),
         rows.empty,
         unanswered,
         answers,
+        terms.spelled if terms else (),
+        plan.novelty,
+        plan.passage,
     )
 
 

@@ -18,6 +18,7 @@ from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.linear import Terms
 from pp_scope.learning.outside import flat_probabilities
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
@@ -35,14 +36,15 @@ class Adaptable(Protocol):
 
 @dataclass(frozen=True)
 class Read:
-    """Rows, and the schema that read them."""
+    """Rows, the schema that read them, and what the flat model says of them, if there is one."""
 
     schema: Schema
     rows: FeatureRows
+    terms: Terms | None = None
 
     def take(self, positions: Integers) -> Read:
         """The rows at these positions."""
-        return Read(self.schema, self.rows.take(positions))
+        return Read(self.schema, self.rows.take(positions), self.terms and self.terms.take(positions))
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,8 @@ class Adapter:
         """The rows of many scopes, read once. `adapt` and `flat_proba` accept them, or some of them, as X."""
         schema = self.schema(inputs := as_inputs(X))
         recipe = Auto() if self.model is None else self.model.recipe
-        return Read(schema, recipe.expand(schema.read(inputs, progress)))
+        rows = recipe.expand(schema.read(inputs, progress))
+        return Read(schema, rows, recipe.flat.terms(rows) if recipe.flat else None)
 
     def adapt(
         self,
@@ -134,7 +137,8 @@ class Adapter:
         known = known_positions(known_labels, model.classes, alignment)
         mix = None if class_mix is None else class_shares(class_mix, model.classes)
         settings = self.parameters.settings(model.schema)
-        return adapt(model, settings, rows, outside, known, mix, method, alignment.notices)
+        terms = X.terms if isinstance(X, Read) else None
+        return adapt(model, settings, rows, outside, known, mix, method, alignment.notices, terms)
 
     def flat_proba(
         self,

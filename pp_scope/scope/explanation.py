@@ -17,7 +17,14 @@ from pp_scope.scope.solution import Solution
 
 _Part = tuple[str, str, float, float | Floats]  # feature, source, value, contribution
 #: The parts of a score that say nothing about the row itself.
-_BOOKKEEPING = ["(intercept)", "(class mix)", "(scope intercept)", "(local features it lacks)", "(higher-order terms)"]
+_BOOKKEEPING = [
+    "(intercept)",
+    "(class prior)",
+    "(class mix)",
+    "(scope intercept)",
+    "(local features it lacks)",
+    "(higher-order terms)",
+]
 
 
 def feature_table(scope: Solution) -> pd.DataFrame:
@@ -44,7 +51,8 @@ def feature_table(scope: Solution) -> pd.DataFrame:
             table[name] = values
         else:
             table |= {f"{name}_{label}": column for label, column in zip(scope.classes, values.T, strict=True)}
-    return pd.DataFrame(table).sort_values("influence", ascending=False, kind="stable", ignore_index=True)
+    named = np.array([EMBEDDING not in name for name in scope.local_names], bool)
+    return pd.DataFrame(table)[named].sort_values("influence", ascending=False, kind="stable", ignore_index=True)
 
 
 def explain_row(scope: Solution, row: int, against: Hashable | None) -> pd.DataFrame:
@@ -96,28 +104,44 @@ def _rival(scope: Solution, row: int, against: Hashable | None) -> int:
 def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     flat = scope.predictor.model.recipe.flat
     if flat is None or scope.global_features is None:
-        return [("(base classifier)", "global", np.nan, base_logits(scope.flat_proba[row]) @ contrast)]
+        given, weight = base_logits(scope.flat_proba[[row]]), scope.network.row_weights[[row]]
+        return [
+            ("(base classifier)", "global", np.nan, scope.predictor.calibration.floored(given, weight)[0] @ contrast)
+        ]
+    if flat.prior is not None and scope.empty is not None and scope.empty[row]:
+        return [("(class prior)", "global", np.nan, flat.prior @ contrast)]
     features = scope.global_features[[row]]
     effects = features.data * (flat.weights[features.indices] @ contrast)
     names = [flat.features.names[column] for column in features.indices]
     parts = [(name, "global", x, effect) for name, x, effect in zip(names, features.data, effects, strict=True)]
-    # An embedding's coordinates mean nothing one by one.
-    if embedded := [part[3] for part in parts if EMBEDDING in part[0]]:
-        parts = [part for part in parts if EMBEDDING not in part[0]]
-        parts.append(("(embedding)", "global", np.nan, sum(embedded)))
-    return [*parts, ("(intercept)", "global", 1.0, flat.intercept @ contrast)]
+    for spelled in scope.spelled:
+        own = spelled.values[[row]]
+        effects = own.data * (spelled.weights[own.indices] @ contrast)
+        words = zip(spelled.words[own.indices], own.data, effects, strict=True)
+        parts += [(spelled.prefix + word, "spelling", x, effect) for word, x, effect in words if x]
+    return [*_embedding_as_one(parts, "(embedding)"), ("(intercept)", "global", 1.0, flat.intercept @ contrast)]
+
+
+def _embedding_as_one(parts: list[_Part], name: str) -> list[_Part]:
+    """An embedding's coordinates mean nothing one by one."""
+    if embedded := [part for part in parts if EMBEDDING in part[0]]:
+        whole = name, embedded[0][1], np.nan, sum(part[3] for part in embedded)
+        return [*(part for part in parts if EMBEDDING not in part[0]), whole]
+    return parts
 
 
 def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
     network, calibration = scope.network, scope.predictor.calibration
-    scale, temperature = (of(network.row_weights[row]) for of in (calibration.scales, calibration.temperatures))
-    shift, offset = (np.broadcast_to(by, contrast.shape) @ contrast for by in (calibration.shift, calibration.offset))
+    weight = network.row_weights[row]
+    scale, temperature = float(calibration.scales(weight)), float(calibration.temperatures(weight))
+    moves = scale * calibration.shift + weight * calibration.lean, calibration.offset + weight * calibration.trim
+    before, after = (np.broadcast_to(move, contrast.shape) @ contrast for move in moves)
     parts: list[_Part] = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
     if scope.predictor.update:
-        update = network.logits[row] @ contrast - sum(part[3] for part in parts) - scale * shift
+        update = network.logits[row] @ contrast - sum(part[3] for part in parts) - before
         parts.append(("(known labels of other rows)", "scope", np.nan, update))
     parts += [
-        ("(class mix)", "scope", np.nan, scale * shift + temperature * offset),
+        ("(class mix)", "scope", np.nan, before + temperature * after),
         *_local_parts(scope, row, contrast),
     ]
     return [(name, source, x, effect / temperature) for name, source, x, effect in parts]
@@ -140,7 +164,7 @@ def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     # Only quadrature's correction to those second-order messages is left.
     higher_order = (log_proba(posterior.proba[row]) - network.logits[row]) @ contrast - effects.sum()
     return [
-        *parts,
+        *_embedding_as_one(parts, "(rows of like meaning)"),
         ("(local features it lacks)", "scope", np.nan, absent),
         ("(scope intercept)", "scope", np.nan, effects[network.n_features :].sum()),
         ("(higher-order terms)", "scope", np.nan, higher_order),

@@ -73,7 +73,7 @@ class Predictor:
         if not self.local:
             return softmax(logits, axis=1)
         features = self.local.features.transform(rows)
-        inside = np.diff(features.indptr) > 0
+        inside = (np.diff(features.indptr) > 0).astype(float)
         logits = self.calibration.before(logits, inside)
         logits += features @ self.local.weights + inside[:, None] * self.local.intercept
         return softmax(self.calibration.after(logits, inside), axis=1)

@@ -12,6 +12,7 @@ from scipy import sparse
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers, Labels, Mask
 from pp_scope.inference import Posterior
+from pp_scope.learning.spelling import Spelled
 from pp_scope.network import Floats, Network
 from pp_scope.scope.predictor import Predictor
 
@@ -38,6 +39,9 @@ class Solution:
     empty: Mask | None = None
     unanswered: Mask | None = None
     answers: Integers | None = None
+    spelled: tuple[Spelled, ...] = ()
+    novelty: float | None = None
+    passage: tuple[str, int] | None = None
 
     @property
     def classes(self) -> Labels:

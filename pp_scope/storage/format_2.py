@@ -17,10 +17,12 @@ from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import Posterior
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.paper.means import PriorMeans
 from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.paper.presets import Paper
+from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Network
 from pp_scope.storage.archive import Record, map_records
@@ -29,7 +31,7 @@ from pp_scope.storage.archive import Record, map_records
 CONTENTS = {
     "classifier": "parameters model with_scopes metadata source feature_names",
     "scope": "proba flat_proba status network posterior predictor local_names training_counts new_share "
-    "global_features empty unanswered answers",
+    "global_features empty unanswered answers spelled novelty passage",
     "predictor": "model local update calibration from_base base_accuracy",
     "stream-state": "origin ids scopes times inputs known base_proba probe base_labels",
 }
@@ -41,9 +43,15 @@ PARTS: dict[str, tuple[type, str]] = {
     "embedder": (Embedder, "name kind revision weights checksum pooling prompt pools_prompt max_tokens width probe"),
     "feature-map": (FeatureMap, "parts"),
     "weighting": (Weighting, "block names scale frequency norm gain prefix joins"),
-    "linear": (Linear, "features weights intercept"),
-    "calibration": (Calibration, "shift scale temperature offset"),
-    "auto": (Auto, "flat row_counts pairs validation"),
+    "linear": (Linear, "features weights intercept spellings prior"),
+    "spelling": (Spelling, "block codes scale weights"),
+    "spelled": (Spelled, "words prefix values weights"),
+    "calibration": (Calibration, "shift scale temperature offset lean trim floor"),
+    "auto": (Auto, "flat row_counts pairs validation marks experience"),
+    "experience": (
+        Experience,
+        "training_rows training_mix usual_mix tilt balanced embedding_share support sharpness trials",
+    ),
     "paper": (Paper, "preset options flat row_counts C variance means"),
     "paper-options": (
         PaperOptions,

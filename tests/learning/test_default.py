@@ -1,16 +1,12 @@
 """The default preset: what it promises on synthetic messages, and its error on real news."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from comparisons.data import tasks
-from pp_scope import ScopeClassifier, ScopeWarning, infer
-from pp_scope.inference.trust import outside_trusted_range
-from pp_scope.learning.default.strength import StrengthRule, alignment
-from tests.support.small_scopes import topical
+from pp_scope import ScopeClassifier, ScopeWarning
 from tests.support.tickets import tickets, trained
 
 AIRLINE = tickets("airline")
@@ -23,14 +19,6 @@ def test_adapting_mends_more_rows_than_chance_would():
     adapted = trained().predict(rows["text"], rows["scope"]) == rows["label"]
     mended, broken = (adapted & ~flat).sum(), (flat & ~adapted).sum()
     assert mended - broken > 3 * np.sqrt(mended + broken)  # three standard errors of McNemar's test
-
-
-def test_the_reuters_suite_has_at_most_1_35_percent_error(data_dir):
-    errors = [
-        np.mean(ScopeClassifier().fit(train["text"], train["label"]).predict(new["text"]) != new["label"])
-        for _, train, new in tasks("reuters")
-    ]
-    assert np.mean(errors) <= 0.0135 + 0.0003  # another machine's rounding may tip three of the 11,000 rows
 
 
 def test_adapting_to_one_scope_leaves_no_trace_on_the_next():
@@ -109,43 +97,22 @@ def test_zero_strength_returns_the_users_probabilities():
     assert_allclose(ScopeClassifier(strength=0).adapt(TEXTS, base_proba=given).proba, given, rtol=1e-12)
 
 
-@pytest.mark.parametrize("sharpness", [0.02, 3.0])
-def test_the_confidence_of_the_users_probabilities_changes_no_label(sharpness):
-    flat = trained().predict_flat_proba(TEXTS)
-    given = pd.DataFrame(softmax(sharpness * np.log(flat), axis=1), columns=trained().classes_)
-    assert_array_equal(ScopeClassifier().adapt(TEXTS, base_proba=given).labels, trained().predict(TEXTS))
+@pytest.mark.parametrize("factors", [(0.01, 0.1), (6.0, 9.0)])
+def test_among_timid_or_among_overconfident_probabilities_the_confidence_changes_no_label(factors):
+    logits = np.log(trained().predict_flat_proba(TEXTS))
+    logits = np.clip(logits - logits.mean(axis=1, keepdims=True), -1.5, 1.5)  # so that none rounds to zero
+    first, second = (ScopeClassifier().adapt(TEXTS, base_proba=softmax(each * logits, axis=1)) for each in factors)
+    assert_array_equal(first.labels, second.labels)
+    assert (first.labels != first.flat_labels).any()
 
 
 def test_reported_logits_have_the_spread_of_the_flat_ones():
     scope = trained().adapt(TEXTS)
     flat, adapted, raw = (np.diff(np.log(p)).ravel() for p in (scope.flat_proba, scope.proba, scope.posterior.proba))
-    assert np.linalg.norm(adapted) == pytest.approx(np.linalg.norm(flat), rel=0.02)  # outliers are cut first
-    assert np.linalg.norm(raw) > np.linalg.norm(adapted)
-
-
-def test_alignment_is_one_along_the_strongest_division_and_less_along_the_next():
-    network = topical(40).replace(intercept_variance=0.0)
-    couplings = network.design.dense() * network.prior_variance @ network.design.dense().T
-    np.fill_diagonal(couplings, 0)
-    values, vectors = np.linalg.eigh(couplings)
-    for place in (-1, -2):
-        found = alignment(network, np.outer(vectors[:, place], [-1, 1]))
-        assert found == pytest.approx(values[place] / values[-1], abs=0.01)  # the logits are centred first
+    assert raw.std() > adapted.std() == pytest.approx(flat.std(), rel=0.01)  # a few near-copies weigh less
 
 
 def test_identical_rows_are_not_coupled_by_rounding_error():
     scope = trained().adapt(TEXTS[:1] * 50)
     assert scope.converged and scope.network.coupling_strength == 0
     assert_array_equal(scope.labels, scope.flat_labels)
-
-
-def test_many_classes_couple_less_and_are_trusted_less():
-    rule = StrengthRule()
-    assert rule(1000, 1.0, 0.0, 4) == rule(1000, 1.0, 0.0, 2) > 5
-    assert rule(1000, 0.0, 0.0, 20) < rule(1000, 1.0, 0.0, 20) < 1
-    few, many = (topical(100, n_classes, strength=0.6, evidence=2.0) for n_classes in (4, 20))
-    assert outside_trusted_range(few, infer(few)) is None
-    coupled = np.count_nonzero(many.local_features.toarray().any(axis=1))  # a row with no word is outside the network
-    assert f"{coupled} effective rows and 20 classes" in outside_trusted_range(many, infer(many))
-    chosen = many.with_strength(rule(many.row_weights.sum(), 1.0, 0.0, 20))
-    assert chosen.coupling_strength > 0 and outside_trusted_range(chosen, infer(chosen)) is None

@@ -50,7 +50,7 @@ def test_a_changed_row_is_explained_against_its_flat_label_by_its_own_words():
         parts = scope.explain(row)
         assert parts.attrs["against"] == scope.flat_labels[row]
         by_source = parts.groupby("source")["contribution"].sum()
-        assert by_source["global"] < 0 < by_source.drop("global").sum()
+        assert by_source[["global", "spelling"]].sum() < 0 < by_source[["local", "scope"]].sum()
         assert set(parts["feature"][parts["source"] == "local"]) <= set(tokenise(TEXTS[row]))
 
 

@@ -9,7 +9,7 @@ from pp_scope.scope.predictor import Predictor
 from pp_scope.storage.format_2 import CONTENTS, PARTS
 from pp_scope.streams.state import State
 
-NEVER_SAVED = {"model": {"base"}, "embedder": {"function"}, "scope": {"notices"}}
+NEVER_SAVED = {"model": {"base"}, "embedder": {"function"}, "scope": {"notices"}, "auto": {"rules"}}
 RECORDS = PARTS | {
     tag: (kind, CONTENTS[tag]) for tag, kind in {"scope": Scope, "predictor": Predictor, "stream-state": State}.items()
 }

@@ -2,59 +2,65 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.pairs import PairCounter, repeated_pairs
+from pp_scope.features.kinds import Integers
+from pp_scope.features.marks import mark_block
+from pp_scope.features.pairs import PairCounter
+from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.default.novelty import vocabularies
 from pp_scope.learning.default.planner import Planner
+from pp_scope.learning.default.rules import Rules
+from pp_scope.learning.default.staging import Stager
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.recipe import Evidence, Plan, Training, check_options
+from pp_scope.learning.recipe import Evidence, Plan
 
 
 @dataclass(frozen=True)
 class Auto:
-    """``pairs`` holds the word pairs of each text column, by the name of its block of words."""
+    """``pairs`` and ``marks`` hold those of each text column, by the name of its block of words.
+
+    ``rules`` are not saved: a model adapts by those of the release that runs it.
+    """
 
     flat: Linear | None = None
-    row_counts: Any = None
+    row_counts: Integers = field(default_factory=lambda: np.zeros(0, int))
     pairs: dict[str, pd.Index] = field(default_factory=dict)
     validation: dict[str, Any] | None = None
+    marks: dict[str, pd.Index] = field(default_factory=dict)
+    experience: Experience = field(default_factory=Experience)
+    rules: Rules = field(default_factory=Rules)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the caches, so that a model's hash does not change with use."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def expand(self, rows: FeatureRows) -> FeatureRows:
+        """With the blocks of word pairs and of punctuation marks."""
+        blocks = {}
+        for key, texts in rows.texts.items():
+            prefix, column = rows.blocks[key].prefix, key.removeprefix("words:")
+            if key in self.pairs:
+                blocks[f"pairs:{column}"] = self._counters[key].block(rows.tokens[key], prefix)
+            if key in self.marks:
+                blocks[f"marks:{column}"] = mark_block(texts, self.marks[key], prefix)
+        return rows.with_blocks(blocks)
+
+    def plan(self, evidence: Evidence) -> Plan:
+        """The scope's network."""
+        return Planner(self._stager, self).plan(evidence)
 
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:
         return {key: PairCounter(names) for key, names in self.pairs.items()}
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the cache, so that a model's hash does not change with use."""
-        return {name: value for name, value in vars(self).items() if name != "_counters"}
-
-    def expand(self, rows: FeatureRows) -> FeatureRows:
-        blocks = {}
-        for key in rows.texts:
-            prefix, column = rows.blocks[key].prefix, key.removeprefix("words:")
-            if key in self.pairs:
-                blocks[f"pairs:{column}"] = self._counters[key].block(rows.tokens[key], prefix)
-        return rows.with_blocks(blocks)
-
-    def plan(self, evidence: Evidence) -> Plan:
-        return Planner().plan(evidence, self)
-
-
-def fit(training: Training) -> Auto:
-    from pp_scope.learning.flat import fit_flat
-
-    check_options(training.settings, [])
-    pairs = {key: repeated_pairs(tokens) for key, tokens in training.rows.tokens.items()}
-    recipe = Auto(pairs=pairs)
-    rows = recipe.expand(training.rows)
-    if not any(block.values.nnz or block.kind == "numbers" for block in rows.blocks.values()):
-        raise InputError("the training rows hold no word or feature to learn from")
-    flat = fit_flat(replace(training, rows=rows))
-    counts = np.bincount(flat.features.transform(rows).indices, minlength=len(flat.features))
-    return replace(recipe, flat=flat, row_counts=counts)
+    @cached_property
+    def _stager(self) -> Stager:
+        training = vocabularies(self.flat.features, self.row_counts) if self.flat else {}
+        return Stager(self.rules, self.experience, training)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from scipy.special import fdtri
 
 from pp_scope.features.blocks import FeatureRows, presence
 from pp_scope.features.weighting import FeatureMap
@@ -18,11 +19,6 @@ HALF_ROWS = 10
 _LEVEL = 0.01
 
 
-def is_category(local: FeatureMap, rows: FeatureRows) -> np.ndarray:
-    kinds = [rows.blocks[part.block].kind == "categories" for part in local.parts]
-    return np.repeat(kinds, [len(part.names) for part in local.parts]).astype(bool)
-
-
 def category_variances(local: FeatureMap, rows: FeatureRows, proba: Floats, scale: float) -> Floats:
     """σ² for each local feature, and zero for all but categories.
 
@@ -30,7 +26,7 @@ def category_variances(local: FeatureMap, rows: FeatureRows, proba: Floats, scal
     variance follows how much the flat probabilities differ between its categories, beyond chance.
     ``scale`` is the factor by which calibrated logits were multiplied for the network.
     """
-    variances, strength = [np.zeros(0)], STRENGTH * min(scale, _LARGEST_SCALE)
+    variances, strength = [np.zeros(0)], STRENGTH * np.clip(scale, 1, _LARGEST_SCALE)
     for part in local.parts:
         block, variance = rows.blocks[part.block], np.zeros(len(part.names))
         if block.kind == "categories":
@@ -42,8 +38,6 @@ def category_variances(local: FeatureMap, rows: FeatureRows, proba: Floats, scal
 
 def _reliability(members: sparse.csr_array, proba: Floats) -> float:
     """1 − F*/F, or zero: F is that of an analysis of variance, and F* its critical value."""
-    from scipy.stats import f
-
     sizes, held = members.sum(axis=0), members.sum(axis=1) > 0
     means = members.T @ proba / sizes[:, None]
     between = sizes @ ((means - proba[held].mean(axis=0)) ** 2).sum(axis=1)
@@ -51,4 +45,4 @@ def _reliability(members: sparse.csr_array, proba: Floats) -> float:
     freedom = len(sizes) - 1, held.sum() - len(sizes)
     if not min(freedom) or between < 1e-12:
         return 0.0
-    return max(0.0, 1 - f.isf(_LEVEL, *freedom) * (within / freedom[1]) / (between / freedom[0]))
+    return max(0.0, 1 - fdtri(*freedom, 1 - _LEVEL) * (within / freedom[1]) / (between / freedom[0]))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
 from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
@@ -22,7 +22,12 @@ HALVING_ROWS = 5
 
 
 def fit_update(
-    features: FeatureMap, row_counts: Any, rows: FeatureRows, logits: Floats, scale: float, known: Mapping[int, int]
+    features: FeatureMap,
+    row_counts: Integers,
+    rows: FeatureRows,
+    logits: Floats,
+    scale: float,
+    known: Mapping[int, int],
 ) -> Linear:
     """The most probable change to γ, under a Gaussian prior around the trained γ.
 

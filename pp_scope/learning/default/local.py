@@ -2,58 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import sparse
 
 from pp_scope.features.blocks import BAGS, Block, FeatureRows, presence
-from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency
+from pp_scope.features.kinds import Mask
+from pp_scope.features.weighting import FeatureMap, Weighting
+from pp_scope.learning.naming import is_named
 from pp_scope.learning.relevance import relevance
 from pp_scope.network import Floats
 
 
 def local_features(
     rows: FeatureRows,
-    proba: Floats,
-    row_weights: Floats,
+    memberships: Floats,
     relevance_power: float,
-    named: Sequence[Any] | None = None,
+    named: Sequence[str | int] | None = None,
     trained: FeatureMap | None = None,
+    left_out: Mapping[str, Mask] | None = None,
 ) -> FeatureMap:
-    """The features that two rows share: those ``named``, or every word and sparse column and each new category.
+    """The features that two rows share: those ``named``, or every word, sparse column, embedding and new category.
 
-    A bag gets sublinear TF-IDF in rows of unit length. A word counts for more if it goes with ``proba``, the
-    global model's view of the scope, so that topics that have nothing to do with the classes couple less.
+    A bag gets log counts in rows of unit length. A word counts for more if it goes with ``memberships``, the flat
+    probabilities times the row weights, so that topics that have nothing to do with the classes couple less.
     """
     parts, seen = [], {part.block: part.names for part in trained.parts} if trained else {}
     for key, block in rows.blocks.items():
-        if named is not None:
-            wanted = is_named(block, named)
-        else:
-            wanted = ~block.names.isin(seen.get(key, ())) if block.kind == "categories" else block.kind in BAGS
-        chosen = (block.row_counts >= 2) & wanted
-        if not chosen.any():
+        if named is None and block.kind not in (*BAGS, "embedding", "categories"):
             continue
-        scale = inverse_frequency(block, row_weights)
-        if block.kind in BAGS:
-            scale = scale * relevance(block.values, proba * row_weights[:, None]) ** relevance_power
-            parts.append(Weighting(key, block.names[chosen], scale[chosen], "log", "unit", prefix=block.prefix))
-        else:
-            parts.append(Weighting(key, block.names[chosen], scale[chosen], prefix=block.prefix))
+        chosen = block.row_counts >= 2
+        if named is not None:
+            chosen &= is_named(block, named)
+        elif block.kind == "categories":
+            chosen &= ~block.names.isin(seen.get(key, ()))
+        elif left_out and key in left_out:
+            chosen &= ~left_out[key]
+        if chosen.any():
+            parts.append(_weighting(key, block, chosen, memberships, relevance_power))
     return FeatureMap(tuple(parts))
 
 
-def relative_variances(features: sparse.csr_array, row_weights: Floats, count_power: float) -> Floats:
-    """σ² up to a factor. It falls with a feature's count, as in the paper's Unseen-fc, so that a common word
-    does not outweigh many rare ones."""
-    return np.maximum(row_weights @ presence(features), 2) ** count_power
+def kinds_of(local: FeatureMap, rows: FeatureRows) -> np.ndarray:
+    """The kind of each local feature's block."""
+    kinds = [rows.blocks[part.block].kind for part in local.parts]
+    return np.repeat(np.array(kinds, str), [len(part.names) for part in local.parts])
 
 
-def is_named(block: Block, named: Sequence[Any]) -> Any:
-    """A feature answers to its own name, with or without its prefix, and to the name of its column."""
-    if block.kind in ("embedding", "pairs"):
-        return np.zeros(len(block.names), bool)
-    bare = [name.removeprefix(block.prefix) if isinstance(name, str) else name for name in named]
-    return block.names.isin(bare) | (bool(block.prefix) and block.prefix[:-1] in named)
+def _weighting(key: str, block: Block, chosen: Mask, memberships: Floats, power: float) -> Weighting:
+    if block.kind not in BAGS:
+        return Weighting(key, block.names[chosen], np.ones(chosen.sum()), prefix=block.prefix)
+    scale = relevance(presence(block.values), memberships)[chosen] ** power
+    return Weighting(key, block.names[chosen], scale, "log", "unit", prefix=block.prefix)

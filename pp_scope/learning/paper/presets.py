@@ -13,8 +13,8 @@ from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.html import PREFIX, as_pages
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import solve
-from pp_scope.learning.default.local import is_named
 from pp_scope.learning.linear import Linear, as_scores, penalty
+from pp_scope.learning.naming import is_named
 from pp_scope.learning.paper.means import PriorMeans, fit_means
 from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.recipe import Evidence, Plan, Training

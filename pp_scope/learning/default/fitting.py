@@ -1,0 +1,65 @@
+"""Fit the default: its flat model, and what held-out scopes say about adapting."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pp_scope.errors import InputError
+from pp_scope.features.kinds import Integers
+from pp_scope.features.marks import marks_in
+from pp_scope.features.pairs import repeated_pairs
+from pp_scope.features.weighting import Weighting
+from pp_scope.learning.calibration import log_proba
+from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.default.validation import describe, learn_experience
+from pp_scope.learning.flat.fitting import Flat, fit_flat
+from pp_scope.learning.recipe import Training, check_options
+from pp_scope.network import Floats
+
+
+def fit(training: Training) -> Auto:
+    """The fitted recipe."""
+    check_options(training.settings, [])
+    recipe, training = expanded(training)
+    return with_flat(recipe, training, fit_flat(training))
+
+
+def expanded(training: Training) -> tuple[Auto, Training]:
+    """A recipe that knows the training texts' pairs and marks, and the training rows with those blocks."""
+    if training.rows.empty.all():
+        raise InputError("the training rows hold no word or feature to learn from")
+    pairs = {key: repeated_pairs(tokens) for key, tokens in training.rows.tokens.items()}
+    recipe = Auto(pairs=pairs, marks={key: marks_in(texts) for key, texts in training.rows.texts.items()})
+    return recipe, replace(training, rows=recipe.expand(training.rows))
+
+
+def with_flat(recipe: Auto, training: Training, flat: Flat) -> Auto:
+    """The recipe with this flat model, and with what its held-out logits teach under the recipe's rules."""
+    counts = np.concatenate([np.zeros(0, int), *(_row_counts(training, part) for part in flat.model.features.parts)])
+    tilt, balanced = _tilt(training)
+    experience = replace(learn_experience(training, flat, counts, recipe.rules), tilt=tilt, balanced=balanced)
+    prior = log_proba(np.bincount(training.labels, training.weights).astype(float))
+    model = replace(flat.model, intercept=flat.model.intercept + tilt, prior=prior - prior.mean())
+    validation = describe(training, flat, experience)
+    return replace(recipe, flat=model, row_counts=counts, experience=experience, validation=validation)
+
+
+def _row_counts(training: Training, part: Weighting) -> Integers:
+    block = training.rows.blocks[part.block]
+    return block.row_counts[block.names.get_indexer(part.names)]
+
+
+def _tilt(training: Training) -> tuple[Floats, bool]:
+    """What the user's weights add to each class's logit, and whether they ask for equal classes.
+
+    Multiplying a class's loss by c has, for a calibrated model, the effect of adding log c to its logit. The flat
+    model has equal classes to begin with, so weights that only ask for that add nothing.
+    """
+    totals, sizes = np.bincount(training.labels, training.weights), np.bincount(training.labels)
+    equal = np.allclose(totals, totals.mean())
+    if equal and (training.class_weight is not None or not np.allclose(sizes, sizes.mean())):
+        return np.zeros(len(sizes)), True
+    tilt = np.log(np.maximum(totals / sizes, 1e-12 * (totals / sizes).max()))
+    return tilt - tilt.mean(), False

@@ -1,0 +1,75 @@
+"""The default's constants. docs/default.md gives the reasons, and comparisons/ablation.py what each is worth."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pp_scope.network import Floats
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Strength is written as the *gain* Kρ, which acts alike for any number of classes K.
+
+    Attributes
+    ----------
+    least_confidence
+        Flat logits are sharpened until their `confidence` is this, so that coupling cannot drown timid ones.
+    relevance_power
+        A local word's value goes with this power of its relevance.
+    base_gain, rows_per_gain, most_gain
+        The gain on a familiar scope; the rows of a wholly new one that add one more; and its limit.
+    answers_gain
+        The base gain on hard answers. They show no doubt of their own, so the other rows must be able to outvote one.
+    half_novelty
+        A scope of this `novelty` counts as half new.
+    half_departure
+        Mean probabilities this far from the usual ones are as likely a new class mix as the flat model's bias.
+    push
+        The share of the log of the class mix that joins the logits, where the mix is believed.
+    pull, coupled_pull
+        The share of the flat model's apparent bias that is taken out; and what coupling adds to that share.
+    """
+
+    least_confidence: float = 0.5
+    relevance_power: float = 0.6
+    base_gain: float = 1.5
+    rows_per_gain: float = 200.0
+    most_gain: float = 16.0
+    answers_gain: float = 7.5
+    half_novelty: float = 0.06
+    half_departure: float = 0.5
+    push: float = 1.0
+    pull: float = 0.12
+    coupled_pull: float = 1.0
+
+    def newness(self, novelty: float) -> float:
+        """From 0 to 1."""
+        return novelty / (novelty + self.half_novelty)
+
+    def gain(self, rows: float, newness: float, mix: Floats, sharpened: float, on_answers: bool = False) -> float:
+        """The gentle gain. A lopsided scope has less to divide, and timid flat logits are a poor guide."""
+        wanted = (self.answers_gain if on_answers else self.base_gain) * rows / (rows + _FEW_ROWS)
+        wanted += 0.0 if on_answers else rows * newness / self.rows_per_gain
+        return min(wanted / max(sharpened, 1) ** 2, self.most_gain) * float(1 - mix @ mix) / (1 - 1 / len(mix))
+
+    def belief(self, mix: Floats, usual: Floats) -> float:
+        """How far mean probabilities ``mix`` are believed to show a new class mix: from 0 to 1."""
+        squared = departure(mix, usual) ** 2
+        return squared / (squared + self.half_departure**2)
+
+
+#: A scope of this many rows has half the base gain.
+_FEW_ROWS = 30
+
+
+def departure(mix: Floats, usual: Floats) -> float:
+    """The distance between two class mixes. It is 1 from equal classes to a single one."""
+    return float(np.sqrt((mix - usual) @ (mix - usual) * len(mix) / (len(mix) - 1)))
+
+
+def confidence(proba: Floats, weights: Floats) -> float:
+    """The mean probability of each row's label, from 0 for a guess to 1. ``proba`` is (K, n)."""
+    return float(len(proba) * (proba.max(axis=0) @ weights) - 1) / (len(proba) - 1)

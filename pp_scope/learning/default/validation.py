@@ -1,0 +1,144 @@
+"""Learn how to adapt from held-out training scopes, as the paper does from its validation scope."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.kinds import Integers
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.learning.default.copies import copy_weights
+from pp_scope.learning.default.experience import CANDIDATES, Approach, Experience, averaged, support
+from pp_scope.learning.default.novelty import Vocabulary, vocabularies
+from pp_scope.learning.default.rehearsal import Stage
+from pp_scope.learning.default.rules import Rules, departure
+from pp_scope.learning.default.staging import Stager
+from pp_scope.learning.flat.blend import blend
+from pp_scope.learning.flat.fitting import Flat, HeldOut, judging_weights
+from pp_scope.learning.recipe import Evidence, Training
+from pp_scope.network import Floats
+
+#: At most this many held-out scopes are rehearsed, and none of fewer rows than the second number.
+_MOST_SCOPES, _FEWEST_ROWS = 24, 5
+#: In calibrating, all the held-out rows count as this many for each scope, since a scope's rows err together.
+_ROWS_PER_SCOPE = 6
+#: Held-out rows are *sure* as far as their mean chance of error stays under this.
+_SURE_ERROR = 0.1
+
+
+def learn_experience(training: Training, flat: Flat, row_counts: Integers, rules: Rules) -> Experience:
+    """What the flat model's held-out logits show. Only scopes and windows can show how to adapt."""
+    labels, n_classes = training.labels, training.n_classes
+    experience = Experience(len(labels), np.bincount(labels) / len(labels), embedding_share=flat.embedding_share)
+    if not flat.held_out:
+        return experience
+    proba = softmax(np.vstack([held.logits for held in flat.held_out]), axis=1)
+    truth = labels[np.concatenate([held.rows for held in flat.held_out])]
+    usual = np.sqrt(proba.mean(axis=0) * (judging_weights(truth, n_classes) @ proba))
+    experience = replace(experience, usual_mix=usual / usual.sum())
+    scopes = [held for held in flat.held_out if len(held.rows) >= _FEWEST_ROWS][:_MOST_SCOPES]
+    if flat.unit == "rows" or training.settings.preset == "flat" or not scopes:
+        return experience
+
+    known, staged = vocabularies(flat.model.features, row_counts), []
+    with training.progress("Adapting to held-out scopes", len(scopes)) as advance:
+        for held in scopes:
+            rows = training.rows.take(held.rows)
+            without = replace(experience, training_rows=len(labels) - rows.n_rows)
+            evidence = Evidence(replace(training.settings, strength=None), rows, held.logits)
+            others = _without(known, rows)
+            stager, seen = Stager(rules, without, others), _features_of(flat, others)
+            found = stager.stage(evidence, held.logits, copy_weights(rows), seen)
+            errors = [_error(_adapted(found.stage, held, way), labels[held.rows]) for way in CANDIDATES]
+            staged.append((found, support(np.array(errors), rows.n_rows)))
+            advance(1)
+    total = np.sum([own for _, own in staged], axis=0)
+    # Each scope is adapted as the others advise, so that its error is one that a new scope could have.
+    adapted = [
+        _adapted(found.stage, held, averaged(total - own)) for held, (found, own) in zip(scopes, staged, strict=True)
+    ]
+    sharpness = _sharpness(adapted, [labels[held.rows] for held in scopes])
+    trials = [
+        _trial(held, sharpness * logits, labels[held.rows], usual / usual.sum())
+        | {"novelty": found.novelty or 0.0, "passage": found.passage is not None}
+        for held, logits, (found, _) in zip(scopes, adapted, staged, strict=True)
+    ]
+    columns = {name: np.array([trial[name] for trial in trials]) for name in trials[0]}
+    return replace(experience, support=total, sharpness=sharpness, trials=columns)
+
+
+def describe(training: Training, flat: Flat, experience: Experience) -> dict[str, Any] | None:
+    """``ScopeClassifier.validation_``."""
+    if not flat.held_out:
+        return None
+    if not experience.trials:
+        rows = np.concatenate([held.rows for held in flat.held_out])
+        error = _error(np.vstack([held.logits for held in flat.held_out]), training.labels[rows])
+        summary = [f"On {len(rows):,} held-out rows, the flat model's error was {error:.1%}."]
+        if training.settings.preset != "flat":
+            summary.append("There were no scopes or dates to hold out, so the model will adapt gently.")
+        figures = {"scopes": 0, "rows": len(rows), "flat_error": error, "adapted_error": None}
+        return {"held_out": flat.unit, **figures, "summary": summary}
+    sizes, way = experience.trials["rows"], experience.approach
+    before, after = (float(np.average(experience.trials[name], weights=sizes)) for name in ("flat_error", "error"))
+    summary = [
+        f"On {len(sizes)} held-out {flat.unit} ({sizes.sum():,} rows), error was {before:.1%} flat "
+        f"and {after:.1%} adapted.",
+        f"The model will couple at {way.boost:.1f} times the gentle strength, and takes the class mix to be "
+        + ("steady." if way.steady > 0.5 else "free to change."),
+    ]
+    figures = {"scopes": len(sizes), "rows": int(sizes.sum()), "flat_error": before, "adapted_error": after}
+    return {"held_out": flat.unit, **figures, "boost": way.boost, "steady": way.steady, "summary": summary}
+
+
+def _without(training: dict[str, Vocabulary], rows: FeatureRows) -> dict[str, Vocabulary]:
+    """Training's vocabulary, had it lacked these rows."""
+    rest = {}
+    for key, whole in training.items():
+        block, counts = rows.blocks[key], whole.counts.copy()
+        places = whole.names.get_indexer(block.names)
+        counts[places[places >= 0]] -= block.row_counts[places >= 0]
+        rest[key] = Vocabulary(whole.names, np.maximum(counts, 0))
+    return rest
+
+
+def _features_of(flat: Flat, training: dict[str, Vocabulary]) -> FeatureMap:
+    """The names of the flat model's features that this vocabulary has."""
+    parts = flat.model.features.parts
+    return FeatureMap(tuple(replace(part, names=part.names[training[part.block].counts > 0]) for part in parts))
+
+
+def _adapted(stage: Stage | None, held: HeldOut, approach: Approach) -> Floats:
+    if stage is None:
+        return held.logits
+    inside = stage.design.row_weights[:, None] > 0
+    return np.where(inside, stage.rehearse(approach).logits.T / stage.sharpened, held.logits)
+
+
+def _sharpness(logits: list[Floats], labels: list[Integers]) -> float:
+    weights = np.concatenate([np.full(len(each), _ROWS_PER_SCOPE / len(each)) for each in labels])
+    return float(blend(np.vstack(logits)[None], ["adapted"], np.concatenate(labels), weights)[0][0])
+
+
+def _trial(held: HeldOut, adapted: Floats, labels: Integers, usual: Floats) -> dict[str, float]:
+    doubt = 1 - softmax(adapted, axis=1).max(axis=1)
+    order = np.argsort(doubt, kind="stable")
+    sure = order[np.cumsum(doubt[order]) <= _SURE_ERROR * np.arange(1, len(doubt) + 1)]
+    return {
+        "rows": len(labels),
+        "flat_error": _error(held.logits, labels),
+        "error": _error(adapted, labels),
+        "expected_error": float(doubt.mean()),
+        "sure_errors": int((adapted[sure].argmax(axis=1) != labels[sure]).sum()),
+        "sure_expected": float(doubt[sure].sum()),
+        "changed": _error(adapted, held.logits.argmax(axis=1)),
+        "departure": departure(softmax(held.logits, axis=1).mean(axis=0), usual),
+    }
+
+
+def _error(logits: Floats, labels: Integers) -> float:
+    return float(np.mean(logits.argmax(axis=1) != labels))

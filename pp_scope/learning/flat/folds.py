@@ -1,0 +1,86 @@
+"""Which training rows are held out: whole scopes or later windows where there are any, and otherwise rows."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pp_scope.features.kinds import Integers
+from pp_scope.learning.recipe import Training
+from pp_scope.network import Floats
+
+Unit = Literal["scopes", "windows", "rows"]
+
+_FOLDS = 3
+#: Dates are cut into this many windows, and the last few are each held out from those before them.
+_WINDOWS = 6
+#: No further fold is fitted once this many rows are held out, and enough scopes to learn from.
+_ENOUGH_ROWS, _ENOUGH_SCOPES = 900, 6
+#: A fold learns from at most this many rows, and is judged on at most this many of each scope.
+_MOST_KEPT, _MOST_HELD = 10_000, 3_000
+
+
+class Fold(NamedTuple):
+    """Positions among the training rows. ``held`` has an entry for each held-out scope, the largest first."""
+
+    kept: Integers
+    held: list[Integers]
+
+
+def folds_of(training: Training) -> tuple[Unit, list[Fold]]:
+    """Scopes and windows serve only if most held-out rows are of classes that their fold has seen."""
+    labels = training.labels
+    by_scope = [] if training.scopes is None else _by_scope(training.scopes)
+    by_time = [] if training.times is None else _by_time(training.times)
+    units: tuple[Unit, ...] = ("scopes", "windows")
+    for unit, folds in zip(units, (by_scope, by_time), strict=True):
+        folds = [fold for fold in folds if len(np.unique(labels[fold.kept])) > 1]
+        seen = [np.isin(labels[np.concatenate(fold.held)], labels[fold.kept]) for fold in folds]
+        if folds and np.concatenate(seen).mean() > 0.5:
+            return unit, _bounded(folds, _ENOUGH_SCOPES)
+    return "rows", _bounded(_by_row(labels), 1)
+
+
+def _by_scope(scopes: Integers) -> list[Fold]:
+    """Scopes are dealt out by size. Rows with no scope are always kept."""
+    names, sizes = np.unique(scopes[scopes >= 0], return_counts=True)
+    names = names[np.argsort(-sizes, kind="stable")]
+    dealt = [names[first::_FOLDS] for first in range(min(_FOLDS, len(names)))] if len(names) > 1 else []
+    return [
+        Fold(np.flatnonzero(~np.isin(scopes, held)), [np.flatnonzero(scopes == name) for name in held])
+        for held in dealt
+    ]
+
+
+def _by_time(times: Floats) -> list[Fold]:
+    """Rows of one moment stay together. Rows with no date are always kept."""
+    if np.isnan(times).all():
+        return []
+    starts = np.unique(np.nanquantile(times, np.arange(_WINDOWS) / _WINDOWS, method="higher"))
+    windows = np.where(np.isnan(times), -1, np.searchsorted(starts, times, side="right") - 1)
+    last = range(len(starts) - 1, max(len(starts) - 1 - _FOLDS, 0), -1)
+    return [Fold(np.flatnonzero(windows < window), [np.flatnonzero(windows == window)]) for window in last]
+
+
+def _by_row(labels: Integers) -> list[Fold]:
+    """Each class is dealt out in turn, so that the folds are stratified with no seed. A lone row is always kept."""
+    dealt = np.where(np.bincount(labels)[labels] > 1, np.argsort(np.argsort(labels, kind="stable")) % _FOLDS, -1)
+    return [Fold(np.flatnonzero(dealt != fold), [np.flatnonzero(dealt == fold)]) for fold in set(dealt) - {-1}]
+
+
+def _bounded(folds: list[Fold], enough_scopes: int) -> list[Fold]:
+    chosen: list[Fold] = []
+    for kept, held in folds:
+        # Small scopes are taken until they fill what one large scope may.
+        within = np.cumsum([0, *map(len, held)])[:-1] < _MOST_HELD
+        held = held[: max(int(within.sum()), enough_scopes)]
+        chosen.append(Fold(_thinned(kept, _MOST_KEPT), [_thinned(rows, _MOST_HELD) for rows in held]))
+        sizes = [len(rows) for fold in chosen for rows in fold.held]
+        if sum(sizes) >= _ENOUGH_ROWS and len(sizes) >= enough_scopes:
+            break
+    return chosen
+
+
+def _thinned(rows: Integers, most: int) -> Integers:
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

@@ -1,0 +1,85 @@
+"""A word's weight from its spelling, so that a word that training never saw has one too.
+
+This is the paper's idea of meta-features, with subwords in that role.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pp_scope.features.blocks import Block, count, presence
+from pp_scope.features.kinds import Integers
+from pp_scope.features.subwords import subword_codes
+from pp_scope.features.weighting import Weighting, unit_length
+from pp_scope.network import Floats
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """What spelling says about some rows: their logits gain ``values @ weights``, with a column for each word."""
+
+    words: pd.Index
+    prefix: str
+    values: sparse.csr_array
+    weights: Floats
+
+    def take(self, rows: Integers) -> Spelled:
+        """These rows, and only their words."""
+        values = self.values[rows]
+        used, columns = np.unique(values.indices, return_inverse=True)
+        values = sparse.csr_array((values.data, columns, values.indptr), shape=(len(rows), len(used)))
+        return Spelled(self.words[used], self.prefix, values, self.weights[used])
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The ``weights`` of the subwords with these ``codes``, for one block of words. ``scale`` is their IDF.
+
+    A word is the unit vector of its subwords. Its value in a row is its log count times the length that this vector
+    had, so a word of rare subwords counts for more. No row is ever written out as subwords.
+    """
+
+    block: str
+    codes: NDArray[np.uint64]
+    scale: Floats
+    weights: Floats  # (subwords, K)
+
+    @classmethod
+    def unfitted(cls, key: str, block: Block) -> Spelling:
+        """With the subwords of this block's rows, and no weights."""
+        used = np.flatnonzero(block.row_counts)
+        codes, owners = subword_codes(block.names[used])
+        columns, distinct = pd.factorize(codes)
+        held = presence(count(columns, np.searchsorted(owners, np.arange(len(used) + 1)), len(distinct)))
+        n_rows = block.values.shape[0]
+        rows_with = np.minimum(block.row_counts[used] @ held, n_rows)
+        return cls(key, distinct, 1 + np.log((1 + n_rows) / (1 + rows_with)), np.zeros((len(distinct), 0)))
+
+    @cached_property
+    def _columns(self) -> pd.Index:
+        return pd.Index(self.codes)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cache, so that a model's hash does not change with use."""
+        return {name: value for name, value in vars(self).items() if name != "_columns"}
+
+    def factors(self, block: Block) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The rows' values of each word, and the words' values of each subword."""
+        codes, owners = subword_codes(block.names)
+        columns = self._columns.get_indexer(codes)
+        found = np.flatnonzero(columns >= 0)
+        words = count(columns[found], np.searchsorted(owners[found], np.arange(len(block.names) + 1)), len(self.codes))
+        words.data = self.scale[words.indices]
+        lengths = unit_length(words)
+        return Weighting(self.block, block.names, lengths, "log", "unit").transform(block), words
+
+    def read(self, block: Block) -> Spelled:
+        """What the spelling of its words says about each row."""
+        values, words = self.factors(block)
+        return Spelled(block.names, block.prefix, values, words @ self.weights)
