@@ -20,6 +20,7 @@ class Roles:
     base_logits: tuple[str, ...] = ()
     base_label: str | None = None
     base_accuracy: float | None = None
+    classes: tuple[str, ...] = ()
     class_mix: tuple[str, ...] = ()
     strength: float | None = None
     embeddings: str | None = None
@@ -31,6 +32,8 @@ class Roles:
             raise InputError("give only one of `base_proba`, `base_logits` and `base_label`")
         if self.base_accuracy is not None and not self.base_label:
             raise InputError("`base_accuracy` is the share of right answers in `base_label`, so it needs that column")
+        if self.classes and not self.base_label:
+            raise InputError("`classes` lists the answers that `base_label` may hold, so it needs that column")
 
     @property
     def has_base(self) -> bool:

@@ -16,8 +16,10 @@ from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
+from pp_scope.features.kinds import Labels
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.columns import Columns, split_names
+from pp_scope.io.labelled import ID_COLUMN_ROWS
 from pp_scope.io.numbers import parse_number
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
@@ -48,7 +50,7 @@ def read_rows(
         trained = _trained_columns(adapter)
         renamed = (trained.text if roles.text else ()) + (trained.vectors if roles.vectors else ())
         wanted += [name for name in trained.names if name not in renamed]
-    if whole or (roles.base_label and adapter.classes is None):
+    if whole or (roles.base_label and adapter.classes is None and not roles.classes):
         return table_rows(adapter, [read_table(source, options, wanted=wanted, allow_empty=True)], roles)
     return table_rows(adapter, read_chunks(source, options, wanted=wanted, allow_empty=True), roles)
 
@@ -81,7 +83,7 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
         times=table.dates(table.column(roles.time, "`time`"), allow_missing=True) if roles.time else None,
         kept=pd.DataFrame({name: table.joined(name) for name in kept}, dtype=object) if kept else None,
         has_ids=bool(id_column),
-        **read_outside(table, roles, adapter.classes),
+        **_outside(table, roles, adapter.classes),
     )
     classes = rows.classes(adapter)
     return dataclasses.replace(
@@ -91,7 +93,7 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
     )
 
 
-def read_outside(table: Table, roles: Roles, classes: Any) -> dict[str, Any]:
+def _outside(table: Table, roles: Roles, classes: Labels | None) -> dict[str, Any]:
     """Another classifier's answers, as fields of `Rows`. With no ``classes``, the answers name them."""
     if columns := roles.base_proba or roles.base_logits:
         names = None if classes is None else list(classes.tolist())
@@ -99,15 +101,26 @@ def read_outside(table: Table, roles: Roles, classes: Any) -> dict[str, Any]:
     if not roles.base_label:
         return {}
     answers = table.categories(table.column(roles.base_label, "`base_label`"))
+    if roles.classes:
+        classes = _named_classes(roles.classes, classes)
     if not len(table):
         return {"base_labels": pd.Categorical([], [] if classes is None else classes)}
     given, rows = OutsideArguments(labels=answers, accuracy=roles.base_accuracy), Alignment(len(table))
-    classes = given.classes() if classes is None else classes
+    if classes is None and len(classes := given.classes()) > max(ID_COLUMN_ROWS, len(table) / 2):
+        found = f"{len(classes):,} different answers in {len(table):,} rows look like ids or free text"
+        raise InputError(f"{table.name}, column {roles.base_label!r}: {found}; list the classes with `classes`")
     outside = given.read(classes, rows)
     for notice in rows.notices:
         warnings.warn(notice, stacklevel=2)
     assert outside is not None
     return {"base_labels": pd.Categorical.from_codes(outside.answers, classes), "base_accuracy": roles.base_accuracy}
+
+
+def _named_classes(entries: Sequence[str], trained: Labels | None) -> Labels:
+    if trained is not None:
+        raise InputError("`classes` is for a run with no model; a model has its own")
+    names = entries[0].split(",") if len(entries) == 1 else entries
+    return OutsideArguments(labels=list(names)).classes()
 
 
 def _warn_of_pooling(adapter: Adapter, table: Table) -> None:

@@ -13,6 +13,8 @@ from pp_scope.errors import InputError
 if TYPE_CHECKING:
     from pp_scope.scope.adapter import Adapter
 
+_BASE = "On top of another classifier, or an LLM (MODEL may be left out)"
+
 
 def role_options(command: Command) -> Command:
     """Add the flags that describe the rows to predict; the command receives ``roles: Roles``."""
@@ -40,7 +42,14 @@ def role_options(command: Command) -> Command:
         ),
         strength_option("Columns, and what you know", "as the model was fitted"),
         add("--embeddings", metavar="DIR", help="Where the model's embedding model is, if it has moved since `fit`."),
-        *base_options("On top of another classifier, or an LLM (MODEL may be left out)"),
+        *base_options(_BASE),
+        flag(
+            _BASE,
+            "--classes",
+            multiple=True,
+            metavar="CLASS,...",
+            help="With --base-label and no MODEL: the classes. Any other answer counts as none. Default: every answer.",
+        ),
     ]
     names = [field.name for field in dataclasses.fields(Roles) if field.name not in ("time", "keep")]
     return gather(command, "roles", Roles, names, flags)

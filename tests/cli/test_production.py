@@ -179,6 +179,15 @@ def test_hard_answers_need_no_model_and_the_doubted_ones_are_listed(answered):
         assert page.locator(".doubted li").count()
 
 
+def test_an_answer_outside_the_listed_classes_is_no_answer(answered):
+    answered.loc[0, "answer"] = "Sorry, I cannot tell"
+    table, summary, messages = predict(
+        answered, *SCOPED, "--base-label", "answer", "--classes", "technical,billing", model=()
+    )
+    assert summary["classes"] == ["billing", "technical"] and table["status"][0] == "no answer" and "Sorry" in messages
+    assert "look like ids or free text" in refusal("predict", "new.csv", *SCOPED, "--base-label", "text", "-o", "o.csv")
+
+
 def test_hard_answers_are_remembered_from_night_to_night(answered):
     flags = *SCOPED, *QUARTERS, "--base-label", "answer"
     whole, _, _ = predict(answered, *flags, model=())
