@@ -125,7 +125,7 @@ def analyse_table(
         )
     ranking = None
     if texts:
-        analysis.notes.append("Roles leave the texts out, so a column with no role may still be their scope.")
+        analysis.notes.append("Roles leave the texts out, so an “irrelevant” column may still be their scope.")
         with progress("Testing words", None):
             ranking = rank_scopes(frame, label, texts, ignore=ignore, **shared)
     step = next_step(analysis, ranking, frame, texts, table.options)
