@@ -36,7 +36,7 @@ def _picture(roles: dict[str, str], links: list[tuple[str, str, bool]]) -> Marku
     def draw(axes: Axes) -> None:
         for strong, colour, marker in ((True, COLOURS[1], "s"), (False, COLOURS[0], "o")):
             chosen = [link for link in links if link[2] == strong and link[0] in roles and link[1] in roles]
-            down, across = ([names.index(link[side]) for link in chosen] for side in (0, 1))
+            down, across = [names.index(link[0]) for link in chosen], [names.index(link[1]) for link in chosen]
             size = min(260, 1500 / len(names))
             axes.scatter(across, down, size, colour, marker=marker, label="strongly" if strong else "weakly", zorder=3)
         labels, ticks = [shorten(name, 16) for name in names], range(len(names))
