@@ -17,6 +17,9 @@ _LEAST_SHARE, _LEAST_ROWS = 0.15, 15
 _LEAST_WORDS, _RARER = 4, 10
 #: Words come together if this share of the rows with any one of them has the other.
 _TOGETHER = 0.9
+#: Its words are all those that this share of its rows have. Rows with fewer words of their own than the second number
+#: are copies of one message, and are left to `copy_weights`.
+_USUAL, _OWN_WORDS = 0.8, 3
 _MOST_CANDIDATES, _SHOWN_WORDS = 300, 12
 
 
@@ -44,8 +47,8 @@ def find_passages(rows: FeatureRows, in_training: dict[str, Floats], training_ro
         while (core := together[together.sum(axis=1).argmax()].copy()).sum() >= _LEAST_WORDS:
             together[core], together[:, core] = False, False
             members = columns[:, core].mean(axis=1) >= _TOGETHER
-            if members.sum() >= least:
-                words = members @ held >= _TOGETHER * members.sum()
+            words = members @ held >= _USUAL * members.sum()
+            if members.sum() >= least and np.median((held @ ~words)[members]) >= _OWN_WORDS:
                 text = _beginning(tokens, int(members.argmax()), words, candidates[core])
                 passages.append(Passage(key, words, text, int(members.sum())))
     return passages

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from pp_scope.features.blocks import BAGS, FeatureRows, presence
+from pp_scope.features.kinds import Mask
 from pp_scope.network import Floats
 
 #: All the copies of a message together weigh as much as this many rows.
@@ -18,17 +21,19 @@ _MOST_MESSAGES = 50
 _HASHES = 6
 
 
-def copy_weights(rows: FeatureRows) -> Floats:
+def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
     """One for most rows, and GROUP_WEIGHT / m for each of m near-copies.
 
     Rows with equal MinHash signatures propose a message, the features that most of them hold. Every row is
-    then compared with those few messages, so no pair of rows is ever formed.
+    then compared with those few messages, so no pair of rows is ever formed. The words ``left_out``, by block, do not
+    count.
     """
     weights = np.ones(rows.n_rows)
-    blocks = [block for block in rows.blocks.values() if block.kind in (*BAGS, "categories")]
+    keys = [key for key, block in rows.blocks.items() if block.kind in (*BAGS, "categories")]
+    blocks = [rows.blocks[key] for key in keys]
     if not any(block.kind in BAGS for block in blocks):
         return weights
-    shared = [np.flatnonzero(block.row_counts >= 2) for block in blocks]
+    shared = [np.flatnonzero((rows.blocks[key].row_counts >= 2) & ~left_out.get(key, np.False_)) for key in keys]
     held = sparse.hstack([presence(b.values)[:, s] for b, s in zip(blocks, shared, strict=True)], format="csr")
     # Names are hashed, not positions, which depend on the order of the rows.
     codes = [pd.util.hash_array(b.names[s].to_numpy(), categorize=False) for b, s in zip(blocks, shared, strict=True)]

@@ -15,10 +15,10 @@ from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
 
 #: The prior variances of the change in each weight and in the intercept, for logits of the network's spread.
-WEIGHT_VARIANCE = 40.0
-INTERCEPT_VARIANCE = 0.5
+WEIGHT_VARIANCE = 20.0
+INTERCEPT_VARIANCE = 0.15
 #: A weight's variance is halved once this many rows held its feature.
-HALVING_ROWS = 5
+HALVING_ROWS = 40
 
 
 def fit_update(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,11 @@ from scipy.special import softmax
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference.trust import trusted_strength
 from pp_scope.learning.calibration import Calibration, Goal
-from pp_scope.learning.default.copies import copy_weights
-from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.default.experience import CANDIDATES, Experience, support
 from pp_scope.learning.default.guard import overturned, unrelated
 from pp_scope.learning.default.known import fit_update
 from pp_scope.learning.default.local import local_features
+from pp_scope.learning.default.rehearsal import Stage
 from pp_scope.learning.default.staging import Staged, Stager
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.mix import shift_to_mix
@@ -42,26 +43,29 @@ class Planner:
         if settings.preset == "flat" or (settings.strength == 0 and not known):
             return Plan(_uncoupled(evidence.logits + shift, evidence), calibration=still)
 
-        weights = copy_weights(rows)
+        survey = self.stager.survey(rows)
+        weights = survey.weights
         calibration = Calibration(shift, floor=zero_floor(evidence.logits) if evidence.from_base else None)
         start = calibration.before(evidence.logits, weights)
         update = self._update(evidence, start, weights) if known else None
         logits = evidence.logits + update.logits(rows) if update else evidence.logits
         trained = self.recipe.flat.features if self.recipe.flat and not evidence.from_base else None
-        staged = self.stager.stage(evidence, calibration.before(logits, weights), weights, trained)
+        staged = self.stager.stage(evidence, survey, calibration.before(logits, weights), trained)
         # Where held-out scopes had passages of their own, such as a form's headings, one more is no news.
-        passage = None if np.any(self.stager.experience.trials.get("passage", False)) else staged.passage
+        passage = None if np.any(self.stager.experience.trials.get("passage", False)) else survey.passage
         sign = (passage.text, passage.rows) if passage else None
 
         def uncoupled(reason: str | None) -> Plan:
             network = _uncoupled(logits + shift, evidence)
-            return Plan(network, FeatureMap(), still, update, reason, None, staged.novelty, sign)
+            return Plan(network, FeatureMap(), still, update, reason, None, survey.novelty, sign)
 
         given = evidence.class_mix, settings.strength, evidence.base_accuracy
         informed = bool(known) or any(each is not None for each in given)
         if staged.stage is None or settings.strength == 0:
             return uncoupled(None if informed else "no two rows share a local feature")
         stage, approach = staged.stage, experience.approach
+        if known:
+            approach = experience.approach_given(_support_of(known, stage, start))
         if settings.strength is not None:
             approach = approach._replace(boost=1.0)
         elif evidence.class_mix is not None:
@@ -77,7 +81,7 @@ class Planner:
         network = network.with_scores(as_scores(calibration.before(logits, network.row_weights)))
         sharpness, tempered = experience.sharpness / stage.sharpened, evidence.answers is None
         goal = Goal(rehearsed.logits.T, sharpness, evidence.class_mix, experience.tilt, tempered)
-        return Plan(network, staged.couplings.local, calibration, update, None, goal, staged.novelty, sign)
+        return Plan(network, staged.couplings.local, calibration, update, None, goal, survey.novelty, sign)
 
     def _update(self, evidence: Evidence, logits: Floats, weights: Floats) -> Linear:
         """The user's own classifier has no weights to copy, so the scope's features stand in for them."""
@@ -93,6 +97,13 @@ class Planner:
 
 def _to_given_mix(logits: Floats, mix: Floats | None) -> Floats | float:
     return 0.0 if mix is None else shift_to_mix(logits.T, np.full(len(logits), 1 / len(logits)), mix, precise=True)
+
+
+def _support_of(known: Mapping[int, int], stage: Stage, logits: Floats) -> Floats:
+    """What the known labels say of each candidate, when it is rehearsed without them."""
+    blind, rows = replace(stage, logits=stage.sharpened * np.ascontiguousarray(logits.T), known={}), list(known)
+    found = [blind.rehearse(way).logits[:, rows].argmax(axis=0) for way in CANDIDATES]
+    return support(np.mean(np.array(found) != list(known.values()), axis=1), len(rows))
 
 
 def _most_boost(network: Network) -> float:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Mask
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.default.boilerplate import Passage, find_passages
+from pp_scope.learning.default.copies import copy_weights
 from pp_scope.learning.default.couplings import Couplings
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.local import local_features
@@ -27,6 +30,15 @@ _OUTSIDE_NEWNESS = 0.2
 _LOG_FACTORS, _BISECTIONS = (-4.0, 6.0), 12
 
 
+class Survey(NamedTuple):
+    """Each row's weight; the scope's novelty; its longest passage, and the words of all its passages, by block."""
+
+    weights: Floats
+    novelty: float | None
+    passage: Passage | None
+    left_out: dict[str, Mask]
+
+
 @dataclass(frozen=True)
 class Staged:
     """``network`` has the gentle strength, or the user's. There is no ``stage`` if no two rows share a feature."""
@@ -34,8 +46,6 @@ class Staged:
     couplings: Couplings
     network: Network
     stage: Stage | None
-    novelty: float | None
-    passage: Passage | None
 
 
 @dataclass(frozen=True)
@@ -46,16 +56,21 @@ class Stager:
     experience: Experience
     training: dict[str, Vocabulary]
 
-    def stage(self, evidence: Evidence, logits: Floats, weights: Floats, trained: FeatureMap | None) -> Staged:
-        """``trained`` has the categories that need not be learned again."""
-        rules, experience, rows, settings = self.rules, self.experience, evidence.rows, evidence.settings
+    def survey(self, rows: FeatureRows) -> Survey:
+        """What can be said of a scope without any logits."""
         counts = training_counts(rows, self.training)
-        unlike = novelty(rows, weights, self.training, counts) if self.training else None
-        passages = find_passages(rows, counts, experience.training_rows)
-        passage = passages[0] if passages else None
+        passages = find_passages(rows, counts, self.experience.training_rows)
         left_out: dict[str, Mask] = {}
         for each in passages:
             left_out[each.block] = each.words | left_out.get(each.block, False)
+        weights = copy_weights(rows, left_out)
+        unlike = novelty(rows, weights, self.training, counts) if self.training else None
+        return Survey(weights, unlike, passages[0] if passages else None, left_out)
+
+    def stage(self, evidence: Evidence, survey: Survey, logits: Floats, trained: FeatureMap | None) -> Staged:
+        """``trained`` has the categories that need not be learned again."""
+        rules, experience, rows, settings = self.rules, self.experience, evidence.rows, evidence.settings
+        weights, unlike, passage, left_out = survey
         own = not evidence.from_base
         newness = rules.newness(unlike or 0.0) if own else _OUTSIDE_NEWNESS
 
@@ -69,7 +84,7 @@ class Stager:
         couplings = Couplings.of(rows, local, proba, weights, known, experience.embedding_share, sharpened)
         inside = couplings.shared.row_weights
         if not inside.any():
-            return Staged(couplings, couplings.shared, None, unlike, passage)
+            return Staged(couplings, couplings.shared, None)
 
         mix = inside @ proba / inside.sum()
         network = couplings.at_gain(rules.gain(inside.sum(), newness, mix, sharpened, evidence.answers is not None))
@@ -80,7 +95,7 @@ class Stager:
             equal = np.full(len(by_class), 1 / len(by_class))
             usual, training = equal if experience.usual_mix is None else experience.usual_mix, experience.training_mix
         stage = Stage(rules, network.design, by_class, sharpened, newness, known, usual, training, passage is None)
-        return Staged(couplings, network, stage, unlike, passage)
+        return Staged(couplings, network, stage)
 
     def sharpening(self, logits: Floats, weights: Floats, calibrated: bool) -> float:
         """The factor nearest to one that brings the confidence of (K, n) logits into its range."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,11 @@ from scipy.special import softmax
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.default.copies import copy_weights
 from pp_scope.learning.default.experience import CANDIDATES, Approach, Experience, averaged, support
 from pp_scope.learning.default.novelty import Vocabulary, vocabularies
 from pp_scope.learning.default.rehearsal import Stage
 from pp_scope.learning.default.rules import Rules, departure
-from pp_scope.learning.default.staging import Stager
+from pp_scope.learning.default.staging import Stager, Survey
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.fitting import Flat, HeldOut, judging_weights
 from pp_scope.learning.recipe import Evidence, Training
@@ -30,6 +30,56 @@ _ROWS_PER_SCOPE = 6
 _SURE_ERROR = 0.1
 
 
+@dataclass(frozen=True)
+class _Tried:
+    """One held-out scope, staged as if it were new."""
+
+    logits: Floats
+    labels: Integers
+    survey: Survey
+    stage: Stage | None
+
+    @classmethod
+    def of(cls, training: Training, flat: Flat, held: HeldOut, whole: Stager) -> _Tried:
+        rows = training.rows.take(held.rows)
+        others = _without(whole.training, rows)
+        experience = replace(whole.experience, training_rows=len(training.labels) - rows.n_rows)
+        stager = Stager(whole.rules, experience, others)
+        survey = stager.survey(rows)
+        staged = stager.stage(
+            Evidence(training.settings, rows, held.logits), survey, held.logits, _features_of(flat, others)
+        )
+        return cls(held.logits, training.labels[held.rows], survey, staged.stage)
+
+    @cached_property
+    def support(self) -> Floats:
+        return support(np.array([_error(self.adapted(way), self.labels) for way in CANDIDATES]), len(self.labels))
+
+    def adapted(self, approach: Approach) -> Floats:
+        if self.stage is None:
+            return self.logits
+        inside = self.stage.design.row_weights[:, None] > 0
+        return np.where(inside, self.stage.rehearse(approach).logits.T / self.stage.sharpened, self.logits)
+
+    def figures(self, adapted: Floats, usual: Floats) -> dict[str, float]:
+        """This scope's entry in `Experience.trials`."""
+        doubt = 1 - softmax(adapted, axis=1).max(axis=1)
+        order = np.argsort(doubt, kind="stable")
+        sure = order[np.cumsum(doubt[order]) <= _SURE_ERROR * np.arange(1, len(doubt) + 1)]
+        return {
+            "rows": len(self.labels),
+            "flat_error": _error(self.logits, self.labels),
+            "error": _error(adapted, self.labels),
+            "expected_error": float(doubt.mean()),
+            "sure_errors": int((adapted[sure].argmax(axis=1) != self.labels[sure]).sum()),
+            "sure_expected": float(doubt[sure].sum()),
+            "changed": _error(adapted, self.logits.argmax(axis=1)),
+            "departure": departure(softmax(self.logits, axis=1).mean(axis=0), usual),
+            "novelty": self.survey.novelty or 0.0,
+            "passage": self.survey.passage is not None,
+        }
+
+
 def learn_experience(training: Training, flat: Flat, row_counts: Integers, rules: Rules) -> Experience:
     """What the flat model's held-out logits show. Only scopes and windows can show how to adapt."""
     labels, n_classes = training.labels, training.n_classes
@@ -39,34 +89,23 @@ def learn_experience(training: Training, flat: Flat, row_counts: Integers, rules
     proba = softmax(np.vstack([held.logits for held in flat.held_out]), axis=1)
     truth = labels[np.concatenate([held.rows for held in flat.held_out])]
     usual = np.sqrt(proba.mean(axis=0) * (judging_weights(truth, n_classes) @ proba))
-    experience = replace(experience, usual_mix=usual / usual.sum())
+    usual /= usual.sum()
+    experience = replace(experience, usual_mix=usual)
     scopes = [held for held in flat.held_out if len(held.rows) >= _FEWEST_ROWS][:_MOST_SCOPES]
     if flat.unit == "rows" or training.settings.preset == "flat" or not scopes:
         return experience
 
-    known, staged = vocabularies(flat.model.features, row_counts), []
+    known = vocabularies(flat.model.features, row_counts)
+    tried, total = [], np.zeros(len(CANDIDATES))
     with training.progress("Adapting to held-out scopes", len(scopes)) as advance:
         for held in scopes:
-            rows = training.rows.take(held.rows)
-            without = replace(experience, training_rows=len(labels) - rows.n_rows)
-            evidence = Evidence(replace(training.settings, strength=None), rows, held.logits)
-            others = _without(known, rows)
-            stager, seen = Stager(rules, without, others), _features_of(flat, others)
-            found = stager.stage(evidence, held.logits, copy_weights(rows), seen)
-            errors = [_error(_adapted(found.stage, held, way), labels[held.rows]) for way in CANDIDATES]
-            staged.append((found, support(np.array(errors), rows.n_rows)))
+            tried.append(_Tried.of(training, flat, held, Stager(rules, experience, known)))
+            total = total + tried[-1].support
             advance(1)
-    total = np.sum([own for _, own in staged], axis=0)
     # Each scope is adapted as the others advise, so that its error is one that a new scope could have.
-    adapted = [
-        _adapted(found.stage, held, averaged(total - own)) for held, (found, own) in zip(scopes, staged, strict=True)
-    ]
-    sharpness = _sharpness(adapted, [labels[held.rows] for held in scopes])
-    trials = [
-        _trial(held, sharpness * logits, labels[held.rows], usual / usual.sum())
-        | {"novelty": found.novelty or 0.0, "passage": found.passage is not None}
-        for held, logits, (found, _) in zip(scopes, adapted, staged, strict=True)
-    ]
+    adapted = [each.adapted(averaged(total - each.support)) for each in tried]
+    sharpness = _sharpness(adapted, [each.labels for each in tried])
+    trials = [each.figures(sharpness * logits, usual) for each, logits in zip(tried, adapted, strict=True)]
     columns = {name: np.array([trial[name] for trial in trials]) for name in trials[0]}
     return replace(experience, support=total, sharpness=sharpness, trials=columns)
 
@@ -112,32 +151,9 @@ def _features_of(flat: Flat, training: dict[str, Vocabulary]) -> FeatureMap:
     return FeatureMap(tuple(replace(part, names=part.names[training[part.block].counts > 0]) for part in parts))
 
 
-def _adapted(stage: Stage | None, held: HeldOut, approach: Approach) -> Floats:
-    if stage is None:
-        return held.logits
-    inside = stage.design.row_weights[:, None] > 0
-    return np.where(inside, stage.rehearse(approach).logits.T / stage.sharpened, held.logits)
-
-
 def _sharpness(logits: list[Floats], labels: list[Integers]) -> float:
     weights = np.concatenate([np.full(len(each), _ROWS_PER_SCOPE / len(each)) for each in labels])
     return float(blend(np.vstack(logits)[None], ["adapted"], np.concatenate(labels), weights)[0][0])
-
-
-def _trial(held: HeldOut, adapted: Floats, labels: Integers, usual: Floats) -> dict[str, float]:
-    doubt = 1 - softmax(adapted, axis=1).max(axis=1)
-    order = np.argsort(doubt, kind="stable")
-    sure = order[np.cumsum(doubt[order]) <= _SURE_ERROR * np.arange(1, len(doubt) + 1)]
-    return {
-        "rows": len(labels),
-        "flat_error": _error(held.logits, labels),
-        "error": _error(adapted, labels),
-        "expected_error": float(doubt.mean()),
-        "sure_errors": int((adapted[sure].argmax(axis=1) != labels[sure]).sum()),
-        "sure_expected": float(doubt[sure].sum()),
-        "changed": _error(adapted, held.logits.argmax(axis=1)),
-        "departure": departure(softmax(held.logits, axis=1).mean(axis=0), usual),
-    }
 
 
 def _error(logits: Floats, labels: Integers) -> float:
