@@ -106,9 +106,11 @@ def _outside(table: Table, roles: Roles, classes: Labels | None) -> dict[str, An
     if not len(table):
         return {"base_labels": pd.Categorical([], [] if classes is None else classes)}
     given, rows = OutsideArguments(labels=answers, accuracy=roles.base_accuracy), Alignment(len(table))
-    if classes is None and len(classes := given.classes()) > max(ID_COLUMN_ROWS, len(table) / 2):
-        found = f"{len(classes):,} different answers in {len(table):,} rows look like ids or free text"
-        raise InputError(f"{table.name}, column {roles.base_label!r}: {found}; list the classes with `classes`")
+    if classes is None:
+        classes = given.classes()
+        if len(classes) > max(ID_COLUMN_ROWS, len(table) / 2):
+            found = f"{len(classes):,} different answers in {len(table):,} rows look like ids or free text"
+            raise InputError(f"{table.name}, column {roles.base_label!r}: {found}; list the classes with `classes`")
     outside = given.read(classes, rows)
     for notice in rows.notices:
         warnings.warn(notice, stacklevel=2)

@@ -4,87 +4,39 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation.methods import Outcome, Trial, choose_methods, run_methods
 from pp_scope.evaluation.recommendation import recommend
+from pp_scope.evaluation.result import Comparison
 from pp_scope.evaluation.scoring import HeldOut, Rare, before_and_after, rarest, score
 from pp_scope.evaluation.splits import Grouping, Positions, Split, choose_splits, group_rows
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_inputs, reusable, take
+from pp_scope.features.kinds import Data, Labels, PerRow
 from pp_scope.features.labels import as_labels, encode_labels, row_weights
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
-from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.network import Floats
 from pp_scope.presets import PRESETS
 
 
-@dataclass(repr=False, eq=False)
-class Comparison:
-    """The result of `compare`.
-
-    Attributes
-    ----------
-    summary
-        Every figure, as plain values: what ``pp-scope compare --json`` prints.
-    proba
-        Each method's (n, K) probabilities, in the order of ``classes``; NaN for rows never held out.
-    """
-
-    summary: dict[str, Any]
-    classes: Any
-    proba: dict[str, Floats]
-
-    def __repr__(self) -> str:
-        return f"Comparison({self.recommendation})"
-
-    @property
-    def recommendation(self) -> str:
-        advice = self.summary["recommendation"]
-        return " ".join([f"{advice['headline']}.", *advice["reasons"]])
-
-    def overall(self) -> pd.DataFrame:
-        """A row for each method, over all held-out rows."""
-        methods = self.summary["methods"]
-        rows = [{k: v for k, v in scores.items() if k not in ("about", "reliability")} for scores in methods.values()]
-        return pd.json_normalize(rows, sep="_").set_axis(pd.Index(list(methods), name="method"))
-
-    def by_scope(self) -> pd.DataFrame:
-        """A row for each held-out scope and method."""
-        rows = [
-            {"scope": scope["name"], "method": method, "rows": scope["rows"], **scores}
-            for scope in self.summary["scopes"]
-            for method, scores in scope["methods"].items()
-        ]
-        return pd.DataFrame(rows).set_index(["scope", "method"])
-
-    def to_html(self, path: PathLike, source: str = "") -> None:
-        """Write the report as one page. ``source`` names the data in its subtitle."""
-        from pp_scope.reports.compare import render_comparison
-
-        page = render_comparison(self.summary, source)
-        with atomic_write(path) as handle:
-            handle.write(page)
-
-
 def compare(
-    X: Any,
-    y: Any,
-    scopes: Any = None,
+    X: Data,
+    y: PerRow,
+    scopes: PerRow | None = None,
     *,
-    times: Any = None,
+    times: PerRow | None = None,
     every: str | None = None,
     methods: Sequence[str] | None = None,
-    base_proba: Any = None,
+    base_proba: PerRow | None = None,
     rare: Any = None,
     precision: float = 0.9,
     text_columns: Sequence[str] | None = None,
@@ -94,12 +46,12 @@ def compare(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
-    estimator: Any = None,
-    sample_weight: Any = None,
-    validation: tuple[Any, Any] | None = None,
-    base_labels: Any = None,
+    estimator: BaseEstimator | None = None,
+    sample_weight: PerRow | None = None,
+    validation: tuple[Data, PerRow] | None = None,
+    base_labels: PerRow | None = None,
     base_accuracy: float | None = None,
-    base_logits: Any = None,
+    base_logits: PerRow | None = None,
 ) -> Comparison:
     """Measure whether adapting helps on labelled rows: texts, a DataFrame or a matrix.
 
@@ -196,7 +148,7 @@ def compare(
     return Comparison({"recommendation": recommend(summary), **summary}, classes, proba)
 
 
-def _said_of(rows: Positions, outside: Outside | None, classes: Any) -> dict[str, Any]:
+def _said_of(rows: Positions, outside: Outside | None, classes: Labels) -> dict[str, Any]:
     if outside is None:
         return {}
     if outside.answers is None:
@@ -242,7 +194,7 @@ def _skipped(names: list[str], splits: list[Split], outcomes: list[dict[str, Out
 
 
 def _header(
-    grouping: Grouping, classes: Any, held_out: list[HeldOut], notes: list[str], skipped: dict[str, str]
+    grouping: Grouping, classes: Labels, held_out: list[HeldOut], notes: list[str], skipped: dict[str, str]
 ) -> dict[str, Any]:
     counts = np.bincount(np.concatenate([scope.truth for scope in held_out]), minlength=len(classes))
     return {

@@ -12,7 +12,8 @@ from sklearn.base import clone
 from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.batch.training import read_labelled, read_tables, read_validation
 from pp_scope.estimator import ScopeClassifier
-from pp_scope.evaluation.comparison import Comparison, compare
+from pp_scope.evaluation.comparison import compare
+from pp_scope.evaluation.result import Comparison
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.probabilities import match_class, probability_columns, read_probabilities

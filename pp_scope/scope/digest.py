@@ -116,7 +116,7 @@ class _Digest:
     def _changed(self, row: int) -> dict[str, Any]:
         """The reasons are the parts of the row's score that adapting added in favour of its new label."""
         parts = explain_row(self.scope, row, None)
-        added = parts[(parts["source"] != "global") & (parts["contribution"] > 0)]
+        added = parts[parts["source"].isin(["local", "scope"]) & (parts["contribution"] > 0)]
         added = added.groupby("feature", sort=False).agg({"contribution": "sum", "source": "first"})
         added = added.nlargest(REASONS, "contribution")
         added = added[added["contribution"] >= 0.1 * added["contribution"].max()]

@@ -21,12 +21,9 @@ from pp_scope.batch.work import Job
 from pp_scope.demo.sample import LABELS
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
-from tests.support.cli import read_csv, run
+from tests.support.cli import PROBA, WRITTEN, read_csv, run
 from tests.support.faults import faulty_model, scoped_rows
 from tests.support.help_desk import training
-
-PROBA = ["p_billing", "p_technical"]
-WRITTEN = 1e-8  # Probabilities are written with nine significant digits.
 
 pytestmark = pytest.mark.filterwarnings("ignore:scope .*audit")
 

@@ -7,10 +7,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from pp_scope import ScopeClassifier, load
-from tests.support.cli import read_csv, refusal, run
-
-PROBA = ["p_billing", "p_technical"]
-WRITTEN = 1e-8  # Probabilities are written with nine significant digits.
+from tests.support.cli import PROBA, WRITTEN, read_csv, refusal, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::pp_scope.ScopeWarning")
 

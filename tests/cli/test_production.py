@@ -15,12 +15,10 @@ from pp_scope.cli.cache import healed
 from pp_scope.io.output import locked
 from pp_scope.scope.result import Scope
 from tests.support.browser import open_report
-from tests.support.cli import read_csv, refusal, run
+from tests.support.cli import PROBA, WRITTEN, read_csv, refusal, run
 from tests.support.tickets import tickets, trained, training
 
 USUAL = ["id", "scope", "prediction", "flat_prediction", "status", "p_billing", "p_technical"]
-PROBA = USUAL[-2:]
-WRITTEN = 1e-8  # Probabilities are written with nine significant digits.
 SCOPED, QUARTERS = ("--scope", "scope"), ("--time", "date", "--every", "1q")
 
 pytestmark = pytest.mark.filterwarnings("ignore::pp_scope.ScopeWarning")
@@ -105,6 +103,9 @@ def test_random_labels_judge_the_predictions_and_change_none(rows):
     expected = trained().adapt(own["text"]).health(dict(own["label"][own["id"].isin(sheet["id"])]))
     assert next(s for s in summary["scopes"] if s["name"] == "school")["health"] == json.loads(json.dumps(expected))
     assert "From the random labels" in Path("r.html").read_text(encoding="utf-8")
+    sheet.assign(label="sales").to_csv("new-class.csv", index=False)
+    _, summary, _ = predict(rows, *SCOPED, "--random-from", "new-class.csv")
+    assert all(scope["health"]["error_interval"][0] > 0.8 for scope in summary["scopes"])
     sheet[:2].to_csv("known.csv", index=False)
     _, summary, messages = predict(rows, *SCOPED, "--random-from", "check.csv", "--known-from", "known.csv")
     assert "2 random label(s) are known labels too" in messages and not summary["failed"]

@@ -59,7 +59,7 @@ def test_dates_in_any_form_and_blanks():
 
 @pytest.mark.parametrize("every", ["", "30", "0d", "-1d", "1m", "1.5d", "soon", "99999999999d"])
 def test_a_bad_length_is_refused(every):
-    with pytest.raises(InputError, match="--every must be"):
+    with pytest.raises(InputError, match="`every` must be"):
         cut_windows(["2024-01-01"], every)
 
 

@@ -5,6 +5,9 @@ from click.testing import CliRunner
 
 from pp_scope.cli.app import app
 
+PROBA = ["p_billing", "p_technical"]
+WRITTEN = 1e-8  # Probabilities are written with nine significant digits.
+
 
 def run(*arguments, status=0, stdin=None):
     result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
