@@ -1,53 +1,93 @@
-"""What each ingredient of the default is worth: the error with that one taken away."""
+"""What each ingredient of the default is worth: the field suite, and lopsided scopes, with one taken away."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from comparisons import results
-from comparisons.data import FOUR_CLASS_SUITES, LOPSIDED_SUITES, MAIN_SUITES, SUITES, tasks
-from comparisons.runs import adapted, fitted, flat_and_adapted, tracked
-from pp_scope.learning.default.planner import Planner
-from pp_scope.learning.default.strength import StrengthRule
+from comparisons.data import FIELD_SUITES, LOPSIDED_SUITES, Task, field_tasks, tasks
+from comparisons.runs import geometric_mean, score, tracked
+from pp_scope.features.inputs import as_inputs
+from pp_scope.learning.default.fitting import expanded, with_flat
+from pp_scope.learning.default.rules import Rules
+from pp_scope.learning.flat.fitting import fit_flat
+from pp_scope.learning.flat.views import SPELLING
+from pp_scope.learning.recipe import Training
+from pp_scope.learning.trained import Trained
+from pp_scope.scope.adapter import Adapter
+from pp_scope.scope.parameters import Parameters
 
-VARIANTS = {
-    "The default": Planner(),
-    "Flat logits not rescaled": Planner(score_spread=None),
-    "No relevance in local values": Planner(relevance_power=0.0),
-    "One variance for all words": Planner(count_power=0.0),
-    "No scope intercept": Planner(intercept_strength=0.0),
-    "Near-copies count in full": Planner(discount_copies=False),
-    "Support always none": Planner(rule=StrengthRule(most=0.0)),
-    "Support always full": Planner(rule=StrengthRule(least_alignment=-2.0)),
-    "Class mix ignored in the support": Planner(rule=StrengthRule(imbalance_cost=0.0)),
-    "No temperature": Planner(temper=False),
+WHOLE = "The default"
+RULES = {
+    "No coupling": Rules(base_gain=0.0, rows_per_gain=np.inf),
+    "Strength does not grow with novelty": Rules(rows_per_gain=np.inf),
+    "Timid logits not sharpened": Rules(least_confidence=0.0),
+    "No relevance in local values": Rules(relevance_power=0.0),
+    "No push": Rules(push=0.0),
+    "No pull": Rules(pull=0.0, coupled_pull=0.0),
 }
+#: Every so many tasks of the lopsided suites are used.
+LOPSIDED_STEP = 4
+
+
+def variants(task: Task, by_scope: bool) -> Iterator[tuple[str, Any]]:
+    """Each variant's probabilities. All but one share the flat model, which is what takes time."""
+    inputs, parameters = as_inputs(task.train["text"]), Parameters()
+    schema, (classes, labels) = parameters.schema(inputs), np.unique(task.train["label"], return_inverse=True)
+    scopes = pd.factorize(task.train["scope"])[0] if by_scope else None
+    recipe, training = expanded(
+        Training(parameters.settings(schema), schema.read(inputs), labels, len(classes), scopes)
+    )
+    flat = fit_flat(training)
+    whole = with_flat(recipe, training, flat)
+    rows = Adapter(model=Trained(classes, schema, whole)).read(task.scope["text"])
+
+    def adapt(variant: Any, read: Any = rows) -> Any:
+        return Adapter(model=Trained(classes, schema, variant)).adapt(read)
+
+    scope = adapt(whole)
+    yield WHOLE, scope.proba
+    yield "No adapting", scope.flat_proba
+    unspelled = with_flat(recipe, training, fit_flat(training, lambda view: view.name != SPELLING))
+    yield "No spelling", adapt(unspelled, replace(rows, terms=None)).proba
+    yield (
+        "No held-out scopes",
+        adapt(replace(whole, experience=replace(whole.experience, support=None, sharpness=1.0))).proba,
+    )
+    for name, rules in RULES.items():
+        yield name, adapt(with_flat(replace(recipe, rules=rules), training, flat)).proba
 
 
 def measure() -> dict[str, Any]:
-    found: dict[str, Any] = {name: {} for name in VARIANTS}
-    for suite in SUITES:
-        scores = []
-        for task in tracked(suite, tasks(suite)):
-            model = fitted(task.train)
-            scopes = (adapted(model, task.scope, planner) for planner in VARIANTS.values())
-            figures = (flat_and_adapted(scope, task.scope)["auto"] for scope in scopes)
-            scores.append([[each["error"], each["log_loss"]] for each in figures])
-        for name, (error, loss) in zip(VARIANTS, np.mean(scores, axis=0).round(5), strict=True):
-            found[name][suite] = {"error": error, "log_loss": loss}
+    every = {suite: field_tasks(suite) for suite in FIELD_SUITES}
+    every |= {suite: tasks(suite)[::LOPSIDED_STEP] for suite in LOPSIDED_SUITES}
+    found: dict[str, dict[str, list[float]]] = {}
+    for suite, its_tasks in every.items():
+        for task in tracked(suite, its_tasks):
+            for name, proba in variants(task, suite in FIELD_SUITES):
+                error = score(proba, np.unique(task.train["label"]), task.scope["label"])["error"]
+                found.setdefault(name, {}).setdefault(suite, []).append(error)
     return {"variants": found}
 
 
 def publish() -> None:
-    rows = []
-    for name, suites in results.load("ablation")["variants"].items():
-        groups = [*([suite] for suite in MAIN_SUITES), FOUR_CLASS_SUITES, LOPSIDED_SUITES]
-        errors = [np.mean([suites[suite]["error"] for suite in group]) for group in groups]
-        rows.append([name, *errors, f"{np.mean([figures['log_loss'] for figures in suites.values()]):.3f}"])
-    header = ["Variant", *MAIN_SUITES, "Four classes", "Lopsided", "Log loss, all"]
-    results.publish("default.md", "ablation", results.table(header, rows))
+    found = results.load("ablation")["variants"]
+
+    def cells(errors: dict[str, list[float]]) -> Iterator[object]:
+        for suites in (FIELD_SUITES, LOPSIDED_SUITES):
+            yield f"{geometric_mean(np.mean(errors[s]) / np.mean(found[WHOLE][s]) for s in suites):.3f}"
+        rises = {suite: np.mean(errors[suite]) - np.mean(found[WHOLE][suite]) for suite in FIELD_SUITES}
+        worst = max(rises, key=rises.__getitem__)
+        yield f"{worst}, +{rises[worst]:.1f}" if rises[worst] > 0 else ""
+
+    header = ["Variant", "Field suite", "Lopsided suites", "Largest rise on the field suite, points"]
+    rows = [[name, *cells(errors)] for name, errors in found.items()]
+    results.publish("measurements/field.md", "ablation", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -1,41 +1,61 @@
-"""Sentence embeddings beside the words, flat and adapted."""
+"""Sentence embeddings beside the words on the field suite, against embeddings with logistic regression."""
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
-from unittest.mock import patch
+
+import numpy as np
 
 from comparisons import results
-from comparisons.data import tasks
-from comparisons.runs import CACHE, adapted, by_method, fitted, flat_and_adapted, mean, tracked
-from pp_scope.features import embeddings
+from comparisons.data import FIELD_SUITES, Task, field_tasks
+from comparisons.field import name_of
+from comparisons.runs import LASTING, adapted, by_method, flat_and_adapted, geometric_mean, mean, score, tracked
+from pp_scope import ScopeClassifier, ScopeWarning
+from pp_scope.evaluation.peers import logistic
+from pp_scope.features.embeddings import Embedder
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-TARGETS = {"reuters": 1.05, "webkb": 8.0, "youtube": 8.6}
+#: The model is English, so this suite shows only whether it does harm.
+CHINESE = "shopping_zh"
+
+
+@LASTING.cache
+def vectors_of(texts: list[str]) -> Any:
+    return Embedder.pin(MODEL, "").embed(texts)
+
+
+def texts_of(suite: str) -> list[str]:
+    return sorted({text for task in field_tasks(suite) for rows in (task.train, task.scope) for text in rows["text"]})
+
+
+def measure_task(task: Task, vectors: dict[str, Any]) -> dict[str, dict[str, float]]:
+    def embed(texts: Any) -> Any:
+        return np.array([vectors[text] for text in texts])
+
+    with warnings.catch_warnings(action="ignore", category=ScopeWarning):
+        model = ScopeClassifier(embeddings=embed).fit(task.train["text"], task.train["label"], task.train["scope"])
+    peer = logistic(10).fit(embed(task.train["text"]), task.train["label"]).predict_proba(embed(task.scope["text"]))
+    found = flat_and_adapted(adapted(model, task.scope), task.scope)
+    return found | {"peer": score(peer, model.classes_, task.scope["label"])}
 
 
 def measure() -> dict[str, Any]:
     suites = {}
-    with patch.object(embeddings, "embed", CACHE.cache(embeddings.embed)):  # each text is in many tasks
-        for suite in TARGETS:
-            scopes = (
-                (adapted(fitted(t.train, embeddings=MODEL), t.scope), t.scope) for t in tracked(suite, tasks(suite))
-            )
-            suites[suite] = by_method([flat_and_adapted(*pair) for pair in scopes])
+    for suite in FIELD_SUITES:
+        vectors = dict(zip(texts_of(suite), vectors_of(texts_of(suite)), strict=True))
+        suites[suite] = by_method([measure_task(task, vectors) for task in tracked(suite, field_tasks(suite))])
     return {"suites": suites}
 
 
 def publish() -> None:
-    rows = [
-        [
-            suite,
-            mean(found, "flat"),
-            mean(found, "auto"),
-            f"{TARGETS[suite]}{', missed' * (mean(found, 'auto') > TARGETS[suite])}",
-        ]
-        for suite, found in results.load("embeddings")["suites"].items()
-    ]
-    results.publish("results.md", "embeddings", results.table(["Suite", "`flat`", "`auto`", "Target"], rows))
+    suites, words, earlier = (results.load(name)["suites"] for name in ("embeddings", "field", "field-0.1"))
+    errors = {s: [mean(f, "peer"), mean(words[s], "auto"), mean(f, "flat"), mean(f, "auto")] for s, f in suites.items()}
+    rows = [[name_of(suite), *results.lowest_in_bold(row)] for suite, row in errors.items()]
+    ratios = np.array([np.divide(row, mean(earlier[s], "flat")) for s, row in errors.items() if s != CHINESE])
+    rows.append(["*Ratio, ten English suites*", *(f"{geometric_mean(column):.3f}" for column in ratios.T)])
+    header = ["Error, %", "Embeddings + logistic regression", "`auto`, words alone", "`flat`, both", "`auto`, both"]
+    results.publish("measurements/evidence.md", "embeddings", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -44,6 +44,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
+def lowest_in_bold(figures: Sequence[float | None]) -> list[str]:
+    """A row's figures to two decimals. A missing one is blank."""
+    least = round(min(figure for figure in figures if figure is not None), 2)
+    return ["" if x is None else f"**{x:.2f}**" if round(x, 2) == least else f"{x:.2f}" for x in figures]
+
+
 def publish(page: str, block: str, markdown: str) -> None:
     """Replace what stands between ``<!-- block -->`` and ``<!-- /block -->`` in docs/<page>."""
     path = DOCS / page

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, f1_score
 
 import pp_scope
+from comparisons.data import FIELD_SUITES, Task, field_tasks
 from pp_scope import Scope, ScopeClassifier, ScopeWarning
 from pp_scope.cli.common import progress
 
@@ -87,6 +88,15 @@ def by_method(tasks: Sequence[dict[str, dict[str, float]]]) -> dict[str, dict[st
 
 def mean(columns: dict[str, dict[str, list[float]]], method: str, figure: str = "error") -> float:
     return float(np.mean(columns[method][figure]))
+
+
+def geometric_mean(ratios: Iterable[float]) -> float:
+    return float(np.exp(np.mean(np.log(list(ratios)))))
+
+
+def over_field(title: str, measure: Callable[[Task], T], suites: Sequence[str] = FIELD_SUITES) -> dict[str, list[T]]:
+    """Measure every task of the field suite."""
+    return {suite: [measure(task) for task in tracked(f"{title}: {suite}", field_tasks(suite))] for suite in suites}
 
 
 def tracked(title: str, items: Sequence[T]) -> Iterator[T]:

@@ -1,4 +1,4 @@
-"""The default against its flat model and two baselines, on every benchmark suite."""
+"""The default against its flat model and two baselines, on the suites that train on one scope."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from comparisons import results
-from comparisons.data import LOPSIDED_SUITES, MAIN_SUITES, SUITES, Task, tasks
+from comparisons.data import LOPSIDED_SUITES, SUITES, Task, tasks
+from comparisons.field import HARM_HEADER, harm_cells
 from comparisons.runs import LASTING, adapted, by_method, fitted, flat_and_adapted, mean, score, tracked
 from pp_scope.evaluation.peers import logistic
 
-TARGETS = dict(zip(SUITES, (1.35, 8.8, 8.0, 23.0, 11.0, 2.3, 11.0, 28.0, 1.3, 5.1, 32.4, 24.8, 14.0), strict=True))
+PAGE = "measurements/one-scope.md"
 
 
 def vectoriser() -> TfidfVectorizer:
@@ -54,33 +55,19 @@ def measure() -> dict[str, Any]:
 
 def publish() -> None:
     suites = results.load("suite")["suites"]
-    rows = []
-    for suite, found in suites.items():
-        errors = [mean(found, method) for method in ("reference", "self-training", "flat", "auto")]
-        verdict = "" if errors[-1] <= TARGETS[suite] else ", missed"
-        rows.append(
-            [suite, len(found["auto"]["error"]), *errors[:3], f"**{errors[3]:.2f}**", f"{TARGETS[suite]}{verdict}"]
-        )
-    header = ["Suite", "Tasks", "Reference", "Self-training", "`flat`", "`auto`", "Target"]
-    results.publish("results.md", "suites", results.table(header, rows))
-    headline = [[row[0], *row[2:6]] for row in rows if row[0] in MAIN_SUITES]
-    header = ["Error, %", "Logistic regression", "Self-training", "pp_scope `flat`", "pp_scope `auto`"]
-    results.publish("../README.md", "headline", results.table(header, headline))
-
-    rows = []
-    for suite in MAIN_SUITES:
-        found = suites[suite]
-        gaps = np.subtract(found["auto"]["error"], found["flat"]["error"])
-        losses = [f"{mean(found, method, 'log_loss'):.3f}" for method in ("flat", "auto")]
-        strength = "{:.1f} to {:.1f}".format(*np.percentile(found["auto"]["strength"], [0, 100]))
-        rows.append([suite, f"{(gaps < 0).sum()} : {(gaps > 0).sum()}", (gaps > 2).sum(), *losses, strength])
-    header = ["Suite", "Tasks better : worse", "Over 2 points worse", "Log loss, `flat`", "Log loss, `auto`", "ρ"]
-    results.publish("results.md", "harm", results.table(header, rows))
+    methods = ("reference", "self-training", "flat", "auto")
+    rows = [
+        [suite, len(found["auto"]["error"]), *results.lowest_in_bold([mean(found, m) for m in methods])]
+        + harm_cells(found)[:3]
+        for suite, found in suites.items()
+    ]
+    header = ["Error, %", "Tasks", "Reference", "Self-training", "`flat`", "`auto`", *HARM_HEADER[:3]]
+    results.publish(PAGE, "suites", results.table(header, rows))
 
     precision = {s: [mean(suites[s], m, "average_precision") for m in ("flat", "auto")] for s in LOPSIDED_SUITES}
     precision["*mean*"] = np.mean(list(precision.values()), axis=0).tolist()
     rows = [[suite, *(f"{value:.3f}" for value in values)] for suite, values in precision.items()]
-    results.publish("results.md", "precision", results.table(["Suite", "`flat`", "`auto`"], rows))
+    results.publish(PAGE, "precision", results.table(["Suite", "`flat`", "`auto`"], rows))
 
 
 if __name__ == "__main__":

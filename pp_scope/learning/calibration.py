@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
+from pp_scope.inference import Posterior
 from pp_scope.learning.mix import shift_to_mix, spread
 from pp_scope.network import Floats, Network
+
+#: A sampler's probability under this is no measurement.
+_UNMEASURED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,9 @@ class Goal:
     tilt: Floats | float
     tempered: bool = True
 
-    def calibration(self, planned: Calibration, network: Network, proba: Floats) -> Calibration:
-        """``planned``, with its steps after the network."""
-        weights, marginals = network.row_weights.copy(), log_proba(proba)
+    def calibration(self, planned: Calibration, network: Network, marginals: Floats) -> Calibration:
+        """``planned``, with its steps after the network, whose `marginal_logits` these are."""
+        weights = network.row_weights.copy()
         weights[list(network.known_labels)] = 0.0
         calibration = replace(planned, temperature=planned.scale)
         if weights.any() and self.tempered:
@@ -79,9 +83,20 @@ class Goal:
             trim = shift_to_mix(marginals.T / temperature, weights, weights @ softmax(self.logits, axis=1))
             calibration = replace(planned, temperature=temperature / self.sharpness, trim=trim * self.sharpness)
         if self.class_mix is not None:
-            logits, equal = calibration.after(marginals, network.row_weights), np.full(len(proba), 1 / len(proba))
+            logits, equal = calibration.after(marginals, network.row_weights), np.full(len(weights), 1 / len(weights))
             calibration = replace(calibration, offset=shift_to_mix(logits.T, equal, self.class_mix, precise=True))
         return replace(calibration, offset=calibration.offset + self.tilt)
+
+
+def marginal_logits(network: Network, posterior: Posterior) -> Floats:
+    """The log of the marginals. Sampling cannot measure a tiny one, which is then taken from the mean field."""
+    logits = log_proba(posterior.proba)
+    if posterior.method not in ("gibbs", "nuts"):
+        return logits
+    design, excess = network.design, posterior.proba - 1 / network.n_classes
+    field = network.n_classes * (design.couple(excess) - design.self_couplings()[:, None] * excess)
+    expected = np.minimum(log_softmax(network.prior_logits + field, axis=1), np.log(_UNMEASURED))
+    return np.where(posterior.proba < _UNMEASURED, expected, logits)
 
 
 def log_proba(proba: Floats) -> Floats:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from pp_scope.features.kinds import Integers
 from pp_scope.features.outside import Outside
 from pp_scope.network import Floats
 
@@ -42,13 +43,25 @@ def with_measured_accuracy(outside: Outside, known: Mapping[int, int]) -> Outsid
     return replace(outside, accuracy=max(float(accuracy), _LEAST_MEASURED)) if hits else outside
 
 
-def zero_floor(logits: Floats) -> float | None:
+def zero_floor(logits: Floats, hard: bool) -> float | None:
     """Where a probability of exactly zero is taken to lie, as a logit under its row's largest; None if there is none.
 
     A vote of five neighbours, or a figure rounded for a file, says only that the truth is under its smallest step.
+    ``hard`` answers have no steps, and get the accuracy that is assumed of them.
     """
     zeros = logits <= np.log(_SMALLEST)
-    return float(logits[~zeros].min() - np.log(_ZERO_RATIO)) if zeros.any() else None
+    if not zeros.any():
+        return None
+    if hard:
+        return float(np.log((1 - ASSUMED_ACCURACY) / (logits.shape[1] - 1) / ASSUMED_ACCURACY))
+    return float(logits[~zeros].min() - np.log(_ZERO_RATIO))
+
+
+def hard_answers(outside: Outside) -> Integers | None:
+    """The other model's hard answers, also where it gave them as probabilities that are all 0 or 1."""
+    if outside.proba is None or not np.isin(outside.proba[~outside.unanswered], (0, 1)).all():
+        return outside.answers
+    return np.where(outside.unanswered, -1, np.nan_to_num(outside.proba).argmax(axis=1))
 
 
 def flat_probabilities(logits: Floats, outside: Outside | None) -> Floats:

@@ -12,9 +12,9 @@ from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.outside import Outside
 from pp_scope.inference import Posterior, convergence_warning, solve
 from pp_scope.inference.trust import outside_trusted_range
-from pp_scope.learning.calibration import log_proba
+from pp_scope.learning.calibration import marginal_logits
 from pp_scope.learning.linear import Linear, Terms
-from pp_scope.learning.outside import flat_probabilities, with_measured_accuracy
+from pp_scope.learning.outside import flat_probabilities, hard_answers, with_measured_accuracy
 from pp_scope.learning.recipe import Evidence, Plan, Settings
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats, per_class
@@ -44,7 +44,9 @@ def adapt(
     flat, from_base = model.recipe.flat, outside is not None
     terms = None if from_base or flat is None else terms or flat.terms(rows)
     logits = model.logits(rows, outside) if terms is None else terms.logits
-    answers, accuracy, unanswered = (outside.answers, outside.accuracy, outside.unanswered) if outside else [None] * 3
+    answers, accuracy, unanswered = (
+        (hard_answers(outside), outside.accuracy, outside.unanswered) if outside else (None, None, None)
+    )
     evidence = Evidence(settings, rows, logits, from_base, known, mix, answers, accuracy, unanswered)
     plan = model.recipe.plan(evidence)
     posterior = solve(plan.network, method)
@@ -57,12 +59,12 @@ def adapt(
         predictor, proba = Predictor(model, from_base=from_base, base_accuracy=accuracy), flat_proba.copy()
     else:
         status, local = OK, _local_model(plan, posterior)
-        calibration = plan.calibration
+        calibration, marginals = plan.calibration, marginal_logits(plan.network, posterior)
         if plan.goal:
-            calibration = plan.goal.calibration(calibration, plan.network, posterior.proba)
+            calibration = plan.goal.calibration(calibration, plan.network, marginals)
         predictor = Predictor(model, local, plan.update, calibration, from_base, accuracy)
         inside = plan.network.row_weights > 0
-        proba = softmax(calibration.after(log_proba(posterior.proba), plan.network.row_weights), axis=1)
+        proba = softmax(calibration.after(marginals, plan.network.row_weights), axis=1)
         if plan.update is None and mix is None:
             proba[~inside] = flat_proba[~inside]  # equal already, but for rounding
         if doubt := outside_trusted_range(plan.network, posterior):

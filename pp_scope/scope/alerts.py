@@ -8,9 +8,12 @@ from pp_scope.features.blocks import presence
 from pp_scope.features.kinds import Integers
 from pp_scope.features.vectors import EMBEDDING
 from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.default.guard import NOTHING_SHARED
 from pp_scope.learning.default.rules import departure
 from pp_scope.scope.solution import OK, Solution
 
+#: A quiet night of one row is no cause for alarm.
+_ORDINARY_STATUSES = (OK, f"backed off: {NOTHING_SHARED}")
 #: A scope stands out if it is this many times as far from training as any held-out scope was.
 _BEYOND = 1.5
 #: However alike the held-out scopes were, a novelty or a departure under these is ordinary.
@@ -35,7 +38,7 @@ def scope_alerts(scope: Solution, rows: Integers, expected_error: float, experie
         _misfits(scope, experience),
         _unsure(len(rows), expected_error, experience),
         scope.passage and passage_alert(*scope.passage),
-        None if scope.status == OK else f"The scope was not adapted to ({scope.status}).",
+        None if scope.status in _ORDINARY_STATUSES else f"The scope was not adapted to ({scope.status}).",
     ]
     return [alert for alert in alerts if alert]
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pp_scope.errors import InputError
 from pp_scope.features.vectors import EMBEDDING
-from pp_scope.learning.calibration import log_proba
+from pp_scope.learning.calibration import log_proba, marginal_logits
 from pp_scope.learning.outside import base_logits
 from pp_scope.network import Floats, per_class
 from pp_scope.scope.solution import Solution
@@ -147,6 +147,12 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
     return [(name, source, x, effect / temperature) for name, source, x, effect in parts]
 
 
+def _marginals(scope: Solution, row: int) -> Floats:
+    if scope.posterior.method == "ep":  # One row is then enough.
+        return log_proba(scope.posterior.proba[row])
+    return marginal_logits(scope.network, scope.posterior)[row]
+
+
 def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     network, posterior = scope.network, scope.posterior
     design, n_classes = network.design, network.n_classes
@@ -162,7 +168,7 @@ def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     ]
     absent = effects[: network.n_features].sum() - effects[own.indices].sum()
     # Only quadrature's correction to those second-order messages is left.
-    higher_order = (log_proba(posterior.proba[row]) - network.logits[row]) @ contrast - effects.sum()
+    higher_order = (_marginals(scope, row) - network.logits[row]) @ contrast - effects.sum()
     return [
         *_embedding_as_one(parts, "(rows of like meaning)"),
         ("(local features it lacks)", "scope", np.nan, absent),

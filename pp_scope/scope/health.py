@@ -7,6 +7,7 @@ from numbers import Real
 from typing import TypedDict
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtri
 
@@ -41,7 +42,7 @@ class Health(TypedDict, total=False):
 
 def scope_health(scope: Solution, random_labels: KnownLabels | None, among: ArrayLike | None) -> Health:
     """See `Scope.health`."""
-    rows, experience = scope.positions(among), _experience(scope)
+    rows, experience = scope.positions(among), scope.experience
     if not len(rows):
         raise InputError("among names no rows")
     expected, interval = _expected_error(1 - scope.confidence[rows], experience)
@@ -73,7 +74,7 @@ def rows_to_review(scope: Solution, max_error: float, among: ArrayLike | None) -
         raise InputError(f"`max_error` must be a share from 0 to 1, such as 0.05; got {max_error!r}")
     doubt = 1 - scope.confidence[scope.positions(among)]
     order = np.argsort(doubt, kind="stable")
-    trials, ratio = _experience(scope).trials, 1.0
+    trials, ratio = scope.experience.trials, 1.0
     if trials:
         ratio = (trials["sure_errors"].sum() + _PRIOR_ERRORS) / (trials["sure_expected"].sum() + _PRIOR_ERRORS)
     chances = np.minimum(doubt[order] * max(ratio, 1.0), 1.0)
@@ -95,15 +96,14 @@ def _drawn(scope: Solution, labels: KnownLabels | None) -> dict[int, int]:
     """{row: class position}. A label that is no class gets a further position, and so counts as an error."""
     if labels is None:
         return {}
+    if isinstance(labels, pd.Series) and not labels.index.equals(pd.RangeIndex(len(scope.proba))):
+        raise InputError(
+            "a scope knows its rows only by position, so `random_labels` must be {row position: label}; "
+            "the result of adapt_each takes a Series, and goes by its index"
+        )
     given = labels.values() if isinstance(labels, Mapping) else cells(labels, "random_labels")
     classes = dict.fromkeys([*scope.classes.tolist(), *(label for label in given if not is_blank(label))])
     return known_positions(labels, np.array(list(classes), object), Alignment(len(scope.proba)))
-
-
-def _experience(scope: Solution) -> Experience:
-    """What held-out scopes showed of our own model says nothing of another."""
-    recipe = scope.predictor.model.recipe
-    return Experience() if scope.predictor.from_base else getattr(recipe, "experience", Experience())
 
 
 def _expected_error(doubt: Floats, experience: Experience) -> tuple[float, tuple[float, float]]:

@@ -50,6 +50,10 @@ class Scope(Solution):
         Masks of the rows that hold no feature, and of those that an outside model failed on.
     answers
         The class position of each row's hard answer, or −1; None without ``base_labels``.
+    spelled
+        What the spelling of its words said about each row, for `explain`.
+    novelty, passage
+        How unlike training the scope's words are, from 0 to 1; and the text and rows of a passage that it repeats.
     """
 
     def __repr__(self) -> str:

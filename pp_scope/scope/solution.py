@@ -8,10 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from scipy.special import softmax
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers, Labels, Mask
 from pp_scope.inference import Posterior
+from pp_scope.learning.calibration import log_proba
+from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.spelling import Spelled
 from pp_scope.network import Floats, Network
 from pp_scope.scope.predictor import Predictor
@@ -60,8 +64,16 @@ class Solution:
 
     @property
     def confidence(self) -> Floats:
-        """The probability that each row's label is right."""
-        return self.proba.max(axis=1)
+        """The probability that each row's label is right. Class weights choose the label, but do not make it likelier."""
+        if not np.any(tilt := self.experience.tilt):
+            return self.proba.max(axis=1)
+        return softmax(log_proba(self.proba) - tilt, axis=1)[np.arange(len(self.proba)), self.proba.argmax(axis=1)]
+
+    @property
+    def experience(self) -> Experience:
+        """What held-out training scopes showed of the model. They say nothing of another classifier."""
+        recipe = self.predictor.model.recipe
+        return recipe.experience if isinstance(recipe, Auto) and not self.predictor.from_base else Experience()
 
     @property
     def row_status(self) -> NDArray[np.object_]:

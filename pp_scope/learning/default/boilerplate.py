@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pp_scope.features.blocks import FeatureRows, presence
-from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.kinds import Mask
 from pp_scope.features.tokens import Tokens
 from pp_scope.network import Floats
 
@@ -20,7 +20,7 @@ _TOGETHER = 0.9
 #: Its words are all those that this share of its rows have. Rows with fewer words of their own than the second number
 #: are copies of one message, and are left to `copy_weights`.
 _USUAL, _OWN_WORDS = 0.8, 3
-_MOST_CANDIDATES, _SHOWN_WORDS = 300, 12
+_MOST_CANDIDATES, _SHOWN_WORDS = 300, 15
 
 
 class Passage(NamedTuple):
@@ -49,13 +49,14 @@ def find_passages(rows: FeatureRows, in_training: dict[str, Floats], training_ro
             members = columns[:, core].mean(axis=1) >= _TOGETHER
             words = members @ held >= _USUAL * members.sum()
             if members.sum() >= least and np.median((held @ ~words)[members]) >= _OWN_WORDS:
-                text = _beginning(tokens, int(members.argmax()), words, candidates[core])
+                text = _beginning(tokens, int(members.argmax()), words)
                 passages.append(Passage(key, words, text, int(members.sum())))
     return passages
 
 
-def _beginning(tokens: Tokens, row: int, words: Mask, new: Integers) -> str:
-    """The passage begins where its ``words`` begin to run unbroken up to the first ``new`` one."""
+def _beginning(tokens: Tokens, row: int, words: Mask) -> str:
+    """That of the row's longest unbroken run of the passage's ``words``."""
     ids = tokens.ids[tokens.starts[row] : tokens.starts[row + 1]]
-    ids = ids[np.flatnonzero(np.append(True, ~words[ids[: np.isin(ids, new).argmax()]]))[-1] :]
-    return " ".join(tokens.words[ids[words[ids]][:_SHOWN_WORDS]])
+    breaks = np.flatnonzero(np.concatenate([[True], ~words[ids], [True]]))
+    longest = np.diff(breaks).argmax()
+    return " ".join(tokens.words[ids[breaks[longest] : breaks[longest + 1] - 1][:_SHOWN_WORDS]])

@@ -85,13 +85,7 @@ class Experience:
     @property
     def approach(self) -> Approach:
         """How to adapt to a scope of which nothing else is known."""
-        return self._allowed(GENTLE if self.support is None else averaged(self.support))
-
-    def approach_given(self, more_support: Floats) -> Approach:
-        """The same, with the `support` of the scope's own known labels."""
-        return self._allowed(averaged(more_support + (0.0 if self.support is None else self.support)))
-
-    def _allowed(self, approach: Approach) -> Approach:
+        approach = GENTLE if self.support is None else averaged(self.support)
         return approach._replace(steady=0.0, free=0.0) if self.balanced else approach
 
     @property

@@ -8,6 +8,7 @@ from scipy import sparse
 from pp_scope.features.blocks import presence
 from pp_scope.network import Design, Floats
 
+NOTHING_SHARED = "no two rows share a local feature"
 #: The share of labels that may change, and that the classes which adapting empties may have had.
 MOST_CHANGED, MOST_EMPTIED = 0.4, 0.25
 #: Held-out scopes vouch for this many times the largest change that did them good.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +10,10 @@ from scipy.special import softmax
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference.trust import trusted_strength
 from pp_scope.learning.calibration import Calibration, Goal
-from pp_scope.learning.default.experience import CANDIDATES, Experience, support
-from pp_scope.learning.default.guard import overturned, unrelated
+from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.default.guard import NOTHING_SHARED, overturned, unrelated
 from pp_scope.learning.default.known import fit_update
 from pp_scope.learning.default.local import local_features
-from pp_scope.learning.default.rehearsal import Stage
 from pp_scope.learning.default.staging import Staged, Stager
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.mix import shift_to_mix
@@ -45,7 +43,8 @@ class Planner:
 
         survey = self.stager.survey(rows)
         weights = survey.weights
-        calibration = Calibration(shift, floor=zero_floor(evidence.logits) if evidence.from_base else None)
+        floor = zero_floor(evidence.logits, evidence.answers is not None) if evidence.from_base else None
+        calibration = Calibration(shift, floor=floor)
         start = calibration.before(evidence.logits, weights)
         update = self._update(evidence, start, weights) if known else None
         logits = evidence.logits + update.logits(rows) if update else evidence.logits
@@ -62,10 +61,8 @@ class Planner:
         given = evidence.class_mix, settings.strength, evidence.base_accuracy
         informed = bool(known) or any(each is not None for each in given)
         if staged.stage is None or settings.strength == 0:
-            return uncoupled(None if informed else "no two rows share a local feature")
+            return uncoupled(None if informed else NOTHING_SHARED)
         stage, approach = staged.stage, experience.approach
-        if known:
-            approach = experience.approach_given(_support_of(known, stage, start))
         if settings.strength is not None:
             approach = approach._replace(boost=1.0)
         elif evidence.class_mix is not None:
@@ -97,13 +94,6 @@ class Planner:
 
 def _to_given_mix(logits: Floats, mix: Floats | None) -> Floats | float:
     return 0.0 if mix is None else shift_to_mix(logits.T, np.full(len(logits), 1 / len(logits)), mix, precise=True)
-
-
-def _support_of(known: Mapping[int, int], stage: Stage, logits: Floats) -> Floats:
-    """What the known labels say of each candidate, when it is rehearsed without them."""
-    blind, rows = replace(stage, logits=stage.sharpened * np.ascontiguousarray(logits.T), known={}), list(known)
-    found = [blind.rehearse(way).logits[:, rows].argmax(axis=0) for way in CANDIDATES]
-    return support(np.mean(np.array(found) != list(known.values()), axis=1), len(rows))
 
 
 def _most_boost(network: Network) -> float:

@@ -119,19 +119,23 @@ def describe(training: Training, flat: Flat, experience: Experience) -> dict[str
         error = _error(np.vstack([held.logits for held in flat.held_out]), training.labels[rows])
         summary = [f"On {len(rows):,} held-out rows, the flat model's error was {error:.1%}."]
         if training.settings.preset != "flat":
-            summary.append("There were no scopes or dates to hold out, so the model will adapt gently.")
+            summary.append("There were no scopes or dates of enough rows to hold out, so the model will adapt gently.")
         figures = {"scopes": 0, "rows": len(rows), "flat_error": error, "adapted_error": None}
-        return {"held_out": flat.unit, **figures, "summary": summary}
+        return {"held_out": "rows", **figures, "summary": summary}
     sizes, way = experience.trials["rows"], experience.approach
     before, after = (float(np.average(experience.trials[name], weights=sizes)) for name in ("flat_error", "error"))
     summary = [
         f"On {len(sizes)} held-out {flat.unit} ({sizes.sum():,} rows), error was {before:.1%} flat "
         f"and {after:.1%} adapted.",
-        f"The model will couple at {way.boost:.1f} times the gentle strength, and takes the class mix to be "
-        + ("steady." if way.steady > 0.5 else "free to change."),
+        f"So the model will adapt {_manner(way.boost)} ({way.boost:.1f} times its usual strength), and expects the "
+        + ("same class mix as in training." if way.steady > 0.5 else "class mix to change from scope to scope."),
     ]
     figures = {"scopes": len(sizes), "rows": int(sizes.sum()), "flat_error": before, "adapted_error": after}
     return {"held_out": flat.unit, **figures, "boost": way.boost, "steady": way.steady, "summary": summary}
+
+
+def _manner(boost: float) -> str:
+    return "hardly at all" if boost < 0.25 else "gently" if boost < 1.25 else "strongly"
 
 
 def _without(training: dict[str, Vocabulary], rows: FeatureRows) -> dict[str, Vocabulary]:

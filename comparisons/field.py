@@ -1,0 +1,139 @@
+"""The field suite: eleven corpora with natural scopes, trained as a user would. The default beside its peers."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from comparisons import results
+from comparisons.data import FIELD_SUITES, SET_ASIDE, Task, whole_banking77
+from comparisons.runs import (
+    LASTING,
+    adapted,
+    by_method,
+    fitted,
+    flat_and_adapted,
+    geometric_mean,
+    mean,
+    over_field,
+    score,
+)
+from pp_scope.evaluation import peers
+from pp_scope.evaluation.methods import Trial
+from pp_scope.features.inputs import as_inputs
+from pp_scope.features.tokens import tokenise
+
+PEERS = {
+    "self-training": peers.self_training,
+    "label spreading": peers.label_spreading,
+    "EM naive Bayes": peers.em_naive_bayes,
+    "prior correction": peers.prior_correction,
+}
+PAGE = "measurements/field.md"
+
+
+@LASTING.cache
+def plain_proba(train: list[str], labels: list[Any], scope: list[str]) -> Any:
+    """Balanced logistic regression with C = 100, on sublinear TF-IDF of the same words as ours."""
+    words = TfidfVectorizer(analyzer=tokenise, sublinear_tf=True)
+    with warnings.catch_warnings(action="ignore"):
+        return peers.logistic(100).fit(words.fit_transform(train), labels).predict_proba(words.transform(scope))
+
+
+@LASTING.cache
+def peer_proba(train: list[str], labels: list[Any], scope: list[str]) -> dict[str, Any]:
+    classes, positions = np.unique(labels, return_inverse=True)
+    joint = Trial(as_inputs(train), positions, as_inputs(scope), len(classes)).joint
+    with warnings.catch_warnings(action="ignore"):
+        return {name: peer(joint) for name, peer in PEERS.items()}
+
+
+def as_lists(task: Task) -> tuple[list[str], list[Any], list[str]]:
+    return task.train["text"].tolist(), task.train["label"].tolist(), task.scope["text"].tolist()
+
+
+def measure_task(task: Task) -> dict[str, dict[str, float]]:
+    scope = adapted(fitted(task.train, by_scope=True), task.scope)
+    others = {"plain": plain_proba(*as_lists(task))} | peer_proba(*as_lists(task))
+    found = {name: score(proba, scope.classes, task.scope["label"]) for name, proba in others.items()}
+    found |= flat_and_adapted(scope, task.scope)
+    gain = scope.network.coupling_strength * len(scope.classes)
+    found["auto"] |= {"gain": round(gain, 2), "adapted": int(scope.status == "ok")}
+    return found
+
+
+def measure() -> dict[str, Any]:
+    whole = whole_banking77()
+    return {
+        "suites": {suite: by_method(found) for suite, found in over_field("Field", measure_task).items()},
+        "whole_banking77": flat_and_adapted(adapted(fitted(whole.train), whole.scope), whole.scope),
+    }
+
+
+def name_of(suite: str) -> str:
+    return suite + " †" * (suite in SET_ASIDE)
+
+
+def publish() -> None:
+    found, earlier = results.load("field"), results.load("field-0.1")["suites"]
+    suites = found["suites"]
+    errors = {
+        suite: {method: mean(columns, method) for method in columns}
+        | {f"0.1 {method}": mean(earlier[suite], method) for method in ("flat", "auto")}
+        for suite, columns in suites.items()
+    }
+
+    def ratios(method: str, among: Any = FIELD_SUITES, against: str = "0.1 flat") -> float:
+        return geometric_mean(errors[suite][method] / errors[suite][against] for suite in among)
+
+    methods = ["plain", *PEERS, "flat", "auto"]
+    rows = [[name_of(suite), *results.lowest_in_bold([row[m] for m in methods])] for suite, row in errors.items()]
+    header = ["Error, %", "Plain", *(name[0].upper() + name[1:] for name in PEERS), "`flat`", "`auto`"]
+    results.publish(PAGE, "field", results.table(header, rows))
+
+    for row in errors.values():
+        row["best"] = min(row[name] for name in PEERS)
+    shown = ("plain", "best", "flat", "auto")
+    rows = [[name_of(suite), *results.lowest_in_bold([row[m] for m in shown])] for suite, row in errors.items()]
+    header = [
+        "Error, %",
+        "TF-IDF + logistic regression",
+        "Best semi-supervised peer",
+        "pp_scope `flat`",
+        "pp_scope `auto`",
+    ]
+    results.publish("../README.md", "headline", results.table(header, rows))
+
+    seen = [suite for suite in FIELD_SUITES if suite not in SET_ASIDE]
+    groups = {"All eleven": FIELD_SUITES, "The eight seen in design": seen, "The three set aside †": SET_ASIDE}
+    columns = ("plain", "best", "0.1 auto", "flat", "auto")
+    rows = [
+        [name, *(f"{ratios(m, among):.3f}" for m in columns), f"{ratios('auto', among, 'flat'):.3f}"]
+        for name, among in groups.items()
+    ]
+    header = ["Suites", "Plain", "Best peer", "0.1 `auto`", "`flat`", "`auto`", "`auto` ÷ `flat`"]
+    results.publish(PAGE, "ratios", results.table(header, rows))
+
+    rows = [[name_of(suite), *harm_cells(columns)] for suite, columns in suites.items()]
+    whole = found["whole_banking77"]
+    rows.append(["All of banking77", *harm_cells(by_method([whole]))])
+    results.publish(PAGE, "harm", results.table(["Suite", *HARM_HEADER], rows))
+    sentence = "Trained on all of banking77's `train`, the error on all of `test` is {:.2f}% flat and {:.2f}% adapted."
+    results.publish(PAGE, "banking77", sentence.format(whole["flat"]["error"], whole["auto"]["error"]))
+
+
+HARM_HEADER = ["Tasks better : worse", "Over 2 points worse", "Log loss", "Macro-F1"]
+
+
+def harm_cells(columns: dict[str, dict[str, list[float]]]) -> list[object]:
+    """How the adapted tasks of a suite compare with the flat ones."""
+    gaps = np.subtract(columns["auto"]["error"], columns["flat"]["error"])
+    arrows = [f"{mean(columns, 'flat', f):.3f} → {mean(columns, 'auto', f):.3f}" for f in ("log_loss", "macro_f1")]
+    return [f"{(gaps < 0).sum()} : {(gaps > 0).sum()}", (gaps > 2).sum(), *arrows]
+
+
+if __name__ == "__main__":
+    results.command("field", __doc__, measure, publish)
