@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from pp_scope.inference.nuts import Chains  # before ArviZ, which may try NumPyro itself and hide why it fails
+
+# isort: split
 from pp_scope.audit.diagnostics import convergence, monte_carlo_error
 from pp_scope.audit.modes import Mode, closeness
 from pp_scope.audit.reference import Draws, Reading
 from pp_scope.audit.subject import Subject
 from pp_scope.inference import sampling
-from pp_scope.inference.nuts import Chains
 from pp_scope.io.progress import Advance
 from pp_scope.network import Floats, Indices
 

@@ -15,13 +15,15 @@ from pp_scope.network.design import Parts
 BLOCK = 8
 #: Up to the last of these numbers of blocks, all shapes follow from them, so that scopes share compilations.
 SHARED_BLOCKS = (2**8, 2**10, 2**12, 2**14, 2**15, 2**16)
+#: From this many on, padding costs more time than a compilation.
+_HUGE_BLOCKS = 2**18
 
 
 class Blocks(NamedTuple):
     """A sparse matrix whose rows are cut into zero-padded blocks: a gather, a short sum and one scatter."""
 
-    columns: Int[Array, "_blocks block"]
-    values: Float[Array, "_blocks block"]
+    columns: Int[Array, "block _blocks"]
+    values: Float[Array, "block _blocks"]
     owners: Int[Array, " _blocks"]  # the row of each block, sorted
 
 
@@ -62,12 +64,15 @@ def to_features(layout: Layout, rows: Float[Array, "rows width"]) -> Float[Array
 
 def product(matrix: Blocks, dense: Float[Array, "_inner width"], size: int) -> Float[Array, "_size width"]:
     """matrix @ dense, with ``size`` rows."""
-
-    def take(rows: Array) -> Array:
-        return dense.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
     # Written out term by term, the sum fuses with the gathers. As a reduction it is many times slower on a CPU.
-    sums = sum(matrix.values[:, k, None] * take(matrix.columns[:, k]) for k in range(BLOCK))
+    # The operations are lax's, since tracing jax.numpy's indexing would take a tenth of a second for each new shape.
+    whole_rows = jax.lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(0,), start_index_map=(0,))
+
+    def term(k: int) -> Array:
+        values, columns = (jax.lax.index_in_dim(part, k).reshape(-1, 1) for part in (matrix.values, matrix.columns))
+        return values * jax.lax.gather(dense, columns, whole_rows, (1, dense.shape[1]), mode="promise_in_bounds")
+
+    sums = sum(term(k) for k in range(BLOCK))
     return jax.ops.segment_sum(sums, matrix.owners, size, indices_are_sorted=True, mode="promise_in_bounds")
 
 
@@ -80,7 +85,9 @@ def lay_out_design(design: Design, dtype: DTypeLike, shared_up_to: int = SHARED_
         row_blocks = feature_blocks = features = next(size for size in SHARED_BLOCKS if size >= max(needs))
         rows = features // 4 if n_rows <= features // 4 else features
     else:
-        row_blocks, feature_blocks, rows, features = (round_up(size, steps=4) for size in needs)
+        row_blocks, feature_blocks, rows, features = (
+            round_up(size, steps=4 if size < _HUGE_BLOCKS else 16) for size in needs
+        )
     return Layout(
         by_row=cut_into_blocks(parts.by_row, row_blocks, dtype),
         by_feature=cut_into_blocks(parts.by_feature, feature_blocks, dtype),
@@ -98,10 +105,11 @@ def cut_into_blocks(matrix: sparse.csr_array, size: int, dtype: DTypeLike) -> Bl
     counts = _blocks_per_row(matrix)
     starts = BLOCK * (np.cumsum(counts) - counts)
     places = np.arange(matrix.nnz) + np.repeat(starts - matrix.indptr[:-1], np.diff(matrix.indptr))
+    places = places % BLOCK * size + places // BLOCK
     columns, values = np.zeros(size * BLOCK, np.int32), np.zeros(size * BLOCK, dtype)
     columns[places], values[places] = matrix.indices, matrix.data
     owners = pad(np.repeat(np.arange(len(counts)), counts), size, np.int32, fill=len(counts) - 1)
-    return Blocks(cast(Array, columns.reshape(size, BLOCK)), cast(Array, values.reshape(size, BLOCK)), owners)
+    return Blocks(cast(Array, columns.reshape(BLOCK, size)), cast(Array, values.reshape(BLOCK, size)), owners)
 
 
 def pad(array: np.ndarray, size: int, dtype: DTypeLike, fill: int = 0) -> Array:

@@ -104,7 +104,7 @@ def _edge_room(layout: Layout, slots: int, edges: int) -> tuple[int, int]:
     """The padded numbers of refined features and of their edges."""
     blocks = max(len(layout.by_row.owners), len(layout.by_feature.owners), len(layout.row_weights), len(layout.offsets))
     if blocks > SHARED_BLOCKS[-1]:
-        return round_up(max(slots, 16)), round_up(max(edges, 2 * _MIN_EDGES))
+        return round_up(max(slots, 16)), round_up(max(edges, 2 * _MIN_EDGES), steps=2)
     # Beyond its usual share of the blocks, the room goes up fourfold at a time.
     room = max(blocks // 8, _MIN_EDGES)
     while room < max(edges, _EDGES_PER_SLOT * slots):

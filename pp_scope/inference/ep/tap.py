@@ -1,4 +1,4 @@
-"""Adaptive TAP (Opper and Winther, 2001) over groups of 0/1 variables. docs/ep.md derives it.
+"""Adaptive TAP over groups of 0/1 variables. docs/ep.md derives it.
 
 For log p(s) = b·s + ½ sᵀJs, with means m, group g has the distribution
 

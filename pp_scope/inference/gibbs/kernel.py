@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, Int
 
 from pp_scope.inference.layout import Layout, to_features, to_rows
 
-#: Adler's over-relaxation: each draw of the weights starts on the far side of their mean. Slow directions then move
+#: Over-relaxation: each draw of the weights starts on the far side of their mean. Slow directions then move
 #: 1 − α times as fast, and the weights' spread keeps an autocorrelation of only α².
 OVER_RELAXATION = -0.7
 
