@@ -1,64 +1,87 @@
-"""The audit's verdicts on the default, on the first task of every suite and on more of Reuters."""
+"""Audits of whole scopes: the first task of each field suite, two large scopes, and two strongly coupled ones."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from comparisons import results
-from comparisons.data import SUITES, tasks
+from comparisons.data import FIELD_SUITES, field_tasks, large_scope, tasks
 from comparisons.runs import adapted, fitted, tracked
-from pp_scope.audit.run import MAX_DRAWS
-from pp_scope.inference.sampling import MAX_ROWS
+from pp_scope import Network, Scope
+from pp_scope.inference import solve
+from pp_scope.inference.ep.driver import default_precision
+from pp_scope.inference.ep.layout import lay_out
 
-#: Each of Reuters' six pairs of labels has five tasks in a row.
-AUDITED = [(suite, place, False) for suite in SUITES for place in ((0, 10, 20) if suite == "reuters" else (0,))]
-#: The strongly coupled scopes of two classes also get the largest audit that there is.
-AUDITED += [("amazon", 0, True), ("newsgroups", 0, True)]
-#: Otherwise larger scopes are sampled, to keep each audit to a minute or two.
-ROWS = 800
+PAGE = "measurements/audits.md"
+#: Above what the default chooses, and still inside the trusted range.
+STRONG = {"amazon": 9.0, "newsgroups": 12.0}
+_FLAT = "On {name} the default kept the flat model ({status}), so that audit had nothing to test."
 
 
-def measure_one(suite: str, place: int, largest: bool) -> dict[str, Any]:
-    task = tasks(suite)[place]
-    scope, started = adapted(fitted(task.train), task.scope), time.perf_counter()
-    rows = len(task.scope)
-    usual = rows if rows <= ROWS else ROWS // 2
-    result = scope.audit(rows=MAX_ROWS, draws=MAX_DRAWS) if largest else scope.audit(rows=usual)
-    gaps = result.evidence.labels.drop_duplicates("row")["gap"]
-    return {
-        "suite": suite,
-        "rows": rows,
-        "audited": len(gaps),
-        "strength": round(scope.network.coupling_strength, 1),
-        "verdict": str(result.verdict),
-        "mean_gap": round(result.mean_gap, 5),
-        "max_gap": round(result.max_gap, 3),
-        "rows_beyond": int((gaps > 0.05).sum()),
-        "reason": result.reasons[0],
-        "seconds": round(time.perf_counter() - started),
+def scopes() -> Iterator[tuple[str, str, Scope]]:
+    """The table that each scope belongs in, its name, and the scope as production adapts it."""
+    for suite in tracked("Field suite", FIELD_SUITES):
+        task = field_tasks(suite)[0]
+        yield "field", suite, adapted(fitted(task.train, by_scope=True), task.scope)
+    for name, task in (("amazon", tasks("amazon")[0]), ("The large scope", large_scope())):
+        yield "large", name, adapted(fitted(task.train), task.scope)
+    for suite, strength in STRONG.items():
+        task = tasks(suite)[0]
+        yield "strong", suite, adapted(fitted(task.train, strength=strength), task.scope)
+
+
+def quadrature_share(network: Network) -> float:
+    """The share of the non-zeros whose feature gets quadrature."""
+    precision = default_precision(network)
+    refined = lay_out(network, precision.dtype, precision.quadrature_threshold).edges.features
+    return float(np.isin(network.local_features.indices, refined).sum() / max(network.local_features.nnz, 1))
+
+
+def measure_one(table: str, name: str, scope: Scope) -> dict[str, Any]:
+    started = time.process_time()
+    audit = scope.audit()
+    seconds, found, network = time.process_time() - started, audit.to_dict(), scope.network
+    plain = np.abs(solve(network, correct=False).proba - audit.evidence.sampled.proba)
+    kept = ("verdict", "reference", "rows_audited", "strength", "mean_gap", "max_gap", "labels_differing", "reasons")
+    return {key: found[key] for key in kept} | {
+        "table": table,
+        "name": name,
+        "status": scope.status,
+        "classes": network.n_classes,
+        "draws": found[found["method"]]["draws"],
+        "quadrature": quadrature_share(network),
+        "uncorrected_mean_gap": plain.mean(),
+        "uncorrected_max_gap": plain.max(),
+        "processor_seconds": round(seconds),
     }
 
 
 def publish() -> None:
-    rows = [
-        [
-            found["suite"],
-            f"{found['rows']:,}" if found["audited"] == found["rows"] else f"{found['audited']:,} of {found['rows']:,}",
-            f"{found['strength']:.1f}",
-            found["verdict"],
-            f"{found['mean_gap']:.4f}",
-            f"{found['max_gap']:.3f}",
-            found["rows_beyond"],
-            found["seconds"],
-        ]
-        for found in results.load("audits")["audits"]
-    ]
-    header = ["Suite", "Rows", "ρ", "Verdict", "Mean gap", "Largest gap", "Rows beyond 0.05", "Seconds"]
-    results.publish("audit.md", "verdicts", results.table(header, rows))
+    audits = results.load("audits")["audits"]
+    columns = {
+        "Scope": "{name}",
+        "Rows": "{rows_audited:,}",
+        "Classes": "{classes}",
+        "ρ": "{strength:.2f}",
+        "Quadrature": "{quadrature:.0%}",
+        "Reference": "{reference}",
+        "Verdict": "{verdict}",
+        "Mean gap": "{mean_gap:.4f}",
+        "Largest gap": "{max_gap:.3f}",
+        "Uncorrected": "{uncorrected_max_gap:.3f}",
+        "Labels that change": "{labels_differing}",
+        "Seconds": "{processor_seconds}",
+    }
+    for table in ("field", "large", "strong"):
+        own = [found for found in audits if found["table"] == table]
+        rows = [[cell.format(**found) for cell in columns.values()] for found in own]
+        notes = [_FLAT.format(**found) for found in own if found["status"] != "ok"]
+        results.publish(PAGE, table, "\n\n".join([results.table(list(columns), rows), *notes]))
 
 
 if __name__ == "__main__":
-    results.command(
-        "audits", __doc__, lambda: {"audits": [measure_one(*each) for each in tracked("Audits", AUDITED)]}, publish
-    )
+    results.command("audits", __doc__, lambda: {"audits": [measure_one(*each) for each in scopes()]}, publish)

@@ -1,43 +1,36 @@
-"""Where EP can be trusted: its error against enumeration and NUTS, by strength, scope size and class count."""
+"""Where EP can be trusted: its error against exact methods, by strength, scope size and class count."""
 
 from __future__ import annotations
 
-import time
-import warnings
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from comparisons import results
 from comparisons.data import group_task, tasks
 from comparisons.runs import adapted, fitted, tracked
-from pp_scope import Network, Posterior, infer
-from pp_scope.audit import audit
+from pp_scope import Network
+from pp_scope.inference import solve
 from pp_scope.inference.trust import trusted_strength
-from pp_scope.learning.default.planner import Planner
 
 STRENGTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-#: With more than four classes, NUTS has stopped mixing by the last of these.
+#: With more than four classes, the chains have stopped mixing by the last of these.
 MANY_CLASS_STRENGTHS = STRENGTHS[:4]
 #: (classes, rows) that can be enumerated, each drawn with many seeds.
 TINY, TINY_SEEDS = ((2, 16), (3, 9), (4, 8)), 5
 #: The separation of the classes in the synthetic global scores, in units of their noise.
 EVIDENCE = {"timid": 0.3, "clear": 2.0}
-#: (suite or "synthetic", classes, rows) for NUTS. A suite gives a seeded sample of its first task's scope.
+#: (suite or "synthetic", classes, rows) to sample. A suite gives a seeded sample of its first task's scope.
 SAMPLED = (
-    *((source, 2, rows) for rows in (30, 100, 350) for source in ("reuters", "youtube", "amazon")),
+    *(("amazon", 2, rows) for rows in (30, 100, 350)),
     ("synthetic", 2, 100),
     ("reuters-4", 4, 100),
-    ("synthetic", 4, 100),
-    *(("newsgroups", classes, rows) for classes in (8, 20) for rows in (30, 100)),
-    ("synthetic", 40, 60),
+    *(("newsgroups", classes, 100) for classes in (8, 20)),
 )
-#: A map needs less precision than a verdict: half an audit's draws, and a looser R-hat.
-DRAWS, MAX_R_HAT = 500, 1.05
+DRAWS = 2000
 
 
 def synthetic(n_classes: int, n_rows: int, evidence: float, seed: int) -> Network:
@@ -56,7 +49,7 @@ def synthetic(n_classes: int, n_rows: int, evidence: float, seed: int) -> Networ
 def real(suite: str, n_classes: int, n_rows: int) -> Network:
     task = tasks(suite)[0] if n_classes <= 4 else group_task(n_classes)
     scope = task.scope.sample(min(n_rows, len(task.scope)), random_state=0)
-    return adapted(fitted(task.train), scope, Planner(), strength=1.0).network
+    return adapted(fitted(task.train, strength=1.0), scope).network
 
 
 def networks() -> Iterator[tuple[str, Network]]:
@@ -69,27 +62,12 @@ def networks() -> Iterator[tuple[str, Network]]:
             yield source, real(source, n_classes, n_rows)
 
 
-def timed(network: Network, method: str) -> tuple[Posterior, float]:
-    began = time.perf_counter()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is recorded
-        return infer(network, method), time.perf_counter() - began
-
-
 def measure_network(network: Network) -> dict[str, Any]:
-    timed(network, "ep")  # compile
-    (ep, ep_seconds), mixed = timed(network, "ep"), True
-    if (network.n_classes, network.n_rows) in TINY:
-        reference, seconds = timed(network, "exact")
-    else:
-        result = audit(network, posterior=ep, draws=DRAWS)
-        reference, seconds, modes = result.evidence.nuts, result.seconds["nuts"], result.modes().query("not negligible")
-        mixed = result.evidence.checks[0].value <= MAX_R_HAT and (len(modes) == 1 or modes["entries"].min() >= 10)
+    tiny = (network.n_classes, network.n_rows) in TINY
+    ep, reference = solve(network), solve(network, "exact") if tiny else solve(network, "gibbs", draws=DRAWS)
     gaps = np.abs(ep.proba - reference.proba)
-    figures = {"max_gap": gaps.max(), "mean_gap": gaps.mean(), "ep_seconds": ep_seconds, "seconds": seconds}
-    return {name: round(float(value), 4) for name, value in figures.items()} | {
-        "mixed": bool(mixed),
-        "converged": ep.converged,
-    }
+    figures = {"max_gap": round(float(gaps.max()), 4), "mean_gap": round(float(gaps.mean()), 4)}
+    return figures | {"mixed": reference.converged, "converged": ep.converged}
 
 
 def measure() -> dict[str, Any]:
@@ -104,7 +82,7 @@ def measure() -> dict[str, Any]:
 
 def publish() -> None:
     runs = pd.DataFrame(results.load("trust_map")["runs"])
-    rows, times = [], []
+    rows = []
     for (classes, n_rows, source), own in runs.groupby(["classes", "rows", "source"]):
         cells = []
         for strength, cell in own.groupby("strength"):
@@ -118,15 +96,7 @@ def publish() -> None:
         f"have no gap above 0.05, and the largest is {part['max_gap'].max():.2f}."
         for side, part in (("Inside", runs[trusted & runs["mixed"]]), ("Outside", runs[~trusted & runs["mixed"]]))
     ]
-    results.publish("audit.md", "trust-map", "\n\n".join([results.table(header, rows), " ".join(notes)]))
-    for (classes, n_rows), own in runs[runs["strength"] == 1].groupby(["classes", "rows"]):
-        backend = "enumeration" if (classes, n_rows) in TINY else "NUTS"
-        times.append(
-            [classes, n_rows, *(f"{1000 * own[key].median():,.0f}" for key in ("ep_seconds", "seconds")), backend]
-        )
-    results.publish(
-        "audit.md", "times", results.table(["Classes", "Rows", "EP, ms", "Reference, ms", "Reference"], times)
-    )
+    results.publish("measurements/audits.md", "trust-map", "\n\n".join([results.table(header, rows), " ".join(notes)]))
 
 
 if __name__ == "__main__":

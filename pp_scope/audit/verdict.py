@@ -78,8 +78,12 @@ def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
         f"Every label probability is within {case.tolerance:g} of {case.reference}, and every weight's mean "
         f"and standard deviation within {case.weight_tolerance:g} standard deviations."
     )
-    modes = [Finding(_name_modes(case))] if case.substantial[1:] else []
-    return Verdict.AGREE, [Finding(reason), _changes(case, evidence), *modes]
+    findings = [Finding(reason), _changes(case, evidence)]
+    if case.substantial[1:]:
+        findings.append(Finding(_name_modes(case)))
+    if not case.subject.network.design.variance.any():
+        findings.append(Finding("This network has no weight to infer, so there was nothing to get wrong."))
+    return Verdict.AGREE, findings
 
 
 def needs_more_draws(findings: list[Finding]) -> bool:

@@ -127,7 +127,7 @@ def command(
         note(f"Auditing {name if roles.scope else data}: {len(scopes[name]):,} row(s).")
         scope = scopes[name].adapt(classifier)
         if scope.status != "ok":
-            note(f"`predict` leaves this scope flat ({scope.status}); the audit checks EP's own answer.")
+            note(f"`predict` leaves this scope flat ({scope.status}); the audit checks its network all the same.")
         audit = scope.audit(row_ids=scopes[name].ids, progress=progress, **options)
         audits.add(name, audit, scope.status)
         for line in (f"{name}: {audit}" if roles.scope else str(audit)).split("\n"):

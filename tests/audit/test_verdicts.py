@@ -109,6 +109,7 @@ def test_enumeration_checks_both_backends(n_classes):
 def test_networks_with_nothing_to_infer_agree(network):
     result = audit(network)
     assert result.verdict == "agree" and result.max_gap < 1e-9
+    assert ("nothing to get wrong" in str(result)) == (not network.prior_variance.any())
 
 
 def test_a_large_scope_is_sampled_at_the_same_strength():

@@ -24,7 +24,7 @@ def test_many_weak_couplings_get_the_reaction_that_mean_field_lacks():
     bias, mean_field = rng.normal(0, 1, 16) - couplings.sum(axis=1) / 2, np.full(16, 0.5)
     for _ in range(200):
         mean_field += (expit(bias + couplings @ mean_field) - mean_field) / 2
-    exact, found = enumerated(bias, couplings), tap.adaptive_tap(bias, couplings, np.arange(16), mean_field)
+    exact, found = enumerated(bias, couplings), tap.adaptive_tap(bias, couplings, np.arange(16), mean_field).means
     # Mean field errs at second order in the couplings, and TAP at third, with terms of either sign.
     assert np.abs(found - exact).max() < np.abs(mean_field - exact).max() / 5
 
@@ -34,8 +34,10 @@ def test_rows_that_fit_in_one_group_are_solved_exactly(n_classes, monkeypatch):
     monkeypatch.setattr(tap, "_JOIN_ABOVE", 0.0)
     arguments = tiny_arguments(n_classes, "everything")
     arguments["prior_variance"] *= 5
-    posterior, (proba, mean, _) = infer(Network(**arguments), correct=True), brute_force(arguments)
+    posterior, (proba, mean, variance) = infer(Network(**arguments), correct=True), brute_force(arguments)
     assert_allclose(posterior.proba, proba, atol=1e-6)
+    closed_form = infer(Network(**arguments), correct=True, quadrature_threshold=np.inf)
+    assert_allclose(moments(closed_form)[1], variance, rtol=1e-5)
     assert_allclose(moments(posterior)[0], mean, atol=0.02)  # these keep the shifts that quadrature gave them
 
 

@@ -6,6 +6,8 @@ and everything else stays at EP's means while they settle.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import logsumexp, softmax
 
@@ -13,7 +15,7 @@ from pp_scope.inference.channels import variance_factor
 from pp_scope.inference.ep.layout import STRONG_COUPLING
 from pp_scope.inference.ep.tap import adaptive_tap
 from pp_scope.inference.potts import free_rows
-from pp_scope.network import Floats, Indices, Network
+from pp_scope.network import Design, Floats, Indices, Network
 
 #: The cost is the cube of the number of rivals, so a few go first, and many only if those moved a probability so far.
 _FEW_RIVALS, _MANY_RIVALS, _WORTH_MORE = 400, 1500, 0.005
@@ -22,21 +24,27 @@ _RIVALS_PER_ROW = 4
 _MIN_PROBABILITY = 1e-5
 
 
-def corrected(network: Network, proba: Floats) -> Floats:
-    """New probabilities, (n, K), from EP's. They stay as they are if the correction does not settle."""
+class Correction(NamedTuple):
+    proba: Floats  # (n, K)
+    #: (D, K): Σ aᵢⱼ aᵢₗ Cov(yⱼₖ, yₗₖ) over the pairs of different rows that share a group. It widens the weights.
+    shared_spread: Floats
+
+
+def corrected(network: Network, proba: Floats) -> Correction | None:
+    """From EP's probabilities, (n, K). None if there is nothing to correct, or the correction does not settle."""
     rows, classes = _rivals(network, proba)
     found = _solve_rivals(network, proba, rows[:_FEW_RIVALS], classes[:_FEW_RIVALS])
     if found is None:
-        return proba
+        return None
     # Near-copies make each other look certain, so they may be among the rows left out.
     left_out = variance_factor(network.n_classes) * network.design.self_couplings()[rows[_FEW_RIVALS:]]
-    if len(left_out) and (np.abs(found - proba).max() > _WORTH_MORE or left_out.max() > STRONG_COUPLING):
+    if len(left_out) and (np.abs(found.proba - proba).max() > _WORTH_MORE or left_out.max() > STRONG_COUPLING):
         wider = _solve_rivals(network, proba, rows, classes)
         return found if wider is None else wider
     return found
 
 
-def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indices) -> Floats | None:
+def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indices) -> Correction | None:
     design, k = network.design, network.n_classes
     if len(rows) < 2:
         return None
@@ -57,8 +65,9 @@ def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indic
     np.fill_diagonal(between, 0.0)
     couplings, start = between[np.ix_(owners, owners)] * (moves @ moves.T), proba[rows, classes]
     bias = logits[owners, classes] - logsumexp(rest, axis=1)[owners] - couplings @ start
-    if (means := adaptive_tap(bias, couplings, owners, start)) is None:
+    if (moments := adaptive_tap(bias, couplings, owners, start)) is None:
         return None
+    means = moments.means
 
     # The rest of the scope hears of the change once.
     change = np.zeros_like(proba)
@@ -69,7 +78,21 @@ def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indic
     left = np.maximum(1 - np.bincount(rows, means, network.n_rows), 0)
     result = softmax(logits, axis=1) * left[:, None]
     result[rows, classes] = means
-    return result
+    first, second = np.nonzero(np.triu(moments.covariance) * (owners[:, None] != owners))
+    covariances = 2 * moments.covariance[first, second, None] * moves[first] * moves[second]
+    return Correction(
+        result, _sum_over_pairs(design.take_rows(rows[first]), design.take_rows(rows[second]), covariances)
+    )
+
+
+def _sum_over_pairs(first: Design, second: Design, terms: Floats) -> Floats:
+    """(A₁ ∘ A₂)ᵀ @ terms, without forming the centred features."""
+    both = first.values.multiply(second.values).T @ terms
+    one = first.values.T @ (second.row_weights[:, None] * terms) + second.values.T @ (
+        first.row_weights[:, None] * terms
+    )
+    offsets = first.offsets[:, None]
+    return both - offsets * one + offsets**2 * (first.row_weights * second.row_weights @ terms)
 
 
 def _rivals(network: Network, proba: Floats) -> tuple[Indices, Indices]:

@@ -7,7 +7,7 @@ from pp_scope.inference.channels import class_variances, from_channels, variance
 from pp_scope.inference.ep.layout import Problem
 from pp_scope.inference.ep.loop import Findings
 from pp_scope.inference.posterior import Posterior, Status
-from pp_scope.network import Network
+from pp_scope.network import Floats, Network
 
 _REMEDY = "Lower the prior variance, or raise max_iterations."
 
@@ -30,16 +30,25 @@ def marginals(network: Network, problem: Problem, found: Findings, tolerance: fl
         status = Status.EXHAUSTED
         failure = f"EP did not converge in {sweeps} sweeps (residual {residual:.2g}). {_REMEDY}"
     proba = softmax(logits, axis=1)
+
+    # Each channel's variance over its prior's: to first order, or from quadrature where that ran.
+    channels, prior = problem.scores.shape[1], factor * design.variance[:, None]
+
+    def first_order(proba: Floats) -> Floats:
+        return 1 + prior * design.squares_transpose_dot((proba * (1 - proba))[:, :channels])
+
+    plain = first_order(proba)
+    widening = plain.copy()
+    widening[problem.edges.features[refined]] = np.asarray(found.beliefs.widths)[refined] ** 2
     if correct and status is Status.CONVERGED:
         from pp_scope.inference.ep.correction import corrected  # most scopes are spared SciPy's linear algebra
 
-        before, proba = proba, corrected(network, proba)
-        mean = mean + n_classes * design.variance[:, None] * design.transpose_dot(proba - before)
-
-    # Each channel's variance over its prior's: to first order, or from quadrature where that ran.
-    spread = (proba * (1 - proba))[:, : problem.scores.shape[1]]
-    widening = 1 + factor * design.variance[:, None] * design.squares_transpose_dot(spread)
-    widening[problem.edges.features[refined]] = np.asarray(found.beliefs.widths)[refined] ** 2
+        if new := corrected(network, proba):
+            mean = mean + n_classes * design.variance[:, None] * design.transpose_dot(new.proba - proba)
+            # Quadrature and the groups each find some of the rows' covariance, in part the same: the larger counts.
+            by_groups = prior * new.shared_spread[:, :channels]
+            beyond = np.where(np.abs(by_groups) > np.abs(widening - plain), by_groups, widening - plain)
+            proba, widening = new.proba, np.maximum(first_order(new.proba) + beyond, 1)
     variance = class_variances(design.variance, widening)
     run = {"status": status, "iterations": sweeps, "residual": residual, "repairs": repairs, "failure": failure}
     return Posterior.from_design(network, proba, mean, variance, method="ep", **run)

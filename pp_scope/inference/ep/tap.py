@@ -11,6 +11,7 @@ that distribution's covariance χ_g equal to g's block of the linear response (�
 from __future__ import annotations
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,6 +29,11 @@ _MEAN_DAMPING, _FIELD_DAMPING = 0.7, 0.8
 _MOMENTUM = 0.7
 #: Added to each variance, so that a certain variable has an inverse.
 _JITTER = 1e-7
+
+
+class Moments(NamedTuple):
+    means: Floats
+    covariance: Floats  # within groups; zero between them
 
 
 class _Groups:
@@ -51,16 +57,20 @@ class _Groups:
         mass = np.exp(energy - energy.max(axis=1, keepdims=True))
         return mass / mass.sum(axis=1, keepdims=True)
 
-    def precision(self, fields: Floats, means: Floats) -> Floats:
-        """χ⁻¹ + V, (groups, size, size)."""
+    def covariance(self, fields: Floats, means: Floats) -> Floats:
+        """χ, (groups, size, size)."""
         mass = self.distribution(fields, means)
         first, second = mass @ self.states, (mass @ self.pairs).reshape(self.inner.shape)
-        covariance = second - first[:, :, None] * first[:, None, :] + _JITTER * np.eye(first.shape[1])
-        return np.linalg.inv(covariance) + self.field_covariance
+        return second - first[:, :, None] * first[:, None, :]
+
+    def precision(self, fields: Floats, means: Floats) -> Floats:
+        """χ⁻¹ + V."""
+        jitter = _JITTER * np.eye(self.members.shape[1])
+        return np.linalg.inv(self.covariance(fields, means) + jitter) + self.field_covariance
 
 
-def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats) -> Floats | None:
-    """The variables' means, found from ``start``, or None if they do not settle.
+def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats) -> Moments | None:
+    """The variables' moments, found from ``start``, or None if they do not settle.
 
     Variables with the same owner exclude each other, and have no coupling. Each owner has only a few.
     """
@@ -71,7 +81,10 @@ def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats
             return None
         last, means = means, _settle(groups, bias, couplings, means)
         if means is not None and np.abs(means - last).max() < _ROUND_TOLERANCE:
-            return means
+            covariance = np.zeros_like(couplings)
+            for each in groups:
+                covariance[each.block] = each.covariance(bias + couplings @ means, means)
+            return Moments(means, covariance)
     return None
 
 
