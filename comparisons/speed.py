@@ -1,4 +1,4 @@
-"""EP's speed beside its baselines, and how time and memory grow with edges and classes."""
+"""Speed beside its baselines, and how time and memory grow with rows and classes."""
 
 from __future__ import annotations
 
@@ -19,16 +19,22 @@ import jax
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from comparisons import results
-from comparisons.data import large_scope, tasks
+from comparisons.data import corpus, large_scope, tasks, whole_banking77
 from comparisons.runs import adapted, fitted, tracked
 from comparisons.suite import self_training, vectoriser
 from pp_scope import ScopeClassifier, ScopeWarning, infer, load
 from pp_scope.inference.ep import driver as ep
 from pp_scope.inference.ep.layout import lay_out
+from pp_scope.learning.linear import penalty
 
 _SWEEPS = 20
+_COMMAND = sys.executable, "-c", "from pp_scope.cli.app import main; main()"
+PAGE = "measurements/speed.md"
 
 
 def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
@@ -54,7 +60,7 @@ def sweep() -> dict[str, float]:
     limits = np.int32(_SWEEPS), usual.dtype(0.9), usual.dtype(0)  # a tolerance of zero is never met
 
     def run() -> None:
-        assert ep.iterate(problem, *limits, nodes=usual.nodes).iterations == _SWEEPS
+        assert ep.iterate(problem, *limits, nodes=usual.nodes).found.sweeps == _SWEEPS
 
     ours = cold_and_warm(run, 5)["warm"] / _SWEEPS
     return {"ours": ours, "baseline": seconds(lambda: features @ (features.T @ vector), 25), "edges": features.nnz}
@@ -77,12 +83,39 @@ def against_nuts() -> dict[str, float]:
     return {"ours": seconds(lambda: infer(network), 9), "baseline": nuts["warm"], "rows": network.n_rows}
 
 
+def many_classes() -> dict[str, float]:
+    task = whole_banking77()
+    texts, labels, scope = task.train["text"].tolist(), task.train["label"].tolist(), task.scope["text"].tolist()
+    usual = make_pipeline(TfidfVectorizer(), LogisticRegression(**penalty(30), max_iter=300))
+    ours = cold_and_warm(lambda: ScopeClassifier().fit(texts, labels).adapt(scope))
+    return ours | {"baseline": seconds(lambda: usual.fit(texts, labels).predict(scope), 3)}
+
+
+def small_scopes() -> dict[str, float]:
+    rows = corpus("airline_tweets")
+    model, texts = fitted(rows[:4000]), rows["text"][4000:14000].tolist()
+    ours = cold_and_warm(lambda: model.predict(texts, np.arange(len(texts)) // 20))
+    return ours | {"baseline": cold_and_warm(lambda: model.predict(texts))["warm"]}
+
+
+def start_up() -> dict[str, float]:
+    """Whole processes, taken in turn. The first of each fills the caches, and does not count."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = partial(subprocess.run, cwd=folder, capture_output=True, check=True)
+        run([*_COMMAND, "demo", "-o", "."])
+        predict = [*_COMMAND, "predict", "model.ppscope", "new.csv", "--scope", "scope", "-o", "out.csv"]
+        commands = predict, [sys.executable, "-c", "import jax, pandas, scipy.sparse"], [*predict, "--jobs", "2"]
+        times = [[seconds(partial(run, command)) for command in commands] for _ in range(8)]
+    return dict(zip(("warm", "baseline", "two_jobs"), np.median(times[1:], axis=0).tolist(), strict=True))
+
+
 def growth(times: int, n_classes: int) -> dict[str, float]:
-    """`adapt` on a matrix. A larger scope repeats the large one, each repeat losing a random tenth of its entries."""
+    """On a matrix. More rows are repeats of the large scope's, each losing a random tenth of its entries."""
     task, rng = large_scope(n_classes), np.random.default_rng(0)
     matrix = vectoriser().fit_transform([*task.train["text"], *task.scope["text"]]).astype(np.float32)
-    model, parts = ScopeClassifier(), [matrix[len(task.train) :]]
-    fit_seconds = seconds(partial(model.fit, matrix[: len(task.train)], task.train["label"]), 3)
+    labels, n_train = np.concatenate([task.train["label"], task.scope["label"]]), len(task.train)
+    fit_seconds = seconds(partial(ScopeClassifier().fit, matrix[: times * n_train], labels[: times * n_train]), 3)
+    model, parts = ScopeClassifier().fit(matrix[:n_train], labels[:n_train]), [matrix[n_train:]]
     for _ in range(times - 1):
         parts.append(parts[0].copy())
         parts[-1].data *= rng.random(parts[-1].nnz) > 0.1
@@ -95,7 +128,7 @@ def growth(times: int, n_classes: int) -> dict[str, float]:
         scope = model.adapt(rows)
         seen.update(rows=rows.shape[0], edges=scope.network.local_features.nnz, sweeps=scope.posterior.iterations)
 
-    return cold_and_warm(work) | seen | {"classes": n_classes, "fit": fit_seconds}
+    return cold_and_warm(work) | seen | {"classes": n_classes, "fit": fit_seconds, "fit_rows": times * n_train}
 
 
 def compilations() -> dict[str, float]:
@@ -126,13 +159,6 @@ def tiny_scopes() -> dict[str, float]:
     return {"adapt": whole, "in_turn": in_turn["warm"] / len(alike), "stacked": stacked["warm"] / len(alike)}
 
 
-def help_imports() -> dict[str, Any]:
-    command = [sys.executable, "-X", "importtime", "-c", "from pp_scope.cli.app import main; main()", "--help"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    heavy = sorted({"jax", "sklearn"} & {line.rpartition("|")[2].strip() for line in lines})
-    return {"heavy": heavy, "seconds": seconds(lambda: subprocess.run(command, capture_output=True, check=True), 5)}
-
-
 def serving() -> dict[str, float]:
     task = tasks("reuters")[0]
     with tempfile.TemporaryDirectory() as folder:
@@ -147,10 +173,12 @@ JOBS: dict[str, tuple[Any, ...]] = {
     "matrix": (against_self_training, False),
     "text": (against_self_training, True),
     "nuts": (against_nuts,),
-    **{f"growth {times}, {k}": (growth, times, k) for times, k in ((1, 2), (3, 2), (10, 2), (1, 20))},
+    "classes": (many_classes,),
+    "small": (small_scopes,),
+    "start": (start_up,),
+    **{f"growth {times}, {k}": (growth, times, k) for times, k in ((1, 2), (10, 2), (1, 20))},
     "compilations": (compilations,),
     "tiny": (tiny_scopes,),
-    "help": (help_imports,),
     "serving": (serving,),
 }
 
@@ -169,80 +197,54 @@ def measure() -> dict[str, Any]:
 
 def publish() -> None:
     found = results.load("speed")
-    one, matrix, text, nuts = (found[name] for name in ("sweep", "matrix", "text", "nuts"))
-    base, tenfold, classes = (found[f"growth {name}"] for name in ("1, 2", "10, 2", "1, 20"))
 
-    def versus(job: dict[str, float]) -> list[str]:
-        ours = f"{job['warm']:.1f} s ({job['cold']:.1f} cold)"
-        return [ours, f"{job['baseline']:.1f} s", f"{job['baseline'] / job['warm']:.1f}×"]
+    def shown(time: float) -> str:
+        return f"{time:.2f} s" if time >= 0.1 else f"{1000 * time:.1f} ms"
 
-    def grown(job: dict[str, float], with_fit: bool = False) -> list[str]:
-        ours, once = (each["warm"] + with_fit * each["fit"] for each in (job, base))
-        return [f"{ours:.1f} s", f"{once:.1f} s", f"{ours / once:.1f}×, {job['peak_gib']:.1f} GiB"]
+    def beside(title: str, name: str, baseline: str) -> list[str]:
+        job = found[name]
+        ours, other = job.get("warm", job.get("ours")), job["baseline"]
+        verdict = f"{other / ours:.1f} times as fast" if ours < other else f"{ours / other:.2f} times as long"
+        return [title, shown(ours), baseline, shown(other), verdict]
 
     rows = [
-        [
-            "One sweep ÷ SciPy's `Z @ (Z.T @ v)`",
-            *(f"{1000 * one[key]:.1f} ms" for key in ("ours", "baseline")),
-            f"{one['ours'] / one['baseline']:.1f}×",
-            "≤ 5×",
-        ],
-        ["Self-training ÷ `fit` + `predict`, on a matrix", *versus(matrix), "≥ 3×"],
-        ["The same from raw text", *versus(text), "≥ 1.5×"],
-        [
-            f"NUTS ÷ EP, {nuts['rows']} rows, both warm",
-            f"{1000 * nuts['ours']:.0f} ms",
-            f"{nuts['baseline']:.1f} s",
-            f"{nuts['baseline'] / nuts['ours']:.0f}×",
-            "",
-        ],
-        ["`adapt` on ten times the scope ÷ once", *grown(tenfold), "≤ 12×, ≤ 4 GiB"],
-        ["The same, with `fit` in both", *grown(tenfold, True), ""],
-        ["`adapt` with 20 classes ÷ 2", *grown(classes), "≤ 15×, ≤ 4 GiB"],
-        ["The same, with `fit` in both", *grown(classes, True), ""],
-        [
-            "200 scopes of 50 to 2,000 rows",
-            f"{found['compilations']['seconds']:.0f} s",
-            "",
-            f"{found['compilations']['count']} compilations",
-            "≤ 12",
-        ],
-        [
-            "A scope of 5 to 50 rows",
-            f"{1000 * found['tiny']['adapt']:.0f} ms",
-            "",
-            f"the solver takes {1000 * found['tiny']['in_turn']:.1f} ms, "
-            f"or {1000 * found['tiny']['stacked']:.1f} ms stacked under `vmap`",
-            "",
-        ],
-        [
-            "`pp-scope --help`",
-            f"{found['help']['seconds']:.2f} s",
-            "",
-            f"imports {' and '.join(found['help']['heavy']) or 'neither'}",
-            "neither JAX nor scikit-learn",
-        ],
-        [
-            "Serving one Reuters story",
-            f"{1000 * found['serving']['median']:.1f} ms",
-            "",
-            f"99% within {1000 * found['serving']['slowest_percent']:.1f} ms",
-            "",
-        ],
+        beside("`fit` and `adapt` on all of banking77", "classes", "`TfidfVectorizer`, `LogisticRegression(C=30)`"),
+        beside("`fit` and `predict` on the large scope, from text", "text", "Self-training"),
+        beside("The same on a matrix", "matrix", "Self-training"),
+        beside("10,000 airline tweets as 500 scopes of 20", "small", "The same rows as one scope"),
+        beside("`pp-scope predict` on the demo's files", "start", "Importing JAX, pandas and SciPy"),
+        beside("One EP sweep of the large scope", "sweep", "SciPy's `Z @ (Z.T @ v)`"),
+        beside(f"EP on {found['nuts']['rows']} Reuters stories", "nuts", "NUTS"),
     ]
-    note = "Measured on {machine}, with Python {python}, JAX {jax} and scikit-learn {scikit-learn}.".format(
-        **found["environment"]
-    )
-    results.publish(
-        "speed.md", "speed", results.table(["Measure", "Ours", "Baseline", "Result", "Target"], rows) + f"\n\n{note}"
-    )
+    note = "Measured on {machine}, with Python {python}, JAX {jax} and scikit-learn {scikit-learn}."
+    table = results.table(["Job", "Time", "Baseline", "Its time", "Ours is"], rows)
+    results.publish(PAGE, "speed", f"{table}\n\n{note.format(**found['environment'])}")
+
+    tiny, serving, many = (found[name] for name in ("tiny", "serving", "compilations"))
+    rows = [
+        ["The demo's `predict` with `--jobs 2`", shown(found["start"]["two_jobs"])],
+        ["200 scopes of 50 to 2,000 posts", f"{shown(many['seconds'])}, with {many['count']} compilations"],
+        ["`adapt` on a scope of 5 to 50 comments", shown(tiny["adapt"])],
+        ["Its compiled solver alone", f"{shown(tiny['in_turn'])}, or {shown(tiny['stacked'])} stacked under `vmap`"],
+        ["Serving one Reuters story", f"{shown(serving['median'])}; 99% within {shown(serving['slowest_percent'])}"],
+    ]
+    results.publish(PAGE, "others", results.table(["Job", "Time"], rows))
+
     jobs = [job for name, job in found.items() if name.startswith("growth")]
     rows = [
-        [f"{j['rows']:,}", j["classes"], f"{j['edges'] / 1e6:.1f}", j["sweeps"], j["cold"], j["warm"], j["peak_gib"]]
+        [
+            j["classes"],
+            f"{j['fit_rows']:,}",
+            shown(j["fit"]),
+            f"{j['rows']:,}",
+            j["sweeps"],
+            shown(j["warm"]),
+            j["peak_gib"],
+        ]
         for j in jobs
     ]
-    header = ["Rows", "Classes", "Edges, millions", "Sweeps", "Cold, s", "Warm, s", "Peak, GiB"]
-    results.publish("speed.md", "growth", results.table(header, rows))
+    header = ["Classes", "Training rows", "`fit`", "Scope's rows", "Sweeps", "`adapt`", "Peak, GiB"]
+    results.publish(PAGE, "growth", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -57,8 +57,12 @@ def publish() -> None:
     suites = results.load("suite")["suites"]
     methods = ("reference", "self-training", "flat", "auto")
     rows = [
-        [suite, len(found["auto"]["error"]), *results.lowest_in_bold([mean(found, m) for m in methods])]
-        + harm_cells(found)[:3]
+        [
+            suite,
+            len(found["auto"]["error"]),
+            *results.lowest_in_bold([mean(found, method) for method in methods]),
+            *harm_cells(found)[:3],
+        ]
         for suite, found in suites.items()
     ]
     header = ["Error, %", "Tasks", "Reference", "Self-training", "`flat`", "`auto`", *HARM_HEADER[:3]]

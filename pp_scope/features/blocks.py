@@ -19,6 +19,7 @@ from pp_scope.features.tokens import Tokens
 Kind = Literal["words", "pairs", "marks", "counts", "categories", "amounts", "numbers", "embedding"]
 #: The kinds whose rows are bags of many sparse features.
 BAGS = ("words", "counts", "amounts")
+_LONG_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,10 @@ def count(ids: Integers, starts: Integers, width: int) -> sparse.csr_array:
     index = np.int32 if len(ids) < 2**31 else np.int64
     parts = np.ones(len(ids), np.float32), np.array(ids, index), np.array(starts, index)
     matrix = sparse.csr_array(parts, shape=(len(starts) - 1, width))
+    if len(ids) > max(_LONG_ROWS * matrix.shape[0], width):
+        matrix = matrix.tocsc()  # There and back is a counting sort, which beats sorting each long row.
+        matrix.sum_duplicates()
+        return matrix.tocsr()
     matrix.sum_duplicates()
     return matrix
 

@@ -39,14 +39,16 @@ class Weighting:
 
     def transform(self, block: Block) -> sparse.csr_array:
         """A column for each of ``names``."""
-        values = block.values
-        columns = values.indices
+        values, columns = block.values, block.values.indices
         if block.names is not self.names:
             columns = self.names.get_indexer(block.names).astype(columns.dtype)[columns]
-        chosen = columns >= 0
-        starts = np.concatenate([[0], np.cumsum(chosen, dtype=values.indptr.dtype)])[values.indptr]
-        columns = columns[chosen]
-        data = self._frequencies(values.data[chosen]) * self.scale[columns]
+        chosen = np.flatnonzero(columns >= 0)
+        if len(chosen) == len(columns):
+            counts, columns, starts = values.data, columns.copy(), values.indptr
+        else:
+            counts, columns, starts = values.data[chosen], columns[chosen], np.searchsorted(chosen, values.indptr)
+        data = self._frequencies(counts)
+        data *= self.scale[columns]
         lengths = np.ones(values.shape[0])
         if self.norm == "unit":
             lengths = np.sqrt(_row_sums(data**2, starts))
@@ -54,7 +56,8 @@ class Weighting:
             lengths = np.sqrt(_row_sums(self._frequencies(values.data) ** 2, values.indptr))
         elif self.norm == "sum":
             lengths = _row_sums(np.abs(self._frequencies(values.data)), values.indptr)
-        data *= np.repeat(self.gain / np.where(lengths > 0, lengths, 1), np.diff(starts))
+        if self.norm != "none" or self.gain != 1:
+            data *= np.repeat(self.gain / np.where(lengths > 0, lengths, 1), np.diff(starts))
         parts = data, columns, starts.astype(columns.dtype)
         return sparse.csr_array(parts, shape=(values.shape[0], len(self.names)))
 

@@ -57,24 +57,10 @@ def feature_table(scope: Solution) -> pd.DataFrame:
 
 def explain_row(scope: Solution, row: int, against: Hashable | None) -> pd.DataFrame:
     """See `Scope.explain`."""
-    if row not in range(len(scope.proba)):
-        raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
-    label, rival = int(scope.proba[row].argmax()), _rival(scope, row, against)
-    contrast = np.eye(len(scope.classes))[label] - np.eye(len(scope.classes))[rival]
-    if row in scope.network.known_labels:
-        parts: list[_Part] = [("(known label)", "scope", np.nan, np.inf)]
-    else:
-        parts = _global_parts(scope, row, contrast)
-        if scope.predictor.local:
-            parts = _adapted_parts(scope, row, contrast, parts)
+    label, rival, parts = _parts(scope, row, against)
+    parts.sort(key=lambda part: -abs(part[3]))
     table = pd.DataFrame(parts, columns=["feature", "source", "value", "contribution"])
-    table = table.sort_values("contribution", key=np.abs, ascending=False, kind="stable", ignore_index=True)
-    names = scope.classes.tolist()
-    table.attrs = {
-        "label": names[label],
-        "against": names[rival],
-        "score": float(table["contribution"].sum()),
-    }
+    table.attrs = {"label": label, "against": rival, "score": float(table["contribution"].sum())}
     return table
 
 
@@ -82,13 +68,28 @@ def main_reasons(scope: Solution, row: int, n: int) -> str:
     """See `Scope.reasons`."""
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"n must be a number of reasons, one or more; got {n!r}")
-    table = explain_row(scope, row, None)
+    label, rival, parts = _parts(scope, row, None)
     if row in scope.network.known_labels:
         return "its label was given"
-    totals = table.groupby("feature", sort=False)["contribution"].sum().drop(_BOOKKEEPING, errors="ignore")
-    names = [name.strip("()") if name.startswith("(") else name for name in totals[totals > 0].nlargest(n).index]
-    verdict = f"{table.attrs['label']} rather than {table.attrs['against']}"
-    return f"{verdict}: {', '.join(names)}" if names else f"{verdict}, by the share of each class alone"
+    totals: dict[str, float] = {}
+    for name, _, _, contribution in parts:
+        totals[name] = totals.get(name, 0.0) + contribution
+    ranked = sorted(totals, key=lambda name: -totals[name])
+    names = [name for name in ranked if totals[name] > 0 and name not in _BOOKKEEPING][:n]
+    listed = ", ".join(name[1:-1] if name.startswith("(") and name.endswith(")") else name for name in names)
+    return f"{label} rather than {rival}" + (f": {listed}" if names else ", by the share of each class alone")
+
+
+def _parts(scope: Solution, row: int, against: Hashable | None) -> tuple[Hashable, Hashable, list[_Part]]:
+    """The row's label, the class that it is set against, and what their log-odds is the sum of."""
+    if row not in range(len(scope.proba)):
+        raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
+    label, rival, names = int(scope.proba[row].argmax()), _rival(scope, row, against), scope.classes.tolist()
+    contrast = (np.arange(len(names)) == label) - (np.arange(len(names)) == rival).astype(float)
+    if row in scope.network.known_labels:
+        return names[label], names[rival], [("(known label)", "scope", np.nan, np.inf)]
+    parts = _global_parts(scope, row, contrast)
+    return names[label], names[rival], _adapted_parts(scope, row, contrast, parts) if scope.predictor.local else parts
 
 
 def _rival(scope: Solution, row: int, against: Hashable | None) -> int:

@@ -64,7 +64,7 @@ class Solution:
 
     @property
     def confidence(self) -> Floats:
-        """The probability that each row's label is right. Class weights choose the label, but do not make it likelier."""
+        """The probability that each row's label is right. Class weights choose a label, but make it no likelier."""
         if not np.any(tilt := self.experience.tilt):
             return self.proba.max(axis=1)
         return softmax(log_proba(self.proba) - tilt, axis=1)[np.arange(len(self.proba)), self.proba.argmax(axis=1)]

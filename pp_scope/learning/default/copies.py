@@ -6,10 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import BAGS, FeatureRows, presence
-from pp_scope.features.kinds import Mask
+from pp_scope.features.blocks import BAGS, Block, FeatureRows, presence
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.weighting import side_by_side
 from pp_scope.network import Floats
 
 #: All the copies of a message together weigh as much as this many rows.
@@ -19,6 +21,8 @@ _SIMILAR = 0.8
 _FEWEST_FEATURES = 3
 _MOST_MESSAGES = 50
 _HASHES = 6
+_MULTIPLIERS = pd.util.hash_array(np.arange(1, _HASHES + 1)) | np.uint64(1)
+_NO_HASH = np.uint32(2**32 - 1)
 
 
 def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
@@ -29,15 +33,17 @@ def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
     count.
     """
     weights = np.ones(rows.n_rows)
-    keys = [key for key, block in rows.blocks.items() if block.kind in (*BAGS, "categories")]
-    blocks = [rows.blocks[key] for key in keys]
-    if not any(block.kind in BAGS for block in blocks):
+    blocks = {key: block for key, block in rows.blocks.items() if block.kind in (*BAGS, "categories")}
+    if not any(block.kind in BAGS for block in blocks.values()):
         return weights
-    shared = [np.flatnonzero((rows.blocks[key].row_counts >= 2) & ~left_out.get(key, np.False_)) for key in keys]
-    held = sparse.hstack([presence(b.values)[:, s] for b, s in zip(blocks, shared, strict=True)], format="csr")
-    # Names are hashed, not positions, which depend on the order of the rows.
-    codes = [pd.util.hash_array(b.names[s].to_numpy(), categorize=False) for b, s in zip(blocks, shared, strict=True)]
-    messages = _messages(held, np.concatenate(codes))
+    shared = {key: (block.row_counts >= 2) & ~left_out.get(key, np.False_) for key, block in blocks.items()}
+    lowest = np.minimum.reduce([_lowest_hashes(block, shared[key]) for key, block in blocks.items()])
+    filled = np.flatnonzero(lowest[0] < _NO_HASH)
+    _, buckets, sizes = np.unique(np.bitwise_xor.reduce(lowest)[filled], return_inverse=True, return_counts=True)
+    if sizes.max(initial=0) <= GROUP_WEIGHT:
+        return weights
+    held = side_by_side([presence(block.values)[:, np.flatnonzero(shared[key])] for key, block in blocks.items()])
+    messages = _messages(held, filled, buckets, sizes)
     if messages.shape[0]:
         sizes = np.outer(np.diff(held.indptr), np.diff(messages.indptr))
         cosines = (held @ messages.T).toarray() / np.sqrt(np.maximum(sizes, 1))
@@ -48,13 +54,19 @@ def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
     return weights
 
 
-def _messages(held: sparse.csr_array, codes: np.ndarray) -> sparse.csr_array:
-    filled = np.flatnonzero(np.diff(held.indptr))
-    signatures = np.zeros(len(filled), np.uint64)
-    for _ in range(_HASHES if len(filled) else 0):
-        codes = pd.util.hash_array(codes, categorize=False)
-        signatures ^= np.minimum.reduceat(codes[held.indices], held.indptr[filled])
-    _, buckets, sizes = np.unique(signatures, return_inverse=True, return_counts=True)
+def _lowest_hashes(block: Block, shared: Mask) -> NDArray[np.uint32]:
+    """Each row's least code of a shared feature, under each hash. Names are hashed: positions follow the order."""
+    values, codes = block.values, np.full((_HASHES, len(shared)), _NO_HASH)
+    named = pd.util.hash_array(block.names.to_numpy()[shared], categorize=False)
+    codes[:, shared] = np.multiply.outer(_MULTIPLIERS, named) >> np.uint64(33)
+    lowest, filled = np.full((_HASHES, values.shape[0]), _NO_HASH), np.flatnonzero(np.diff(values.indptr))
+    for own, code in zip(lowest, codes, strict=True):
+        own[filled] = np.minimum.reduceat(code[values.indices], values.indptr[filled])
+    return lowest
+
+
+def _messages(held: sparse.csr_array, filled: Integers, buckets: Integers, sizes: Integers) -> sparse.csr_array:
+    """The features that most rows of a bucket hold, for the largest buckets."""
     largest = np.argsort(-sizes, kind="stable")[:_MOST_MESSAGES]
     largest = largest[sizes[largest] > GROUP_WEIGHT]
     shares = sparse.csr_array((1 / sizes[buckets], (buckets, filled)), shape=(len(sizes), held.shape[0]))

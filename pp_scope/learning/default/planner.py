@@ -14,6 +14,7 @@ from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.guard import NOTHING_SHARED, overturned, unrelated
 from pp_scope.learning.default.known import fit_update
 from pp_scope.learning.default.local import local_features
+from pp_scope.learning.default.rules import Rules
 from pp_scope.learning.default.staging import Staged, Stager
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.mix import shift_to_mix
@@ -68,7 +69,7 @@ class Planner:
         elif evidence.class_mix is not None:
             approach = approach._replace(boost=_GIVEN_MIX_BOOST * approach.boost)
         if settings.strength is None and not staged.couplings.categories.any():
-            approach = approach._replace(boost=min(approach.boost, _most_boost(staged.network)))
+            approach = approach._replace(boost=min(approach.boost, _most_boost(staged.network, stage.rules)))
         rehearsed = stage.rehearse(approach)
         if not informed and (reason := _objection(evidence, staged, start, rehearsed.logits.T, experience)):
             return uncoupled(reason)
@@ -96,9 +97,10 @@ def _to_given_mix(logits: Floats, mix: Floats | None) -> Floats | float:
     return 0.0 if mix is None else shift_to_mix(logits.T, np.full(len(logits), 1 / len(logits)), mix, precise=True)
 
 
-def _most_boost(network: Network) -> float:
-    """Just what keeps the strength in the range where EP is trusted."""
+def _most_boost(network: Network, rules: Rules) -> float:
+    """Just what keeps the strength within its limit, and in the range where EP is trusted."""
     limit = (1 - 1e-9) * trusted_strength(network.row_weights.sum(), network.n_classes)
+    limit = min(limit, rules.most_gain / network.n_classes)
     return limit / network.coupling_strength if network.coupling_strength else np.inf
 
 

@@ -20,7 +20,8 @@ class Rules:
     relevance_power
         A local word's value goes with this power of its relevance.
     base_gain, rows_per_gain, most_gain
-        The gain on a familiar scope; the rows of a wholly new one that add one more; and its limit.
+        The gain on a familiar scope; the rows of a wholly new one that add one more; and the most that they add,
+        which is also the limit of any boosted gain.
     answers_gain
         The base gain on hard answers. They show no doubt of their own, so the other rows must be able to outvote one.
     half_novelty
@@ -37,7 +38,7 @@ class Rules:
     relevance_power: float = 0.6
     base_gain: float = 1.5
     rows_per_gain: float = 200.0
-    most_gain: float = 16.0
+    most_gain: float = 18.0
     answers_gain: float = 7.5
     half_novelty: float = 0.06
     half_departure: float = 0.5
@@ -52,8 +53,8 @@ class Rules:
     def gain(self, rows: float, newness: float, mix: Floats, sharpened: float, on_answers: bool = False) -> float:
         """The gentle gain. A lopsided scope has less to divide, and timid flat logits are a poor guide."""
         wanted = (self.answers_gain if on_answers else self.base_gain) * rows / (rows + _FEW_ROWS)
-        wanted += 0.0 if on_answers else rows * newness / self.rows_per_gain
-        return min(wanted / max(sharpened, 1) ** 2, self.most_gain) * float(1 - mix @ mix) / (1 - 1 / len(mix))
+        wanted += 0.0 if on_answers else newness * min(rows / self.rows_per_gain, self.most_gain)
+        return wanted / max(sharpened, 1) ** 2 * float(1 - mix @ mix) / (1 - 1 / len(mix))
 
     def belief(self, mix: Floats, usual: Floats) -> float:
         """How far mean probabilities ``mix`` are believed to show a new class mix: from 0 to 1."""
