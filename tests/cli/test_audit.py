@@ -32,6 +32,13 @@ def test_it_audits_the_network_that_predict_builds(small, tmp_path):
     assert (tmp_path / "d.nc").read_bytes().startswith(b"\x89HDF")
 
 
+def test_the_method_flag_chooses_the_sampler_for_the_whole_file(demo):
+    flags = "--method", "gibbs", "--strength", 0.3, "--json"
+    result = json.loads(run("audit", demo / "model.ppscope", demo / "new.csv", *flags).stdout)
+    assert result["rows_audited"] == len(read_csv(demo / "new.csv"))
+    assert (result["verdict"], result["scopes"][0]["reference"]) == ("agree", "Gibbs sampling")
+
+
 def test_the_exit_status_tells_the_verdict(small):
     one = "audit", *small, "--scope", "scope", "--only", "school", "--strength", 0.3, *QUICK
     assert run(*one, status=4).stdout.startswith("school: inconclusive")
