@@ -8,8 +8,13 @@ validation:
 nav:
   - index.md
   - tutorial.md
-  - How-to: [audit.md, compare.md, report.md, streams.md, known-labels.md, tables.md, context.md, files.md, cluster.md]
-  - Reference: [api.md, cli.md, model-file.md, limits.md]
-  - The maths: [model.md, ep.md, default.md]
-  - Measurements: [results.md, paper.md, speed.md]
+  - How-to:
+      [production.md, health.md, compare.md, embeddings.md, outside-models.md, known-labels.md, report.md, streams.md,
+       tables.md, audit.md, numpyro.md, context.md, files.md, cluster.md]
+  - Reference: [api.md, cli.md, model-file.md, limits.md, glossary.md]
+  - The maths: [model.md, default.md, ep.md, gibbs.md, paper.md]
+  - Measurements:
+      [measurements/field.md, measurements/evidence.md, measurements/health.md, measurements/one-scope.md,
+       measurements/peers.md, measurements/audits.md, measurements/speed.md, measurements/scaling.md,
+       measurements/night.md, measurements/streams.md, measurements/tables.md, measurements/context.md]
   - architecture.md

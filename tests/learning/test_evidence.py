@@ -52,7 +52,7 @@ def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lo
     helped, harmed = (fitted(rows, scopes=rows["scope"]).validation_ for rows in (useful, misleading))
     assert helped["held_out"] == "scopes" and helped["scopes"] == 3 and helped["rows"] == 1200
     assert helped["adapted_error"] < helped["flat_error"] and helped["boost"] > 1.3
-    assert harmed["boost"] < 0.7 and harmed["adapted_error"] < harmed["flat_error"] + 0.01
+    assert harmed["boost"] == 0 and harmed["adapted_error"] < harmed["flat_error"] + 0.01
 
 
 def test_no_evidence_is_about_gentle_and_enough_of_it_turns_adapting_off():

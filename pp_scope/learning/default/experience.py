@@ -45,8 +45,13 @@ def support(errors: Floats, n_rows: int) -> Floats:
 
 
 def averaged(total_support: Floats) -> Approach:
-    """The candidates' mean. Picking the best of them would follow the noise of a few scopes."""
-    return Approach(*(softmax(_LOG_PRIOR + total_support) @ np.array(CANDIDATES)).tolist())
+    """The candidates' mean, since picking the best would follow the noise of a few scopes.
+
+    But if no coupling is more probable than all the other strengths together, there is none.
+    """
+    proba, candidates = softmax(_LOG_PRIOR + total_support), np.array(CANDIDATES)
+    mean = Approach(*(proba @ candidates).tolist())
+    return mean._replace(boost=0.0) if proba[candidates[:, 0] == 0].sum() > 0.5 else mean
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ def describe(training: Training, flat: Flat, experience: Experience) -> dict[str
 
 
 def _manner(boost: float) -> str:
-    return "hardly at all" if boost < 0.25 else "gently" if boost < 1.25 else "strongly"
+    return "the class mix alone" if boost == 0 else "gently" if boost < 1.25 else "strongly"
 
 
 def _without(training: dict[str, Vocabulary], rows: FeatureRows) -> dict[str, Vocabulary]:
