@@ -95,7 +95,8 @@ def _doubts(case: Case, evidence: Measurements) -> list[Finding]:
     doubts, modes = [], range(len(case.substantial))
     if len(modes) > 1 and any(evidence.entries(mode) < MIN_ENTRIES for mode in modes):
         other = ' Or audit by Gibbs sampling (method="gibbs", --method gibbs), which moves whole clusters.'
-        remedy = _ANCHOR + other * (case.method == "nuts")
+        # Gibbs chains that cross between the two heaviest modes may only need time to reach the lighter ones.
+        remedy = _ANCHOR + other if case.method == "nuts" else _MORE_DRAWS if evidence.entries(1) else _ANCHOR
         doubts.append(Finding(f"{_name_modes(case)} The chains seldom or never cross between them.", remedy))
     if failed := [check for check in evidence.checks if not check.passed]:
         figures = "; ".join(f"{check.name} {check.value:.5g}, needs {check.required}" for check in failed)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from pp_scope import InputError, Network, infer
 from pp_scope.audit import audit, audit_each
 from pp_scope.audit.subject import choose_method
+from pp_scope.audit.verdict import judge, needs_more_draws
 from pp_scope.inference import solve
 from tests.support.browser import open_report
 from tests.support.small_scopes import embedded, topical, two_clusters
@@ -62,6 +63,15 @@ def test_gibbs_weighs_two_modes_and_so_proves_ep_wrong():
     result = audit(two_clusters(24, 0.02), method="gibbs")
     assert result.verdict == "disagree" and "2 modes" in str(result)
     assert_allclose(result.modes()["share_of_draws"], result.modes()["share"], atol=0.04)  # five errors of 4,000 draws
+
+
+def test_gibbs_chains_that_seldom_cross_get_more_draws_and_those_that_never_do_get_none():
+    result = audit(two_clusters(24, 0.02), method="gibbs")
+    visits = np.zeros_like(result.evidence.visits)
+    assert not needs_more_draws(judge(result.case, replace(result.evidence, visits=visits))[1])
+    visits[0, 500] = 1
+    verdict, findings = judge(result.case, replace(result.evidence, visits=visits))
+    assert verdict == "inconclusive" and needs_more_draws(findings)
 
 
 def test_a_sampled_answer_is_audited_by_other_draws():
