@@ -31,7 +31,7 @@ def measure_task(task: Task) -> dict[str, float]:
     chosen = rng.random(len(truth)) < SHARE
     flipped = classes[(positions[: len(truth)] + chosen * rng.integers(1, len(classes), len(truth))) % len(classes)]
 
-    def mended(answers: Any, **more: float) -> Any:
+    def mended(answers: Any, **more: Any) -> Any:
         with warnings.catch_warnings(action="ignore", category=ScopeWarning):
             return ScopeClassifier().adapt(task.scope["text"].tolist(), base_labels=list(answers), **more).labels
 

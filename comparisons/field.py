@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from pp_scope.evaluation.methods import Trial
 from pp_scope.features.inputs import as_inputs
 from pp_scope.features.tokens import tokenise
 
-PEERS = {
+PEERS: dict[str, Callable[[peers.Joint], Any]] = {
     "self-training": peers.self_training,
     "label spreading": peers.label_spreading,
     "EM naive Bayes": peers.em_naive_bayes,
@@ -128,11 +129,11 @@ def publish() -> None:
 HARM_HEADER = ["Tasks better : worse", "Over 2 points worse", "Log loss", "Macro-F1"]
 
 
-def harm_cells(columns: dict[str, dict[str, list[float]]]) -> list[object]:
+def harm_cells(columns: dict[str, dict[str, list[float]]]) -> list[str]:
     """How the adapted tasks of a suite compare with the flat ones."""
     gaps = np.subtract(columns["auto"]["error"], columns["flat"]["error"])
     arrows = [f"{mean(columns, 'flat', f):.3f} → {mean(columns, 'auto', f):.3f}" for f in ("log_loss", "macro_f1")]
-    return [f"{(gaps < 0).sum()} : {(gaps > 0).sum()}", (gaps > 2).sum(), *arrows]
+    return [f"{(gaps < 0).sum()} : {(gaps > 0).sum()}", str((gaps > 2).sum()), *arrows]
 
 
 if __name__ == "__main__":

@@ -138,7 +138,9 @@ def publish() -> None:
         [name, ", ".join(f"{key} = {value}" for key, value in settings.items()), len(tuning[name])]
         for name, settings in best_settings().items()
     ]
-    results.publish("measurements/peers.md", "peer-settings", results.table(["Peer", "Setting", "Settings tried"], rows))
+    results.publish(
+        "measurements/peers.md", "peer-settings", results.table(["Peer", "Setting", "Settings tried"], rows)
+    )
     if not (results.RESULTS / "suite.json").exists():
         raise SystemExit("the table also needs results/suite.json; run python -m comparisons.suite")
     table = error_table(results.load("peers")["suites"], results.load("suite")["suites"])

@@ -61,8 +61,9 @@ def score(proba: Any, classes: Any, labels: Any) -> dict[str, float]:
     found = {
         "error": 100 * np.mean(predicted != truth),
         "macro_f1": f1_score(np.asarray(labels), np.asarray(classes)[predicted], average="macro", zero_division=0),
-        "log_loss": -np.log(np.maximum(proba[seen, truth[seen]], 1e-15)).mean(),
     }
+    if len(seen):
+        found["log_loss"] = -np.log(np.maximum(proba[seen, truth[seen]], 1e-15)).mean()
     if len(classes) == len(set(truth)) == 2:
         rare = np.bincount(truth).argmin()
         found["average_precision"] = average_precision_score(truth == rare, proba[:, rare])

@@ -49,10 +49,11 @@ def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lo
     # Each row shares a dozen words with one row of the other class, as a complaint might with its reply.
     pairs = misleading["scope"] + misleading.groupby(["scope", "label"]).cumcount().astype(str)
     misleading["text"] += [" " + " ".join(word(pair, place) for place in range(12)) for pair in pairs]
-    helped, harmed = (fitted(rows, scopes=rows["scope"]).validation_ for rows in (useful, misleading))
+    models = [fitted(rows, scopes=rows["scope"]) for rows in (useful, misleading)]
+    helped, harmed = (model.validation_ for model in models)
     assert helped["held_out"] == "scopes" and helped["scopes"] == 3 and helped["rows"] == 1200
     assert helped["adapted_error"] < helped["flat_error"] and helped["boost"] > 1.3
-    assert harmed["boost"] == 0 and harmed["adapted_error"] < harmed["flat_error"] + 0.01
+    assert harmed["boost"] == 0 and models[1].adapt(misleading["text"][:400]).network.coupling_strength == 0
 
 
 def test_no_evidence_is_about_gentle_and_enough_of_it_turns_adapting_off():
