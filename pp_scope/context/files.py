@@ -104,7 +104,7 @@ def analyse_table(
             return table.numbers(name)
         return table.categories(name) if name in (label, *ignore, *categorical) else _guessed(table, name)
 
-    copies = {f"{name} ({copy})" for name in (*texts, *ignore) for copy in range(2, len(table.columns) + 1)}
+    copies = {name for name, first in table.repeats.items() if first in (*texts, *ignore)}
     frame = pd.DataFrame({name: column(name) for name in table.columns if name not in copies})
     if texts:
         check_level(level := DEFAULT_LEVEL if level is None else level)

@@ -9,15 +9,22 @@ import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 from pp_scope.errors import ScopeWarning
 
 #: A row's number, as a spreadsheet would show it, and its cells.
 NumberedRow = tuple[int, list[str]]
-#: What every reader gives: column names, then rows of that width.
-Grid = tuple[list[str], Iterator[NumberedRow]]
 #: Stands for a spreadsheet's formula that has no saved value. It is refused only if its column is used.
 UNSAVED = "=..."
+
+
+class Grid(NamedTuple):
+    """What every reader gives: column names, then rows of that width."""
+
+    header: list[str]
+    rows: Iterator[NumberedRow]
+    separator: str | None = None
 
 
 class Numeral(str):

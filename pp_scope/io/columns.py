@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -130,8 +129,7 @@ def split_names(names: Sequence[str], table: Table) -> list[str]:
 def _kind(table: Table, name: str) -> str | None:
     filled = [cell for cell in table.joined(name) if cell.strip()]
     row_numbers = name == "column 1" and len(set(filled)) == len(filled)
-    repeat = re.fullmatch(r"(.+) \(\d+\)", name)
-    if not filled or row_numbers or (repeat and repeat[1] in table.columns):
+    if not filled or row_numbers or name in table.repeats:
         return None
     if table.format in ("folder", "mbox"):
         return "text" if name == "text" else None

@@ -13,6 +13,7 @@ from typing import Any
 from pp_scope.errors import InputError
 from pp_scope.io import source as limits
 from pp_scope.io.cells import Grid, NumberedRow, is_blank, name_key, warn
+from pp_scope.io.encoding import read_lines
 from pp_scope.io.grid import SAMPLE_ROWS, find_header, split_header
 from pp_scope.io.source import Source, oversized
 
@@ -27,14 +28,14 @@ _parser: Any = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(_parser)
 
 
-def read_delimited(lines: Iterator[str], source: Source, usual: str) -> tuple[Grid, str]:
-    """The grid, and the separator that was found. ``usual`` wins a tie."""
+def read_delimited(source: Source) -> Grid:
     _parser.field_size_limit(limits.MAX_CELL_CHARACTERS)
+    lines = read_lines(source)
     sample = list(islice(lines, _SAMPLE_LINES))
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', "".join(sample[:1]), re.IGNORECASE):
         sample[0] = "\n"
     table = sample[(source.options.header_row or 1) - 1 :]
-    separator = source.options.separator or (declared[1] if declared else _find_separator(table, source, usual))
+    separator = source.options.separator or (declared[1] if declared else _find_separator(table, source))
     bare = source.options.no_quotes or (separator in ("\t", _NO_SEPARATOR) and _has_bare_quotes(table, separator))
     dialect = {"delimiter": separator, "quoting": csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL}
     rows = _first_rows(table, **dialect)
@@ -44,7 +45,7 @@ def read_delimited(lines: Iterator[str], source: Source, usual: str) -> tuple[Gr
     if row_names:
         warn(f"{source.name}: each row has a cell more than the header, so its first was taken for R's row name")
     numbered = _rows(chain(sample, lines), source.name, len(header), dialect)
-    return split_header(numbered, source, row_names), separator
+    return split_header(numbered, source, row_names)._replace(separator=separator)
 
 
 def _first_rows(sample: list[str], **dialect: Any) -> list[list[str]]:
@@ -54,8 +55,9 @@ def _first_rows(sample: list[str], **dialect: Any) -> list[list[str]]:
     return rows or [[""]]
 
 
-def _find_separator(sample: list[str], source: Source, usual: str) -> str:
+def _find_separator(sample: list[str], source: Source) -> str:
     """The separator under which a row names the most wanted columns, and then most rows are as wide as it."""
+    usual = "\t" if source.options.format == "tsv" else ","
 
     def merit(separator: str) -> tuple[int, bool, float, bool, str]:
         rows = _first_rows(sample, delimiter=separator, skipinitialspace=True)

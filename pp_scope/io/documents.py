@@ -16,8 +16,8 @@ from charset_normalizer.utils import any_specified_encoding
 from lxml import etree
 
 from pp_scope.io import source as limits
-from pp_scope.io.cells import Grid, NumberedRow, cell_text, warn
-from pp_scope.io.encoding import WESTERN, first_bad_line, stated_encoding
+from pp_scope.io.cells import Grid, cell_text, warn
+from pp_scope.io.encoding import WESTERN, choose_encoding, marked_encoding
 from pp_scope.io.options import MBOX, ReadOptions
 from pp_scope.io.source import Source, open_source, oversized
 
@@ -39,42 +39,50 @@ def read_documents(root: Path, paths: list[Path], options: ReadOptions) -> Grid:
     depth = max(map(len, homes))
     columns = MAIL_COLUMNS[: None if any(path.suffix.lower() in (".eml", ".mbox") for path in paths) else 2]
 
-    def rows() -> Iterator[NumberedRow]:
-        number, noted = 0, dict[str, list[str]]()
+    def rows() -> Iterator[list[str]]:
+        noted: dict[str, list[str]] = {}
         for path, home in zip(paths, homes, strict=True):
             name, *folders = (cell_text(os.fsencode(part)) for part in [path.as_posix(), *home, *[""] * depth])
             with open_source(str(root / path), options, frozenset()) as source:
                 for copy, cells in enumerate(_documents(source, noted), 1):
                     identity, cells = name + f"#{copy}" * (copy > 1), (cells + [""] * 4)[: len(columns)]
-                    yield (number := number + 1), [identity, *cells, *folders[: min(depth, 1)], *folders[:depth]]
+                    yield [identity, *cells, *folders[: min(depth, 1)], *folders[:depth]]
         for what, names in noted.items():
             warn(f"{len(names):,} file(s) {what} (first: {names[0]})")
 
-    return ["id", *columns, *["label"][:depth], *(f"folder{level + 1}" for level in range(depth))], rows()
+    levels = [f"folder{level + 1}" for level in range(depth)]
+    return Grid(["id", *columns, *["label"][:depth], *levels], enumerate(rows(), 1))
 
 
 def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str]]:
     start = source.start(2**16)
     if source.suffix in (".eml", ".mbox") or re.match(MBOX, start) or _MIME.match(start):
-        yield from read_mail(source)
-        return
-    if _BINARY.match(start[:4096]):
+        yield from _mail(source)
+    elif _BINARY.match(start[:4096]):
         noted.setdefault("are not text, and were skipped", []).append(source.name)
-        return
-    encoding = stated_encoding(source) or (
-        any_specified_encoding(start) if first_bad_line(source, "utf-8") else "utf-8"
-    )
-    if not encoding or first_bad_line(source, encoding):
-        noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
-        encoding = WESTERN
-    if source.stream.seek(0, os.SEEK_END) > 4 * limits.MAX_CELL_CHARACTERS:
+    elif source.stream.seek(0, os.SEEK_END) > 4 * limits.MAX_CELL_CHARACTERS:
         raise oversized(source.name)
-    markup = source.start(-1).decode(encoding, "replace").lstrip("\ufeff")
-    is_html = source.suffix in (".html", ".htm", ".xhtml") or _HTML.search(markup[:2048])
-    yield [_visible(markup) if is_html else markup, markup]
+    else:
+        markup = _decoded(source, noted).lstrip("\ufeff")
+        is_html = source.suffix in (".html", ".htm", ".xhtml") or _HTML.search(markup[:2048])
+        yield [_visible(markup) if is_html else markup, markup]
 
 
-def read_mail(source: Source) -> Iterator[list[str]]:
+def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
+    """One odd file does not stop a folder, unless it contradicts the encoding that the user named."""
+    raw, stated = source.start(-1), choose_encoding(source) if source.options.encoding else marked_encoding(source)
+    for encoding in filter(None, [stated, "utf-8", any_specified_encoding(raw)]):
+        with suppress(UnicodeError, LookupError):
+            return raw.decode(encoding)
+    noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
+    return raw.decode(WESTERN, "replace")
+
+
+def read_mbox(source: Source) -> Grid:
+    return Grid(MAIL_COLUMNS, enumerate(_mail(source), 1))
+
+
+def _mail(source: Source) -> Iterator[list[str]]:
     """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
     with source.damaged("not readable mail"):
         # In a lone message, a line of the body may begin with "From " too.

@@ -17,25 +17,28 @@ from pp_scope.io.source import BLOCK_BYTES, Source, oversized
 WESTERN = "cp1252"
 _UNMARKED = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _MARKS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "utf-16", rb"\xef\xbb\xbf": "utf-8"}
+_PUNCTUATION = "\u00a0«»„“”‘’…–—•·€£°©®™¿¡".encode(WESTERN)
 _SAMPLE_LINES = 1000
 
 
-def stated_encoding(source: Source) -> str | None:
-    """The encoding that the user or a byte-order mark names, or that the NULs of UTF-16 and UTF-32 show."""
-    start = source.start(4096)
-    stated = source.options.encoding or next((name for mark, name in _MARKS.items() if re.match(mark, start)), None)
-    if not stated and start.count(0) > max(len(start) / 20, 1) and not (stated := _best(start, _UNMARKED)):
-        raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx")
-    if stated and (line := first_bad_line(source, stated)):
-        raise InputError(f"{source.name}, line {line}: not valid {stated}; name the encoding with `encoding`")
-    return stated
+def marked_encoding(source: Source) -> str | None:
+    """The encoding that a byte-order mark names, or that the NULs of UTF-16 and UTF-32 show."""
+    return source.matching(_MARKS) or (_best(source.start(4096), _UNMARKED) if _has_nuls(source) else None)
+
+
+def _has_nuls(source: Source) -> bool:
+    return (start := source.start(4096)).count(0) > max(len(start) / 20, 1)
 
 
 def choose_encoding(source: Source) -> str:
     """An encoding that decodes the whole file, or an error that names the line where none does."""
-    stated = stated_encoding(source)
-    if stated or not (line := first_bad_line(source, "utf-8")):
+    stated = source.options.encoding or marked_encoding(source)
+    if not stated and _has_nuls(source):
+        raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx")
+    if not (line := _first_bad_line(source, stated or "utf-8")):
         return stated or "utf-8"
+    if stated:
+        raise InputError(f"{source.name}, line {line}: not valid {stated}; name the encoding with `encoding`")
     source.stream.seek(0)
     lines = iter(lambda: source.stream.readline(BLOCK_BYTES), b"")
     sample = list(islice((each for each in lines if not each.isascii()), _SAMPLE_LINES))
@@ -46,9 +49,10 @@ def choose_encoding(source: Source) -> str:
             "mend that line, or pass `encoding='latin-1'` to take every byte as it is"
         )
     # Other scripts have long runs of high bytes. Without those, a short line of symbols is no reason to refuse.
-    runs = re.findall(rb"[\x80-\xff]+", text := b"".join(sample))
-    in_runs = 2 * sum(len(run) for run in runs if len(run) > 2) >= sum(map(len, runs))
-    if (not in_runs or _best(text, [WESTERN])) and not first_bad_line(source, WESTERN):
+    text = b"".join(sample)
+    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{3,}", text.translate(None, _PUNCTUATION))))
+    western = 2 * in_runs < len(re.findall(rb"[\x80-\xff]", text)) or _best(text, [WESTERN])
+    if western and not _first_bad_line(source, WESTERN):
         warn(f"{source.name} is not UTF-8, and was read as Windows-1252; `encoding` names another encoding")
         return WESTERN
     hint = f" (it may be {guess})" if (guess := _best(text, None)) else ""
@@ -62,7 +66,7 @@ def _best(sample: bytes, among: list[str] | None) -> str | None:
     return match.encoding if match else None
 
 
-def first_bad_line(source: Source, encoding: str) -> int | None:
+def _first_bad_line(source: Source, encoding: str) -> int | None:
     line = 1
     source.stream.seek(0)
     try:
@@ -76,10 +80,10 @@ def first_bad_line(source: Source, encoding: str) -> int | None:
     return None
 
 
-def read_lines(source: Source, encoding: str) -> Iterator[str]:
+def read_lines(source: Source) -> Iterator[str]:
     """Lines from the start of the file, with their ends as written, and without a Markdown fence around them."""
     limit, fenced = limits.MAX_CELL_CHARACTERS, False
-    with Path(source.stream.name).open(encoding=encoding, newline="") as text:
+    with Path(source.stream.name).open(encoding=source.options.encoding, newline="") as text:
         for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
             line = line.lstrip("\ufeff")  # A byte-order mark may start any line of files that were joined.
             if len(line) >= limit and re.match(r'\s*(\[\s*\{|\{\s*"[^"]*"\s*:\s*[\[{])', line):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import NumberedRow, warn
-from pp_scope.io.formats import Contents, read_file
+from pp_scope.io.cells import Grid, name_key, warn
+from pp_scope.io.formats import read_file
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.source import open_source
 
@@ -18,7 +20,7 @@ _LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
 _PART = re.compile(r".*\.(parquet|parq|pq)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?", re.IGNORECASE)
 
 
-def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> Contents:
+def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
     paths = sorted(_files(root))
     if not paths:
         raise InputError(f"the folder {root} holds no files")
@@ -29,26 +31,34 @@ def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> Con
     if 2 * len(parts) < len(data) or not (parts or (root / "_SUCCESS").exists()):
         from pp_scope.io.documents import read_documents
 
-        return Contents("folder", read_documents(root, paths, options))
+        return "folder", read_documents(root, paths, options)
     if others := sorted(set(data) - set(parts)):
         warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
     parts = [path for path in parts if (root / path).stat().st_size]
     parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
-    names: dict[str, None] = {}
+    names, separator = dict[tuple[str, int], str](), None
     for path in parts:
         with open_source(str(root / path), options, wanted) as source:
-            names |= dict.fromkeys([*read_file(source).grid[0], *_partitions(path)])
+            _, (header, _, separator) = read_file(source)
+        for named in (header, list(_partitions(path))):
+            names |= {key: name for key, name in zip(_keys(named), named, strict=True) if key not in names}
 
-    def rows() -> Iterator[NumberedRow]:
-        number = 0
+    def rows() -> Iterator[list[str]]:
         for path in parts:
             with open_source(str(root / path), options, wanted) as source:
-                (header, body), partitions = read_file(source).grid, _partitions(path)
-                for _, cells in body:
-                    row = partitions | dict(zip(header, cells, strict=True))
-                    yield (number := number + 1), [row.get(name, "") for name in names]
+                (_, grid), partitions = read_file(source), _partitions(path)
+                keys = _keys(partitions) + _keys(grid.header)
+                for _, cells in grid.rows:
+                    row = dict(zip(keys, [*partitions.values(), *cells], strict=True))
+                    yield [row.get(key, "") for key in names]
 
-    return Contents("parts", (list(names), rows()))
+    return "parts", Grid(list(names.values()), enumerate(rows(), 1), separator)
+
+
+def _keys(header: Iterable[str]) -> list[tuple[str, int]]:
+    """What matches a column across parts: its name, and how often that name came before it."""
+    counts: dict[str, Iterator[int]] = defaultdict(count)
+    return [(key, next(counts[key])) for key in map(name_key, header)]
 
 
 def _is_part(path: Path) -> bool:

@@ -55,7 +55,7 @@ def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = 
     header = [""] * row_names + header
     body = (row for row in chain(sample, rows) if row[0] > number and not _is_empty(row[1], len(header)))
     below = [cells for _, cells in filled[position + 1 :]]
-    return header, _fitted(_without_headers(body, header, source), header, below, source.name)
+    return Grid(header, _fitted(_without_headers(body, header, source), header, below, source.name))
 
 
 def _is_empty(cells: list[str], width: int) -> bool:

@@ -20,19 +20,19 @@ _SURROGATE = re.compile("[\ud800-\udfff]")  # Half an emoji, left by cutting a t
 _VALUE = re.compile(r"[^\s,]")
 
 
-def read_json(source: Source, encoding: str) -> Grid:
+def read_json(source: Source) -> Grid:
     """Objects need not share their keys, so a first pass collects the columns."""
-    keys = list({key: None for _, record in _records(source, encoding) for key in record})
+    keys = list({key: None for _, record in _records(source) for key in record})
 
     def text(value: object) -> str:
         return _SURROGATE.sub("\ufffd", cell_text(value, source.options.decimal))
 
-    rows = ((number, [text(record.get(key)) for key in keys]) for number, record in _records(source, encoding))
-    return list(map(text, keys)), rows
+    rows = ((number, [text(record.get(key)) for key in keys]) for number, record in _records(source))
+    return Grid(list(map(text, keys)), rows)
 
 
-def _records(source: Source, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    values = _values(source, encoding)
+def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+    values = _values(source)
     first = list(islice(values, 2))
     if len(first) == 1 and isinstance(first[0][1], dict) and (rows := _unfolded(first[0][1], source)) is not None:
         first = list(enumerate(rows, 1))
@@ -43,10 +43,10 @@ def _records(source: Source, encoding: str) -> Iterator[tuple[int, dict[str, Any
             yield number, dict(_flattened(value, ""))
 
 
-def _values(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
+def _values(source: Source) -> Iterator[tuple[int, Any]]:
     """The JSON values that follow one another in the file, with arrays opened, and the row of each."""
-    lines = read_lines(source, encoding)
-    whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, read_lines(source, encoding))), ""))
+    lines = read_lines(source)
+    whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, read_lines(source))), ""))
     count = 0
     for line, text in [(1, "".join(lines))] if whole else enumerate(lines, 1):
         position, text = 0, text.rstrip()

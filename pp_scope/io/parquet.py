@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pp_scope.io.cells import Grid, NumberedRow, cell_text
+from pp_scope.io.cells import Grid, cell_text
 from pp_scope.io.source import Source
 
 _BATCH_ROWS = 128  # Few, since a dictionary lets a small file repeat a huge cell in every row.
@@ -24,16 +24,15 @@ def read_parquet(source: Source) -> Grid:
         source.check_expansion(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
         names = list(file.schema_arrow.names)
 
-    def rows() -> Iterator[NumberedRow]:
-        number, size = 0, 0
+    def rows() -> Iterator[list[str]]:
+        size = 0
         with source.damaged(_UNREADABLE):
             for batch in file.iter_batches(_BATCH_ROWS):
                 columns = [[cell_text(value, source.options.decimal) for value in _values(c)] for c in batch.columns]
                 source.check_expansion(size := size + sum(sum(map(len, column)) for column in columns))
-                for row in zip(*columns, strict=True):
-                    yield (number := number + 1), list(row)
+                yield from map(list, zip(*columns, strict=True))
 
-    return names, rows()
+    return Grid(names, enumerate(rows(), 1))
 
 
 def _values(column: pa.Array) -> list[object]:

@@ -45,12 +45,13 @@ def read_chunks(
     asked = asked or {"text": "text", "label": "label"}
     with ExitStack() as stack:
         if name != "-" and Path(name).is_dir():
-            kind, (header, rows), separator = read_folder(Path(name), options, frozenset(asked))
+            kind, (header, rows, separator) = read_folder(Path(name), options, frozenset(asked))
         else:
             file = stack.enter_context(open_source(name, options, frozenset(asked)))
-            name, (kind, (header, rows), separator) = file.name, read_file(file)
-        names = _column_names(header or list(asked.values()))  # JSON with no rows has no header either.
-        table = Table(name, pd.DataFrame(columns=names, dtype=object), options, kind, separator)
+            name, (kind, (header, rows, separator)) = file.name, read_file(file)
+        bases = _column_names(header or list(asked.values()))  # JSON with no rows has no header either.
+        names, repeats = list(bases), {column: base for column, base in bases.items() if column != base}
+        table = Table(name, pd.DataFrame(columns=names, dtype=object), options, kind, separator, repeats=repeats)
         for batch in _batches(rows, names, name):
             numbers, cells = zip(*batch, strict=True)
             yield (table := replace(table, cells=pd.DataFrame(list(cells), list(numbers), names, dtype=object)))
@@ -60,16 +61,16 @@ def read_chunks(
             yield table
 
 
-def _column_names(header: list[str]) -> list[str]:
-    """Names without stray spaces. A blank one is named by its position; a repeat gets a number."""
-    names: dict[str, None] = {}
+def _column_names(header: list[str]) -> dict[str, str]:
+    """Distinct names, and what each was before a repeat got its number. A blank one is named by its position."""
+    names: dict[str, str] = {}
     for position, cell in enumerate(header, 1):
         name = base = " ".join(cell.replace("\u200b", "").split()) or f"column {position}"
         copy = 1
         while name in names:
             name = f"{base} ({(copy := copy + 1)})"
-        names[name] = None
-    return list(names)
+        names[name] = base
+    return names
 
 
 def _batches(rows: Iterator[NumberedRow], names: list[str], name: str) -> Iterator[list[NumberedRow]]:

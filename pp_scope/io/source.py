@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
-import lzma
 import re
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -24,7 +22,7 @@ MAX_EXPANSION = 200  # Text shrinks 3 to 20 times. A file that grows more than t
 FREE_EXPANSION_BYTES = 256 * 2**20  # ...once it has passed this size.
 BLOCK_BYTES = 2**20
 
-_COMPRESSIONS = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ": lzma}
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ": "lzma"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,10 @@ class Source:
         start = self.stream.read(size)
         self.stream.seek(0)
         return start
+
+    def matching(self, signatures: dict[bytes, str]) -> str | None:
+        """What the first pattern that the file starts with stands for."""
+        return next((what for start, what in signatures.items() if re.match(start, self.start(512), re.DOTALL)), None)
 
     @property
     def suffix(self) -> str:
@@ -82,16 +84,12 @@ def open_source(path: str, options: ReadOptions, wanted: frozenset[str]) -> Iter
         if path == "-" or not stream.seekable():
             shutil.copyfileobj(stream, stream := _scratch(stack))
         source = Source("standard input" if path == "-" else path, stream, options, wanted)
-        for magic, module in _COMPRESSIONS.items():
-            if re.match(magic, source.start(10)):
-                plain, packed = _scratch(stack), stack.enter_context(module.open(stream))
-                while True:
-                    with source.damaged("compressed, but damaged or cut short"):
-                        block = packed.read(BLOCK_BYTES)
-                    if not plain.write(block):
-                        break
-                    source.check_expansion(plain.tell())
-                source = Source(source.name, stream := plain, options, wanted)
+        if compression := source.matching(_COMPRESSIONS):
+            plain, packed = _scratch(stack), stack.enter_context(import_module(compression).open(stream))
+            read = source.damaged("compressed, but damaged or cut short")(packed.read)
+            while plain.write(read(BLOCK_BYTES)):
+                source.check_expansion(plain.tell())
+            source = replace(source, stream=plain)
         yield source
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -39,6 +38,8 @@ class Table:
     separator: str | None = None
     #: Decimal marks, date orders and the like that a column has shown. A file's chunks share it, and so read alike.
     settled: dict[tuple[str, str], str] = field(default_factory=dict)
+    #: For each column whose name the header repeats, such as "Comment (2)", the first column of that name.
+    repeats: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -93,12 +94,13 @@ class Table:
         return ["\n".join(dict.fromkeys(filter(None, row))) for row in rows] if others else first
 
     def _copies(self, name: str) -> list[list[str]]:
-        name, copies = self.column(name), list[list[str]]()
-        while (column := f"{name} ({len(copies) + 1})" if copies else name) in self.cells:
-            copies.append(self.cells[column].tolist())
-            if self.format == "xlsx" and UNSAVED in copies[-1]:
+        name = self.column(name)
+        columns = [name, *(column for column, first in self.repeats.items() if first == name)]
+        copies = [self.cells[column].tolist() for column in columns]
+        for column, cells in zip(columns, copies, strict=True):
+            if self.format == "xlsx" and UNSAVED in cells:
                 problem = "is a formula with no saved value; open the file in a spreadsheet and save it"
-                raise self.error(copies[-1].index(UNSAVED), column, problem)
+                raise self.error(cells.index(UNSAVED), column, problem)
         return copies
 
     def categories(self, name: str) -> NDArray[np.object_]:
@@ -119,64 +121,59 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         """Is every cell a number or missing? Codes such as 007 are not. Warns when nearly all are."""
         cells = self.text(name)
-        values = {cell for cell in set(cells) if not is_missing(cell)}
+        values = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         if not values or any(re.match(r"\s*0\d", cell) for cell in values):
             return False
         mark = self.options.decimal or decimal_evidence(values) or "."
-        others = {cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None}
+        others = [cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None]
         if others and 10 * len(others) <= len(values):
-            problem = "is not a number, so the column is read as categories"
-            warn(self.describe(_first(cells, others), name, problem))
+            warn(self.describe(cells.index(others[0]), name, "is not a number, so the column is read as categories"))
         return not others
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
         """Finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
         cells = self.text(name)
         mark = self._decimal_mark(name, cells)
-        values = {cell: parse_number(cell, mark) for cell in set(cells)}
-        bad = {cell for cell, value in values.items() if value is None and not (allow_missing and is_missing(cell))}
-        if bad:
-            position = _first(cells, bad)
-            other = parse_number(cells[position], "," if mark == "." else ".") is not None
-            hint = f" with the decimal mark {mark!r} (see `decimal`)" if other else ""
-            raise self.error(position, name, f"is not a finite number{hint}")
+        values = {cell: parse_number(cell, mark) for cell in dict.fromkeys(cells)}
+        for cell, value in values.items():
+            if value is None and not (allow_missing and is_missing(cell)):
+                other = parse_number(cell, "," if mark == "." else ".") is not None
+                hint = f" with the decimal mark {mark!r} (see `decimal`)" if other else ""
+                raise self.error(cells.index(cell), name, f"is not a finite number{hint}")
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
     def _decimal_mark(self, name: str, cells: list[str]) -> str:
-        key = "decimal", self.column(name)
-        mark = self.options.decimal or self.settled.get(key) or decimal_evidence(set(cells))
-        if mark:
-            return self.settled.setdefault(key, mark)
-        # 1.234 is taken at its word, except among semicolons, which come with decimal commas.
-        doubtful = ".," if self.separator == ";" else ","
-        unsure = {c for c in set(cells) if any(m in c for m in doubtful) and parse_number(c, ".") is not None}
-        unsure = {cell for cell in unsure if parse_number(cell, ",") is not None}
-        if not unsure:
-            return "."
-        marks = {decimal_evidence(self.cells[column].iloc[:1000]) for column in self.columns} - {None}
-        if len(marks) == 1:
-            return str(marks.pop())
-        problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
-        raise self.error(_first(cells, unsure), name, problem)
+        key, marked = ("decimal", self.column(name)), [c for c in dict.fromkeys(cells) if "." in c or "," in c]
+        mark = self.options.decimal or self.settled.get(key) or decimal_evidence(marked)
+        if marked and not mark:
+            # 1.234 is taken at its word, except among semicolons, which come with decimal commas.
+            doubtful = [cell for cell in marked if "," in cell or self.separator == ";"]
+            unsure = [cell for cell in doubtful if None not in (parse_number(cell, "."), parse_number(cell, ","))]
+            marks = {decimal_evidence(self.cells[c].iloc[:1000]) for c in self.columns} - {None} if unsure else {"."}
+            if len(marks) != 1:
+                problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
+                raise self.error(cells.index(unsure[0]), name, problem)
+            mark = marks.pop()
+        return self.settled.setdefault(key, mark) if mark else "."
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
         cells = self.text(name)
-        days = {cell: day for cell in set(cells) if (day := unordered_day(cell))}
+        days = {cell: day for cell in dict.fromkeys(cells) if (day := unordered_day(cell))}
         key = "order", self.column(name)
         given = self.options.date_order or self.settled.get(key)
         orders = [given] if given else possible_orders(days.values())
         if len(orders) == 1:
             self.settled[key] = orders[0]
-        elif unsure := {cell for cell, day in days.items() if len({parse_date(day, o) for o in orders}) > 1}:
+        elif unsure := [cell for cell, day in days.items() if len({parse_date(day, o) for o in orders}) > 1]:
             choices = " or ".join(f"`date_order={order!r}`" for order in orders)
-            raise self.error(_first(cells, unsure), name, f"does not show which is day, month and year; pass {choices}")
-        values = {cell: parse_date(cell, orders[0]) for cell in set(cells)}
-        bad = {cell for cell, value in values.items() if value is None and not (allow_missing and is_missing(cell))}
-        if bad:
-            position = _first(cells, bad)
-            hint = f" in the order {orders[0]} (see `date_order`)" if cells[position] in days else ""
-            raise self.error(position, name, f"is not a date{hint}")
+            problem = f"does not show which is day, month and year; pass {choices}"
+            raise self.error(cells.index(unsure[0]), name, problem)
+        values = {cell: parse_date(cell, orders[0]) for cell in dict.fromkeys(cells)}
+        for cell, value in values.items():
+            if value is None and not (allow_missing and is_missing(cell)):
+                hint = f" in the order {orders[0]} (see `date_order`)" if cell in days else ""
+                raise self.error(cells.index(cell), name, f"is not a date{hint}")
         return np.array([values[cell] for cell in cells], dtype="datetime64[us]")
 
     def vectors(self, name: str) -> NDArray[np.float64]:
@@ -233,7 +230,3 @@ def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
         return np.asarray(column.to_numpy(), "datetime64[us]")
     cells = ["" if pd.isna(cell) else str(cell) for cell in column.tolist()]
     return Table("times", pd.DataFrame({"times": cells}, dtype=object)).dates("times", allow_missing=True)
-
-
-def _first(cells: Sequence[str], wanted: set[str]) -> int:
-    return next(position for position, cell in enumerate(cells) if cell in wanted)

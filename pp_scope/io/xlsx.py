@@ -22,10 +22,10 @@ from pp_scope.io.source import Source
 
 
 def read_xlsx(source: Source) -> Grid:
-    header, rows = split_header(_sheet_rows(source), source)
+    header, rows, _ = split_header(_sheet_rows(source), source)
     wanted = [i for i, name in enumerate(header) if name_key(name) in source.wanted]
     # Formulas alone, in columns that nobody asked for, do not make a row.
-    return header, (r for r in rows if set(r[1]) - {"", UNSAVED} or any(r[1][i] for i in wanted))
+    return Grid(header, (r for r in rows if set(r[1]) - {"", UNSAVED} or any(r[1][i] for i in wanted)))
 
 
 def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
@@ -45,9 +45,8 @@ def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
                 cells += [""] * (width - len(cells))
                 for column in unsaved.get(number, ()):
                     cells[column] = UNSAVED
-                merged |= {
-                    column: (last, "".join(cells[column : column + 1])) for column, last in merges.get(number, ())
-                }
+                for column, last in merges.get(number, ()):
+                    merged[column] = last, "".join(cells[column : column + 1])
                 if not is_blank(cells):
                     for column, (last, text) in merged.items():
                         if number <= last and column < len(cells):

@@ -109,6 +109,13 @@ def test_windows_1252_is_read_even_where_its_bytes_happen_to_spell_utf_8(read, t
         assert read("a.csv", f"text,label\n{text},x\n".encode("cp1252")).text("text") == [text]
 
 
+@pytest.mark.parametrize("text", ["«\u00a0été\u00a0»", "«\u00a0à\u00a0côté\u00a0»", "5\u00a0€\u00a0–\u00a0ok", "“……”"])
+@pytest.mark.parametrize("rows", [1, 20])
+def test_runs_of_western_punctuation_are_no_other_script(read, text, rows):
+    with pytest.warns(ScopeWarning, match="Windows-1252"):
+        assert read("a.csv", ("text,label\n" + f"{text},x\n" * rows).encode("cp1252")).text("text") == [text] * rows
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"), [("Принтер не работает", "cp1251"), ("打印机坏了", "gbk"), ("プリンターが壊れた", "sjis")]
 )
@@ -123,6 +130,12 @@ def test_columns_of_one_name_are_all_read_as_text_but_never_as_labels(read):
         assert columns.inputs(table) == ["one\ntwo", "three"]
     with pytest.raises(InputError, match="two different columns named 'Comment'"):
         table.categories("Comment")
+
+
+def test_a_name_that_only_looks_like_a_repeat_is_a_column_of_its_own(read):
+    table = read("a.csv", "text,text (2),size,size (2024)\none,uno,1,2\ntwo,dos,3,4\n")
+    assert Columns.choose(table).inputs(table) == ["one", "two"]
+    assert Columns.choose(table, all_columns=True).numeric == ("size", "size (2024)")
 
 
 @pytest.mark.parametrize(("name", "content"), [("a.csv", "site,text\n"), ("a.jsonl", ""), ("a.json", "[]")])

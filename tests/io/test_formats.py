@@ -184,6 +184,13 @@ def test_a_folder_gives_a_row_for_each_file(tmp_path):
     assert table.text("folder2") == ["cornell", "texas"]
 
 
+@pytest.mark.parametrize("start", [b"Content-Transfer-Encoding: base64\n", b"\xef\xbb\xbf"])
+def test_a_file_that_misstates_its_encoding_does_not_stop_a_folder(tmp_path, start):
+    (tmp_path / "a.txt").write_bytes(start + b"caf\xe9")
+    with pytest.warns(ScopeWarning, match="1 file.*Western European"):
+        assert read_table(tmp_path).text("text")[0].endswith("café")
+
+
 def test_a_missing_file_suggests_its_neighbour(tmp_path):
     (tmp_path / "train.csv").touch()
     with pytest.raises(InputError, match=r"trian.csv: no such file or folder; did you mean .*train.csv"):
@@ -230,3 +237,10 @@ def test_chunks_keep_row_numbers_and_what_earlier_chunks_showed(tmp_path, monkey
     assert [list(chunk.cells.index) for chunk in chunks] == [[2, 3], [5]]
     assert [chunk.numbers("amount").tolist() for chunk in chunks] == [[1.5, 2], [1234]]
     assert [str(chunk.dates("day")[-1])[:10] for chunk in chunks] == ["2024-01-14", "2024-02-01"]
+
+
+def test_a_later_chunk_cannot_change_the_decimal_mark_that_an_earlier_one_was_read_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_ROWS", 1)
+    (tmp_path / "a.tsv").write_text("id\tamount\na\t1.234\nb\t1,5\n")
+    with pytest.raises(InputError, match=r"row 3.*'1,5'.*`decimal`"):
+        [chunk.numbers("amount") for chunk in read_chunks(tmp_path / "a.tsv")]

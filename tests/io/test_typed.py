@@ -81,6 +81,19 @@ def test_parts_are_read_in_order_and_matched_by_name(tmp_path):
     assert read_table(tmp_path).cells.to_dict("list") == FRAME.to_dict("list")
 
 
+def test_parts_keep_repeated_names_and_match_names_loosely(tmp_path):
+    (tmp_path / "part-1.csv").write_text("text,note,note\none,a,b\n")
+    (tmp_path / "part-2.csv").write_text("Note,Text\nc,two\n")
+    table = read_table(tmp_path)
+    assert (table.text("text"), table.joined("note")) == (["one", "two"], ["a\nb", "c"])
+
+
+def test_parts_with_semicolons_leave_a_doubtful_number_in_doubt(tmp_path):
+    (tmp_path / "part-1.csv").write_text("text;size\none;1.234\n")
+    with pytest.raises(InputError, match="`decimal="):
+        read_table(tmp_path).numbers("size")
+
+
 def test_a_workbook_reads_as_it_is_shown(read):
     rows = [["site", "text", "label"], ["north", "a_x000A_b", "#N/A"], [None, "c", "x"], [None, "d", "y"]]
     table = read("a.xlsx", workbook(lambda sheet: sheet.merge_cells("A2:A3"), data=rows))
