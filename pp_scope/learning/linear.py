@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from scipy import sparse
 
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
+from pp_scope.features.threads import at_once
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.network import Floats
@@ -43,12 +46,13 @@ class Linear:
 
     def terms(self, rows: FeatureRows) -> Terms:
         """The logits of these rows, with their parts."""
-        features = self.features.transform(rows)
-        spelled = tuple(spelling.read(rows.blocks[spelling.block]) for spelling in self.spellings)
+        steps: list[Callable[[], Any]] = [partial(self.features.transform, rows)]
+        steps += [partial(spelling.read, rows.blocks[spelling.block]) for spelling in self.spellings]
+        features, *spelled = at_once(steps, rows.n_rows)
         logits = sum((each.values @ each.weights for each in spelled), features @ self.weights + self.intercept)
         if self.prior is not None:
             logits[rows.empty] = self.prior
-        return Terms(logits, features, spelled)
+        return Terms(logits, features, tuple(spelled))
 
     def logits(self, rows: FeatureRows) -> Floats:
         """Of shape (n, K)."""

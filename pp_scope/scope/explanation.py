@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from numbers import Integral
 
@@ -58,7 +59,7 @@ def feature_table(scope: Solution) -> pd.DataFrame:
 def explain_row(scope: Solution, row: int, against: Hashable | None) -> pd.DataFrame:
     """See `Scope.explain`."""
     label, rival, parts = _parts(scope, row, against)
-    parts.sort(key=lambda part: -abs(float(part[3])))
+    parts.sort(key=lambda part: math.fabs(part[3]), reverse=True)
     table = pd.DataFrame(parts, columns=["feature", "source", "value", "contribution"])
     table.attrs = {"label": label, "against": rival, "score": float(table["contribution"].sum())}
     return table

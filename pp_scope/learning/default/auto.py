@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
 from pp_scope.features.marks import mark_block
 from pp_scope.features.pairs import PairCounter
+from pp_scope.features.threads import at_once
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.novelty import vocabularies
 from pp_scope.learning.default.planner import Planner
@@ -43,14 +44,14 @@ class Auto:
 
     def expand(self, rows: FeatureRows) -> FeatureRows:
         """With the blocks of word pairs and of punctuation marks."""
-        blocks = {}
+        steps = {}
         for key, texts in rows.texts.items():
             prefix, column = rows.blocks[key].prefix, key.removeprefix("words:")
             if key in self.pairs:
-                blocks[f"pairs:{column}"] = self._counters[key].block(rows.tokens[key], prefix)
+                steps[f"pairs:{column}"] = partial(self._counters[key].block, rows.tokens[key], prefix)
             if key in self.marks:
-                blocks[f"marks:{column}"] = mark_block(texts, self.marks[key], prefix)
-        return rows.with_blocks(blocks)
+                steps[f"marks:{column}"] = partial(mark_block, texts, self.marks[key], prefix)
+        return rows.with_blocks(dict(zip(steps, at_once(list(steps.values()), rows.n_rows), strict=True)))
 
     def plan(self, evidence: Evidence) -> Plan:
         """The scope's network."""
