@@ -80,6 +80,7 @@ def publish() -> None:
         own = [found for found in audits if found["table"] == table]
         rows = [[cell.format(**found) for cell in columns.values()] for found in own]
         notes = [_FLAT.format(**found) for found in own if found["status"] != "ok"]
+        notes += [f"On {found['name']}: {found['reasons'][0]}" for found in own if found["verdict"] != "agree"]
         results.publish(PAGE, table, "\n\n".join([results.table(list(columns), rows), *notes]))
 
 

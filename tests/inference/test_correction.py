@@ -50,6 +50,12 @@ def test_copies_in_a_large_scope_no_longer_confirm_each_other(n_classes, few, mo
     assert_allclose(infer(network).proba, truth, atol=0.02)  # five Monte Carlo errors of the copies
 
 
+def test_copies_that_ep_is_all_but_sure_of_are_weighed_too():
+    network = Network([0.05] * 3, np.ones((3, 400)), prior_variance=13 / 1600)
+    assert infer(network, correct=False).proba.min() < 1e-5
+    assert_allclose(infer(network, correct=True).proba, infer(network, "exact").proba, atol=1e-3)  # its tolerance
+
+
 @pytest.mark.parametrize("network", [topical(99, strength=2.0), topical(200, strength=0.3)], ids=["small", "weak"])
 def test_small_or_weakly_coupled_scopes_are_left_alone(network):
     assert_array_equal(infer(network).proba, infer(network, correct=False).proba)

@@ -37,7 +37,7 @@ def corrected(network: Network, proba: Floats) -> Correction | None:
     if found is None:
         return None
     # Near-copies make each other look certain, so they may be among the rows left out.
-    left_out = variance_factor(network.n_classes) * network.design.self_couplings()[rows[_FEW_RIVALS:]]
+    left_out = _self_couplings(network)[rows[_FEW_RIVALS:]]
     if len(left_out) and (np.abs(found.proba - proba).max() > _WORTH_MORE or left_out.max() > STRONG_COUPLING):
         wider = _solve_rivals(network, proba, rows, classes)
         return found if wider is None else wider
@@ -99,6 +99,13 @@ def _rivals(network: Network, proba: Floats) -> tuple[Indices, Indices]:
     """The row and the class of each rival, the likeliest first."""
     rows = free_rows(network)
     classes = np.argsort(-proba[rows], axis=1, kind="stable")[:, 1 : 1 + _RIVALS_PER_ROW]
-    chances = proba[rows[:, None], classes].ravel()
-    chosen = np.argsort(-chances, kind="stable")[: min(_MANY_RIVALS, np.count_nonzero(chances > _MIN_PROBABILITY))]
+    chances = proba[rows[:, None], classes]
+    # Two copies of a row could lower its rival's log-odds by as much as its coupling with itself.
+    floor = _MIN_PROBABILITY * np.exp(-_self_couplings(network)[rows, None])
+    eligible = np.flatnonzero(chances > floor)
+    chosen = eligible[np.argsort(-chances.ravel()[eligible], kind="stable")[:_MANY_RIVALS]]
     return rows[chosen // classes.shape[1]], classes.ravel()[chosen]
+
+
+def _self_couplings(network: Network) -> Floats:
+    return variance_factor(network.n_classes) * network.design.self_couplings()
