@@ -31,6 +31,7 @@ class Encoded(TransformerMixin, BaseEstimator):
         self.context = context
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the encoding of X's columns, and what the strategy needs to know of the context."""
         frame = as_frame(self, X, reset=True)
         self.context_ = named(frame, self.context)
         if len(self.context_) == frame.shape[1]:
@@ -42,11 +43,13 @@ class Encoded(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """X as a matrix of numbers, under the strategy."""
         check_is_fitted(self)
         frame = as_frame(self, X, reset=False)
         return self._apply(self.encoder_(frame), frame)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`."""
         check_is_fitted(self)
         return np.array(self.encoder_.names, dtype=object)
 
@@ -135,6 +138,7 @@ class ContextualExpander(Encoded):
         return np.hstack([features, basis, *(features * term[:, None] for term in basis.T if self.interactions)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The features' names, then the context's, then those of their products."""
         features, terms = super().get_feature_names_out(), self.basis_.names
         products = [f"{name} × {term}" for term in terms for name in features if self.interactions]
         return np.array([*features, *terms, *products], dtype=object)

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.estimator import ScopeClassifier
-from pp_scope.evaluation.methods import Outcome, Trial, choose_methods, run_methods
+from pp_scope.evaluation.methods import MethodResult, Trial, choose_methods, run_methods
 from pp_scope.evaluation.recommendation import recommend
 from pp_scope.evaluation.result import Comparison
 from pp_scope.evaluation.scoring import HeldOut, Rare, before_and_after, rarest, score
@@ -163,13 +163,13 @@ def _run(
     trial: Callable[[Split], Trial],
     n_jobs: int | None,
     progress: Callable[[int, int], object],
-) -> list[dict[str, Outcome]]:
+) -> list[dict[str, MethodResult]]:
     trials: Any = map(trial, splits)
     if n_jobs in (None, 1):
         runs = (run_methods(names, one) for one in trials)
     else:
         runs = Parallel(n_jobs, return_as="generator")(delayed(_run_all)(names, one) for one in trials)
-    outcomes: list[dict[str, Outcome]] = [{} for _ in splits]
+    outcomes: list[dict[str, MethodResult]] = [{} for _ in splits]
     progress(0, total := len(splits) * len(names))
     for number, (found, run) in enumerate(zip(outcomes, runs, strict=True)):
         for name, outcome in zip(names, run, strict=True):
@@ -178,11 +178,13 @@ def _run(
     return outcomes
 
 
-def _run_all(names: list[str], trial: Trial) -> list[Outcome]:
+def _run_all(names: list[str], trial: Trial) -> list[MethodResult]:
     return list(run_methods(names, trial))
 
 
-def _skipped(names: list[str], splits: list[Split], outcomes: list[dict[str, Outcome]], preset: str) -> dict[str, str]:
+def _skipped(
+    names: list[str], splits: list[Split], outcomes: list[dict[str, MethodResult]], preset: str
+) -> dict[str, str]:
     """A method that cannot predict every scope is left out, since its figures would not be comparable."""
     skipped: dict[str, str] = {}
     for split, found in zip(splits, outcomes, strict=True):

@@ -88,7 +88,7 @@ class Trial:
         return np.asarray(proba @ np.eye(self.n_classes)[np.unique(self.labels)])
 
 
-class Outcome(NamedTuple):
+class MethodResult(NamedTuple):
     """``status`` is "ok", or why these are flat probabilities. With no ``proba``, it is why there are none."""
 
     proba: Floats | None
@@ -164,7 +164,7 @@ def choose_methods(wanted: Sequence[str] | None, with_base: bool, adapted: str =
     return [name for name, m in METHODS.items() if (with_base if m.kind == "base" else name in chosen)]
 
 
-def run_methods(names: Sequence[str], trial: Trial) -> Iterator[Outcome]:
+def run_methods(names: Sequence[str], trial: Trial) -> Iterator[MethodResult]:
     """Fit and predict with each in turn. The peers vectorise once, and each is charged that time."""
     shared = 0.0
     for name in names:
@@ -177,11 +177,11 @@ def run_methods(names: Sequence[str], trial: Trial) -> Iterator[Outcome]:
                     shared, start = time.perf_counter() - start, time.perf_counter()
                 result = method.run(trial)
                 proba, status = (result.proba, result.status) if isinstance(result, Scope) else (result, OK)
-                outcome = Outcome(trial.widen(proba), status)
+                outcome = MethodResult(trial.widen(proba), status)
             except InputError as error:
-                outcome = Outcome(None, str(error))
+                outcome = MethodResult(None, str(error))
             except (ValueError, MemoryError) as error:
                 if method.kind != "peer":
                     raise
-                outcome = Outcome(None, f"it failed with {error!r}")
+                outcome = MethodResult(None, f"it failed with {error!r}")
         yield outcome._replace(seconds=time.perf_counter() - start + shared * (method.kind == "peer"))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pp_scope.evaluation import breakdown, statistics
-from pp_scope.evaluation.methods import METHODS, Outcome
+from pp_scope.evaluation.methods import METHODS, MethodResult
 from pp_scope.evaluation.splits import Split
 from pp_scope.evaluation.statistics import Paired
 from pp_scope.features.kinds import Integers
@@ -21,7 +21,7 @@ WORST_SCOPES = 5
 class HeldOut(NamedTuple):
     split: Split
     truth: Integers
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, MethodResult]
 
 
 class Rare(NamedTuple):

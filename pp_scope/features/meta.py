@@ -84,7 +84,7 @@ _SPELLING: dict[str, Describe] = {f.__name__: f for f in (capitalisation, shape,
 
 
 @dataclass(frozen=True)
-class Source:
+class MetaSource:
     """A way to count meta-features, and how often one must be seen in training to be kept."""
 
     name: str
@@ -93,19 +93,19 @@ class Source:
     max_count: float = np.inf
 
 
-def source(wanted: object) -> Source:
+def source(wanted: object) -> MetaSource:
     """From a built-in's name, a mapping {list name: words}, or a function."""
     if wanted == "context":
-        return Source(wanted, count_context, max_count=MAX_CONTEXT_COUNT)
+        return MetaSource(wanted, count_context, max_count=MAX_CONTEXT_COUNT)
     if isinstance(wanted, str) and wanted in _SPELLING:
-        return Source(wanted, partial(_count_each, _SPELLING[wanted]))
+        return MetaSource(wanted, partial(_count_each, _SPELLING[wanted]))
     if isinstance(wanted, Mapping):
         for name, words in wanted.items():
             if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
                 raise InputError(f"the word list {name!r} must be a list of strings")
-        return Source("list", partial(_count_each, listed(wanted)), min_count=1)
+        return MetaSource("list", partial(_count_each, listed(wanted)), min_count=1)
     if callable(wanted):
-        return Source(getattr(wanted, "__name__", "custom"), partial(_count_each, wanted))
+        return MetaSource(getattr(wanted, "__name__", "custom"), partial(_count_each, wanted))
     raise InputError(
         f"a meta-feature must be one of context, {', '.join(_SPELLING)}, a mapping of word lists or a "
         f"function; got {wanted!r}"

@@ -46,6 +46,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
+        """The columns' names, in the file's order."""
         return list(self.cells.columns)
 
     def take(self, rows: ArrayLike) -> Table:
@@ -75,6 +76,7 @@ class Table:
         return InputError(self.describe(position, column, problem))
 
     def describe(self, position: int, column: str, problem: str) -> str:
+        """A message that names the file, row, column and cell, and the ``problem``."""
         column = self.column(column)
         cell = self.cells[column].iloc[position]
         shown = cell if len(cell) <= 40 else cell[:40] + "..."

@@ -24,14 +24,14 @@ _DOCUMENT = "pp_scope.json"
 Built = TypeVar("Built")
 
 
-class Record(NamedTuple):
+class Tagged(NamedTuple):
     """Named values under a tag. What the tags and names mean is up to the format."""
 
     tag: str
     fields: dict[str, Any]
 
 
-def write(path: PathLike, number: int, content: Record, describe: Callable[[object], Record]) -> None:
+def write(path: PathLike, number: int, content: Tagged, describe: Callable[[object], Tagged]) -> None:
     """Write a file of the format ``number``. ``describe`` gives the record of any value that is not plain."""
     arrays: list[np.ndarray] = []
     document = {"format": number, "written_by": __version__, "content": _encode(content, arrays, describe)}
@@ -42,7 +42,7 @@ def write(path: PathLike, number: int, content: Record, describe: Callable[[obje
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read(path: PathLike, readers: Mapping[int, Callable[[Record], Built]]) -> Built:
+def read(path: PathLike, readers: Mapping[int, Callable[[Tagged], Built]]) -> Built:
     """What the reader for the file's format makes of its content. Any fault becomes one line that names the file."""
     name = os.fspath(path)
     if not Path(path).is_file():
@@ -67,10 +67,10 @@ def read(path: PathLike, readers: Mapping[int, Callable[[Record], Built]]) -> Bu
             raise InputError(f"{name} {trouble} ({cause})") from None
 
 
-def map_records(value: Any, change: Callable[[Record], object]) -> Any:
+def map_records(value: Any, change: Callable[[Tagged], object]) -> Any:
     """``value`` with each record in it changed, the innermost first."""
-    if isinstance(value, Record):
-        return change(Record(value.tag, map_records(value.fields, change)))
+    if isinstance(value, Tagged):
+        return change(Tagged(value.tag, map_records(value.fields, change)))
     if isinstance(value, dict):
         return {key: map_records(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -102,7 +102,7 @@ def _document(archive: zipfile.ZipFile, name: str, latest: int) -> dict[str, Any
     return document
 
 
-def _encode(value: object, arrays: list[np.ndarray], describe: Callable[[object], Record]) -> object:
+def _encode(value: object, arrays: list[np.ndarray], describe: Callable[[object], Tagged]) -> object:
     def encode(part: object) -> object:
         return _encode(part, arrays, describe)
 
@@ -112,7 +112,7 @@ def _encode(value: object, arrays: list[np.ndarray], describe: Callable[[object]
         return value
     if isinstance(value, list):
         return [encode(item) for item in value]
-    if isinstance(value, Record):
+    if isinstance(value, Tagged):
         return {"type": value.tag, "fields": {name: encode(item) for name, item in value.fields.items()}}
     if isinstance(value, tuple | range):
         return {"type": "tuple", "items": encode(list(value))}
@@ -159,4 +159,4 @@ def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
             matrix = sparse.csr_array(tuple(items), shape=tuple(node["shape"]))
             matrix.check_format()  # SciPy's products trust the indices
             return matrix
-    return Record(node["type"], {key: _decode(item, read) for key, item in node["fields"].items()})
+    return Tagged(node["type"], {key: _decode(item, read) for key, item in node["fields"].items()})

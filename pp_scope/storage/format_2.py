@@ -25,7 +25,7 @@ from pp_scope.learning.paper.presets import Paper
 from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Network
-from pp_scope.storage.archive import Record, map_records
+from pp_scope.storage.archive import Tagged, map_records
 
 #: What a file can hold. Their classes lie above this package, so they are read as their constructors' arguments.
 CONTENTS = {
@@ -70,7 +70,7 @@ PARTS: dict[str, tuple[type, str]] = {
 }
 
 
-def content(kind: str, value: object) -> Record:
+def content(kind: str, value: object) -> Tagged:
     """The record of one of the `CONTENTS`, from an object or a mapping that has its fields."""
     record = _record(kind, CONTENTS[kind], value)
     if kind == "scope":
@@ -78,7 +78,7 @@ def content(kind: str, value: object) -> Record:
     return record
 
 
-def describe(value: object) -> Record:
+def describe(value: object) -> Tagged:
     """The record of one of the `PARTS`."""
     for tag, (kind, fields) in PARTS.items():
         if isinstance(value, kind):
@@ -86,23 +86,23 @@ def describe(value: object) -> Record:
     raise InputError(f"a model file holds plain values and no code, so no {type(value).__name__}")
 
 
-def read(record: Record) -> Record:
+def read(record: Tagged) -> Tagged:
     """A file's content, with its parts built."""
     if record.tag not in CONTENTS:
         raise ValueError("it holds no classifier, scope or predictor")
     return map_records(record, _build)
 
 
-def _build(record: Record) -> object:
+def _build(record: Tagged) -> object:
     kind, fields = (None, CONTENTS[record.tag]) if record.tag in CONTENTS else PARTS[record.tag]
     names = _names(fields)
     arguments = {names[stored]: value for stored, value in record.fields.items()}
-    return Record(record.tag, arguments) if kind is None else kind(**arguments)
+    return Tagged(record.tag, arguments) if kind is None else kind(**arguments)
 
 
-def _record(tag: str, fields: str, value: object) -> Record:
+def _record(tag: str, fields: str, value: object) -> Tagged:
     found = value.__getitem__ if isinstance(value, Mapping) else value.__getattribute__
-    return Record(tag, {stored: found(name) for stored, name in _names(fields).items()})
+    return Tagged(tag, {stored: found(name) for stored, name in _names(fields).items()})
 
 
 def _names(fields: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pp_scope.evaluation.methods import Outcome
+from pp_scope.evaluation.methods import MethodResult
 from pp_scope.evaluation.recommendation import recommend
 from pp_scope.evaluation.scoring import HeldOut, Rare, score
 from pp_scope.evaluation.splits import Split
@@ -19,7 +19,7 @@ def scored(mistakes, confidence=None, rare=None):
         for name, count in zip(mistakes, counts, strict=True):
             sure = (confidence or {}).get(name, 0.8)
             chosen = np.eye(2)[truth ^ (np.arange(ROWS) < count)]
-            outcomes[name] = Outcome(chosen * sure + (1 - chosen) * (1 - sure))
+            outcomes[name] = MethodResult(chosen * sure + (1 - chosen) * (1 - sure))
         held_out.append(HeldOut(Split(f"s{number}", truth, truth), truth, outcomes))
     return {"rows": ROWS * len(held_out), **score(held_out, rare)}
 

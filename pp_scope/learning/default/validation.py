@@ -18,7 +18,7 @@ from pp_scope.learning.default.rehearsal import Stage
 from pp_scope.learning.default.rules import Rules, departure
 from pp_scope.learning.default.staging import Stager, Survey
 from pp_scope.learning.flat.blend import blend
-from pp_scope.learning.flat.fitting import Flat, HeldOut, judging_weights
+from pp_scope.learning.flat.fitting import Flat, HeldOutLogits, judging_weights
 from pp_scope.learning.recipe import Evidence, Training
 from pp_scope.network import Floats
 
@@ -40,7 +40,7 @@ class _Tried:
     stage: Stage | None
 
     @classmethod
-    def of(cls, training: Training, flat: Flat, held: HeldOut, whole: Stager) -> _Tried:
+    def of(cls, training: Training, flat: Flat, held: HeldOutLogits, whole: Stager) -> _Tried:
         rows = training.rows.take(held.rows)
         others = _without(whole.training, rows)
         experience = replace(whole.experience, training_rows=len(training.labels) - rows.n_rows)

@@ -25,7 +25,7 @@ _MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutLogits:
     """Training rows of one scope, window or fold, with the logits of a model that had not seen them."""
 
     rows: Integers
@@ -38,7 +38,7 @@ class Flat:
 
     model: Linear
     unit: Unit
-    held_out: list[HeldOut]
+    held_out: list[HeldOutLogits]
     embedding_share: float
 
 
@@ -64,7 +64,9 @@ def fit_flat(training: Training, chosen: Callable[[View], bool] = lambda view: T
         spreads = (parts - parts.mean(axis=1, keepdims=True)).std(axis=(1, 2))
         embedded = float(spreads[-1] / max(spreads.sum(), 1e-12)) if names[-1] == EMBEDDINGS else 0.0
         scopes = [rows for fold in folds for rows in fold.held]
-        held_out = list(map(HeldOut, scopes, np.split(parts.sum(axis=0), np.cumsum([len(s) for s in scopes])[:-1])))
+        held_out = list(
+            map(HeldOutLogits, scopes, np.split(parts.sum(axis=0), np.cumsum([len(s) for s in scopes])[:-1]))
+        )
     return Flat(
         _summed([each[pick] for each, pick in zip(fitted, picks, strict=True)], shares), unit, held_out, embedded
     )
