@@ -148,7 +148,8 @@ class Design:
         start = np.random.default_rng(0).standard_normal(n_rows)
         if np.abs(operator @ start).max() <= rounding:
             return 0.0
-        return float(eigsh(operator, k=1, which="LA", v0=start, ncv=12, tol=1e-6)[0][0])
+        # The tolerance is on the residual, and the eigenvalue errs by about its square.
+        return float(eigsh(operator, k=1, which="LA", v0=start, ncv=8, tol=1e-3)[0][0])
 
     def dense(self) -> Floats:
         """A itself. For small scopes only."""
