@@ -116,3 +116,10 @@ def test_gibbs_sampling_reports_the_same_probabilities_even_where_rows_are_certa
     assert_allclose(sampled.proba, fast.proba, atol=0.05)  # the audit's tolerance
     odds = abs(np.diff(np.log(sampled.proba[0]))[0])
     assert sampled.explain(0).attrs["score"] == pytest.approx(odds, abs=1e-6)
+
+
+def test_a_class_that_only_one_training_scope_has_does_not_make_the_model_timid():
+    counts = {"a": [100, 100, 0], "b": [100, 100, 0], "c": [20, 20, 160]}
+    rows = pd.concat([topic_rows(name, own, seed, shared=0.4) for seed, (name, own) in enumerate(counts.items())])
+    scope = fitted(rows, scopes=rows["scope"]).adapt(topic_rows("new", [100, 100, 100], 9, shared=0.4)["text"])
+    assert scope.confidence.mean() > scope.flat_proba.max(axis=1).mean() - 0.05

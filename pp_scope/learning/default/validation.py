@@ -104,7 +104,7 @@ def learn_experience(training: Training, flat: Flat, row_counts: Integers, rules
             advance(1)
     # Each scope is adapted as the others advise, so that its error is one that a new scope could have.
     adapted = [each.adapted(averaged(total - each.support)) for each in tried]
-    sharpness = _sharpness(adapted, [each.labels for each in tried])
+    sharpness = _sharpness(adapted, scopes, labels)
     trials = [each.figures(sharpness * logits, usual) for each, logits in zip(tried, adapted, strict=True)]
     columns = {name: np.array([trial[name] for trial in trials]) for name in trials[0]}
     return replace(experience, support=total, sharpness=sharpness, trials=columns)
@@ -155,9 +155,11 @@ def _features_of(flat: Flat, training: dict[str, Vocabulary]) -> FeatureMap:
     return FeatureMap(tuple(replace(part, names=part.names[training[part.block].counts > 0]) for part in parts))
 
 
-def _sharpness(logits: list[Floats], labels: list[Integers]) -> float:
-    weights = np.concatenate([np.full(len(each), _ROWS_PER_SCOPE / len(each)) for each in labels])
-    return float(blend(np.vstack(logits)[None], ["adapted"], np.concatenate(labels), weights)[0][0])
+def _sharpness(logits: list[Floats], scopes: list[HeldOutLogits], labels: Integers) -> float:
+    """A row of a class that its fold lacked says nothing of the final model, which has every class."""
+    weights = np.concatenate([_ROWS_PER_SCOPE * held.learnable / len(held.rows) for held in scopes])
+    truth = labels[np.concatenate([held.rows for held in scopes])]
+    return float(blend(np.vstack(logits)[None], ["adapted"], truth, weights)[0][0])
 
 
 def _error(logits: Floats, labels: Integers) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pp_scope.features.kinds import Integers
+from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.folds import Fold, Unit, folds_of
@@ -26,10 +26,14 @@ _MOST_THREADS = 4
 
 @dataclass(frozen=True)
 class HeldOutLogits:
-    """Training rows of one scope, window or fold, with the logits of a model that had not seen them."""
+    """Training rows of one scope, window or fold, with the logits of a model that had not seen them.
+
+    ``learnable`` marks the rows whose class that model had seen.
+    """
 
     rows: Integers
     logits: Floats
+    learnable: Mask
 
 
 @dataclass(frozen=True)
@@ -56,20 +60,20 @@ def fit_flat(training: Training, chosen: Callable[[View], bool] = lambda view: T
         for _ in as_completed(jobs):
             advance(1)
     names, fitted = list(final.result()), list(final.result().values())
-    shares, picks, held_out, embedded = np.full(len(names), 1 / len(names)), [len(f) // 2 for f in fitted], [], 0.0
-    if folds:
-        logits = [np.concatenate([trial.result()[name] for trial in trials], axis=1) for name in names]
-        shares, picks = _choose(training, folds, names, logits)
-        parts = np.stack([share * view[pick] for share, view, pick in zip(shares, logits, picks, strict=True)])
-        spreads = (parts - parts.mean(axis=1, keepdims=True)).std(axis=(1, 2))
-        embedded = float(spreads[-1] / max(spreads.sum(), 1e-12)) if names[-1] == EMBEDDINGS else 0.0
-        scopes = [rows for fold in folds for rows in fold.held]
-        held_out = list(
-            map(HeldOutLogits, scopes, np.split(parts.sum(axis=0), np.cumsum([len(s) for s in scopes])[:-1]))
-        )
-    return Flat(
-        _summed([each[pick] for each, pick in zip(fitted, picks, strict=True)], shares), unit, held_out, embedded
-    )
+    if not folds:
+        models = [each[len(each) // 2] for each in fitted]
+        return Flat(_summed(models, np.full(len(names), 1 / len(names))), unit, [], (EMBEDDINGS in names) / len(names))
+
+    scopes = [rows for fold in folds for rows in fold.held]
+    learnable = [np.isin(training.labels[rows], training.labels[fold.kept]) for fold in folds for rows in fold.held]
+    logits = [np.concatenate([trial.result()[name] for trial in trials], axis=1) for name in names]
+    shares, picks = _choose(training, np.concatenate(scopes), np.concatenate(learnable), names, logits)
+    parts = np.stack([share * view[pick] for share, view, pick in zip(shares, logits, picks, strict=True)])
+    spreads = (parts - parts.mean(axis=1, keepdims=True)).std(axis=(1, 2))
+    embedded = float(spreads[-1] / max(spreads.sum(), 1e-12)) if names[-1] == EMBEDDINGS else 0.0
+    by_scope = np.split(parts.sum(axis=0), np.cumsum([len(rows) for rows in scopes])[:-1])
+    model = _summed([each[pick] for each, pick in zip(fitted, picks, strict=True)], shares)
+    return Flat(model, unit, list(map(HeldOutLogits, scopes, by_scope, learnable)), embedded)
 
 
 def judging_weights(labels: Integers, n_classes: int) -> Floats:
@@ -99,12 +103,11 @@ def _try_views(training: Training, fold: Fold, chosen: Callable[[View], bool]) -
     return {name: np.stack([model.logits(rows) for model in models]) for name, models in fitted.items()}
 
 
-def _choose(training: Training, folds: list[Fold], names: list[str], logits: list[Floats]) -> tuple[Floats, list[int]]:
-    """Each view's share and C, judged on the rows of classes that their fold had seen."""
-    labels = training.labels
-    rows = np.concatenate([np.concatenate(fold.held) for fold in folds])
-    seen = np.concatenate([np.isin(labels[np.concatenate(fold.held)], labels[fold.kept]) for fold in folds])
-    truth = labels[rows][seen]
+def _choose(
+    training: Training, rows: Integers, seen: Mask, names: list[str], logits: list[Floats]
+) -> tuple[Floats, list[int]]:
+    """Each view's share and C, judged on those held-out ``rows`` whose class their fold had ``seen``."""
+    truth = training.labels[rows][seen]
     weights = judging_weights(truth, training.n_classes)
     if training.sample_weight is not None:
         own = training.sample_weight[rows][seen]
