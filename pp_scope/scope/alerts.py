@@ -20,6 +20,8 @@ _BEYOND = 1.5
 _ORDINARY_NOVELTY, _ORDINARY_DEPARTURE = 0.2, 0.3
 #: With none held out, a scope is expected to be new, and only this much novelty stands out.
 _UNTRIED_NOVELTY = 0.35
+#: A scope that shares under half of its vocabulary always stands out, however strange the held-out scopes were.
+_ALWAYS_NOVEL = 0.5
 #: An expected error stands out if it is this much above that of every held-out scope.
 _ORDINARY_RISE = 0.1
 #: A cluster's word is in this many rows and this share of them, and this many times rarer in training.
@@ -28,6 +30,8 @@ _CLUSTER_ROWS, _CLUSTER_SHARE, _RARER = 8, 0.02, 8
 _LOW_RANK, _STANDARD_ERRORS = 0.3, 4.0
 #: A cluster has at least this many such words, and the alert names at most the second number.
 _CLUSTER_WORDS, _SHOWN_WORDS = 3, 6
+#: A smaller share of the rows is a topic, of which every scope has some.
+_LEAST_CLUSTER = 0.08
 
 
 def scope_alerts(scope: Solution, rows: Integers, expected_error: float, experience: Experience) -> list[str]:
@@ -54,9 +58,9 @@ def passage_alert(text: str, rows: int) -> str:
 def _unlike(scope: Solution, experience: Experience) -> str | None:
     held_out = experience.trials.get("novelty")
     limit = _UNTRIED_NOVELTY if held_out is None else max(_ORDINARY_NOVELTY, _BEYOND * held_out.max())
-    if scope.novelty is None or scope.novelty <= min(limit, 0.9):
+    if scope.novelty is None or scope.novelty <= min(limit, _ALWAYS_NOVEL):
         return None
-    usual = "" if held_out is None else f", where held-out training scopes had at most {held_out.max():.2f}"
+    usual = "" if held_out is None else f", and that of held-out training scopes at most {held_out.max():.2f}"
     return (
         f"The scope is unlike anything in training: the novelty of its words is {scope.novelty:.2f} out of 1{usual}. "
         "Its expected error may be far too low."
@@ -109,8 +113,10 @@ def _misfits(scope: Solution, experience: Experience) -> str | None:
     if len(low) < _CLUSTER_WORDS:
         return None
     low = low[np.argsort(-scores[low], kind="stable")][:_SHOWN_WORDS]
+    if (members := int(columns[:, low].any(axis=1).sum())) < _LEAST_CLUSTER * n_rows:
+        return None
     words = ", ".join(scope.local_names[each] for each in candidates[low])
     return (
-        f"About {int(columns[:, low].any(axis=1).sum()):,} rows fit no class well, and share words that training "
+        f"About {members:,} rows fit no class well, and share words that training "
         f"lacked: {words}. They may be a new class."
     )
