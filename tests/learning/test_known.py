@@ -31,7 +31,15 @@ def test_the_update_is_the_mode_of_its_posterior():
     variance = known.WEIGHT_VARIANCE / (1 + counts / known.HALVING_ROWS)
     gradient = flat.features.transform(rows)[:30].T @ errors
     assert_allclose(2 * update.weights, variance[:, None] * gradient, atol=1e-4)  # L-BFGS stops about here
-    assert_allclose(2 * update.intercept, known.INTERCEPT_VARIANCE * errors.sum(axis=0), atol=1e-4)
+    drift = known.intercept_variance(softmax(2 * logits[:30], axis=1), np.eye(2)[list(labels.values())])
+    assert_allclose(2 * update.intercept, drift * errors.sum(axis=0), atol=1e-4)
+
+
+def test_the_intercept_is_freer_where_the_known_labels_contradict_the_predicted_mix():
+    even = np.full((20, 2), 0.5)
+    assert known.intercept_variance(even, np.eye(2)[[0, 1] * 10]) == known.LEAST_INTERCEPT_VARIANCE
+    # The counts are off by ±10, and H is 5 × [[1, −1], [−1, 1]], so τ² = (200 − 10) / 100.
+    assert known.intercept_variance(even, np.eye(2)[[0] * 20]) == pytest.approx(1.9)
 
 
 @pytest.mark.parametrize("on_base", [False, True])

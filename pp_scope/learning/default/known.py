@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
@@ -16,7 +16,7 @@ from pp_scope.network import Floats
 
 #: The prior variances of the change in each weight and in the intercept, for logits of the network's spread.
 WEIGHT_VARIANCE = 20.0
-INTERCEPT_VARIANCE = 0.15
+LEAST_INTERCEPT_VARIANCE, MOST_INTERCEPT_VARIANCE = 0.1, 10.0
 #: A weight's variance is halved once this many rows held its feature.
 HALVING_ROWS = 40
 
@@ -42,9 +42,10 @@ def fit_update(
     # A table's rows are longer than a text's, and would otherwise get a looser prior.
     length = max(1.0, (matrix.data**2).sum() / len(positions))
     deviation = np.sqrt(WEIGHT_VARIANCE / length / (1 + row_counts[used] / HALVING_ROWS))
-    constant = sparse.csr_array(np.full((len(positions), 1), np.sqrt(INTERCEPT_VARIANCE)))
-    design = sparse.hstack([matrix[:, used].multiply(deviation[None, :]), constant], format="csr")
     start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
+    drift = np.sqrt(intercept_variance(softmax(start, axis=1), targets))
+    constant = sparse.csr_array(np.full((len(positions), 1), drift))
+    design = sparse.hstack([matrix[:, used].multiply(deviation[None, :]), constant], format="csr")
 
     def loss(whitened: Floats) -> tuple[float, Floats]:
         fitted = log_softmax(start + design @ whitened.reshape(-1, n_classes), axis=1)
@@ -54,4 +55,14 @@ def fit_update(
     best = minimize(loss, np.zeros(design.shape[1] * n_classes), jac=True, method="L-BFGS-B", tol=1e-12)
     change, weights = best.x.reshape(-1, n_classes) / scale, np.zeros((len(features), n_classes))
     weights[used] = deviation[:, None] * change[:-1]
-    return Linear(features, weights, np.sqrt(INTERCEPT_VARIANCE) * change[-1])
+    return Linear(features, weights, drift * change[-1])
+
+
+def intercept_variance(proba: Floats, targets: Floats) -> float:
+    """Wider where the known labels' class counts are further from the predicted ones than chance explains.
+
+    Their difference has the covariance H + τ²H², where H is that of the counts, and τ² follows by its moments.
+    """
+    surplus, chance = (targets - proba).sum(axis=0), np.diag(proba.sum(axis=0)) - proba.T @ proba
+    variance = (surplus @ surplus - np.trace(chance)) / max((chance**2).sum(), 1e-12)
+    return float(np.clip(variance, LEAST_INTERCEPT_VARIANCE, MOST_INTERCEPT_VARIANCE))
