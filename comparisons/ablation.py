@@ -1,4 +1,4 @@
-"""What each ingredient of the default is worth: the field suite, and lopsided scopes, with one taken away."""
+"""What each ingredient of the default is worth: the field suite, and suites of one training scope, with one taken away."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from comparisons import results
-from comparisons.data import FIELD_SUITES, LOPSIDED_SUITES, Task, field_tasks, tasks
+from comparisons.data import FIELD_SUITES, LOPSIDED_SUITES, MAIN_SUITES, Task, field_tasks, tasks
 from comparisons.runs import geometric_mean, score, tracked
 from pp_scope.features.inputs import as_inputs
 from pp_scope.learning.default.fitting import expanded, with_flat
@@ -31,8 +31,10 @@ RULES = {
     "No push": Rules(push=0.0),
     "No pull": Rules(pull=0.0, coupled_pull=0.0),
 }
-#: Every so many tasks of the lopsided suites are used.
-LOPSIDED_STEP = 4
+#: Every so many tasks of the suites of one training scope are used.
+STEP = 4
+#: Three of these share their corpus, and so their name, with a field suite.
+ONE_SCOPE = {suite: f"{suite}, one scope" for suite in MAIN_SUITES}
 
 
 def variants(task: Task, by_scope: bool) -> Iterator[tuple[str, Any]]:
@@ -65,7 +67,8 @@ def variants(task: Task, by_scope: bool) -> Iterator[tuple[str, Any]]:
 
 def measure() -> dict[str, Any]:
     every = {suite: field_tasks(suite) for suite in FIELD_SUITES}
-    every |= {suite: tasks(suite)[::LOPSIDED_STEP] for suite in LOPSIDED_SUITES}
+    every |= {name: tasks(suite)[::STEP] for suite, name in ONE_SCOPE.items()}
+    every |= {suite: tasks(suite)[::STEP] for suite in LOPSIDED_SUITES}
     found: dict[str, dict[str, list[float]]] = {}
     for suite, its_tasks in every.items():
         for task in tracked(suite, its_tasks):
@@ -79,13 +82,19 @@ def publish() -> None:
     found = results.load("ablation")["variants"]
 
     def cells(errors: dict[str, list[float]]) -> Iterator[object]:
-        for suites in (FIELD_SUITES, LOPSIDED_SUITES):
+        for suites in (FIELD_SUITES, ONE_SCOPE.values(), LOPSIDED_SUITES):
             yield f"{geometric_mean(np.mean(errors[s]) / np.mean(found[WHOLE][s]) for s in suites):.3f}"
         rises = {suite: np.mean(errors[suite]) - np.mean(found[WHOLE][suite]) for suite in FIELD_SUITES}
         worst = max(rises, key=rises.__getitem__)
         yield f"{worst}, +{rises[worst]:.1f}" if rises[worst] > 0 else ""
 
-    header = ["Variant", "Field suite", "Lopsided suites", "Largest rise on the field suite, points"]
+    header = [
+        "Variant",
+        "Field suite",
+        "One training scope",
+        "Lopsided suites",
+        "Largest rise on the field suite, points",
+    ]
     rows = [[name, *cells(errors)] for name, errors in found.items()]
     results.publish("measurements/field.md", "ablation", results.table(header, rows))
 

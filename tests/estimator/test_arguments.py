@@ -35,7 +35,9 @@ def known_of(scope):
     return {row: scope.classes[label] for row, label in scope.network.known_labels.items()}
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, pa.RecordBatch.from_pandas], ids=str)
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.Table.from_pandas, pa.RecordBatch.from_pandas], ids=["polars", "table", "batch"]
+)
 def test_other_libraries_frames_are_matched_by_name(train, new, scores, convert):
     def table(rows):
         return rows[["text"]].assign(size=rows["text"].str.len(), spaces=rows["text"].str.count(" "))
