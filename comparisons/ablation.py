@@ -1,4 +1,4 @@
-"""What each ingredient of the default is worth: the field suite, and suites of one training scope, with one taken away."""
+"""What each ingredient of the default is worth: the suites, with one taken away at a time."""
 
 from __future__ import annotations
 
