@@ -149,7 +149,9 @@ def test_leaving_out_the_certain_rows_keeps_the_fixed_point(n_classes):
 
 def test_the_whole_network_has_the_last_word_after_thinning(monkeypatch):
     network, calls = mostly_certain(2), []
-    whole = infer(network, damping=0.3, tolerance=1e-8)
+    # The misled run takes more sweeps, which would switch the correction on for it alone.
+    settings = {"damping": 0.3, "tolerance": 1e-8, "correct": False}
+    whole = infer(network, **settings)
 
     def misleading(*arguments):
         calls.append(thinned := without_certain_rows(*arguments))
@@ -157,7 +159,7 @@ def test_the_whole_network_has_the_last_word_after_thinning(monkeypatch):
 
     monkeypatch.setattr(ep, "THINNING_WORK", 0)
     monkeypatch.setattr(ep, "without_certain_rows", misleading)
-    assert_allclose(infer(network, damping=0.3, tolerance=1e-8).proba, whole.proba, atol=1e-6)  # both near 1e-8
+    assert_allclose(infer(network, **settings).proba, whole.proba, atol=1e-6)  # both near 1e-8
     with pytest.warns(ConvergenceWarning, match="did not converge in 15 sweeps"):
         infer(network, damping=0.3, tolerance=1e-8, max_iterations=15)
     assert len(calls) == 2
