@@ -33,4 +33,9 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
     def kept(kind: pa.DataType) -> pd.ArrowDtype | None:
         return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
 
+    def signed(kind: pa.DataType) -> pa.DataType:
+        """Polars numbers its categories without a sign, which older releases of Arrow cannot give to pandas."""
+        return pa.dictionary(pa.int64(), kind.value_type, kind.ordered) if pa.types.is_dictionary(kind) else kind
+
+    table = table.cast(pa.schema([field.with_type(signed(field.type)) for field in table.schema]))
     return table.to_pandas(types_mapper=kept, ignore_metadata=True)

@@ -52,7 +52,8 @@ def test_other_libraries_frames_are_matched_by_name(train, new, scores, convert)
 
 
 def test_other_libraries_columns_serve_for_every_argument(model, new):
-    frame = pl.from_pandas(new.assign(site=[1, 2] * 30, known=new["label"].where(new.index < 4)))
+    known = [*new["label"][:4], *[None] * 56]
+    frame = pl.DataFrame({"text": new["text"].tolist(), "site": [1, 2] * 30, "known": known})
     run = model.adapt_each(frame["text"], frame["site"], known_labels=frame["known"])
     expected = model.adapt_each(new["text"], [1, 2] * 30, known_labels=new["label"][:4].to_dict())
     assert list(run) == [1, 2]
