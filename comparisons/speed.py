@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
@@ -131,13 +131,6 @@ def growth(times: int, n_classes: int) -> dict[str, float]:
     return cold_and_warm(work) | seen | {"classes": n_classes, "fit": fit_seconds, "fit_rows": times * n_train}
 
 
-def compilations() -> dict[str, float]:
-    task, rng = large_scope(), np.random.default_rng(0)
-    model, sizes = fitted(task.train), rng.choice(np.arange(50, 2001), 200, replace=False)
-    took = seconds(lambda: [model.predict(task.scope["text"].sample(size, random_state=rng)) for size in sizes])
-    return {"count": cast(Any, ep.iterate)._cache_size(), "seconds": took}
-
-
 def tiny_scopes() -> dict[str, float]:
     """Seconds for each scope of 5 to 50 comments: all of `adapt`, and its compiled solver, in turn and under vmap."""
     task, rng = tasks("youtube")[0], np.random.default_rng(0)
@@ -177,7 +170,6 @@ JOBS: dict[str, tuple[Any, ...]] = {
     "small": (small_scopes,),
     "start": (start_up,),
     **{f"growth {times}, {k}": (growth, times, k) for times, k in ((1, 2), (10, 2), (1, 20))},
-    "compilations": (compilations,),
     "tiny": (tiny_scopes,),
     "serving": (serving,),
 }
@@ -220,10 +212,9 @@ def publish() -> None:
     table = results.table(["Job", "Time", "Baseline", "Its time", "Ours is"], rows)
     results.publish(PAGE, "speed", f"{table}\n\n{note.format(**found['environment'])}")
 
-    tiny, serving, many = (found[name] for name in ("tiny", "serving", "compilations"))
+    tiny, serving = found["tiny"], found["serving"]
     rows = [
         ["The demo's `predict` with `--jobs 2`", shown(found["start"]["two_jobs"])],
-        ["200 scopes of 50 to 2,000 posts", f"{shown(many['seconds'])}, with {many['count']} compilations"],
         ["`adapt` on a scope of 5 to 50 comments", shown(tiny["adapt"])],
         ["Its compiled solver alone", f"{shown(tiny['in_turn'])}, or {shown(tiny['stacked'])} stacked under `vmap`"],
         ["Serving one Reuters story", f"{shown(serving['median'])}; 99% within {shown(serving['slowest_percent'])}"],
