@@ -17,7 +17,6 @@ from sklearn.utils import Tags
 from pp_scope import storage
 from pp_scope.batch.arguments import checked_rows
 from pp_scope.batch.each import AdaptedScopes
-from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
@@ -232,9 +231,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
         A scope in which an error arises gets flat predictions, and a warning. The rest is as in `adapt`.
         """
-        return self._predict(X, scopes, OutsideArguments(base_proba, base_labels, base_accuracy, base_logits), method)[
-            1
-        ]
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        return self._predict(X, scopes, given, method).proba
 
     def predict(
         self,
@@ -248,10 +246,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         method: str = "ep",
     ) -> Labels:
         """The most probable class under `predict_proba`."""
-        classes, proba = self._predict(
-            X, scopes, OutsideArguments(base_proba, base_labels, base_accuracy, base_logits), method
-        )
-        return classes[proba.argmax(axis=1)]
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        return self._predict(X, scopes, given, method).labels
 
     def predict_flat_proba(
         self,
@@ -354,30 +350,13 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {method!r}")
         return self._adapter()
 
-    def _rows(
-        self,
-        X: Data,
-        scopes: PerRow | None,
-        known_labels: KnownLabels | None,
-        base_proba: PerRow | None,
-        *,
-        base_labels: PerRow | None = None,
-        base_accuracy: float | None = None,
-        base_logits: PerRow | None = None,
-    ) -> tuple[Adapter, Rows]:
-        """The arguments of a `Stream`, checked."""
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        checked = checked_rows(self._ready(given), X, scopes, given, known_labels)
-        _issue(checked.alignment.notices, depth=2)
-        return checked.adapter, checked.rows
-
-    def _predict(self, X: Data, scopes: PerRow | None, given: OutsideArguments, method: str) -> tuple[Labels, Floats]:
+    def _predict(self, X: Data, scopes: PerRow | None, given: OutsideArguments, method: str) -> AdaptedScopes:
         checked = checked_rows(self._ready(given, method), X, scopes, given)
         if scopes is None and checked.adapter.with_scopes:
             checked.alignment.note("the model was fitted with scopes but got none here, so all rows are pooled as one")
         run = checked.run(method, self.n_jobs, keep_scopes=False)
         _issue(run.notices, depth=1)
-        return run.classes, run.proba
+        return run
 
 
 def _issue(notices: Iterable[Warning], depth: int = 0) -> None:
