@@ -12,6 +12,7 @@ import pandas as pd
 from pp_scope.context import columns as policy
 from pp_scope.context.columns import Column
 from pp_scope.errors import InputError
+from pp_scope.features.frames import to_pandas
 
 MAX_CLASSES = 100
 MAX_COLUMNS = 2_000
@@ -97,9 +98,9 @@ def names_of(columns: Hashable | Iterable[Hashable]) -> list[str]:
 
 def checked_frame(data: pd.DataFrame, needed: Iterable[str]) -> pd.DataFrame:
     """The table with text for column names, once those that the user named are known to exist."""
-    if not isinstance(data, pd.DataFrame):
-        raise InputError(f"the table must be a pandas DataFrame, not {type(data).__name__}")
-    frame = data.rename(columns=str).reset_index(drop=True)
+    if not isinstance(table := to_pandas(data), pd.DataFrame):
+        raise InputError(f"the table must be a DataFrame of pandas, Polars or Arrow, not {type(data).__name__}")
+    frame = table.rename(columns=str).reset_index(drop=True)
     if frame.columns.has_duplicates:
         raise InputError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
     for name in needed:

@@ -9,19 +9,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 from sklearn.utils.validation import validate_data
 
 from pp_scope.context import columns as policy
 from pp_scope.errors import InputError
+from pp_scope.features.frames import to_pandas
 
 BINS = 4  # of a continuous context, where a discrete one is needed
 
 
 def as_frame(estimator: Any, X: Any, reset: bool) -> pd.DataFrame:
-    """X, checked against what ``estimator`` was fitted on. Unnamed columns become x0, x1, …."""
+    """X, checked against what ``estimator`` was fitted on. Named columns may come in any order."""
+    if sparse.issparse(X):
+        raise InputError(
+            f"{type(estimator).__name__} reads a table of a few columns, and X is a sparse matrix; pass X.toarray(), "
+            "or for word counts use ScopeClassifier"
+        )
+    X = to_pandas(X)
     try:
         if isinstance(X, pd.DataFrame):
+            fitted = list(getattr(estimator, "feature_names_in_", ()))
+            X = X[fitted] if not reset and set(X.columns) == set(fitted) else X
             validate_data(estimator, X, reset=reset, skip_check_array=True)
         else:
             X = validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")

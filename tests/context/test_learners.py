@@ -2,14 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from comparisons.context_data import sites
 from pp_scope import InputError, ScopeWarning
-from pp_scope.context import ContextClassifier, ContextualExpander, ContextualNormaliser, ContextualWeighter
+from pp_scope.context import ContextClassifier, ContextualExpander, ContextualNormaliser, ContextualWeighter, identify
 
 
 @pytest.fixture
@@ -109,3 +111,19 @@ def test_bad_settings_are_named(rng, options, message):
     frame = sites(rng, 2, 40, "none")
     with pytest.raises(InputError, match=message):
         ContextClassifier(**options).fit(frame.drop(columns="label"), frame["label"])
+
+
+@pytest.mark.parametrize("estimator", [ContextClassifier(), ContextualNormaliser(0)], ids=type)
+def test_a_sparse_matrix_is_refused_with_the_way_round(estimator):
+    with pytest.raises(InputError, match=r"sparse matrix; pass X\.toarray"):
+        estimator.fit(sparse.eye_array(6).tocsr(), [0, 1] * 3)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas], ids=["pandas", "polars"])
+def test_columns_are_matched_by_name_in_any_librarys_frame(rng, convert):
+    frame = pd.DataFrame({"x": rng.normal(size=80), "noise": rng.normal(size=80), "site": [*"ab"] * 40})
+    labels, learner = frame["x"] > 0, ContextClassifier(context="site", strategies=["drop"], cv=2)
+    expected = learner.fit(frame, labels).predict_proba(frame)
+    found = learner.fit(convert(frame), labels).predict_proba(convert(frame[["site", "noise", "x"]]))
+    np.testing.assert_array_equal(found, expected)
+    assert identify(convert(frame.assign(label=labels)), "label").with_role("primary") == ["x"]
