@@ -275,6 +275,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None, scopes: PerRow | None = None) -> float:
         """The accuracy of `predict`."""
         predicted = self.predict(X, scopes)
+        (rows := Alignment.of(X, len(predicted))).check_order(y, "y")
+        _issue(rows.notices)
         return float(accuracy_score(as_labels(y, len(predicted)), predicted, sample_weight=sample_weight))
 
     def save(self, path: PathLike) -> None:

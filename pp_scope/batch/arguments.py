@@ -82,6 +82,8 @@ def checked_rows(
         return dict(zip(classes.tolist(), class_shares(mix, classes).tolist(), strict=True))
 
     mixes = {}
+    if isinstance(class_mix, pd.Series) and class_mix.index.nlevels == 2:  # from groupby(scope).value_counts()
+        class_mix = class_mix.unstack(fill_value=0)
     if isinstance(class_mix, pd.DataFrame):
         class_mix = class_mix.to_dict("index")
     if isinstance(class_mix, Mapping) and not any(isinstance(mix, Number) for mix in class_mix.values()):

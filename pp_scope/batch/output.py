@@ -15,11 +15,12 @@ from pp_scope.batch.record import Record
 from pp_scope.batch.rows import SEPARATOR, Positions, Rows
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Labels
+from pp_scope.features.score_forms import PROBA
 from pp_scope.network import Floats
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 
-PROBA, FLAT_PROBA = "p_", "flat_p_"  # Before a class's name, in the names of columns.
+FLAT_PROBA = "flat_" + PROBA
 KEPT = "input_"  # Before the name of a kept column, if the output has a column of that name.
 
 Cells = dict[str, NDArray[Any]]

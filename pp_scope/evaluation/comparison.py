@@ -85,6 +85,7 @@ def compare(
     inputs = as_inputs(X := reusable(X))
     rows = Alignment.of(X, inputs.shape[0])
     classes, labels = encode_labels(as_labels(y, rows.n_rows))
+    rows.check_order(y, "y")
     if rare is not None and rare not in classes.tolist():
         raise InputError(f"the rare class {rare!r} is not among the labels")
     outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(classes, rows)

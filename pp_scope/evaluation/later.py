@@ -12,12 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.batch.answers import LabelIndex, unescaped
-from pp_scope.batch.output import PROBA
 from pp_scope.batch.rows import POOLED
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.evaluation import breakdown
 from pp_scope.features.frames import to_pandas
 from pp_scope.features.inputs import as_text
+from pp_scope.features.score_forms import PROBA
 from pp_scope.io.cells import scope_key
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike, atomic_write

@@ -36,8 +36,9 @@ class Alignment:
         return Alignment(len(rows), None if self.index is None else self.index[rows], self.notices)
 
     def note(self, message: str) -> None:
-        """Keep a warning for the public method to issue."""
-        self.notices.append(ScopeWarning(message))
+        """Keep a warning for the public method to issue, once."""
+        if message not in map(str, self.notices):
+            self.notices.append(ScopeWarning(message))
 
     def align(self, values: object, name: str, *, sparse: bool = False) -> PerRow:
         """A value for each row. A Series or frame goes by X's index, and anything else by position.

@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.onnx import MAX_TOKENS, TOKENISER, WEIGHTS, Declared, Encoder, Files, checksum
@@ -161,7 +162,9 @@ class Embedder:
     def _call(self, function: Embed, texts: list[str]) -> Vectors:
         answer = function(list(texts))
         try:
-            vectors = np.asarray(answer, np.float64)
+            vectors = np.asarray(
+                answer.toarray() if isinstance(answer, sparse.sparray | sparse.spmatrix) else answer, np.float64
+            )
         except (TypeError, ValueError) as error:
             raise InputError(f"the embedding function must return an array of numbers: {error!s:.80}") from None
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from pp_scope.errors import InputError
@@ -44,7 +45,9 @@ def as_inputs(X: Data) -> Inputs:
 
 
 def reusable(X: Data) -> Data:
-    """X, but as a list if it could be read only once."""
+    """X, but as a list if it could be read only once, or is Arrow's texts, which scikit-learn cannot read."""
+    if isinstance(X, pa.Array | pa.ChunkedArray) and not pa.types.is_nested(X.type):
+        return list(X.to_pylist())
     return list(X) if isinstance(X, Iterator) else X
 
 

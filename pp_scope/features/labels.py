@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from datetime import datetime
 from numbers import Real
 from typing import Any
@@ -125,6 +125,13 @@ def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
     return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
 
 
+def class_finder(classes: Labels) -> Callable[[Hashable], int | None]:
+    """A function from a label to its class's position, or None. As in a file, " 7" and "7.0" are the class 7."""
+    exact = {label: position for position, label in enumerate(classes.tolist())}
+    written = {scope_name(label): position for label, position in exact.items()}
+    return lambda label: exact[label] if label in exact else written.get(scope_name(label))
+
+
 def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Alignment) -> dict[int, int]:
     """{row: class position}. Blank labels are unknown; labels outside the classes are reported and skipped."""
     if known_labels is None:
@@ -133,19 +140,18 @@ def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Ali
         known_labels = dict(enumerate(cells(rows.align(known_labels, "known_labels", sparse=True), "known_labels")))
     elif known_labels and not rows.is_numbered:
         rows.note(
-            "the keys of known_labels are taken as positions, but the index of X is not 0, 1, 2...; "
+            "the keys of known_labels are taken as positions, but the index of their rows is not 0, 1, 2...; "
             "pass a Series to match labels to rows by index"
         )
-    positions = {label: position for position, label in enumerate(classes.tolist())}
-    known, strangers = {}, []
+    position_of, known, strangers = class_finder(classes), {}, []
     for row, label in known_labels.items():
         if row not in range(rows.n_rows):
             advice = "" if rows.is_numbered else "; pass a Series to match labels to rows by index"
             raise InputError(f"known_labels names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
         if is_blank(label):
             continue
-        if label in positions:
-            known[int(row)] = positions[label]
+        if (position := position_of(label)) is not None:
+            known[int(row)] = position
         else:
             strangers.append(label)
     if strangers:
@@ -160,10 +166,11 @@ def class_shares(class_mix: ClassMix, classes: Labels) -> Floats:
     names = classes.tolist()
     if isinstance(class_mix, Mapping | pd.Series):
         given = dict(class_mix)
-        if set(given) != set(names):
+        shares = dict(zip(map(class_finder(classes), given), given.values(), strict=True))
+        if None in shares or not len(shares) == len(given) == len(names):
             raise InputError(f"class_mix must give a share for each of the classes {names}; got {list(given)}")
-        class_mix = [given[name] for name in names]
-    return (shares := _amounts(class_mix, "class_mix", len(names))) / shares.sum()
+        class_mix = [shares[position] for position in range(len(names))]
+    return (amounts := _amounts(class_mix, "class_mix", len(names))) / amounts.sum()
 
 
 def row_weights(sample_weight: PerRow | float, rows: Alignment) -> Floats:

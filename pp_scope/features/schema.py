@@ -27,7 +27,7 @@ class Schema:
     """Column names by kind. A plain matrix has none, only ``numbers``.
 
     ``vectors`` has the length of each column of vectors. ``embedder`` gives vectors to the columns of text too.
-    The ``blank`` columns were empty in training.
+    In training, the ``blank`` columns were empty, and the ``lettered`` ones held no cell that reads as a number.
     """
 
     text: tuple[str, ...] = ()
@@ -37,6 +37,7 @@ class Schema:
     vectors: dict[str, int] = field(default_factory=dict)
     embedder: Embedder | None = None
     blank: tuple[str, ...] = ()
+    lettered: tuple[str, ...] = ()
 
     @classmethod
     def learn(
@@ -78,6 +79,7 @@ class Schema:
             Numeric.learn(_numbers(frame, kinds["numeric"])[0]) if kinds["numeric"] else None,
             {name: column_vectors(frame[name]).shape[1] for name in kinds["vector"]},
             blank=tuple(name for name in frame.columns if _is_empty(frame[name])),
+            lettered=tuple(name for name in kinds["text"] + kinds["categorical"] if _is_lettered(frame[name])),
         )
 
     @property
@@ -131,6 +133,9 @@ class Schema:
                 rows.blocks[f"embedding:{name}"] = embedding_block(vectors, rows.blocks[key].prefix)
         for name, width in self.vectors.items():
             rows.blocks[f"embedding:{name}"] = embedding_block(column_vectors(frame[name], width), f"{name}:")
+        for name in self.lettered:
+            if frame[name].dtype.kind in "biufmM" and not _is_empty(frame[name]):
+                notices[name] = f"column {name!r} held text in training; its values of another type are read as text"
         for name in self.blank:
             if not _is_empty(frame[name]):
                 notices[name] = f"column {name!r} was empty in training, so the model learned nothing about it"
@@ -184,6 +189,11 @@ def _is_empty(column: pd.Series) -> bool:
     return all(map(is_blank, column))
 
 
+def _is_lettered(column: pd.Series) -> bool:
+    cells = column.dropna().astype(object)
+    return pd.api.types.infer_dtype(cells) == "string" and bool(pd.to_numeric(cells, errors="coerce").isna().all())
+
+
 def _guess(column: pd.Series, alone: bool) -> str:
     if (
         pd.api.types.is_numeric_dtype(column)
@@ -191,7 +201,7 @@ def _guess(column: pd.Series, alone: bool) -> str:
         or pd.api.types.infer_dtype(column) == "decimal"
     ):
         return "numeric"
-    if column.dtype.kind in "mM":
+    if column.dtype.kind in "mM" and not _is_empty(column):
         raise InputError(f"column {column.name!r} holds dates, which make scopes, not features; drop it from X")
     if holds_vectors(column):
         return "vector"

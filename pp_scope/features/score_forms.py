@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeGuard
 
 import numpy as np
@@ -12,9 +11,12 @@ import pandas as pd
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.answers import answer_positions
-from pp_scope.features.kinds import Labels, PerRow
+from pp_scope.features.kinds import Integers, Labels, PerRow
 from pp_scope.features.labels import is_blank
 from pp_scope.network import Floats
+
+#: Before a class's name, in the name of its column of probabilities.
+PROBA = "p_"
 
 
 def score_table(scores: PerRow, classes: Labels, name: str, rows: Alignment, merge: np.ufunc) -> Floats:
@@ -22,7 +24,7 @@ def score_table(scores: PerRow, classes: Labels, name: str, rows: Alignment, mer
     if isinstance(scores, pd.Series) and isinstance(scores.name, str):
         scores = scores.to_frame()
     if isinstance(scores, pd.DataFrame) and not _is_unnamed(scores):
-        places = answer_positions(scores.columns.tolist(), classes, name, replace(rows, notices=[]))
+        places = _column_classes(scores.columns.tolist(), classes)
         if sorted(places[places >= 0]) == list(range(len(classes))):
             return score_matrix(scores.iloc[:, np.argsort(places)[-len(classes) :]], name)
         if scores.shape[1] > 1:
@@ -61,6 +63,14 @@ def labelled_scores(scores: PerRow, name: str) -> list[list[tuple[Hashable, obje
         raise InputError(
             f"each row of {name} must be {{label: score}}, a list of labels with scores, or None"
         ) from None
+
+
+def _column_classes(names: list[Hashable], classes: Labels) -> Integers:
+    """Each column's class, or −1. If no column is named as a class, they may be named as in `predict`'s output."""
+    places = answer_positions(names, classes, "", Alignment(0))
+    if (places >= 0).any():
+        return places
+    return answer_positions([str(name).removeprefix(PROBA) for name in names], classes, "", Alignment(0))
 
 
 def _is_unnamed(frame: pd.DataFrame) -> bool:

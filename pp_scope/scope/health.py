@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import TypedDict
 
@@ -14,7 +14,7 @@ from scipy.special import betaincinv, ndtri
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels, Mask
-from pp_scope.features.labels import cells, is_blank, known_positions
+from pp_scope.features.labels import cells, class_finder, is_blank, known_positions, name_some
 from pp_scope.learning.default.experience import Experience
 from pp_scope.network import Floats
 from pp_scope.scope.alerts import scope_alerts
@@ -48,7 +48,8 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
     expected, interval = _expected_error(1 - scope.confidence[rows], experience)
     alerts = scope_alerts(scope, rows, expected, experience)
     health: Health = {"expected_error": expected, "error_interval": interval, "alerts": alerts}
-    if not (drawn := _drawn(scope, random_labels)):
+    drawn, strangers = _drawn(scope, random_labels)
+    if not drawn:
         return health
     if drawn.keys() & scope.network.known_labels.keys():
         raise InputError("`random_labels` has a row whose label was given as known, so its prediction tests nothing")
@@ -62,6 +63,11 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
     }
     if health["error_interval"][0] > interval[1]:
         alerts.append(f"{wrong} of {len(truth)} random rows are wrong, far more than the expected {expected:.0%}.")
+    if strangers:
+        count = int((truth >= len(scope.classes)).sum())
+        alerts.append(
+            f"{count} of the random labels are no class of the model, and count as wrong: {name_some(strangers)}."
+        )
     return health
 
 
@@ -92,18 +98,20 @@ def share_interval(hits: int, draws: int) -> tuple[float, float]:
     return float(low), float(betaincinv(hits + 1, draws - hits, 1 - tail) if hits < draws else 1.0)
 
 
-def _drawn(scope: Solution, labels: KnownLabels | None) -> dict[int, int]:
-    """{row: class position}. A label that is no class gets a further position, and so counts as an error."""
+def _drawn(scope: Solution, labels: KnownLabels | None) -> tuple[dict[int, int], list[Hashable]]:
+    """{row: class position}, and the labels that are no class. Those get further positions, and so count as errors."""
     if labels is None:
-        return {}
+        return {}, []
     if isinstance(labels, pd.Series) and not labels.index.equals(pd.RangeIndex(len(scope.proba))):
         raise InputError(
             "a scope knows its rows only by position, so `random_labels` must be {row position: label}; "
             "the result of adapt_each takes a Series, and goes by its index"
         )
     given = labels.values() if isinstance(labels, Mapping) else cells(labels, "random_labels")
-    classes = dict.fromkeys([*scope.classes.tolist(), *(label for label in given if not is_blank(label))])
-    return known_positions(labels, np.array(list(classes), object), Alignment(len(scope.proba)))
+    position_of = class_finder(scope.classes)
+    strangers = list(dict.fromkeys(label for label in given if not is_blank(label) and position_of(label) is None))
+    classes = np.array([*scope.classes.tolist(), *strangers], object)
+    return known_positions(labels, classes, Alignment(len(scope.proba))), strangers
 
 
 def _expected_error(doubt: Floats, experience: Experience) -> tuple[float, tuple[float, float]]:

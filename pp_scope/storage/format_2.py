@@ -38,7 +38,7 @@ CONTENTS = {
 #: All that a file can ask to have built.
 PARTS: dict[str, tuple[type, str]] = {
     "model": (Trained, "classes schema recipe"),
-    "schema": (Schema, "text categorical numeric numbers vectors embedder blank"),
+    "schema": (Schema, "text categorical numeric numbers vectors embedder blank lettered"),
     "numeric": (Numeric, "width kind measured mean deviation low high"),
     "embedder": (Embedder, "name kind revision weights checksum pooling prompt pools_prompt max_tokens width probe"),
     "feature-map": (FeatureMap, "parts"),

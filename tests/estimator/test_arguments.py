@@ -11,6 +11,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, load
 
@@ -127,7 +130,14 @@ def test_a_dict_of_known_labels_stays_positional_and_says_so(model, filtered):
 
 def test_a_frame_of_probabilities_goes_by_the_index_unless_it_has_none(model, scores, filtered):
     own = scores[1::2]
-    for given in (own, own[::-1], scores, own.reset_index(drop=True), own["technical"][::-1]):
+    for given in (
+        own,
+        own[::-1],
+        scores,
+        own.reset_index(drop=True),
+        own["technical"][::-1],
+        own.add_prefix("p_").iloc[:, ::-1],
+    ):
         assert_allclose(model.predict_flat_proba(filtered["text"], given), own, atol=1e-15)
 
 
@@ -143,6 +153,8 @@ def test_an_index_that_could_mean_two_things_is_warned_of(model, new, scores, fi
         model.adapt(filtered["text"], known_labels=new["label"][:30])
     with pytest.warns(ScopeWarning, match="y has the index of X in another order"):
         ScopeClassifier(C=1.0).fit(new["text"], new["label"][::-1])
+    with pytest.warns(ScopeWarning, match="y has the index of X in another order"):
+        model.score(new["text"], new["label"][::-1])
     with pytest.raises(InputError, match="X has 30 rows, but base_proba has 10"):
         model.predict_flat_proba(filtered["text"], scores[:10])
 
@@ -164,6 +176,8 @@ def test_each_scope_takes_its_own_labels_and_mix(model, new):
     assert_array_equal(run["south"].proba, model.adapt(new["text"][1::2].tolist(), {2: "billing"}).proba)
     assert_array_equal(model.adapt_each(new["text"], sites, {5: "billing"})["south"].proba, run["south"].proba)
     assert_array_equal(model.adapt_each(new["text"], sites, class_mix=mix)["north"].proba, run["north"].proba)
+    counts = pd.Series({("north", "technical"): 8, ("north", "billing"): 2})
+    assert_array_equal(model.adapt_each(new["text"], sites, class_mix=counts).proba[::2], run["north"].proba)
     with pytest.raises(InputError, match="class_mix is given for the scopes 'east', but X has 'north', 'south'"):
         model.adapt_each(new["text"], sites, class_mix={"east": mix})
     with pytest.raises(InputError, match="a share for each of the classes"):
@@ -209,3 +223,17 @@ def test_a_row_of_no_weight_is_left_out(train, new):
 def test_a_tiny_class_is_named(train):
     with pytest.warns(ScopeWarning, match="the class 'biling' has only 1 row"):
         ScopeClassifier(C=1.0).fit(train["text"], ["biling", *train["label"][1:]])
+
+
+def test_a_label_names_its_class_in_any_type(train, new):
+    model, truth = ScopeClassifier(C=1.0).fit(train["text"], 7 + (train["label"] == "billing")), [7, 8, 8]
+    assert known_of(model.adapt(new["text"], dict(enumerate(["7", " 8.0", 8.0])))) == dict(enumerate(truth))
+    scope = model.adapt(new["text"], class_mix={"8": 0.25, 7.0: 0.75})
+    assert scope.class_mix == pytest.approx({7: 0.75, 8: 0.25}, abs=1e-6)
+    assert scope.health(dict(enumerate(map(str, truth)))) == scope.health(dict(enumerate(truth)))
+    assert scope.health({0: 9, 1: 9, 2: 7})["alerts"][-1].startswith("2 of the random labels are no class")
+
+
+def test_a_base_classifier_can_read_arrows_texts(train, new):
+    model = ScopeClassifier(base=make_pipeline(CountVectorizer(), MultinomialNB()).fit(train["text"], train["label"]))
+    assert_array_equal(model.predict_proba(pa.table(new)["text"]), model.predict_proba(new["text"]))

@@ -42,7 +42,7 @@ def test_only_wild_values_are_cut(column, high):
     assert numbers.high.tolist() == [high, np.inf] and numbers.low.tolist() == [-np.inf] * 2
 
 
-@pytest.mark.parametrize("blank", [np.nan, None, ""], ids=repr)
+@pytest.mark.parametrize("blank", [np.nan, None, "", pd.NaT], ids=repr)
 @pytest.mark.parametrize("later", ["a note", 3.5, pd.Timestamp(0)], ids=type)
 def test_a_column_that_was_empty_in_training_is_named_and_does_not_count(train, new, blank, later):
     model = ScopeClassifier("flat", C=1.0).fit(train[["text"]].assign(note=blank), train["label"])
@@ -63,3 +63,11 @@ def test_text_in_a_column_of_numbers_is_named_and_counts_as_missing():
 def test_categories_may_come_back_as_numbers():
     model = ScopeClassifier("flat", C=1.0).fit(pd.DataFrame({"code": ["1", "2"] * 5, "size": 1.5}), [0, 1] * 5)
     assert model.predict(pd.DataFrame({"code": [2.0, 1.0], "size": 1.5})).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("later", [3.5, True, pd.Timestamp(0)], ids=type)
+def test_a_column_of_text_that_comes_back_as_another_type_is_named(later):
+    model = ScopeClassifier("flat", C=1.0).fit(pd.DataFrame({"level": ["low", "high"] * 5, "size": 1.5}), [0, 1] * 5)
+    with pytest.warns(ScopeWarning, match="column 'level' held text in training"):
+        proba = model.predict_proba(pd.DataFrame({"level": [later], "size": 1.5}))
+    assert_array_equal(proba, model.predict_proba(pd.DataFrame({"level": [np.nan], "size": 1.5})))
