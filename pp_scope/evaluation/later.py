@@ -9,26 +9,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from pp_scope.batch.answers import LabelIndex, unescaped
-from pp_scope.batch.rows import POOLED
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.evaluation import breakdown
-from pp_scope.features.frames import to_pandas
-from pp_scope.features.inputs import as_text
+from pp_scope.evaluation.matching import Names, as_table, match, scopes_of, texts
+from pp_scope.features.kinds import Objects, PerRow
 from pp_scope.features.score_forms import PROBA
 from pp_scope.io.cells import scope_key
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
 from pp_scope.network import Floats
 
 #: Up to this many labels may all be of new classes; more mean a wrong column.
 FEW_ROWS = 10
-
-Texts = NDArray[np.object_]
 
 
 @dataclass(repr=False, eq=False)
@@ -59,7 +53,7 @@ class Scores:
 
 def score(
     predictions: PathLike | pd.DataFrame,
-    labels: PathLike | pd.DataFrame | pd.Series,
+    labels: PathLike | PerRow,
     *,
     label: str = "label",
     id: str | None = None,
@@ -74,19 +68,17 @@ def score(
         The output of ``pp-scope predict``, or of `AdaptedScopes.to_frame`.
     labels
         A file or a frame with labels for some or all of those rows, matched by id, and by scope if it has one.
-        With no ids, it must have a row for every prediction. Or a Series on the index of ``predictions``.
+        With no ids, it must have a row for every prediction, in order, as must a list. A Series, or the frame that
+        was predicted, goes by the index of ``predictions``.
     label, id, scope
         The names of those columns of ``labels``, where they differ.
     options
         How to read the file of labels.
     """
-    made = _table(predictions, "predictions", ["id", "prediction", "flat_prediction"])
+    made = as_table(predictions, "predictions", ["id", "prediction", "flat_prediction"])
     if not (made.find("prediction") and made.find("flat_prediction")):
         raise InputError(f"{made.name} is not a table of predictions: it lacks 'prediction' or 'flat_prediction'")
-    if isinstance(labels, pd.Series):
-        given, unused = _aligned(labels, predictions)
-    else:
-        given, unused = _matched(made, _table(labels, "labels", [label, id, scope], options), label, id, scope)
+    given, unused = match(made, predictions, labels, Names(label, id, scope), options)
     present = given != ""
     if not present.any():
         raise InputError(f"no label belongs to a row of {made.name}" + (f", not even {unused[0]!r}" if unused else ""))
@@ -97,64 +89,14 @@ def score(
     return Scores(summary | {"unlabelled_rows": int((~present).sum()), "unmatched_labels": len(unused)})
 
 
-def _table(source: Any, name: str, wanted: list[str | None], options: ReadOptions | None = None) -> Table:
-    if isinstance(frame := to_pandas(source), pd.DataFrame):
-        cells = {
-            str(key): [as_text(str(c) if isinstance(c, tuple) else c) for c in frame[key].tolist()] for key in frame
-        }
-        return Table(name, pd.DataFrame(cells, dtype=object))
-    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
-        raise InputError(f"{name} must be a file's path or a frame; got a {type(source).__name__}")
-    return read_table(source, options, wanted=wanted)
-
-
-def _texts(table: Table, name: str) -> Texts:
-    return np.array([unescaped(cell) for cell in table.categories(name)], dtype=object)
-
-
-def _aligned(labels: pd.Series, predictions: Any) -> tuple[Texts, list[str]]:
-    if not isinstance(predictions, pd.DataFrame):
-        raise InputError("a Series of labels needs a frame of predictions, whose index it shares")
-    index = predictions.index
-    if not labels.index.equals(index) and not (labels.index.is_unique and index.is_unique):
-        raise InputError("the index of labels or of predictions repeats a value, so they cannot be matched")
-    cells = labels if labels.index.equals(index) else labels.astype(object).reindex(index)
-    unused = labels.dropna().index.difference(index)
-    return np.array([as_text(cell).strip() for cell in cells.tolist()], dtype=object), list(map(str, unused))
-
-
-def _matched(made: Table, given: Table, label: str, id: str | None, scope: str | None) -> tuple[Texts, list[str]]:
-    labels = _texts(given, given.column(label, "`label`"))
-    id_column = given.column(id, "`id`") if id else given.find("id")
-    if id_column is None:
-        if len(given) != len(made):
-            counts = f"{len(given):,} rows for {len(made):,} predictions"
-            raise InputError(f"{given.name} has {counts}, and no column 'id' to match them by (choose with `id`)")
-        return labels, []
-    scope_column = given.column(scope, "`scope`") if scope else given.find("scope")
-    index = LabelIndex(given.name, "name the column of scopes with `scope`")
-    scopes = given.scopes(scope_column) if scope_column else [""] * len(given)
-    index.add(scopes, given.categories(id_column), [cell or None for cell in labels])
-    own = _scopes(made)
-    if made.find("window"):  # A window's name stands alone where the rows had no scopes.
-        own = np.where(own == _texts(made, "window"), POOLED, own)
-    ids = _texts(made, made.column("id"))
-    found = [index.find(name, id_, row) or "" for row, (name, id_) in enumerate(zip(own, ids, strict=True))]
-    return np.array(found, dtype=object), index.unused()
-
-
-def _scopes(made: Table) -> Texts:
-    return _texts(made, "scope") if made.find("scope") else np.full(len(made), POOLED, dtype=object)
-
-
 def _classes(made: Table) -> list[str]:
     """Those of the columns of probabilities, which follow ``status``, and any others that were predicted."""
     after = made.columns[made.columns.index("status") + 1 :] if "status" in made.columns else []
     named = [name.removeprefix(PROBA) for name in takewhile(lambda name: name.startswith(PROBA), after)]
-    return list(dict.fromkeys([*named, *_texts(made, "prediction"), *_texts(made, "flat_prediction")]))
+    return list(dict.fromkeys([*named, *texts(made, "prediction"), *texts(made, "flat_prediction")]))
 
 
-def _spelled(labels: Texts, classes: list[str]) -> list[str]:
+def _spelled(labels: Objects, classes: list[str]) -> list[str]:
     """Each label as the predictions spell it. One that is no class is kept, and so counts as an error."""
     loose = {scope_key(name).casefold(): name for name in classes}
     loose = loose if len(loose) == len(classes) else {}
@@ -170,7 +112,7 @@ def _spelled(labels: Texts, classes: list[str]) -> list[str]:
     return [spelled[cell] for cell in labels]
 
 
-def _confidence(made: Table, predicted: Texts) -> tuple[Floats | None, str | None]:
+def _confidence(made: Table, predicted: Objects) -> tuple[Floats | None, str | None]:
     if "confidence" in made.columns:
         return made.numbers("confidence"), "confidence"
     if any(PROBA + name not in made.columns for name in set(predicted)):
@@ -181,10 +123,10 @@ def _confidence(made: Table, predicted: Texts) -> tuple[Floats | None, str | Non
     return confidence, "probabilities"
 
 
-def _summary(made: Table, labels: Texts, classes: list[str]) -> dict[str, Any]:
-    spelled, predicted = _spelled(labels, classes), _texts(made, "prediction")
+def _summary(made: Table, labels: Objects, classes: list[str]) -> dict[str, Any]:
+    spelled, predicted = _spelled(labels, classes), texts(made, "prediction")
     names = pd.Index(list(dict.fromkeys([*classes, *spelled])))
-    truth, flat, adapted = map(names.get_indexer, (spelled, _texts(made, "flat_prediction"), predicted))
+    truth, flat, adapted = map(names.get_indexer, (spelled, texts(made, "flat_prediction"), predicted))
     wrong, flat_wrong = adapted != truth, flat != truth
     confidence, basis = _confidence(made, predicted)
     marks = [cell.lower() for cell in made.text("review")] if "review" in made.columns else [""]
@@ -207,7 +149,7 @@ def _summary(made: Table, labels: Texts, classes: list[str]) -> dict[str, Any]:
             }
         return found
 
-    members = pd.Series(truth).groupby(_scopes(made), sort=False).indices
+    members = pd.Series(truth).groupby(scopes_of(made), sort=False).indices
     return figures(np.arange(len(truth))) | {
         "expected_from": basis,
         "scopes": [{"name": name} | figures(rows) for name, rows in members.items()],

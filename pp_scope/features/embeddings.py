@@ -161,10 +161,10 @@ class Embedder:
 
     def _call(self, function: Embed, texts: list[str]) -> Vectors:
         answer = function(list(texts))
+        if isinstance(answer, sparse.sparray | sparse.spmatrix):
+            answer = answer.toarray()
         try:
-            vectors = np.asarray(
-                answer.toarray() if isinstance(answer, sparse.sparray | sparse.spmatrix) else answer, np.float64
-            )
+            vectors = np.asarray(answer, np.float64)
         except (TypeError, ValueError) as error:
             raise InputError(f"the embedding function must return an array of numbers: {error!s:.80}") from None
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:

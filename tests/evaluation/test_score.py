@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
@@ -106,3 +107,29 @@ def test_automation_takes_the_surest_rows_first_and_ties_share_their_errors():
     curve = breakdown.automation(np.array([True, False, True, False]), np.array([0.1, 0.9, 0.5, 0.5]))
     errors = {point["share"]: point["error"] for point in curve}
     assert [errors[share] for share in (0.25, 0.5, 0.75, 1)] == pytest.approx([0, 0.25, 1 / 3, 0.5])
+
+
+def test_the_file_that_was_predicted_is_scored_though_its_ids_repeat():
+    table = pd.DataFrame({"id": [1, 1, 2], "scope": "all", "prediction": [*"aab"], "flat_prediction": "a"})
+    labels = pd.DataFrame({"id": [1, 1, 2], "scope": ["north", "south", "south"], "label": [*"abb"]})
+    assert score(table, labels).summary["error"] == pytest.approx(1 / 3)
+    with pytest.raises(InputError, match="either could be meant"):
+        score(table, labels[::-1])
+
+
+def test_labels_with_no_ids_are_checked_for_their_order(tmp_path):
+    (tmp_path / "labels.csv").write_text("scope,label\nnorth,a\nsouth,a\nnorth,a\nnorth,a\nsouth,a\n")
+    assert "not in the order of the predictions, from row 3 on" in refusal("score", "out.csv", "labels.csv")
+    (tmp_path / "labels.csv").write_text("label\na\na\na\na\na\n")
+    result = run("score", "out.csv", "labels.csv", "--json")
+    assert "taken to be in the order" in result.stderr and json.loads(result.stdout)["error"] == 0.4
+
+
+def test_the_frame_that_was_predicted_goes_by_its_index_and_not_by_its_own_ids():
+    rows = pd.DataFrame({"id": [1, 2, 3, 4], "label": [*"abab"]})
+    table = pd.DataFrame({"id": rows.index, "prediction": rows["label"], "flat_prediction": "a"})
+    for labels in (rows, rows[::-1], rows[["label"]][::-1], [*"abab"], pl.Series([*"abab"])):
+        assert (score(table, labels).summary["error"], score(table, labels).summary["rows"]) == (0, 4)
+    with pytest.raises(InputError, match="by its index or by its column 'id'"):
+        score(table, rows[:3])
+    assert score(table, rows[:3], id="id").summary["error"] == 1

@@ -1,0 +1,149 @@
+"""Which of the labels that came later belongs to which prediction."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.batch.answers import LabelIndex, unescaped
+from pp_scope.batch.rows import POOLED, SEPARATOR
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import as_text
+from pp_scope.features.kinds import Objects
+from pp_scope.features.labels import cells
+from pp_scope.io.options import ReadOptions
+from pp_scope.io.reading import read_table
+from pp_scope.io.table import Table
+
+
+class Names(NamedTuple):
+    """The columns of the labels' table, as `score` takes them."""
+
+    label: str
+    id: str | None
+    scope: str | None
+
+
+class Matched(NamedTuple):
+    """A label or "" for each prediction, and the ids of the labels that found none."""
+
+    labels: Objects
+    unused: list[str]
+
+
+def as_table(source: object, name: str, wanted: list[str | None], options: ReadOptions | None = None) -> Table:
+    """A file, or a frame as if it were one."""
+    if isinstance(frame := to_pandas(source), pd.DataFrame):
+        typed = {str(key): [_as_cell(cell) for cell in frame[key].tolist()] for key in frame}
+        return Table(name, pd.DataFrame(typed, dtype=object))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{name} must be a file's path or a frame, such as to_frame(); got a {type(source).__name__}")
+    return read_table(source, options, wanted=wanted)
+
+
+def texts(table: Table, name: str) -> Objects:
+    """A column's cells, as they were before `predict` wrote them."""
+    return np.array([unescaped(cell) for cell in table.categories(name)], dtype=object)
+
+
+def scopes_of(made: Table) -> Objects:
+    """The scope of each prediction."""
+    return texts(made, "scope") if made.find("scope") else np.full(len(made), POOLED, dtype=object)
+
+
+def match(made: Table, predictions: object, labels: object, names: Names, options: ReadOptions | None) -> Matched:
+    """By the index if both have one, by scope and id in a table, and otherwise by order."""
+    if isinstance(labels, pd.Series):
+        return _by_index(labels, predictions)
+    if not isinstance(labels, str | os.PathLike) and not isinstance(to_pandas(labels), pd.DataFrame):
+        listed = cells(Alignment(len(made)).align(labels, "labels"), "labels")
+        return Matched(np.array([as_text(cell).strip() for cell in listed], dtype=object), [])
+    given = as_table(labels, "labels", list(names), options)
+    found = texts(given, given.column(names.label, "`label`"))
+    id_column = given.column(names.id, "`id`") if names.id else given.find("id")
+    if isinstance(labels, pd.DataFrame) and not names.id and _goes_by_index(made, predictions, given, labels.index):
+        return _by_index(pd.Series(found, labels.index), predictions)
+    scope_column = given.column(names.scope, "`scope`") if names.scope else given.find("scope")
+    scopes = given.scopes(scope_column) if scope_column else np.full(len(given), "", dtype=object)
+    if id_column is None:
+        return _by_order(made, given, found, scopes)
+    return _by_id(made, given, found, scopes, texts(given, id_column))
+
+
+def _as_cell(value: object) -> str:
+    return as_text(str(value) if isinstance(value, tuple) else value)
+
+
+def _goes_by_index(made: Table, predictions: object, given: Table, index: pd.Index) -> bool:
+    """`to_frame` has X's index for ids, which need not be the ids that X's own frame has in a column."""
+    if not isinstance(predictions, pd.DataFrame) or not index.isin(predictions.index).all():
+        return False
+    if not (given.find("id") and made.find("id")):
+        return True
+    own, ids = texts(made, "id").tolist(), texts(given, "id").tolist()
+    if own != list(map(_as_cell, predictions.index)) or ids == list(map(_as_cell, index)):
+        return False
+    if set(ids) <= set(own):
+        raise InputError(
+            "labels could be matched by its index or by its column 'id', and the two differ; "
+            "pass the column of labels alone to go by the index, or id='id'"
+        )
+    return True
+
+
+def _by_index(labels: pd.Series, predictions: object) -> Matched:
+    if not isinstance(predictions, pd.DataFrame):
+        raise InputError("a Series of labels needs a frame of predictions, whose index it shares")
+    index = predictions.index
+    if not labels.index.equals(index) and not (labels.index.is_unique and index.is_unique):
+        raise InputError("the index of labels or of predictions repeats a value, so they cannot be matched")
+    aligned = labels if labels.index.equals(index) else labels.astype(object).reindex(index)
+    unused = labels.dropna().index.difference(index)
+    return Matched(np.array([as_text(cell).strip() for cell in aligned.tolist()], dtype=object), list(map(str, unused)))
+
+
+def _by_order(made: Table, given: Table, labels: Objects, scopes: Objects) -> Matched:
+    """With no ids, the other columns that the two share must show that the order is the same."""
+    advice = "no column 'id' to match them by (choose with `id`)"
+    if len(given) != len(made):
+        raise InputError(f"{given.name} has {len(given):,} rows for {len(made):,} predictions, and {advice}")
+    own = _streams(made)
+    differs = (own != POOLED) & (scopes != "") & (own != "") & (own != scopes)
+    if made.find("text") and given.find("text"):
+        differs |= texts(made, "text") != texts(given, "text")
+    if differs.any():
+        row = given.cells.index[differs.argmax()]
+        raise InputError(f"{given.name} is not in the order of the predictions, from row {row} on, and has {advice}")
+    if made.find("id") and not _are_row_numbers(texts(made, "id")):
+        message = f"{given.name} is taken to be in the order of the predictions, since it has {advice}"
+        warnings.warn(message, ScopeWarning, stacklevel=4)
+    return Matched(labels, [])
+
+
+def _by_id(made: Table, given: Table, labels: Objects, scopes: Objects, ids: Objects) -> Matched:
+    own, own_ids = _streams(made), texts(made, made.column("id"))
+    if np.array_equal(ids, own_ids) and ((own == POOLED) | (own == scopes)).all():
+        return Matched(labels, [])  # The file that was predicted, in which an id may well repeat.
+    index = LabelIndex(given.name, "name the column of scopes with `scope`")
+    index.add(scopes, ids, [cell or None for cell in labels])
+    names = np.where(own == POOLED, own, scopes_of(made))
+    found = [index.find(name, id_, row) or "" for row, (name, id_) in enumerate(zip(names, own_ids, strict=True))]
+    return Matched(np.array(found, dtype=object), index.unused())
+
+
+def _streams(made: Table) -> Objects:
+    """Each prediction's scope without its window, which stands alone where the rows had no scopes."""
+    if not made.find("window"):
+        return scopes_of(made)
+    pairs = zip(scopes_of(made), texts(made, "window"), strict=True)
+    return np.array([POOLED if name == last else name.removesuffix(SEPARATOR + last) for name, last in pairs], object)
+
+
+def _are_row_numbers(ids: Objects) -> bool:
+    return any(ids.tolist() == list(map(str, range(first, first + len(ids)))) for first in (0, 1))
