@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from pp_scope.batch.asking import SUGGESTED
 from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, SEPARATOR, Rows
-from pp_scope.batch.tables import known_column
+from pp_scope.batch.tables import known_column, usual_scope_column
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io.cells import scope_key
 from pp_scope.io.output import PathLike, as_spreadsheet_text
 from pp_scope.io.reading import read_table
-from pp_scope.io.table import Table
-from pp_scope.scope.adapter import Adaptable
+from pp_scope.scope.adapter import Adaptable, Adapter
 
 _WINDOW = re.compile(SEPARATOR + r"(from )?\d{4}[-\d.:T]*$")
+_BARE_WINDOW = re.compile(r"(from )?\d{4}-\d\d[-\d.:T]*")  # as a run with no scopes names one
 
 
 class LabelIndex:
@@ -99,13 +99,14 @@ class Answers:
     def apply(self, rows: Rows, model: Adaptable) -> Rows:
         """The rows with their labels. An id that could mean two different rows is refused."""
         if not self._read and len(rows):
-            self._load(rows.classes(model))
+            self._load(Adapter.of(model), rows.classes(model))
         if not self._index:
             return rows
         given = getattr(rows, self._field)
         labels: NDArray[np.object_] = np.full(len(rows), None) if given is None else given.copy()
+        scopes = rows.scopes if rows.filed_scopes is None else rows.filed_scopes
         for row, content in enumerate(rows.contents()):
-            if (label := self._index.find(rows.scopes[row], str(rows.ids[row]), content)) is not None:
+            if (label := self._index.find(scopes[row], str(rows.ids[row]), content)) is not None:
                 labels[row] = label
         changed: dict[str, Any] = {self._field: labels}
         return replace(rows, **changed)
@@ -116,12 +117,16 @@ class Answers:
             message = f"labels {len(unused):,} id(s) that are not in the data, such as {unused[0]!r}"
             warnings.warn(f"{self._index.source} {message}", ScopeWarning, stacklevel=2)
 
-    def _load(self, classes: list[Any]) -> None:
+    def _load(self, adapter: Adapter, classes: list[Any]) -> None:
+        roles = self._roles
         for table in self._tables:
-            scope = _first_of(table, self._roles.scope, "scope")
-            ids = table.categories(_first_of(table, self._roles.id) or table.column("id"))
+            column = (roles.scope and table.find(roles.scope)) or usual_scope_column(adapter, table)
+            scopes = list(table.scopes(column)) if column else [""] * len(table)
+            if not roles.scope:
+                scopes = ["" if _BARE_WINDOW.fullmatch(name) else name for name in scopes]
+            ids = table.categories((roles.id and table.find(roles.id)) or table.column("id"))
             labels = known_column(table, table.column("label"), classes, keep_strangers=self._field == "drawn")
-            self._index.add(table.scopes(scope) if scope else [""] * len(table), ids, labels)
+            self._index.add(scopes, ids, labels)
         if not self._index:
             message = f"{self._index.source} gives no labels; fill in its column 'label'"
             warnings.warn(message, ScopeWarning, stacklevel=3)
@@ -131,10 +136,6 @@ class Answers:
 def unescaped(cell: str) -> str:
     """A cell that looks like a formula was written with an apostrophe before it."""
     return cell[1:] if cell and as_spreadsheet_text(cell[1:]) == cell else cell
-
-
-def _first_of(table: Table, *names: str | None) -> str | None:
-    return next(filter(None, (table.find(name) for name in names if name)), None)
 
 
 def _same_scope(given: str, own: str) -> bool:

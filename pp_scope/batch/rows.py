@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import Any
 
@@ -20,7 +20,7 @@ from pp_scope.scope.result import Scope
 
 POOLED = "all"  # The name of the only scope, when rows are not given one.
 SEPARATOR = " / "  # Between the name of a scope and that of one of its windows.
-_PER_ROW = ("positions", "ids", "scopes", "inputs", "known", "base_proba", "times", "base_labels", "drawn", "kept")
+_SHARED = ("class_mix", "past", "base_accuracy", "has_ids")  # The fields that are not row by row.
 
 Positions = NDArray[np.intp]
 
@@ -43,6 +43,7 @@ class Rows:
     drawn: NDArray[np.object_] | None = None  # labels of randomly drawn rows, which only judge the predictions
     kept: pd.DataFrame | None = None  # columns that pass through to the output
     has_ids: bool = True  # rather than row numbers, which start again in every file
+    filed_scopes: NDArray[np.object_] | None = None  # those that the file gives, where the run pools them
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -121,6 +122,9 @@ class Rows:
         for notice in scope.notices:
             warnings.warn(notice, stacklevel=2)
         return scope
+
+
+_PER_ROW = [field.name for field in fields(Rows) if field.name not in _SHARED]
 
 
 def by_position(labels: NDArray[np.object_] | None, rows: Positions | slice = slice(None)) -> dict[int, Any]:

@@ -74,6 +74,7 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
     positions = start + np.arange(len(table))
     id_column = table.column(roles.id, "`id`") if roles.id else table.find("id")
     scopes = table.scopes(table.column(roles.scope, "`scope`")) if roles.scope else [POOLED] * len(table)
+    unused = None if roles.scope else usual_scope_column(adapter, table)
     kept = [table.column(name, "`keep`") for name in split_names(roles.keep, table)]
     rows = Rows(
         positions=positions,
@@ -83,6 +84,7 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
         times=table.dates(table.column(roles.time, "`time`"), allow_missing=True) if roles.time else None,
         kept=pd.DataFrame({name: table.joined(name) for name in kept}, dtype=object) if kept else None,
         has_ids=bool(id_column),
+        filed_scopes=table.scopes(unused) if unused else None,
         **_outside(table, roles, adapter.classes),
     )
     classes = rows.classes(adapter)
@@ -125,8 +127,13 @@ def _named_classes(entries: Sequence[str], trained: Labels | None) -> Labels:
     return OutsideArguments(labels=list(names)).classes()
 
 
+def usual_scope_column(adapter: Adapter, table: Table) -> str | None:
+    """The column that is named as the scopes were in training, or else "scope"."""
+    return table.find(adapter.source.get("scope_column") or "scope") or table.find("scope")
+
+
 def _warn_of_pooling(adapter: Adapter, table: Table) -> None:
-    column = table.find(adapter.source.get("scope_column") or "scope")
+    column = usual_scope_column(adapter, table)
     if column and len(set(table.scopes(column))) > 1:
         advice = f"pass `scope={column!r}` to adapt to each apart"
     elif not column and adapter.with_scopes:

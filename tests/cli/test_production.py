@@ -129,6 +129,24 @@ def test_ids_that_restart_in_each_scope_are_matched_on_both(rows, windows, named
     assert "--known-from: the id '0' is ambiguous" in line and not Path("o.csv").exists()
 
 
+@pytest.mark.parametrize("windows", [(), QUARTERS])
+def test_a_run_that_pools_its_scopes_still_matches_labels_on_them(rows, windows):
+    rows["id"] = rows.groupby("scope").cumcount()
+    Path("known.csv").write_text("id,scope,label\n0,school,billing\n1,clinic,technical\n")
+    table, _, _ = predict(rows[rows["scope"] == "clinic"], *windows, "--known-from", "known.csv")
+    assert 0 < table["p_billing"][0] < 1 and table["p_billing"][1] == 0
+    table, _, _ = predict(rows, *windows, "--known-from", "known.csv")
+    given = rows[table["p_billing"].isin([0, 1])]
+    assert sorted(zip(given["scope"], given["id"], strict=True)) == [("clinic", 1), ("school", 0)]
+
+
+def test_a_sheet_of_pooled_windows_finds_its_rows_again(rows):
+    predict(rows, *QUARTERS, "--suggest", "ask.csv")
+    read_csv("ask.csv").assign(label="billing").to_csv("known.csv", index=False)
+    table, _, _ = predict(rows, *QUARTERS, "--known-from", "known.csv")
+    assert set(table["id"][table["p_billing"] == 1]) == set(read_csv("ask.csv")["id"])
+
+
 def test_labels_for_last_nights_rows_are_counted_once_in_the_report(rows):
     flags = *SCOPED, "--time", "date", "--every", "1mo", "--state", "state"
     predict(rows[:120], *flags)
