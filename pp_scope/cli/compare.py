@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -158,5 +159,5 @@ def _print(result: Comparison) -> None:
 
     click.echo(textwrap.fill(printable(result.recommendation), 100) + "\n")
     print_table("method", [scores | {"name": name} for name, scores in result.summary["methods"].items()], _COLUMNS)
-    for name, reason in result.summary["skipped"].items():
-        click.echo(printable(f"{name:<18}left out: {reason}"))
+    for reason, names in groupby(skipped := result.summary["skipped"], skipped.get):
+        click.echo(printable(f"{', '.join(names)} left out: {reason}"))

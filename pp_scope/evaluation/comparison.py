@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
 from pp_scope.errors import InputError, ScopeWarning
@@ -20,11 +21,13 @@ from pp_scope.evaluation.result import Comparison
 from pp_scope.evaluation.scoring import HeldOut, Rare, before_and_after, rarest, score
 from pp_scope.evaluation.splits import Grouping, Positions, Split, choose_splits, group_rows
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.inputs import as_inputs, reusable, take
+from pp_scope.features.embeddings import Embedder
+from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable, take
 from pp_scope.features.kinds import Data, Labels, PerRow
 from pp_scope.features.labels import as_labels, encode_labels, row_weights
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
+from pp_scope.features.vectors import Vectors
 from pp_scope.presets import PRESETS
 
 
@@ -112,6 +115,8 @@ def compare(
     for notice in [*rows.notices, *map(ScopeWarning, notes)]:
         warnings.warn(notice, stacklevel=2)
 
+    tested = estimator if foreign else _embedded_once(own, inputs, schema)
+
     def trial(split: Split) -> Trial:
         train, held_out = split.train, split.held_out
         per_row = {"sample_weight": weights, "times": grouping.times}
@@ -127,7 +132,7 @@ def compare(
             columns=columns,
             classes=classes,
             fitting=fitting | ({} if validation is None else {"validation": validation}),
-            estimator=estimator,
+            estimator=tested,
             given=(_safe_indexing(X, train), _safe_indexing(X, held_out)) if as_given else None,
         )
 
@@ -147,6 +152,19 @@ def compare(
         for name, outcome in scope.outcomes.items():
             proba[name][scope.split.held_out] = outcome.proba
     return Comparison({"recommendation": recommend(summary), **summary}, classes, proba)
+
+
+def _embedded_once(estimator: ScopeClassifier, inputs: Inputs, schema: Schema) -> ScopeClassifier:
+    """A copy that looks up the vectors of these rows' texts, which every fit would otherwise compute again."""
+    texts = [text for name in schema.text for text in as_texts(inputs[name]) if text.strip()]
+    if estimator.embeddings is None or not texts:
+        return estimator
+    vectors = Embedder.pin(estimator.embeddings, texts[0]).embed(texts)
+    return clone(estimator).set_params(embeddings=partial(_look_up, dict(zip(texts, vectors, strict=True))))
+
+
+def _look_up(vectors: dict[str, Vectors], texts: list[str]) -> list[Vectors]:
+    return [vectors[text] for text in texts]
 
 
 def _said_of(rows: Positions, outside: Outside | None, classes: Labels) -> dict[str, Any]:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
@@ -57,7 +59,7 @@ class Trial:
         if self.outside:
             return self.outside
         (train, scope), weights = self.given or (self.train, self.scope), self.fitting.get("sample_weight")
-        fitted = clone(self.estimator).fit(train, self.y, **({} if weights is None else {"sample_weight": weights}))
+        fitted = clone(self.estimator).fit(train, self.y, **_weighing(self.estimator, weights))
         classes = pd.Index(self.classes)
         if not hasattr(fitted, "predict_proba"):
             return {"base_labels": pd.Categorical(fitted.predict(scope), classes)}
@@ -65,13 +67,21 @@ class Trial:
         return {"base_proba": proba.reindex(columns=classes, fill_value=0.0)}
 
     @cached_property
+    def without_vectors(self) -> Trial:
+        """For the peers and the paper's presets, which cannot read embeddings."""
+        if not (vectors := list(self.columns.get("vector_columns", ()))):
+            return self
+        train, scope = (pd.DataFrame(part).drop(columns=vectors) for part in (self.train, self.scope))
+        if train.columns.empty:
+            raise InputError("the rows hold only vectors, which only flat and auto can read")
+        return replace(self, train=train, scope=scope, columns=self.columns | {"vector_columns": ()})
+
+    @cached_property
     def joint(self) -> peers.Joint:
         """What the peers read: the estimator's own features, weighted over training and scope together."""
-        parts = [self.train, self.scope]
+        parts = [self.without_vectors.train, self.without_vectors.scope]
         both = sparse.vstack(parts, format="csr") if sparse.issparse(self.train) else pd.concat(parts)
         kinds = self.columns.get("text_columns"), self.columns.get("categorical_columns")
-        if vectors := self.columns.get("vector_columns"):
-            both = both.drop(columns=list(vectors))
         rows = Schema.learn(both, *kinds).read(as_inputs(both))
         features = FeatureMap(tuple(tf_idf(key, b, b.row_counts > 0) for key, b in rows.blocks.items()))
         if not len(features):
@@ -86,6 +96,17 @@ class Trial:
         if proba.shape[1] == self.n_classes:
             return proba
         return np.asarray(proba @ np.eye(self.n_classes)[np.unique(self.labels)])
+
+
+def _weighing(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
+    """The keyword by which this estimator's ``fit`` takes the weights. In a pipeline, they go to the last step."""
+    if weights is None:
+        return {}
+    prefix = ""
+    while isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return {f"{prefix}sample_weight": weights}
 
 
 class MethodResult(NamedTuple):
@@ -108,6 +129,8 @@ class Method(NamedTuple):
 def _preset(name: str, about: str) -> Method:
     def run(trial: Trial) -> Scope:
         own, classifier, fitting = trial.estimator, ScopeClassifier(name), dict(trial.fitting)
+        if name not in (*DEFAULT_PRESETS, getattr(own, "preset", None)):
+            trial = trial.without_vectors
         train, scope = trial.train, trial.scope
         if isinstance(own, ScopeClassifier) and (name == own.preset or {name, own.preset} <= set(DEFAULT_PRESETS)):
             classifier = clone(own).set_params(preset=name, strength=None if name == "flat" else own.strength)

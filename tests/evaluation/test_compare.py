@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
@@ -194,3 +194,31 @@ def test_any_other_estimator_is_refitted_for_each_scope_and_adapted(last):
     expected = cross_val_predict(pipeline, TEXT, LABEL, groups=SCOPE, cv=LeaveOneGroupOut())
     assert list(found.classes[found.proba["base"].argmax(axis=1)]) == list(expected)
     assert found.summary["adapted"] == "base-adapted" and np.isfinite(found.proba["base-adapted"]).all()
+
+
+def test_weights_reach_the_last_step_of_a_pipeline():
+    pipeline, held, weights = (
+        make_pipeline(CountVectorizer(), LogisticRegression()),
+        SCOPE == "school",
+        1 + ROWS.index % 3,
+    )
+    found = compare(TEXT, LABEL, SCOPE, methods=[], estimator=pipeline, sample_weight=weights)
+    pipeline.fit(TEXT[~held], LABEL[~held], logisticregression__sample_weight=weights[~held])
+    np.testing.assert_allclose(found.proba["base"][held], pipeline.predict_proba(TEXT[held]), atol=1e-9)
+
+
+def test_each_text_is_embedded_once_and_methods_that_read_no_vectors_keep_the_words():
+    rows, asked = ROWS[::4].reset_index(drop=True), []
+
+    def embed(texts):
+        asked.extend(texts)
+        return HashingVectorizer(n_features=8).transform(texts)
+
+    given = {"y": rows["label"], "scopes": rows["scope"], "methods": ["unseen"]}
+    by_function = compare(rows["text"], estimator=ScopeClassifier(embeddings=embed), **given)
+    assert len(asked) == len(set(asked))
+    table = rows[["text"]].assign(vector=list(embed(rows["text"]).toarray()))
+    for name, proba in compare(table, **given).proba.items():
+        np.testing.assert_allclose(proba, by_function.proba[name], atol=1e-3)  # vectors are in single precision
+    assert list(by_function.proba) == ["flat", "auto", "unseen"]
+    assert "only vectors" in compare(table[["vector"]], **given).summary["skipped"]["unseen"]
