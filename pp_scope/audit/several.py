@@ -88,7 +88,7 @@ def choose_scopes(sizes: Mapping[Name, int], only: Iterable[Name] = (), max_scop
     """The names in ``only``, or else those of the ``max_scopes`` scopes with the most rows."""
     check_count("max_scopes", max_scopes, 1)
     if not sizes:
-        raise InputError("no row has a scope, so there is nothing to audit")
+        raise InputError("there is nothing to audit: there are no rows, or no row has a scope")
     if isinstance(only, str):
         raise InputError(f"only must be a list of names, such as [{only!r}]")
     largest, named = sorted(sizes, key=lambda name: -sizes[name]), list(dict.fromkeys(only))

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pp_scope.batch.each import AdaptedScopes, adapt_each
     from pp_scope.batch.output import Extras
     from pp_scope.batch.pools import Workers
+    from pp_scope.batch.reading import read_run
     from pp_scope.batch.record import Record
     from pp_scope.batch.roles import Roles, TrainingRoles
     from pp_scope.batch.rows import Rows
@@ -30,6 +31,7 @@ __all__ = [
     "fit_files",
     "predict_to_file",
     "read_rows",
+    "read_run",
 ]
 
 # A worker process and --help each need one light module of this package, and should not wait for pandas.
@@ -38,6 +40,7 @@ _HOMES = {
     "each": ["AdaptedScopes", "adapt_each"],
     "output": ["Extras"],
     "pools": ["Workers"],
+    "reading": ["read_run"],
     "record": ["Record"],
     "roles": ["Roles", "TrainingRoles"],
     "rows": ["Rows"],

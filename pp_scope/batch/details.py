@@ -23,11 +23,14 @@ class Details:
     report: bool = False
     suggest: int = 0
     draw: int = 0
+    max_error: float | None = None
 
     def __call__(self, scope: Scope, rows: Rows) -> dict[str, Any]:
         details = _own_summary(scope, len(rows))
         if rows.base_labels is not None:
             details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < len(rows)]
+        if self.max_error is not None:
+            details["review"] = int(scope.needs_review(self.max_error, among=np.arange(len(rows))).sum())
         if self.report:
             details["report"] = digest(scope, rows.inputs, rows.ids, rows.times)
             if window := details["report"]["window"]:

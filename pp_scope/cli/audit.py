@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ from pp_scope.cli.common import (
     reading_options,
 )
 from pp_scope.cli.model import open_model, role_options
+from pp_scope.cli.timing import Timing, time_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions, check_outputs
 
@@ -67,6 +69,7 @@ _CHECK, _SCOPES = "The check", "Several scopes"
     help="Draws in each of four chains. Default: 1,000, doubled while in doubt.",
 )
 @flag(_CHECK, "--seed", type=click.IntRange(0), metavar="N", help="For the sample and the chains. Default: 0.")
+@flag(_CHECK, "--known-from", multiple=True, metavar="ASK.csv", help="The known labels that `predict` was given.")
 @flag(_SCOPES, "--only", multiple=True, metavar="NAME", help="Audit this scope; repeat for several.")
 @flag(
     _SCOPES,
@@ -77,6 +80,7 @@ _CHECK, _SCOPES = "The check", "Several scopes"
     help="Without --only, audit the N largest scopes. Default: 5.",
 )
 @role_options
+@time_options
 @reading_options
 def command(
     model: tuple[str, ...],
@@ -86,14 +90,17 @@ def command(
     as_json: bool,
     only: tuple[str, ...],
     max_scopes: int,
+    known_from: tuple[str, ...],
     roles: Roles,
+    timing: Timing,
     reading: ReadOptions,
     **check: Any,
 ) -> None:
     """Adapt MODEL to DATA as `predict` does, sample the same model, and compare the answers.
 
     This checks inference, not accuracy, and needs no labels. The verdict is agree, disagree or inconclusive;
-    for several scopes, it is the worst of theirs. With --base-proba, MODEL may be left out.
+    for several scopes, it is the worst of theirs. Give it the flags that `predict` had, and it checks that
+    very answer. A --state is only read.
 
     \b
       pp-scope audit model.ppscope new.csv -o audit.html
@@ -105,16 +112,18 @@ def command(
         raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
     if "-" in (output, save_draws):
         raise InputError("the report and the draws go to files; --json prints the result")
-    if only and not roles.scope:
+    named = bool(roles.scope or timing.time)
+    if only and not named:
         raise InputError("--only picks among scopes; name their column with --scope")
-    check_outputs([output, save_draws], [*model, data])
+    check_outputs([output, save_draws], [*model, data, timing.state, *known_from])
 
     from pp_scope.audit import Audits, choose_scopes
-    from pp_scope.batch import read_rows
+    from pp_scope.batch import read_run
 
     classifier = open_model(model[0] if model else None, roles)
-    (rows,) = read_rows(classifier, data, roles, reading, whole=True)
-    scopes = {name: part for name, part in rows.by_scope() if name}
+    roles, stream = replace(roles, time=timing.time), timing.open(classifier)
+    chunks = read_run(classifier, data, roles, reading, known_from=known_from, stream=stream, whole=True)
+    scopes = {name: part for rows in chunks for name, part in rows.by_scope() if name}
     chosen = choose_scopes({name: len(part) for name, part in scopes.items()}, only, max_scopes)
     if save_draws and len(chosen) > 1:
         raise InputError(f"--save-draws keeps one scope's draws, not {len(chosen)}; pick it with --only")
@@ -124,13 +133,15 @@ def command(
     options = {name: value for name, value in check.items() if value is not None}
     audits = Audits(skipped)
     for name in chosen:
-        note(f"Auditing {name if roles.scope else data}: {len(scopes[name]):,} row(s).")
-        scope = scopes[name].adapt(classifier)
+        rows = scopes[name].with_past()
+        past = f", of which {len(rows) - len(scopes[name]):,} are earlier ones" if scopes[name].past else ""
+        note(f"Auditing {name if named else data}: {len(rows):,} row(s){past}.")
+        scope = rows.adapt(classifier)
         if scope.status != "ok":
             note(f"`predict` leaves this scope flat ({scope.status}); the audit checks its network all the same.")
-        audit = scope.audit(row_ids=scopes[name].ids, progress=progress, **options)
+        audit = scope.audit(row_ids=rows.ids, progress=progress, **options)
         audits.add(name, audit, scope.status)
-        for line in (f"{name}: {audit}" if roles.scope else str(audit)).split("\n"):
+        for line in (f"{name}: {audit}" if named else str(audit)).split("\n"):
             click.echo(printable(line), err=as_json)
         if save_draws:
             audit.save_draws(save_draws)

@@ -84,7 +84,7 @@ def as_json(run: Run, output: str) -> dict[str, Any]:
     }
 
 
-def tell(run: Run, output: str) -> None:
+def tell(run: Run, output: str, max_error: float | None) -> None:
     """A few lines on what was written, and on its health."""
     if run.resumed:
         note(f"Resumed: {run.resumed:,} scope(s) were already finished.")
@@ -101,6 +101,9 @@ def tell(run: Run, output: str) -> None:
     error = sum(scope.health["expected_error"] * scope.rows for scope in run.scopes) / rows
     span = " (90% interval: {:.1%} to {:.1%})".format(*run.scopes[0].health["error_interval"])
     note(f"Expected error: {error:.1%}{'' if run.scopes[1:] else span}.")
+    if max_error is not None:  # A scope that was never judged has no count, and all its rows are marked.
+        marked = sum(scope.details.get("review", scope.rows) for scope in run.scopes)
+        note(f"{marked:,} row(s) ({marked / rows:.0%}) are marked for review.")
     if doubted := sum(len(scope.details.get("doubted", ())) for scope in scopes):
         note(f"{doubted:,} answer(s) are doubted; the column 'doubted' marks them.")
     alerts = [(s.name, alert) for s in scopes if not s.failed for alert in s.health["alerts"]]

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -19,11 +18,6 @@ from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions, check_outputs
 from pp_scope.io.output import file_title, locked
 from pp_scope.io.writing import output_format
-
-if TYPE_CHECKING:
-    from pp_scope.batch import Rows
-    from pp_scope.scope.adapter import Adapter
-    from pp_scope.streams import Stream
 
 SCOPE_FAILED, UNHEALTHY = 5, 6
 _MANY = "Many scopes"
@@ -124,7 +118,7 @@ def command(
     check_outputs([output, resume, *files], [*model, data, *labelling.known_from, *labelling.random_from])
     labelling.check()
 
-    from pp_scope.batch import Extras, Workers, predict_to_file
+    from pp_scope.batch import Extras, Workers, predict_to_file, read_run
     from pp_scope.batch.details import Details
 
     workers, extras = Workers(jobs, scheduler, memory), Extras(**columns)
@@ -132,18 +126,28 @@ def command(
     with locked(output, *files):
         adapter = open_model(model[0] if model else None, roles)
         stream = timing.open(adapter)
+        chunks = read_run(
+            adapter,
+            data,
+            replace(roles, time=timing.time, keep=keep),
+            reading,
+            known_from=labelling.known_from,
+            random_from=labelling.random_from,
+            stream=stream,
+            progress=progress,
+        )
         run = predict_to_file(
             adapter,
-            _read(adapter, data, replace(roles, time=timing.time, keep=keep), reading, labelling, stream),
+            chunks,
             output,
             workers,
-            inspect=Details(bool(report), suggest, draw),
+            inspect=Details(bool(report), suggest, draw, extras.max_error),
             progress=progress,
             method=method,
             extras=extras,
             save_predictors=save_predictors,
         )
-        outputs.tell(run, output)
+        outputs.tell(run, output, extras.max_error)
         if stream and timing.state and stream.has_state:
             stream.save(timing.state)
         asked = labelling.write(run.scopes)
@@ -161,19 +165,3 @@ def command(
         raise click.exceptions.Exit(SCOPE_FAILED)
     if complaint:
         raise click.exceptions.Exit(UNHEALTHY)
-
-
-def _read(
-    adapter: Adapter, data: str, roles: Roles, reading: ReadOptions, labelling: Labelling, stream: Stream | None
-) -> Iterable[Rows]:
-    from pp_scope.batch import Answers, read_rows
-
-    known, drawn = Answers(labelling.known_from, roles), Answers(labelling.random_from, roles, random=True)
-    chunks = drawn.applied(read_rows(adapter, data, roles, reading, whole=bool(stream)), adapter)
-    if not stream:
-        return known.applied(chunks, adapter)
-    [rows] = chunks
-    with progress("Cutting windows"):
-        windows = stream.split(rows, rows.has_ids, lambda some: known.apply(some, adapter))
-    known.warn_of_unused()
-    return windows

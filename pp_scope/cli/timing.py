@@ -1,4 +1,4 @@
-"""The flags of ``predict`` that make scopes from time."""
+"""The flags of ``predict`` and ``audit`` that make scopes from time."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def time_options(command: Command) -> Command:
         add(
             "--state",
             metavar="FILE",
-            help="Continue from this file's recent rows, and keep the latest in it.",
+            help="Continue from this file's recent rows; `predict` keeps the latest in it.",
         ),
     ]
     return gather(command, "timing", Timing, [field.name for field in dataclasses.fields(Timing)], flags)

@@ -32,6 +32,20 @@ def test_it_audits_the_network_that_predict_builds(small, tmp_path):
     assert (tmp_path / "d.nc").read_bytes().startswith(b"\x89HDF")
 
 
+def test_it_audits_a_window_with_the_past_and_the_labels_that_predict_had(small, tmp_path):
+    rows, state = read_csv(small[1]).query("scope == 'airline'"), tmp_path / "state"
+    for name, part in {"first": rows[:8], "second": rows[8:], "known": rows[:2]}.items():
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    flags = "--scope", "scope", "--time", "date", "--every", "1y", "--state", state, "--strength", 0.3
+    run("predict", small[0], tmp_path / "first.csv", *flags, "-o", tmp_path / "out.csv")
+    second = small[0], tmp_path / "second.csv", *flags, "--known-from", tmp_path / "known.csv", "--json"
+    [window] = json.loads(run("predict", *second, "-o", tmp_path / "out.csv").stdout)["scopes"]
+    saved = state.read_bytes()
+    [audited] = json.loads(run("audit", *second, "--only", window["name"], *QUICK, status=4).stdout)["scopes"]
+    assert (audited["rows"], audited["known_labels"]) == (14, 2) and state.read_bytes() == saved
+    assert audited["ep"]["residual"] == window["details"]["residual"]
+
+
 def test_the_method_flag_chooses_the_sampler_for_the_whole_file(demo):
     flags = "--method", "gibbs", "--strength", 0.3, "--json"
     result = json.loads(run("audit", demo / "model.ppscope", demo / "new.csv", *flags).stdout)

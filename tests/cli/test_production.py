@@ -41,10 +41,11 @@ def predict(frame, *flags, model=("model",), status=0):
 def test_kept_columns_stay_with_their_rows_and_take_no_name_of_ours(rows, windows):
     rows = rows.sample(frac=1, random_state=0).assign(status="open", note=[f"00{i}" for i in range(len(rows))])
     rows.iloc[0, rows.columns.get_loc("scope")] = ""
-    table, _, _ = predict(rows, *SCOPED, *windows, "--keep", "note,status", "--keep", "text", "--max-error", 0.1)
+    table, _, messages = predict(rows, *SCOPED, *windows, "--keep", "note,status", "--keep", "text", "--max-error", 0.1)
     assert list(table) == [*USUAL, *["window"][: len(windows)], "confidence", "review", "note", "input_status", "text"]
     assert table[["id", "note", "text"]].to_numpy().tolist() == rows[["id", "note", "text"]].to_numpy().tolist()
     assert set(table["review"]) == {"true", "false"} and table["review"][0] == "true"
+    assert f"\n{(table['review'] == 'true').sum()} row(s) (" in messages
 
 
 def test_a_blank_text_has_a_status_of_its_own(rows):
