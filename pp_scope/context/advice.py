@@ -36,6 +36,7 @@ def next_step(
     relevant = [*analysis.with_role("primary"), *analysis.with_role("contextual")]
     if ranking:
         likely = [c.column for c in ranking.candidates if c.words or c.own_vocabulary >= MIN_OWN_VOCABULARY]
+        likely += [c.column for c in ranking.candidates if c.column in relevant]  # Its class mix differs.
     else:
         strong = [each.context for each in analysis.pairs() if each.strong]
         shifts = sorted((shift.context for shift in analysis.shifts), key=lambda name: -frame[name].nunique())
@@ -54,7 +55,7 @@ def next_step(
     for name, value in asdict(reading).items():
         flags += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)] if value else []
     if scope is None:
-        reason = "No column divides the rows into scopes, so fit one model on what matters."
+        reason = "No column stands out as a scope, so fit one model."
         return NextStep(reason, "fit", [*flags, "-o", "model.ppscope"])
-    reason = f"{scope} is the likeliest scope. See whether adapting to each of its values lowers the error."
+    reason = f"The likeliest scope is the column {scope}. See whether adapting to each of its values lowers the error."
     return NextStep(reason, "compare", ["--time" if scope in dates else "--scope", scope, *flags])

@@ -107,7 +107,7 @@ def binned(values: pd.Series, bins: int, weights: np.ndarray | None = None) -> C
     numbers = as_floats(values)
     edges = quantile_edges(numbers, bins, weights)
     if types.is_datetime64_any_dtype(values):
-        names = [f"{pd.Timestamp(edge, unit='s'):%Y-%m-%d %H:%M}".removesuffix(" 00:00") for edge in edges]
+        names = [_name(pd.Timestamp(edge, unit="s").floor("min")) for edge in edges]
     else:
         digits = next(d for d in range(4, 18) if len({f"{edge:.{d}g}" for edge in edges}) == len(edges))
         names = [f"{edge:.{digits}g}" for edge in edges]
@@ -119,7 +119,7 @@ def binned(values: pd.Series, bins: int, weights: np.ndarray | None = None) -> C
 def categories(values: pd.Series, limit: int | None = None) -> Column:
     """Each distinct value is a level; beyond ``limit`` of them, the rarest are pooled."""
     codes, distinct = pd.factorize(values, sort=True)
-    levels = [str(value).removesuffix(".0") if isinstance(value, float) else str(value) for value in distinct]
+    levels = [_name(value) for value in distinct]
     if limit is None or len(levels) <= limit:
         return _with_missing(codes, levels, "as given")
     kept = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: limit - 1])
@@ -130,6 +130,14 @@ def categories(values: pd.Series, limit: int | None = None) -> Column:
         [*(levels[level] for level in kept), OTHER],
         f"{len(levels) - len(kept)} rare values pooled",
     )
+
+
+def _name(value: object) -> str:
+    """As a person would write it: with no idle zeros, and a moment in UTC."""
+    if isinstance(value, pd.Timestamp):
+        text = str(value.tz_convert(None) if value.tz else value)
+        return text if value.second or value.microsecond or value.nanosecond else text[:-3].removesuffix(" 00:00")
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _with_missing(codes: np.ndarray, levels: list[str], treatment: str) -> Column:

@@ -131,3 +131,12 @@ def test_bad_usage_is_one_line(run, arguments, message):
 
 def test_the_help_states_the_real_default_budget():
     assert str(DEFAULT_BUDGET) in CliRunner().invoke(app, ["context", "--help"]).stdout
+
+
+def test_a_column_whose_class_mix_differs_is_worth_comparing_and_days_are_written_plainly(run):
+    rng = np.random.default_rng(0)
+    late = rng.random(400) < 0.5
+    frame = pd.DataFrame({"text": "the same words", "label": rng.random(400) < 0.2 + 0.6 * late})
+    result = run(frame.assign(day=np.where(late, "2024-03-02", "2024-03-01")))
+    assert "day = 2024-03-01" in " ".join(result.stdout.split()) and "00:00" not in result.stdout
+    assert "pp-scope compare table.csv --time day" in result.stdout
