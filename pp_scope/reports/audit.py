@@ -76,7 +76,8 @@ def _overlay(line: dict[str, Any], solver: str, sampler: str) -> Markup:
             axes.plot(grid, norm.pdf(grid, line["ep_mean"], line["ep_sd"]), color=COLOURS[1], label=solver)
         axes.set(title=shorten(line["feature"], 30), xlabel=f"weight for {shorten(line['class'], 24)}", yticks=[])
         axes.spines["left"].set_visible(False)
-        axes.legend()
+        axes.set_ylim(top=1.25 * axes.get_ylim()[1])
+        axes.legend(loc="upper center", ncols=2, borderaxespad=0, handlelength=1, columnspacing=1)
 
     return chart(draw, f"The posterior of {shorten(line['feature'])} by {sampler} and by {solver}.", (3.2, 2.5))
 

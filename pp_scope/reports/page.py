@@ -80,6 +80,11 @@ def number(value: float | None, spec: str = ".3f") -> str:
     return "–" if value is None or math.isnan(value) else format(value, spec).replace("-", "−")
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -89,5 +94,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shorten": shorten, "number": number}
+    environment.filters |= {"shorten": shorten, "number": number, "counted": counted}
     return environment

@@ -39,6 +39,7 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     windows = [digest["window"] for digest in digests if digest["window"]]
     earlier = {key for window in windows for key in window["earlier_labels"]}
     rows = sum(record["rows"] for record in records)
+    reviewed = any("review" in record["details"] for record in records)
     shown_trends, more_trends = trends(records)
     page = render(
         "predict.html",
@@ -51,6 +52,7 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
         alerted=[listed[i] for i in by_need[:LISTED_SCOPES] if records[i]["health"]["alerts"]][:ALERTED_SCOPES],
         alerted_count=sum(bool(record["health"]["alerts"]) for record in records),
         changed=sum(record["changed"] for record in records),
+        review=sum(r["details"].get("review", r["rows"]) for r in records) if reviewed else None,
         adapted=sum(record["status"] == "ok" for record in records),
         known=sum(digest["known_labels"] for digest in digests) + len(earlier),
         unit="window" if windows else "scope",

@@ -71,7 +71,7 @@ class _Digest:
         changed = changed[np.argsort(-moved[changed], kind="stable")]
         doubtful = everyone[self.inferred][np.argsort(certainty[self.inferred], kind="stable")]
         given = np.full(self.n, -1) if self.scope.answers is None else self.scope.answers[: self.n]
-        overruled = [int(row) for row in changed if given[row] >= 0]
+        overruled, changed = changed[given[changed] >= 0], changed[given[changed] < 0]
         return {
             "classes": self.classes,
             "method": self.scope.posterior.method,
@@ -84,7 +84,7 @@ class _Digest:
             "changed": [self._changed(int(row)) for row in changed[:CHANGED_ROWS]],
             "uncertain": [self._row(int(row), []) for row in doubtful[:UNCERTAIN_ROWS]],
             "doubted_count": len(overruled),
-            "doubted": [self._row(row, []) for row in overruled[:CHANGED_ROWS]],
+            "doubted": [self._changed(int(row)) for row in overruled[:CHANGED_ROWS]],
         }
 
     def _words(self) -> list[dict[str, Any]]:

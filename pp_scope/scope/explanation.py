@@ -77,8 +77,15 @@ def main_reasons(scope: Solution, row: int, n: int) -> str:
         totals[name] = totals.get(name, 0.0) + contribution
     ranked = sorted(totals, key=lambda name: -totals[name])
     names = [name for name in ranked if totals[name] > 0 and name not in _BOOKKEEPING][:n]
-    listed = ", ".join(name[1:-1] if name.startswith("(") and name.endswith(")") else name for name in names)
+    listed = ", ".join(map(_in_a_list, names))
     return f"{label} rather than {rival}" + (f": {listed}" if names else ", by the share of each class alone")
+
+
+def _in_a_list(name: str) -> str:
+    """A mark of punctuation is quoted, and a name of ours loses its brackets."""
+    if not any(map(str.isalnum, name)):
+        return f"“{name}”"
+    return name[1:-1] if name.startswith("(") and name.endswith(")") else name
 
 
 def _parts(scope: Solution, row: int, against: Hashable | None) -> tuple[Hashable, Hashable, list[_Part]]:

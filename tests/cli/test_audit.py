@@ -68,7 +68,7 @@ def test_the_largest_scopes_are_audited_and_the_rest_are_counted(small, tmp_path
     assert result["max_gap"] == max(scope["max_gap"] for scope in result["scopes"])
     with open_report(tmp_path / "audit.html") as page:
         assert page.locator("#scopes a").all_inner_texts() == ["airline", "clinic"]
-        assert "1 other scope(s)" in page.inner_text("main")
+        assert "1 other scope of" in page.inner_text("main")
 
 
 def test_known_labels_and_base_probabilities_need_no_model(small):

@@ -41,11 +41,15 @@ def predict(frame, *flags, model=("model",), status=0):
 def test_kept_columns_stay_with_their_rows_and_take_no_name_of_ours(rows, windows):
     rows = rows.sample(frac=1, random_state=0).assign(status="open", note=[f"00{i}" for i in range(len(rows))])
     rows.iloc[0, rows.columns.get_loc("scope")] = ""
-    table, _, messages = predict(rows, *SCOPED, *windows, "--keep", "note,status", "--keep", "text", "--max-error", 0.1)
+    table, _, messages = predict(
+        rows, *SCOPED, *windows, "--keep", "note,status", "--keep", "text", "--max-error", 0.1, "--report", "r.html"
+    )
     assert list(table) == [*USUAL, *["window"][: len(windows)], "confidence", "review", "note", "input_status", "text"]
     assert table[["id", "note", "text"]].to_numpy().tolist() == rows[["id", "note", "text"]].to_numpy().tolist()
     assert set(table["review"]) == {"true", "false"} and table["review"][0] == "true"
-    assert f"\n{(table['review'] == 'true').sum()} row(s) (" in messages
+    marked = (table["review"] == "true").sum()
+    assert f"\n{marked} row(s) (" in messages
+    assert f"Marked for review</dt><dd>{marked} " in Path("r.html").read_text(encoding="utf-8")
 
 
 def test_a_blank_text_has_a_status_of_its_own(rows):
@@ -196,7 +200,8 @@ def test_hard_answers_need_no_model_and_the_doubted_ones_are_listed(answered):
     assert sorted(id_ for scope in summary["scopes"] for id_ in scope["details"]["doubted"]) == sorted(doubted)
     with open_report("r.html") as page:
         assert {cell.removeprefix("id ") for cell in page.locator(".doubted .id").all_inner_texts()} <= set(doubted)
-        assert page.locator(".doubted li").count()
+        assert page.locator(".doubted li").count() and "Moved by" in page.locator(".doubted").first.inner_text()
+        assert not {cell.removeprefix("id ") for cell in page.locator(".changed .id").all_inner_texts()} & set(doubted)
 
 
 def test_an_answer_outside_the_listed_classes_is_no_answer(answered):

@@ -63,3 +63,8 @@ def test_a_model_learns_an_unseen_word_in_another_script(billing, technical, uns
     scope = model.adapt([billing + space + unseen] * 4 + [technical] * 5 + [unseen])
     assert scope.features().set_index("feature").loc[unseen, "favours"] == "billing"
     assert scope.proba[-1, 0] > scope.flat_proba[-1, 0]
+
+
+def test_a_mark_among_the_reasons_is_quoted():
+    texts = [f"w{row}" + "!" * (row % 2) for row in range(40)]
+    assert ": “!”" in ScopeClassifier().fit(texts, [0, 1] * 20).adapt(["new !", "w0"]).reasons(0)

@@ -96,7 +96,7 @@ def test_100_000_rows_fit_in_5_mb(folder):
     run("predict", "model", "new.csv", "-o", "out.csv", "--report", "r.html")
     assert len(read_csv("out.csv")) == 100_000 and (folder / "r.html").stat().st_size < LIMIT
     with open_report("r.html") as page:
-        assert "100,000 row(s)" in page.inner_text("header")
+        assert "100,000 rows" in page.inner_text("header")
 
 
 def test_thousands_of_windows_of_long_texts_fit_too_and_failures_come_first(tmp_path):
