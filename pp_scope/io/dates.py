@@ -8,14 +8,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
+from functools import lru_cache
 
 from dateutil import parser
 
 from pp_scope.io.options import DATE_ORDERS
 
 _NUMERIC = re.compile(r"(?<![\d:.])(\d{1,4})(?:[./-] ?(\d\d?)[./-] ?| (\d\d?) (?=\d{4}))(\d{1,4})(?![\d:])\.?,?")
-_CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))? ?([AP]M)?")
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"CET": 1, "CEST": 2, "BST": 1, "JST": 9, "UTC": 0, "GMT": 0, "Z": 0}
 _EXCEL_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
@@ -63,24 +63,24 @@ def _parse(text: str, order: str) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     text = re.sub(r"(\d{4}) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]", r"\1-\2-\3 ", text)
+    # dateutil reads GMT+2 as two hours behind, as POSIX does; people and JavaScript mean ahead.
+    text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)|\(.*\)$", "", text)
     if match := _NUMERIC.search(text):
         parts = dict(zip("ymd" if len(match[1]) > 2 else order, filter(None, match.groups()), strict=False))
         year = datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
-        day, time = (
-            datetime(year, int(parts["m"]), int(parts["d"])),
-            re.sub(re.escape(match[0]) + "T?", " ", text).strip(),
-        )
-        if clock := _CLOCK.fullmatch(time or "0:00"):  # The usual case, which dateutil is slow at.
-            hour = int(clock[1]) % 12 + 12 * (clock[4] == "PM") if clock[4] and int(clock[1]) <= 12 else int(clock[1])
-            return day.replace(hour=hour, minute=int(clock[2]), second=int(clock[3] or 0))
-        text = f"{day.day} {parser.parserinfo.MONTHS[day.month - 1][0]} {year} {time}"
-    # dateutil reads GMT+2 as two hours behind, as POSIX does; people and JavaScript mean ahead.
-    text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)|\(.*\)$", "", text)
+        rest = text[: match.start()] + " " + text[match.end() :].removeprefix("T")
+        return datetime.combine(datetime(year, int(parts["m"]), int(parts["d"])), _clock(rest))
     # It also fills whatever is missing from a default, so a date must come out the same under two.
     one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_offset)
     if one != parser.parse(text, default=datetime(2004, 3, 1), tzinfos=_offset, dayfirst=not text[:4].isdigit()):
         raise ValueError(text)
     return one
+
+
+@lru_cache(maxsize=86_400)
+def _clock(text: str) -> time:
+    """The time in what stands around a day. dateutil is slow, but a column's times of day repeat."""
+    return parser.parse(f"1 Jan 2000 {text}", tzinfos=_offset).timetz()
 
 
 def _offset(zone: str | None, seconds: int | None) -> int | None:
