@@ -17,7 +17,7 @@ from lxml import etree
 
 from pp_scope.io import source as limits
 from pp_scope.io.cells import Grid, cell_text, warn
-from pp_scope.io.encoding import WESTERN, choose_encoding, marked_encoding
+from pp_scope.io.encoding import WESTERN, choose_encoding, detect_encoding
 from pp_scope.io.options import MBOX, ReadOptions
 from pp_scope.io.source import Source, open_source, oversized
 
@@ -70,8 +70,9 @@ def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str
 
 def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
     """One odd file does not stop a folder, unless it contradicts the encoding that the user named."""
-    raw, stated = source.start(-1), choose_encoding(source) if source.options.encoding else marked_encoding(source)
-    for encoding in filter(None, [stated, "utf-8", any_specified_encoding(raw)]):
+    raw, found = source.start(-1), choose_encoding(source) if source.options.encoding else detect_encoding(source)
+    guessed = found in (None, WESTERN) and not source.options.encoding
+    if encoding := any_specified_encoding(raw) if guessed else found:
         with suppress(UnicodeError, LookupError):
             return raw.decode(encoding)
     noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)

@@ -1,9 +1,10 @@
-"""From bytes to lines of text. What is not UTF-8, and has no byte-order mark, goes to charset-normalizer."""
+"""From bytes to lines of text. One call of charset-normalizer names the encoding of whatever is not UTF-8."""
 
 from __future__ import annotations
 
 import codecs
 import io
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -16,54 +17,50 @@ from pp_scope.io.source import BLOCK_BYTES, Source, oversized
 
 WESTERN = "cp1252"
 _UNMARKED = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-_MARKS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "utf-16", rb"\xef\xbb\xbf": "utf-8"}
 _PUNCTUATION = "\u00a0«»„“”‘’…–—•·€£°©®™¿¡".encode(WESTERN)
-_SAMPLE_LINES = 1000
 
 
-def marked_encoding(source: Source) -> str | None:
-    """The encoding that a byte-order mark names, or that the NULs of UTF-16 and UTF-32 show."""
-    return source.matching(_MARKS) or (_best(source.start(4096), _UNMARKED) if _has_nuls(source) else None)
+def detect_encoding(source: Source) -> str | None:
+    """UTF-8, UTF-16, UTF-32 or Windows-1252, or None. Valid UTF-8 is kept from the library, which may misjudge it."""
+    start = source.start(4096)
+    wide = abs(start[::2].count(0) - start[1::2].count(0)) > max(len(start) / 20, 1)
+    if not wide and not _first_bad_line(source, "utf-8"):
+        return "utf-8"
+    from charset_normalizer import from_bytes
 
-
-def _has_nuls(source: Source) -> bool:
-    return (start := source.start(4096)).count(0) > max(len(start) / 20, 1)
+    sample = re.sub(rb"[\xd8-\xdf]", b"a", start)  # It could end inside one of UTF-16's surrogate pairs.
+    among = ["utf_16", "utf_32", *(_UNMARKED if wide else [WESTERN])]
+    match = from_bytes(sample, cp_isolation=among, threshold=math.inf).best()
+    return match.encoding if match else None
 
 
 def choose_encoding(source: Source) -> str:
     """An encoding that decodes the whole file, or an error that names the line where none does."""
-    stated = source.options.encoding or marked_encoding(source)
-    if not stated and _has_nuls(source):
-        raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx")
-    if not (line := _first_bad_line(source, stated or "utf-8")):
-        return stated or "utf-8"
-    if stated:
-        raise InputError(f"{source.name}, line {line}: not valid {stated}; name the encoding with `encoding`")
+    encoding = source.options.encoding or detect_encoding(source)
+    guessed = encoding == WESTERN and not source.options.encoding
+    if not encoding or (guessed and not _is_western(source)):
+        if b"\0" in source.start(4096):
+            raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx; if it is text, see `encoding`")
+        raise InputError(
+            f"{source.name}, line {_first_bad_line(source, 'utf-8')}: a byte that is not UTF-8, in a file that is not "
+            "Windows-1252 either; mend that line, or name the encoding with `encoding`, such as cp1251, gbk or sjis"
+        )
+    if line := _first_bad_line(source, encoding):
+        raise InputError(f"{source.name}, line {line}: not valid {encoding}; name the encoding with `encoding`")
+    if guessed:
+        warn(f"{source.name} is not UTF-8, and was read as Windows-1252; `encoding` names another encoding")
+    return encoding
+
+
+def _is_western(source: Source) -> bool:
+    """Nearly any bytes pass for Windows-1252, but UTF-8 has its telltale pairs, and other scripts have long runs."""
     source.stream.seek(0)
     lines = iter(lambda: source.stream.readline(BLOCK_BYTES), b"")
-    sample = list(islice((each for each in lines if not each.isascii()), _SAMPLE_LINES))
-    valid = sum(each == each.decode("utf-8", "ignore").encode() for each in sample)
-    if valid >= min(len(sample) / 2, 2 + len(sample) / 10):  # More lines than spell UTF-8 by chance.
-        raise InputError(
-            f"{source.name}, line {line}: a byte that is not UTF-8 in a file whose other lines are; "
-            "mend that line, or pass `encoding='latin-1'` to take every byte as it is"
-        )
-    # Other scripts have long runs of high bytes. Without those, a short line of symbols is no reason to refuse.
-    text = b"".join(sample)
-    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{3,}", text.translate(None, _PUNCTUATION))))
-    western = 2 * in_runs < len(re.findall(rb"[\x80-\xff]", text)) or _best(text, [WESTERN])
-    if western and not _first_bad_line(source, WESTERN):
-        warn(f"{source.name} is not UTF-8, and was read as Windows-1252; `encoding` names another encoding")
-        return WESTERN
-    hint = f" (it may be {guess})" if (guess := _best(text, None)) else ""
-    raise InputError(f"{source.name}, line {line}: not UTF-8 or Windows-1252; name the encoding with `encoding`{hint}")
-
-
-def _best(sample: bytes, among: list[str] | None) -> str | None:
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(sample, cp_isolation=among, preemptive_behaviour=False).best()
-    return match.encoding if match else None
+    text = b"".join(islice((line for line in lines if not line.isascii()), 1000))
+    unlike = re.findall(rb"[\xc2\xc3][\x80-\xbf]|[\xe2\xef\xf0][\x80-\xbf]{2,}", text)
+    unlike += re.findall(rb"[\x80-\xff]{3,}", text.translate(None, _PUNCTUATION))
+    few = 2 * sum(map(len, unlike)) < len(re.findall(rb"[\x80-\xff]", text))
+    return few and not text.startswith(codecs.BOM_UTF8) and not _first_bad_line(source, WESTERN)
 
 
 def _first_bad_line(source: Source, encoding: str) -> int | None:

@@ -124,6 +124,25 @@ def test_another_script_is_not_taken_for_windows_1252(read, text, encoding):
         read("a.csv", ("text,label\n" + "plain words,x\n" * 500 + f"{text},x\n").encode(encoding))
 
 
+@pytest.mark.parametrize("text", ["«\u00a0été\u00a0»", "€5", "padded".ljust(40, "\0")])
+@pytest.mark.parametrize("rows", [1, 20])
+def test_valid_utf_8_is_never_taken_for_another_encoding(read, text, rows):
+    assert read("a.csv", "text,label\n" + f"{text},x\n" * rows).text("text") == [text] * rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le"])
+@pytest.mark.parametrize("first", ["a", "ab"])
+def test_wide_text_is_read_wherever_its_sample_ends(read, encoding, first):
+    texts = [first, *["ok 😀😀😀😀😀😀"] * 500]
+    assert read("a.csv", "\n".join(["text", *texts]).encode(encoding)).text("text") == texts
+
+
+@pytest.mark.parametrize("start", ["text\nit’s off\n", "text\n打印机\n", "text\nok 😀\n", "\ufefftext\nplain\n"])
+def test_utf_8_with_a_stray_byte_is_not_taken_for_windows_1252(read, start):
+    with pytest.raises(InputError, match=r"line 3: a byte that is not UTF-8.*`encoding`"):
+        read("a.csv", start.encode() + b"caf\xe9\n")
+
+
 def test_columns_of_one_name_are_all_read_as_text_but_never_as_labels(read):
     table = read("a.csv", "Key,Comment,Comment,Comment\nA,one,two,\nB,,,three\n", ["Comment"])
     for columns in (Columns.choose(table, ["comment"]), Columns.choose(table, all_columns=True, label="Key")):
