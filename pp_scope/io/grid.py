@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 from pp_scope.errors import InputError
 from pp_scope.io.cells import Grid, NumberedRow, is_blank, name_key, warn
+from pp_scope.io.numbers import is_missing
 from pp_scope.io.source import Source
 
 SAMPLE_ROWS = 200
@@ -55,7 +56,16 @@ def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = 
     header = [""] * row_names + header
     body = (row for row in chain(sample, rows) if row[0] > number and not _is_empty(row[1], len(header)))
     below = [cells for _, cells in filled[position + 1 :]]
+    if len(below) > 2 and _are_units(below[0], below[1:]):
+        _report(source.name, [filled[position + 1][0]], "look like units, but were read as data")
     return Grid(header, _fitted(_without_headers(body, header, source), header, below, source.name))
+
+
+def _are_units(cells: list[str], below: list[list[str]]) -> bool:
+    """Has the row no digit, yet something such as kg, above the columns that hold only numbers and dates?"""
+    columns = ({cell for cell in column if not is_missing(cell)} for column in zip_longest(*below, fillvalue=""))
+    above = [cell for cell, column in zip(cells, columns, strict=False) if column and all(map(_DATA.fullmatch, column))]
+    return not all(map(is_missing, above)) and not re.search(r"\d", "".join(above))
 
 
 def _is_empty(cells: list[str], width: int) -> bool:

@@ -142,6 +142,18 @@ def test_a_line_of_totals_is_kept_and_reported(read):
         assert len(read("a.csv", "id,amount\na,1\nb,2\nTotal,3\n")) == 3
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_row_of_units_is_kept_and_reported(read, name):
+    rows = [["id", "text", "height", "mass"], ["", "", "cm", "kg"], [1, "a", 170, 61.5], [2, "b", 182, "NA"]]
+    with pytest.warns(ScopeWarning, match="look like units.*row 2"):
+        assert len(read(name, workbook(data=rows) if name == "a.xlsx" else delimited(rows=rows))) == 3
+
+
+@pytest.mark.parametrize("first", ["a,NA,", "a,unknown,60", "a,$5,"])
+def test_a_first_row_with_gaps_or_odd_numbers_is_not_taken_for_units(read, first):
+    assert len(read("a.csv", f"text,height,mass\n{first}\nb,170,61\nc,182,80\n")) == 3
+
+
 def test_typed_cells_read_as_they_are_shown(read):
     assert read("a.jsonl", '{"id": 1.10, "n": 12345678901234567890, "m": {"x": null}}').cells.to_dict("list") == {
         "id": ["1.10"],

@@ -29,6 +29,8 @@ TABLES = st.lists(
     st.tuples(st.sampled_from(["007", "NA", "1.10", "x"]), CELLS, CELLS).map(list), min_size=1, max_size=6
 )
 THOROUGH = settings(max_examples=200)
+# The id x above the ids 007 and 1.10 is rightly doubted, and is read all the same.
+pytestmark = pytest.mark.filterwarnings("ignore:.*look like units")
 
 
 @pytest.fixture(scope="module")
