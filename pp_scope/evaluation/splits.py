@@ -12,7 +12,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.labels import read_scopes
 from pp_scope.features.schema import Schema
-from pp_scope.io.table import as_times
+from pp_scope.features.times import as_times
 from pp_scope.streams.windows import cut_windows
 
 Positions = NDArray[np.intp]

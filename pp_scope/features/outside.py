@@ -16,8 +16,8 @@ from pp_scope.features.frames import to_pandas
 from pp_scope.features.kinds import Integers, Labels, Mask, PerRow
 from pp_scope.features.labels import cells
 from pp_scope.features.score_forms import labelled_scores, score_matrix, score_table
-from pp_scope.io.scores import checked_probabilities, probabilities_of_logits
 from pp_scope.network import Floats
+from pp_scope.scores import checked_probabilities, probabilities_of_logits
 
 
 @dataclass(frozen=True)

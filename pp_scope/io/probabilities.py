@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.scores import checked_probabilities, probabilities_of_logits
 from pp_scope.io.table import Table
+from pp_scope.scores import checked_probabilities, probabilities_of_logits
 
 
 def read_probabilities(

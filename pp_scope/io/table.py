@@ -219,16 +219,3 @@ class Table:
         matrix = sparse.csr_matrix((values, indices, starts), shape=shape)
         matrix.sum_duplicates()
         return matrix
-
-
-def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
-    """Dates, times or their spellings from Python, read as a file's would be. A blank is NaT."""
-    if isinstance(times, str) or np.ndim(times) != 1:
-        raise InputError("`times` must hold a date for each row, such as a column of a DataFrame")
-    column = pd.Series(times).reset_index(drop=True)
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        column = column.dt.tz_convert(None)
-    if column.dtype.kind == "M":
-        return np.asarray(column.to_numpy(), "datetime64[us]")
-    cells = ["" if pd.isna(cell) else str(cell) for cell in column.tolist()]
-    return Table("times", pd.DataFrame({"times": cells}, dtype=object)).dates("times", allow_missing=True)

@@ -13,7 +13,7 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_inputs, as_text
 from pp_scope.features.kinds import PerRow
 from pp_scope.features.schema import Schema
-from pp_scope.io.table import as_times
+from pp_scope.features.times import as_times
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.excerpts import plain_inputs
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.table import as_times
+from pp_scope.features.times import as_times
 
 if TYPE_CHECKING:
     from pp_scope.features.schema import Schema
