@@ -17,10 +17,11 @@ from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Labels
+from pp_scope.features.labels import class_finder, name_some
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.columns import Columns, split_names
 from pp_scope.io.labelled import ID_COLUMN_ROWS
-from pp_scope.io.numbers import parse_number
+from pp_scope.io.numbers import is_missing, parse_number
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.probabilities import match_class, read_probabilities
@@ -28,6 +29,7 @@ from pp_scope.io.reading import read_chunks, read_table
 from pp_scope.io.table import Table
 from pp_scope.scope.adapter import Adaptable, Adapter
 
+SENTENCE_WORDS = 3  # An answer with this many more words than most classes have is likely a refusal.
 MAX_STRANGE_LABELS = 10  # A few new classes among known labels are worth a warning; more mean a wrong column.
 
 
@@ -110,14 +112,23 @@ def _outside(table: Table, roles: Roles, classes: Labels | None) -> dict[str, An
     given, rows = OutsideArguments(labels=answers, accuracy=roles.base_accuracy), Alignment(len(table))
     if classes is None:
         classes = given.classes()
-        if len(classes) > max(ID_COLUMN_ROWS, len(table) / 2):
-            found = f"{len(classes):,} different answers in {len(table):,} rows look like ids or free text"
-            raise InputError(f"{table.name}, column {roles.base_label!r}: {found}; list the classes with `classes`")
+        _check_answers_as_classes(classes, len(table), f"{table.name}, column {roles.base_label!r}")
     outside = given.read(classes, rows)
     for notice in rows.notices:
         warnings.warn(notice, stacklevel=2)
     assert outside is not None
     return {"base_labels": pd.Categorical.from_codes(outside.answers, classes), "base_accuracy": roles.base_accuracy}
+
+
+def _check_answers_as_classes(classes: Labels, n_rows: int, where: str) -> None:
+    if len(classes) > max(ID_COLUMN_ROWS, n_rows / 2):
+        found = f"{len(classes):,} different answers in {n_rows:,} rows look like ids or free text"
+        raise InputError(f"{where}: {found}; list the classes with `classes`")
+    words = {name: len(name.split()) for name in map(str, classes)}
+    sentence = np.median(list(words.values())) + SENTENCE_WORDS
+    if odd := [name for name, count in words.items() if is_missing(name) or count >= sentence]:
+        message = f"{where}: every answer is taken for a class, even {name_some(odd)}; `classes` can list the real ones"
+        warnings.warn(message, ScopeWarning, stacklevel=3)
 
 
 def _named_classes(entries: Sequence[str], trained: Labels | None) -> Labels:
@@ -170,14 +181,16 @@ def _trained_columns(adapter: Adapter) -> Columns:
 def known_column(table: Table, column: str, classes: list[Any], keep_strangers: bool = False) -> NDArray[np.object_]:
     """The class that each cell spells, or None. A stray label gets a warning, and is None unless it is kept."""
     cells = table.categories(column)
-    labels: dict[str, Any] = {"": None}
+    position_of = class_finder(np.array(classes, dtype=object))
+    labels: dict[str, Any] = {cell: classes[at] for cell in set(cells) if (at := position_of(cell)) is not None}
+    labels[""], strangers = None, 0
     for row, cell in zip(table.cells.index, cells, strict=True):
         if cell not in labels:
             try:
                 labels[cell] = match_class(cell, classes, f"{table.name}, row {row}, column {column!r}")
             except InputError as error:
                 labels[cell] = cell if keep_strangers else None
-                if len(labels) > 1 + len(classes) + MAX_STRANGE_LABELS:
+                if (strangers := strangers + 1) > MAX_STRANGE_LABELS:
                     raise InputError(f"{error} (one of many such: is this the right column?)") from None
                 fate = "count as wrong" if keep_strangers else "are taken as unlabelled"
                 warnings.warn(f"{error} (its rows {fate})", ScopeWarning, stacklevel=3)

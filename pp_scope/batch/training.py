@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pp_scope.batch.roles import TrainingRoles
 from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.io.cells import scope_key
 from pp_scope.io.columns import Columns
 from pp_scope.io.labelled import labelled_rows
 from pp_scope.io.options import ReadOptions
@@ -150,7 +151,12 @@ def read_validation(
 def _with_labels(tables: Sequence[Table], label: str) -> tuple[list[Table], NDArray[np.object_]]:
     """The labels are judged together, since a file of corrections may hold one class, or each class once."""
     name = tables[0].column(label, "`label`")
-    cells = [cell for table in tables for cell in table.text(table.column(label, "`label`"))]
+    cells: list[str] = []
+    for table in tables:  # A tool writes 7 as 7.0 once the column has a gap, and that is still an earlier file's 7.
+        seen = set(cells)
+        earlier = {scope_key(cell): cell for cell in sorted(seen)}
+        own = table.text(table.column(label, "`label`"))
+        cells += [cell if cell in seen else earlier.get(scope_key(cell), cell) for cell in own]
     numbers = np.concatenate([table.cells.index for table in tables])
     column = pd.DataFrame({name: cells, _PLACE: np.arange(len(cells))}, numbers).astype({name: object})
     together = replace(tables[0], name=" and ".join(table.name for table in tables), cells=column)

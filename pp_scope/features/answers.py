@@ -14,6 +14,7 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_text
 from pp_scope.features.kinds import Integers, Labels
 from pp_scope.features.labels import MAX_CLASSES, is_blank, name_some
+from pp_scope.io.cells import scope_key
 
 #: What a language model puts around an answer, and between its words.
 _AROUND = " \t\r\n\u00a0\"'`“”‘’*.,!:;。[]"
@@ -21,8 +22,8 @@ _BETWEEN = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 
 
 def _spelling(answer: object) -> str:
-    """The same for answers that differ only in case, spacing, quotes or a full stop."""
-    return _BETWEEN.sub(" ", as_text(answer).strip(_AROUND).casefold())
+    """The same for answers that differ only in case, spacing, quotes or a full stop; and for 7 and 7.0."""
+    return _BETWEEN.sub(" ", scope_key(as_text(answer).strip(_AROUND)).casefold())
 
 
 def answer_positions(answers: Sequence[Hashable], classes: Labels, name: str, rows: Alignment) -> Integers:

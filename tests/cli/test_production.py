@@ -210,7 +210,21 @@ def test_an_answer_outside_the_listed_classes_is_no_answer(answered):
         answered, *SCOPED, "--base-label", "answer", "--classes", "technical,billing", model=()
     )
     assert summary["classes"] == ["billing", "technical"] and table["status"][0] == "no answer" and "Sorry" in messages
+    assert "even 'Sorry, I cannot tell'" in predict(answered, *SCOPED, "--base-label", "answer", model=())[2]
     assert "look like ids or free text" in refusal("predict", "new.csv", *SCOPED, "--base-label", "text", "-o", "o.csv")
+
+
+def test_whole_numbers_are_their_classes_though_a_gap_made_floats_of_them(answered):
+    codes = {"billing": 0, "technical": 1}
+    numbered = answered.assign(label=answered["label"].map(codes), answer=answered["answer"].map(codes))
+    numbered[:100].to_csv("first.csv", index=False)
+    numbered.assign(label=numbered["label"].where(numbered.index >= 200)).to_csv("later.csv", index=False)
+    run("fit", "first.csv", "later.csv", "-o", "numbered")
+    assert load("numbered").classes_.tolist() == ["0", "1"]
+    flags = *SCOPED, "--base-label", "answer", "--known-from", "later.csv"
+    table, _, messages = predict(numbered, *flags, model=("numbered",))
+    assert "warning" not in messages and list(table["status"] == "no answer") == list(numbered["answer"].isna())
+    assert list(table["p_1"][200:]) == list(numbered["label"][200:])
 
 
 def test_hard_answers_are_remembered_from_night_to_night(answered):
