@@ -213,6 +213,6 @@ class Audit:
 
 def write_report(path: PathLike, sections: list[dict[str, Any]], not_audited: int = 0) -> None:
     from pp_scope.reports.audit import render_audits  # Matplotlib is slow to import
+    from pp_scope.reports.page import write_page
 
-    with atomic_write(path) as output:
-        output.write(render_audits(sections, not_audited))
+    write_page(path, render_audits(sections, not_audited))

@@ -10,6 +10,7 @@ import click
 from pp_scope.batch.roles import Roles
 from pp_scope.cli.common import (
     Sectioned,
+    check_files,
     flag,
     json_option,
     note,
@@ -21,7 +22,7 @@ from pp_scope.cli.common import (
 from pp_scope.cli.model import open_model, role_options
 from pp_scope.cli.timing import Timing, time_options
 from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io import ReadOptions
 
 #: The exit status of each verdict.
 STATUS = {"disagree": 3, "inconclusive": 4, "agree": 0}
@@ -110,12 +111,10 @@ def command(
     """
     if len(model) > 1:
         raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
-    if "-" in (output, save_draws):
-        raise InputError("the report and the draws go to files; --json prints the result")
     named = bool(roles.scope or timing.time)
     if only and not named:
         raise InputError("--only picks among scopes; name their column with --scope")
-    check_outputs([output, save_draws], [*model, data, timing.state, *known_from])
+    check_files([output, save_draws], [*model, data, timing.state, *known_from])
 
     from pp_scope.audit import Audits, choose_scopes
     from pp_scope.batch import read_run

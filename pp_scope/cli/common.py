@@ -15,8 +15,9 @@ from typing import Any
 
 import click
 
-from pp_scope.errors import with_flags
+from pp_scope.errors import InputError, with_flags
 from pp_scope.io.options import DATE_ORDERS, FORMATS, ReadOptions
+from pp_scope.io.output import check_outputs
 
 LOG_EVERY_SECONDS = 30
 
@@ -126,6 +127,13 @@ def strength_option(section: str, default: str) -> Callable[[Command], Command]:
 
     text = f"How strongly to adapt, as the coupling strength; 0 is flat. Default: {default}."
     return flag(section, "--strength", type=float, callback=check, metavar="X", help=text)
+
+
+def check_files(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+    """`check_outputs`, for a command whose outputs cannot be standard output."""
+    if "-" in outputs:
+        raise InputError("this command's outputs go to files, and - is not one; --json prints the result")
+    check_outputs(outputs, inputs)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")

@@ -14,6 +14,7 @@ from pp_scope.cli.common import (
     Command,
     Sectioned,
     base_options,
+    check_files,
     flag,
     gather,
     json_option,
@@ -26,7 +27,7 @@ from pp_scope.cli.common import (
 )
 from pp_scope.cli.training import column_options, model_options
 from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
 from pp_scope.presets import PAPER_PRESETS
 
@@ -118,9 +119,7 @@ def command(
         raise InputError("give either --scope COL or --time COL, to say what is held out")
     if how["every"] and not roles.time:
         raise InputError("--every is the length of a window of time, so it needs --time")
-    if output == "-":
-        raise InputError("the report cannot be written to standard output; give -o a file name")
-    check_outputs([output], [*data, how["validation"]])
+    check_files([output], [*data, how["validation"]])
     names = [name.strip() for entry in methods for name in entry.split(",")]
 
     from pp_scope.estimator import ScopeClassifier

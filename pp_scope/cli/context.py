@@ -9,6 +9,7 @@ import click
 
 from pp_scope.cli.common import (
     Sectioned,
+    check_files,
     flag,
     json_option,
     note,
@@ -17,8 +18,7 @@ from pp_scope.cli.common import (
     progress,
     reading_options,
 )
-from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io import ReadOptions
 
 SHOWN = 10  # findings of each kind in the terminal
 SHOWN_COLUMNS = 30
@@ -94,9 +94,7 @@ def command(source: str, output: str | None, as_json: bool, reading: ReadOptions
       pp-scope context trial.csv --label outcome --group patient -o context.html
       pp-scope context distribution.csv --label Y --weight p --exact
     """
-    if output == "-":
-        raise InputError("a report cannot be written to standard output; give -o a file name")
-    check_outputs([output], [source])
+    check_files([output], [source])
 
     from pp_scope.context import analyse_table
     from pp_scope.io import read_table

@@ -7,10 +7,9 @@ from typing import Any
 import click
 
 from pp_scope.batch.roles import TrainingRoles
-from pp_scope.cli.common import Sectioned, json_option, note, print_json, progress, reading_options
+from pp_scope.cli.common import Sectioned, check_files, json_option, note, print_json, progress, reading_options
 from pp_scope.cli.training import column_options, model_options
-from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.io import ReadOptions
 
 SHOWN_CLASSES = 8
 
@@ -44,9 +43,7 @@ def command(
       pp-scope fit train.csv labelled-since.csv --time date -o model.ppscope
       pp-scope fit mail.xlsx --text subject --text body --categorical sender --label queue -o model.ppscope
     """
-    if output == "-":
-        raise InputError("a model cannot be written to standard output; give -o a file name")
-    check_outputs([output], [*train, validation])
+    check_files([output], [*train, validation])
 
     from pp_scope.batch.training import fit_files
     from pp_scope.estimator import ScopeClassifier

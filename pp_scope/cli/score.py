@@ -6,9 +6,17 @@ from typing import Any
 
 import click
 
-from pp_scope.cli.common import Sectioned, flag, json_option, note, print_json, print_table, reading_options
-from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, check_outputs
+from pp_scope.cli.common import (
+    Sectioned,
+    check_files,
+    flag,
+    json_option,
+    note,
+    print_json,
+    print_table,
+    reading_options,
+)
+from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
 
 SHOWN_LINES = 30
@@ -51,9 +59,7 @@ def command(
     \b
       pp-scope score out.csv labels.csv -o score.html
     """
-    if output == "-":
-        raise InputError("the report cannot be written to standard output; give -o a file name")
-    check_outputs([output], [predictions, labels])
+    check_files([output], [predictions, labels])
 
     from pp_scope.evaluation.later import score
 

@@ -21,7 +21,7 @@ from pp_scope.io.columns import split_names
 from pp_scope.io.dates import is_date
 from pp_scope.io.labelled import labelled_rows
 from pp_scope.io.numbers import is_missing
-from pp_scope.io.output import PathLike, atomic_write, file_title
+from pp_scope.io.output import PathLike, file_title
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import Table
 
@@ -52,10 +52,10 @@ class TableFindings:
     def report(self, path: PathLike) -> None:
         """Write one HTML page, of bounded size."""
         from pp_scope.reports.context import context_report
+        from pp_scope.reports.page import write_page
 
         title = file_title(self.source)
-        with atomic_write(path) as file:
-            file.write(context_report(self.summary(title), title))
+        write_page(path, context_report(self.summary(title), title))
 
 
 def analyse_table(

@@ -17,7 +17,7 @@ from pp_scope.features.kinds import Objects, PerRow
 from pp_scope.features.score_forms import PROBA
 from pp_scope.io.cells import scope_key
 from pp_scope.io.options import ReadOptions
-from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.io.output import PathLike
 from pp_scope.io.table import Table
 from pp_scope.network import Floats
 
@@ -44,11 +44,10 @@ class Scores:
 
     def to_html(self, path: PathLike, source: str = "") -> None:
         """Write the report as one page. ``source`` names the data in its subtitle."""
+        from pp_scope.reports.page import write_page
         from pp_scope.reports.score import render_scores
 
-        page = render_scores(self.summary, source)
-        with atomic_write(path) as handle:
-            handle.write(page)
+        write_page(path, render_scores(self.summary, source))
 
 
 def score(

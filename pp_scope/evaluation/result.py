@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pp_scope.features.kinds import Labels
-from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 
 
@@ -55,7 +55,6 @@ class Comparison:
     def to_html(self, path: PathLike, source: str = "") -> None:
         """Write the report as one page. ``source`` names the data in its subtitle."""
         from pp_scope.reports.compare import render_comparison
+        from pp_scope.reports.page import write_page
 
-        page = render_comparison(self.summary, source)
-        with atomic_write(path) as handle:
-            handle.write(page)
+        write_page(path, render_comparison(self.summary, source))

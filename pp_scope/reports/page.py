@@ -19,6 +19,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
+from pp_scope.io.output import PathLike, atomic_write
 from pp_scope.version import __version__
 
 #: Okabe and Ito's palette, which readers with colour blindness can tell apart.
@@ -44,6 +45,12 @@ _STYLE_LOCK = threading.Lock()
 def render(template: str, **context: Any) -> str:
     """Fill a file of ``templates/`` that extends ``base.html``. Every value is escaped."""
     return _environment().get_template(template).render(version=__version__, **context)
+
+
+def write_page(path: PathLike, page: str) -> None:
+    """Write a rendered page whole. A character that UTF-8 cannot hold, as a broken export may have, becomes "?"."""
+    with atomic_write(path, "wb") as handle:
+        handle.write(page.encode(errors="replace"))
 
 
 def chart(draw: Callable[[Any], object], alt: str, size: tuple[float, float] = (4.4, 3.2)) -> Markup:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.reports.page import render
+from pp_scope.io.output import PathLike
+from pp_scope.reports.page import render, write_page
 from pp_scope.reports.trends import colour, trends
 
 LISTED_SCOPES = 500
@@ -60,8 +60,7 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
         more_trends=more_trends,
         colour=colour,
     )
-    with atomic_write(path, "wb") as handle:
-        handle.write(page.encode(errors="replace"))
+    write_page(path, page)
 
 
 def _calm(record: ScopeRecord) -> tuple[bool, bool, bool]:
