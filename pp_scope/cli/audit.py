@@ -39,6 +39,7 @@ _CHECK, _SCOPES = "The check", "Several scopes"
     _CHECK,
     "--method",
     type=click.Choice(["auto", "nuts", "gibbs"]),
+    metavar="auto|nuts|gibbs",
     help="The sampler to check against. Default: auto, which is NUTS on a small scope and Gibbs on a larger one.",
 )
 @flag(

@@ -49,6 +49,7 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     "--method",
     type=click.Choice(["ep", "gibbs"]),
     default="ep",
+    metavar="ep|gibbs",
     help="ep, the default, is fast. gibbs samples the same model, for a scope where an audit doubts ep.",
 )
 @json_option

@@ -150,7 +150,7 @@ class Scope(Solution):
         return self.predictor.predict(X, base_proba, base_labels=base_labels, base_logits=base_logits)
 
     def audit(self, **options: Any) -> Audit:
-        """Check EP against NUTS on this scope's network. ``options`` go to `pp_scope.audit.audit`."""
+        """Check EP against a sampler on this scope's network. ``options`` go to `pp_scope.audit.audit`."""
         from pp_scope.audit import audit
 
         given: dict[str, Any] = {
