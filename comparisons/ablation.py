@@ -26,6 +26,7 @@ WHOLE = "The default"
 RULES = {
     "No coupling": Rules(base_gain=0.0, rows_per_gain=np.inf),
     "Strength does not grow with novelty": Rules(rows_per_gain=np.inf),
+    "Strength ignores agreement": Rules(full_agreement=0.0),
     "Timid logits not sharpened": Rules(least_confidence=0.0),
     "No relevance in local values": Rules(relevance_power=0.0),
     "No push": Rules(push=0.0),

@@ -7,6 +7,9 @@ from scipy.special import softmax
 
 from comparisons.data import tasks
 from pp_scope import ScopeClassifier, ScopeWarning
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.learning.default.couplings import Couplings
+from pp_scope.learning.default.rules import Rules
 from tests.support.tickets import tickets, trained
 
 AIRLINE = tickets("airline")
@@ -110,6 +113,23 @@ def test_reported_logits_have_the_spread_of_the_flat_ones():
     scope = trained().adapt(TEXTS)
     flat, adapted, raw = (np.diff(np.log(p)).ravel() for p in (scope.flat_proba, scope.proba, scope.posterior.proba))
     assert raw.std() > adapted.std() == pytest.approx(flat.std(), rel=0.01)  # a few near-copies weigh less
+
+
+def test_agreement_is_the_rayleigh_quotient_of_the_couplings():
+    scope = trained().adapt(TEXTS)
+    network = scope.network.with_strength(1.0)
+    features, weights = network.design.dense(), network.row_weights
+    between = features * network.design.variance @ features.T
+    np.fill_diagonal(between, 0)
+    contrast = scope.flat_proba[:, 1] - np.average(scope.flat_proba[:, 1], weights=weights)
+    found = Couplings(FeatureMap(), network, np.zeros(network.n_features)).agreement(scope.flat_proba)
+    assert found == pytest.approx(contrast @ between @ contrast / (weights @ contrast**2))
+
+
+def test_a_few_rows_of_one_class_are_not_taken_for_a_new_class_mix():
+    """Five rows of one class happen by chance. Five hundred do not."""
+    lopsided, even = np.array([0.9, 0.1]), np.array([0.5, 0.5])
+    assert Rules().belief(lopsided, even, 5) < 0.05 and Rules().belief(lopsided, even, 500) > 0.5
 
 
 def test_identical_rows_are_not_coupled_by_rounding_error():

@@ -55,6 +55,14 @@ def test_boilerplate_is_named_and_couples_no_rows(data_dir, addition, every, nam
     assert error(scope.labels, new) <= error(scope.flat_labels, new) + 0.01
 
 
+def test_scopes_that_are_pooled_as_one_are_not_harmed(data_dir):
+    """The strongest pattern among such rows is their scope, which says nothing of their class."""
+    rows = corpus("amazon").sample(frac=1, random_state=0)
+    train, new = rows[rows["scope"] == "books"][:1000], rows[rows["scope"] != "books"][:3000]
+    scope = ScopeClassifier().fit(train["text"], train["label"]).adapt(new["text"])
+    assert error(scope.labels, new) <= error(scope.flat_labels, new) + 0.005
+
+
 def test_blank_texts_get_the_class_prior_and_say_so():
     train, new = topic_rows("a", [150, 50], 0), topic_rows("new", [50, 50], 1)
     scope = ScopeClassifier().fit(train["text"], train["label"]).adapt([*new["text"], "", "  ", None])

@@ -1,5 +1,7 @@
 """Known labels in the new scope."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +10,7 @@ from scipy.special import softmax
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
 from pp_scope.learning.default import known
 from tests.support.tickets import tickets, trained
+from tests.support.topics import topic_rows, training_scopes
 
 AIRLINE = tickets("airline")
 TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
@@ -26,7 +29,7 @@ def test_the_update_is_the_mode_of_its_posterior():
     model, labels = trained().model_, {row: int(TRUTH[row] == "technical") for row in range(30)}
     flat, counts, rows = model.recipe.flat, model.recipe.row_counts, model.read(TEXTS)
     logits = flat.logits(rows)
-    update = known.fit_update(flat.features, counts, rows, logits, 2.0, labels)
+    update = known.fit_update([(flat.features, counts)], rows, logits, 2.0, labels)
     errors = np.eye(2)[list(labels.values())] - softmax(2 * (logits + update.logits(rows))[:30], axis=1)
     variance = known.WEIGHT_VARIANCE / (1 + counts / known.HALVING_ROWS)
     gradient = flat.features.transform(rows)[:30].T @ errors
@@ -50,6 +53,22 @@ def test_labels_that_contradict_training_win_over_the_other_rows(on_base):
         patch.setattr(trained(), "predict_proba", trained().predict_flat_proba)
         scope = model.adapt(TEXTS, dict(enumerate(swapped[:120])))
     assert (scope.labels == swapped)[120:].mean() > 0.5 > (scope.flat_labels == swapped)[120:].mean()
+
+
+def test_known_labels_give_a_weight_to_words_that_training_never_saw():
+    """With no coupling, and a word whose spelling training never saw either, only the update can carry it."""
+    texts = [f"{text} {'zzqx' if label == 'billing' else 'xqjj'}" for text, label in zip(TEXTS, TRUTH, strict=True)]
+    model = copy(trained()).set_params(strength=0)
+    proba = model.adapt(texts, dict(enumerate(TRUTH[:40]))).predict_proba(["zzqx", "xqjj"])
+    assert proba[0, 0] > 0.5 > proba[1, 0]
+
+
+def test_many_known_labels_do_not_count_the_class_mix_twice():
+    """The update has the mix already, so pushing toward it again would starve the rare class."""
+    train, new = training_scopes([150, 150], shared=0.25, own=0), topic_rows("new", [1700, 300], 9, 0.25, 0)
+    scope = ScopeClassifier().fit(train["text"], train["label"]).adapt(new["text"], new["label"][:1000])
+    share = (new["label"][1000:] == "c001").mean()
+    assert scope.proba[1000:, 1].mean() == pytest.approx(share, abs=2 * np.sqrt(0.15 * 0.85 / 1000))
 
 
 def test_a_label_outside_the_classes_is_reported_and_skipped():

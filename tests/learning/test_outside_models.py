@@ -55,6 +55,10 @@ def test_right_answers_of_no_stated_accuracy_are_left_alone():
     assert error(scope.labels, NEW) <= 0.005
 
 
+def test_answers_that_are_said_to_be_all_right_are_kept():
+    assert_array_equal(ScopeClassifier().adapt(NEW["text"], base_labels=ANSWERS, base_accuracy=1).labels, ANSWERS)
+
+
 def test_known_labels_measure_the_accuracy():
     scope = ScopeClassifier().adapt(NEW["text"], dict(enumerate(TRUTH[:95])), base_labels=ANSWERS)
     assert scope.predictor.base_accuracy == pytest.approx(((~WRONG[:95]).sum() + 5 * 0.9) / 100)

@@ -47,6 +47,19 @@ class Couplings:
         categories = category_variances(local, rows, proba, sharpened) if is_category.any() else 0 * variance
         return cls(local, network.with_strength(1.0), categories)
 
+    def agreement(self, proba: Floats) -> float:
+        """How well the couplings fit the main contrast between the rows' probabilities: its Rayleigh quotient.
+
+        It is 1 if that contrast is the pattern that coupling amplifies most. It is low if the strongest patterns are
+        something else, such as sites pooled in one scope, or the topics within a class that fills the scope.
+        """
+        design, weights = self.shared.design, self.shared.row_weights
+        centred = proba - weights @ proba / weights.sum()
+        energies, directions = np.linalg.eigh(centred.T * weights @ centred)
+        contrast = centred @ directions[:, -1]
+        coupled = design.variance @ design.transpose_dot(contrast) ** 2 - design.self_couplings() @ contrast**2
+        return max(float(coupled / max(energies[-1], 1e-12)), 0.0)
+
     def at_gain(self, gain: float) -> Network:
         """With Kρ = ``gain`` for words and embeddings, and the categories at their own strength."""
         network = self.shared.with_strength(gain / self.shared.n_classes)

@@ -1,16 +1,16 @@
-"""Known labels update a copy of γ."""
+"""Known labels update a copy of γ, and give the scope's own words a weight."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.kinds import Integers
-from pp_scope.features.weighting import FeatureMap
+from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.weighting import FeatureMap, side_by_side, tf_idf
 from pp_scope.learning.linear import Linear
 from pp_scope.network import Floats
 
@@ -22,8 +22,7 @@ HALVING_ROWS = 40
 
 
 def fit_update(
-    features: FeatureMap,
-    row_counts: Integers,
+    groups: Sequence[tuple[FeatureMap, Floats | Integers]],
     rows: FeatureRows,
     logits: Floats,
     scale: float,
@@ -31,17 +30,21 @@ def fit_update(
 ) -> Linear:
     """The most probable change to γ, under a Gaussian prior around the trained γ.
 
-    The training data enters only through γ and ``row_counts``: a weight that many rows settled moves less.
+    Each of ``groups`` is some features, and the number of rows that held each. The training data enters only through
+    those and γ: a weight that many rows settled moves less.
     ``scale`` brings ``logits`` to the spread that the priors assume, however confident their source.
     """
     from scipy.optimize import minimize
 
     positions, n_classes = sorted(known), logits.shape[1]
-    matrix = features.transform(rows)[positions]
-    used = np.unique(matrix.indices)
+    features = FeatureMap(tuple(part for group, _ in groups for part in group.parts))
+    matrices = [group.transform(rows)[positions] for group, _ in groups]
     # A table's rows are longer than a text's, and would otherwise get a looser prior.
-    length = max(1.0, (matrix.data**2).sum() / len(positions))
-    deviation = np.sqrt(WEIGHT_VARIANCE / length / (1 + row_counts[used] / HALVING_ROWS))
+    lengths = [max(1.0, (each.data**2).sum() / len(positions)) for each in matrices]
+    firmness = [length * (1 + counts / HALVING_ROWS) for length, (_, counts) in zip(lengths, groups, strict=True)]
+    matrix = side_by_side(matrices)
+    used = np.unique(matrix.indices)
+    deviation = np.sqrt(WEIGHT_VARIANCE / np.concatenate(firmness)[used])
     start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
     drift = np.sqrt(intercept_variance(softmax(start, axis=1), targets))
     constant = sparse.csr_array(np.full((len(positions), 1), drift))
@@ -56,6 +59,19 @@ def fit_update(
     change, weights = best.x.reshape(-1, n_classes) / scale, np.zeros((len(features), n_classes))
     weights[used] = deviation[:, None] * change[:-1]
     return Linear(features, weights, drift * change[-1])
+
+
+def scope_words(
+    rows: FeatureRows, in_training: Mapping[str, Floats], left_out: Mapping[str, Mask]
+) -> Iterator[tuple[FeatureMap, Floats]]:
+    """The words that two rows share, by the scope's own IDF, and the training rows that held each.
+
+    γ has no weight for a new word, and next to no room for one that had nothing to do with the classes in training.
+    """
+    for key, counts in in_training.items():
+        if (block := rows.blocks[key]).kind in BAGS:
+            chosen = (block.row_counts >= 2) & ~left_out.get(key, np.False_)
+            yield FeatureMap((tf_idf(key, block, chosen),)), counts[chosen]
 
 
 def intercept_variance(proba: Floats, targets: Floats) -> float:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference.trust import trusted_strength
 from pp_scope.learning.calibration import Calibration, Goal
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.guard import NOTHING_SHARED, overturned, unrelated
-from pp_scope.learning.default.known import fit_update
+from pp_scope.learning.default.known import fit_update, scope_words
 from pp_scope.learning.default.local import local_features
+from pp_scope.learning.default.novelty import training_counts
 from pp_scope.learning.default.rules import Rules
-from pp_scope.learning.default.staging import Staged, Stager
+from pp_scope.learning.default.staging import Staged, Stager, Survey
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.mix import shift_to_mix
 from pp_scope.learning.outside import zero_floor
@@ -24,6 +26,8 @@ from pp_scope.network import Floats, Network
 
 #: With the mix given, strong coupling cannot lose it, and the gentle strength is raised by this factor.
 _GIVEN_MIX_BOOST = 1.5
+#: Known labels bring the class mix into the logits themselves. With this many, the default's own moves are halved.
+_HALVING_LABELS = 50
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,11 @@ class Planner:
 
         survey = self.stager.survey(rows)
         weights = survey.weights
-        floor = zero_floor(evidence.logits, evidence.answers is not None) if evidence.from_base else None
+        doubted = evidence.from_base and evidence.base_accuracy != 1
+        floor = zero_floor(evidence.logits, evidence.answers is not None) if doubted else None
         calibration = Calibration(shift, floor=floor)
         start = calibration.before(evidence.logits, weights)
-        update = self._update(evidence, start, weights) if known else None
+        update = self._update(evidence, start, survey) if known else None
         logits = evidence.logits + update.logits(rows) if update else evidence.logits
         trained = self.recipe.flat.features if self.recipe.flat and not evidence.from_base else None
         staged = self.stager.stage(evidence, survey, calibration.before(logits, weights), trained)
@@ -63,7 +68,8 @@ class Planner:
         informed = bool(known) or any(each is not None for each in given)
         if staged.stage is None or settings.strength == 0:
             return uncoupled(None if informed else NOTHING_SHARED)
-        stage, approach = staged.stage, experience.approach
+        stage, approach, unsettled = staged.stage, experience.approach, 1 / (1 + len(known) / _HALVING_LABELS)
+        approach = approach._replace(steady=unsettled * approach.steady, free=unsettled * approach.free)
         if settings.strength is not None:
             approach = approach._replace(boost=1.0)
         elif evidence.class_mix is not None:
@@ -81,16 +87,18 @@ class Planner:
         goal = Goal(rehearsed.logits.T, sharpness, evidence.class_mix, experience.tilt, tempered)
         return Plan(network, staged.couplings.local, calibration, update, None, goal, survey.novelty, sign)
 
-    def _update(self, evidence: Evidence, logits: Floats, weights: Floats) -> Linear:
+    def _update(self, evidence: Evidence, logits: Floats, survey: Survey) -> Linear:
         """The user's own classifier has no weights to copy, so the scope's features stand in for them."""
         rows, recipe = evidence.rows, self.recipe
+        groups: list[tuple[FeatureMap, Floats | Integers]]
         if recipe.flat and not evidence.from_base:
-            features, counts = recipe.flat.features, recipe.row_counts
+            words = scope_words(rows, training_counts(rows, self.stager.training), survey.left_out)
+            groups = [(recipe.flat.features, recipe.row_counts), *words]
         else:
             features = local_features(rows, softmax(logits, axis=1), 0.0, evidence.settings.local_columns)
-            counts = np.bincount(features.transform(rows).indices, minlength=len(features))
-        scale = self.stager.sharpening(logits.T, weights, not evidence.from_base)
-        return fit_update(features, counts, rows, logits, scale, evidence.known_labels)
+            groups = [(features, np.bincount(features.transform(rows).indices, minlength=len(features)))]
+        scale = self.stager.sharpening(logits.T, survey.weights, not evidence.from_base)
+        return fit_update(groups, rows, logits, scale, evidence.known_labels)
 
 
 def _to_given_mix(logits: Floats, mix: Floats | None) -> Floats | float:

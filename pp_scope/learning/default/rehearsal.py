@@ -86,7 +86,7 @@ class Stage:
         proba = probabilities(moved)
         shares = proba @ weights
         mix = shares if self.sharpened == 1 else probabilities(moved / self.sharpened) @ weights
-        belief = rules.belief(mix, usual)
+        belief = rules.belief(mix, usual, self._rows)
         prior = np.log((mix + _SHARE_FLOOR / n_classes) / (usual + _SHARE_FLOOR / n_classes))
         push = rules.push * self.may_push * belief * self.sharpened * (prior - prior.mean())
 
@@ -94,8 +94,7 @@ class Stage:
         mean = held @ weights
         separation = np.einsum("kn,kn->n", held - mean[:, None], proba) @ weights / (1 - shares @ shares + 1e-6)
         bias = mean - mean.mean() - separation * (shares - 1 / n_classes)
-        pull = rules.pull + rules.coupled_pull * (1 - 1 / widening) * (1 - belief)
-        return push - self.newness * pull * bias / self.sharpened
+        return push - self.newness * rules.pulled(1 - 1 / widening, belief) * bias / self.sharpened
 
     def _field(self, proba: Floats) -> Floats:
         """What the other rows add to each row's logits, at the gentle strength."""
@@ -116,13 +115,17 @@ class Stage:
         if self.training_mix is None or self.usual_mix is None:
             return np.zeros(len(self.logits))
         logits = self.logits / self.sharpened
-        belief = self.rules.belief(probabilities(logits) @ self._weights, self.usual_mix)
+        belief = self.rules.belief(probabilities(logits) @ self._weights, self.usual_mix, self._rows)
         shift = shift_to_mix(logits, self._weights, self.training_mix, slack=_STEADY_SLACK)
         return self.sharpened * (1 - belief) ** 2 * shift
 
     @cached_property
+    def _rows(self) -> float:
+        return float(self.design.row_weights.sum())
+
+    @cached_property
     def _weights(self) -> Floats:
-        return self.design.row_weights / self.design.row_weights.sum()
+        return self.design.row_weights / self._rows
 
     @cached_property
     def _spread(self) -> float:

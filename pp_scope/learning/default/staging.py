@@ -87,7 +87,12 @@ class Stager:
             return Staged(couplings, couplings.shared, None)
 
         mix = inside @ proba / inside.sum()
-        network = couplings.at_gain(rules.gain(inside.sum(), newness, mix, sharpened, evidence.answers is not None))
+        if evidence.answers is None:
+            # Another model's noise would pass for disagreement, and the user's strength needs words left to scale.
+            agreement = couplings.agreement(proba) if own and settings.strength is None else 1.0
+            network = couplings.at_gain(rules.gain(inside.sum(), newness, mix, sharpened, agreement))
+        else:
+            network = couplings.at_gain(rules.gain_on_answers(inside.sum(), mix))
         if settings.strength is not None:
             network = network.with_strength(settings.strength)
         usual = training = None
