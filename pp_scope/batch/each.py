@@ -22,6 +22,9 @@ from pp_scope.batch.record import NO_SCOPE, Record, notices_of
 from pp_scope.batch.rows import Rows, by_position
 from pp_scope.batch.work import Job, Task, bundles, health_of
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.kinds import KnownLabels
+from pp_scope.features.labels import cells, scope_name
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter
@@ -87,6 +90,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
     ) -> None:
         self._rows, self._index = rows, index
         self._outcomes = {keys.get(o.record.name, o.record.name) if o.record.name else None: o for o in outcomes}
+        self._by_name = {outcome.record.name: outcome for outcome in outcomes}
         self.classes = classes
         self.records: list[Record] = [outcome.record for outcome in outcomes]
         self.notices: list[Warning] = notices_of(self.records, (n for outcome in outcomes for n in outcome.notices))
@@ -96,7 +100,9 @@ class AdaptedScopes(Mapping[Any, Scope]):
             self.proba[outcome.members], self.flat_proba[outcome.members] = outcome.proba, outcome.flat_proba
 
     def __getitem__(self, key: Any) -> Scope:
-        outcome = self._outcomes[key]
+        outcome = self._by_name.get(scope_name(key))
+        if outcome is None:
+            raise KeyError(key)
         if outcome.scope is None:
             raise KeyError(f"{key!r} has flat predictions and no Scope: {outcome.record.status}")
         return outcome.scope
@@ -134,11 +140,11 @@ class AdaptedScopes(Mapping[Any, Scope]):
         table["scope"] = pd.Series([keys[name] for name in rows.scopes], dtype=object).infer_objects()
         return table.set_axis(self._index)
 
-    def health(self, random_labels: pd.Series | Mapping[int, Any] | None = None) -> pd.DataFrame:
+    def health(self, random_labels: KnownLabels | None = None) -> pd.DataFrame:
         """A row for each scope, with its rows, status and `Scope.health`.
 
         ``random_labels`` are the true labels of rows from `draw`, which make the intervals valid: a Series on X's
-        index, or {row position: label}. Blank ones are skipped.
+        index, {row position: label}, or a label or blank for every row. Blank ones are skipped.
         """
         drawn, table = self._aligned(random_labels), []
         for outcome in self._outcomes.values():
@@ -181,17 +187,18 @@ class AdaptedScopes(Mapping[Any, Scope]):
         table = asking.sheet(entries, columns)
         return table.set_axis(self._index[table.index])
 
-    def _aligned(self, labels: pd.Series | Mapping[int, Any] | None) -> Any:
+    def _aligned(self, labels: KnownLabels | None) -> Any:
         if labels is None:
             return None
+        if not isinstance(labels, pd.Series | Mapping):
+            every_row = Alignment(len(self._rows), self._index).align(labels, "random_labels")
+            labels = dict(enumerate(cells(every_row, "random_labels")))
         if isinstance(labels, pd.Series):
             if not self._index.is_unique:
                 raise InputError("X's index repeats a value, so give random_labels as {row position: label}")
             places, values = self._index.get_indexer(labels.index).tolist(), labels.tolist()
-        elif isinstance(labels, Mapping):
-            places, values = list(labels), list(labels.values())
         else:
-            raise InputError("random_labels must be a Series on X's index, or {row position: label}")
+            places, values = list(labels), list(labels.values())
         aligned = np.full(len(self._rows), None)
         for place, name, label in zip(places, labels.keys(), values, strict=True):
             if place not in range(len(aligned)):

@@ -119,8 +119,15 @@ def test_drawn_rows_are_uniform_and_come_back_as_a_measured_error(each):
         positions = np.flatnonzero(ROWS.index[name == SCOPE].isin(sheet.index))
         direct = each[name].health({row: ROWS["label"][name == SCOPE].iloc[row] for row in positions})
         assert low <= wrong[name] <= high and (low, high) == tuple(direct["error_interval"])
+    every_row = labels.reindex(ROWS.index).tolist()
+    assert each.health(every_row).equals(each.health(labels))
     with pytest.raises(InputError, match="'nobody', which X does not have"):
         each.health(pd.Series({"nobody": "billing"}))
+
+
+def test_a_scope_is_found_under_any_spelling_of_its_id():
+    found = trained().adapt_each(TEXT[:40], [1] * 20 + ["1"] * 20)
+    assert list(found) == [1] and found["1"] is found[1.0] and "2" not in found
 
 
 def test_scopes_share_suggestions_by_their_expected_errors(each):
