@@ -6,9 +6,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
+from comparisons.data import corpus
 from pp_scope import ScopeClassifier, load
 from pp_scope.learning.default import guard
-from pp_scope.learning.default.experience import CANDIDATES, GENTLE, averaged
+from pp_scope.learning.default.experience import CANDIDATES, GENTLE, averaged, drift
 from tests.support.topics import error, mends_beyond_chance, topic_rows, training_scopes, word
 
 
@@ -74,6 +75,22 @@ def test_a_steady_uneven_mix_is_learned_from_dates_and_kept_in_the_file(tmp_path
     assert again.validation_ == model.validation_
     assert_array_equal(again.adapt(new["text"]).proba, scope.proba)
     assert again.adapt(new["text"]).health() == scope.health()
+
+
+def test_drift_is_the_distance_between_mixes_less_chance():
+    assert drift(np.array([9e6, 1e6]), np.array([4e6, 4e6])) == pytest.approx(0.4, abs=1e-6)
+    draws = np.random.default_rng(0).multinomial([30, 3000], np.full(20, 0.05), (200, 2))
+    plain = np.abs(draws[:, 0] / 30 - draws[:, 1] / 3000).sum(axis=1) / 2
+    assert np.mean([drift(*pair) for pair in draws]) < plain.mean() / 3
+
+
+def test_a_weak_model_is_not_drawn_to_a_mix_that_its_scopes_do_not_share(data_dir):
+    """Three events train. Drawing to their mix would give most of the fourth's rows to one class."""
+    rows = corpus("crisis_tweets")
+    *before, event = sorted(rows["scope"].unique())[-5:-1]
+    train, new = rows[rows["scope"].isin(before)], rows[rows["scope"] == event]
+    scope = fitted(train, scopes=train["scope"]).adapt(new["text"])
+    assert error(scope.labels, new) <= error(scope.flat_labels, new) + 0.02
 
 
 def test_steady_training_scopes_do_not_force_their_mix_on_a_lopsided_scope():

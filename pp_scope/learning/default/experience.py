@@ -37,6 +37,8 @@ _EVIDENCE = 10.0
 _ERROR_FLOOR = 0.05
 #: A scope of this many rows counts half.
 _HALF_ROWS = 50
+#: Where the held-out scopes' mixes `drift` this far, training's mix says nothing of the next one.
+_MOST_DRIFT = 0.3
 
 
 def support(errors: Floats, n_rows: int) -> Floats:
@@ -44,13 +46,24 @@ def support(errors: Floats, n_rows: int) -> Floats:
     return -_EVIDENCE * n_rows / (n_rows + _HALF_ROWS) * np.log(errors + _ERROR_FLOOR)
 
 
-def averaged(total_support: Floats) -> Approach:
+def drift(counts: Floats, others: Floats) -> float:
+    """The share of rows that would have to change class to give the ``others``' mix, beyond what chance explains."""
+    sizes, pooled = np.array([counts.sum(), others.sum()]), (counts + others) / (counts + others).sum()
+    distance = np.abs(counts / sizes[0] - others / sizes[1]).sum() / 2
+    chance = np.sqrt(pooled * (1 - pooled) * (1 / sizes).sum() / (2 * np.pi)).sum()
+    return float(np.sqrt(max(distance**2 - chance**2, 0.0)))
+
+
+def averaged(total_support: Floats, drifts: Floats | None = None) -> Approach:
     """The candidates' mean, since picking the best would follow the noise of a few scopes.
 
-    But if no coupling is more probable than all the other strengths together, there is none.
+    But if no coupling is more probable than all the other strengths together, there is none. And where the flat model
+    is weak, training's mix wins a few scopes by luck, so it counts only as far as their ``drifts`` bear it out.
     """
     proba, candidates = softmax(_LOG_PRIOR + total_support), np.array(CANDIDATES)
     mean = Approach(*(proba @ candidates).tolist())
+    if drifts is not None and len(drifts):
+        mean = mean._replace(steady=mean.steady * max(1 - float(drifts.mean() / _MOST_DRIFT) ** 2, 0.0))
     return mean._replace(boost=0.0) if proba[candidates[:, 0] == 0].sum() > 0.5 else mean
 
 
@@ -90,7 +103,7 @@ class Experience:
     @property
     def approach(self) -> Approach:
         """How to adapt to a scope of which nothing else is known."""
-        approach = GENTLE if self.support is None else averaged(self.support)
+        approach = GENTLE if self.support is None else averaged(self.support, self.trials.get("drift"))
         return approach._replace(steady=0.0, free=0.0) if self.balanced else approach
 
     @property

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.default.experience import CANDIDATES, Approach, Experience, averaged, support
+from pp_scope.learning.default.experience import CANDIDATES, Approach, Experience, averaged, drift, support
 from pp_scope.learning.default.novelty import Vocabulary, vocabularies
 from pp_scope.learning.default.rehearsal import Stage
 from pp_scope.learning.default.rules import Rules, departure
@@ -102,12 +102,14 @@ def learn_experience(training: Training, flat: Flat, row_counts: Integers, rules
             tried.append(_Tried.of(training, flat, held, Stager(rules, experience, known)))
             total = total + tried[-1].support
             advance(1)
+    counts = [np.bincount(each.labels, minlength=n_classes).astype(float) for each in tried]
+    drifts = np.array([drift(own, np.bincount(labels) - own) for own in counts])
     # Each scope is adapted as the others advise, so that its error is one that a new scope could have.
-    adapted = [each.adapted(averaged(total - each.support)) for each in tried]
+    adapted = [each.adapted(averaged(total - each.support, np.delete(drifts, i))) for i, each in enumerate(tried)]
     sharpness = _sharpness(adapted, scopes, labels)
     trials = [each.figures(sharpness * logits, usual) for each, logits in zip(tried, adapted, strict=True)]
     columns = {name: np.array([trial[name] for trial in trials]) for name in trials[0]}
-    return replace(experience, support=total, sharpness=sharpness, trials=columns)
+    return replace(experience, support=total, sharpness=sharpness, trials=columns | {"drift": drifts})
 
 
 def describe(training: Training, flat: Flat, experience: Experience) -> dict[str, Any] | None:
