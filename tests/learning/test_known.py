@@ -7,10 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
+from comparisons.data import field_tasks
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
 from pp_scope.learning.default import known
 from tests.support.tickets import tickets, trained
-from tests.support.topics import topic_rows, training_scopes
+from tests.support.topics import error, topic_rows, training_scopes
 
 AIRLINE = tickets("airline")
 TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
@@ -82,5 +83,16 @@ def test_suggested_rows_are_unknown_and_more_often_wrong_than_the_rest():
     suggested = scope.suggest(20)
     assert len(set(suggested)) == 20 and 0 not in suggested
     assert (scope.flat_labels != TRUTH)[suggested].mean() > (scope.flat_labels != TRUTH).mean()
+    assert_array_equal(scope.suggest(5), suggested[:5])
+    assert sorted(scope.suggest(10_000)) == list(range(1, len(TEXTS)))
     with pytest.raises(InputError, match="n must be"):
         scope.suggest(-1)
+
+
+def test_labelling_the_suggested_rows_does_not_shift_the_class_mix(data_dir):
+    """Nineteen of this scope's twenty least certain rows are of one class, though its classes are even."""
+    _, train, new = field_tasks("shopping_zh")[2]
+    model = ScopeClassifier().fit(train["text"], train["label"], train["scope"])
+    blind = model.adapt(new["text"])
+    informed = model.adapt(new["text"], new["label"].iloc[blind.suggest(20)])
+    assert error(informed.labels, new) <= error(blind.labels, new) + 0.02
