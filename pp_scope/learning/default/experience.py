@@ -38,7 +38,7 @@ _ERROR_FLOOR = 0.05
 #: A scope of this many rows counts half.
 _HALF_ROWS = 50
 #: Where the held-out scopes' mixes `drift` this far, training's mix says nothing of the next one.
-_MOST_DRIFT = 0.3
+_MOST_DRIFT = 0.15
 
 
 def support(errors: Floats, n_rows: int) -> Floats:
@@ -108,7 +108,7 @@ class Experience:
 
     @property
     def vouched(self) -> float:
-        """The largest share of a held-out scope's labels that adapting changed, and for the better."""
+        """The share of labels that adapting changed, and for the better, in every held-out scope."""
         if not self.trials:
             return 0.0
-        return float(self.trials["changed"][self.trials["error"] < self.trials["flat_error"]].max(initial=0.0))
+        return float(np.min(self.trials["changed"] * (self.trials["error"] < self.trials["flat_error"])))

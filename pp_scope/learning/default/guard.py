@@ -11,7 +11,7 @@ from pp_scope.network import Design, Floats
 NOTHING_SHARED = "no two rows share a local feature"
 #: The share of labels that may change, and that the classes which adapting empties may have had.
 MOST_CHANGED, MOST_EMPTIED = 0.4, 0.25
-#: Held-out scopes vouch for this many times the largest change that did them good.
+#: Held-out scopes vouch for this many times a change that did them all good.
 _VOUCHED = 1.5
 #: The least correlation between a row's logits and those of the rows that share its features.
 _LEAST_AGREEMENT = 0.25
