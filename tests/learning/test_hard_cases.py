@@ -63,6 +63,14 @@ def test_scopes_that_are_pooled_as_one_are_not_harmed(data_dir):
     assert error(scope.labels, new) <= error(scope.flat_labels, new) + 0.005
 
 
+def test_a_class_that_is_rare_in_training_and_in_the_scope_is_not_inflated(data_dir):
+    _, *parts = field_tasks("shopping_zh")[4]
+    rare = parts[0]["label"].min()
+    train, new = (rows[(rows["label"] != rare) | (np.arange(len(rows)) % 6 == 0)] for rows in parts)
+    scope = ScopeClassifier().fit(train["text"], train["label"]).adapt(new["text"])
+    assert error(scope.labels, new) <= error(scope.flat_labels, new) + 0.02
+
+
 def test_blank_texts_get_the_class_prior_and_say_so():
     train, new = topic_rows("a", [150, 50], 0), topic_rows("new", [50, 50], 1)
     scope = ScopeClassifier().fit(train["text"], train["label"]).adapt([*new["text"], "", "  ", None])

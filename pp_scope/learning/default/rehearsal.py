@@ -88,13 +88,13 @@ class Stage:
         mix = shares if self.sharpened == 1 else probabilities(moved / self.sharpened) @ weights
         belief = rules.belief(mix, usual, self._rows)
         prior = np.log((mix + _SHARE_FLOOR / n_classes) / (usual + _SHARE_FLOOR / n_classes))
-        push = rules.push * self.may_push * belief * self.sharpened * (prior - prior.mean())
+        push = rules.push * self.may_push * belief * (prior - prior.mean()) / self.sharpened
 
         # Were each class's rows raised by one amount in its own logit, the mean logits would show only the mix.
         mean = held @ weights
         separation = np.einsum("kn,kn->n", held - mean[:, None], proba) @ weights / (1 - shares @ shares + 1e-6)
         bias = mean - mean.mean() - separation * (shares - 1 / n_classes)
-        return push - self.newness * rules.pulled(1 - 1 / widening, belief) * bias / self.sharpened
+        return push - self.newness * rules.pulled(1 - 1 / widening, belief, self.training_mix) * bias / self.sharpened
 
     def _field(self, proba: Floats) -> Floats:
         """What the other rows add to each row's logits, at the gentle strength."""

@@ -68,9 +68,13 @@ class Rules:
         squared = departure(mix, usual) ** 2
         return squared / (squared + self.half_departure**2) * rows**2 / (rows**2 + _FEW_ROWS**2)
 
-    def pulled(self, coupled_share: float, belief: float) -> float:
-        """The share of the apparent bias to take out. Coupling gave ``coupled_share`` of the logits' spread."""
-        return min(self.pull + self.coupled_pull * float(coupled_share**1.5) * (1 - belief), 1.0)
+    def pulled(self, coupled_share: float, belief: float, training_mix: Floats | None) -> float:
+        """The share of the apparent bias to take out. Coupling gave ``coupled_share`` of the logits' spread.
+
+        The pull is toward equal classes, which a lopsided training set gives no reason to expect.
+        """
+        even = 1.0 if training_mix is None else _balance(training_mix) ** 2
+        return min(self.pull + self.coupled_pull * float(coupled_share**1.5) * (1 - belief) * even, 1.0)
 
 
 #: A scope of this many rows has half the base gain, and its class mix is half believed.
