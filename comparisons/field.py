@@ -109,7 +109,7 @@ def publish() -> None:
     results.publish("../README.md", "headline", results.table(header, rows))
 
     seen = [suite for suite in FIELD_SUITES if suite not in SET_ASIDE]
-    groups = {"All eleven": FIELD_SUITES, "The eight seen in design": seen, "The three set aside †": SET_ASIDE}
+    groups = {"All eleven": FIELD_SUITES, "The eight of the design": seen, "The three set aside from it †": SET_ASIDE}
     columns = ("plain", "best", "0.1 auto", "flat", "auto")
     rows = [
         [name, *(f"{ratios(m, among):.3f}" for m in columns), f"{ratios('auto', among, 'flat'):.3f}"]

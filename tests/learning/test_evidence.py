@@ -80,7 +80,7 @@ def test_a_steady_uneven_mix_is_learned_from_dates_and_kept_in_the_file(tmp_path
 def test_drift_is_the_distance_between_mixes_less_chance():
     assert drift(np.array([9e6, 1e6]), np.array([4e6, 4e6])) == pytest.approx(0.4, abs=1e-6)
     draws = np.random.default_rng(0).multinomial([30, 3000], np.full(20, 0.05), (200, 2))
-    plain = np.abs(draws[:, 0] / 30 - draws[:, 1] / 3000).sum(axis=1) / 2
+    plain = np.linalg.norm(draws[:, 0] / 30 - draws[:, 1] / 3000, axis=1) / np.sqrt(2)
     assert np.mean([drift(*pair) for pair in draws]) < plain.mean() / 3
 
 

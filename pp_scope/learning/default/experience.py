@@ -47,11 +47,10 @@ def support(errors: Floats, n_rows: int) -> Floats:
 
 
 def drift(counts: Floats, others: Floats) -> float:
-    """The share of rows that would have to change class to give the ``others``' mix, beyond what chance explains."""
+    """How far a class mix lies from the ``others``', beyond chance. With two classes, it is the change in a share."""
     sizes, pooled = np.array([counts.sum(), others.sum()]), (counts + others) / (counts + others).sum()
-    distance = np.abs(counts / sizes[0] - others / sizes[1]).sum() / 2
-    chance = np.sqrt(pooled * (1 - pooled) * (1 / sizes).sum() / (2 * np.pi)).sum()
-    return float(np.sqrt(max(distance**2 - chance**2, 0.0)))
+    change, chance = counts / sizes[0] - others / sizes[1], pooled @ (1 - pooled) * (1 / sizes).sum()
+    return float(np.sqrt(max(change @ change - chance, 0.0) / 2))
 
 
 def averaged(total_support: Floats, drifts: Floats | None = None) -> Approach:
