@@ -129,8 +129,8 @@ def describe(training: Training, flat: Flat, experience: Experience) -> dict[str
     summary = [
         f"On {len(sizes)} held-out {flat.unit} ({sizes.sum():,} rows), error was {before:.1%} flat "
         f"and {after:.1%} adapted.",
-        f"So the model will adapt {_manner(way.boost)} ({way.boost:.1f} times its usual strength), and expects the "
-        + ("same class mix as in training." if way.steady > 0.5 else "class mix to change from scope to scope."),
+        f"So the model will adapt {_manner(way.boost)} ({way.boost:.1f} times its usual strength), and will "
+        + ("expect training's class mix." if way.steady > 0.5 else "judge each scope's class mix by its own rows."),
     ]
     figures = {"scopes": len(sizes), "rows": int(sizes.sum()), "flat_error": before, "adapted_error": after}
     return {"held_out": flat.unit, **figures, "boost": way.boost, "steady": way.steady, "summary": summary}
