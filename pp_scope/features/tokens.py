@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 import regex
 
 from pp_scope.features.kinds import Integers
+from pp_scope.features.threads import at_once
 
 # Scripts written without spaces. U+30FC lengthens a kana, but belongs to no script.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -55,10 +57,11 @@ def tokenise(text: str, fold: bool = True) -> list[str]:
 
 def tokenise_all(texts: Iterable[str]) -> Tokens:
     """`tokenise` for many texts, with no Python object for each token."""
-    spaced = pa.array([_spaced(text) for text in texts], pa.large_binary()).cast(pa.large_string())
-    lists = pc.ascii_split_whitespace(spaced)
-    encoded = lists.flatten().dictionary_encode()
-    ids, starts = encoded.indices.to_numpy(), lists.offsets.to_numpy()
+    texts = list(texts)
+    halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+    parts, lengths = zip(*at_once([partial(_encoded, half) for half in halves], len(texts)), strict=True)
+    encoded = pa.concat_arrays(parts)  # It joins their dictionaries, in order of first appearance.
+    ids, starts = encoded.indices.to_numpy(), np.cumsum(np.concatenate([[0], *lengths]))
     words = encoded.dictionary.to_numpy(zero_copy_only=False)
     # An empty text splits into one empty string.
     if len(blank := np.flatnonzero(words == "")):
@@ -67,6 +70,13 @@ def tokenise_all(texts: Iterable[str]) -> Tokens:
         ids = np.delete(ids, dropped)
         ids, words = ids - (ids > blank[0]), np.delete(words, blank)
     return Tokens(ids, starts, pd.Index(words, dtype=object))
+
+
+def _encoded(texts: list[str]) -> tuple[pa.DictionaryArray, Integers]:
+    """All the texts' tokens, and the number in each text."""
+    spaced = pa.array([_spaced(text) for text in texts], pa.large_binary()).cast(pa.large_string())
+    lists = pc.ascii_split_whitespace(spaced)
+    return lists.flatten().dictionary_encode(), np.diff(lists.offsets.to_numpy())
 
 
 def _spaced(text: str) -> bytes:

@@ -65,7 +65,7 @@ def _features_to_refine(design: Design, factor: float, threshold: float) -> Indi
 
     With κⱼ = τ²aⱼ²/4, the closed form neglects a term of at most κⱼ Σₖ≠ⱼ κₖ on edge j.
     """
-    columns, squares, weights = design.values.indices, design.values.data**2, design.row_weights
+    columns, squares, weights = design.values.indices.astype(np.intp), design.values.data**2, design.row_weights
     counts, total, total_of_squares = (
         np.bincount(columns, terms, len(design.variance)).astype(float) for terms in (None, squares, squares**2)
     )
