@@ -46,8 +46,8 @@ def fit_update(
     used = np.unique(matrix.indices)
     deviation = np.sqrt(WEIGHT_VARIANCE / np.concatenate(firmness)[used])
     start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
-    drift = np.sqrt(intercept_variance(softmax(start, axis=1), targets))
-    constant = sparse.csr_array(np.full((len(positions), 1), drift))
+    intercept_deviation = np.sqrt(intercept_variance(softmax(start, axis=1), targets))
+    constant = sparse.csr_array(np.full((len(positions), 1), intercept_deviation))
     design = sparse.hstack([matrix[:, used].multiply(deviation[None, :]), constant], format="csr")
 
     def loss(whitened: Floats) -> tuple[float, Floats]:
@@ -58,7 +58,7 @@ def fit_update(
     best = minimize(loss, np.zeros(design.shape[1] * n_classes), jac=True, method="L-BFGS-B", tol=1e-12)
     change, weights = best.x.reshape(-1, n_classes) / scale, np.zeros((len(features), n_classes))
     weights[used] = deviation[:, None] * change[:-1]
-    return Linear(features, weights, drift * change[-1])
+    return Linear(features, weights, intercept_deviation * change[-1])
 
 
 def scope_words(

@@ -15,7 +15,6 @@ from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.guard import NOTHING_SHARED, overturned, unrelated
 from pp_scope.learning.default.known import fit_update, scope_words
 from pp_scope.learning.default.local import local_features
-from pp_scope.learning.default.novelty import training_counts
 from pp_scope.learning.default.rules import Rules
 from pp_scope.learning.default.staging import Staged, Stager, Survey
 from pp_scope.learning.linear import Linear, as_scores
@@ -48,7 +47,7 @@ class Planner:
 
         survey = self.stager.survey(rows)
         weights = survey.weights
-        doubted = evidence.from_base and evidence.base_accuracy != 1
+        doubted = evidence.from_base and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
         floor = zero_floor(evidence.logits, evidence.answers is not None) if doubted else None
         calibration = Calibration(shift, floor=floor)
         start = calibration.before(evidence.logits, weights)
@@ -92,7 +91,7 @@ class Planner:
         rows, recipe = evidence.rows, self.recipe
         groups: list[tuple[FeatureMap, Floats | Integers]]
         if recipe.flat and not evidence.from_base:
-            words = scope_words(rows, training_counts(rows, self.stager.training), survey.left_out)
+            words = scope_words(rows, survey.in_training, survey.left_out)
             groups = [(recipe.flat.features, recipe.row_counts), *words]
         else:
             features = local_features(rows, softmax(logits, axis=1), 0.0, evidence.settings.local_columns)

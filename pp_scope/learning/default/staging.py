@@ -31,12 +31,16 @@ _LOG_FACTORS, _BISECTIONS = (-4.0, 6.0), 12
 
 
 class Survey(NamedTuple):
-    """Each row's weight; the scope's novelty; its longest passage, and the words of all its passages, by block."""
+    """Each row's weight; the scope's novelty; its longest passage, and the words of all its passages, by block.
+
+    ``in_training`` has the `training_counts`.
+    """
 
     weights: Floats
     novelty: float | None
     passage: Passage | None
     left_out: dict[str, Mask]
+    in_training: dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,12 @@ class Stager:
             left_out[each.block] = each.words | left_out.get(each.block, False)
         weights = copy_weights(rows, left_out)
         unlike = novelty(rows, weights, self.training, counts) if self.training else None
-        return Survey(weights, unlike, passages[0] if passages else None, left_out)
+        return Survey(weights, unlike, passages[0] if passages else None, left_out, counts)
 
     def stage(self, evidence: Evidence, survey: Survey, logits: Floats, trained: FeatureMap | None) -> Staged:
         """``trained`` has the categories that need not be learned again."""
         rules, experience, rows, settings = self.rules, self.experience, evidence.rows, evidence.settings
-        weights, unlike, passage, left_out = survey
+        weights, unlike, passage, left_out, _ = survey
         own = not evidence.from_base
         newness = rules.newness(unlike or 0.0) if own else _OUTSIDE_NEWNESS
 
