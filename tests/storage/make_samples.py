@@ -1,12 +1,13 @@
-"""How the files in format_1/ were written, from synthetic data, by a checkout of commit cf297e1:
+"""How format_1/ and format_2/ were written, from synthetic data, by checkouts of the commits cf297e1 and 1c6e267:
 
-    cd CHECKOUT && PYTHONPATH=. python PATH/TO/make_format_1.py
+    cd CHECKOUT && PYTHONPATH=. python PATH/TO/make_samples.py FOLDER
 
 Every later release must open them, so they are never written again. Each NAME.json holds rows, and what that
 release answered for them.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from pp_scope import ScopeClassifier, Stream, load
 from tests.support import help_desk
 from tests.support.cli import run
 
-FOLDER = Path(__file__).with_name("format_1")
+FOLDER = Path(sys.argv[1])
 TRAIN, NEW = help_desk.training(90), help_desk.new_scope(40)
 
 
@@ -64,6 +65,14 @@ def main():
     write("command", fitted_by_the_command(), new, ["model"])
     embedded = ScopeClassifier(embeddings="Xenova/all-MiniLM-L6-v2", strength=1.0).fit(texts[:40], labels[:40])
     write("embeddings", embedded, new[:20], ["model", "predictor"])
+
+    if FOLDER.name != "format_1":
+        copied = pd.concat([new, *[new[:1]] * 8, pd.DataFrame({"text": ["zzyzx", ""]})], ignore_index=True)
+        weighted = ScopeClassifier(class_weight={"billing": 2}).fit(texts, labels, TRAIN["scope"])
+        write("scopes", weighted, copied, ["model", "scope", "predictor"])
+        numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(130, 3)).round(3), columns=list("abc"))
+        measured = ScopeClassifier(local_columns=["a"], strength=0.5).fit(numbers[:90], numbers["a"][:90] > 0)
+        write("numbers", measured, numbers[90:], ["model", "predictor"])
 
     stream = Stream(default, "7d")
     stream.predict(NEW["text"], NEW["date"], ids=range(100, 140), known_labels={3: NEW["label"][3]})
