@@ -14,7 +14,7 @@ from comparisons.data import group_task, tasks
 from comparisons.runs import adapted, fitted, tracked
 from pp_scope import Network
 from pp_scope.inference import solve
-from pp_scope.inference.trust import trusted_strength
+from pp_scope.inference.posterior import trusted_strength
 
 STRENGTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 #: With more than four classes, the chains have stopped mixing by the last of these.

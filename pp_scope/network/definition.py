@@ -1,19 +1,61 @@
-"""The network itself: its arguments, and what follows from them."""
+"""The network itself: its arguments, each checked and copied, and what follows from them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.network.arguments import Matrix, finite, non_negative, shaped, sparse_features
 from pp_scope.network.design import Design, Floats
+
+Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+
+
+def finite(value: ArrayLike, name: str) -> Floats:
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} contains NaN or infinity")
+    return array
+
+
+def shaped(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
+    array = finite(value, name)
+    if array.shape == shape:
+        return array
+    if array.ndim == 0 or (array.shape == shape[:1] and not array.any()):
+        return np.full(shape, array.sum())
+    raise InputError(f"{name} must be a scalar or have shape {shape}; got {array.shape}")
+
+
+def non_negative(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
+    array = shaped(value, name, shape)
+    if (array < 0).any():
+        raise InputError(f"{name} must not be negative")
+    return array
+
+
+def sparse_features(features: Matrix, n_rows: int) -> sparse.csr_array:
+    given = features if isinstance(features, sparse.sparray | sparse.spmatrix) else finite(features, "local_features")
+    if given.ndim != 2 or given.shape[0] != n_rows:
+        raise InputError(
+            f"local_features must have shape ({n_rows}, d), a row for each global score; got {given.shape}"
+        )
+    matrix = sparse.csr_array(given, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if not np.isfinite(matrix.data).all():
+        raise InputError("local_features contains NaN or infinity")
+    return matrix
+
 
 #: The logit of a class that a known label rules out. exp(−10⁶) is exactly zero, and sums stay finite.
 RULED_OUT = -1e6

@@ -11,7 +11,7 @@ from pp_scope.errors import ScopeWarning
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.outside import Outside
 from pp_scope.inference import Posterior, convergence_warning, solve
-from pp_scope.inference.trust import outside_trusted_range
+from pp_scope.inference.posterior import outside_trusted_range
 from pp_scope.learning.calibration import marginal_logits
 from pp_scope.learning.linear import Linear, Terms
 from pp_scope.learning.outside import flat_probabilities, hard_answers, with_measured_accuracy

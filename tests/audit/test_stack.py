@@ -22,7 +22,7 @@ def python(code):
 
 
 def test_importing_the_package_imports_no_backend():
-    imports = "import sys, pp_scope.audit, pp_scope.inference.trust"
+    imports = "import sys, pp_scope.audit, pp_scope.inference.posterior"
     assert not python(f"{imports}; print(*{{'jax', 'numpyro', 'arviz'}} & set(sys.modules))").strip()
 
 

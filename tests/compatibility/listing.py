@@ -1,4 +1,4 @@
-"""The public names and flags of whichever pp_scope is imported. released.json came from commit cf297e1:
+"""Public names and flags. released.json came from commit 1c6e267, which has all of cf297e1:
 
 cd CHECKOUT && PYTHONPATH=. python PATH/TO/listing.py > released.json
 """

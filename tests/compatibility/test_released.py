@@ -1,4 +1,4 @@
-"""Every name, parameter and flag of the first release still works. tests/storage opens its files."""
+"""Every name, parameter and flag of the two releases still works. tests/storage opens its files."""
 
 import dataclasses
 import json

@@ -12,7 +12,7 @@ from beartype import beartype
 from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
 from scipy import sparse
 
-from pp_scope.inference.ep import loop, refinement
+from pp_scope.inference.ep import loop, messages
 from pp_scope.inference.ep.layout import lay_out
 from pp_scope.inference.gibbs import tally
 from pp_scope.inference.gibbs.kernel import Clusters
@@ -20,7 +20,7 @@ from pp_scope.inference.gibbs.target import lay_out_target
 from pp_scope.inference.potts import LabelModel
 from tests.support.small_scopes import embedded
 
-EP_MODULES = ("beliefs", "loop", "quadrature", "refinement", "steps", "sweep")
+EP_MODULES = ("loop", "messages", "sweep")
 
 
 def check_fields(value):
@@ -94,14 +94,14 @@ def test_every_function_of_gibbs_keeps_to_its_axes(checked):
 
 
 def test_a_wrong_axis_is_caught(checked, monkeypatch):
-    real = refinement._first_news
+    real = messages._first_news
 
     @wraps(real)
     def one_channel(*arguments):
         return real(*arguments)[:, :1]  # this would broadcast unnoticed
 
     one_channel.__dict__ = {"__signature__": inspect.signature(real)}  # no way back to the real one
-    monkeypatch.setattr(refinement, "_first_news", one_channel)
-    checked("ep.loop", "ep.sweep", "ep.refinement")
+    monkeypatch.setattr(messages, "_first_news", one_channel)
+    checked("ep.loop", "ep.sweep", "ep.messages")
     with pytest.raises(TypeCheckError, match="_first_news"):
         trace_ep(3)

@@ -16,11 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference.ep import driver as ep
-from pp_scope.inference.ep.beliefs import probabilities
-from pp_scope.inference.ep.layout import lay_out
-from pp_scope.inference.ep.quadrature import edge_messages, gauss_hermite
+from pp_scope.inference.ep.layout import lay_out, without_certain_rows
+from pp_scope.inference.ep.messages import edge_messages, gauss_hermite, probabilities
 from pp_scope.inference.ep.sweep import sweep
-from pp_scope.inference.ep.thinning import without_certain_rows
 from tests.support.small_scopes import VARIANTS, brute_force, embedded, moments, tiny_arguments, topical
 
 WEAK = 0.02  # the accuracy that is promised at ρ ≤ 0.3

@@ -5,9 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import DTypeLike
+from scipy import sparse
 
 from pp_scope.inference.channels import to_channels, variance_factor
-from pp_scope.inference.layout import SHARED_BLOCKS, Layout, lay_out_design, pad, round_up
+from pp_scope.inference.layout import (
+    SHARED_BLOCKS,
+    Layout,
+    count_blocks,
+    cut_into_blocks,
+    lay_out_design,
+    pad,
+    round_up,
+)
 from pp_scope.network import Design, Floats, Indices, Network
 
 #: A refined feature in at least this share of the rows has its absent (centring) edges listed as well.
@@ -110,3 +119,31 @@ def _edge_room(layout: Layout, slots: int, edges: int) -> tuple[int, int]:
     while room < max(edges, _EDGES_PER_SLOT * slots):
         room *= 4
     return room // _EDGES_PER_SLOT, room
+
+
+#: A row is certain if each of its probabilities is this close to 0 or 1.
+_CERTAIN_DOUBT = 1e-5
+
+
+def without_certain_rows(network: Network, problem: Problem, proba: Floats, weight_mean: Floats) -> Problem | None:
+    """The same problem, at these beliefs, with no edges in the sparse products for the rows that are certain.
+
+    What such a row tells the weights no longer changes, so it joins their prior means; what they tell it joins its
+    score. The beliefs keep their shapes. None if less than half of the edges would go.
+    """
+    values, dtype = network.design.parts.by_row, problem.scores.dtype
+    (n_rows, n_features), counts = values.shape, np.diff(values.indptr)
+    proba, weight_mean = proba[:n_rows], weight_mean[:n_features]
+    doubt = np.minimum(proba, 1 - proba).max(axis=1)
+    certain = doubt < _CERTAIN_DOUBT
+    if 2 * counts[certain].sum() <= values.nnz:
+        return None
+    told = values.T @ (certain[:, None] * (proba - 1 / network.n_classes))
+    heard = certain[:, None] * (values @ weight_mean)
+    kept = sparse.csr_array(sparse.diags_array(1.0 * ~certain) @ values)
+    by_row, by_feature = (cut_into_blocks(part, round_up(count_blocks(part)), dtype) for part in (kept, kept.T.tocsr()))
+    return problem._replace(
+        layout=problem.layout._replace(by_row=by_row, by_feature=by_feature),
+        scores=problem.scores + pad(heard, len(problem.scores), dtype),
+        mean=problem.mean + problem.variance[:, None] * pad(told, len(problem.mean), dtype),
+    )

@@ -13,10 +13,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from pp_scope.inference.ep.beliefs import Beliefs, probabilities
 from pp_scope.inference.ep.layout import Problem
-from pp_scope.inference.ep.quadrature import Rule
-from pp_scope.inference.ep.refinement import refine
+from pp_scope.inference.ep.messages import Beliefs, Rule, probabilities, refine
 from pp_scope.inference.layout import to_features, to_rows
 
 

@@ -11,9 +11,8 @@ import pandas as pd
 
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
-from pp_scope.features.marks import mark_block
-from pp_scope.features.pairs import PairCounter
 from pp_scope.features.threads import at_once
+from pp_scope.features.wording import PairCounter, mark_block
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.novelty import vocabularies
 from pp_scope.learning.default.planner import Planner

@@ -8,9 +8,8 @@ import numpy as np
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
-from pp_scope.features.marks import marks_in
-from pp_scope.features.pairs import repeated_pairs
 from pp_scope.features.weighting import Weighting
+from pp_scope.features.wording import marks_in, repeated_pairs
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.default.auto import Auto
 from pp_scope.learning.default.validation import describe, learn_experience

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.inference.trust import trusted_strength
+from pp_scope.inference.posterior import trusted_strength
 from pp_scope.learning.calibration import Calibration, Goal
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.default.guard import NOTHING_SHARED, overturned, unrelated

@@ -1,17 +1,90 @@
-"""The paper's messages and moment matching on the listed edges, as corrections to the closed form.
+"""EP's beliefs, and the paper's messages and moment matching on the listed edges, by Gauss–Hermite quadrature.
 
-The quadrature nodes of each weight are centred on its mean, and spread by its standard deviation.
+A weight w acts on the log-odds of one class against the rest. Its belief is N(m, v), and δ = w − m. The nodes are
+centred on m and spread by √v, and everything is written in δ, so that only small numbers are summed.
+Sums over nodes use Python's `sum`: written out, they fuse with their terms, which is several times faster on a CPU.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from pp_scope.inference.ep.beliefs import Beliefs, log_odds
 from pp_scope.inference.ep.layout import Edges
-from pp_scope.inference.ep.quadrature import Rule, edge_messages, match_moments
+
+
+class Beliefs(NamedTuple):
+    """All that the next sweep needs. The weights' means follow from these in closed form."""
+
+    fields: Float[Array, "rows channels"]  # the labels' beliefs, as logits
+    corrections: Float[Array, "edges channels"]  # each listed edge's message, less its closed form
+    shifts: Float[Array, "refined channels"]  # each refined weight's mean, less its closed form
+    widths: Float[Array, "refined channels"]  # its standard deviation over the prior's
+
+
+def probabilities(fields: Float[Array, "rows channels"]) -> Float[Array, "rows channels"]:
+    return jax.nn.sigmoid(fields) if fields.shape[1] == 1 else jax.nn.softmax(fields, axis=1)
+
+
+def log_odds(fields: Float[Array, "rows channels"]) -> Float[Array, "rows channels"]:
+    """Each class against the rest."""
+    if fields.shape[1] == 1:
+        return fields
+    top = jnp.arange(fields.shape[1])[None, :] == fields.argmax(axis=1, keepdims=True)
+    log_proba = jax.nn.log_softmax(fields, axis=1)
+    # 1 − p cancels for the most probable class, so its rest is summed directly.
+    rest_of_top = jax.nn.logsumexp(jnp.where(top, -jnp.inf, log_proba), axis=1, keepdims=True)
+    return log_proba - jnp.where(top, rest_of_top, jnp.log1p(-jnp.exp(log_proba)))
+
+
+#: Beyond this log-odds a label is certain to 1e-13, and the sigmoid is still far from underflow in float32.
+CERTAIN = 30.0
+
+
+class Rule(NamedTuple):
+    """E f(x) ≈ Σ weights · f(nodes), for a standard normal x."""
+
+    nodes: Float[Array, " nodes"]
+    weights: Float[Array, " nodes"]
+
+
+def gauss_hermite(count: int, dtype: np.dtype) -> Rule:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return Rule(jnp.asarray(nodes, dtype), jnp.asarray(weights / weights.sum(), dtype))
+
+
+def edge_messages(
+    rule: Rule, value: Float[Array, ""], log_odds: Float[Array, " channels"], scale: Float[Array, " channels"]
+) -> tuple[Float[Array, " channels"], Float[Array, "nodes channels"]]:
+    """Both messages of the edge with feature value a, given √v and g, the row's log-odds at δ = 0.
+
+    To the label: logit E[sigmoid(g + aδ)] − g, which is the paper's mᵢ(Y) as a log-odds, less a·m.
+    To the weight, at each node: softplus(g + aδ) − softplus(g), which is log mⱼ up to a term linear in δ.
+    """
+    log_odds = jnp.clip(log_odds, -CERTAIN, CERTAIN)
+    shifted = log_odds[None, :] + value * rule.nodes[:, None] * scale[None, :]
+    # One exponential gives the softplus and both tails of the sigmoid; 1 − sigmoid would lose the smaller tail.
+    small = jnp.exp(-jnp.abs(shifted))
+    larger = rule.weights[:, None] / (1 + small)
+    above, below = jnp.where(shifted > 0, 1, small) * larger, jnp.where(shifted > 0, small, 1) * larger
+    to_label = jnp.log(sum(above) / sum(below)) - log_odds
+    return to_label, jnp.maximum(shifted, 0) + jnp.log(1 + small) - jax.nn.softplus(log_odds)[None, :]
+
+
+def match_moments(
+    rule: Rule, log_density: Float[Array, "nodes channels"], scale: Float[Array, " channels"]
+) -> tuple[Float[Array, " channels"], Float[Array, " channels"]]:
+    """The mean and variance of δ under a density known, up to a constant, at the points δ = scale · nodes."""
+    nodes = rule.nodes[:, None]
+    log_mass = log_density + nodes**2 / 2 + jnp.log(rule.weights)[:, None]
+    mass = jnp.exp(log_mass - reduce(jnp.maximum, log_mass)[None, :])
+    total = sum(mass)
+    mean = jnp.divide(sum(mass * nodes), total)
+    return scale * mean, scale**2 * sum(mass * (nodes - mean[None, :]) ** 2) / total
+
 
 #: A matched standard deviation this far under the prior's is more than quadrature error, and counts as a repair.
 _REPAIR_BELOW = 0.99
