@@ -12,6 +12,7 @@ from collections.abc import Container
 FLAGS = {
     "base_labels": "--base-label",
     "categorical_columns": "--categorical",
+    "exact_labels=False": "--loose-labels",
     "known_labels": "--known",
     "n_jobs": "--jobs",
     "sample_weight": "--weight",
@@ -38,7 +39,7 @@ def with_flags(message: str, flags: Container[str]) -> str:
     """The message, with each argument in backticks spelled as its flag, if that is among ``flags``."""
 
     def spell(match: re.Match[str]) -> str:
-        name, value = match.groups()
+        name, value = (match[0].strip("`"), None) if match[0].strip("`") in FLAGS else match.groups()
         flag = FLAGS.get(name, "--" + name.replace("_", "-"))
         if flag not in flags:
             return match[0]

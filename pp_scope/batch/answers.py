@@ -17,10 +17,10 @@ from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, SEPARATOR, Rows
 from pp_scope.batch.tables import known_column, usual_scope_column
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io.cells import scope_key
 from pp_scope.io.output import PathLike, as_spreadsheet_text
 from pp_scope.io.reading import read_table
 from pp_scope.scope.adapter import Adaptable, Adapter
+from pp_scope.spellings import tidy, whole
 
 _WINDOW = re.compile(SEPARATOR + r"(from )?\d{4}[-\d.:T]*$")
 _BARE_WINDOW = re.compile(r"(from )?\d{4}-\d\d[-\d.:T]*")  # as a run with no scopes names one
@@ -44,7 +44,7 @@ class LabelIndex:
         """Labels that override earlier ones, but may not contradict each other. None is no label."""
         new: dict[tuple[str, str], Any] = {}
         for scope, id_, label in zip(scopes, ids, labels, strict=True):
-            key = "" if scope == POOLED else unescaped(scope), scope_key(unescaped(id_))
+            key = "" if scope == POOLED else unescaped(scope), whole(unescaped(id_))
             if label is not None and key[1] and new.setdefault(key, label) != label:
                 advice = "" if key[0] else f"; if ids restart in each scope, {self._remedy}"
                 raise InputError(f"{self.source} gives two labels to the id {id_!r}{advice}")
@@ -54,7 +54,7 @@ class LabelIndex:
 
     def find(self, scope: str, id_: str, row: Hashable) -> Any:
         """The label of a row, or None. ``row`` is equal for copies of one row, and differs otherwise."""
-        id_ = scope_key(id_.strip())
+        id_ = whole(tidy(id_))
         entries = self._by_id.get(id_, {})
         fitting = [name for name in entries if _same_scope(name, scope)]
         for name in fitting:

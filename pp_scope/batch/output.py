@@ -72,6 +72,8 @@ class Extras:
         cells = {"status": np.asarray(scope.row_status[:n] if scope else [outcome.record.status] * n, dtype=object)}
         if rows.times is not None:
             cells["window"] = np.full(n, outcome.record.name.rpartition(SEPARATOR)[2], dtype=object)
+        if rows.known is not None:
+            cells["known"] = pd.notna(rows.known[outcome.members])
         if rows.base_labels is not None:
             cells["doubted"] = np.isin(own, scope.doubted() if scope else ())
         if self.confidence or self.max_error is not None:
@@ -125,7 +127,7 @@ def joined_table(parts: Sequence[tuple[Rows, Outcome]], classes: Labels) -> pd.D
 
 
 def kept_cells(rows: Rows, taken: Sequence[str], classes: Sequence[Any]) -> Cells:
-    """The columns that pass through, under names that no column has, nor ``confidence``, which `score` reads."""
+    """The columns that pass through, under names that no column has, nor any that `score` reads."""
     if rows.kept is None:
         return {}
     names = {
@@ -134,6 +136,7 @@ def kept_cells(rows: Rows, taken: Sequence[str], classes: Sequence[Any]) -> Cell
         "prediction",
         "flat_prediction",
         "confidence",
+        "known",
         *taken,
         *(f"{PROBA}{name}" for name in classes),
     }

@@ -32,8 +32,8 @@ class Roles:
             raise InputError("give only one of `base_proba`, `base_logits` and `base_label`")
         if self.base_accuracy is not None and not self.base_label:
             raise InputError("`base_accuracy` is the share of right answers in `base_label`, so it needs that column")
-        if self.classes and not self.base_label:
-            raise InputError("`classes` lists the answers that `base_label` may hold, so it needs that column")
+        if self.classes and not self.has_base:
+            raise InputError("`classes` lists another classifier's classes, so it needs `base_label` or `base_proba`")
 
     @property
     def has_base(self) -> bool:

@@ -16,20 +16,19 @@ from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
+from pp_scope.features.answers import distinct_classes
 from pp_scope.features.kinds import Labels
-from pp_scope.features.labels import class_finder, name_some
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.columns import Columns, split_names
-from pp_scope.io.labelled import ID_COLUMN_ROWS
-from pp_scope.io.numbers import is_missing, parse_number
+from pp_scope.io.numbers import parse_number
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
-from pp_scope.io.probabilities import match_class, read_probabilities
+from pp_scope.io.probabilities import read_probabilities
 from pp_scope.io.reading import read_chunks, read_table
 from pp_scope.io.table import Table
 from pp_scope.scope.adapter import Adaptable, Adapter
+from pp_scope.spellings import Classes, one_label
 
-SENTENCE_WORDS = 3  # An answer with this many more words than most classes have is likely a refusal.
 MAX_STRANGE_LABELS = 10  # A few new classes among known labels are worth a warning; more mean a wrong column.
 
 
@@ -99,20 +98,19 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
 
 def _outside(table: Table, roles: Roles, classes: Labels | None) -> dict[str, Any]:
     """Another classifier's answers, as fields of `Rows`. With no ``classes``, the answers name them."""
+    if roles.classes:
+        classes = _named_classes(roles.classes, classes)
     if columns := roles.base_proba or roles.base_logits:
         names = None if classes is None else list(classes.tolist())
         return {"base_proba": read_probabilities(table, columns, names, logits=bool(roles.base_logits))}
     if not roles.base_label:
         return {}
     answers = table.categories(table.column(roles.base_label, "`base_label`"))
-    if roles.classes:
-        classes = _named_classes(roles.classes, classes)
     if not len(table):
         return {"base_labels": pd.Categorical([], [] if classes is None else classes)}
     given, rows = OutsideArguments(labels=answers, accuracy=roles.base_accuracy), Alignment(len(table))
     if classes is None:
         classes = given.classes()
-        _check_answers_as_classes(classes, len(table), f"{table.name}, column {roles.base_label!r}")
     outside = given.read(classes, rows)
     for notice in rows.notices:
         warnings.warn(notice, stacklevel=2)
@@ -120,22 +118,11 @@ def _outside(table: Table, roles: Roles, classes: Labels | None) -> dict[str, An
     return {"base_labels": pd.Categorical.from_codes(outside.answers, classes), "base_accuracy": roles.base_accuracy}
 
 
-def _check_answers_as_classes(classes: Labels, n_rows: int, where: str) -> None:
-    if len(classes) > max(ID_COLUMN_ROWS, n_rows / 2):
-        found = f"{len(classes):,} different answers in {n_rows:,} rows look like ids or free text"
-        raise InputError(f"{where}: {found}; list the classes with `classes`")
-    words = {name: len(name.split()) for name in map(str, classes)}
-    sentence = np.median(list(words.values())) + SENTENCE_WORDS
-    if odd := [name for name, count in words.items() if is_missing(name) or count >= sentence]:
-        message = f"{where}: every answer is taken for a class, even {name_some(odd)}; `classes` can list the real ones"
-        warnings.warn(message, ScopeWarning, stacklevel=3)
-
-
 def _named_classes(entries: Sequence[str], trained: Labels | None) -> Labels:
     if trained is not None:
         raise InputError("`classes` is for a run with no model; a model has its own")
     names = entries[0].split(",") if len(entries) == 1 else entries
-    return OutsideArguments(labels=list(names)).classes()
+    return distinct_classes(names, "classes")
 
 
 def usual_scope_column(adapter: Adapter, table: Table) -> str | None:
@@ -181,15 +168,15 @@ def _trained_columns(adapter: Adapter) -> Columns:
 def known_column(table: Table, column: str, classes: list[Any], keep_strangers: bool = False) -> NDArray[np.object_]:
     """The class that each cell spells, or None. A stray label gets a warning, and is None unless it is kept."""
     cells = table.categories(column)
-    position_of = class_finder(np.array(classes, dtype=object))
-    labels: dict[str, Any] = {cell: classes[at] for cell in set(cells) if (at := position_of(cell)) is not None}
-    labels[""], strangers = None, 0
+    known, labels, strangers = Classes(classes), dict[str, Any](), 0
     for row, cell in zip(table.cells.index, cells, strict=True):
         if cell not in labels:
+            place = f"{table.name}, row {row}, column {column!r}"
+            label = cell if known.find(cell) is not None else one_label(cell, place)
             try:
-                labels[cell] = match_class(cell, classes, f"{table.name}, row {row}, column {column!r}")
+                labels[cell] = None if known.is_no_label(label) else known.require(label, place)
             except InputError as error:
-                labels[cell] = cell if keep_strangers else None
+                labels[cell] = label if keep_strangers else None
                 if (strangers := strangers + 1) > MAX_STRANGE_LABELS:
                     raise InputError(f"{error} (one of many such: is this the right column?)") from None
                 fate = "count as wrong" if keep_strangers else "are taken as unlabelled"
@@ -205,7 +192,8 @@ def _class_mix(entries: Sequence[str], classes: list[Any]) -> dict[Any, float]:
         share = parse_number(text, ".")
         if not equals or share is None or share < 0:
             raise InputError(f"`class_mix`: {part!r} is not CLASS=SHARE, such as {classes[0]}=0.25")
-        mix[match_class(name.strip(), classes, "`class_mix`")] = share
+        if mix.setdefault(value := Classes(classes).require(name.strip(), "`class_mix`"), share) != share:
+            raise InputError(f"`class_mix` gives two shares for the class {str(value)!r}")
     absent, total = [value for value in classes if value not in mix], math.fsum(mix.values())
     if len(absent) == 1 and total <= 1:
         mix[absent[0]], total = 1 - total, 1.0

@@ -10,22 +10,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.batch.roles import TrainingRoles
 from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io.cells import scope_key
 from pp_scope.io.columns import Columns
-from pp_scope.io.labelled import labelled_rows
+from pp_scope.io.labelled import labelled_rows, labelled_tables
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
-
-_PLACE = "(place among all rows)"
 
 
 class Trainable(Protocol):
@@ -121,7 +117,7 @@ def read_labelled(tables: Sequence[Table], roles: TrainingRoles, reserved: Seque
     columns = choose(first)
     if columns.width:
         columns = replace(columns, width=max(choose(table).width or 0 for table in tables))
-    labelled, labels = _with_labels(tables, roles.label)
+    labelled, labels = labelled_tables(tables, roles.label)
     if (
         columns.text
         and not columns.vectors
@@ -146,24 +142,6 @@ def read_validation(
         read_table(source, options, wanted=[roles.label, *training.columns.names]), roles.label
     )
     return training.columns.inputs(table), labels
-
-
-def _with_labels(tables: Sequence[Table], label: str) -> tuple[list[Table], NDArray[np.object_]]:
-    """The labels are judged together, since a file of corrections may hold one class, or each class once."""
-    name = tables[0].column(label, "`label`")
-    cells: list[str] = []
-    for table in tables:  # A tool writes 7 as 7.0 once the column has a gap, and that is still an earlier file's 7.
-        seen = set(cells)
-        earlier = {scope_key(cell): cell for cell in sorted(seen)}
-        own = table.text(table.column(label, "`label`"))
-        cells += [cell if cell in seen else earlier.get(scope_key(cell), cell) for cell in own]
-    numbers = np.concatenate([table.cells.index for table in tables])
-    column = pd.DataFrame({name: cells, _PLACE: np.arange(len(cells))}, numbers).astype({name: object})
-    together = replace(tables[0], name=" and ".join(table.name for table in tables), cells=column)
-    kept, labels = labelled_rows(together, name)
-    present = np.isin(np.arange(len(cells)), kept.cells[_PLACE])
-    masks = np.split(present, np.cumsum([len(table) for table in tables])[:-1])
-    return [table.take(mask) for table, mask in zip(tables, masks, strict=True) if mask.any()], labels
 
 
 def _rows(table: Table, columns: Columns, roles: TrainingRoles) -> Rows:

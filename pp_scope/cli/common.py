@@ -93,6 +93,11 @@ def reading_options(command: Command) -> Command:
         add("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
         add("--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the column names."),
         add("--no-quotes", is_flag=True, help="Quotation marks are plain text, and enclose nothing."),
+        add(
+            "--exact-labels/--loose-labels",
+            default=None,
+            help="In training labels, every spelling is a class; or case never matters, and NA is no label.",
+        ),
     ]
     return gather(command, "reading", ReadOptions, [f.name for f in dataclasses.fields(ReadOptions)], flags)
 

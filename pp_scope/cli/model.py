@@ -48,7 +48,7 @@ def role_options(command: Command) -> Command:
             "--classes",
             multiple=True,
             metavar="CLASS,...",
-            help="With --base-label and no MODEL: the classes. Any other answer counts as none. Default: every answer.",
+            help="With no MODEL: the classes. Any other answer counts as none. Default: every answer or column.",
         ),
     ]
     names = [field.name for field in dataclasses.fields(Roles) if field.name not in ("time", "keep")]

@@ -67,6 +67,8 @@ def command(
     summary = scores.summary
     if summary["unlabelled_rows"]:
         note(f"Scored {summary['rows']:,} row(s); {summary['unlabelled_rows']:,} more have no label.")
+    if summary["known_rows"]:
+        note(f"Set apart {summary['known_rows']:,} row(s) whose label was known in predicting.")
     if output:
         scores.to_html(output, file_title(predictions))
         note(f"Wrote {output}.")

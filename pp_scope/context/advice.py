@@ -54,6 +54,7 @@ def next_step(
     flags = ["--label", analysis.label, *(word for pair in inputs for word in pair)]
     for name, value in asdict(reading).items():
         flags += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)] if value else []
+    flags += ["--loose-labels"] * (reading.exact_labels is False)
     if scope is None:
         reason = "No column stands out as a scope, so fit one model."
         return NextStep(reason, "fit", [*flags, "-o", "model.ppscope"])

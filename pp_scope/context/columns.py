@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from pp_scope.io.numbers import is_missing
+from pp_scope.spellings import is_missing
 
 MISSING = "(missing)"
 OTHER = "(other)"

@@ -20,10 +20,10 @@ from pp_scope.errors import InputError
 from pp_scope.io.columns import split_names
 from pp_scope.io.dates import is_date
 from pp_scope.io.labelled import labelled_rows
-from pp_scope.io.numbers import is_missing
 from pp_scope.io.output import PathLike, file_title
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import Table
+from pp_scope.spellings import is_missing
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from pp_scope.evaluation.comparison import compare
 from pp_scope.evaluation.result import Comparison
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
-from pp_scope.io.probabilities import match_class, probability_columns, read_probabilities
+from pp_scope.io.probabilities import probability_columns, read_probabilities
+from pp_scope.spellings import Classes
 
 
 def compare_files(
@@ -53,6 +54,6 @@ def compare_files(
         estimator=clone(estimator or ScopeClassifier()).set_params(**rows.columns.estimator_options()),
         sample_weight=rows.weights,
         validation=read_validation(validation, rows, roles, options),
-        rare=rare and match_class(rare, classes, "`rare`"),
+        rare=rare and Classes(classes).require(rare, "`rare`"),
         **settings,
     )

@@ -15,11 +15,11 @@ from pp_scope.evaluation import breakdown
 from pp_scope.evaluation.matching import Names, as_table, match, scopes_of, texts
 from pp_scope.features.kinds import Objects, PerRow
 from pp_scope.features.score_forms import PROBA
-from pp_scope.io.cells import scope_key
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.table import Table
 from pp_scope.network import Floats
+from pp_scope.spellings import Classes, one_label, written
 
 #: Up to this many labels may all be of new classes; more mean a wrong column.
 FEW_ROWS = 10
@@ -59,7 +59,7 @@ def score(
     scope: str | None = None,
     options: ReadOptions | None = None,
 ) -> Scores:
-    """Score the rows that have a label, for each scope and class.
+    """Score the rows that have a label, for each scope and class. Those whose label the model was told are set apart.
 
     Parameters
     ----------
@@ -78,14 +78,23 @@ def score(
     if not (made.find("prediction") and made.find("flat_prediction")):
         raise InputError(f"{made.name} is not a table of predictions: it lacks 'prediction' or 'flat_prediction'")
     given, unused = match(made, predictions, labels, Names(label, id, scope), options)
-    present = given != ""
+    classes = _classes(made)
+    given = _spelled(given, classes)
+    known = np.equal([cell.lower() for cell in made.text("known")], "true") if "known" in made.columns else False
+    present, told = (given != "") & ~np.asarray(known), int(((given != "") & known).sum())
+    if told and not present.any():
+        raise InputError(
+            f"every label belongs to a row of {made.name} whose label was known in predicting, so it says nothing of "
+            "the model; score other rows, such as those of `pp-scope predict --draw`"
+        )
     if not present.any():
         raise InputError(f"no label belongs to a row of {made.name}" + (f", not even {unused[0]!r}" if unused else ""))
     if unused:
         message = f"{len(unused):,} label(s) belong to no prediction, such as that of the id {unused[0]!r}"
         warnings.warn(message, ScopeWarning, stacklevel=2)
-    summary = _summary(made.take(present), given[present], _classes(made))
-    return Scores(summary | {"unlabelled_rows": int((~present).sum()), "unmatched_labels": len(unused)})
+    summary = _summary(made.take(present), given[present], classes)
+    apart = {"unlabelled_rows": int((given == "").sum()), "known_rows": told, "unmatched_labels": len(unused)}
+    return Scores(summary | apart)
 
 
 def _classes(made: Table) -> list[str]:
@@ -95,20 +104,25 @@ def _classes(made: Table) -> list[str]:
     return list(dict.fromkeys([*named, *texts(made, "prediction"), *texts(made, "flat_prediction")]))
 
 
-def _spelled(labels: Objects, classes: list[str]) -> list[str]:
-    """Each label as the predictions spell it. One that is no class is kept, and so counts as an error."""
-    loose = {scope_key(name).casefold(): name for name in classes}
-    loose = loose if len(loose) == len(classes) else {}
-    spelled = {cell: cell if cell in classes else loose.get(scope_key(cell).casefold(), cell) for cell in set(labels)}
-    if strangers := sorted(set(spelled.values()) - set(classes)):
-        if len(strangers) == len(spelled) and len(labels) > FEW_ROWS:
+def _spelled(labels: Objects, classes: list[str]) -> Objects:
+    """Each label as the predictions spell it, or "". One that is no class is kept, and so counts as an error."""
+    known = Classes(classes)
+
+    def spell(cell: str) -> str:
+        if (position := known.find(cell)) is not None:
+            return classes[position]
+        return "" if known.is_no_label(cell) else written(one_label(cell, "labels"))
+
+    spelled = {cell: spell(cell) for cell in set(labels)}
+    if strangers := sorted(set(spelled.values()) - {"", *classes}):
+        if set(classes).isdisjoint(spelled.values()) and sum(spelled[cell] != "" for cell in labels) > FEW_ROWS:
             raise InputError(
                 f"no label is among the classes {classes[:5]}, such as {strangers[0]!r} (choose with `label`)"
             )
         names = ", ".join(map(repr, strangers[:5]))
         message = f"{len(strangers):,} label(s) are no class of the model, so their rows count as wrong: {names}"
-        warnings.warn(message, ScopeWarning, stacklevel=4)
-    return [spelled[cell] for cell in labels]
+        warnings.warn(message, ScopeWarning, stacklevel=3)
+    return np.array([spelled[cell] for cell in labels], dtype=object)
 
 
 def _confidence(made: Table, predicted: Objects) -> tuple[Floats | None, str | None]:
@@ -123,7 +137,7 @@ def _confidence(made: Table, predicted: Objects) -> tuple[Floats | None, str | N
 
 
 def _summary(made: Table, labels: Objects, classes: list[str]) -> dict[str, Any]:
-    spelled, predicted = _spelled(labels, classes), texts(made, "prediction")
+    spelled, predicted = labels.tolist(), texts(made, "prediction")
     names = pd.Index(list(dict.fromkeys([*classes, *spelled])))
     truth, flat, adapted = map(names.get_indexer, (spelled, texts(made, "flat_prediction"), predicted))
     wrong, flat_wrong = adapted != truth, flat != truth

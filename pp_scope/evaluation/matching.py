@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.batch.answers import LabelIndex, unescaped
+from pp_scope.batch.asking import DRAWN, SUGGESTED
 from pp_scope.batch.rows import POOLED, SEPARATOR
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
@@ -20,6 +21,10 @@ from pp_scope.features.labels import cells
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
+from pp_scope.spellings import listed, loose
+
+#: From this many matched rows on, predictions that beat chance would show it.
+CHANCE_ROWS = 50
 
 
 class Names(NamedTuple):
@@ -62,8 +67,8 @@ def match(made: Table, predictions: object, labels: object, names: Names, option
     if isinstance(labels, pd.Series):
         return _by_index(labels, predictions)
     if not isinstance(labels, str | os.PathLike) and not isinstance(to_pandas(labels), pd.DataFrame):
-        listed = cells(Alignment(len(made)).align(labels, "labels"), "labels")
-        return Matched(np.array([as_text(cell).strip() for cell in listed], dtype=object), [])
+        ordered = cells(Alignment(len(made)).align(labels, "labels"), "labels")
+        return Matched(np.array([as_text(cell).strip() for cell in ordered], dtype=object), [])
     given = as_table(labels, "labels", list(names), options)
     found = texts(given, given.column(names.label, "`label`"))
     id_column = given.column(names.id, "`id`") if names.id else given.find("id")
@@ -73,11 +78,17 @@ def match(made: Table, predictions: object, labels: object, names: Names, option
     scopes = given.scopes(scope_column) if scope_column else np.full(len(given), "", dtype=object)
     if id_column is None:
         return _by_order(made, given, found, scopes)
-    return _by_id(made, given, found, scopes, texts(given, id_column))
+    matched = _by_id(made, given, found, scopes, texts(given, id_column))
+    is_sheet = given.columns in (DRAWN, SUGGESTED)  # `predict` wrote it, with its own ids
+    if not (names.id or is_sheet) and _are_row_numbers(texts(made, "id")):
+        _check_row_numbers(made, given, found, matched)
+    return matched
 
 
 def _as_cell(value: object) -> str:
-    return as_text(str(value) if isinstance(value, tuple) else value)
+    if pd.api.types.is_scalar(value):
+        return as_text(value)
+    return str(value if isinstance(value, tuple) else listed(value) or "")
 
 
 def _goes_by_index(made: Table, predictions: object, given: Table, index: pd.Index) -> bool:
@@ -105,7 +116,7 @@ def _by_index(labels: pd.Series, predictions: object) -> Matched:
         raise InputError("the index of labels or of predictions repeats a value, so they cannot be matched")
     aligned = labels if labels.index.equals(index) else labels.astype(object).reindex(index)
     unused = labels.dropna().index.difference(index)
-    return Matched(np.array([as_text(cell).strip() for cell in aligned.tolist()], dtype=object), list(map(str, unused)))
+    return Matched(np.array([_as_cell(cell).strip() for cell in aligned.tolist()], object), list(map(str, unused)))
 
 
 def _by_order(made: Table, given: Table, labels: Objects, scopes: Objects) -> Matched:
@@ -135,6 +146,35 @@ def _by_id(made: Table, given: Table, labels: Objects, scopes: Objects, ids: Obj
     names = np.where(own == POOLED, own, scopes_of(made))
     found = [index.find(name, id_, row) or "" for row, (name, id_) in enumerate(zip(names, own_ids, strict=True))]
     return Matched(np.array(found, dtype=object), index.unused())
+
+
+def _check_row_numbers(made: Table, given: Table, labels: Objects, matched: Matched) -> None:
+    """Predictions of a file with no ids are numbered 1, 2, 3..., and may only happen to share numbers with the labels.
+
+    Real ids may look the same, so the match is refused only if something speaks against it.
+    """
+    own, ids = texts(made, "id"), texts(given, "id")
+    if np.array_equal(own, ids):
+        return
+    predicted, by_id = (np.array(list(map(loose, cells))) for cells in (texts(made, "prediction"), matched.labels))
+    right, present = predicted == by_id, by_id != ""
+    chance = pd.Series(predicted[present]).value_counts(normalize=True).reindex(by_id[present]).fillna(0).mean()
+    margin = 2 * np.sqrt(chance * (1 - chance) * present.sum())  # two standard deviations of the lucky matches
+    doubt = None
+    if len(given) == len(made) and (matched.unused or (predicted == list(map(loose, labels))).sum() > right.sum()):
+        doubt = "they fit the order of the rows better"
+    elif present.sum() >= CHANCE_ROWS and margin and right.sum() <= chance * present.sum() + margin:
+        doubt = "so matched, they agree no more than by chance"
+    elif made.find("text") and given.find("text") and not matched.unused and len(set(ids)) == len(ids):
+        theirs = dict(zip(ids, texts(given, "text"), strict=True))
+        if any(theirs.get(id_, text) != text for id_, text in zip(own, texts(made, "text"), strict=True)):
+            doubt = "their texts differ"
+    if doubt:
+        raise InputError(
+            f"the ids of {made.name} look like row numbers, as for a file with no ids, and not like those of "
+            f"{given.name}: {doubt}. Predict again from a file with the ids, or remove them from the labels to match "
+            "by order, or pass `id='id'` if the two are the same ids"
+        )
 
 
 def _streams(made: Table) -> Objects:

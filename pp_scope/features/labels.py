@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
-from datetime import datetime
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -14,13 +13,21 @@ from scipy import sparse
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.frames import to_pandas
-from pp_scope.features.inputs import as_text
-from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, Objects, PerRow
-from pp_scope.io.cells import scope_key
+from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, Mask, Objects, PerRow
+from pp_scope.io.labelled import ID_COLUMN_ROWS
 from pp_scope.network import Floats
+from pp_scope.spellings import (
+    TAGS_ADVICE,
+    Classes,
+    class_of_each,
+    lookalike_scopes,
+    one_label,
+    refuse_joined_tags,
+    spelling,
+)
+from pp_scope.spellings import name_some as name_some
 
 MAX_CLASSES = 1000
-_ONE_LABEL = "a row has one class; for several tags, fit one classifier for each tag"
 
 
 def as_labels(y: PerRow | None, n_rows: int) -> Labels:
@@ -33,16 +40,16 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     shape: tuple[int, ...] = getattr(y, "shape", ())
     if sparse.issparse(y) or (len(shape) == 2 and shape[1] > 1):
         raise InputError(
-            f"y should be a 1d array, but has the shape {shape}: {_ONE_LABEL}, and for one-hot labels pass "
+            f"y should be a 1d array, but has the shape {shape}: {TAGS_ADVICE}, and for one-hot labels pass "
             "y.argmax(axis=1)"
         )
     labels = _plain_array(y)
-    if labels.dtype == object and any(isinstance(label, list | tuple | Set | np.ndarray) for label in labels.flat):
-        raise InputError(f"y holds lists of labels, but {_ONE_LABEL}")
+    if labels.dtype == object and labels.ndim == 1 and not all(map(pd.api.types.is_scalar, labels)):
+        labels = _plain_array([label if isinstance(label, str) else one_label(label, "y") for label in labels])
     try:
         labels = column_or_1d(labels, warn=True)
     except ValueError as error:
-        raise InputError(f"{str(error).splitlines()[0]} {_ONE_LABEL.capitalize()}") from None
+        raise InputError(f"{str(error).splitlines()[0]} ({TAGS_ADVICE})") from None
     if len(labels) != n_rows:
         raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels")
     if (missing := pd.isna(labels)).any():
@@ -70,6 +77,29 @@ def _plain_array(y: PerRow) -> Labels:
     return pd.Series(values, dtype=object).infer_objects().to_numpy() if is_objects else values
 
 
+def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None) -> tuple[Labels, Mask]:
+    """Which rows have a label, and theirs, with the spellings of each class made one: see `class_of_each`."""
+    labels, present = as_labels(y, rows.n_rows), np.ones(rows.n_rows, bool)
+    rows.check_order(y, "y")
+    if labels.dtype.kind in "OU":
+        given = labels.tolist()
+        single = {label: label if exact else one_label(label, "y") for label in dict.fromkeys(given)}
+        classes = class_of_each(map(single.get, given), "y", rows.note, exact)
+        found = [classes[single[label]] for label in given]
+        if not (present := np.array([label is not None for label in found])).all():
+            rows.note(f"{(~present).sum():,} row(s) have no label, and are left out (first: row {present.argmin()})")
+        if found != given:
+            labels = _plain_array([label for label in found if label is not None])
+        if not exact:
+            refuse_joined_tags(dict.fromkeys(labels.tolist()), "y")
+    if not exact and len(pd.unique(labels)) == len(labels) > ID_COLUMN_ROWS:
+        raise InputError(
+            f"y has {len(labels)} classes in as many rows, and looks like an id; "
+            "pass `exact_labels=True` if each is a class"
+        )
+    return labels, present
+
+
 def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
     """The sorted classes, and each row's position among them."""
     try:
@@ -77,7 +107,8 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
     except TypeError:
         raise InputError("Unknown label type: y mixes labels that cannot be compared") from None
     if len(classes) < 2:
-        raise InputError(f"y has only one class, {classes.tolist()[0]!r}; training needs at least two")
+        found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labels"
+        raise InputError(f"y has {found}; training needs at least two")
     if len(classes) > MAX_CLASSES or len(classes) == len(labels) > 20:
         raise InputError(
             f"y has {len(classes)} classes in {len(labels)} rows, and looks like an id; the limit is {MAX_CLASSES}"
@@ -87,10 +118,11 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
 
 def class_positions(labels: Labels, classes: Labels, source: str) -> Integers:
     """Each label's position among the classes, which must hold them all."""
-    positions = pd.Index(classes).get_indexer(labels)
-    if (positions < 0).any():
-        raise InputError(f"{source} has the label {labels.tolist()[positions.argmin()]!r}, which is not a class")
-    return positions
+    known = Classes(classes)
+    positions = {label: known.find(label) for label in dict.fromkeys(labels.tolist())}
+    for label in (label for label, position in positions.items() if position is None):
+        raise InputError(f"{source} has the label {label!r}, which is not a class")
+    return np.array([positions[label] for label in labels.tolist()], np.intp)
 
 
 def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Hashable]]:
@@ -104,19 +136,15 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Has
     ids = [tuple(id_) if isinstance(id_, list | np.ndarray) else id_ for id_ in _as_list(given)]
     ids = [id_[0] if isinstance(id_, tuple) and len(id_) == 1 else id_ for id_ in ids]
     names = {typed: scope_name(typed[1]) for typed in dict.fromkeys((type(id_), id_) for id_ in ids)}
+    if doubt := lookalike_scopes(names.values()):
+        rows.note(doubt)
     first = {name: id_ for (_, id_), name in reversed(names.items())}
     return np.array([names[type(id_), id_] for id_ in ids], dtype=object), first
 
 
 def scope_name(id_: Hashable) -> str:
     """The one name of all the spellings of a scope's id."""
-    if isinstance(id_, tuple):
-        return repr(tuple(map(scope_name, id_)))
-    if is_blank(id_):
-        return ""
-    if isinstance(id_, datetime | np.datetime64):
-        return str(pd.Timestamp(id_)).removesuffix(" 00:00:00")
-    return scope_key(as_text(id_).strip() if pd.api.types.is_scalar(id_) else str(id_))
+    return repr(tuple(map(scope_name, id_))) if isinstance(id_, tuple) else spelling(id_)
 
 
 def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
@@ -126,10 +154,8 @@ def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
 
 
 def class_finder(classes: Labels) -> Callable[[Hashable], int | None]:
-    """A function from a label to its class's position, or None. As in a file, " 7" and "7.0" are the class 7."""
-    exact = {label: position for position, label in enumerate(classes.tolist())}
-    written = {scope_name(label): position for label, position in exact.items()}
-    return lambda label: exact[label] if label in exact else written.get(scope_name(label))
+    """`Classes.find`: a function from a label to its class's position, or None."""
+    return Classes(classes).find
 
 
 def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Alignment) -> dict[int, int]:
@@ -143,16 +169,14 @@ def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Ali
             "the keys of known_labels are taken as positions, but the index of their rows is not 0, 1, 2...; "
             "pass a Series to match labels to rows by index"
         )
-    position_of, known, strangers = class_finder(classes), {}, []
+    names, known, strangers = Classes(classes), {}, []
     for row, label in known_labels.items():
         if row not in range(rows.n_rows):
             advice = "" if rows.is_numbered else "; pass a Series to match labels to rows by index"
             raise InputError(f"known_labels names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
-        if is_blank(label):
-            continue
-        if (position := position_of(label)) is not None:
+        if (position := names.find(label)) is not None:
             known[int(row)] = position
-        else:
+        elif not names.is_no_label(one_label(label, "known_labels")):
             strangers.append(label)
     if strangers:
         rows.note(
@@ -166,7 +190,7 @@ def class_shares(class_mix: ClassMix, classes: Labels) -> Floats:
     names = classes.tolist()
     if isinstance(class_mix, Mapping | pd.Series):
         given = dict(class_mix)
-        shares = dict(zip(map(class_finder(classes), given), given.values(), strict=True))
+        shares = dict(zip(map(Classes(classes).find, given), given.values(), strict=True))
         if None in shares or not len(shares) == len(given) == len(names):
             raise InputError(f"class_mix must give a share for each of the classes {names}; got {list(given)}")
         class_mix = [shares[position] for position in range(len(names))]
@@ -190,16 +214,20 @@ def class_weights(class_weight: Mapping[Hashable, float] | str, classes: Labels,
         raise InputError(f"`class_weight` must be 'balanced' or {{class: weight}}; got {class_weight!r}")
     names = classes.tolist()
     # As in scikit-learn, spare keys are allowed once every class has its own: a fold may lack a class.
-    if (strangers := class_weight.keys() - names) and not class_weight.keys() >= set(names):
+    keys = list(map(Classes(classes).find, class_weight))
+    weights = dict(zip(keys, class_weight.values(), strict=True))
+    if None in weights and len(weights) <= len(names):
+        strangers = (name for name, key in zip(class_weight, keys, strict=True) if key is None)
         raise InputError(f"`class_weight` names {name_some(strangers)}, but the classes are {name_some(names)}")
-    return _amounts([class_weight.get(name, 1.0) for name in names], "`class_weight`", len(names))
+    amounts = [class_weight.get(name, weights.get(position, 1.0)) for position, name in enumerate(names)]
+    return _amounts(amounts, "`class_weight`", len(names))
 
 
 def cells(values: PerRow, name: str) -> list[Hashable]:
     """One plain value for each row."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    listed = _as_list(values)
+    listed = [cell if pd.api.types.is_scalar(cell) else one_label(cell, name) for cell in _as_list(values)]
     if getattr(values, "ndim", 1) != 1 or not all(map(pd.api.types.is_scalar, listed)):
         raise InputError(f"{name} must hold one value, or a blank, for each row")
     return listed
@@ -208,12 +236,6 @@ def cells(values: PerRow, name: str) -> list[Hashable]:
 def is_blank(cell: object) -> bool:
     """Whether a cell is missing, or text with nothing but spaces."""
     return not cell.strip() if isinstance(cell, str) else pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
-
-
-def name_some(values: Iterable[object]) -> str:
-    """The first few distinct values, for a message."""
-    names = list(dict.fromkeys(repr(str(value)[:40]) for value in values))
-    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
 
 
 def _as_list(values: PerRow) -> list[Hashable]:

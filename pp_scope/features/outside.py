@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 
 import numpy as np
@@ -42,6 +42,7 @@ class OutsideArguments:
     labels: PerRow | None = None
     accuracy: float | None = None
     logits: PerRow | None = None
+    _doubts: list[str] = field(default_factory=list, init=False, compare=False)  # from `classes`, for `read` to tell
 
     def __post_init__(self) -> None:
         if sum(given is not None for given in (self.proba, self.labels, self.logits)) > 1:
@@ -63,16 +64,18 @@ class OutsideArguments:
             answers = getattr(labels := to_pandas(self.labels), "array", labels)
             if isinstance(answers, pd.Categorical):
                 return distinct_classes(answers.categories.tolist(), "base_labels")
-            return distinct_classes(cells(labels, "base_labels"), "base_labels")
+            return distinct_classes(cells(labels, "base_labels"), "base_labels", self._doubts.append)
         name, scores = self._scores()
         if isinstance(scores := to_pandas(scores), pd.DataFrame) and scores.shape[1] > 1:
             return scores.columns.to_numpy()
         if (listed := labelled_scores(scores, name)) is not None:
-            return distinct_classes([label for row in listed for label, _ in row], name)
+            return distinct_classes([label for row in listed for label, _ in row], name, self._doubts.append)
         return np.arange(max(score_matrix(scores, name).shape[1], 2))
 
     def read(self, classes: Labels, rows: Alignment) -> Outside | None:
         """Checked, in the order of the classes and of X's rows."""
+        for doubt in self._doubts:
+            rows.note(doubt)
         if self.labels is not None:
             if self.accuracy is not None and self.accuracy <= 1 / len(classes):
                 raise InputError(f"`base_accuracy` is {self.accuracy}, no better than a guess among the classes")

@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.answers import answer_positions
-from pp_scope.features.kinds import Integers, Labels, PerRow
+from pp_scope.features.answers import answer_positions, classes_in_names
+from pp_scope.features.kinds import Labels, PerRow
 from pp_scope.features.labels import is_blank
 from pp_scope.network import Floats
+from pp_scope.spellings import loose, name_some
 
 #: Before a class's name, in the name of its column of probabilities.
 PROBA = "p_"
+_RENAME = "name each column as its class"
+#: A name, or the rest of one, that only says that a column holds scores.
+_SCORE_WORDS = re.compile(
+    r"(?:[\W_]|p|pr|prob|proba|probs|probability|probabilities|scores?|logits?|conf|confidence|likelihood|pred|"
+    r"predicted|prediction|y|hat|class|label|model|base|is|of|positive|pos|decision|margin)*?",
+    re.IGNORECASE,
+)
 
 
 def score_table(scores: PerRow, classes: Labels, name: str, rows: Alignment, merge: np.ufunc) -> Floats:
     """A column for each class, with NaN in the gaps. ``merge`` adds the scores of two spellings of one class."""
-    if isinstance(scores, pd.Series) and isinstance(scores.name, str):
-        scores = scores.to_frame()
-    if isinstance(scores, pd.DataFrame) and not _is_unnamed(scores):
-        places = _column_classes(scores.columns.tolist(), classes)
-        if sorted(places[places >= 0]) == list(range(len(classes))):
-            return score_matrix(scores.iloc[:, np.argsort(places)[-len(classes) :]], name)
-        if scores.shape[1] > 1:
-            raise InputError(f"{name} has the columns {list(scores.columns)}, but the classes are {classes.tolist()}")
-        if len(classes) == 2 and places[0] == 0:  # A lone column stands for the second class, unless it is named.
-            values = score_matrix(scores, name)
-            return 1 - values if merge is np.add else -values
     if (listed := labelled_scores(scores, name)) is None:
-        return score_matrix(scores, name)
+        return _by_columns(scores, classes, name, rows, are_logits=merge is not np.add)
     columns = answer_positions([label for row in listed for label, _ in row], classes, name, rows)
     numbers = score_matrix([score for row in listed for _, score in row], name)[:, 0]
     kept = (columns >= 0) & ~np.isnan(numbers)
@@ -65,19 +63,48 @@ def labelled_scores(scores: PerRow, name: str) -> list[list[tuple[Hashable, obje
         ) from None
 
 
-def _column_classes(names: list[Hashable], classes: Labels) -> Integers:
-    """Each column's class, or −1. If no column is named as a class, they may be named as in `predict`'s output."""
-    places = answer_positions(names, classes, "", Alignment(0))
-    if (places >= 0).any():
-        return places
-    return answer_positions([str(name).removeprefix(PROBA) for name in names], classes, "", Alignment(0))
+def _by_columns(scores: PerRow, classes: Labels, name: str, rows: Alignment, are_logits: bool) -> Floats:
+    """Columns go by their names, and by position only if they have none. A lone column is left for the second class."""
+    if isinstance(scores, pd.Series) and scores.name is not None:
+        scores = scores.to_frame()
+    names = scores.columns.tolist() if isinstance(scores, pd.DataFrame) else []
+    if names == [f"column_{number}" for number in range(len(names))]:  # as Polars numbers the columns of an array
+        names = list(range(len(names)))
+    is_numbered = all(type(name) is int for name in names) and names == list(range(len(names)))
+    if len(names) > 1:
+        everyone = dict.fromkeys(range(len(classes)), 1)
+        found = classes_in_names(names, classes)
+        complete = {key: own for key, own in found.items() if {at: len(own[at]) for at in own} == everyone}
+        own = complete.get(("", "")) or complete.get((PROBA, ""))
+        if own or len({str(sorted(own.items())) for own in complete.values()}) == 1:
+            own = own or next(iter(complete.values()))
+            return score_matrix(cast(pd.DataFrame, scores).iloc[:, [own[at][0] for at in everyone]], name)
+        if not is_numbered:
+            raise InputError(f"{name} has the columns {names}, but the classes are {classes.tolist()}; {_RENAME}")
+    values = score_matrix(scores, name)
+    if values.shape[1] == 1 and len(classes) == 2 and not is_numbered and _lone_class(names[0], classes, name) == 0:
+        return -values if are_logits else 1 - values
+    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
+    if (
+        values.shape[1] > 1
+        and classes.dtype.kind in "OU"
+        and numbers.notna().all()
+        and not numbers.is_monotonic_increasing
+    ):
+        rows.note(f"the columns of {name} have no names, so are taken in the order {name_some(classes)}; {_RENAME}")
+    return values
 
 
-def _is_unnamed(frame: pd.DataFrame) -> bool:
-    """Whether the columns are only numbered, in order, as pandas and Polars do for an array."""
-    numbers = range(frame.shape[1])
-    names = frame.columns.tolist()
-    return (frame.columns.dtype.kind == "i" and names == list(numbers)) or names == [f"column_{k}" for k in numbers]
+def _lone_class(column: Hashable, classes: Labels, name: str) -> int:
+    """The class that a name such as prob_billing has in it. One such as "score" stands for the second of the two."""
+    found = classes_in_names([column], classes)
+    plain = [key for key in sorted(found, key=lambda key: len("".join(key))) if _SCORE_WORDS.fullmatch(" ".join(key))]
+    if plain:
+        return next(iter(found[plain[0]]))
+    is_yes = loose(classes[1]) in ("1", "true", "yes") and loose(classes[0]) in ("0", "-1", "false", "no")
+    if found or not (is_yes or _SCORE_WORDS.fullmatch(str(column))):
+        raise InputError(f"{name} has the one column {column!r}, but the classes are {classes.tolist()}; {_RENAME}")
+    return 1
 
 
 def _pairs(row: object) -> list[tuple[Hashable, object]]:

@@ -55,11 +55,6 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\u200b-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def scope_key(cell: str) -> str:
-    """7.0 is the scope 7, as a tool writes it once the column has a gap. 007 and 1.10 are ids of their own."""
-    return re.sub(r"^(-?(?:0|[1-9][0-9]*))\.0+$", r"\1", cell)
-
-
 def is_blank(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 

@@ -9,8 +9,8 @@ from itertools import chain, islice, zip_longest
 
 from pp_scope.errors import InputError
 from pp_scope.io.cells import Grid, NumberedRow, is_blank, name_key, warn
-from pp_scope.io.numbers import is_missing
 from pp_scope.io.source import Source
+from pp_scope.spellings import is_missing
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 20

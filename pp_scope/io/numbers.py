@@ -6,8 +6,6 @@ import math
 import re
 from collections.abc import Iterable
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "–", "—", "\\n"})
-
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
 _PLAIN |= {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}  # Full-width forms, as East Asian keyboards type.
 _USUAL = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]*)?(?:e-[0-9]+)?")
@@ -21,10 +19,6 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-
-
-def is_missing(cell: str) -> bool:
-    return cell.strip().casefold() in MISSING
 
 
 def parse_number(cell: str, decimal: str) -> float | None:

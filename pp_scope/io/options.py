@@ -23,3 +23,4 @@ class ReadOptions:
     sheet: str | None = None
     header_row: int | None = None
     no_quotes: bool = False
+    exact_labels: bool | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from pp_scope.errors import InputError
 from pp_scope.io.table import Table
 from pp_scope.scores import checked_probabilities, probabilities_of_logits
+from pp_scope.spellings import Classes
 
 
 def read_probabilities(
@@ -26,7 +26,9 @@ def read_probabilities(
     argument = "`base_logits`" if logits else "`base_proba`"
     named = probability_columns(table, columns, argument)
     values = np.column_stack([_scores(table, column, logits) for column in named.values()])
-    names = list(named) if classes is None else [match_class(name, classes, argument) for name in named]
+    names = list(named) if classes is None else [Classes(classes).require(name, argument) for name in named]
+    for twice in (name for name in names if names.count(name) > 1):
+        raise InputError(f"{argument} gives two columns for the class {str(twice)!r}")
     if len(names) == 1 and (classes is None or len(classes) == 2):
         names += [f"not {names[0]}"] if classes is None else [c for c in classes if c != names[0]]
         values = np.column_stack([values, np.where(np.isnan(values), np.nan, 0.0) if logits else 1 - values])
@@ -56,21 +58,6 @@ def probability_columns(table: Table, columns: Sequence[str], argument: str = "`
             if named.setdefault(name, column) != column:
                 raise InputError(f"{argument} gives two columns for the class {name!r}")
     return named
-
-
-def match_class(name: str, classes: Sequence[Any], source: str) -> Any:
-    """The class that is written as ``name``. A model fitted in Python may have numbers or booleans."""
-    spelled = {str(value).removesuffix(".0") if isinstance(value, float) else str(value): value for value in classes}
-    spelled |= {str(value): value for value in classes}
-    if name in spelled:
-        return spelled[name]
-    alike = [key for key in spelled if key.casefold() == name.casefold()]
-    if len(alike) == 1 and isinstance(spelled[alike[0]], bool):
-        return spelled[alike[0]]
-    near = alike or get_close_matches(name, spelled, 1, 0.7)
-    listed = ", ".join(repr(str(value)) for value in classes[:12]) + ", ..." * (len(classes) > 12)
-    hint = f"did you mean {near[0]!r}?" if near else f"the classes are {listed}"
-    raise InputError(f"{source}: {name[:40]!r} is not one of the model's classes; {hint}")
 
 
 def _prefixed(table: Table, prefix: str, argument: str) -> list[tuple[str, str]]:

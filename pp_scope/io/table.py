@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -13,10 +12,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import UNSAVED, name_key, scope_key, warn
+from pp_scope.io.cells import UNSAVED, name_key, warn
 from pp_scope.io.dates import parse_date, possible_orders, unordered_day
-from pp_scope.io.numbers import decimal_evidence, is_missing, parse_number
+from pp_scope.io.numbers import decimal_evidence, parse_number
 from pp_scope.io.options import ReadOptions
+from pp_scope.spellings import is_missing, lookalike_scopes, spelling, tidy, written
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -106,18 +106,21 @@ class Table:
         return copies
 
     def categories(self, name: str) -> NDArray[np.object_]:
-        """The cells without spaces around them, and with accents in one Unicode form."""
-        return np.array([unicodedata.normalize("NFC", cell.strip()) for cell in self.text(name)], dtype=object)
+        """The cells without spaces around them or characters that do not show, and with accents in one form."""
+        return np.array(list(map(tidy, self.text(name))), dtype=object)
 
     def scopes(self, name: str) -> NDArray[np.object_]:
         """`categories`, with 7.0 read as 7. Beside a scope such as 7.1, and none named 7, it keeps its spelling."""
-        cells = self.categories(name)
-        keys = {cell: scope_key(cell) for cell in dict.fromkeys(cells)}
+        cells = self.text(name)
+        keys = {cell: spelling(cell) for cell in dict.fromkeys(cells)}
         versions = any(re.fullmatch(r"\d+\.\d+", key) for key in keys.values())
+        is_new = any(("scope", key) not in self.settled for key in keys.values())
         names = {
-            cell: self.settled.setdefault(("scope", key), cell if versions and key not in keys else key)
+            cell: self.settled.setdefault(("scope", key), written(cell) if versions and key not in keys else key)
             for cell, key in keys.items()
         }
+        if is_new and (doubt := lookalike_scopes(key for kind, key in self.settled if kind == "scope")):
+            warn(f"{self.name}: {doubt}")
         return np.array([names[cell] for cell in cells], dtype=object)
 
     def is_numeric(self, name: str) -> bool:

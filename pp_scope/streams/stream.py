@@ -169,6 +169,7 @@ class Stream:
             return iter([rows])
         adapter = Adapter.of(self.model)
         adapter, rows = rows.ready(adapter)
+        has_known = rows.known is not None
         rows, schema = normalised(rows, adapter)
         assert rows.times is not None
         placed = ~np.isnat(rows.times) & (rows.scopes != "")
@@ -194,7 +195,10 @@ class Stream:
                 scope = scope.take(timeline.to_remember())
             remembered.append(scope)
         self._state = State.of(Rows.join(remembered), origin, adapter)
-        return _windows(rows, planned, strays)
+        parts = _windows(rows, planned, strays)
+        if has_known or pd.notna(pool.known).any() or pd.notna(strays.known).any():
+            return parts
+        return (replace(part, known=None) for part in parts)  # so that the output has no column for them
 
     def _rows(
         self,

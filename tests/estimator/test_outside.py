@@ -109,7 +109,7 @@ def test_logits_and_log_probabilities():
         ({"proba": [{"billing": 1}, "other"]}, "each row of base_proba must be"),
         ({"proba": pd.DataFrame({"a": [1], "b": 0, "c": 0})}, "but the classes are"),
         ({"logits": [[np.inf, 0, 0]]}, "infinite"),
-        ({"labels": [["billing", "other"]]}, "one value, or a blank, for each row"),
+        ({"labels": [["billing", "other"]]}, "holds lists of labels"),
     ],
 )
 def test_what_cannot_be_read_is_refused(given, message):

@@ -6,7 +6,7 @@ import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io import Columns, ReadOptions, Table, labelled_rows
-from pp_scope.io.probabilities import match_class, read_probabilities
+from pp_scope.io.probabilities import read_probabilities
 
 
 def table(options=None, **columns):
@@ -117,17 +117,13 @@ def test_columns_are_found_loosely_and_a_near_miss_is_suggested():
 
 
 def test_labels_stay_as_typed_and_rows_without_one_are_counted():
-    with pytest.warns(ScopeWarning, match=r"2 row\(s\) have no label.*row 4"):
+    with (
+        pytest.warns(ScopeWarning, match="is taken for a class"),
+        pytest.warns(match=r"2 row\(s\) have no label.*row 4"),
+    ):
         rows, labels = labelled_rows(table(label=["007", "NA", "", "None", " ", "-1", "NA"]))
     assert labels.tolist() == ["007", "NA", "None", "-1", "NA"]
     assert list(rows.cells.index) == [2, 3, 5, 7, 8]
-
-
-@pytest.mark.parametrize(("other", "classes"), [("hId", 3), ("hid ", 2), ("hid.", 3), ("ｈｉｄ", 3)])
-def test_labels_that_look_alike_get_a_warning_and_only_outer_spaces_merge(other, classes):
-    with pytest.warns(ScopeWarning, match="labels differ only by"):
-        _, labels = labelled_rows(table(label=["hid", other, "had"]))
-    assert len(set(labels)) == classes
 
 
 @pytest.mark.parametrize(
@@ -222,17 +218,10 @@ def test_one_probability_with_no_model_implies_the_other_class():
         (["a=wild"], None, "row 3: 1.5 is not a probability"),
         (["a=p_spam", "b=half"], None, "row 3: the probabilities sum to 1.4"),
         (["p_"], ["ham", "spam", "eggs"], "no column for the class 'eggs'"),
-        (["p_"], ["ham", "Spam"], "did you mean 'Spam'"),
+        (["p_"], ["ham", "spams"], "did you mean 'spams'"),
+        (["spam=p_spam", "Spam=p_ham"], ["ham", "spam"], "two columns for the class 'spam'"),
     ],
 )
 def test_wrong_probabilities_are_refused(columns, classes, message):
     with pytest.raises(InputError, match=message):
         read_probabilities(SCORES, columns, classes)
-
-
-@pytest.mark.parametrize(
-    ("name", "classes"),
-    [("-1", [1, -1]), ("TRUE", [False, True]), ("2", [1.0, 2.0]), ("hId", ["hid", "hId"])],
-)
-def test_a_cell_names_a_class_of_any_type(name, classes):
-    assert match_class(name, classes, "cell") is classes[1]

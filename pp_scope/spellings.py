@@ -1,0 +1,276 @@
+"""When two spellings are one label, and when a cell has none. Labels, tags and scope ids are all read through here.
+
+There are three degrees of sameness. Cells with one `spelling` are one label for sure: they differ in the spaces
+around them, in characters that do not show, or as 7 and 7.0 do. Cells with one `loose` form are one label unless the
+classes tell them apart. A `Classes.near_miss` is never matched, only pointed out.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Set
+from contextlib import suppress
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.errors import InputError
+
+#: Stands for a gap among numbers and dates. Among labels it may be a class, as NA is for North America.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "–", "—", "\\n"})
+TAGS_ADVICE = "a row has one class; for several tags on a row, use TagClassifier or `pp-scope fit --tags`"
+
+#: What only a spreadsheet, a database or pandas writes, and only for a gap.
+_GAP = re.compile(
+    r"#(N/A|NA|NV|N/D|N/B|Н/Д|DIV/0!|(VALUE|WERT|VALEUR|¡?VALOR|¡?REF|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)|<NA>|NaN|NaT|\\N"
+)
+_UNSEEN = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
+_QUOTES = " \"'`“”‘’"
+_AROUND = _QUOTES + "*.,!:;。[]"  # what a language model puts around an answer
+_BETWEEN = re.compile(r"(?<=[^\W_])[\s_–-]+(?=[^\W_])")
+_QUOTED = r"'[^']*'|\"[^\"]*\""
+_TRUTHS = {"true": "1", "false": "0", "1": "true", "0": "false"}
+_SEPARATORS = ";|,"
+
+Note = Callable[[str], object]
+
+
+def listed(cell: object) -> list[Any] | None:
+    """The items of a list or a set, also as JSON, Python or NumPy writes one. None for any other cell."""
+    if isinstance(cell, list | tuple | Set | np.ndarray):
+        return cell.ravel().tolist() if isinstance(cell, np.ndarray) else list(cell)
+    if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}"):
+        return None
+    if re.fullmatch(rf"\[(({_QUOTED})\s+)+({_QUOTED})\]", text):
+        text = f"[{','.join(re.findall(_QUOTED, text))}]"
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(items := parse(text), list | set) or not items:
+                return list(items)
+    return None
+
+
+def written(cell: object) -> str:
+    """A cell as tidy text, which is empty if it holds no label. A list of one label is that label."""
+    if (items := listed(cell)) is not None and len(items) < 2:
+        return written(items[0]) if items else ""
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, datetime | np.datetime64):
+        return str(pd.Timestamp(cell)).removesuffix(" 00:00:00")
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        cell = int(cell)
+    text = tidy(cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell))
+    return "" if _GAP.fullmatch(text) else text
+
+
+def tidy(text: str) -> str:
+    """Without spaces around it or characters that do not show, and with accents in one Unicode form."""
+    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.translate(_UNSEEN).strip())
+
+
+def whole(text: str) -> str:
+    """7.0 is 7, as a tool writes it once the column has a gap. 007 and 1.10 are ids of their own."""
+    return re.sub(r"^(-?(?:0|[1-9][0-9]*))\.0+$", r"\1", text)
+
+
+def spelling(cell: object) -> str:
+    """The same for cells that are surely one label or scope, and empty for a cell that has none."""
+    return whole(written(cell))
+
+
+def loose(cell: object) -> str:
+    """The same for labels that differ only in case, width, spacing, or the punctuation around them."""
+    return _stripped(cell, _AROUND).casefold()
+
+
+def usual(cell: object) -> str:
+    """Like `loose`, but only for what people vary without meaning to: so not for a and A, hId, or A and A*."""
+    text = _stripped(cell, _QUOTES)
+    text = text.removesuffix(".") or text
+    words = re.findall(r"[^\W\d_]+", text)
+    ordinary = all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
+    return text.casefold() if ordinary and len("".join(words)) > 1 else text
+
+
+def is_missing(text: str) -> bool:
+    """Whether this is a word for a gap, such as NA or null."""
+    return text.strip().casefold() in MISSING
+
+
+def name_some(values: Iterable[object]) -> str:
+    """The first few distinct values, for a message."""
+    names = list(dict.fromkeys(repr(str(value)[:40]) for value in values))
+    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+
+
+class Classes:
+    """Finds the class that a label stands for. A loose form that two classes share stands for neither."""
+
+    def __init__(self, classes: Iterable[Any]) -> None:
+        self.names = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
+        self._exact = {name: position for position, name in enumerate(self.names)}
+        self._forms = [(form, _unshared(map(form, self.names))) for form in (str, spelling, loose)]
+        if (loosely := self._forms[-1][1]).keys() in ({"true", "false"}, {"0", "1"}):
+            loosely |= {_TRUTHS[word]: position for word, position in loosely.items()}
+
+    def find(self, label: object) -> int | None:
+        """The position of the label's class, or None."""
+        with suppress(KeyError, TypeError):
+            return self._exact[label]
+        if not isinstance(label, str) and not written(label):
+            return None
+        return next((known[key] for form, known in self._forms if (key := form(label)) and key in known), None)
+
+    def is_no_label(self, cell: object) -> bool:
+        """Whether the cell is empty, or holds a word for a gap that is not also a class."""
+        return is_missing(written(cell)) and self.find(cell) is None
+
+    def near_miss(self, label: object) -> Any | None:
+        """The class that a label spells loosely or with one slip, as "biling" does; or None, if it may be new."""
+        key = loose(label)
+        return next((name for name in self.names if key == loose(name) or _is_slip(key, loose(name))), None)
+
+    def require(self, label: object, source: str) -> Any:
+        """The label's class, or an error that begins with ``source``."""
+        if (position := self.find(label)) is not None:
+            return self.names[position]
+        some = ", ".join(repr(str(name)) for name in self.names[:12]) + ", ..." * (len(self.names) > 12)
+        near = get_close_matches(loose(label), forms := {loose(name): str(name) for name in self.names}, 1, 0.7)
+        hint = f"did you mean {forms[near[0]]!r}?" if near else f"the classes are {some}"
+        raise InputError(f"{source}: {str(label)[:40]!r} is not one of the model's classes; {hint}")
+
+
+def one_label(cell: object, where: str) -> Any:
+    """A cell's one label, out of its list if it is in one. An empty list gives "", and a longer one is refused."""
+    if (items := listed(cell)) is None:
+        return cell
+    if len(labels := {spelling(item): item for item in items if written(item)}) > 1:
+        raise InputError(f"{where} holds lists of labels, such as {str(cell)[:60]}, but {TAGS_ADVICE}")
+    return next(iter(labels.values()), "")
+
+
+def class_of_each(labels: Iterable[Hashable], where: str, note: Note, exact: bool | None = None) -> dict[Any, Any]:
+    """For each distinct training label, its class as it is most often written, or None if it is no label.
+
+    By default, spellings are merged where people vary them freely, as in billing and Billing, and kept apart where the
+    difference may be meant, as in hid and hId. ``note`` is told of both. If ``exact`` is true, only a `spelling` merges
+    labels; if it is false, a `loose` form does, and words such as NA are no label.
+    """
+    counts = Counter(labels)
+    spelled = {label: spelling(label) for label in counts}
+    gaps = {name for name in spelled.values() if is_missing(name)}
+    others = {name.casefold() for name in spelled.values()} - MISSING
+    # Beside 0 and 1, NA is how R writes a gap.
+    counted = len(others) > 1 and all(re.fullmatch(r"[+-]?(0|[1-9]\d*)|true|false", name) for name in others)
+    if exact or (exact is None and not counted):
+        if exact is None and (doubtful := sorted(gaps - {"", "-"})):
+            note(f"{where}: {name_some(doubtful)} is taken for a class; `exact_labels=False` makes it no label")
+        gaps = {""}
+    form = spelling if exact else usual if exact is None else loose
+    groups = _grouped((label for label in counts if spelled[label] not in gaps), form)
+    classes: dict[Any, Any] = dict.fromkeys(counts)
+    for group in groups:
+        best = min(group, key=lambda label: (_is_untidy(label), -counts[label], not str(label).islower()))
+        classes |= dict.fromkeys(group, best)
+    if exact is None:
+        if merged := _differing(groups):
+            note(f"{where}: these spellings are taken for one label: {merged}; `exact_labels=True` keeps them apart")
+        if apart := _differing(_grouped(dict.fromkeys(name for name in classes.values() if name is not None), loose)):
+            note(f"{where}: these look alike, but are kept apart: {apart}; `exact_labels=False` makes them one")
+    return classes
+
+
+def refuse_joined_tags(classes: Iterable[object], where: str) -> None:
+    """A label such as "billing; login", whose parts are labels too, is a list of tags."""
+    names = {loose(name): written(name) for name in classes}
+    for name in names.values():
+        parts = {loose(part) for part in re.split(f"[{_SEPARATORS}]", name) if part.strip()}
+        if len(parts) > 1 and parts <= names.keys() - {loose(name)}:
+            advice = f"{TAGS_ADVICE}; `exact_labels=True` makes a class of each list"
+            raise InputError(f"{where} holds lists of labels, such as {name[:60]!r}, but {advice}")
+
+
+def lookalike_scopes(names: Iterable[str]) -> str:
+    """A warning if some of these scopes differ only loosely, or "". Ids are never merged, since case may matter."""
+    alike = _differing(_grouped(dict.fromkeys(names), loose))
+    return alike and f"these scopes look alike, but are kept apart: {alike}; spell them alike if they are one"
+
+
+def read_tags(*columns: Iterable[object], where: str, note: Note, exact: bool | None = None) -> list[list[Any] | None]:
+    """Each row's distinct tags, sorted; or None where all its cells are missing. An empty list is a row with no tag.
+
+    A cell is a `listed` one, or a text such as "billing; login", cut at the first of ; | and , that any cell has.
+    Several ``columns`` are read together, as an export has one for each tag. Tags are spelled as `class_of_each` says.
+    """
+    rows = [[(cell, listed(cell)) for cell in cells] for cells in zip(*columns, strict=True)]
+    texts = {cell for row in rows for cell, items in row if items is None and isinstance(cell, str)}
+    separator = next((mark for mark in _SEPARATORS if any(mark in text for text in texts)), ";")
+
+    def tags(cell: object, items: list[Any] | None) -> list[Any]:
+        if items is None:
+            items = cell.split(separator) if isinstance(cell, str) else [cell]
+        if not all(map(pd.api.types.is_scalar, items)):
+            raise InputError(f"{where}: a tag must be a word or a number, but a row holds {str(cell)[:60]}")
+        return [tidy(item) if isinstance(item, str) else item for item in items if written(item)]
+
+    found = [[tag for cell in row for tag in tags(*cell)] for row in rows]
+    classes = class_of_each((tag for row in found for tag in row), where, note, exact)
+    own = [sorted({classes[tag] for tag in row} - {None}, key=lambda tag: (isinstance(tag, str), tag)) for row in found]
+    return [kept if kept or any(i is not None for _, i in row) else None for kept, row in zip(own, rows, strict=True)]
+
+
+def _stripped(cell: object, around: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", written(cell)).split())
+    if not re.fullmatch(r"\.\d+", text):
+        text = text.strip(around) or text
+    if re.fullmatch(r"[+-]?\d(\.\d+e\+\d\d|\d*,00?)|\+\d+(\.0+)?", text):  # as NumPy, German Excel and svmlight write
+        text = str(float(text.replace(",", ".")))
+    return _BETWEEN.sub(" ", whole(text))
+
+
+def _is_untidy(label: object) -> bool:
+    return str(label) != unicodedata.normalize("NFKC", spelling(label)).strip(_AROUND)
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """One letter more, less or changed, or two swapped, in a word too long for that to make another word."""
+    start = _shared_start(one, other)
+    end = _shared_start(one[start:][::-1], other[start:][::-1])
+    short, long = sorted((one[start : len(one) - end], other[start : len(other) - end]), key=len)
+    word = len(one[:start].rpartition(" ")[2] + long + one[len(one) - end :].partition(" ")[0])
+    if any(map(str.isdigit, short + long)) or (long, start) == ("a", 0):  # tier 2 and atypical are meant
+        return False
+    if len(long) == 2:
+        return short == long[::-1] and word >= 4
+    return len(long) == 1 and word >= (6 if short else 4)
+
+
+def _shared_start(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (own, others) in pairs if own != others), min(len(one), len(other)))
+
+
+def _unshared(keys: Iterable[str]) -> dict[str, int]:
+    counts = Counter(listing := list(keys))
+    return {key: position for position, key in enumerate(listing) if counts[key] == 1}
+
+
+def _grouped(labels: Iterable[Any], form: Callable[[Any], str]) -> list[list[Any]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[form(label)].append(label)
+    return list(groups.values())
+
+
+def _differing(groups: Iterable[list[Any]]) -> str:
+    spelled = (dict.fromkeys(map(spelling, group)) for group in groups if len(group) > 1)
+    found = [" and ".join(repr(name[:40]) for name in names) for names in spelled if len(names) > 1]
+    return ", ".join(found[:5]) + ", ..." * (len(found) > 5)
