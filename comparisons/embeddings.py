@@ -13,9 +13,9 @@ from comparisons.field import name_of
 from comparisons.runs import LASTING, adapted, by_method, flat_and_adapted, geometric_mean, mean, score, tracked
 from pp_scope import ScopeClassifier, ScopeWarning
 from pp_scope.evaluation.peers import logistic
-from pp_scope.features.embeddings import Embedder
+from pp_scope.features.embeddings import Embedder, EmbeddingModel
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
+MODEL = EmbeddingModel("Xenova/all-MiniLM-L6-v2", max_tokens=192, weights="onnx/model_quantized.onnx")
 #: The model is English, so this suite shows only whether it does harm.
 CHINESE = "shopping_zh"
 

@@ -9,6 +9,7 @@ from pp_scope.version import __version__ as __version__
 if TYPE_CHECKING:
     from pp_scope.errors import InputError, ScopeWarning
     from pp_scope.estimator import ScopeClassifier
+    from pp_scope.features.embeddings import EmbeddingModel
     from pp_scope.inference import Posterior, infer
     from pp_scope.loading import load
     from pp_scope.network import Network
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from pp_scope.streams import Stream
 
 __all__ = [
+    "EmbeddingModel",
     "InputError",
     "Network",
     "Posterior",
@@ -30,6 +32,7 @@ __all__ = [
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
 _HOMES = {
     "errors": ["InputError", "ScopeWarning"],
+    "features.embeddings": ["EmbeddingModel"],
     "network": ["Network"],
     "inference": ["Posterior", "infer"],
     "scope.result": ["Scope"],

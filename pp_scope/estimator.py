@@ -53,8 +53,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     text_columns, categorical_columns, vector_columns
         The kind of a DataFrame's columns, where it should not be guessed. A vector column holds embeddings.
     embeddings
-        A function from a list of texts to an (n, d) array; or a sentence-embedding model in ONNX form, as a name
-        on the Hugging Face hub or a folder.
+        A function from a list of texts to an (n, d) array; or a sentence-embedding model, as a name on the
+        Hugging Face hub, a folder, or an `EmbeddingModel` that has options.
     C
         The inverse penalty of the logistic regression, instead of one chosen from the training data.
     class_weight
@@ -288,7 +288,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     def to_record(self) -> dict[str, Any]:
         """What `save` writes: the arguments of `from_record`."""
         embedder, names = self.model_.schema.embedder, getattr(self, "feature_names_in_", None)
-        embeddings = embedder.name if embedder and embedder.kind != "function" else None
+        embeddings = embedder and embedder.source
         return {
             "parameters": self.get_params(deep=False) | {"base": None, "embeddings": embeddings},
             "model": self.model_,

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -16,16 +17,46 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.onnx import MAX_TOKENS, TOKENISER, WEIGHTS, Declared, Encoder, Files, checksum
+from pp_scope.features.model_files import TOKENISER, Declared, Files, NeedsLibrary, checksum
+from pp_scope.features.onnx import WEIGHTS, Encoder, data_files
+from pp_scope.features.sentence_library import LibraryEncoder
 from pp_scope.features.vectors import Vectors, unit_rows
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 
+
+@dataclass(frozen=True)
+class EmbeddingModel:
+    """A sentence-embedding model by its name on the Hugging Face hub, or its folder, and how to run it.
+
+    ``prompt`` goes before each text, in place of the model's default one. ``max_tokens`` is the length at which a
+    text is cut, in place of the model's own. With ``pieces``, a longer text is embedded in parts, which are averaged.
+    ``weights`` names another of the model's ONNX files, such as a quantised one.
+    """
+
+    name: PathLike
+    prompt: str | None = None
+    pieces: bool = False
+    max_tokens: int | None = None
+    weights: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str | os.PathLike):
+            raise InputError(f"an EmbeddingModel needs a model's name or folder; got {self.name!r:.60}")
+        if not isinstance(self.prompt, str | None):
+            raise InputError(f"prompt must be a text, such as 'query: '; got {self.prompt!r:.60}")
+        if self.max_tokens is not None and not (isinstance(self.max_tokens, int) and self.max_tokens >= _LEAST_TOKENS):
+            raise InputError(f"max_tokens must be a whole number, {_LEAST_TOKENS} or more; got {self.max_tokens!r}")
+
+
 #: From a list of texts to an (n, d) array.
 Embed: TypeAlias = Callable[[list[str]], ArrayLike]
-#: A name on the Hugging Face hub, a folder, or a function.
-EmbeddingSource: TypeAlias = PathLike | Embed
+#: A name on the Hugging Face hub, a folder, either with options, or a function.
+EmbeddingSource: TypeAlias = PathLike | EmbeddingModel | Embed
 
+_LEAST_TOKENS = 8
+#: Files of format 1 name no weights and no length. These were theirs.
+_FIRST_WEIGHTS, _FIRST_TOKENS = (*WEIGHTS[2:], *WEIGHTS[:2]), 192
 #: A model is recognised by its vector for this text.
 PROBE = "The invoice of 3 March was charged twice, and the printer still jams. Could you help?"
 #: Services and GPUs do not repeat a vector exactly, but they stay far closer than this. Another model does not.
@@ -35,14 +66,16 @@ BATCH = 256
 #: Vectors are remembered up to this size, so that a text that comes again in another scope is not embedded again.
 _REMEMBERED_BYTES = 2**28
 _REMEMBERING = threading.Lock()
+_SPACE = re.compile(r"\s")
 
 
 @dataclass(frozen=True, eq=False)
 class Embedder:
     """An embedding model, and what pins it. All but ``function`` is saved.
 
-    ``name`` is the hub's, a folder's absolute path, or the function's. ``checksum`` covers the tokeniser and the
-    ``weights`` file. ``probe`` is the vector of `PROBE`, and ``width`` its length.
+    ``name`` is the hub's, a folder's absolute path, or the function's. ``checksum`` covers the tokeniser, the
+    ``weights`` file and its ``data`` files. ``probe`` is the vector of `PROBE`, and ``width`` its length. A model that
+    is run ``by_library`` has the probe and no checksum. ``asked`` holds the user's options, if there were any.
     """
 
     name: str
@@ -53,9 +86,13 @@ class Embedder:
     pooling: str | None = None
     prompt: str = ""
     pools_prompt: bool = True
-    max_tokens: int = MAX_TOKENS
+    max_tokens: int = _FIRST_TOKENS
     width: int | None = None
     probe: Vectors | None = None
+    data: tuple[str, ...] = ()
+    lower_case: bool = False
+    by_library: bool = False
+    asked: EmbeddingModel | None = None
     function: Embed | None = field(default=None, repr=False)
 
     @classmethod
@@ -63,13 +100,7 @@ class Embedder:
         """The model as it is now. A function that only looks up known texts is measured on ``sample``."""
         found = cls._locate(source)
         if found.kind != "function":
-            files = found._files()
-            tokeniser = files.first([TOKENISER])[1]
-            if found.kind == "hub":  # The client keeps each revision in a folder of its name.
-                files = replace(files, revision=tokeniser.parent.name)
-            weights, path = files.first(WEIGHTS)
-            found = replace(found, revision=files.revision, weights=weights, checksum=checksum(tokeniser, path))
-            found = replace(found, **Declared.read(files)._asdict())
+            found = found._as_declared(found.asked or EmbeddingModel(found.name))
         try:
             probe = vector = found.embed([PROBE])[0]
         except LookupError:
@@ -77,6 +108,13 @@ class Embedder:
         pinned = replace(found, width=len(vector), probe=probe)
         vars(pinned).update(_checked=found._checked, _remembered=found._remembered)
         return pinned
+
+    @property
+    def source(self) -> str | EmbeddingModel | None:
+        """What to give as ``embeddings`` for this model again. A function has no such name."""
+        if self.kind == "function":
+            return None
+        return replace(self.asked, name=self.name) if self.asked else self.name
 
     def at(self, source: EmbeddingSource) -> Embedder:
         """The same model from another source, such as its function given again. It is checked at once."""
@@ -111,6 +149,9 @@ class Embedder:
 
     @classmethod
     def _locate(cls, source: EmbeddingSource) -> Embedder:
+        if isinstance(source, EmbeddingModel):
+            found = cls._locate(source.name)
+            return replace(found, asked=replace(source, name=found.name))
         if isinstance(source, str | os.PathLike):
             if Path(source).is_dir():
                 return cls(str(Path(source).absolute()), "folder")
@@ -121,6 +162,34 @@ class Embedder:
         if not callable(function):
             raise InputError(f"`embeddings` must be a model's name, a folder or a function; got {source!r:.60}")
         return cls(getattr(function, "__qualname__", type(function).__name__), "function", function=function)
+
+    def _as_declared(self, asked: EmbeddingModel) -> Embedder:
+        """In ONNX form where that gives the vectors of sentence-transformers, and else by that library."""
+        files = self._files()
+        if self.kind == "hub":  # The client keeps each revision in a folder of its name.
+            files = replace(files, revision=files.need(TOKENISER, "modules.json", "config.json").parent.name)
+        found = replace(self, revision=files.revision)
+        try:
+            if asked.weights:
+                files.need(asked.weights)
+            if not (weights := files.first([asked.weights] if asked.weights else WEIGHTS)):
+                raise NeedsLibrary(f"has no {WEIGHTS[0]}")
+            if not files.first([TOKENISER]):
+                raise NeedsLibrary(f"has no {TOKENISER}")
+            declared, data = Declared.read(files, asked.prompt), data_files(*weights)
+            declared = declared._replace(max_tokens=asked.max_tokens or declared.max_tokens)
+            digest = checksum(*map(files.need, (TOKENISER, weights[0], *data)))
+            found = replace(found, weights=weights[0], data=data, checksum=digest, **declared._asdict())
+            found.embed([PROBE])
+        except NeedsLibrary as reason:
+            encoder = LibraryEncoder(files, asked.prompt, asked.max_tokens, str(reason))
+            found = replace(self, revision=files.revision, by_library=True, prompt=encoder.prompt)
+            found = replace(found, max_tokens=encoder.max_tokens)
+            vars(found).update(_checked=found._whole(encoder))
+        return found
+
+    def _whole(self, encoder: Encoder | LibraryEncoder) -> Embed:
+        return partial(_in_pieces, encoder) if self.asked and self.asked.pieces else encoder
 
     def _files(self) -> Files:
         if self.kind == "folder" and not Path(self.name).is_dir():
@@ -143,12 +212,16 @@ class Embedder:
     def _checked(self) -> Embed:
         """The model, once it has shown the same files or, where there are none to compare, the same probe vector."""
         function = self.function
-        if self.kind != "function":
+        if self.kind != "function" and self.by_library:
+            function = self._whole(LibraryEncoder(self._files(), self.prompt, self.max_tokens, "is not run from ONNX"))
+        elif self.kind != "function":
             files = self._files()
-            paths = files.first([TOKENISER])[1], files.first([self.weights] if self.weights else WEIGHTS)[1]
-            function = Encoder(*paths, Declared(self.pooling, self.prompt, self.pools_prompt, self.max_tokens))
+            weights = files.need(*[self.weights] if self.weights else _FIRST_WEIGHTS)
+            paths = files.need(TOKENISER), weights, *map(files.need, self.data)
             if self.checksum and checksum(*paths) != self.checksum:
                 raise self._changed("its weights or its tokeniser are other files")
+            declared = Declared(self.pooling, self.prompt, self.pools_prompt, self.max_tokens, self.lower_case)
+            function = self._whole(Encoder(paths[0], weights, declared))
             if self.checksum:  # Processors round a quantised model differently, so its probe is no fair test.
                 return function
         if function is None:
@@ -182,3 +255,22 @@ class Embedder:
             f"the embedding model {self.name} has changed since the classifier was fitted ({sign}); "
             "restore the earlier one, or fit again"
         )
+
+
+def _in_pieces(encoder: Encoder | LibraryEncoder, texts: list[str]) -> Vectors:
+    """The sum of the unit vectors of each text's pieces, weighted by their lengths."""
+    pieces = [_pieces(encoder, text) for text in texts]
+    every = [piece for each in pieces for piece in each]
+    vectors = unit_rows(np.asarray(encoder(every))) * np.array([len(piece) for piece in every])[:, None]
+    return np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])]))
+
+
+def _pieces(encoder: Encoder | LibraryEncoder, text: str) -> list[str]:
+    """Halve the text until each part fits, at the first space after its middle if one is near."""
+    if len(text) < 2 or encoder.holds(text):
+        return [text]
+    space = _SPACE.search(text, len(text) // 2, 3 * len(text) // 4)
+    middle = space.start() if space else len(text) // 2
+    return [
+        piece for half in (text[:middle], text[middle:]) if half.strip() for piece in _pieces(encoder, half.strip())
+    ]

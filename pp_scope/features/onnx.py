@@ -1,131 +1,48 @@
-"""A sentence-embedding model in ONNX form, on the Hugging Face hub or in a folder, run as its own files declare."""
+"""A sentence-embedding model in ONNX form, run as its own files declare."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import mmap
+import posixpath
+import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
+from pp_scope.features.model_files import POOLINGS, Declared, NeedsLibrary, library
 
-MAX_TOKENS = 192
-#: Where a model's weights are looked for, in this order.
-WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-TOKENISER = "tokenizer.json"
+#: Where a model's weights are looked for, in this order. Quantised ones give nearly the same vectors, but not quite.
+WEIGHTS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
 #: The pooling of a model that has it built in, and the name of that output.
 POOLED = "sentence_embedding"
-_POOLINGS = {
-    "mean": lambda tokens: tokens.mean(axis=0),
-    "cls": lambda tokens: tokens[0],
-    "max": lambda tokens: tokens.max(axis=0),
-    "lasttoken": lambda tokens: tokens[-1],
-    "weightedmean": lambda tokens: np.arange(1, len(tokens) + 1) @ tokens,
-}
+#: No token spans more characters than this on average, and a huge cell is not tokenised for nothing.
+_CHARACTERS = 50
+#: How protobuf writes the pair ("location", a file's name), which a tensor holds in place of its numbers.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
-@dataclass(frozen=True)
-class Files:
-    """The files of a folder, or of one revision of a model on the hub (by default the latest)."""
-
-    name: str
-    on_hub: bool
-    revision: str | None = None
-
-    def first(self, names: Sequence[str]) -> tuple[str, Path]:
-        """The first of these files that the model has, and where it is."""
-        for name in names:
-            if path := self.find(name):
-                return name, path
-        if self.on_hub:
-            raise InputError(
-                f"the embedding model {self.name!r} is no folder, and the Hugging Face hub has no {names[-1]} for it"
-            )
-        raise InputError(f"the embedding model's folder {self.name} has no {' or '.join(names)}")
-
-    def find(self, name: str) -> Path | None:
-        """Where the file is, or None if the model has none. A failure to find out is an error."""
-        path = self._fetch(name) if self.on_hub else Path(self.name, name)
-        if path is None or not path.is_file():
-            return None
-        with path.open("rb") as handle:
-            if handle.read(32).startswith(b"version https://git-lfs"):
-                raise InputError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder")
-        return path
-
-    def settings(self, name: str) -> dict[str, Any]:
-        """The content of a JSON file, which is empty if the model has none."""
-        path = self.find(name)
-        try:
-            return dict(json.loads(path.read_bytes())) if path else {}
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path} is not a JSON object: {error}") from None
-
-    def _fetch(self, name: str) -> Path | None:
-        hub = _library("huggingface_hub")
-        try:
-            return Path(hub.hf_hub_download(self.name, name, revision=self.revision))
-        except Exception as error:  # the client's errors differ with its version and its HTTP library
-            cause = error.__cause__ or error
-            codes = [getattr(getattr(each, "response", None), "status_code", None) for each in (error, cause)]
-            if 404 in codes or hub.constants.HF_HUB_OFFLINE:
-                return None
-            raise InputError(
-                f"the embedding model {self.name!r} is no folder, and fetching its {name} from the Hugging Face hub "
-                f"failed ({type(cause).__name__}); try again, or set HF_HUB_OFFLINE=1 to use the files already here"
-            ) from None
-
-
-class Declared(NamedTuple):
-    """How a model wants to be run. With no ``pooling``, it has its own or else takes the mean."""
-
-    pooling: str | None
-    prompt: str
-    pools_prompt: bool
-    max_tokens: int
-
-    @classmethod
-    def read(cls, files: Files) -> Declared:
-        """From the configuration files of sentence-transformers."""
-        pool, general = files.settings("1_Pooling/config.json"), files.settings("config_sentence_transformers.json")
-        modes = [key.split("_")[2] for key, on in pool.items() if key.startswith("pooling_mode_") and on]
-        modes = sorted(set(np.ravel(pool.get("pooling_mode") or modes).tolist()))
-        if len(modes) > 1 or not _POOLINGS.keys() >= set(modes):
-            raise InputError(
-                f"the embedding model {files.name} pools by {' and '.join(modes)}, which is not supported; "
-                "pass its own encode function as embeddings"
-            )
-        prompts = general.get("prompts") or {}
-        prompt = prompts.get(general.get("default_prompt_name") or "classification") or ""
-        longest = files.settings("sentence_bert_config.json").get("max_seq_length") or MAX_TOKENS
-        return cls(modes[0] if modes else None, prompt, pool.get("include_prompt", True), min(longest, MAX_TOKENS))
-
-
-def checksum(*paths: Path) -> str:
-    """SHA-256 of the files' own digests."""
-    total = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as handle:
-            total.update(hashlib.file_digest(handle, "sha256").digest())
-    return total.hexdigest()
+def data_files(name: str, path: Path) -> tuple[str, ...]:
+    """The further files in which the weights file of this ``name`` keeps its numbers, as large models do."""
+    if not path.stat().st_size:
+        return ()
+    with path.open("rb") as handle, mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        found = {content[each.end() : each.end() + each[1][0]] for each in _LOCATION.finditer(content)}
+    return tuple(sorted(posixpath.join(posixpath.dirname(name), each.decode(errors="replace")) for each in found))
 
 
 class Encoder:
     """A function from texts to vectors."""
 
     def __init__(self, tokeniser: Path, weights: Path, declared: Declared) -> None:
-        tokenizers, runtime = _library("tokenizers"), _library("onnxruntime")
+        tokenizers, runtime = library("tokenizers"), library("onnxruntime")
         try:
             loaded = tokenizers.Tokenizer.from_file(str(tokeniser))
             self._session = runtime.InferenceSession(str(weights), providers=["CPUExecutionProvider"])
         except Exception as error:  # both libraries raise types of their own
-            cause = " ".join(str(error).split())[:120]
-            raise InputError(f"the embedding model {weights} or its tokeniser is damaged ({cause})") from None
+            raise InputError(f"the embedding model {weights} or its tokeniser is damaged ({brief(error)})") from None
         if hasattr(loaded, "compile"):  # tokenizers 1 and later
             loaded.padding, loaded.truncation = None, tokenizers.Truncation(max_length=declared.max_tokens)
             loaded = loaded.compile()
@@ -134,33 +51,45 @@ class Encoder:
             loaded.enable_truncation(declared.max_tokens)
         self._tokeniser, self._declared = loaded, declared
         outputs = [output.name for output in self._session.get_outputs()]
-        self._output = POOLED if declared.pooling is None and POOLED in outputs else outputs[0]
+        preferred = [POOLED] * (declared.pooling is None) + ["last_hidden_state", "token_embeddings"]
+        self._output = next((name for name in preferred if name in outputs), outputs[0])
         skips = declared.prompt and not declared.pools_prompt and declared.pooling != "cls"
-        self._skipped = len(loaded.encode(declared.prompt).ids) - 1 if skips else 0
+        self._skipped = len(self._encoded("").ids) - 1 if skips else 0
 
     def __call__(self, texts: list[str]) -> NDArray[np.floating]:
         """Texts go one at a time. A quantised model scales each batch as a whole, so they would affect each other."""
         return np.array([self._vector(text) for text in texts])
 
+    def holds(self, text: str) -> bool:
+        """Whether the model reads all of this text."""
+        longest = self._declared.max_tokens
+        return len(text) <= _CHARACTERS * longest and len(self._encoded(text).ids) < longest
+
+    def _encoded(self, text: str) -> Any:
+        text = self._declared.prompt + text[: _CHARACTERS * self._declared.max_tokens]
+        text = text.encode(errors="replace").decode()
+        return self._tokeniser.encode(text.lower() if self._declared.lower_case else text)
+
     def _vector(self, text: str) -> NDArray[np.floating]:
-        # No token spans more characters than this on average, and a huge cell is not tokenised for nothing.
-        text = self._declared.prompt + text[: 50 * self._declared.max_tokens]
-        encoded = self._tokeniser.encode(text.encode(errors="replace").decode())
+        encoded = self._encoded(text)
         given = {
             "input_ids": encoded.ids,
             "attention_mask": encoded.attention_mask,
             "token_type_ids": encoded.type_ids,
             "position_ids": range(len(encoded.ids)),
         }
-        if unknown := [wanted.name for wanted in self._session.get_inputs() if wanted.name not in given]:
-            raise InputError(f"the embedding model needs the input {unknown[0]!r}; pass a function that runs it")
-        inputs = {wanted.name: np.array([given[wanted.name]], np.int64) for wanted in self._session.get_inputs()}
-        output = self._session.run([self._output], inputs)[0][0]
-        return output if output.ndim == 1 else _POOLINGS[self._declared.pooling or "mean"](output[self._skipped :])
+        wanted = {each.name: np.int32 if "int32" in each.type else np.int64 for each in self._session.get_inputs()}
+        if unknown := sorted(wanted.keys() - given.keys()):
+            raise NeedsLibrary(f"needs the input {unknown[0]!r}")
+        try:
+            inputs = {name: np.array([given[name]], kind) for name, kind in wanted.items()}
+            output = self._session.run([self._output], inputs)[0][0]
+        except Exception as error:
+            message = f"the embedding model failed on a text of {len(encoded.ids)} tokens ({brief(error)})"
+            raise InputError(f"{message}; if it is too long for the model, set max_tokens") from None
+        return output if output.ndim == 1 else POOLINGS[self._declared.pooling or "mean"](output[self._skipped :])
 
 
-def _library(name: str) -> Any:
-    try:
-        return __import__(name)
-    except ImportError:
-        raise InputError("embeddings need an extra: pip install 'pp-scope[embeddings]'") from None
+def brief(error: Exception) -> str:
+    """A library's message, as part of one line."""
+    return " ".join(str(error).split())[:160]

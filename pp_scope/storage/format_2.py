@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pp_scope.errors import InputError
-from pp_scope.features.embeddings import Embedder
+from pp_scope.features.embeddings import Embedder, EmbeddingModel
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, Weighting
@@ -40,7 +40,12 @@ PARTS: dict[str, tuple[type, str]] = {
     "model": (Trained, "classes schema recipe"),
     "schema": (Schema, "text categorical numeric numbers vectors embedder blank lettered"),
     "numeric": (Numeric, "width kind measured mean deviation low high"),
-    "embedder": (Embedder, "name kind revision weights checksum pooling prompt pools_prompt max_tokens width probe"),
+    "embedder": (
+        Embedder,
+        "name kind revision weights checksum pooling prompt pools_prompt max_tokens width probe data lower_case "
+        "by_library asked",
+    ),
+    "embedding-model": (EmbeddingModel, "name prompt pieces max_tokens weights"),
     "feature-map": (FeatureMap, "parts"),
     "weighting": (Weighting, "block names scale frequency norm gain prefix joins"),
     "linear": (Linear, "features weights intercept spellings prior"),

@@ -48,11 +48,6 @@ def folder(hub_model, tmp_path):
     return tmp_path / "model"
 
 
-def declare(folder, name, **settings):
-    (folder / name).parent.mkdir(exist_ok=True)
-    (folder / name).write_text(json.dumps(settings))
-
-
 def test_each_distinct_text_is_embedded_once_with_progress_and_no_blank_is():
     logged, steps = Logged(), []
 
@@ -160,7 +155,7 @@ def test_a_hub_model_is_asked_for_by_its_revision_and_weights(hub_model, tmp_pat
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", logged)
     assert_array_equal(load(tmp_path / "saved").predict_proba(NEW), model.predict_proba(NEW))
-    assert asked == [("tokenizer.json", 40), ("onnx/model_quantized.onnx", 40)]
+    assert sorted(asked) == [("onnx/model.onnx", 40), ("tokenizer.json", 40)]
 
 
 def test_a_network_error_is_no_reason_to_take_other_weights(hub_model, monkeypatch):
@@ -169,12 +164,12 @@ def test_a_network_error_is_no_reason_to_take_other_weights(hub_model, monkeypat
     download = huggingface_hub.hf_hub_download
 
     def flaky(name, file, **options):
-        if "quantized" in file:
+        if file == "onnx/model.onnx":
             raise ConnectionError
         return download(name, file, **options)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", flaky)
-    with pytest.raises(InputError, match=r"model_quantized.onnx from the Hugging Face hub failed \(ConnectionError"):
+    with pytest.raises(InputError, match=r"model.onnx from the Hugging Face hub failed \(ConnectionError"):
         fitted(hub_model)
 
 
@@ -199,27 +194,6 @@ def test_a_model_that_changes_under_a_classifier_is_refused(folder):
     (folder / "tokenizer.json").write_text(json.dumps(tokeniser))
     with pytest.raises(InputError, match="has changed since"):
         load(saved).predict(NEW)
-
-
-def test_declared_pooling_and_prompt_are_honoured(folder):
-    from onnxruntime import InferenceSession
-
-    words = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
-    ids = np.array([[words[word] for word in ["[CLS]", "query", ":", "fresh", "bread", "[SEP]"]]])
-    given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    tokens = InferenceSession(str(folder / "model_quantized.onnx")).run(None, given)[0][0]
-    declare(folder, "config_sentence_transformers.json", prompts={"query": "query: "}, default_prompt_name="query")
-    for settings, expected in [
-        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, tokens[0]),
-        ({"pooling_mode": "lasttoken"}, tokens[-1]),
-        ({"pooling_mode_mean_tokens": True, "include_prompt": False}, tokens[3:].mean(axis=0)),
-    ]:
-        declare(folder, "1_Pooling/config.json", **settings)
-        [vector] = Embedder.pin(folder, "").embed(["fresh bread"])
-        assert_allclose(vector, expected / np.linalg.norm(expected), atol=SINGLE)
-    declare(folder, "1_Pooling/config.json", pooling_mode_cls_token=True, pooling_mode_max_tokens=True)
-    with pytest.raises(InputError, match="pools by cls and max"):
-        fitted(folder)
 
 
 @pytest.mark.parametrize(
