@@ -6,6 +6,7 @@ import hashlib
 import json
 import pickle
 import sqlite3
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -117,7 +118,8 @@ def open_checkpoint(path: Path | None, fingerprint: str) -> Iterator[Checkpoint]
             raise InputError(f"another run is writing the same output, and holds {path}") from None
         if error.sqlite_errorcode in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             raise InputError(f"{path} is damaged, so the run cannot resume; delete it") from None
-        raise OSError(None, str(error), str(path or "the temporary folder")) from error
+        remedy = "" if path else f"; make room in {tempfile.gettempdir()}, or set TMPDIR to another folder"
+        raise OSError(None, f"{error}{remedy}", str(path or "the temporary folder")) from error
 
 
 def _connect(path: Path | None, fingerprint: str) -> sqlite3.Connection:

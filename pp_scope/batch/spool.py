@@ -6,26 +6,30 @@ import pickle
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from typing import IO
 
 from pp_scope.batch.memory import estimate_bytes, show_bytes
 from pp_scope.batch.record import FAILED, NO_SCOPE
 from pp_scope.batch.rows import Rows
 from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, Task, bundles
+from pp_scope.io.output import temporary_space
 
 
 class Spool:
     """Pieces of scopes in a temporary file, which has no name and so is this process's alone."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        with temporary_space():
+            self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         self._pieces: dict[str, list[int]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
         self._with_past: set[str] = set()
         self.needs: Counter[str] = Counter()  # bytes, to adapt to each scope
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # What could not be written is no longer needed.
+            self._file.close()
 
     @property
     def names(self) -> list[str]:
@@ -43,7 +47,9 @@ class Spool:
             self._sizes[name] += len(piece)
             if piece.past:
                 self._with_past.add(name)
-            pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
+            with temporary_space():
+                pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
 
     def tasks(self, budget: int, finished: Container[str]) -> Iterator[Task]:
         """The largest first, so that no worker is left with a long scope when the others are done.

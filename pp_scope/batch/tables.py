@@ -152,10 +152,13 @@ def _inputs(adapter: Adapter, table: Table, roles: Roles) -> Any:
         if names:
             renamed: dict[str, Any] = {kind: tuple(table.column(name, f"`{kind}`") for name in names)}
             here = dataclasses.replace(here, **renamed)
-    inputs = here.inputs(table)
-    if isinstance(inputs, pd.DataFrame):
-        return inputs.rename(columns=dict(zip(here.names, trained.names, strict=True)))
-    return inputs
+    inputs = here.inputs(table, [roles.scope, roles.id, roles.known, roles.time, roles.base_label])
+    if not isinstance(inputs, pd.DataFrame) or here.width:
+        return inputs
+    found, needed = inputs.shape[1] - len(here.names) + len(here.numeric), len(adapter.input_columns.get("numeric", ()))
+    if len(table) and adapter.model and found != needed:
+        raise InputError(f"the model reads {needed:,} numbers a row, but {table.name} has {found:,}")
+    return inputs if here == trained else inputs.rename(columns=dict(zip(here.names, trained.names, strict=True)))
 
 
 def _trained_columns(adapter: Adapter) -> Columns:
@@ -169,7 +172,7 @@ def known_column(table: Table, column: str, classes: list[Any], keep_strangers: 
     """The class that each cell spells, or None. A stray label gets a warning, and is None unless it is kept."""
     cells = table.categories(column)
     known, labels, strangers = Classes(classes), dict[str, Any](), 0
-    for row, cell in zip(table.cells.index, cells, strict=True):
+    for row, cell in zip(table.rows, cells, strict=True):
         if cell not in labels:
             place = f"{table.name}, row {row}, column {column!r}"
             label = cell if known.find(cell) is not None else one_label(cell, place)

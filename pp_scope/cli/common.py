@@ -92,6 +92,8 @@ def reading_options(command: Command) -> Command:
         ),
         add("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
         add("--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the column names."),
+        add("--footer-rows", type=click.IntRange(0), metavar="N", help="How many rows at the end are not data."),
+        add("--backslash-quotes", is_flag=True, help="A backslash stands before a quotation mark inside a cell."),
         add("--no-quotes", is_flag=True, help="Quotation marks are plain text, and enclose nothing."),
         add(
             "--exact-labels/--loose-labels",

@@ -34,12 +34,13 @@ def command(
 ) -> None:
     """Learn a model from the labelled rows of one or more files.
 
-    TRAIN is CSV, TSV, JSON Lines, Parquet, xlsx or svmlight, compressed or not; a folder with a subfolder of
-    text, HTML or mail files for each label; or - for standard input. Rows with no label are counted and left out.
+    TRAIN is CSV, TSV, JSON Lines, Parquet, Arrow, .npz, xlsx or svmlight, compressed or not; a folder with a
+    subfolder of text, HTML or mail files for each label; or - for standard input. Rows with no label are left out.
     With --scope or --time, parts of the rows are held out in turn, to learn how far adapting can be trusted.
 
     \b
       pp-scope fit train.csv --scope site -o model.ppscope
+      pp-scope fit measurements.npz --scope scope -o model.ppscope
       pp-scope fit train.csv labelled-since.csv --time date -o model.ppscope
       pp-scope fit mail.xlsx --text subject --text body --categorical sender --label queue -o model.ppscope
     """

@@ -53,7 +53,11 @@ def next_step(
         return NextStep(f"No column was found to learn from, so there is nothing to run; {more} may find one.")
     flags = ["--label", analysis.label, *(word for pair in inputs for word in pair)]
     for name, value in asdict(reading).items():
-        flags += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)] if value else []
+        flags += (
+            [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
+            if value is not None and value is not False
+            else []
+        )
     flags += ["--loose-labels"] * (reading.exact_labels is False)
     if scope is None:
         reason = "No column stands out as a scope, so fit one model."

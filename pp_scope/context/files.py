@@ -99,7 +99,7 @@ def analyse_table(
         if name in texts:
             return table.joined(name)
         if name in ignore and name not in (label, weight, *group):
-            return table.cells[name].to_numpy()
+            return table.copies(name)[0]
         if name == weight:
             return table.numbers(name)
         return table.categories(name) if name in (label, *ignore, *categorical) else _guessed(table, name)

@@ -129,7 +129,7 @@ def _by_order(made: Table, given: Table, labels: Objects, scopes: Objects) -> Ma
     if made.find("text") and given.find("text"):
         differs |= texts(made, "text") != texts(given, "text")
     if differs.any():
-        row = given.cells.index[differs.argmax()]
+        row = given.rows[differs.argmax()]
         raise InputError(f"{given.name} is not in the order of the predictions, from row {row} on, and has {advice}")
     if made.find("id") and not _are_row_numbers(texts(made, "id")):
         message = f"{given.name} is taken to be in the order of the predictions, since it has {advice}"

@@ -70,8 +70,8 @@ def distinct_classes(answers: Iterable[Hashable], name: str, note: Note | None =
             f"with no training data the classes are those in `{name}`, which has {len(classes)}; "
             f"there must be 2 to {MAX_CLASSES}: {_LIST_THEM}"
         )
-    if note and (odd := [a for a in counts if loose(_bare(a)) != loose(a)]):
-        note(f"answers in `{name}` such as {name_some(odd[:1])} are read without their first words; {_LIST_THEM}")
+    if note and (wrapped := [a for a in counts if loose(_bare(a)) != loose(a)]):
+        note(f"answers in `{name}` such as {name_some(wrapped[:1])} are read without their first words; {_LIST_THEM}")
     if note and (odd := _unlike_classes(list(classes))):
         note(f"every answer in `{name}` is taken for a class, even {name_some(map(classes.get, odd))}; {_LIST_THEM}")
     names = pd.Index(list(classes.values()))

@@ -28,7 +28,10 @@ def to_pandas(value: object) -> object:
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    """Whole numbers and booleans keep their type beside a missing cell, where floats would merge long ids."""
+    """Whole numbers and booleans keep their type beside a missing cell, where floats would merge long ids.
+
+    The index of a frame that the table was made from is left out, unless it is all that is there.
+    """
 
     def kept(kind: pa.DataType) -> pd.ArrowDtype | None:
         return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
@@ -37,5 +40,9 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
         """Polars numbers its categories without a sign, which older releases of Arrow cannot give to pandas."""
         return pa.dictionary(pa.int64(), kind.value_type, kind.ordered) if pa.types.is_dictionary(kind) else kind
 
+    from pp_scope.io.arrays import index_columns
+
+    if len(index := index_columns(table.schema)) < table.num_columns:
+        table = table.drop_columns(index)
     table = table.cast(pa.schema([field.with_type(signed(field.type)) for field in table.schema]))
     return table.to_pandas(types_mapper=kept, ignore_metadata=True)

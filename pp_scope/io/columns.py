@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import is_prose
+from pp_scope.io.cells import as_texts, is_number, is_prose, warn
 from pp_scope.io.dates import is_date
 from pp_scope.io.table import MAX_MATRIX_COLUMNS, Table
+from pp_scope.spellings import is_missing
 
 if TYPE_CHECKING:
     from scipy import sparse
 
 SPARE_MATRIX_COLUMNS = 10_000
+SHARED_BYTES = 2**27  # The inputs of a larger table share its memory. A copy is quicker to cut into scopes.
+
+#: The names of a column that numbers the rows, if its cells all differ.
+_COUNTER = re.compile(
+    r"column 1|Unnamed: \d+(\.\d+)?|index|level_0|__index_level_\d+__|row.?(number)?|.*[ _.-](id|ID|Id)"
+)
+_VECTOR = re.compile(r"\s*[\[{](?=.*\S[,\s]+\S)([-+\d.eE,\s]|null|None|nan|NaN)+[\]}]\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,8 @@ class Columns:
     ) -> Columns:
         """The columns asked for; with none, or only ``vectors``, also the one named ``text``.
 
-        ``label`` can never be an input. ``all_columns`` leaves out ``reserved``, ``id`` and dates.
+        ``label`` can never be an input. ``all_columns`` leaves out ``reserved``, ids, a frame's index and dates.
+        It is the default for a labelled table that has nothing but numbers and vectors besides.
         """
         if table.format == "svmlight":
             if text or categorical or numeric or vectors:
@@ -57,6 +68,8 @@ class Columns:
         if width is not None:
             raise InputError(f"`width` is for svmlight files, and {table.name} is not one")
         if not (text or categorical or numeric or all_columns) and (not vectors or table.find("text")):
+            if label and not table.find("text") and (measured := _measured(table, [label, *reserved])).names:
+                return measured
             text = [table.column("text", "`text`, `categorical`, `numeric` or `all_columns=True`")]
         asked = {"text": text, "categorical": categorical, "numeric": numeric, "vectors": vectors}
         kinds = {kind: [table.column(name) for name in split_names(names, table)] for kind, names in asked.items()}
@@ -104,21 +117,32 @@ class Columns:
         vectors = {"vector_columns": list(self.vectors)} if self.vectors else {}
         return {"text_columns": list(self.text), "categorical_columns": list(self.categorical)} | vectors
 
-    def inputs(self, table: Table) -> list[str] | sparse.csr_matrix | pd.DataFrame:
-        """X for the estimator: a list of texts, a sparse matrix, or a DataFrame with a fresh index."""
+    def inputs(self, table: Table, reserved: Iterable[str | None] = ()) -> list[str] | sparse.csr_matrix | pd.DataFrame:
+        """X for the estimator: a list of texts, a sparse matrix, or a DataFrame with a fresh index.
+
+        A numeric column of vectors, such as X, gives a column for each number: X[0], X[1] and so on.
+        """
         if self.width:
-            if table.format != "svmlight":
-                raise InputError(f"the model reads a matrix, so {table.name} must be an svmlight file")
-            return table.matrix(self.width)
+            return table.matrix(self.width) if table.format == "svmlight" else _as_matrix(table, self.width, reserved)
         if self.is_plain_text:
             return table.joined(table.column(self.text[0], "`text`"))
         data = {name: pd.Series(table.joined(name), dtype=object) for name in self.text}
         for name in self.categorical:
             data[name] = pd.Series([cell or None for cell in table.categories(name)], dtype=object)
-        data |= {name: pd.Series(table.numbers(name, allow_missing=True)) for name in self.numeric}
+        spread = [name for name in self.numeric if _holds_vectors(table, name)]
+        data |= {name: table.floats(name) for name in self.numeric if name not in spread}
         for name in self.vectors:
-            data[name] = pd.Series([None if np.isnan(row).all() else row for row in table.vectors(name)], dtype=object)
-        return pd.DataFrame(data)
+            matrix = table.vectors(name)
+            gaps = np.isnan(matrix).sum(axis=1)
+            for row in np.flatnonzero((gaps > 0) & (gaps < matrix.shape[1]))[:1]:
+                warn(table.describe(row, name, "has missing values; any such row counts as having no vector"))
+            rows = [row if len(row) and not gap else None for row, gap in zip(matrix, gaps, strict=True)]
+            data[name] = pd.Series(rows, dtype=object)
+        frames = [pd.DataFrame(data, copy=table.data.nbytes < SHARED_BYTES)] if data else []
+        for name in spread:
+            matrix = table.vectors(name)
+            frames.append(pd.DataFrame(matrix, columns=[f"{name}[{at}]" for at in range(matrix.shape[1])], copy=False))
+        return frames[0] if len(frames) == 1 else pd.concat(frames, axis=1)
 
 
 def split_names(names: Sequence[str], table: Table) -> list[str]:
@@ -126,17 +150,52 @@ def split_names(names: Sequence[str], table: Table) -> list[str]:
     return [part for name in names for part in ([name] if table.find(name) else name.split(","))]
 
 
+def _measured(table: Table, reserved: Iterable[str | None]) -> Columns:
+    """A column X of vectors; or else the other columns, if they are all numbers or vectors; or else none."""
+    if "X" in table.columns and _holds_vectors(table, "X"):
+        return Columns(numeric=("X",))
+    taken = {table.find(name) for name in ("id", "scope", *reserved) if name}
+    kinds = {name: kind for name in table.columns if name not in taken and (kind := _kind(table, name))}
+    named = {kind: [name for name in kinds if kinds[name] == kind] for kind in set(kinds.values())}
+    return Columns.from_json(named if named.keys() <= {"numeric", "vectors"} else {})
+
+
+def _as_matrix(table: Table, width: int, reserved: Iterable[str | None]) -> pd.DataFrame:
+    """For a model that was fitted on a matrix, and so knows no names."""
+    found = _measured(table, ["label", *reserved])
+    frame = Columns(numeric=found.names).inputs(table) if found.names else pd.DataFrame()
+    assert isinstance(frame, pd.DataFrame)
+    if frame.shape[1] != width and len(table):
+        have = f"{table.name} must be an svmlight file, or hold just those besides id, scope and label"
+        raise InputError(f"the model reads a matrix of {width:,} numbers a row, so {have}")
+    if len(found.names) > 1:
+        warn(f"the model was fitted on a matrix with no names, so the columns of {table.name} are taken in their order")
+    return frame
+
+
+def _holds_vectors(table: Table, name: str) -> bool:
+    if is_number((column := table.values(name)).type):
+        return False
+    cells = (cell for start in range(0, len(table), 10) for cell in as_texts(column[start : start + 10]))
+    first = list(islice((cell for cell in cells if not is_missing(cell.strip("[]"))), 10))
+    is_even = len({len(cell.replace(",", " ").strip("[ ]").split()) for cell in first}) == 1
+    return bool(first) and all(map(_VECTOR.fullmatch, first)) and (is_even or "." in "".join(first))
+
+
 def _kind(table: Table, name: str) -> str | None:
-    filled = [cell for cell in table.joined(name) if cell.strip()]
-    row_numbers = name == "column 1" and len(set(filled)) == len(filled)
-    if not filled or row_numbers or name in table.repeats:
+    if name in table.repeats or name in table.index:
         return None
     if table.format in ("folder", "mbox"):
         return "text" if name == "text" else None
-    if table.joined(name) != table.cells[name].tolist():
+    if name in table.repeats.values() and any(copy != table.joined(name) for copy in table.copies(name)):
         return "text"
+    if _COUNTER.fullmatch(name) and len({cell for cell in table.text(name) if "." not in cell}) == len(table):
+        return None
+    if _holds_vectors(table, name):
+        return "numeric" if name == "X" else "vectors"
     if table.is_numeric(name):
-        return "numeric"
+        return "numeric" if table.values(name).null_count < len(table) else None
+    filled = [cell for cell in table.text(name) if cell.strip()]
     if all(map(is_date, filled[:100])):
         return None
     return "text" if name.casefold() == "text" or is_prose(filled) else "categorical"

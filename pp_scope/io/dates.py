@@ -1,99 +1,133 @@
-"""Dates as people, spreadsheets and logs write them, by dateutil. Times with an offset are converted to UTC.
+"""Dates as people, spreadsheets and logs write them. Times with an offset are converted to UTC.
 
-dateutil would settle the order of day and month anew in each cell, so that is done here, once for a column.
+Every part of a cell must be understood, and a column is read by the one format that fits it.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
-from dateutil import parser
+#: The moment that a cell spells in each format that fits it: an order of `DATE_ORDERS`, or one of those below.
+Readings = dict[str, datetime]
+PLAIN = "with the year first or the month in words"
 
-from pp_scope.io.options import DATE_ORDERS
+_ISO = re.compile(r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)(T\d.*| \d\d(:.*)?)?")
+_CLOCK = re.compile(
+    r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m\b))(?!\d) ?(?:([ap])\.?m\b\.?)?"
+    r" ?(z\b|ut\b|[a-z]{2,3}t\b|utc)? ?(?:([+-])(\d\d?):?(\d\d)?\b(?: [a-z]{2,3}[tc]\b)?)?"
+)
+_ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"cet": 1, "cest": 2, "bst": 1, "jst": 9, "utc": 0, "ut": 0, "gmt": 0, "z": 0}
+_FILLER = re.compile(
+    r"\b(at|of|(mon|tue|wed|thu|fri|sat|sun)(s|nes|rs?|ur)?(day)?)\b|(?<=\d)(st|nd|rd|th|t)\b|[年月日년월일]"
+)
+_PLAIN_DAYS = (
+    "%Y %m %d",
+    "%d %b %Y",
+    "%b %d %Y",
+    "%Y %b %d",
+    "%d %b %y",
+    "%b %d %y",
+    "%Y %m",
+    "%m %Y",
+    "%b %Y",
+    "%Y %b",
+)
+_ORDERED_DAYS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+_UNIX_UNITS = {
+    9: "seconds",
+    10: "seconds",
+    12: "milliseconds",
+    13: "milliseconds",
+    15: "microseconds",
+    16: "microseconds",
+}
 
-_NUMERIC = re.compile(r"(?<![\d:.])(\d{1,4})(?:[./-] ?(\d\d?)[./-] ?| (\d\d?) (?=\d{4}))(\d{1,4})(?![\d:])\.?,?")
-_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONES |= {"CET": 1, "CEST": 2, "BST": 1, "JST": 9, "UTC": 0, "GMT": 0, "Z": 0}
-_EXCEL_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
+
+def readings(cell: str) -> Readings:
+    """Empty if the cell is no date."""
+    text = " ".join(cell[:200].split()).removeprefix("'")
+    if re.fullmatch(r"\d+([.,]\d+)?", text):
+        return _from_number(text.replace(",", "."))
+    text = re.sub(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", text)  # A week, as pandas writes it, is its first day.
+    text = re.sub(r"^(\d{4})-?Q([1-4])$", lambda quarter: f"{quarter[1]}-{3 * int(quarter[2]) - 2}", text)
+    with suppress(ValueError, OverflowError):
+        if _ISO.fullmatch(text):
+            moment = datetime.fromisoformat(text)
+            return {PLAIN: moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment}
+    text, time = re.sub(r"(?<=\d)t(?=\d)|\([^\d]*\)$|\[\D*\]$", " ", text.lower()), timedelta()
+    with suppress(KeyError, OverflowError):
+        if clock := _CLOCK.search(text):
+            hours, minutes, seconds, half, zone, sign, zone_hours, zone_minutes = clock.groups("")
+            if int(hours) > (12 if half else 24) or max(minutes, seconds[:2]) > "60":
+                return {}
+            ahead = int(sign + zone_hours) + int(sign + (zone_minutes or "0")) / 60 if sign else _ZONES[zone or "z"]
+            hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
+            time = timedelta(
+                hours=hour - ahead, minutes=int(minutes or 0), seconds=float(seconds.replace(",", ".") or 0)
+            )
+            text = f"{text[: clock.start()]} {text[clock.end() :]}"
+        return {name: day + time for name, day in _days(text).items()}
+    return {}
 
 
-def unordered_day(cell: str) -> str | None:
-    """The part of a cell, such as 01/02/2024, whose meaning depends on the order of day and month."""
-    match = _NUMERIC.search(cell)
-    return match[0] if match and len(match[1]) <= 2 else None
-
-
-def possible_orders(days: Iterable[str]) -> list[str]:
-    """The orders under which the most of these are dates.
+def fitting_formats(cells: dict[str, Readings]) -> list[str]:
+    """The formats that fit the most cells. Only orders of day, month and year can tie.
 
     A short year can nearly always be read as coming first. That is ruled out where it would spread the
     dates further apart, as it does for 15/03/24 and 16/03/24, unless they have the dashes of ISO dates.
     """
-    days = set(days)
-    fits = {order: [date for day in days if (date := parse_date(day, order))] for order in DATE_ORDERS}
-    spans = {o: max(fit) - min(fit) for o, fit in fits.items() if fit and len(fit) == max(map(len, fits.values()))}
-    if "ymd" in spans and len(spans) > 1 and not any("-" in day for day in days):
-        rival = min(span for order, span in spans.items() if order != "ymd")
-        if spans["ymd"] > rival or (spans["ymd"] == rival and all("." in day for day in days)):
+    counts = Counter(name for found in cells.values() for name in found)
+    best = [name for name in counts if counts[name] == max(counts.values())]
+    if not best or best[0] not in _ORDERED_DAYS:
+        return best[:1]
+    fits = {name: [found[name] for found in cells.values() if name in found] for name in _ORDERED_DAYS if name in best}
+    spans = {name: (max(fit).date() - min(fit).date()) for name, fit in fits.items()}
+    if "ymd" in spans and len(spans) > 1 and not any(re.search(r"\d-\d\d?-", cell) for cell in cells):
+        rival = min(span for name, span in spans.items() if name != "ymd")
+        if spans["ymd"] > rival or (spans["ymd"] == rival and all(re.search(r"\d\. ?\d+\.", cell) for cell in cells)):
             del spans["ymd"]
-    return list(spans) or ["dmy", "mdy"]
+    return list(spans)
 
 
 def is_date(cell: str) -> bool:
-    """Is it a date in some order? Bare digits are not taken for one, since codes such as 01234 would pass."""
-    return not cell.strip().isdigit() and any(parse_date(cell, order) for order in DATE_ORDERS)
+    """Is it a date in some format? Bare numbers are not taken for one, since codes such as 01234 would pass."""
+    return not re.fullmatch(r"\s*\d+([.,]\d+)?\s*", cell) and bool(readings(cell))
 
 
-def parse_date(cell: str, order: str) -> datetime | None:
-    """The moment that the cell spells, or None. ``order`` matters only for an `unordered_day`."""
-    with suppress(ValueError, ArithmeticError, KeyError):
-        if len(text := " ".join(cell.split()).removeprefix("'")) <= 80:
-            moment = (
-                _from_number(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else _parse(text, order)
-            )
-            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+@lru_cache(maxsize=2**14)
+def _days(text: str) -> Readings:
+    words = " ".join(re.findall(r"[^\W\d]+|\d+|[^\w\s,./:-]", _FILLER.sub(" ", text)))
+    words = re.sub(r"\bsept\b", "sep", words)
+    if plain := _parsed(words, [*_PLAIN_DAYS, *(day.replace("%b", "%B") for day in _PLAIN_DAYS if "%b" in day)]):
+        return {PLAIN: plain}
+    return {order: day for order, patterns in _ORDERED_DAYS.items() if (day := _parsed(words, patterns))}
+
+
+def _parsed(text: str, patterns: Collection[str]) -> datetime | None:
+    for pattern in patterns:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
     return None
 
 
-def _parse(text: str, order: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    text = re.sub(r"(\d{4}) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]", r"\1-\2-\3 ", text)
-    # dateutil reads GMT+2 as two hours behind, as POSIX does; people and JavaScript mean ahead.
-    text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)|\(.*\)$", "", text)
-    if match := _NUMERIC.search(text):
-        parts = dict(zip("ymd" if len(match[1]) > 2 else order, filter(None, match.groups()), strict=False))
-        year = datetime.strptime(parts["y"], "%Y" if len(parts["y"]) > 2 else "%y").year
-        rest = text[: match.start()] + " " + text[match.end() :].removeprefix("T")
-        return datetime.combine(datetime(year, int(parts["m"]), int(parts["d"])), _clock(rest))
-    # It also fills whatever is missing from a default, so a date must come out the same under two.
-    one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_offset)
-    if one != parser.parse(text, default=datetime(2004, 3, 1), tzinfos=_offset, dayfirst=not text[:4].isdigit()):
-        raise ValueError(text)
-    return one
-
-
-@lru_cache(maxsize=86_400)
-def _clock(text: str) -> time:
-    """The time in what stands around a day. dateutil is slow, but a column's times of day repeat."""
-    return parser.parse(f"1 Jan 2000 {text}", tzinfos=_offset).timetz()
-
-
-def _offset(zone: str | None, seconds: int | None) -> int | None:
-    return 3600 * _ZONES[zone] if zone and seconds is None else seconds
-
-
-def _from_number(text: str) -> datetime:
-    """The count of digits tells a year, an Excel serial, a packed date and Unix time apart."""
-    digits = len(text.partition(".")[0])
-    pattern = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}.get(digits)
-    if pattern and "1500" <= text[:4] <= "2100":  # 240301 is not January of 2403.
-        return datetime.strptime(text.removesuffix(".0"), pattern)
+def _from_number(text: str) -> Readings:
+    """The count of digits tells a packed date such as 202403011015, an Excel serial and Unix time apart."""
+    found, digits = {}, len(text.partition(".")[0])
+    if digits in (4, 6, 8, 10, 12, 14) and "1500" <= text[:4] <= "2100":  # 240301 is not January of 2403.
+        padded = text.removesuffix(".0") + "0101000000"[digits - 4 :]
+        if (packed := _parsed(re.sub(r"(?<=\d{4})(\d\d)", r" \1", padded), ["%Y %m %d %H %M %S"])) and (
+            digits < 10 or packed.year > 1969
+        ):
+            found[f"of {digits} digits, the year first"] = packed
     if digits == 5:
-        return _EXCEL_EPOCH + timedelta(seconds=round(float(text) * 86400))
-    per_second = {9: 1, 10: 1, 12: 1e3, 13: 1e3, 15: 1e6, 16: 1e6, 18: 1e9, 19: 1e9}[digits]
-    return _UNIX_EPOCH + timedelta(seconds=float(text) / per_second)
+        found["of Excel's serial numbers"] = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
+    if unit := _UNIX_UNITS.get(digits - 3 * (digits > 17)):
+        since = timedelta(**{unit: float(text) / (1000 if digits > 17 else 1)})
+        found[f"of Unix time in {'nanoseconds' if digits > 17 else unit}"] = datetime(1970, 1, 1) + since
+    return found

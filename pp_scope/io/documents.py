@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import email
 import email.policy
-import mailbox
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 from charset_normalizer.utils import any_specified_encoding
 from lxml import etree
 
 from pp_scope.io import source as limits
-from pp_scope.io.cells import Grid, cell_text, warn
+from pp_scope.io.cells import Grid, cell_text, in_blocks, warn
 from pp_scope.io.encoding import WESTERN, choose_encoding, detect_encoding
 from pp_scope.io.options import MBOX, ReadOptions
 from pp_scope.io.source import Source, open_source, oversized
@@ -27,6 +26,17 @@ MAIL_COLUMNS = ["text", "source", "subject", "from", "to", "date"]
 _MIME = re.compile(rb"(?=(?:[^\r\n]+\r?\n)*?From:)(?=[\w-]+:)(?:[^\r\n]+\r?\n)*?MIME-Version:", re.IGNORECASE)
 _BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
+#: Charsets that Python does not know, or that mail names when it means a larger one.
+_CHARSETS = {
+    rb"(?:x-)?windows-(\d{3})": rb"cp\2",
+    rb"(?:x-)?(?:gb2312|gbk)": b"gb18030",
+    rb"(iso-8859-[68])-[ie]": rb"\2",
+}
+_CHARSETS |= {
+    rb"x-sjis|shift.jis|windows-31j": b"cp932",
+    rb"ks_c_5601-1987|euc-kr": b"cp949",
+    rb"iso-8859-1": b"cp1252",
+}
 _INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
 
 
@@ -51,7 +61,7 @@ def read_documents(root: Path, paths: list[Path], options: ReadOptions) -> Grid:
             warn(f"{len(names):,} file(s) {what} (first: {names[0]})")
 
     levels = [f"folder{level + 1}" for level in range(depth)]
-    return Grid(["id", *columns, *["label"][:depth], *levels], enumerate(rows(), 1))
+    return Grid(["id", *columns, *["label"][:depth], *levels], in_blocks(enumerate(rows(), 1)))
 
 
 def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str]]:
@@ -80,29 +90,44 @@ def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
 
 
 def read_mbox(source: Source) -> Grid:
-    return Grid(MAIL_COLUMNS, enumerate(_mail(source), 1))
+    return Grid(MAIL_COLUMNS, in_blocks(enumerate(_mail(source), 1)))
 
 
 def _mail(source: Source) -> Iterator[list[str]]:
     """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
     with source.damaged("not readable mail"):
-        # In a lone message, a line of the body may begin with "From " too.
         source.stream.seek(0)
-        openings = (line for line in source.stream if re.match(rb"From \S+ .*\d\d:\d\d", line))
-        if len(list(islice(openings, 2))) > 1 and source.start(5) == b"From " and source.suffix != ".eml":
-            with closing(mailbox.mbox(source.stream.name, create=False)) as box:
-                yield from (_message(box.get_bytes(key)) for key in box.iterkeys())
-        elif raw := source.start(-1):
-            yield _message(raw)
+        lines: list[bytes] = []
+        for line, following in pairwise(chain(source.stream, [b""])):
+            # A line of a body may begin with "From " too, but not with a date and a header after it.
+            if line.startswith(b"From ") and lines and source.suffix != ".eml" and re.match(MBOX, line + following):
+                yield _message(b"".join(lines).removesuffix(b"\n"))
+                lines = []
+            lines.append(line[1:] if source.suffix != ".eml" and re.match(rb">+From ", line) else line)
+        if lines:
+            yield _message(b"".join(lines))
+
+
+def _header(name: str, value: str) -> Any:
+    """The parser gives up on some of spam's headers. Those lose their parameters, or else their value."""
+    for text in (value, value.rpartition(";")[0], value.partition(";")[0]):
+        with suppress(ValueError, IndexError, AttributeError, TypeError):
+            return email.policy.default.header_factory(name, text)
+    return email.policy.default.header_factory(name, "")
 
 
 def _message(raw: bytes) -> list[str]:
     """The text is the subject and the body. Attachments are left out."""
-    message = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default)
-    headers, markup = dict.fromkeys(MAIL_COLUMNS[2:], ""), ""
-    for name in headers:
-        with suppress(ValueError, IndexError, AttributeError):  # The parser gives up on some of spam's headers.
-            headers[name] = str(message.get(name, "")).encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+    for names, known in _CHARSETS.items():
+        raw = re.sub(rb"""(?i)(charset=["']?|=\?)(?:%b)(?![\w-])""" % names, rb"\g<1>" + known, raw)
+    message = email.message_from_bytes(
+        raw.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default.clone(header_factory=_header)
+    )
+    headers = [
+        str(message.get(name, "")).encode(errors="surrogateescape").decode(errors="replace")
+        for name in MAIL_COLUMNS[2:]
+    ]
+    markup = ""
     if body := message.get_body(("plain", "html")):
         content = body.get_payload(decode=True)
         assert isinstance(content, bytes)
@@ -111,8 +136,10 @@ def _message(raw: bytes) -> list[str]:
             markup = content.decode() if charset == "us-ascii" else content.decode(charset, "replace")
         except (LookupError, ValueError):
             markup = content.decode(WESTERN, "replace")
+            if charset != "us-ascii" and not content.isascii():
+                warn(f"mail in the unknown charset {charset[:40]!r} was read as Western European")
     text = _visible(markup) if body and body.get_content_subtype() == "html" else markup
-    return [f"{headers['subject']}\n\n{text}".strip(), markup, *headers.values()]
+    return [f"{headers[0]}\n\n{text}".strip(), markup, *headers]
 
 
 def _visible(markup: str) -> str:

@@ -10,14 +10,17 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
+import pyarrow as pa
+
 from pp_scope.errors import InputError
-from pp_scope.io.cells import Grid, name_key, warn
+from pp_scope.io.cells import TEXT, Cells, Grid, name_key, warn
 from pp_scope.io.formats import read_file
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.source import open_source
 
 _LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
-_PART = re.compile(r".*\.(parquet|parq|pq)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?", re.IGNORECASE)
+_PART = re.compile(r".*\.(parquet|parq|pq|arrow|feather)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?", re.IGNORECASE)
 
 
 def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
@@ -36,23 +39,26 @@ def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tup
         warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
     parts = [path for path in parts if (root / path).stat().st_size]
     parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
-    names, separator = dict[tuple[str, int], str](), None
+    names, index, separator = dict[tuple[str, int], str](), list[str](), None
     for path in parts:
         with open_source(str(root / path), options, wanted) as source:
-            _, (header, _, separator) = read_file(source)
+            _, (header, _, separator, own_index) = read_file(source)
+        index += own_index
         for named in (header, list(_partitions(path))):
             names |= {key: name for key, name in zip(_keys(named), named, strict=True) if key not in names}
 
-    def rows() -> Iterator[list[str]]:
+    def blocks() -> Iterator[Cells]:
+        start = 1
         for path in parts:
             with open_source(str(root / path), options, wanted) as source:
                 (_, grid), partitions = read_file(source), _partitions(path)
-                keys = _keys(partitions) + _keys(grid.header)
-                for _, cells in grid.rows:
-                    row = dict(zip(keys, [*partitions.values(), *cells], strict=True))
-                    yield [row.get(key, "") for key in names]
+                for data, rows in grid.blocks:
+                    shared = [pa.repeat(pa.scalar(value, TEXT), len(rows)) for value in partitions.values()]
+                    own = dict(zip(_keys(partitions) + _keys(grid.header), shared + data.columns, strict=True))
+                    data = pa.table([own.get(key, pa.nulls(len(rows))) for key in names], list(names.values()))
+                    yield Cells(data, np.arange(start, start := start + len(rows)))
 
-    return "parts", Grid(list(names.values()), enumerate(rows(), 1), separator)
+    return "parts", Grid(list(names.values()), blocks(), separator, index)
 
 
 def _keys(header: Iterable[str]) -> list[tuple[str, int]]:

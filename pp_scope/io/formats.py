@@ -16,11 +16,14 @@ from pp_scope.io.svmlight import PAIR, read_svmlight
 
 _SIGNATURES = {
     rb"PAR1.*\x15": "parquet",
+    rb"ARROW1|\xff\xff\xff\xff...\0": "arrow",
+    rb"PK\x03\x04.{26}[^\0]*\.npy": "npz",
     rb"PK\x03\x04.*(\[Content_Types\]|xl/|docProps/|_rels/)": "xlsx",
     MBOX: "mbox",
 }
 _NOT_TABLES = {
     rb"PK\x03\x04": "a zip archive or a model, not a table; unpack an archive first",
+    rb"\x93NUMPY": "one array; save it with the labels, as numpy.savez('data.npz', X=X, y=y) does",
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as xlsx or CSV",
     rb"(?=.*\0).{257}ustar": "a tar archive; unpack it and give the folder",
 }
@@ -32,9 +35,11 @@ def read_file(source: Source) -> tuple[str, Grid]:
     if not kind and (what := source.matching(_NOT_TABLES)) and not (source.suffix == ".xlsx" and "zip" in what):
         raise InputError(f"{source.name} is {what}")
     kind = kind or SUFFIXES.get(source.suffix)
-    if kind == "parquet":
-        from pp_scope.io.parquet import read_parquet as read
-    elif kind == "xlsx":
+    if kind in ("parquet", "arrow", "npz"):
+        from pp_scope.io.arrays import read_arrow, read_npz, read_parquet
+
+        return kind, {"parquet": read_parquet, "arrow": read_arrow, "npz": read_npz}[kind](source)
+    if kind == "xlsx":
         from pp_scope.io.xlsx import read_xlsx as read
     elif kind == "mbox":
         from pp_scope.io.documents import read_mbox as read

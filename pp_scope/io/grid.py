@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import Grid, NumberedRow, is_blank, name_key, warn
+from pp_scope.io.cells import UNSAVED, NumberedRow, is_blank, name_key, warn
+from pp_scope.io.options import MAX_FOOTER_ROWS
 from pp_scope.io.source import Source
 from pp_scope.spellings import is_missing
 
@@ -16,7 +17,13 @@ SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 20
 
 _DATA = re.compile(r"[\s.,:/+\-TZ]*\d[\d\s.,:/+\-TZ]*")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?i)(grand |sub)?(total[es]?|totaal|sum|summe|gesamt|итого|合[计計])([\W\d]|rows?|records|count)*"
+)
+_NOTE = re.compile(
+    r"(?i)[#©]|\W*((report|generated|exported|printed|created|confidential|copyright|end of|page \d+)\b"
+    r"|(source|notes?|filters?):|\d+ (rows?|records?)\b)"
+)
 
 
 def find_header(rows: Sequence[Sequence[str]], source: Source) -> tuple[int, int]:
@@ -41,7 +48,9 @@ def find_header(rows: Sequence[Sequence[str]], source: Source) -> tuple[int, int
     return (max(range(len(top)), key=lambda i: (counts[i], wide[i], -i)) if any(counts) else first), max(counts)
 
 
-def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = False) -> Grid:
+def split_header(
+    rows: Iterator[NumberedRow], source: Source, row_names: bool = False
+) -> tuple[list[str], Iterator[NumberedRow]]:
     """Take the header from the rows, and give every later row its width. R names no column of ``row_names``."""
     start = source.options.header_row
     rows = (row for row in rows if row[0] >= (start or 0))
@@ -58,7 +67,8 @@ def split_header(rows: Iterator[NumberedRow], source: Source, row_names: bool = 
     below = [cells for _, cells in filled[position + 1 :]]
     if len(below) > 2 and _are_units(below[0], below[1:]):
         _report(source.name, [filled[position + 1][0]], "look like units, but were read as data")
-    return Grid(header, _fitted(_without_headers(body, header, source), header, below, source.name))
+    data = _without_footer(_without_headers(body, header, source), len(header), source)
+    return header, _fitted(data, header, below, source.name)
 
 
 def _are_units(cells: list[str], below: list[list[str]]) -> bool:
@@ -93,6 +103,34 @@ def _without_headers(rows: Iterable[NumberedRow], header: list[str], source: Sou
     _report(source.name, repeats, "repeat the header, and were skipped")
 
 
+def _without_footer(rows: Iterable[NumberedRow], width: int, source: Source) -> Iterator[NumberedRow]:
+    """A footer opens with totals, or with a nearly empty row that is worded as a note or stands after a gap."""
+    count, tail = source.options.footer_rows, deque[NumberedRow]()
+    for latest in rows:
+        tail.append(latest)
+        if len(tail) > (MAX_FOOTER_ROWS + 1 if count is None else count):
+            yield tail.popleft()
+    start = 0 if count is not None else len(tail)
+    filled = [[cell.strip() for cell in cells if cell.strip() and cell != UNSAVED] or [""] for _, cells in tail]
+    sparse = [len(cells) <= max(1, width // 3) and any(map(str.isalpha, "".join(cells))) for cells in filled]
+    gaps = [row for row in range(1, len(tail)) if tail[row][0] > tail[row - 1][0] + 1]
+    for row in range(len(tail) - 1, 0, -1) if count is None and width > 1 else ():
+        words = [cell for cell in filled[row] if any(map(str.isalpha, cell))]
+        is_total, is_noted = len(words) == 1 and _TOTAL.fullmatch(words[0]), _NOTE.match(filled[row][0])
+        is_apart = gaps[:1] == [row]
+        if is_total or (is_noted and is_apart) or (sparse[row] and not sparse[row - 1] and (is_noted or is_apart)):
+            start = row
+        elif not (sparse[row] or is_noted):
+            break
+    yield from islice(tail, start)
+    if count is None:
+        _report(
+            source.name,
+            [n for n, _ in tail][start:],
+            "look like totals or a footer, and were skipped; see `footer_rows`",
+        )
+
+
 def _fitted(
     rows: Iterable[NumberedRow], header: list[str], sample: list[list[str]], name: str
 ) -> Iterator[NumberedRow]:
@@ -100,7 +138,7 @@ def _fitted(
     width, named = len(header), max(i for i, cell in enumerate(header) if cell.strip()) + 1
     usual = max(width, min(map(len, sample), default=0))
     last_is_optional = any(is_blank(cells[width - 1 :]) for cells in sample)
-    short, number, cells = [], 0, [""]
+    short = []
     for number, cells in rows:
         # A stray separator pushes the later cells along, and the one that falls off the end may be empty.
         pushed = len(cells) > usual and (
@@ -115,8 +153,6 @@ def _fitted(
             short.append(number)
         yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
     _report(name, short, "have fewer cells than the header, and the rest were read as empty")
-    if _TOTAL.fullmatch(cells[0].strip()):
-        _report(name, [number], "look like a line of totals, but were read as data")
 
 
 def _report(name: str, numbers: list[int], what: str) -> None:

@@ -5,30 +5,65 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
+from operator import length_hint
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
 from pp_scope.errors import InputError
-from pp_scope.io.cells import Grid, Numeral, cell_text, name_key
+from pp_scope.io.cells import Cells, Grid, batches, name_key, typed
 from pp_scope.io.encoding import read_lines
 from pp_scope.io.source import Source
 
-_DECODER = json.JSONDecoder(
-    parse_int=Numeral, parse_float=Numeral, parse_constant=lambda text: "" if text == "NaN" else text, strict=False
-)
-_SURROGATE = re.compile("[\ud800-\udfff]")  # Half an emoji, left by cutting a text short, cannot be written.
+
+class _Numeral(float):
+    """A number whose spelling would not survive as a float. Alone in a cell it may be an id, such as 1.10."""
+
+    text: str
+
+
+def _number(text: str) -> float:
+    if (is_whole := text.lstrip("-").isdigit()) and len(text) < 16:
+        return int(text)
+    if not is_whole and (text[-1] != "0" or text[-2] == "."):
+        return float(text)
+    (number := _Numeral(text)).text = text
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_int=_number, parse_float=_number, strict=False)
+# Half an emoji, left by cutting a text short, cannot be written. The first two choices step over what is whole.
+_HALVES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 _VALUE = re.compile(r"[^\s,]")
 
 
 def read_json(source: Source) -> Grid:
-    """Objects need not share their keys, so a first pass collects the columns."""
-    keys = list({key: None for _, record in _records(source) for key in record})
+    """Objects need not share their keys, so a first pass collects the columns. Nested ones are named as user.name."""
 
-    def text(value: object) -> str:
-        return _SURROGATE.sub("\ufffd", cell_text(value, source.options.decimal))
+    def spelled(record: dict[str, Any]) -> dict[str, Any]:
+        mark = source.options.decimal or "."
+        return {
+            key: spelled(value)
+            if type(value) is dict
+            else value.text.replace(".", mark)
+            if type(value) is _Numeral
+            else value
+            for key, value in record.items()
+        }
 
-    rows = ((number, [text(record.get(key)) for key in keys]) for number, record in _records(source))
-    return Grid(list(map(text, keys)), rows)
+    def frames() -> Iterator[tuple[Any, pd.DataFrame]]:
+        for numbers, records in batches(_records(source), lambda r: sum(40 + 20 * length_hint(v) for v in r.values())):
+            with source.damaged("not a table of JSON objects"):
+                yield numbers, pd.json_normalize(list(map(spelled, records)))
+
+    def block(numbers: Any, frame: pd.DataFrame) -> Cells:
+        columns = (column.tolist() for _, column in frame.reindex(columns=keys).items())
+        return Cells(pa.table([typed(column, source.options.decimal) for column in columns], keys), numbers)
+
+    keys = list({key: None for _, frame in frames() for key in frame})
+    return Grid(keys, starmap(block, frames() if keys else ()))
 
 
 def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -40,7 +75,7 @@ def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
         if not isinstance(value, dict):
             raise InputError(f'{source.name}, row {number}: expected an object such as {{"text": "..."}}')
         if value:
-            yield number, dict(_flattened(value, ""))
+            yield number, value
 
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:
@@ -49,7 +84,7 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
     whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, read_lines(source))), ""))
     count = 0
     for line, text in [(1, "".join(lines))] if whole else enumerate(lines, 1):
-        position, text = 0, text.rstrip()
+        position, text = 0, _HALVES.sub(lambda found: found[1] or r"\ufffd", text.rstrip())
         while start := _VALUE.search(text, position):
             try:
                 value, position = _DECODER.raw_decode(text, start.start())
@@ -80,11 +115,3 @@ def _unfolded(only: dict[str, Any], source: Source) -> list[Any] | None:
             return [{name: only[name].get(row) for name in only} for row in dict.fromkeys(chain(*values))]
     holds_rows = kinds == {dict} and (source.wanted.intersection(map(name_key, values[0])) or "0" in only)
     return values if holds_rows else None
-
-
-def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict) and prefix.count(".") < 8:
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

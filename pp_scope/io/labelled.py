@@ -40,13 +40,21 @@ def labelled_tables(tables: Sequence[Table], column: str) -> tuple[list[Table], 
     one_off = sum(count == 1 for count in counts.values())
     if not exact:
         refuse_joined_tags(counts, place)
+        numbers = [label for label in counts if not any(map(str.isalpha, label)) and any(map(str.isdigit, label))]
+        if (
+            numbers == [last := labels[-1]]
+            and counts[last] == 1 < len(counts) - 1
+            and tables[-1].options.footer_rows is None
+        ):
+            advice = "pass `footer_rows=1` to skip it, or `footer_rows=0` if it is a class"
+            raise InputError(f"{place}: the last label, {last!r}, is the only number, as in a row of totals; {advice}")
         if (one_off == rows and (rows >= 6 or name.casefold() == "id")) or 2 * one_off > rows >= ID_COLUMN_ROWS:
             raise InputError(
                 f"{place}: {len(counts):,} different values in {rows:,} rows look like ids, not classes; "
                 "choose the label column with `label`, or pass `exact_labels=True` if each is a class"
             )
     if rows < len(cells):
-        first = np.concatenate([table.cells.index for table in tables])[present.argmin()]
+        first = np.concatenate([table.rows for table in tables])[present.argmin()]
         warn(f"{place}: {len(cells) - rows:,} row(s) have no label, and are left out (first: row {first})")
     masks = np.split(present, np.cumsum([len(table) for table in tables])[:-1])
     return [table.take(mask) for table, mask in zip(tables, masks, strict=True) if mask.any()], labels

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "svmlight", "mbox")
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "npz", "xlsx", "svmlight", "mbox")
 SUFFIXES = {f".{name}": name for name in FORMATS}
 SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".svm": "svmlight", ".libsvm": "svmlight", ".eml": "mbox"}
-MBOX = rb"From \S+ [^\n]*\d\d:\d\d[^\n]*\n[\w-]+:"  # How such a file starts.
+SUFFIXES |= {".feather": "arrow", ".ipc": "arrow"}
+MBOX = rb"From [^\n]*\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]*\d:\d\d[^\n]*\n[\w-]+:"  # How each message starts.
+MAX_FOOTER_ROWS = 10
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
@@ -24,3 +26,5 @@ class ReadOptions:
     header_row: int | None = None
     no_quotes: bool = False
     exact_labels: bool | None = None
+    footer_rows: int | None = None
+    backslash_quotes: bool = False

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import secrets
 import stat
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -66,6 +68,20 @@ def locked(*paths: PathLike | None) -> Iterator[None]:
                 raise InputError(f"cannot write {path}: {error.strerror}") from None
             stack.callback(_remove, lock)  # While it is still held: filelock does not take a file that is gone.
         yield
+
+
+@contextmanager
+def temporary_space() -> Iterator[None]:
+    """Around work in the temporary folder: if it is full or unusable, say which folder that is and what to do."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.EROFS, errno.EACCES):
+            raise
+        folder = f"the temporary folder {tempfile.tempdir or ''}".strip()
+        raise OSError(
+            error.errno, f"{error.strerror} in {folder}; make room, or set TMPDIR to another folder"
+        ) from None
 
 
 def _remove(path: Path) -> None:

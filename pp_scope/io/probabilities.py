@@ -35,14 +35,16 @@ def read_probabilities(
     for absent in (c for c in (() if classes is None else classes) if c not in names):
         raise InputError(f"{table.name}: {argument} gives no column for the class {str(absent)!r}")
     check = probabilities_of_logits if logits else checked_probabilities
-    values = check(values, lambda row: f"{table.name}, row {table.cells.index[row]}")
+    values = check(values, lambda row: f"{table.name}, row {table.rows[row]}")
     frame = pd.DataFrame(values, columns=pd.Index(names, dtype=object))
     return frame.reindex(columns=sorted(names) if classes is None else list(classes))
 
 
 def _scores(table: Table, column: str, logits: bool) -> NDArray[np.float64]:
     """The logarithm of a probability of zero is written as -inf."""
-    never = np.array([logits and cell.strip().casefold() in ("-inf", "-infinity") for cell in table.text(column)], bool)
+    if not logits:
+        return table.numbers(column, allow_missing=True)
+    never = np.array([cell.strip().casefold() in ("-inf", "-infinity") for cell in table.text(column)], bool)
     values = np.full(len(table), -np.inf)
     values[~never] = table.take(~never).numbers(column, allow_missing=True)
     return values

@@ -8,11 +8,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pp_scope.errors import InputError
 from pp_scope.io import source as limits
-from pp_scope.io.cells import NumberedRow, name_key
+from pp_scope.io.cells import TEXT, Cells, name_key, stacked
 from pp_scope.io.folder import read_folder
 from pp_scope.io.formats import read_file
 from pp_scope.io.options import ReadOptions
@@ -21,43 +23,66 @@ from pp_scope.io.source import open_source, oversized
 from pp_scope.io.table import Table
 
 CHUNK_ROWS = 20_000
-CHUNK_CHARACTERS = 16_000_000
+CHUNK_BYTES = 32_000_000
 
 
 def read_table(
     source: PathLike, options: ReadOptions | None = None, wanted: Iterable[str | None] = (), allow_empty: bool = False
 ) -> Table:
-    """Read a file, a folder, or "-" for standard input. Every cell is text, as it was typed.
+    """Read a file, a folder, or "-" for standard input. A cell keeps its type, or else is text as it was typed.
 
     ``wanted`` names the columns that will be looked up, ``text`` and ``label`` by default: the header is the row
     that holds them. A source with no rows is an error, unless ``allow_empty``.
     """
-    chunks = list(read_chunks(source, options, wanted, allow_empty))
-    return replace(chunks[0], cells=pd.concat([chunk.cells for chunk in chunks]))
+    return _joined(list(_blocks(source, options, wanted, allow_empty)))
 
 
 def read_chunks(
     source: PathLike, options: ReadOptions | None = None, wanted: Iterable[str | None] = (), allow_empty: bool = False
 ) -> Iterator[Table]:
     """The same rows as `read_table`, in tables of bounded size."""
+    held: list[Table] = []
+    for block in _blocks(source, options, wanted, allow_empty):
+        step = max(1, min(CHUNK_ROWS, len(block) * CHUNK_BYTES // (block.data.nbytes + 1)))
+        for piece in (block.take(slice(start, start + step)) for start in range(0, len(block) or 1, step)):
+            if held and sum(map(len, held)) + len(piece) > min(
+                CHUNK_ROWS, CHUNK_BYTES * len(piece) // (piece.data.nbytes + 1)
+            ):
+                yield _joined(held)
+                held = []
+            held.append(piece)
+    yield _joined(held)
+
+
+def _joined(tables: list[Table]) -> Table:
+    return replace(tables[0], cells=stacked([Cells(t.data, t.rows) for t in tables], tables[0].options.decimal))
+
+
+def _blocks(
+    source: PathLike, options: ReadOptions | None, wanted: Iterable[str | None], allow_empty: bool
+) -> Iterator[Table]:
     options, name = options or ReadOptions(), os.fspath(source)
     asked = {name_key(part): part for names in wanted if names for part in (names, *names.split(",")) if part}
     asked = asked or {"text": "text", "label": "label"}
     with ExitStack() as stack:
         if name != "-" and Path(name).is_dir():
-            kind, (header, rows, separator) = read_folder(Path(name), options, frozenset(asked))
+            kind, grid = read_folder(Path(name), options, frozenset(asked))
         else:
             file = stack.enter_context(open_source(name, options, frozenset(asked)))
-            name, (kind, (header, rows, separator)) = file.name, read_file(file)
-        bases = _column_names(header or list(asked.values()))  # JSON with no rows has no header either.
+            name, (kind, grid) = file.name, read_file(file)
+        bases = _column_names(grid.header or list(asked.values()))  # JSON with no rows has no header either.
         names, repeats = list(bases), {column: base for column, base in bases.items() if column != base}
-        table = Table(name, pd.DataFrame(columns=names, dtype=object), options, kind, separator, repeats=repeats)
-        for batch in _batches(rows, names, name):
-            numbers, cells = zip(*batch, strict=True)
-            yield (table := replace(table, cells=pd.DataFrame(list(cells), list(numbers), names, dtype=object)))
+        none = Cells(pa.table({column: pa.array([], TEXT) for column in names}), np.arange(0))
+        table = Table(name, none, options, kind, grid.separator, repeats=repeats, index=tuple(grid.index))
+        for data, rows in (block for block in grid.blocks if len(block.rows)):
+            for column, cells in zip(names, data.columns, strict=True):
+                if cells.type == TEXT and cells.nbytes > limits.MAX_CELL_CHARACTERS:
+                    for row in rows[pc.utf8_length(cells).to_numpy() > limits.MAX_CELL_CHARACTERS]:
+                        raise oversized(f"{name}, row {row}, column {column!r}")
+            yield (table := replace(table, cells=Cells(data.rename_columns(names), rows)))
         if not len(table):
             if not allow_empty:
-                raise InputError(f"{name} has no rows" + (" below its header" if separator or kind == "xlsx" else ""))
+                raise InputError(f"{name} has no rows" + " below its header" * bool(grid.separator or kind == "xlsx"))
             yield table
 
 
@@ -71,19 +96,3 @@ def _column_names(header: list[str]) -> dict[str, str]:
             name = f"{base} ({(copy := copy + 1)})"
         names[name] = base
     return names
-
-
-def _batches(rows: Iterator[NumberedRow], names: list[str], name: str) -> Iterator[list[NumberedRow]]:
-    batch: list[NumberedRow] = []
-    size = 0
-    for number, cells in rows:
-        length = sum(map(len, cells))
-        if length > limits.MAX_CELL_CHARACTERS and len(longest := max(cells, key=len)) > limits.MAX_CELL_CHARACTERS:
-            raise oversized(f"{name}, row {number}, column {names[cells.index(longest)]!r}")
-        batch.append((number, cells))
-        size += length + 8 * len(cells)
-        if len(batch) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -16,6 +15,7 @@ from typing import IO
 
 from pp_scope.errors import InputError
 from pp_scope.io.options import ReadOptions
+from pp_scope.io.output import temporary_space
 
 MAX_CELL_CHARACTERS = 20_000_000
 MAX_EXPANSION = 200  # Text shrinks 3 to 20 times. A file that grows more than this is refused...
@@ -82,19 +82,20 @@ def open_source(path: str, options: ReadOptions, wanted: frozenset[str]) -> Iter
     with ExitStack() as stack:
         stream = sys.stdin.buffer if path == "-" else stack.enter_context(_open_file(Path(path)))
         if path == "-" or not stream.seekable():
-            shutil.copyfileobj(stream, stream := _scratch(stack))
+            stream = _copied(stream.read, stack)
         source = Source("standard input" if path == "-" else path, stream, options, wanted)
         if compression := source.matching(_COMPRESSIONS):
-            plain, packed = _scratch(stack), stack.enter_context(import_module(compression).open(stream))
+            packed = stack.enter_context(import_module(compression).open(stream))
             read = source.damaged("compressed, but damaged or cut short")(packed.read)
-            while plain.write(read(BLOCK_BYTES)):
-                source.check_expansion(plain.tell())
-            source = replace(source, stream=plain)
+            source = replace(source, stream=_copied(read, stack, source.check_expansion))
         yield source
 
 
-def _scratch(stack: ExitStack) -> IO[bytes]:
-    return stack.enter_context(Path(stack.enter_context(TemporaryDirectory()), "copy").open("w+b"))
+def _copied(read: Callable[[int], bytes], stack: ExitStack, check: Callable[[int], object] = id) -> IO[bytes]:
+    with temporary_space(), (path := Path(stack.enter_context(TemporaryDirectory()), "copy")).open("wb") as copy:
+        while copy.write(read(BLOCK_BYTES)):
+            check(copy.tell())
+    return stack.enter_context(path.open("rb"))
 
 
 def _open_file(path: Path) -> IO[bytes]:

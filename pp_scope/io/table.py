@@ -1,21 +1,25 @@
-"""A table of text cells that remembers where each came from, so that errors can say."""
+"""A table whose cells keep their types, and which remembers where each came from, so that errors can say."""
 
 from __future__ import annotations
 
+import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import UNSAVED, name_key, warn
-from pp_scope.io.dates import parse_date, possible_orders, unordered_day
+from pp_scope.io.cells import TEXT, UNSAVED, Cells, as_texts, is_number, is_vector, name_key, typed, warn
+from pp_scope.io.dates import PLAIN, fitting_formats, readings
 from pp_scope.io.numbers import decimal_evidence, parse_number
-from pp_scope.io.options import ReadOptions
+from pp_scope.io.options import DATE_ORDERS, MAX_FOOTER_ROWS, ReadOptions
 from pp_scope.spellings import is_missing, lookalike_scopes, spelling, tidy, written
 
 if TYPE_CHECKING:
@@ -24,15 +28,29 @@ if TYPE_CHECKING:
 MAX_MATRIX_COLUMNS = 50_000_000
 
 
-@dataclass(frozen=True)
-class Table:
-    """``cells`` holds only `str`, with "" for an empty cell; its index is the row number in the source.
+class _AsText:
+    """A field that is stored as ``data`` and ``rows``, and becomes a frame of text only for whoever asks."""
 
-    Every method that takes a column's name ignores its case, spaces, hyphens and underscores.
+    def __set__(self, table: Table, cells: pd.DataFrame | Cells) -> None:
+        if isinstance(cells, pd.DataFrame):
+            cells = Cells(pa.table({name: typed(cells[name].tolist()) for name in cells}), cells.index.to_numpy())
+        vars(table).update(cells._asdict())
+
+    def __get__(self, table: Table, owner: type) -> pd.DataFrame:
+        texts = {name: as_texts(table.data[name], table.options.decimal) for name in table.columns}
+        return pd.DataFrame(texts, table.rows, dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """``data`` holds the columns, as an Arrow table, and ``rows`` the number of each row in the source.
+
+    ``cells`` shows both as a frame of `str`, with "" for an empty cell. Every method that takes a column's name
+    ignores its case, spaces, hyphens and underscores.
     """
 
     name: str
-    cells: pd.DataFrame
+    cells: _AsText = _AsText()
     options: ReadOptions = field(default_factory=ReadOptions)
     format: str = "csv"
     separator: str | None = None
@@ -40,25 +58,35 @@ class Table:
     settled: dict[tuple[str, str], str] = field(default_factory=dict)
     #: For each column whose name the header repeats, such as "Comment (2)", the first column of that name.
     repeats: dict[str, str] = field(default_factory=dict)
+    #: The columns that were a frame's index.
+    index: tuple[str, ...] = ()
+    data: pa.Table = field(init=False, repr=False)
+    rows: NDArray[np.int64] = field(init=False, repr=False)
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.rows)
 
     @property
     def columns(self) -> list[str]:
         """The columns' names, in the file's order."""
-        return list(self.cells.columns)
+        return list(self.data.schema.names)
 
-    def take(self, rows: ArrayLike) -> Table:
+    def take(self, rows: ArrayLike | slice) -> Table:
         """The rows at these positions, or under this mask."""
-        return replace(self, cells=self.cells.iloc[rows])
+        if np.array_equal(positions := np.arange(len(self))[rows], np.arange(len(self))):  # type: ignore[index]
+            return self
+        data = self.data[rows] if isinstance(rows, slice) else self.data.take(positions)
+        return replace(self, cells=Cells(data, self.rows[positions]))
 
     def find(self, name: str) -> str | None:
-        """The column's name as the file spells it, or None."""
-        close = [name] if name in self.cells else [c for c in self.columns if name_key(c) == name_key(name)]
+        """The column's name as the file spells it, or None. The label may be called y, unless that is a coordinate."""
+        if self.data.schema.get_field_index(name) >= 0:
+            return name
+        close = [column for column in self.columns if name_key(column) == name_key(name)]
         if len(close) > 1:
             raise InputError(f"{self.name}: {name!r} could be {' or '.join(map(repr, close))}; spell it exactly")
-        return close[0] if close else None
+        is_y = name == "label" and "y" in self.columns and ("x" not in self.columns or self.format == "npz")
+        return close[0] if close else "y" if is_y else None
 
     def column(self, name: str, flag: str | None = None) -> str:
         """`find`, or an error with the nearest name and the flag or argument that chooses another column."""
@@ -78,32 +106,40 @@ class Table:
     def describe(self, position: int, column: str, problem: str) -> str:
         """A message that names the file, row, column and cell, and the ``problem``."""
         column = self.column(column)
-        cell = self.cells[column].iloc[position]
+        [cell] = as_texts(self.data[column][position : position + 1], self.options.decimal)
         shown = cell if len(cell) <= 40 else cell[:40] + "..."
-        return f"{self.name}, row {self.cells.index[position]}, column {column!r}: {shown!r} {problem}"
+        return f"{self.name}, row {self.rows[position]}, column {column!r}: {shown!r} {problem}"
 
-    def text(self, name: str) -> list[str]:
-        """The cells exactly as typed."""
+    def values(self, name: str) -> pa.ChunkedArray:
+        """The cells in the type that the file gave them."""
         first, *others = self._copies(name)
-        if any(other != first for other in others):
+        if any(as_texts(other) != as_texts(first) for other in others):
             raise InputError(f"{self.name} has two different columns named {self.column(name)!r}; rename one")
         return first
 
+    def text(self, name: str) -> list[str]:
+        """The cells exactly as typed."""
+        return as_texts(self.values(name), self.options.decimal)
+
+    def copies(self, name: str) -> list[list[str]]:
+        """`text` of each column of this name, as an export has one for each comment or tag of a ticket."""
+        return [as_texts(column, self.options.decimal) for column in self._copies(name)]
+
     def joined(self, name: str) -> list[str]:
-        """`text`, from all the columns of this name, as an export has one for each comment on a ticket."""
-        first, *others = self._copies(name)
+        """The `copies` as one text for each row."""
+        first, *others = self.copies(name)
         rows = zip(first, *others, strict=True)
         return ["\n".join(dict.fromkeys(filter(None, row))) for row in rows] if others else first
 
-    def _copies(self, name: str) -> list[list[str]]:
+    def _copies(self, name: str) -> list[pa.ChunkedArray]:
         name = self.column(name)
         columns = [name, *(column for column, first in self.repeats.items() if first == name)]
-        copies = [self.cells[column].tolist() for column in columns]
-        for column, cells in zip(columns, copies, strict=True):
-            if self.format == "xlsx" and UNSAVED in cells:
-                problem = "is a formula with no saved value; open the file in a spreadsheet and save it"
-                raise self.error(cells.index(UNSAVED), column, problem)
-        return copies
+        for column in columns if self.format == "xlsx" else ():
+            if self.data[column].type == TEXT and (row := self.data[column].index(UNSAVED).as_py()) >= 0:
+                raise self.error(
+                    row, column, "is a formula with no saved value; open the file in a spreadsheet and save it"
+                )
+        return [self.data[column] for column in columns]
 
     def categories(self, name: str) -> NDArray[np.object_]:
         """The cells without spaces around them or characters that do not show, and with accents in one form."""
@@ -125,6 +161,12 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Is every cell a number or missing? Codes such as 007 are not. Warns when nearly all are."""
+        if (kind := self.values(name).type) != TEXT or self.format in ("parquet", "arrow", "npz"):
+            return is_number(kind)
+        if (plain := self._plain_numbers(name)) is not None and not np.isnan(plain).all():
+            return not pc.any(
+                pc.match_substring_regex(self.values(name).filter(np.trunc(plain) == plain), r"^0\d")
+            ).as_py()
         cells = self.text(name)
         values = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         if not values or any(re.match(r"\s*0\d", cell) for cell in values):
@@ -137,6 +179,8 @@ class Table:
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
         """Finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
+        if (plain := self._plain_numbers(name)) is not None and (allow_missing or not np.isnan(plain).any()):
+            return plain.astype(np.float64)
         cells = self.text(name)
         mark = self._decimal_mark(name, cells)
         values = {cell: parse_number(cell, mark) for cell in dict.fromkeys(cells)}
@@ -147,6 +191,25 @@ class Table:
                 raise self.error(cells.index(cell), name, f"is not a finite number{hint}")
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
+    def floats(self, name: str) -> NDArray[np.floating]:
+        """`numbers` with gaps allowed, but in the file's own precision and, if possible, without a copy."""
+        return self.numbers(name, allow_missing=True) if (plain := self._plain_numbers(name)) is None else plain
+
+    def _plain_numbers(self, name: str) -> NDArray[np.floating] | None:
+        """The column in one step, if it holds finite numbers, or text that is nothing but those and empty cells."""
+        column, key = self.values(name), ("decimal", self.column(name))
+        mark = self.options.decimal or self.settled.get(key) or ("," if self.separator == ";" else ".")
+        if (is_text := column.type == TEXT) and mark == ".":
+            column = pc.if_else(pc.equal(column, ""), None, column)
+        elif not is_number(column.type):
+            return None
+        with suppress(pa.ArrowInvalid):
+            values = (column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)).to_numpy()
+            if is_text and (np.trunc(values) < values).any():
+                self.settled[key] = "."
+            return None if np.isinf(values).any() else values
+        return None
+
     def _decimal_mark(self, name: str, cells: list[str]) -> str:
         key, marked = ("decimal", self.column(name)), [c for c in dict.fromkeys(cells) if "." in c or "," in c]
         mark = self.options.decimal or self.settled.get(key) or decimal_evidence(marked)
@@ -154,7 +217,11 @@ class Table:
             # 1.234 is taken at its word, except among semicolons, which come with decimal commas.
             doubtful = [cell for cell in marked if "," in cell or self.separator == ";"]
             unsure = [cell for cell in doubtful if None not in (parse_number(cell, "."), parse_number(cell, ","))]
-            marks = {decimal_evidence(self.cells[c].iloc[:1000]) for c in self.columns} - {None} if unsure else {"."}
+            marks = (
+                {decimal_evidence(as_texts(c[:1000])) for c in self.data.columns if c.type == TEXT} - {None}
+                if unsure
+                else {"."}
+            )
             if len(marks) != 1:
                 problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
                 raise self.error(cells.index(unsure[0]), name, problem)
@@ -163,62 +230,75 @@ class Table:
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
-        cells = self.text(name)
-        days = {cell: day for cell in dict.fromkeys(cells) if (day := unordered_day(cell))}
-        key = "order", self.column(name)
-        given = self.options.date_order or self.settled.get(key)
-        orders = [given] if given else possible_orders(days.values())
-        if len(orders) == 1:
-            self.settled[key] = orders[0]
-        elif unsure := [cell for cell, day in days.items() if len({parse_date(day, o) for o in orders}) > 1]:
-            choices = " or ".join(f"`date_order={order!r}`" for order in orders)
-            problem = f"does not show which is day, month and year; pass {choices}"
-            raise self.error(cells.index(unsure[0]), name, problem)
-        values = {cell: parse_date(cell, orders[0]) for cell in dict.fromkeys(cells)}
-        for cell, value in values.items():
-            if value is None and not (allow_missing and is_missing(cell)):
-                hint = f" in the order {orders[0]} (see `date_order`)" if cell in days else ""
+        if pa.types.is_timestamp((column := self.values(name)).type) and (allow_missing or not column.null_count):
+            return np.asarray(column.to_numpy(), "datetime64[us]")
+        cells, key = self.text(name), ("date", self.column(name))
+        found = {cell: readings(cell) for cell in dict.fromkeys(cells)}
+        order = self.options.date_order
+        if order and any(DATE_ORDERS & own.keys() for own in found.values()):  # Plain dates may stand beside these.
+            formats, fitting = [order], {cell: own.get(order, own.get(PLAIN)) for cell, own in found.items()}
+        else:
+            formats = [self.settled[key]] if key in self.settled else fitting_formats(found)
+            fitting = {cell: own.get(formats[0]) if own else None for cell, own in found.items()}
+            if len(formats) == 1:
+                self.settled[key] = formats[0]
+        for cell, own in found.items():
+            if len({own.get(each) for each in formats}) > 1:
+                choices = " or ".join(f"`date_order={each!r}`" for each in formats)
+                raise self.error(cells.index(cell), name, f"does not show which is day, month and year; pass {choices}")
+            if fitting[cell] is None and not (allow_missing and is_missing(cell)):
+                hint = f" in the column's format, {formats[0]}; write all its dates alike" if own else ""
+                if own and not order and {PLAIN, *DATE_ORDERS} >= {*own, *formats} and PLAIN in (*own, *formats):
+                    hint += ", or pass `date_order`"
+                if (
+                    not own
+                    and self.format in ("csv", "tsv", "xlsx")
+                    and (below := len(self) - cells.index(cell)) <= MAX_FOOTER_ROWS
+                ):
+                    hint = "; if the data ends above it, count the rows from there on in `footer_rows`" * (
+                        below < len(self)
+                    )
                 raise self.error(cells.index(cell), name, f"is not a date{hint}")
-        return np.array([values[cell] for cell in cells], dtype="datetime64[us]")
+        return np.array([fitting[cell] for cell in cells], dtype="datetime64[us]")
 
-    def vectors(self, name: str) -> NDArray[np.float64]:
-        """An (n, d) array from cells such as [0.1, -2]. The row of a missing cell is NaN."""
-        rows: dict[int, NDArray[np.float64]] = {}
-        for position, cell in enumerate(self.text(name)):
-            if not is_missing(numbers := cell.strip(" []{}()\r\n")):
+    def vectors(self, name: str) -> NDArray[np.floating]:
+        """An (n, d) array from lists of numbers, or cells such as [0.1, -2]. What is missing is NaN."""
+        if not is_vector((column := self.values(name)).type):
+            lists: list[Any] = [cell.strip(" []{}()\r\n") for cell in self.text(name)]
+            for row, cell in enumerate(lists):
+                words = re.sub(r"\b(null|None|NULL|NA)\b", "nan", cell).replace(",", " ").replace('"', " ").split()
                 try:
-                    rows[position] = np.array(numbers.replace(",", " ").replace('"', " ").split(), dtype=np.float64)
+                    lists[row] = None if is_missing(cell) else np.array(words, np.float64)
                 except ValueError:
-                    raise self.error(position, name, "is not a list of numbers, such as [0.1, -2]") from None
-        matrix = np.full((len(self), len(next(iter(rows.values()), ()))), np.nan)
-        for position, row in rows.items():
-            width = self.settled.setdefault(("width", self.column(name)), str(len(row)))
-            if len(row) != int(width):
-                raise self.error(position, name, f"has {len(row):,} numbers, but the rows before it have {width}")
-            if not np.isfinite(row).all() and not np.isnan(row).all():
-                raise self.error(position, name, "holds a number that is not finite")
-            matrix[position] = row
+                    raise self.error(row, name, "is not a list of numbers, such as [0.1, -2]") from None
+            column = pa.chunked_array([pa.array(lists, pa.large_list(pa.float64()))])
+        lengths, flat = pc.list_value_length(column).fill_null(0).to_numpy(), pc.list_flatten(column)
+        numbers = (flat if flat.type == pa.float32() else flat.cast(pa.float64(), safe=False)).to_numpy()
+        key, filled = ("width", self.column(name)), lengths > 0
+        width = int(self.settled.setdefault(key, str(lengths[filled][0])) if filled.any() else self.settled.get(key, 0))
+        for row in np.flatnonzero(filled & (lengths != width))[:1]:
+            raise self.error(row, name, f"has {lengths[row]:,} numbers, but the rows before it have {width}")
+        matrix = numbers.reshape(filled.sum(), width)
+        if not filled.all():
+            (matrix := np.full((len(self), width), np.nan, numbers.dtype))[filled] = numbers.reshape(
+                filled.sum(), width
+            )
+        for row in np.flatnonzero(np.isinf(matrix).any(axis=1))[:1]:
+            raise self.error(row, name, "holds a number that is not finite")
         return matrix
 
     def matrix(self, width: int | None = None) -> sparse.csr_matrix:
         """An svmlight file's features as a CSR matrix. Index i is column i, whether or not 0 is used."""
-        from scipy import sparse
+        from sklearn.datasets import load_svmlight_file
 
-        rows = self.text("features")
-        starts = np.cumsum([0, *(row.count(":") for row in rows)])
-        fields = " ".join(rows).replace(":", " ").split()
-        indices, values = np.array(fields[0::2], dtype=np.int64), np.array(fields[1::2], dtype=np.float64)
-        limit = MAX_MATRIX_COLUMNS if width is None else width
-        reason = (
-            f"the limit is {limit:,}" if width is None else f"the width is {limit:,} (set when the model is fitted)"
-        )
+        lines = "".join(f"0 {row}\n" for row in self.text("features"))
+        matrix, limit = load_svmlight_file(io.BytesIO(lines.encode()), zero_based=True)[0], width or MAX_MATRIX_COLUMNS
+        reason = f"the width is {limit:,} (set when the model is fitted)" if width else f"the limit is {limit:,}"
         for wrong, problem in (
-            (~np.isfinite(values), "holds a number that is not finite"),
-            (indices >= limit, f"needs a width of {indices.max(initial=0) + 1:,}, but {reason}"),
+            (~np.isfinite(matrix.data), "holds a number that is not finite"),
+            (matrix.indices >= limit, f"needs a width of {matrix.shape[1]:,}, but {reason}"),
         ):
             if wrong.any():
-                raise self.error(int(np.searchsorted(starts, wrong.argmax(), "right")) - 1, "features", problem)
-        shape = (len(rows), width or int(indices.max(initial=0)) + 1)
-        matrix = sparse.csr_matrix((values, indices, starts), shape=shape)
-        matrix.sum_duplicates()
+                raise self.error(int(np.searchsorted(matrix.indptr, wrong.argmax(), "right")) - 1, "features", problem)
+        matrix.resize(len(self), width or matrix.shape[1])
         return matrix

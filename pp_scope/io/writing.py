@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import csv
 import gzip
-import io
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -20,8 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMATS = {".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
-_CELL_TEXTS: dict[str, Callable[[Any], str]] = {"f": "{:.9g}".format, "b": json.dumps, "i": str}
-_MISLEADING = (".xlsx", ".xls", ".json", ".html", ".zip", ".bz2", ".xz", ".ppscope")
+_MISLEADING = (".xlsx", ".xls", ".json", ".html", ".zip", ".bz2", ".xz", ".ppscope", ".npz", ".arrow", ".feather")
 
 
 def output_format(path: PathLike) -> str:
@@ -49,19 +47,14 @@ def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
 
 
 def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
-    columns = [
-        map(_CELL_TEXTS.get(column.dtype.kind, as_spreadsheet_text), column.tolist()) for _, column in frame.items()
-    ]
-    rows = chain([map(as_spreadsheet_text, frame.columns)] * header, zip(*columns, strict=True))
-    # Python quotes a cell for the characters of the line end only, so the writer is told of both.
-    text = _LineFeeds()
-    csv.writer(text, delimiter="\t" if kind == "tsv" else ",", lineterminator="\r\n").writerows(rows)
-    return text.getvalue()
-
-
-class _LineFeeds(io.StringIO):
-    def write(self, row: str) -> int:
-        return super().write(row.removesuffix("\r\n") + "\n")
+    shown = frame.rename(columns=as_spreadsheet_text)
+    for name, column in shown.items():
+        if column.dtype.kind not in "fi":
+            shown[name] = column.map(json.dumps if column.dtype.kind == "b" else as_spreadsheet_text)
+    layout = {"sep": "\t" if kind == "tsv" else ",", "float_format": "%.9g", "lineterminator": "\n", "na_rep": "nan"}
+    text = shown.to_csv(index=False, header=header, **layout)
+    # Some releases of Python leave a carriage return unquoted.
+    return str(shown.to_csv(index=False, header=header, quoting=csv.QUOTE_ALL, **layout) if "\r" in text else text)
 
 
 def _json_lines(frame: pd.DataFrame) -> str:

@@ -4,39 +4,46 @@ from __future__ import annotations
 
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import chain, islice
+from typing import IO, Any
 
-import openpyxl
 from lxml import etree
-from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
-from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import UNSAVED, Grid, NumberedRow, cell_text, is_blank, name_key, warn
+from pp_scope.io.cells import UNSAVED, Grid, NumberedRow, cell_text, in_blocks, is_blank, name_key, typed, warn
 from pp_scope.io.grid import SAMPLE_ROWS, split_header
 from pp_scope.io.source import Source
 
 
+class _Shown(str):
+    """A number or a date as text, for finding the header, with the ``value`` that the table then takes."""
+
+    value: object
+
+
 def read_xlsx(source: Source) -> Grid:
-    header, rows, _ = split_header(_sheet_rows(source), source)
+    header, rows = split_header(_sheet_rows(source), source)
     wanted = [i for i, name in enumerate(header) if name_key(name) in source.wanted]
     # Formulas alone, in columns that nobody asked for, do not make a row.
-    return Grid(header, (r for r in rows if set(r[1]) - {"", UNSAVED} or any(r[1][i] for i in wanted)))
+    rows = (r for r in rows if set(r[1]) - {"", UNSAVED} or any(r[1][i] for i in wanted))
+    mark = source.options.decimal
+    return Grid(header, in_blocks(rows, lambda cells: typed([getattr(c, "value", c or None) for c in cells], mark)))
 
 
 def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
     with source.damaged("not a readable xlsx file"):
-        with zipfile.ZipFile(source.stream) as archive:
+        reader = ExcelReader(source.stream, read_only=True, data_only=True)
+        with reader.archive as archive:
             source.check_expansion(sum(member.file_size for member in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # They concern styles, which are not read.
-            book = openpyxl.load_workbook(source.stream, read_only=True, data_only=True)
-        with closing(book):
-            sheet = _choose_sheet(book, source)
-            rows, (merges, unsaved) = _cells(sheet, source), _merges_and_formulas(sheet)
+            with warnings.catch_warnings(action="ignore"):  # They concern styles, which are not read.
+                reader.read()
+                paths = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
+            sheet = _choose_sheet(reader.wb, source)
+            with archive.open(paths[sheet.title]) as xml:
+                rows, (merges, unsaved) = _cells(sheet, source), _merges_and_formulas(xml)
             # A sheet stores no trailing empty cells, so a short row is whole.
             sample = list(islice(rows, SAMPLE_ROWS))
             width, size = max((len(cells) for _, cells in sample), default=0), 0
@@ -46,7 +53,7 @@ def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
                 for column in unsaved.get(number, ()):
                     cells[column] = UNSAVED
                 for column, last in merges.get(number, ()):
-                    merged[column] = last, "".join(cells[column : column + 1])
+                    merged[column] = last, (cells[column : column + 1] or [""])[0]
                 if not is_blank(cells):
                     for column, (last, text) in merged.items():
                         if number <= last and column < len(cells):
@@ -55,28 +62,27 @@ def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
                     yield number, cells[:width] if is_blank(cells[width:]) else cells
 
 
-def _merges_and_formulas(sheet: ReadOnlyWorksheet) -> tuple[dict[int, list[tuple[int, int]]], dict[int, list[int]]]:
+def _merges_and_formulas(xml: IO[bytes]) -> tuple[dict[int, list[tuple[int, int]]], dict[int, list[int]]]:
     """By row: the column and last row of each merged cell, and the columns of formulas with no saved value.
 
     openpyxl tells of neither while it streams a sheet.
     """
     merges: dict[int, list[tuple[int, int]]] = {}
     unsaved: dict[int, list[int]] = {}
-    with sheet._get_source() as xml:
-        for _, element in etree.iterparse(xml, tag=("{*}row", "{*}mergeCell"), resolve_entities=False, huge_tree=True):
-            if element.get("ref"):
-                left, top, _, bottom = range_boundaries(element.get("ref"))
-                merges.setdefault(top, []).append((left - 1, bottom))
-            for cell in (formula.getparent() for formula in element.iter("{*}f")):
-                value = cell.findtext("{*}v")
-                if cell.get("r") and not value and (value is None or cell.get("t") != "str"):
-                    row, column = coordinate_to_tuple(cell.get("r"))
-                    unsaved.setdefault(row, []).append(column - 1)
-            element.clear()
+    for _, element in etree.iterparse(xml, tag=("{*}row", "{*}mergeCell"), resolve_entities=False, huge_tree=True):
+        if element.get("ref"):
+            left, top, _, bottom = range_boundaries(element.get("ref"))
+            merges.setdefault(top, []).append((left - 1, bottom))
+        for cell in (formula.getparent() for formula in element.iter("{*}f")):
+            value = cell.findtext("{*}v")
+            if cell.get("r") and not value and (value is None or cell.get("t") != "str"):
+                row, column = coordinate_to_tuple(cell.get("r"))
+                unsaved.setdefault(row, []).append(column - 1)
+        element.clear()
     return merges, unsaved
 
 
-def _choose_sheet(book: openpyxl.Workbook, source: Source) -> ReadOnlyWorksheet:
+def _choose_sheet(book: Any, source: Source) -> Any:
     if (asked := source.options.sheet) is not None:
         for sheet in book.worksheets:
             if sheet.title.strip().casefold() == asked.strip().casefold():
@@ -96,14 +102,17 @@ def _choose_sheet(book: openpyxl.Workbook, source: Source) -> ReadOnlyWorksheet:
     return largest
 
 
-def _cells(sheet: ReadOnlyWorksheet, source: Source) -> Iterator[NumberedRow]:
+def _cells(sheet: Any, source: Source) -> Iterator[NumberedRow]:
     sheet.reset_dimensions()  # Some writers record a wrong size, which would cut the table short.
     for number, row in enumerate(sheet.iter_rows(), 1):
         yield number, [_shown(cell, source.options.decimal) for cell in row]
 
 
-def _shown(cell: ReadOnlyCell, decimal: str | None) -> str:
+def _shown(cell: Any, decimal: str | None) -> str:
     if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(cell.value).zfill(len(cell.number_format))
     text = "" if cell.data_type == "e" else cell_text(cell.value, decimal)  # An error, such as #N/A, is a gap.
+    if text and cell.data_type in "nd":
+        (shown := _Shown(text)).value = cell.value
+        return shown
     return re.sub("_x(00[01][0-9A-Fa-f])_", lambda code: chr(int(code[1], 16)), text)

@@ -2,7 +2,18 @@
 
 import io
 
+import numpy as np
 import openpyxl
+
+
+def npz(**arrays):
+    np.savez_compressed(saved := io.BytesIO(), **arrays)
+    return saved.getvalue()
+
+
+def arrow(frame):
+    frame.to_feather(saved := io.BytesIO())
+    return saved.getvalue()
 
 
 def workbook(change=lambda sheet: None, **sheets):

@@ -69,6 +69,45 @@ def test_spellings_of_dates(cell):
     assert table(x=[cell]).dates("x")[0] == np.datetime64("2024-03-15")
 
 
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("202403011015", "2024-03-01T10:15"),
+        ("2024030110", "2024-03-01T10"),
+        ("20240301101530", "2024-03-01T10:15:30"),
+        ("20240301T101530Z", "2024-03-01T10:15:30"),
+        ("2024-01-08/2024-01-14", "2024-01-08"),
+        ("2024Q2", "2024-04-01"),
+        ("2024-W02", "2024-01-08"),
+        ("2024-03", "2024-03-01"),
+        ("2024-03-01 10:00:00 UTC +01:00", "2024-03-01T09"),
+        ("2024-03-01 10:00:00.5 -0330 NST", "2024-03-01T13:30:00.5"),
+        ("2024-03-01T10:00+01:00[Europe/Paris]", "2024-03-01T09"),
+        ("Wed Oct 10 20:19:24 +0000 2018", "2018-10-10T20:19:24"),
+        ("10/Oct/2000:13:55:36 -0700", "2000-10-10T20:55:36"),
+        ("Tuesday, March 5th, 2024 at 3 p.m. PST", "2024-03-05T23"),
+        ("1710460800000000000", "2024-03-15"),
+    ],
+)
+def test_every_part_of_a_moment_counts(cell, moment):
+    assert table(x=[cell]).dates("x")[0] == np.datetime64(moment)
+
+
+@pytest.mark.parametrize("cell", ["2024-03-01 2024-03-07", "2024-03-01 10:00 IST", "2024-03-01 10:00-11:00 am", "1 2"])
+def test_a_date_with_a_part_that_is_not_understood_is_refused(cell):
+    with pytest.raises(InputError, match="is not a date"):
+        table(x=[cell]).dates("x")
+
+
+def test_a_column_has_one_format():
+    with pytest.raises(InputError, match=r"row 4.*in the column's format.*write all its dates alike$"):
+        table(x=["20240301", "20240302", "45366"]).dates("x")
+    mixed = ["13/02/2024", "14/02/2024", "2024-01-02"]  # A spreadsheet may have swapped the last one's day and month.
+    with pytest.raises(InputError, match=r"row 4.*or pass `date_order`"):
+        table(x=mixed).dates("x")
+    assert table(ReadOptions(date_order="dmy"), x=mixed).dates("x")[2] == np.datetime64("2024-01-02")
+
+
 def test_day_and_month_are_settled_by_the_column_or_by_the_flag_and_never_guessed():
     with pytest.raises(InputError, match=r"row 2, column 'x'.*`date_order='dmy'` or `date_order='mdy'`"):
         table(x=["01/02/2024"]).dates("x")
@@ -177,7 +216,7 @@ def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [("[1 ... 2]", "not a list of numbers"), ("[1]", "has 1 numbers"), ("[1, NaN]", "not finite")]
+    ("cell", "message"), [("[1 ... 2]", "not a list of numbers"), ("[1]", "has 1 numbers"), ("[1, inf]", "not finite")]
 )
 def test_a_bad_vector_is_refused_by_row(cell, message):
     with pytest.raises(InputError, match=f"row 3, column 'v'.*{message}"):

@@ -2,11 +2,13 @@
 
 import bz2
 import csv
+import errno
 import gzip
 import io
 import json
 import lzma
 import sys
+import tempfile
 from datetime import date
 
 import openpyxl
@@ -15,7 +17,7 @@ import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io import read_chunks, read_table, reading, source
-from tests.io.saving import workbook
+from tests.io.saving import arrow, npz, workbook
 
 HEADER = ["id", "text", "label"]
 ROWS = [
@@ -64,6 +66,8 @@ SAME = {
     "lines-unnamed": JSON_LINES,
     "array.json": json.dumps(OBJECTS, indent=1),
     "table.parquet": pd.DataFrame(OBJECTS).to_parquet(),
+    "table.feather": arrow(pd.DataFrame(OBJECTS)),
+    "arrays.npz": npz(**dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))),
     "BOOK.XLSX": workbook(data=[HEADER, *ROWS]),
 }
 WARNED = {
@@ -87,6 +91,11 @@ REFUSED = {
     "cut.xlsx": (SAME["BOOK.XLSX"][:900], "not a readable xlsx"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(600), "save it as xlsx"),
     "two.xlsx": (workbook(a=[HEADER, *ROWS], b=[HEADER, *ROWS]), "`sheet`"),
+    "cut.npz": (SAME["arrays.npz"][:-40], "not a readable .npz"),
+    "cut.arrow": (SAME["table.feather"][:-40], "not a readable Arrow"),
+    "pickled.npz": (npz(X=[[1, 2]], y=[None]), r"'y' is pickled.*y.astype\(str\)"),
+    "uneven.npz": (npz(X=[[1, 2]], y=[1, 0]), r"'y' has the shape \(2,\)"),
+    "twice.svm": ("1 1:2 1:3\n", "row 1: '1:3' repeats an index"),
     "pairs.svm": ("1 1:2\n0 3:x\n", "row 2: '3:x' is not index:number"),
 }
 
@@ -120,7 +129,9 @@ def test_flags_settle_what_detection_cannot(read):
     assert read("f.csv", JSON_LINES, format="jsonl").columns == HEADER
 
 
-@pytest.mark.parametrize("name", ["clean.csv", "packed.csv.gz", "lines.jsonl", "table.parquet", "BOOK.XLSX"])
+@pytest.mark.parametrize(
+    "name", ["clean.csv", "packed.csv.gz", "lines.jsonl", "table.parquet", "table.feather", "arrays.npz", "BOOK.XLSX"]
+)
 def test_standard_input_takes_any_format(monkeypatch, name):
     content = SAME[name].encode() if isinstance(SAME[name], str) else SAME[name]
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
@@ -137,9 +148,54 @@ def test_quotes_in_unquoted_tsv_are_text(read):
     assert table.text("text") == ['"Jaws" was good', '"so he said', "fine"]
 
 
-def test_a_line_of_totals_is_kept_and_reported(read):
-    with pytest.warns(ScopeWarning, match="line of totals.*row 4"):
-        assert len(read("a.csv", "id,amount\na,1\nb,2\nTotal,3\n")) == 3
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [["Total", "", 300]],
+        [["", "Grand total:", "$1,200"]],
+        [[], ["Tickets by queue"], ["Ann's copy"]],
+        [["Total", "", 300], [], ["Generated 1 March", "10:00", "by Ann"], ["Page 1 of 1"]],
+        [["(4 rows)"]],
+    ],
+)
+def test_totals_and_footers_are_skipped_unless_the_user_counts_them(read, name, footer):
+    rows = [HEADER, *ROWS[:3], *footer]
+    content = workbook(data=rows) if name == "a.xlsx" else delimited(rows=[(row + [""] * 3)[:3] for row in rows])
+    with pytest.warns(ScopeWarning, match="totals or a footer.*`footer_rows`"):
+        assert cells(read(name, content)) == ROWS[:3]
+    assert cells(read(name, content, footer_rows=sum(map(bool, footer)))) == ROWS[:3]
+    assert len(read(name, content, footer_rows=0)) == 3 + sum(map(bool, footer))
+
+
+@pytest.mark.parametrize("last", ["Total waste of money,0", "Total,bad", "no label yet,", "Report is wrong,1"])
+def test_a_last_row_of_data_is_no_footer(read, last):
+    assert len(read("a.csv", f"text,label\nfine,1\ngood,1\n{last}\n")) == 3
+
+
+@pytest.mark.parametrize("before", [0, 3000])
+def test_quotes_behind_backslashes(read, before):
+    texts = ["fine"] * before + ['it says "no", twice', 'a 15"', "C:\\"]
+    content = "text,label\n" + "".join(f"{json.dumps(text)},\\N\n" for text in texts)
+    if before:
+        with pytest.raises(InputError, match="`backslash_quotes=True`"):
+            read("a.csv", content)
+    table = read("a.csv", content, backslash_quotes=bool(before))
+    assert table.text("text") == texts and set(table.text("label")) == {"\\N"}
+
+
+def test_no_flag_is_advised_that_would_fail(read):
+    with pytest.raises(InputError, match=r"double the quotes inside a cell$"):
+        read("a.csv", 'id,text\n1,"well, yes"\n2,"a "big" one"\n')
+
+
+def test_a_full_temporary_folder_is_named(read, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(source, "TemporaryDirectory", full)
+    with pytest.raises(OSError, match=f"No space left.*{tempfile.gettempdir()}.*TMPDIR"):
+        read("a.csv.gz", gzip.compress(CLEAN.encode()))
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
@@ -168,7 +224,7 @@ def test_typed_cells_read_as_they_are_shown(read):
 
 
 def test_svmlight_gives_labels_groups_and_a_sparse_matrix(read):
-    table = read("data", "# made by hand\n+1 qid:a 1:0.5 3:2 # note\n-1 qid:b 0:1e-1\n+1 qid:b\n")
+    table = read("data", "# made by hand\n+1 qid:a 3:2 1:0.5 # note\n-1 qid:b 0:1e-1\n+1 qid:b\n")
     assert (table.text("label"), table.text("qid")) == (["+1", "-1", "+1"], ["a", "b", "b"])
     assert table.matrix().toarray().tolist() == [[0, 0.5, 0, 2], [0.1, 0, 0, 0], [0, 0, 0, 0]]
     with pytest.raises(InputError, match=r"row 2.*needs a width of 4, but the width is 3"):

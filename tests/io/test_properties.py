@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io import as_spreadsheet_text, read_table
-from pp_scope.io.dates import parse_date
+from pp_scope.io.dates import PLAIN, readings
 from pp_scope.io.numbers import parse_number
 from pp_scope.io.writing import write_frames
 
@@ -108,12 +108,12 @@ def test_a_number_reads_back_with_either_decimal_mark(value):
 
 @given(
     st.datetimes(datetime(1970, 1, 1), datetime(2060, 1, 1)),
-    st.sampled_from([("%d/%m/%Y", "dmy"), ("%m/%d/%y", "mdy"), ("%Y.%m.%d", "dmy"), ("%b %d, %Y", "dmy")]),
+    st.sampled_from([("%d/%m/%Y", "dmy"), ("%m/%d/%y", "mdy"), ("%Y.%m.%d", PLAIN), ("%b %d, %Y", PLAIN)]),
 )
 def test_a_date_reads_back(moment, spelling):
     pattern, order = spelling
     for clock in ("%H:%M:%S", "%I:%M:%S %p"):
-        assert parse_date(moment.strftime(f"{pattern} {clock}"), order) == moment.replace(microsecond=0)
+        assert readings(moment.strftime(f"{pattern} {clock}"))[order] == moment.replace(microsecond=0)
 
 
 @THOROUGH

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pp_scope.errors import InputError
-from pp_scope.io import read_table, source
-from tests.io.saving import workbook
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.frames import to_pandas
+from pp_scope.io import Columns, read_chunks, read_table, reading, source
+from tests.io.saving import arrow, npz, workbook
 
 FRAME = pd.DataFrame({"text": ["it hums", "no power", "thanks"], "site": ["007", "a/b", "007"]})
 
@@ -53,6 +54,75 @@ def test_vectors_read_back_from_any_format(read, name):
     content = {"a.parquet": frame.to_parquet(), "a.csv": frame.to_csv()}.get(name)
     table = read(name, content or frame.to_json(orient="records", lines=True), decimal=",")
     np.testing.assert_array_equal(table.vectors("v"), [*vectors, [np.nan] * 2])
+
+
+SAVED = {
+    "a.parquet": pd.DataFrame.to_parquet,
+    "a.arrow": arrow,
+    "a.jsonl": lambda frame: frame.to_json(orient="records", lines=True, double_precision=15),
+    "a.xlsx": lambda frame: workbook(data=[list(frame), *frame.itertuples(index=False)]),
+    "a.npz": lambda frame: npz(**{name: column.tolist() for name, column in frame.items()}),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_typed_numbers_are_never_text(read, name, monkeypatch):
+    table = read(name, SAVED[name](pd.DataFrame({"size": [1.234, 1000.5], "n": [1, 2], "y": ["a", "b"]})), decimal=",")
+    monkeypatch.setattr("pp_scope.io.table.as_texts", None)
+    assert table.data["size"].type == pa.float64()
+    assert Columns(numeric=("size", "n")).inputs(table).to_numpy().tolist() == [[1.234, 1], [1000.5, 2]]
+
+
+def test_a_matrix_and_wide_columns_share_the_memory_that_they_were_read_into(read, monkeypatch):
+    monkeypatch.setattr("pp_scope.io.columns.SHARED_BYTES", 0)
+    X = np.random.default_rng(0).normal(size=(5, 70)).astype(np.float32)
+    wide = pd.DataFrame(X).add_prefix("f").assign(y=[*"ababa"]).to_parquet()
+    for table in (read("a.npz", npz(X=X, y=[*"ababa"], names=[*"abc"])), read("a.parquet", wide)):
+        inputs, first = Columns.choose(table, label="label").inputs(table), table.data[0].chunk(0)
+        np.testing.assert_array_equal(inputs.to_numpy(), X, strict=True)
+        assert np.shares_memory(inputs.iloc[:, 0].to_numpy(), getattr(first, "values", first).to_numpy())
+
+
+@pytest.mark.parametrize("index", [None, "ticket"])
+def test_the_index_of_a_frame_is_no_feature(read, tmp_path, index):
+    frame = pd.DataFrame({"size": [0.5, 1.5, 2.5], "label": [*"aba"]}, pd.Index([2, 0, 1], name=index))
+    tables = [read("a.parquet", frame.to_parquet()), read("a.csv", frame.rename_axis(None).to_csv())]
+    (tmp_path / "parts").mkdir()
+    frame.to_parquet(tmp_path / "parts/0.parquet")
+    for table in [*tables, read_table(tmp_path / "parts")]:
+        assert Columns.choose(table, all_columns=True, label="label") == Columns(numeric=("size",))
+    assert list(to_pandas(pa.Table.from_pandas(frame))) == ["size", "label"]
+    assert not index or tables[0].text(index) == ["2", "0", "1"]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.csv"])
+def test_vectors_are_found_and_one_with_missing_values_is_none(read, name):
+    frame = pd.DataFrame({"v": [[None, None], [0.5, None], None, [], [0.25, -2.0]], "label": [*"ababa"]})
+    table = read(name, SAVED.get(name, pd.DataFrame.to_csv)(frame))
+    columns = Columns.choose(table, all_columns=True, label="label")
+    with pytest.warns(ScopeWarning, match="has missing values"):
+        *gaps, last = columns.inputs(table)["v"]
+    assert columns == Columns(vectors=("v",)) and gaps == [None] * 4 and last.tolist() == [0.25, -2]
+
+
+def test_types_tell_codes_from_numbers_and_dates_keep_their_zone(read):
+    when = pd.to_datetime(["2024-03-01T10:00+01:00", None])
+    frame = pd.DataFrame({"zip": ["90210", "10001"], "kind": pd.Categorical([*"12"]), "when": when})
+    table = read("a.parquet", frame.assign(user=[{"age": 30}, None]).to_parquet())
+    assert Columns.choose(table, all_columns=True) == Columns(categorical=("zip", "kind"), numeric=("user.age",))
+    assert table.dates("when", allow_missing=True).astype("datetime64[h]").astype(str).tolist() == [
+        "2024-03-01T09",
+        "NaT",
+    ]
+
+
+def test_a_column_whose_type_changes_between_blocks_becomes_text(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("pp_scope.io.cells.BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(reading, "CHUNK_ROWS", 2)
+    rows = [{"id": 2**53 + 1, "n": 1}, {"id": 7, "n": 2.5, "text": "\ud83d"}, {"id": "a", "n": None, "text": "😀"}]
+    table = read("a.jsonl", "\n".join(map(json.dumps, rows)))
+    assert table.cells.to_numpy().tolist() == [[str(2**53 + 1), "1", ""], ["7", "2.5", "\ufffd"], ["a", "", "😀"]]
+    assert [chunk.rows.tolist() for chunk in read_chunks(tmp_path / "a.jsonl")] == [[1, 2], [3]]
 
 
 def test_the_limit_on_size_holds_for_cells_that_are_stored_once(read, monkeypatch, tmp_path):
@@ -135,6 +205,17 @@ def test_a_saved_page_is_not_mail_and_a_lone_message_is_one_row(tmp_path):
     (tmp_path / "a").write_text("MIME-Version: 1.0\nServer: any\n\nhello")
     (tmp_path / "b").write_text("From ann Mon Mar  4 10:30:00 2024\nSubject: hi\n\nFrom here on\n")
     assert read_table(tmp_path).text("text") == [(tmp_path / "a").read_text(), "hi\n\nFrom here on"]
+
+
+def test_every_message_of_an_odd_mbox_file_is_whole(read):
+    opening, body = b"From ann@example.org Mon Jan  1 00:00:00 2024\n", "Hi,\n\nFrom Monday 9:00 on\nNote: closed"
+    messages = [
+        b"Subject: a\nContent-Type: text/plain; name*\n\n" + body.encode() + b"\n>From me\n",
+        b"Subject: =?windows-874?Q?=E4=B7=C2?=\nContent-Type: text/plain; charset=windows-874\n\n\xe4\xb7\xc2\n",
+        b'Subject: c\nTo: <[\nContent-Type: text/plain; charset="ISO-8859-1"\n\nit\x92s\n',
+    ]
+    table = read("a.mbox", b"\n".join(opening + message for message in messages))
+    assert table.text("text") == [f"a\n\n{body}\nFrom me", "ไทย\n\nไทย", "c\n\nit’s"]
 
 
 def test_an_mbox_file_gives_a_row_for_each_message(tmp_path):
