@@ -13,11 +13,12 @@ from comparisons import results
 from comparisons.data import FIELD_SUITES, LOPSIDED_SUITES, MAIN_SUITES, Task, field_tasks, tasks
 from comparisons.runs import geometric_mean, score, tracked
 from pp_scope.features.inputs import as_inputs
-from pp_scope.learning.default.fitting import expanded, with_flat
-from pp_scope.learning.default.rules import Rules
+from pp_scope.learning.default.experience import Approach
+from pp_scope.learning.fitting import expanded, with_flat
 from pp_scope.learning.flat.fitting import fit_flat
 from pp_scope.learning.flat.views import SPELLING
 from pp_scope.learning.recipe import Training
+from pp_scope.learning.rules import Rules
 from pp_scope.learning.trained import Trained
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.parameters import Parameters
@@ -29,8 +30,9 @@ RULES = {
     "Strength ignores agreement": Rules(full_agreement=0.0),
     "Timid logits not sharpened": Rules(least_confidence=0.0),
     "No relevance in local values": Rules(relevance_power=0.0),
-    "No push": Rules(push=0.0),
-    "No pull": Rules(pull=0.0, coupled_pull=0.0),
+    "No offset toward the scope's own mix": Rules(own_mix=0.0),
+    "No offset against the bias": Rules(debias=0.0),
+    "No halving where a cluster tips": Rules(most_halvings=0),
 }
 #: Every so many tasks of the suites of one training scope are used.
 STEP = 4
@@ -60,7 +62,7 @@ def variants(task: Task, by_scope: bool) -> Iterator[tuple[str, Any]]:
     yield "No spelling", adapt(unspelled, replace(rows, terms=None)).proba
     yield (
         "No held-out scopes",
-        adapt(replace(whole, experience=replace(whole.experience, support=None, sharpness=1.0))).proba,
+        adapt(replace(whole, experience=replace(whole.experience, approach=Approach(), sharpness=1.0))).proba,
     )
     for name, rules in RULES.items():
         yield name, adapt(with_flat(replace(recipe, rules=rules), training, flat)).proba

@@ -10,7 +10,7 @@ import pandas as pd
 
 from comparisons import results
 from comparisons.data import Task
-from comparisons.field import as_lists, name_of, plain_proba
+from comparisons.field import as_lists, plain_proba
 from comparisons.runs import over_field
 from pp_scope import ScopeClassifier, ScopeWarning
 
@@ -51,7 +51,7 @@ def measure() -> dict[str, Any]:
 
 
 def publish() -> None:
-    rows = [[name_of(suite), *(row[c] for c in COLUMNS)] for suite, row in results.load("answers")["suites"].items()]
+    rows = [[suite, *(row[c] for c in COLUMNS)] for suite, row in results.load("answers")["suites"].items()]
     results.publish("measurements/evidence.md", "answers", results.table(["Error, %", *COLUMNS.values()], rows))
 
 

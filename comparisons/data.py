@@ -20,11 +20,9 @@ LOPSIDED_SUITES = tuple(f"{suite} lopsided" for suite in MAIN_SUITES)
 SUITES = (*MAIN_SUITES, "newswire", *FOUR_CLASS_SUITES, *LOPSIDED_SUITES)
 
 FIELD_SUITES = (
-    *("airline_tweets", "amazon", "banking77", "crisis_tweets", "drug_screening", "github_issues"),
-    *("nyt_headlines", "product_titles", "shopping_zh", "webkb", "youtube"),
+    *("afrisenti", "airline_tweets", "amazon", "banking77", "commit_types", "crisis_tweets", "drug_screening"),
+    *("github_issues", "nyt_headlines", "product_titles", "shopping_zh", "support_intents", "webkb", "youtube"),
 )
-#: The default was designed without a look at these.
-SET_ASIDE = ("airline_tweets", "crisis_tweets", "product_titles")
 
 SCHOOLS = ("cornell", "texas", "washington", "wisconsin")
 NEWSGROUP_HALVES = (

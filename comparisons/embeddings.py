@@ -9,7 +9,6 @@ import numpy as np
 
 from comparisons import results
 from comparisons.data import FIELD_SUITES, Task, field_tasks
-from comparisons.field import name_of
 from comparisons.runs import LASTING, adapted, by_method, flat_and_adapted, geometric_mean, mean, score, tracked
 from pp_scope import ScopeClassifier, ScopeWarning
 from pp_scope.evaluation.peers import logistic
@@ -49,11 +48,13 @@ def measure() -> dict[str, Any]:
 
 
 def publish() -> None:
-    suites, words, earlier = (results.load(name)["suites"] for name in ("embeddings", "field", "field-0.1"))
+    suites, words = (results.load(name)["suites"] for name in ("embeddings", "field"))
     errors = {s: [mean(f, "peer"), mean(words[s], "auto"), mean(f, "flat"), mean(f, "auto")] for s, f in suites.items()}
-    rows = [[name_of(suite), *results.lowest_in_bold(row)] for suite, row in errors.items()]
-    ratios = np.array([np.divide(row, mean(earlier[s], "flat")) for s, row in errors.items() if s != CHINESE])
-    rows.append(["*Ratio, ten English suites*", *(f"{geometric_mean(column):.3f}" for column in ratios.T)])
+    rows = [[suite, *results.lowest_in_bold(row)] for suite, row in errors.items()]
+    ratios = np.array([np.divide(row, mean(words[s], "flat")) for s, row in errors.items() if s != CHINESE])
+    rows.append(
+        ["*÷ `flat` on words, without the Chinese suite*", *(f"{geometric_mean(column):.3f}" for column in ratios.T)]
+    )
     header = ["Error, %", "Embeddings + logistic regression", "`auto`, words alone", "`flat`, both", "`auto`, both"]
     results.publish("measurements/evidence.md", "embeddings", results.table(header, rows))
 

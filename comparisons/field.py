@@ -1,4 +1,4 @@
-"""The field suite: eleven corpora with natural scopes, trained as a user would. The default beside its peers."""
+"""The field suite: fourteen corpora with natural scopes, trained as a user would. The default beside its peers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from comparisons import results
-from comparisons.data import FIELD_SUITES, SET_ASIDE, Task, whole_banking77
+from comparisons.data import Task, whole_banking77
 from comparisons.runs import (
     LASTING,
     adapted,
@@ -74,31 +74,20 @@ def measure() -> dict[str, Any]:
     }
 
 
-def name_of(suite: str) -> str:
-    return suite + " †" * (suite in SET_ASIDE)
-
-
 def publish() -> None:
-    found, earlier = results.load("field"), results.load("field-0.1")["suites"]
+    found = results.load("field")
     suites = found["suites"]
-    errors = {
-        suite: {method: mean(columns, method) for method in columns}
-        | {f"0.1 {method}": mean(earlier[suite], method) for method in ("flat", "auto")}
-        for suite, columns in suites.items()
-    }
-
-    def ratios(method: str, among: Any = FIELD_SUITES, against: str = "0.1 flat") -> float:
-        return geometric_mean(errors[suite][method] / errors[suite][against] for suite in among)
+    errors = {suite: {method: mean(columns, method) for method in columns} for suite, columns in suites.items()}
 
     methods = ["plain", *PEERS, "flat", "auto"]
-    rows = [[name_of(suite), *results.lowest_in_bold([row[m] for m in methods])] for suite, row in errors.items()]
+    rows = [[suite, *results.lowest_in_bold([row[m] for m in methods])] for suite, row in errors.items()]
     header = ["Error, %", "Plain", *(name[0].upper() + name[1:] for name in PEERS), "`flat`", "`auto`"]
     results.publish(PAGE, "field", results.table(header, rows))
 
     for row in errors.values():
         row["best"] = min(row[name] for name in PEERS)
     shown = ("plain", "best", "flat", "auto")
-    rows = [[name_of(suite), *results.lowest_in_bold([row[m] for m in shown])] for suite, row in errors.items()]
+    rows = [[suite, *results.lowest_in_bold([row[m] for m in shown])] for suite, row in errors.items()]
     header = [
         "Error, %",
         "TF-IDF + logistic regression",
@@ -108,17 +97,15 @@ def publish() -> None:
     ]
     results.publish("../README.md", "headline", results.table(header, rows))
 
-    seen = [suite for suite in FIELD_SUITES if suite not in SET_ASIDE]
-    groups = {"All eleven": FIELD_SUITES, "The eight of the design": seen, "The three set aside from it †": SET_ASIDE}
-    columns = ("plain", "best", "0.1 auto", "flat", "auto")
-    rows = [
-        [name, *(f"{ratios(m, among):.3f}" for m in columns), f"{ratios('auto', among, 'flat'):.3f}"]
-        for name, among in groups.items()
+    ratios = [
+        geometric_mean(row["auto"] / row[other] for row in errors.values()) for other in ("plain", "best", "flat")
     ]
-    header = ["Suites", "Plain", "Best peer", "0.1 `auto`", "`flat`", "`auto`", "`auto` ÷ `flat`"]
-    results.publish(PAGE, "ratios", results.table(header, rows))
+    sentence = (
+        "As a geometric mean, `auto` has {:.3f} of Plain's error, {:.3f} of the best peer's and {:.3f} of `flat`'s."
+    )
+    results.publish(PAGE, "ratios", sentence.format(*ratios))
 
-    rows = [[name_of(suite), *harm_cells(columns)] for suite, columns in suites.items()]
+    rows = [[suite, *harm_cells(columns)] for suite, columns in suites.items()]
     whole = found["whole_banking77"]
     rows.append(["All of banking77", *harm_cells(by_method([whole]))])
     results.publish(PAGE, "harm", results.table(["Suite", *HARM_HEADER], rows))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from comparisons import results
-from comparisons.data import FIELD_SUITES, SET_ASIDE, Task, field_tasks
+from comparisons.data import FIELD_SUITES, Task, field_tasks
 from comparisons.runs import adapted, fitted, tracked
 from pp_scope import Scope
 
@@ -69,11 +69,9 @@ def measure() -> dict[str, Any]:
 
 def publish() -> None:
     suites = results.load("health")["suites"]
-    means = [100 * pd.concat([pd.DataFrame(suites[s]) for s in among]).mean() for among in (FIELD_SUITES, SET_ASIDE)]
+    means = [100 * pd.concat([pd.DataFrame(suites[s]) for s in among]).mean() for among in (FIELD_SUITES)]
     rows = [[title, *(f"{each[key]:.1f}{unit}" for each in means)] for key, (title, unit) in MEASURES.items()]
-    results.publish(
-        "measurements/health.md", "health", results.table(["Measure", "All 56 tasks", "The 18 set aside"], rows)
-    )
+    results.publish("measurements/health.md", "health", results.table(["Measure", "All tasks"], rows))
 
 
 if __name__ == "__main__":

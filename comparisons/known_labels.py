@@ -9,7 +9,6 @@ import pandas as pd
 
 from comparisons import results
 from comparisons.data import Task
-from comparisons.field import name_of
 from comparisons.runs import adapted, fitted, geometric_mean, over_field
 
 KNOWN = 20
@@ -49,7 +48,7 @@ def measure() -> dict[str, Any]:
 def publish() -> None:
     suites, common = results.load("known_labels")["suites"], ("random, common", "suggested, common")
     rows = [
-        [name_of(suite), *results.lowest_in_bold([row[m] for m in METHODS]), *(row[m] for m in common)]
+        [suite, *results.lowest_in_bold([row[m] for m in METHODS]), *(row[m] for m in common)]
         for suite, row in suites.items()
     ]
     pairs = [*((method, "none") for method in METHODS), *((method, common[0]) for method in common)]

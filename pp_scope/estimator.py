@@ -30,6 +30,7 @@ from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
 from pp_scope.scope import fitting
+from pp_scope.scope.adaptation import Edit
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.parameters import LocalColumns, Parameters
 from pp_scope.scope.result import Scope
@@ -161,6 +162,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         base_accuracy: float | None = None,
         base_logits: PerRow | None = None,
         method: str = "ep",
+        edit: Edit | None = None,
     ) -> Scope:
         """Infer one scope's labels and local weights together. The classifier is unchanged.
 
@@ -177,6 +179,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             The hard answers of a language model or of rules, with None for no answer, and the share that are right.
         method
             "ep", or another method of `pp_scope.infer` for a scope where EP is doubted.
+        edit
+            A function from the scope's `Network` to the one to solve in its place, such as one with another prior.
         """
         adapter = self._ready(OutsideArguments(base_proba, base_labels, base_accuracy, base_logits), method)
         scope = adapter.adapt(
@@ -188,6 +192,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             base_accuracy=base_accuracy,
             base_logits=base_logits,
             method=method,
+            edit=edit,
         )
         _issue(scope.notices)
         return scope

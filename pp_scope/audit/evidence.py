@@ -93,12 +93,14 @@ def gather(subject: Subject, ep: Posterior, exact: Posterior | None, sampler: Sa
         # The other weights have smaller gaps, and are given the typical error.
         weights["error"] = np.append(errors, np.full(len(weights) - len(errors), np.median(errors)))
 
+    labels = label_gaps(subject, ep, reference, np.zeros_like(reading.error) if exact else reading.error)
+    chosen = labels.fillna(0).groupby("row")[["ep", "reference"]].idxmax()
     return Measurements(
         sampled=reading.posterior,
         sampled_error=reading.error,
-        labels=label_gaps(subject, ep, reference, np.zeros_like(reading.error) if exact else reading.error),
+        labels=labels,
         weights=weights,
-        labels_differing=int((ep.proba.argmax(axis=1) != reference.proba.argmax(axis=1)).sum()),
+        labels_differing=int((chosen["ep"] != chosen["reference"]).sum()),
         weight_draws=draws,
         convergence=pd.concat(tables, ignore_index=True),
         log_density=reading.log_density,

@@ -16,16 +16,19 @@ MIN_SD = 1e-6
 
 
 def label_gaps(subject: Subject, ep: Posterior, reference: Posterior, error: Floats) -> pd.DataFrame:
-    """One line for each row and class, the largest gap first."""
-    n_rows, n_classes = ep.proba.shape
+    """One line for each row and class, the largest gap first. It compares the probabilities that a user gets."""
+    output, rows, (n_rows, n_classes) = subject.output, subject.positions, ep.proba.shape
+    given, wanted = (output.mapped(subject.network, each, rows) for each in (ep, reference))
+    if output.proba is not None and output.flat is None and not subject.sampled:
+        given = output.proba
     table = {
         "row": np.repeat(subject.positions, n_classes),
         "id": np.repeat(subject.row_ids, n_classes),
         "class": np.tile(subject.class_names, n_rows),
-        "ep": ep.proba.ravel(),
-        "reference": reference.proba.ravel(),
-        "gap": np.abs(ep.proba - reference.proba).ravel(),
-        "error": error.ravel(),
+        "ep": given.ravel(),
+        "reference": wanted.ravel(),
+        "gap": np.abs(given - wanted).ravel(),
+        "error": output.error(reference.proba, error, wanted, rows).ravel(),
     }
     return _worst_first(pd.DataFrame(table))
 

@@ -30,7 +30,7 @@ _LISTED = 20
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit:
-    """Whether EP's answer matches the model's. It says nothing of whether the labels are right.
+    """Whether the answer that was given matches the model's. It says nothing of whether the labels are right.
 
     ``verdict`` equals "agree", "disagree" or "inconclusive". The reference is enumeration where that ran, and
     the sampler elsewhere. ``case.ep``, ``evidence.sampled`` and ``case.exact`` are the backends' posteriors.

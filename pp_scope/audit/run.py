@@ -9,6 +9,7 @@ from numbers import Real
 
 from pp_scope.audit.evidence import gather
 from pp_scope.audit.modes import find_modes
+from pp_scope.audit.output import Output
 from pp_scope.audit.reference import NAMES, Sampler
 from pp_scope.audit.result import Audit
 from pp_scope.audit.subject import METHODS, Subject, choose_method, choose_subject
@@ -37,6 +38,7 @@ def audit(
     feature_names: Iterable[object] | None = None,
     row_ids: Iterable[object] | None = None,
     progress: Progress | None = None,
+    output: Output | None = None,
 ) -> Audit:
     """Check EP's answer on a network against a sampler, and against enumeration where that is possible.
 
@@ -59,6 +61,9 @@ def audit(
         For the result's tables. Positions by default.
     progress
         ``with progress(description, total) as advance`` surrounds each stage; ``advance`` gets amounts done.
+    output
+        What a user was given, and the map from the marginals to it. The gaps are then those of these probabilities,
+        with the reference under the same map. `Scope.audit` supplies it.
     """
     if not isinstance(network, Network):
         raise InputError(f"audit needs a Network, such as scope.network; got {type(network).__name__}")
@@ -70,7 +75,7 @@ def audit(
         raise InputError(f"an audit's method must be one of {', '.join(METHODS)}; got {method!r}")
     count = DRAWS if draws is None else draws
     check_settings(count, warmup, seed)
-    subject = choose_subject(network, rows, seed, row_ids, feature_names, class_names, method)
+    subject = choose_subject(network, rows, seed, row_ids, feature_names, class_names, method, output)
     method = choose_method(subject.network, method)
     warm_up = _sampler(method)
 
@@ -84,10 +89,11 @@ def audit(
         seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began
 
     with stage("modes", "Looking for modes"):
-        ep, converged = _answer(subject, posterior, solver)
+        whole, ep = _answer(subject, posterior, solver)
         exact = solve(subject.network, "exact") if is_enumerable(subject.network) else None
         modes = find_modes(subject, ep.proba, seed)
-    case = Case(subject, ep, converged, exact, method, modes, float(tolerance), float(weight_tolerance))
+    converged, strays = whole.converged and ep.converged, subject.output.strays(network, whole, float(tolerance))
+    case = Case(subject, ep, converged, exact, method, modes, float(tolerance), float(weight_tolerance), strays)
     starts = [case.substantial[chain % len(case.substantial)].proba for chain in range(CHAINS)]
     with stage(method, f"Warming up {NAMES[method]}", warmup) as advance:
         sampler = warm_up(subject, modes, starts, warmup, seed, advance)
@@ -115,8 +121,8 @@ def _sampler(method: str) -> Callable[..., Sampler]:
 
 def _answer(
     subject: Subject, given: Posterior | None, solver: Callable[[Network], Posterior]
-) -> tuple[Posterior, bool]:
-    """The posterior to check, and whether the solver converged both on it and on the whole scope."""
+) -> tuple[Posterior, Posterior]:
+    """The posterior of the whole scope, and that of the audited network."""
 
     def fitting(posterior: Posterior, network: Network) -> Posterior:
         shapes = (network.n_rows, network.n_classes), network.prior_mean.shape, network.has_intercept
@@ -130,4 +136,4 @@ def _answer(
 
     whole = fitting(given or solver(subject.whole), subject.whole)
     audited = fitting(solver(subject.network), subject.network) if subject.sampled else whole
-    return audited, whole.converged and audited.converged
+    return whole, audited

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pp_scope.audit.output import Output
 from pp_scope.errors import InputError
 from pp_scope.inference.sampling import check_count, row_limit
 from pp_scope.network import Indices, Network
@@ -30,6 +31,7 @@ class Subject:
     row_ids: NDArray[np.object_]
     feature_names: NDArray[np.object_]  # of the design's columns, so the intercept's too
     class_names: NDArray[np.object_]
+    output: Output  # of the whole
 
     @property
     def sampled(self) -> bool:
@@ -47,6 +49,7 @@ def choose_subject(
     feature_names: Iterable[object] | None,
     class_names: Iterable[object] | None,
     method: str = "auto",
+    output: Output | None = None,
 ) -> Subject:
     ids = _names("row_ids", row_ids, network.n_rows)
     names = _names("feature_names", feature_names, network.n_features)
@@ -58,7 +61,9 @@ def choose_subject(
         audited, names = _restrict(network, positions, features), names[features]
     if network.has_intercept:
         names = np.append(names, INTERCEPT)
-    return Subject(network, audited, positions, ids[positions], names, classes)
+    return Subject(
+        network, audited, positions, ids[positions], names, classes, output or Output(np.ones(network.n_rows))
+    )
 
 
 def choose_method(network: Network, method: str) -> str:

@@ -15,7 +15,7 @@ from pp_scope.audit.modes import Mode, count_substantial
 from pp_scope.audit.reference import NAMES
 from pp_scope.audit.subject import Subject
 from pp_scope.inference.posterior import Posterior
-from pp_scope.network import Network
+from pp_scope.network import Indices, Network
 
 #: Chains that enter a mode less often than this cannot be said to have weighed it.
 MIN_ENTRIES = 10
@@ -49,6 +49,7 @@ class Case:
     modes: list[Mode]
     tolerance: float
     weight_tolerance: float
+    strays: Indices  # the rows whose output does not follow from `ep`
 
     @property
     def reference(self) -> str:
@@ -65,8 +66,15 @@ class Case:
 
 
 def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
-    """Enumeration alone can prove EP wrong. Anything else needs chains that have passed every check."""
+    """A stray output, or enumeration, can prove a fault. Anything else needs chains that passed every check."""
     doubts, faults = _doubts(case, evidence), _faults(case, evidence)
+    if len(case.strays):
+        reason = (
+            f"The output of {len(case.strays):,} of {case.subject.whole.n_rows:,} rows does not follow from "
+            f"the answer of {case.solver}. Their positions: {_list(map(str, case.strays))}."
+        )
+        remedy = "It was changed after solving. If your own code did not change it, report this as a bug."
+        return Verdict.DISAGREE, [Finding(reason, remedy), *faults]
     if faults and (case.exact or not doubts):
         return Verdict.DISAGREE, [*faults, _changes(case, evidence), _cause(case, evidence)]
     if doubts := doubts or _close_calls(case, evidence):

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
-from pp_scope.batch.output import Extras, Outcome
+from pp_scope.batch.output import Extras, Outcome, joined_table
 from pp_scope.batch.record import FAILED, Record
 from pp_scope.batch.rows import Positions, Rows, by_position
 from pp_scope.errors import InputError, ScopeWarning
@@ -148,6 +149,16 @@ class Job:
         scope = outcome.scope if self.keep_scopes else None
         predictor = outcome.scope.predictor if outcome.scope and self.keep_predictors else None
         return outcome._replace(record=record, cells=cells, notices=tuple(notices), scope=scope, predictor=predictor)
+
+
+def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
+    """The `Scope` of one scope's rows, and the table that `predict` writes for them, in the order of the rows."""
+    adapter, rows = rows.ready(adapter)
+    [outcome] = Job(adapter, extras=Extras(), keep_scopes=True)(Task(rows))
+    if outcome.scope is None:
+        raise InputError(f"`predict` gives these rows flat predictions ({outcome.record.status})")
+    table = joined_table([(rows, outcome)], outcome.scope.classes)
+    return outcome.scope, table.iloc[np.argsort(np.argsort(rows.positions))]
 
 
 def health_of(outcome: Outcome, random_labels: Mapping[int, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -119,6 +120,7 @@ def command(
 
     from pp_scope.audit import Audits, choose_scopes
     from pp_scope.batch import read_run
+    from pp_scope.batch.work import predicted
 
     classifier = open_model(model[0] if model else None, roles)
     roles, stream = replace(roles, time=timing.time), timing.open(classifier)
@@ -136,10 +138,12 @@ def command(
         rows = scopes[name].with_past()
         past = f", of which {len(rows) - len(scopes[name]):,} are earlier ones" if scopes[name].past else ""
         note(f"Auditing {name if named else data}: {len(rows):,} row(s){past}.")
-        scope = rows.adapt(classifier)
+        scope, table = predicted(classifier, scopes[name])
+        for notice in scope.notices:
+            warnings.warn(notice, stacklevel=1)
         if scope.status != "ok":
             note(f"`predict` leaves this scope flat ({scope.status}); the audit checks its network all the same.")
-        audit = scope.audit(row_ids=rows.ids, progress=progress, **options)
+        audit = scope.audit(table=table, row_ids=rows.ids, progress=progress, **options)
         audits.add(name, audit, scope.status)
         for line in (f"{name}: {audit}" if named else str(audit)).split("\n"):
             click.echo(printable(line), err=as_json)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 from pp_scope.inference import Posterior
-from pp_scope.learning.mix import shift_to_mix, spread
+from pp_scope.learning.mix import offset_to_given_mix, spread
 from pp_scope.network import Floats, Network
 
 #: A sampler's probability under this is no measurement.
@@ -17,18 +17,20 @@ _UNMEASURED = 1e-4
 
 @dataclass(frozen=True)
 class Calibration:
-    """All but ``shift`` and ``offset`` apply as far as a row is in the network, so that a row outside it stays flat.
+    """For a row that is wholly in the network, with flat logits x:
 
-    Before the network, logits are raised to ``floor``, moved by ``shift``, multiplied by ``scale`` and moved by
-    ``lean``. After it, they are divided by ``temperature``, and moved by ``offset`` and ``trim``.
+        global logits   = scale · (x + flat_offset) + network_offset
+        reported logits = log(marginals) / temperature + final_offset
+
+    A row outside it keeps only the flat and the final offset, so it stays flat, and a near-copy lies between.
+    ``final_offset`` holds the user's class weights and class mix. ``floor`` bounds x under its row's largest.
     """
 
-    shift: Floats | float = 0.0
+    flat_offset: Floats | float = 0.0
     scale: float = 1.0
+    network_offset: Floats | float = 0.0
     temperature: float = 1.0
-    offset: Floats | float = 0.0
-    lean: Floats | float = 0.0
-    trim: Floats | float = 0.0
+    final_offset: Floats | float = 0.0
     floor: float | None = None
 
     def floored(self, logits: Floats, row_weights: Floats) -> Floats:
@@ -40,12 +42,12 @@ class Calibration:
 
     def before(self, logits: Floats, row_weights: Floats) -> Floats:
         """The network's global logits."""
-        scaled = (self.floored(logits, row_weights) + self.shift) * self.scales(row_weights)[:, None]
-        return scaled + row_weights[:, None] * self.lean
+        scaled = (self.floored(logits, row_weights) + self.flat_offset) * self.scales(row_weights)[:, None]
+        return scaled + row_weights[:, None] * self.network_offset
 
     def after(self, logits: Floats, row_weights: Floats) -> Floats:
         """The logits that are reported."""
-        return logits / self.temperatures(row_weights)[:, None] + self.offset + row_weights[:, None] * self.trim
+        return logits / self.temperatures(row_weights)[:, None] + self.final_offset
 
     def scales(self, row_weights: Floats) -> Floats:
         """Each row's factor before the network."""
@@ -53,39 +55,27 @@ class Calibration:
 
     def temperatures(self, row_weights: Floats) -> Floats:
         """Each row's divisor after it."""
-        return row_weights * self.temperature + (1.0 - row_weights) * self.scales(row_weights)
+        inside = np.minimum(row_weights, 1.0)
+        return inside * self.temperature + (1.0 - inside) * self.scales(row_weights)
+
+    def fitted(self, network: Network, marginals: Floats, widest: float | None, mix: Floats | None) -> Calibration:
+        """With what only the network's `marginal_logits` can settle.
+
+        Coupling counts the same words twice, so the temperature rises until the logits' spread is at most ``widest``.
+        The final offset then brings their mean probabilities to the user's ``mix``, if there is one.
+        """
+        fitted, weights = self, free_weights(network)
+        if widest and weights.any():
+            fitted = replace(self, temperature=max(self.temperature, spread(marginals.T, weights) / widest))
+        tempered = marginals / fitted.temperatures(network.row_weights)[:, None]
+        return replace(fitted, final_offset=self.final_offset + offset_to_given_mix(tempered, mix))
 
 
-@dataclass(frozen=True)
-class Goal:
-    """What the network's marginals are brought to. Coupling counts the same words twice, so they are too sure.
-
-    They get the spread and the class mix of ``logits``, and are then multiplied by ``sharpness``. Their mean is then
-    moved to ``class_mix``, if the user gave one, and last the user's class weights add ``tilt``. Marginals that
-    are calibrated already are not ``tempered``.
-    """
-
-    logits: Floats
-    sharpness: float
-    class_mix: Floats | None
-    tilt: Floats | float
-    tempered: bool = True
-
-    def calibration(self, planned: Calibration, network: Network, marginals: Floats) -> Calibration:
-        """``planned``, with its steps after the network, whose `marginal_logits` these are."""
-        weights = network.row_weights.copy()
-        weights[list(network.known_labels)] = 0.0
-        calibration = replace(planned, temperature=planned.scale)
-        if weights.any() and self.tempered:
-            weights /= weights.sum()
-            wanted, found = spread(self.logits.T, weights), spread(marginals.T, weights)
-            temperature = found / wanted if min(wanted, found) > 1e-6 else 1.0
-            trim = shift_to_mix(marginals.T / temperature, weights, weights @ softmax(self.logits, axis=1))
-            calibration = replace(planned, temperature=temperature / self.sharpness, trim=trim * self.sharpness)
-        if self.class_mix is not None:
-            logits, equal = calibration.after(marginals, network.row_weights), np.full(len(weights), 1 / len(weights))
-            calibration = replace(calibration, offset=shift_to_mix(logits.T, equal, self.class_mix, precise=True))
-        return replace(calibration, offset=calibration.offset + self.tilt)
+def free_weights(network: Network) -> Floats:
+    """The rows' weights, with none on a known label. They sum to one, unless all are zero."""
+    weights = network.row_weights.copy()
+    weights[list(network.known_labels)] = 0.0
+    return weights / (weights.sum() or 1.0)
 
 
 def marginal_logits(network: Network, posterior: Posterior) -> Floats:

@@ -1,4 +1,4 @@
-"""The class mix that some logits imply, and the shift of each class's logit that gives another.
+"""The class mix that some logits imply, and the offset of each class's logit that gives another.
 
 Logits have the shape (K, n) here, since sums over the classes are then fast. Row weights sum to one.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from pp_scope.network import Floats
 
-#: Stands for a share of zero, which no finite shift gives.
+#: Stands for a share of zero, which no finite offset gives.
 _NO_SHARE = 1e-9
 #: Keeps Newton's step finite where all rows are certain, and no step is longer than the second number.
 _DAMPING, _LONGEST_STEP = 0.02, 2.0
@@ -29,7 +29,7 @@ def spread(logits: Floats, weights: Floats) -> float:
     return float(np.sqrt(np.einsum("kn,kn->n", centred, centred) @ weights / len(logits)))
 
 
-def shift_to_mix(
+def offset_to_mix(
     logits: Floats,
     weights: Floats,
     mix: Floats,
@@ -39,20 +39,35 @@ def shift_to_mix(
     steps: int = 200,
     precise: bool = False,
 ) -> Floats:
-    """The shift b under which the mean probabilities are in proportion to mix · exp(−slack · b).
+    """The offset b under which the mean probabilities are in proportion to mix · exp(−slack · b).
 
     With no slack they are ``mix`` itself. With some, logits that would have to move far stay short of it.
     """
-    shift = np.zeros(len(logits)) if start is None else start
+    offset = np.zeros(len(logits)) if start is None else start
     wanted, own = np.log(mix + _NO_SHARE), (1 + slack + _DAMPING) * np.eye(len(logits))
     for _ in range(steps):
-        proba = probabilities(logits + shift[:, None])
+        proba = probabilities(logits + offset[:, None])
         found = proba @ weights + _NO_SHARE
         jacobian = own - (proba * weights) @ proba.T / found[:, None]
-        step = np.linalg.solve(jacobian, wanted - np.log(found) - slack * shift)
+        step = np.linalg.solve(jacobian, wanted - np.log(found) - slack * offset)
         step -= step.mean()
         longest = np.abs(step).max()
-        shift = shift + step / max(1.0, longest / _LONGEST_STEP)
+        offset = offset + step / max(1.0, longest / _LONGEST_STEP)
         if np.abs(step * np.sqrt(np.maximum(found, mix))).max() < (1e-7 if precise else 5e-3):
             break
-    return shift
+    return offset
+
+
+def offset_to_given_mix(logits: Floats, mix: Floats | None) -> Floats | float:
+    """The offset under which the mean probabilities of (n, K) logits are the user's ``mix``, if there is one."""
+    return 0.0 if mix is None else offset_to_mix(logits.T, np.full(len(logits), 1 / len(logits)), mix, precise=True)
+
+
+def departure(mix: Floats, usual: Floats) -> float:
+    """The distance between two class mixes. It is 1 from equal classes to a single one."""
+    return float(np.sqrt((mix - usual) @ (mix - usual) * len(mix) / (len(mix) - 1)))
+
+
+def balance(mix: Floats) -> float:
+    """From 1 for equal classes to 0 for a single one."""
+    return float(1 - mix @ mix) / (1 - 1 / len(mix))

@@ -10,23 +10,18 @@ from scipy.special import softmax
 
 from pp_scope.features.kinds import Integers
 from pp_scope.features.outside import Outside
+from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats
 
 #: A probability of exactly zero counts as this, so that a rounded or saturated row can still be moved.
 _SMALLEST = 1e-12
-#: Within the network, it counts as this many times less than the smallest probability that is not zero.
-_ZERO_RATIO = 3
-#: The share of hard answers that are taken to be right, unless the user says. Too low a guess overturns good answers.
-ASSUMED_ACCURACY = 0.9
-#: That guess counts as this many known labels. Those are often the rows most in doubt, so they lower it only so far.
-_ASSUMED_ROWS, _LEAST_MEASURED = 5, 0.7
 
 
-def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floats:
+def outside_logits(outside: Outside, n_classes: int, own: Floats | None, rules: Rules) -> Floats:
     """A row with no answer gets our ``own`` flat logits or, with no flat model, the mean of the other rows."""
     proba = outside.proba
     if proba is None:
-        accuracy = outside.accuracy or ASSUMED_ACCURACY
+        accuracy = outside.accuracy or rules.assumed_accuracy
         proba = np.where(np.eye(n_classes, dtype=bool)[outside.answers], accuracy, (1 - accuracy) / (n_classes - 1))
     unanswered = outside.unanswered
     if own is None:
@@ -34,16 +29,16 @@ def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floa
     return np.where(unanswered[:, None], own, base_logits(proba))
 
 
-def with_measured_accuracy(outside: Outside, known: Mapping[int, int]) -> Outside:
+def with_measured_accuracy(outside: Outside, known: Mapping[int, int], rules: Rules) -> Outside:
     """Hard answers of no stated accuracy get the one that the known labels suggest."""
     if outside.answers is None or outside.accuracy is not None:
         return outside
     hits = [outside.answers[row] == label for row, label in known.items() if outside.answers[row] >= 0]
-    accuracy = (sum(hits) + _ASSUMED_ROWS * ASSUMED_ACCURACY) / (len(hits) + _ASSUMED_ROWS)
-    return replace(outside, accuracy=max(float(accuracy), _LEAST_MEASURED)) if hits else outside
+    accuracy = (sum(hits) + rules.assumed_rows * rules.assumed_accuracy) / (len(hits) + rules.assumed_rows)
+    return replace(outside, accuracy=max(float(accuracy), rules.least_accuracy)) if hits else outside
 
 
-def zero_floor(logits: Floats, hard: bool) -> float | None:
+def zero_floor(logits: Floats, hard: bool, rules: Rules) -> float | None:
     """Where a probability of exactly zero is taken to lie, as a logit under its row's largest; None if there is none.
 
     A vote of five neighbours, or a figure rounded for a file, says only that the truth is under its smallest step.
@@ -53,8 +48,8 @@ def zero_floor(logits: Floats, hard: bool) -> float | None:
     if not zeros.any():
         return None
     if hard:
-        return float(np.log((1 - ASSUMED_ACCURACY) / (logits.shape[1] - 1) / ASSUMED_ACCURACY))
-    return float(logits[~zeros].min() - np.log(_ZERO_RATIO))
+        return float(np.log((1 - rules.assumed_accuracy) / (logits.shape[1] - 1) / rules.assumed_accuracy))
+    return float(logits[~zeros].min() - np.log(rules.zero_ratio))
 
 
 def hard_answers(outside: Outside) -> Integers | None:

@@ -7,19 +7,18 @@ from scipy import sparse
 
 from pp_scope.network import Floats
 
-#: A feature's class mix is shrunk toward that of all features by this many rows.
-_PRIOR_ROWS = 4
 #: Every feature is worth this little, so that none is lost.
 _LEAST = 1e-3
 
 
-def relevance(held: sparse.csr_array, memberships: Floats) -> Floats:
+def relevance(held: sparse.csr_array, memberships: Floats, prior_rows: float = 4.0) -> Floats:
     """The Hellinger distance, times √2, of the class mix of each feature's rows from that of all features.
 
     ``held`` is one where a row holds a feature, and ``memberships`` is (n, K): labels as indicators, or probabilities.
-    A class counts by its size, so a class of one row changes next to nothing.
+    A class counts by its size, so a class of one row changes next to nothing. A feature's mix is shrunk toward that
+    of all features by ``prior_rows``.
     """
     counts = held.T @ memberships
     usual = (counts.sum(axis=0) + _LEAST) / (counts.sum() + _LEAST * counts.shape[1])
-    own = (counts + _PRIOR_ROWS * usual) / (counts.sum(axis=1, keepdims=True) + _PRIOR_ROWS)
+    own = (counts + prior_rows * usual) / (counts.sum(axis=1, keepdims=True) + prior_rows)
     return np.sqrt(np.maximum(2 - 2 * np.sqrt(own) @ np.sqrt(usual), 0)) + _LEAST

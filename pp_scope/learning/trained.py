@@ -56,7 +56,7 @@ class Trained:
             assert flat is not None
             return flat.logits(rows)
         own = flat.logits(rows) if flat and outside.unanswered.any() else None
-        return outside_logits(outside, len(self.classes), own)
+        return outside_logits(outside, len(self.classes), own, self.recipe.rules)
 
 
 def base_classes(base: Classifier) -> Labels:

@@ -17,13 +17,13 @@ from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
-from pp_scope.learning.default.auto import Auto
+from pp_scope.learning.auto import Auto
 from pp_scope.learning.linear import Terms
 from pp_scope.learning.outside import flat_probabilities
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
-from pp_scope.scope.adaptation import adapt
+from pp_scope.scope.adaptation import Edit, adapt
 from pp_scope.scope.parameters import Parameters
 from pp_scope.scope.result import Scope
 
@@ -130,6 +130,7 @@ class Adapter:
         base_accuracy: float | None = None,
         base_logits: PerRow | None = None,
         method: str = "ep",
+        edit: Edit | None = None,
     ) -> Scope:
         """As `ScopeClassifier.adapt`. The warnings are in the scope's ``notices``."""
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
@@ -138,7 +139,7 @@ class Adapter:
         mix = None if class_mix is None else class_shares(class_mix, model.classes)
         settings = self.parameters.settings(model.schema)
         terms = X.terms if isinstance(X, Read) else None
-        return adapt(model, settings, rows, outside, known, mix, method, alignment.notices, terms)
+        return adapt(model, settings, rows, outside, known, mix, method, alignment.notices, terms, edit)
 
     def flat_proba(
         self,

@@ -8,8 +8,8 @@ from pp_scope.features.blocks import presence
 from pp_scope.features.kinds import Integers
 from pp_scope.features.vectors import EMBEDDING
 from pp_scope.learning.default.experience import Experience
-from pp_scope.learning.default.guard import NOTHING_SHARED
-from pp_scope.learning.default.rules import departure
+from pp_scope.learning.mix import departure
+from pp_scope.learning.words.planner import NOTHING_SHARED
 from pp_scope.scope.solution import OK, Solution
 
 #: A quiet night of one row is no cause for alarm.
@@ -68,7 +68,7 @@ def _unlike(scope: Solution, experience: Experience) -> str | None:
 
 
 def _shifted(scope: Solution, rows: Integers, experience: Experience) -> str | None:
-    if experience.usual_mix is None or experience.training_mix is None or np.any(experience.tilt):
+    if experience.usual_mix is None or experience.training_mix is None or np.any(experience.class_offset):
         return None
     usual = max(_ORDINARY_DEPARTURE, _BEYOND * experience.trials.get("departure", np.zeros(1)).max())
     if departure(scope.flat_proba[rows].mean(axis=0), experience.usual_mix) <= usual + 1 / np.sqrt(len(rows)):

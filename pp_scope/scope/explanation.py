@@ -11,7 +11,7 @@ import pandas as pd
 
 from pp_scope.errors import InputError
 from pp_scope.features.vectors import EMBEDDING
-from pp_scope.learning.calibration import log_proba, marginal_logits
+from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.outside import base_logits
 from pp_scope.network import Floats, per_class
 from pp_scope.scope.solution import Solution
@@ -143,23 +143,20 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
     network, calibration = scope.network, scope.predictor.calibration
     weight = network.row_weights[row]
     scale, temperature = float(calibration.scales(weight)), float(calibration.temperatures(weight))
-    moves = scale * calibration.shift + weight * calibration.lean, calibration.offset + weight * calibration.trim
-    before, after = (np.broadcast_to(move, contrast.shape) @ contrast for move in moves)
     parts: list[_Part] = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
+    offset = network.logits[row] @ contrast - sum(part[3] for part in parts)
     if scope.predictor.update:
-        update = network.logits[row] @ contrast - sum(part[3] for part in parts) - before
-        parts.append(("(known labels of other rows)", "scope", np.nan, update))
-    parts += [
-        ("(class mix)", "scope", np.nan, before + temperature * after),
-        *_local_parts(scope, row, contrast),
-    ]
-    return [(name, source, x, effect / temperature) for name, source, x, effect in parts]
-
-
-def _marginals(scope: Solution, row: int) -> Floats:
-    if scope.posterior.method == "ep":  # One row is then enough.
-        return log_proba(scope.posterior.proba[row])
-    return marginal_logits(scope.network, scope.posterior)[row]
+        planned = (
+            np.zeros(len(contrast)) + scale * calibration.flat_offset + weight * calibration.network_offset
+        ) @ contrast
+        parts.append(("(known labels of other rows)", "scope", np.nan, offset - planned))
+        offset = planned
+    offset += temperature * (np.zeros(len(contrast)) + calibration.final_offset) @ contrast
+    parts += [("(class mix)", "scope", np.nan, offset), *_local_parts(scope, row, contrast)]
+    parts = [(name, source, x, effect / temperature) for name, source, x, effect in parts]
+    # Only quadrature's correction to the second-order messages is left. A probability that underflowed shows none.
+    rest = log_proba(scope.proba[row]) @ contrast - sum(part[3] for part in parts)
+    return [*parts, ("(higher-order terms)", "scope", np.nan, rest if scope.proba[row] @ (contrast < 0) else 0.0)]
 
 
 def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
@@ -176,11 +173,8 @@ def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
         (scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)
     ]
     absent = effects[: network.n_features].sum() - effects[own.indices].sum()
-    # Only quadrature's correction to those second-order messages is left.
-    higher_order = (_marginals(scope, row) - network.logits[row]) @ contrast - effects.sum()
     return [
         *_embedding_as_one(parts, "(rows of like meaning)"),
         ("(local features it lacks)", "scope", np.nan, absent),
         ("(scope intercept)", "scope", np.nan, effects[network.n_features :].sum()),
-        ("(higher-order terms)", "scope", np.nan, higher_order),
     ]

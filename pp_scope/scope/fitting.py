@@ -22,7 +22,7 @@ from pp_scope.features.labels import (
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.times import row_times
 from pp_scope.io.progress import Progress
-from pp_scope.learning.default import fitting as default
+from pp_scope.learning import fitting as default
 from pp_scope.learning.paper import presets as paper
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.trained import Trained

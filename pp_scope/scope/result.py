@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pp_scope import storage
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Classifier, Data, Integers, KnownLabels, Labels, Mask, PerRow
+from pp_scope.features.score_forms import PROBA
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.digest import write_scope_report
@@ -23,6 +24,7 @@ from pp_scope.scope.suggestions import suggest_rows
 
 if TYPE_CHECKING:
     from pp_scope.audit import Audit
+    from pp_scope.audit.output import Output
 
 
 class Scope(Solution):
@@ -35,7 +37,7 @@ class Scope(Solution):
     status
         "ok", or why ``proba`` is the flat model's.
     network, posterior
-        Eq. 2 for this scope, and EP's raw marginals, before calibration.
+        Eq. 2 for this scope, and EP's marginals, of which ``proba`` is a tempered form.
     predictor
         What `predict` needs, and no more. It can be saved alone.
     local_names, training_counts
@@ -149,16 +151,36 @@ class Scope(Solution):
         """The most probable class under `predict_proba`."""
         return self.predictor.predict(X, base_proba, base_labels=base_labels, base_logits=base_logits)
 
-    def audit(self, **options: Any) -> Audit:
-        """Check EP against a sampler on this scope's network. ``options`` go to `pp_scope.audit.audit`."""
+    def audit(self, *, table: pd.DataFrame | None = None, **options: Any) -> Audit:
+        """Check ``proba`` and ``labels`` against a sampler. ``options`` go to `pp_scope.audit.audit`.
+
+        ``table`` is what `predict` or ``to_frame`` made of the scope's rows. Its columns are then checked instead.
+        """
         from pp_scope.audit import audit
 
         given: dict[str, Any] = {
             "posterior": self.posterior,
             "class_names": [str(name) for name in self.classes],
             "feature_names": self.local_names,
+            "output": self._output(table, judged="posterior" not in options),
         }
         return audit(self.network, **(given | options))
+
+    def _output(self, table: pd.DataFrame | None, judged: bool) -> Output:
+        from pp_scope.audit.output import Output
+
+        proba, labels, calibration = self.proba.copy(), self.labels.astype(object), self.predictor.calibration
+        if table is not None:  # A window's table lacks the earlier rows, which come last.
+            columns = [f"{PROBA}{name}" for name in self.classes]
+            if len(table) > len(proba) or not {"prediction", *columns} <= set(table):
+                raise InputError(f"`table` must hold the scope's rows, with the columns prediction and {PROBA}CLASS")
+            proba[: len(table)], labels[: len(table)] = table[columns].to_numpy(float), table["prediction"].to_numpy()
+        positions = pd.Index(self.classes.astype(str)).get_indexer(labels.astype(str))
+        temperatures, flat = (
+            calibration.temperatures(self.network.row_weights),
+            None if self.status == OK else self.flat_proba,
+        )
+        return Output(temperatures, calibration.final_offset, proba if judged else None, positions, flat)
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""

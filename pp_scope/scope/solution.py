@@ -13,8 +13,8 @@ from scipy.special import softmax
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers, Labels, Mask
 from pp_scope.inference import Posterior
+from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
-from pp_scope.learning.default.auto import Auto
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.spelling import Spelled
 from pp_scope.network import Floats, Network
@@ -65,9 +65,9 @@ class Solution:
     @property
     def confidence(self) -> Floats:
         """The probability that each row's label is right. Class weights choose a label, but make it no likelier."""
-        if not np.any(tilt := self.experience.tilt):
+        if not np.any(offset := self.experience.class_offset):
             return self.proba.max(axis=1)
-        return softmax(log_proba(self.proba) - tilt, axis=1)[np.arange(len(self.proba)), self.proba.argmax(axis=1)]
+        return softmax(log_proba(self.proba) - offset, axis=1)[np.arange(len(self.proba)), self.proba.argmax(axis=1)]
 
     @property
     def experience(self) -> Experience:

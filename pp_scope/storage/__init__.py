@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from pp_scope.io.output import PathLike
-from pp_scope.storage import archive, format_1, format_2
+from pp_scope.storage import archive, records, upgrades
 
-_READERS = {1: format_1.read, 2: format_2.read}
+_READERS = {1: upgrades.read_format_1, 2: upgrades.read_format_2, 3: records.read}
 
 
 class Content(NamedTuple):
-    """What a file holds: one of `format_2.CONTENTS`, as the arguments of its constructor."""
+    """What a file holds: one of `records.CONTENTS`, as the arguments of its constructor."""
 
     kind: str
     fields: dict[str, Any]
@@ -19,7 +19,7 @@ class Content(NamedTuple):
 
 def save(path: PathLike, kind: str, value: object) -> None:
     """Write ``value``, which has the attributes of a content of this kind, in the latest format."""
-    archive.write(path, max(_READERS), format_2.content(kind, value), format_2.describe)
+    archive.write(path, max(_READERS), records.content(kind, value), records.describe)
 
 
 def read(path: PathLike) -> Content:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from pp_scope import load
+from pp_scope.batch import output
 from tests.support.browser import open_report
 from tests.support.cli import read_csv, refusal, run
 
@@ -28,8 +29,14 @@ def test_it_audits_the_network_that_predict_builds(small, tmp_path):
     worst = result["scopes"][0]["worst_rows"][0]
     assert result["verdict"] == "agree" and result["mean_gap"] <= result["max_gap"] == worst["gap"]
     assert worst["id"] == rows["id"].iloc[worst["row"]]
-    assert worst["ep"] == pytest.approx(scope.posterior.proba[worst["row"], list(scope.classes).index(worst["class"])])
+    assert worst["ep"] == pytest.approx(scope.proba[worst["row"], list(scope.classes).index(worst["class"])])
     assert (tmp_path / "d.nc").read_bytes().startswith(b"\x89HDF")
+
+
+def test_a_fault_in_the_columns_that_predict_writes_is_found(small, monkeypatch):
+    sound = output._by_class
+    monkeypatch.setattr(output, "_by_class", lambda prefix, classes, proba: sound(prefix, classes, proba[:, ::-1]))
+    assert "does not follow" in run("audit", *small, "--scope", "scope", "--only", "clinic", *QUICK, status=3).stdout
 
 
 def test_it_audits_a_window_with_the_past_and_the_labels_that_predict_had(small, tmp_path):

@@ -5,11 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from comparisons.data import tasks
+from comparisons.data import field_tasks, tasks
 from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.default.couplings import Couplings
-from pp_scope.learning.default.rules import Rules
+from pp_scope.learning.words.couplings import Couplings
 from tests.support.tickets import tickets, trained
 
 AIRLINE = tickets("airline")
@@ -122,14 +120,23 @@ def test_agreement_is_the_rayleigh_quotient_of_the_couplings():
     between = features * network.design.variance @ features.T
     np.fill_diagonal(between, 0)
     contrast = scope.flat_proba[:, 1] - np.average(scope.flat_proba[:, 1], weights=weights)
-    found = Couplings(FeatureMap(), network, np.zeros(network.n_features)).agreement(scope.flat_proba)
+    found = Couplings(network, np.zeros(network.n_features)).agreement(scope.flat_proba)
     assert found == pytest.approx(contrast @ between @ contrast / (weights @ contrast**2))
 
 
-def test_a_few_rows_of_one_class_are_not_taken_for_a_new_class_mix():
-    """Five rows of one class happen by chance. Five hundred do not."""
-    lopsided, even = np.array([0.9, 0.1]), np.array([0.5, 0.5])
-    assert Rules().belief(lopsided, even, 5) < 0.05 and Rules().belief(lopsided, even, 500) > 0.5
+def test_after_the_solver_comes_only_a_temperature():
+    scope = trained().adapt(TEXTS)
+    whole = scope.network.row_weights == 1
+    tempered = softmax(np.log(scope.posterior.proba) / scope.predictor.calibration.temperature, axis=1)
+    assert whole.mean() > 0.9
+    assert_allclose(scope.proba[whole], tempered[whole], atol=1e-12)
+
+
+def test_a_cluster_that_tips_into_another_class_weakens_the_coupling(data_dir):
+    """At the first strength, EP gives an eighth of this scope to another class than the offsets intend."""
+    _, train, new = field_tasks("support_intents")[4]
+    scope = ScopeClassifier().fit(train["text"], train["label"], train["scope"]).adapt(new["text"])
+    assert scope.status == "ok" and (scope.labels == new["label"]).mean() > (scope.flat_labels == new["label"]).mean()
 
 
 def test_identical_rows_are_not_coupled_by_rounding_error():

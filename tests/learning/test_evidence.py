@@ -1,15 +1,18 @@
 """The network is neutral about the class mix, and its strength is earned."""
 
+from dataclasses import astuple, replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from sklearn.metrics import f1_score
 
 from comparisons.data import corpus
 from pp_scope import ScopeClassifier, load
-from pp_scope.learning.default import guard
-from pp_scope.learning.default.experience import CANDIDATES, GENTLE, averaged, drift
+from pp_scope.learning.default.experience import Approach, averaged, candidates, drift, support
+from pp_scope.learning.rules import Rules
 from tests.support.topics import error, mends_beyond_chance, topic_rows, training_scopes, word
 
 
@@ -24,7 +27,7 @@ def test_coupling_mends_rows_and_leaves_the_mix_alone_for_any_number_of_classes(
     given = pd.DataFrame(model.predict_flat_proba(new["text"]), columns=model.classes_)
     scope = ScopeClassifier().adapt(new["text"], base_proba=given)
     assert mends_beyond_chance(scope, new)
-    assert_allclose(scope.proba.mean(axis=0), given.mean(), atol=0.01)  # the rehearsal stops about here
+    assert_allclose(scope.proba.mean(axis=0), given.mean(), atol=0.01)  # the search for offsets stops about here
 
 
 def test_novelty_is_the_intraclass_correlation_of_a_words_side():
@@ -58,9 +61,17 @@ def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lo
 
 
 def test_no_evidence_is_about_gentle_and_enough_of_it_turns_adapting_off():
-    assert averaged(np.zeros(len(CANDIDATES))).boost == pytest.approx(GENTLE.boost, abs=0.05)
-    against = np.array([0.0 if way == (0, 0, 0) else -30.0 for way in CANDIDATES])
-    assert averaged(against) == pytest.approx((0, 0, 0), abs=1e-9)
+    ways, no_drift = candidates(Rules()), np.zeros(0)
+    assert averaged(np.zeros(len(ways)), no_drift, Rules()).boost == pytest.approx(1, abs=0.05)
+    against = np.array([0.0 if way == Approach(0, 0, 0) else -30.0 for way in ways])
+    assert astuple(averaged(against, no_drift, Rules())) == pytest.approx((0, 0, 0), abs=1e-9)
+
+
+def test_a_candidate_is_judged_by_its_macro_f1():
+    rng, rules = np.random.default_rng(0), Rules(evidence_power=1.0, loss_floor=0.0, evidence_rows=0.0)
+    logits, labels = rng.normal(size=(200, 5)) - [0, 0, 0, 0, 99], rng.integers(3, size=200)
+    expected = f1_score(labels, logits.argmax(axis=1), average="macro")
+    assert 1 - np.exp(-support(logits, labels, rules)) == pytest.approx(expected)
 
 
 def test_a_steady_uneven_mix_is_learned_from_dates_and_kept_in_the_file(tmp_path):
@@ -99,17 +110,11 @@ def test_steady_training_scopes_do_not_force_their_mix_on_a_lopsided_scope():
     assert error(scope.labels, new) <= error(scope.flat_labels, new)
 
 
-def test_the_guard_names_what_would_have_happened_unless_held_out_scopes_vouch_for_it():
-    before, weights = np.eye(3)[np.repeat([0, 1, 2], [40, 20, 40]).repeat(4)], np.ones(400)
-    assert guard.overturned(before, before, weights) is None
-    assert "overturned 80%" in guard.overturned(before, before[:, ::-1], weights)
-    assert guard.overturned(before, before[:, ::-1], weights, vouched=0.6) is None
-    assert "emptied 1 class(es) that had 40%" in guard.overturned(before, before * [1, 1, -1], weights)
-
-
-def test_an_objection_gives_flat_probabilities_and_its_reason_unless_the_user_gave_evidence(monkeypatch):
+def test_an_objection_gives_flat_probabilities_and_its_reason_unless_the_user_gave_evidence(tmp_path):
     model, new = fitted(topic_rows("a", [200, 200], 0)), topic_rows("new", [500, 500], 1)
-    monkeypatch.setattr(guard, "MOST_CHANGED", 0.0)
+    model.model_ = replace(model.model_, recipe=replace(model.model_.recipe, rules=Rules(most_changed=0.0)))
+    model.save(tmp_path / "model")
+    model = load(tmp_path / "model")  # It keeps its own rules, whatever this release's are.
     scope = model.adapt(new["text"])
     assert scope.status.startswith("backed off: adapting would have overturned")
     assert_array_equal(scope.proba, scope.flat_proba)

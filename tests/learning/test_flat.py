@@ -12,7 +12,7 @@ from pp_scope.features.wording import mark_block, marks_in
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.folds import folds_of
 from pp_scope.learning.flat.logistic import TOLERANCE, fit_logistic
-from pp_scope.learning.mix import shift_to_mix
+from pp_scope.learning.mix import offset_to_mix
 from pp_scope.learning.recipe import Settings, Training
 from pp_scope.learning.spelling import subword_codes
 from tests.support.topics import error, topic_rows, training_scopes
@@ -75,7 +75,7 @@ def test_the_blend_recovers_the_shares_that_drew_the_labels():
 @pytest.mark.parametrize("spread", [0.1, 3.0, 20.0])
 def test_the_shift_gives_the_mix_that_was_asked_for(spread):
     logits, mix = spread * np.random.default_rng(0).standard_normal((4, 200)), np.array([0.7, 0.25, 0.05, 0.0])
-    shift = shift_to_mix(logits, np.full(200, 1 / 200), mix, precise=True)
+    shift = offset_to_mix(logits, np.full(200, 1 / 200), mix, precise=True)
     assert_allclose(softmax(logits + shift[:, None], axis=0).mean(axis=1), mix, atol=1e-5)
 
 

@@ -10,11 +10,14 @@ from scipy.special import softmax
 from comparisons.data import field_tasks
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
 from pp_scope.learning.default import known
+from pp_scope.learning.rules import Rules
 from tests.support.tickets import tickets, trained
 from tests.support.topics import error, topic_rows, training_scopes
 
 AIRLINE = tickets("airline")
 TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
+
+RULES = Rules()
 
 
 def test_known_rows_keep_their_labels_and_the_model_is_unchanged():
@@ -30,20 +33,20 @@ def test_the_update_is_the_mode_of_its_posterior():
     model, labels = trained().model_, {row: int(TRUTH[row] == "technical") for row in range(30)}
     flat, counts, rows = model.recipe.flat, model.recipe.row_counts, model.read(TEXTS)
     logits = flat.logits(rows)
-    update = known.fit_update([(flat.features, counts)], rows, logits, 2.0, labels)
+    update = known.fit_update([(flat.features, counts)], rows, logits, 2.0, labels, RULES)
     errors = np.eye(2)[list(labels.values())] - softmax(2 * (logits + update.logits(rows))[:30], axis=1)
-    variance = known.WEIGHT_VARIANCE / (1 + counts / known.HALVING_ROWS)
+    variance = RULES.known_variance / (1 + counts / RULES.known_halving_rows)
     gradient = flat.features.transform(rows)[:30].T @ errors
     assert_allclose(2 * update.weights, variance[:, None] * gradient, atol=1e-4)  # L-BFGS stops about here
-    drift = known.intercept_variance(softmax(2 * logits[:30], axis=1), np.eye(2)[list(labels.values())])
+    drift = known.intercept_variance(softmax(2 * logits[:30], axis=1), np.eye(2)[list(labels.values())], RULES)
     assert_allclose(2 * update.intercept, drift * errors.sum(axis=0), atol=1e-4)
 
 
 def test_the_intercept_is_freer_where_the_known_labels_contradict_the_predicted_mix():
     even = np.full((20, 2), 0.5)
-    assert known.intercept_variance(even, np.eye(2)[[0, 1] * 10]) == known.LEAST_INTERCEPT_VARIANCE
+    assert known.intercept_variance(even, np.eye(2)[[0, 1] * 10], RULES) == RULES.known_intercept_variances[0]
     # The counts are off by ±10, and H is 5 × [[1, −1], [−1, 1]], so τ² = (200 − 10) / 100.
-    assert known.intercept_variance(even, np.eye(2)[[0] * 20]) == pytest.approx(1.9)
+    assert known.intercept_variance(even, np.eye(2)[[0] * 20], RULES) == pytest.approx(1.9)
 
 
 @pytest.mark.parametrize("on_base", [False, True])

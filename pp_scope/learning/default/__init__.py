@@ -1,1 +1,1 @@
-"""The default preset: from flat logits and a scope to its Network."""
+"""What the default's planners share: held-out scopes, what they taught, and known labels."""

@@ -12,13 +12,8 @@ from pp_scope.features.blocks import BAGS, FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap, side_by_side, tf_idf
 from pp_scope.learning.linear import Linear
+from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats
-
-#: The prior variances of the change in each weight and in the intercept, for logits of the network's spread.
-WEIGHT_VARIANCE = 20.0
-LEAST_INTERCEPT_VARIANCE, MOST_INTERCEPT_VARIANCE = 0.1, 10.0
-#: A weight's variance is halved once this many rows held its feature.
-HALVING_ROWS = 40
 
 
 def fit_update(
@@ -27,6 +22,7 @@ def fit_update(
     logits: Floats,
     scale: float,
     known: Mapping[int, int],
+    rules: Rules,
 ) -> Linear:
     """The most probable change to γ, under a Gaussian prior around the trained γ.
 
@@ -41,12 +37,14 @@ def fit_update(
     matrices = [group.transform(rows)[positions] for group, _ in groups]
     # A table's rows are longer than a text's, and would otherwise get a looser prior.
     lengths = [max(1.0, (each.data**2).sum() / len(positions)) for each in matrices]
-    firmness = [length * (1 + counts / HALVING_ROWS) for length, (_, counts) in zip(lengths, groups, strict=True)]
+    firmness = [
+        length * (1 + counts / rules.known_halving_rows) for length, (_, counts) in zip(lengths, groups, strict=True)
+    ]
     matrix = side_by_side(matrices)
     used = np.unique(matrix.indices)
-    deviation = np.sqrt(WEIGHT_VARIANCE / np.concatenate(firmness)[used])
+    deviation = np.sqrt(rules.known_variance / np.concatenate(firmness)[used])
     start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
-    intercept_deviation = np.sqrt(intercept_variance(softmax(start, axis=1), targets))
+    intercept_deviation = np.sqrt(intercept_variance(softmax(start, axis=1), targets, rules))
     constant = sparse.csr_array(np.full((len(positions), 1), intercept_deviation))
     design = sparse.hstack([matrix[:, used].multiply(deviation[None, :]), constant], format="csr")
 
@@ -74,11 +72,11 @@ def scope_words(
             yield FeatureMap((tf_idf(key, block, chosen),)), counts[chosen]
 
 
-def intercept_variance(proba: Floats, targets: Floats) -> float:
+def intercept_variance(proba: Floats, targets: Floats, rules: Rules) -> float:
     """Wider where the known labels' class counts are further from the predicted ones than chance explains.
 
     Their difference has the covariance H + τ²H², where H is that of the counts, and τ² follows by its moments.
     """
     surplus, chance = (targets - proba).sum(axis=0), np.diag(proba.sum(axis=0)) - proba.T @ proba
     variance = (surplus @ surplus - np.trace(chance)) / max((chance**2).sum(), 1e-12)
-    return float(np.clip(variance, LEAST_INTERCEPT_VARIANCE, MOST_INTERCEPT_VARIANCE))
+    return float(np.clip(variance, *rules.known_intercept_variances))

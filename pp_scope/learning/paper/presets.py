@@ -14,10 +14,10 @@ from pp_scope.features.html import PREFIX, as_pages
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import solve
 from pp_scope.learning.linear import Linear, as_scores, penalty
-from pp_scope.learning.naming import is_named
 from pp_scope.learning.paper.means import PriorMeans, fit_means
 from pp_scope.learning.paper.options import PaperOptions
-from pp_scope.learning.recipe import Evidence, Plan, Training
+from pp_scope.learning.recipe import Evidence, Plan, Training, is_named
+from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network
 
 DEFAULT_C = 1000.0
@@ -41,6 +41,7 @@ class Paper:
     variance: float | None = None
     means: PriorMeans | None = None
     validation: ClassVar[None] = None
+    rules: ClassVar[Rules] = Rules()
 
     def expand(self, rows: FeatureRows) -> FeatureRows:
         return as_pages(rows) if self.options.html else rows

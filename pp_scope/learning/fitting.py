@@ -10,11 +10,12 @@ from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import Weighting
 from pp_scope.features.wording import marks_in, repeated_pairs
+from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
-from pp_scope.learning.default.auto import Auto
-from pp_scope.learning.default.validation import describe, learn_experience
+from pp_scope.learning.default.held_out import describe, flat_experience, scopes_to_try
 from pp_scope.learning.flat.fitting import Flat, fit_flat
 from pp_scope.learning.recipe import Training, check_options
+from pp_scope.learning.words.learning import learn_approach
 from pp_scope.network import Floats
 
 
@@ -37,12 +38,15 @@ def expanded(training: Training) -> tuple[Auto, Training]:
 def with_flat(recipe: Auto, training: Training, flat: Flat) -> Auto:
     """The recipe with this flat model, and with what its held-out logits teach under the recipe's rules."""
     counts = np.concatenate([np.zeros(0, int), *(_row_counts(training, part) for part in flat.model.features.parts)])
-    tilt, balanced = _tilt(training)
-    experience = replace(learn_experience(training, flat, counts, recipe.rules), tilt=tilt, balanced=balanced)
+    recipe = replace(recipe, flat=flat.model, row_counts=counts, experience=flat_experience(training, flat))
+    scopes = scopes_to_try(training, flat)
+    experience = learn_approach(training, scopes, recipe.words) if scopes else recipe.experience
+    offset, balanced = _class_offset(training)
+    approach = replace(experience.approach, steady=0.0, free=0.0) if balanced else experience.approach
+    experience = replace(experience, class_offset=offset, approach=approach)
     prior = log_proba(np.bincount(training.labels, training.weights).astype(float))
-    model = replace(flat.model, intercept=flat.model.intercept + tilt, prior=prior - prior.mean())
-    validation = describe(training, flat, experience)
-    return replace(recipe, flat=model, row_counts=counts, experience=experience, validation=validation)
+    model = replace(flat.model, intercept=flat.model.intercept + offset, prior=prior - prior.mean())
+    return replace(recipe, flat=model, experience=experience, validation=describe(training, flat, experience))
 
 
 def _row_counts(training: Training, part: Weighting) -> Integers:
@@ -50,7 +54,7 @@ def _row_counts(training: Training, part: Weighting) -> Integers:
     return block.row_counts[block.names.get_indexer(part.names)]
 
 
-def _tilt(training: Training) -> tuple[Floats, bool]:
+def _class_offset(training: Training) -> tuple[Floats, bool]:
     """What the user's weights add to each class's logit, and whether they ask for equal classes.
 
     Multiplying a class's loss by c has, for a calibrated model, the effect of adding log c to its logit. The flat
@@ -60,5 +64,5 @@ def _tilt(training: Training) -> tuple[Floats, bool]:
     equal = np.allclose(totals, totals.mean())
     if equal and (training.class_weight is not None or not np.allclose(sizes, sizes.mean())):
         return np.zeros(len(sizes)), True
-    tilt = np.log(np.maximum(totals / sizes, 1e-12 * (totals / sizes).max()))
-    return tilt - tilt.mean(), False
+    offset = np.log(np.maximum(totals / sizes, 1e-12 * (totals / sizes).max()))
+    return offset - offset.mean(), False

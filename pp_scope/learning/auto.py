@@ -14,20 +14,16 @@ from pp_scope.features.kinds import Integers
 from pp_scope.features.threads import at_once
 from pp_scope.features.wording import PairCounter, mark_block
 from pp_scope.learning.default.experience import Experience
-from pp_scope.learning.default.novelty import vocabularies
-from pp_scope.learning.default.planner import Planner
-from pp_scope.learning.default.rules import Rules
-from pp_scope.learning.default.staging import Stager
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.recipe import Evidence, Plan
+from pp_scope.learning.recipe import Evidence, Plan, uncoupled_plan
+from pp_scope.learning.rules import Rules
+from pp_scope.learning.words.planner import WordPlanner
+from pp_scope.learning.words.survey import vocabularies
 
 
 @dataclass(frozen=True)
 class Auto:
-    """``pairs`` and ``marks`` hold those of each text column, by the name of its block of words.
-
-    ``rules`` are not saved: a model adapts by those of the release that runs it.
-    """
+    """``pairs`` and ``marks`` hold those of each text column, by the name of its block of words."""
 
     flat: Linear | None = None
     row_counts: Integers = field(default_factory=lambda: np.zeros(0, int))
@@ -53,14 +49,18 @@ class Auto:
         return rows.with_blocks(dict(zip(steps, at_once(list(steps.values()), rows.n_rows), strict=True)))
 
     def plan(self, evidence: Evidence) -> Plan:
-        """The scope's network."""
-        return Planner(self._stager, self).plan(evidence)
+        """The scope's network, from the planner for its kind of features."""
+        settings = evidence.settings
+        if settings.preset == "flat" or (settings.strength == 0 and not evidence.known_labels):
+            return uncoupled_plan(evidence, 0.0 if evidence.from_base else self.experience.class_offset)
+        return self.words.plan(evidence)
 
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:
         return {key: PairCounter(names) for key, names in self.pairs.items()}
 
     @cached_property
-    def _stager(self) -> Stager:
-        training = vocabularies(self.flat.features, self.row_counts) if self.flat else {}
-        return Stager(self.rules, self.experience, training)
+    def words(self) -> WordPlanner:
+        """The planner for words, categories and embeddings."""
+        vocabulary = vocabularies(self.flat.features, self.row_counts) if self.flat else {}
+        return WordPlanner(self.rules, self.experience, vocabulary, self.flat, self.row_counts)

@@ -1,4 +1,4 @@
-"""Format 2, the one that is written: the name of every record and field in a file.
+"""Format 3, the one that is written: the name of every record and field in a file.
 
 These names never change. A field is read from the attribute of its name, and given back to the constructor under
 that name; if the code renames one, write it here as "stored=attribute". A field that a file lacks gets the
@@ -15,13 +15,14 @@ from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import Posterior
+from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import Calibration
-from pp_scope.learning.default.auto import Auto
-from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.default.experience import Approach, Experience
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.paper.means import PriorMeans
 from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.paper.presets import Paper
+from pp_scope.learning.rules import Rules
 from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Network
@@ -51,11 +52,13 @@ PARTS: dict[str, tuple[type, str]] = {
     "linear": (Linear, "features weights intercept spellings prior"),
     "spelling": (Spelling, "block codes scale weights"),
     "spelled": (Spelled, "words prefix values weights"),
-    "calibration": (Calibration, "shift scale temperature offset lean trim floor"),
-    "auto": (Auto, "flat row_counts pairs validation marks experience"),
+    "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor"),
+    "auto": (Auto, "flat row_counts pairs validation marks experience rules"),
+    "rules": (Rules, " ".join(Rules.__dataclass_fields__)),
+    "approach": (Approach, "boost steady free"),
     "experience": (
         Experience,
-        "training_rows training_mix usual_mix tilt balanced embedding_share support sharpness trials",
+        "training_rows training_mix usual_mix class_offset embedding_share approach sharpness trials",
     ),
     "paper": (Paper, "preset options flat row_counts C variance means"),
     "paper-options": (

@@ -1,0 +1,51 @@
+"""What a user was given for a scope, and the map by which it should follow from the network's marginals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from pp_scope.inference.posterior import Posterior
+from pp_scope.learning.calibration import marginal_logits
+from pp_scope.network import Floats, Indices, Network
+
+
+@dataclass(frozen=True)
+class Output:
+    """``proba`` should be softmax(log(marginals) / temperatures + offset), and ``labels`` its largest column.
+
+    The map is applied here afresh, so a fault in production's own use of it shows. A scope that was left flat should
+    have the probabilities ``flat`` instead. With no ``proba``, the solver's marginals under the map are judged.
+    """
+
+    temperatures: Floats  # (n,)
+    offset: Floats | float = 0.0  # (K,)
+    proba: Floats | None = None
+    labels: Indices | None = None
+    flat: Floats | None = None
+
+    def mapped(self, network: Network, posterior: Posterior, rows: Indices | slice = slice(None)) -> Floats:
+        """A posterior's probabilities under the map. The network has these ``rows`` of the scope."""
+        if (self.temperatures == 1).all() and not np.any(self.offset):
+            return posterior.proba
+        return softmax(marginal_logits(network, posterior) / self.temperatures[rows, None] + self.offset, axis=1)
+
+    def error(self, marginals: Floats, error: Floats, mapped: Floats, rows: Indices) -> Floats:
+        """A bound, to first order, on the Monte Carlo error that the marginals' own leaves after the map."""
+        if mapped is marginals:
+            return error
+        moves = mapped * np.minimum(error / np.maximum(marginals, 1e-300), 1) / self.temperatures[rows, None]
+        return (1 - 2 * mapped) * moves + mapped * moves.sum(axis=1, keepdims=True)
+
+    def strays(self, network: Network, posterior: Posterior, tolerance: float) -> Indices:
+        """The rows whose probabilities or label do not follow from the solver's own answer for the whole scope."""
+        if self.proba is None or self.labels is None:
+            return np.arange(0)
+        wanted = self.mapped(network, posterior) if self.flat is None else self.flat.copy()
+        wanted = np.where(np.isin(np.arange(len(wanted)), list(network.known_labels))[:, None], posterior.proba, wanted)
+        chosen = np.where(self.labels < 0, -1.0, wanted[np.arange(len(wanted)), self.labels])
+        return np.flatnonzero(
+            ~(np.abs(self.proba - wanted).max(axis=1) <= tolerance) | (chosen < wanted.max(axis=1) - 1e-6)
+        )

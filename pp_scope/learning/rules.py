@@ -1,0 +1,120 @@
+"""Every number of the default that is set by hand and acts on a new scope. docs/default.md gives the reasons.
+
+They are saved with a model, so a later release may change them without changing that model's answers.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    """In the order of docs/default.md. Strength is written as the *gain* Kρ, which acts alike for any K classes."""
+
+    # The survey.
+    #: A passage is in this share and this number of the rows.
+    passage_share: float = 0.15
+    passage_rows: int = 15
+    #: It has this many words that are this many times rarer in training, and that share this much of their rows.
+    passage_words: int = 4
+    passage_rarer: float = 10.0
+    passage_together: float = 0.9
+    #: Its words are those that this share of its rows have. Rows with fewer words of their own are near-copies.
+    passage_usual: float = 0.8
+    passage_own_words: int = 3
+    #: A near-copy has this cosine with a message of at least this many features.
+    copy_cosine: float = 0.8
+    copy_features: int = 3
+    #: All the copies of a message weigh as this many rows, for this many of the most copied messages.
+    copy_rows: float = 3.0
+    copy_messages: int = 50
+    #: From this many rows on, a large training set is thinned to the scope's size before novelty is measured.
+    novelty_rows: int = 50
+
+    # The couplings.
+    #: Flat logits are sharpened up to the first confidence. Another model's are softened down to the second.
+    least_confidence: float = 0.5
+    most_outside_confidence: float = 0.9
+    #: A word's value goes with this power of its relevance, for which its class mix is shrunk by this many rows.
+    relevance_power: float = 0.6
+    relevance_rows: float = 4.0
+    #: The coupling of a large category, per unit of sharpening up to the second number; and the rows that have half.
+    category_gain: float = 1.5
+    category_sharpening: float = 4.0
+    category_rows: float = 10.0
+    #: The level at which a column's categories must differ in their flat probabilities.
+    category_level: float = 0.01
+
+    # The strength.
+    #: The gain on a familiar scope, and on hard answers, which the other rows must be able to outvote.
+    base_gain: float = 1.5
+    answers_gain: float = 7.5
+    #: A scope of this many rows has half of either, and its class mix is half believed.
+    few_rows: float = 30.0
+    #: The rows of a wholly new scope that add one to the gain, and the most that any gain can be.
+    rows_per_gain: float = 200.0
+    most_gain: float = 18.0
+    #: A scope of this novelty is half new. For another model, whose training is unknown, each is this new.
+    half_novelty: float = 0.06
+    outside_newness: float = 0.2
+    #: Couplings of less agreement than this get less than the whole gain.
+    full_agreement: float = 0.6
+    #: The factor on the gain where the class mix is given.
+    given_mix_boost: float = 1.5
+
+    # The offsets.
+    #: Mean probabilities this far from the usual ones are as likely a new class mix as the flat model's bias.
+    half_departure: float = 0.5
+    #: The share of the log of the scope's own mix that joins the logits. Each class has this much of 1/K to spare.
+    own_mix: float = 1.0
+    spare_share: float = 0.1
+    #: How much of the flat model's apparent bias the strongest coupling takes out.
+    debias: float = 2.4
+    #: Training's mix is missed by this much for each logit that it would take.
+    steady_slack: float = 1 / 3
+    #: This many known labels halve those three terms.
+    halving_labels: float = 50.0
+    #: The rounds of the search, the first of them in which the mix may move, and the share of each step that is taken.
+    search_rounds: int = 10
+    moving_rounds: int = 7
+    search_damping: float = 0.8
+
+    # The checks on the solver's answer.
+    #: If its class mix is this far from the intended one, the strength is halved, at most this many times.
+    most_tipped: float = 0.05
+    most_halvings: int = 2
+    #: The share of the labels that may change.
+    most_changed: float = 0.4
+    #: The least correlation between another model's logits for a row, and for the rows that share its features.
+    least_likeness: float = 0.25
+
+    # Held-out scopes.
+    #: The candidates with their prior probabilities: each boost, and each (steady, free) of `Approach`.
+    boosts: tuple[tuple[float, float], ...] = ((0.0, 0.1), (0.5, 0.25), (1.0, 0.45), (2.0, 0.2))
+    mixes: tuple[tuple[float, float, float], ...] = ((0.0, 1.0, 0.6), (0.0, 0.0, 0.2), (1.0, 0.0, 0.2))
+    #: A scope multiplies a candidate's probability by (1 − macro-F1 + the second number) to minus this power.
+    evidence_power: float = 20.0
+    loss_floor: float = 0.05
+    #: A scope of this many rows counts half.
+    evidence_rows: float = 50.0
+    #: Where the held-out scopes' mixes drift this far, training's mix says nothing of the next one.
+    most_drift: float = 0.2
+    #: In calibrating, each scope counts as this many rows, since its rows err together.
+    calibrating_rows: float = 6.0
+
+    # Known labels.
+    #: The prior variance of the change in a weight, and the training rows that halve it.
+    known_variance: float = 20.0
+    known_halving_rows: float = 40.0
+    #: The least and the most variance of the change in an intercept.
+    known_intercept_variances: tuple[float, float] = (0.1, 10.0)
+
+    # Another model's answers.
+    #: The share of hard answers that are taken to be right. The guess counts as this many known labels, which are
+    #: often the rows most in doubt, and so lower it only to the third number.
+    assumed_accuracy: float = 0.9
+    assumed_rows: float = 5.0
+    least_accuracy: float = 0.7
+    #: A probability of exactly zero counts as this many times less than the smallest that is not.
+    zero_ratio: float = 3.0

@@ -1,0 +1,205 @@
+"""What can be said of a scope's words without any label: its passages, its near-copies and its novelty."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pp_scope.features.blocks import BAGS, Block, FeatureRows, presence
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.tokens import Tokens
+from pp_scope.features.weighting import FeatureMap, side_by_side
+from pp_scope.learning.rules import Rules
+from pp_scope.network import Floats
+
+_MOST_CANDIDATES, _SHOWN_WORDS = 300, 15
+_HASHES = 6
+_MULTIPLIERS = pd.util.hash_array(np.arange(1, _HASHES + 1)) | np.uint64(1)
+_NO_HASH = np.uint32(2**32 - 1)
+
+
+class Survey(NamedTuple):
+    """Each row's weight; the scope's novelty; its longest passage, and the words of all its passages, by block.
+
+    ``in_training`` has, for each block of words or categories, the training rows that held each of its features.
+    """
+
+    weights: Floats
+    novelty: float | None
+    passage: Passage | None
+    left_out: dict[str, Mask]
+    in_training: dict[str, Floats]
+
+
+def survey(rows: FeatureRows, training: dict[str, Vocabulary], training_rows: int, rules: Rules) -> Survey:
+    """``training`` is empty where there was none."""
+    counts = {
+        key: training[key].counts_of(block.names)
+        for key, block in rows.blocks.items()
+        if key in training and block.kind in (*BAGS, "categories")
+    }
+    passages = _passages(rows, counts, training_rows, rules)
+    left_out: dict[str, Mask] = {}
+    for each in passages:
+        left_out[each.block] = each.words | left_out.get(each.block, False)
+    weights = copy_weights(rows, left_out, rules)
+    novelty = _novelty(rows, weights, training, counts, rules) if training else None
+    return Survey(weights, novelty, passages[0] if passages else None, left_out, counts)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The features of one block of training, and the number of rows that held each."""
+
+    names: pd.Index
+    counts: Floats
+
+    @cached_property
+    def sums(self) -> Floats:
+        """What all its features give `_sums` if the scope has none of them."""
+        return _sums(np.zeros(len(self.counts)), self.counts)
+
+    def counts_of(self, names: pd.Index) -> Floats:
+        """Zero for a name that training never saw."""
+        places = self.names.get_indexer(names)
+        return np.where(places >= 0, self.counts[places], 0.0) if len(self.counts) else np.zeros(len(names))
+
+
+def vocabularies(features: FeatureMap, row_counts: Integers) -> dict[str, Vocabulary]:
+    """By block."""
+    counts = np.split(row_counts.astype(float), np.cumsum([len(part.names) for part in features.parts])[:-1])
+    return {part.block: Vocabulary(part.names, each) for part, each in zip(features.parts, counts, strict=True)}
+
+
+def _novelty(
+    rows: FeatureRows, weights: Floats, training: dict[str, Vocabulary], counts: dict[str, Floats], rules: Rules
+) -> float:
+    """From 0, for rows drawn like training's, to 1, for rows that share no word with them.
+
+    It is the intraclass correlation of "in the scope" among the occurrences of a word: how much more often than by
+    chance two of them fall on the same side. Unlike the share of unseen words, it does not grow as training shrinks.
+    A side that is much the smaller would dilute it, so a large training set is first thinned to the scope's size.
+    """
+    totals = np.zeros(6)
+    for key, there in counts.items():
+        if rows.blocks[key].kind in BAGS:
+            here = weights @ presence(rows.blocks[key].values)
+            vocabulary = training[key]
+            if rows.n_rows >= rules.novelty_rows and (kept := here.sum() / max(vocabulary.counts.sum(), 1)) < 0.5:
+                thinned = np.random.default_rng(0).binomial(vocabulary.counts.astype(int), kept).astype(float)
+                vocabulary = Vocabulary(vocabulary.names, thinned)
+                there = vocabulary.counts_of(rows.blocks[key].names)
+            totals += vocabulary.sums - _sums(np.zeros(len(there)), there) + _sums(here, there)
+    inside, occurrences, squares, products, total_squares, chance = totals
+    if not 0 < inside < occurrences:
+        return 0.0
+    share = inside / occurrences
+    excess = (squares - 2 * share * products + share**2 * total_squares) / (share * (1 - share)) - chance
+    return float(np.clip(excess / occurrences, 0, 1))
+
+
+def _sums(here: Floats, there: Floats) -> Floats:
+    """Sums over the features that occur twice or more, a times here and t times in all."""
+    repeated = here + there >= 2
+    a, t = here[repeated], (here + there)[repeated]
+    pairs = 1 / (t - 1)
+    return np.array([a.sum(), t.sum(), a * a @ pairs, a * t @ pairs, t * t @ pairs, t @ pairs])
+
+
+class Passage(NamedTuple):
+    """``words`` marks its words in the block ``block``. ``text`` is its beginning, and ``rows`` the rows' number."""
+
+    block: str
+    words: Mask
+    text: str
+    rows: int
+
+
+def _passages(rows: FeatureRows, in_training: dict[str, Floats], training_rows: float, rules: Rules) -> list[Passage]:
+    """What many rows repeat and training never had, such as a footer or a tracking link. The longest first."""
+    least, passages = max(rules.passage_rows, rules.passage_share * rows.n_rows), []
+    for key, tokens in rows.tokens.items():
+        here = rows.blocks[key].row_counts
+        new = (here >= least) & (
+            here * training_rows >= rules.passage_rarer * in_training.get(key, np.inf) * rows.n_rows
+        )
+        if new.sum() < rules.passage_words:
+            continue
+        held = presence(rows.blocks[key].values)
+        candidates = np.flatnonzero(new)[np.argsort(-here[new], kind="stable")[:_MOST_CANDIDATES]]
+        columns = held[:, candidates].toarray()
+        together = columns.T @ columns >= rules.passage_together * np.maximum.outer(here[candidates], here[candidates])
+        while (core := together[together.sum(axis=1).argmax()].copy()).sum() >= rules.passage_words:
+            together[core], together[:, core] = False, False
+            members = columns[:, core].mean(axis=1) >= rules.passage_together
+            words = members @ held >= rules.passage_usual * members.sum()
+            if members.sum() >= least and np.median((held @ ~words)[members]) >= rules.passage_own_words:
+                text = _beginning(tokens, int(members.argmax()), words)
+                passages.append(Passage(key, words, text, int(members.sum())))
+    return passages
+
+
+def _beginning(tokens: Tokens, row: int, words: Mask) -> str:
+    """That of the row's longest unbroken run of the passage's ``words``."""
+    ids = tokens.ids[tokens.starts[row] : tokens.starts[row + 1]]
+    breaks = np.flatnonzero(np.concatenate([[True], ~words[ids], [True]]))
+    longest = np.diff(breaks).argmax()
+    return " ".join(tokens.words[ids[breaks[longest] : breaks[longest + 1] - 1][:_SHOWN_WORDS]])
+
+
+def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask], rules: Rules) -> Floats:
+    """One for most rows, and ``copy_rows`` / m for each of m near-copies.
+
+    Rows with equal MinHash signatures propose a message, the features that most of them hold. Every row is
+    then compared with those few messages, so no pair of rows is ever formed. The words ``left_out``, by block, do not
+    count.
+    """
+    weights = np.ones(rows.n_rows)
+    blocks = {key: block for key, block in rows.blocks.items() if block.kind in (*BAGS, "categories")}
+    if not any(block.kind in BAGS for block in blocks.values()):
+        return weights
+    shared = {key: (block.row_counts >= 2) & ~left_out.get(key, np.False_) for key, block in blocks.items()}
+    lowest = np.minimum.reduce([_lowest_hashes(block, shared[key]) for key, block in blocks.items()])
+    filled = np.flatnonzero(lowest[0] < _NO_HASH)
+    _, buckets, sizes = np.unique(np.bitwise_xor.reduce(lowest)[filled], return_inverse=True, return_counts=True)
+    if sizes.max(initial=0) <= rules.copy_rows:
+        return weights
+    held = side_by_side([presence(block.values)[:, np.flatnonzero(shared[key])] for key, block in blocks.items()])
+    messages = _messages(held, filled, buckets, sizes, rules)
+    if messages.shape[0]:
+        sizes = np.outer(np.diff(held.indptr), np.diff(messages.indptr))
+        cosines = (held @ messages.T).toarray() / np.sqrt(np.maximum(sizes, 1))
+        copies = np.flatnonzero(cosines.max(axis=1) >= rules.copy_cosine)
+        # The first match is the most common message, so its variants form no groups of their own.
+        groups = (cosines[copies] >= rules.copy_cosine).argmax(axis=1)
+        weights[copies] = np.minimum(1, rules.copy_rows / np.bincount(groups)[groups])
+    return weights
+
+
+def _lowest_hashes(block: Block, shared: Mask) -> NDArray[np.uint32]:
+    """Each row's least code of a shared feature, under each hash. Names are hashed: positions follow the order."""
+    values, codes = block.values, np.full((_HASHES, len(shared)), _NO_HASH)
+    named = pd.util.hash_array(block.names.to_numpy()[shared], categorize=False)
+    codes[:, shared] = np.multiply.outer(_MULTIPLIERS, named) >> np.uint64(33)
+    lowest, filled = np.full((_HASHES, values.shape[0]), _NO_HASH), np.flatnonzero(np.diff(values.indptr))
+    for own, code in zip(lowest, codes, strict=True):
+        own[filled] = np.minimum.reduceat(code[values.indices], values.indptr[filled])
+    return lowest
+
+
+def _messages(
+    held: sparse.csr_array, filled: Integers, buckets: Integers, sizes: Integers, rules: Rules
+) -> sparse.csr_array:
+    """The features that most rows of a bucket hold, for the largest buckets."""
+    largest = np.argsort(-sizes, kind="stable")[: rules.copy_messages]
+    largest = largest[sizes[largest] > rules.copy_rows]
+    shares = sparse.csr_array((1 / sizes[buckets], (buckets, filled)), shape=(len(sizes), held.shape[0]))
+    messages = sparse.csr_array(shares[largest] @ held > 0.501, dtype=held.dtype)
+    return messages[np.flatnonzero(np.diff(messages.indptr) >= rules.copy_features)]
