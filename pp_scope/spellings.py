@@ -12,7 +12,7 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
@@ -101,8 +101,8 @@ def usual(cell: object) -> str:
 
 
 def is_missing(text: str) -> bool:
-    """Whether this is a word for a gap, such as NA or null."""
-    return text.strip().casefold() in MISSING
+    """Whether this is a word for a gap, such as NA or null, or a spreadsheet's error."""
+    return text.strip().casefold() in MISSING or bool(_GAP.fullmatch(text.strip()))
 
 
 def name_some(values: Iterable[object]) -> str:
@@ -188,14 +188,20 @@ def class_of_each(labels: Iterable[Hashable], where: str, note: Note, exact: boo
     return classes
 
 
-def refuse_joined_tags(classes: Iterable[object], where: str) -> None:
-    """A label such as "billing; login", whose parts are labels too, is a list of tags."""
-    names = {loose(name): written(name) for name in classes}
+def training_classes(cells: Sequence[Hashable], where: str, note: Note, exact: bool | None = None) -> list[Any]:
+    """Each row's class by `class_of_each`, or None. Unless ``exact``, lists of several labels are refused.
+
+    A label such as "billing; login" is such a list if its parts are labels too.
+    """
+    single = {cell: cell if exact else one_label(cell, where) for cell in dict.fromkeys(cells)}
+    classes = class_of_each(map(single.get, cells), where, note, exact)
+    names = {} if exact else {loose(name): written(name) for name in classes.values() if name is not None}
     for name in names.values():
         parts = {loose(part) for part in re.split(f"[{_SEPARATORS}]", name) if part.strip()}
-        if len(parts) > 1 and parts <= names.keys() - {loose(name)}:
+        if len(parts) > 1 and all(part in names for part in parts):
             advice = f"{TAGS_ADVICE}; `exact_labels=True` makes a class of each list"
             raise InputError(f"{where} holds lists of labels, such as {name[:60]!r}, but {advice}")
+    return [classes[single[cell]] for cell in cells]
 
 
 def lookalike_scopes(names: Iterable[str]) -> str:

@@ -103,6 +103,7 @@ def read_tables(
 def read_labelled(tables: Sequence[Table], roles: TrainingRoles, reserved: Sequence[str] = ()) -> Labelled:
     """The labelled rows of all the tables. The first decides the columns; ``reserved`` ones are never inputs."""
     first = tables[0]
+    first.column(roles.label, "`label`")
     others = {"scope": roles.scope, "time": roles.time, "weight": roles.weight}
     for argument, name in others.items():
         if name and (column := first.column(name, f"`{argument}`")) == first.column(roles.label, "`label`"):

@@ -19,11 +19,10 @@ from pp_scope.network import Floats
 from pp_scope.spellings import (
     TAGS_ADVICE,
     Classes,
-    class_of_each,
     lookalike_scopes,
     one_label,
-    refuse_joined_tags,
     spelling,
+    training_classes,
 )
 from pp_scope.spellings import name_some as name_some
 
@@ -82,16 +81,11 @@ def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None
     labels, present = as_labels(y, rows.n_rows), np.ones(rows.n_rows, bool)
     rows.check_order(y, "y")
     if labels.dtype.kind in "OU":
-        given = labels.tolist()
-        single = {label: label if exact else one_label(label, "y") for label in dict.fromkeys(given)}
-        classes = class_of_each(map(single.get, given), "y", rows.note, exact)
-        found = [classes[single[label]] for label in given]
+        found = training_classes(given := labels.tolist(), "y", rows.note, exact)
         if not (present := np.array([label is not None for label in found])).all():
             rows.note(f"{(~present).sum():,} row(s) have no label, and are left out (first: row {present.argmin()})")
         if found != given:
             labels = _plain_array([label for label in found if label is not None])
-        if not exact:
-            refuse_joined_tags(dict.fromkeys(labels.tolist()), "y")
     if not exact and len(pd.unique(labels)) == len(labels) > ID_COLUMN_ROWS:
         raise InputError(
             f"y has {len(labels)} classes in as many rows, and looks like an id; "

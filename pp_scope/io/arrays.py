@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from statistics import mode
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import TEXT, Cells, Grid, cell_text
+from pp_scope.io.cells import TEXT, Cells, Grid, cell_text, name_key
 from pp_scope.io.source import Source
 
 _WIDE = 64  # With more columns, a page of each takes more memory than a whole row group read column by column.
@@ -36,8 +39,11 @@ def read_parquet(source: Source) -> Grid:
         file = pq.ParquetFile(source.stream, read_dictionary=texts, buffer_size=2**16, pre_buffer=False)
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         source.check_expansion(sum(max(g.total_byte_size, g.num_rows * g.num_columns) for g in groups))
-        pieces = (file.read_row_group(number, use_threads=False) for number in range(len(groups)))
-        return _grid(source, schema, pieces if len(schema) > _WIDE else file.iter_batches(4096), problem)
+        if len(set(names := schema.names)) < max(_WIDE, len(names)):
+            return _grid(source, schema, file.iter_batches(2**13), problem)
+        read = partial(file.read_row_group, use_threads=False)
+        pieces = (pa.table([read(group, [name])[name] for name in names], names) for group in range(len(groups)))
+        return _grid(source, schema, pieces, problem)
 
 
 def read_arrow(source: Source) -> Grid:
@@ -54,26 +60,32 @@ def read_npz(source: Source) -> Grid:
         source.check_expansion(sum(member.file_size for member in file.zip.infolist()))
         if {"data", "format", "shape"} <= set(file):
             raise InputError(f"{source.name} holds a sparse matrix alone; save it with its labels as svmlight")
-        arrays = {}
-        for name in file:
-            try:
-                arrays[name] = np.asarray(file[name])
-            except ValueError as error:
-                advice = f"is pickled, which is unsafe to load; save {name}.astype(str) or {name}.astype(float)"
-                raise (
-                    InputError(f"{source.name}: the array {name!r} {advice}") if "pickle" in str(error) else error
-                ) from None
+        arrays, columns = {name: _array(source, file, name) for name in file}, {}
         count = len(arrays["X"]) if "X" in arrays else mode(len(array) for array in arrays.values() if array.ndim)
-        columns = {}
         for name, array in arrays.items():
             if array.shape[:1] == (count,):
                 flat = pa.array(array.astype(array.dtype.newbyteorder("="), copy=False).ravel())
                 columns[name] = flat if len(flat) == count else pa.FixedSizeListArray.from_arrays(flat, array[0].size)
-            elif name in ("y", *source.wanted):
-                raise InputError(
-                    f"{source.name}: the array {name!r} has the shape {array.shape}, but there are {count:,} rows"
-                )
+            elif _is_wanted(source, name):
+                raise InputError(f"{source.name} has {count:,} rows, but {name!r} has the shape {array.shape}")
         return _grid(source, (table := pa.table(columns)).schema, [table], problem)
+
+
+def _array(source: Source, file: Any, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(file[name])
+    except ValueError as error:
+        if "pickle" in str(error) and name != "X" and not _is_wanted(source, name):
+            return np.array(None)
+        advice = f"is pickled, which is unsafe to load; save {name}.astype(str) or {name}.astype(float)"
+        raise InputError(f"{source.name}: {name!r} {advice}") if "pickle" in str(error) else error from None
+    if array.dtype.kind == "b" and name == "X":
+        return array.view(np.uint8)
+    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
+
+
+def _is_wanted(source: Source, name: str) -> bool:
+    return name_key("label" if name == "y" else name) in source.wanted
 
 
 def _grid(source: Source, schema: pa.Schema, pieces: Iterable[pa.Table | pa.RecordBatch], problem: str) -> Grid:

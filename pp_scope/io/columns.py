@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
 from pp_scope.io.cells import as_texts, is_number, is_prose, warn
@@ -24,10 +25,8 @@ SPARE_MATRIX_COLUMNS = 10_000
 SHARED_BYTES = 2**27  # The inputs of a larger table share its memory. A copy is quicker to cut into scopes.
 
 #: The names of a column that numbers the rows, if its cells all differ.
-_COUNTER = re.compile(
-    r"column 1|Unnamed: \d+(\.\d+)?|index|level_0|__index_level_\d+__|row.?(number)?|.*[ _.-](id|ID|Id)"
-)
-_VECTOR = re.compile(r"\s*[\[{](?=.*\S[,\s]+\S)([-+\d.eE,\s]|null|None|nan|NaN)+[\]}]\s*", re.DOTALL)
+_COUNTER = re.compile(r"column 1|Unnamed: [\d.]+|index|level_0|__index_level_\d+__|row.?(number)?|.*[ _.-](id|ID|Id)")
+_VECTOR = re.compile(r"\s*[\[{](?=.*\S[,\s]+\S)([-+\d.eE,\s\"]|null|None|nan|NaN)+[\]}]\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,13 @@ class Columns:
         if width is not None:
             raise InputError(f"`width` is for svmlight files, and {table.name} is not one")
         if not (text or categorical or numeric or all_columns) and (not vectors or table.find("text")):
-            if label and not table.find("text") and (measured := _measured(table, [label, *reserved])).names:
-                return measured
+            kinds = _unasked(table, [label, *reserved]) if label and not table.find("text") else {}
+            if kinds and kinds.keys() <= {"numeric", "vectors"}:
+                return cls.from_json(kinds)
+            if "numeric" in kinds and "text" not in kinds:
+                odd = f"column {kinds['categorical'][0]!r} holds no numbers"
+                advice = "choose the inputs with `text`, `categorical` and `numeric`, or pass `all_columns=True`"
+                raise InputError(f"{table.name} has no column 'text', and its {odd}; {advice}")
             text = [table.column("text", "`text`, `categorical`, `numeric` or `all_columns=True`")]
         asked = {"text": text, "categorical": categorical, "numeric": numeric, "vectors": vectors}
         kinds = {kind: [table.column(name) for name in split_names(names, table)] for kind, names in asked.items()}
@@ -81,10 +85,8 @@ class Columns:
             if chosen.count(name) > 1:
                 raise InputError(f"{table.name}: column {name!r} is given twice as an input")
         if all_columns:
-            taken = {label, *chosen, *(table.find(name) for name in ("id", *reserved) if name)}
-            for name in table.columns:
-                if name not in taken and (kind := _kind(table, name)):
-                    kinds[kind].append(name)
+            for kind, names in _by_kind(table, [label, *chosen, *reserved]).items():
+                kinds[kind] += names
             if not any(kinds.values()):
                 raise InputError(f"{table.name} has no column to learn from, besides ids, dates and labels")
         return cls.from_json(kinds)
@@ -132,12 +134,7 @@ class Columns:
         spread = [name for name in self.numeric if _holds_vectors(table, name)]
         data |= {name: table.floats(name) for name in self.numeric if name not in spread}
         for name in self.vectors:
-            matrix = table.vectors(name)
-            gaps = np.isnan(matrix).sum(axis=1)
-            for row in np.flatnonzero((gaps > 0) & (gaps < matrix.shape[1]))[:1]:
-                warn(table.describe(row, name, "has missing values; any such row counts as having no vector"))
-            rows = [row if len(row) and not gap else None for row, gap in zip(matrix, gaps, strict=True)]
-            data[name] = pd.Series(rows, dtype=object)
+            data[name] = pd.Series(list(_row_vectors(table, name)), dtype=object)
         frames = [pd.DataFrame(data, copy=table.data.nbytes < SHARED_BYTES)] if data else []
         for name in spread:
             matrix = table.vectors(name)
@@ -150,25 +147,37 @@ def split_names(names: Sequence[str], table: Table) -> list[str]:
     return [part for name in names for part in ([name] if table.find(name) else name.split(","))]
 
 
-def _measured(table: Table, reserved: Iterable[str | None]) -> Columns:
-    """A column X of vectors; or else the other columns, if they are all numbers or vectors; or else none."""
-    if "X" in table.columns and _holds_vectors(table, "X"):
-        return Columns(numeric=("X",))
-    taken = {table.find(name) for name in ("id", "scope", *reserved) if name}
+def _row_vectors(table: Table, name: str) -> Iterator[NDArray[np.floating] | None]:
+    """Block by block, so that each vector is a view of what was read."""
+    incomplete = []
+    for start, end in pairwise(accumulate(map(len, table.values(name).chunks), initial=0)):
+        gaps = np.isnan(matrix := table.take(slice(start, end)).vectors(name)).sum(axis=1)
+        incomplete += list(start + np.flatnonzero((gaps > 0) & (gaps < matrix.shape[1])))
+        yield from (row if len(row) and not gap else None for row, gap in zip(matrix, gaps, strict=True))
+    for row in incomplete[:1]:
+        warn(table.describe(row, name, "has missing values; any such row counts as having no vector"))
+
+
+def _by_kind(table: Table, reserved: Iterable[str | None]) -> dict[str, list[str]]:
+    taken = {table.find(name) for name in ("id", *reserved) if name}
     kinds = {name: kind for name in table.columns if name not in taken and (kind := _kind(table, name))}
-    named = {kind: [name for name in kinds if kinds[name] == kind] for kind in set(kinds.values())}
-    return Columns.from_json(named if named.keys() <= {"numeric", "vectors"} else {})
+    return {kind: [name for name in kinds if kinds[name] == kind] for kind in dict.fromkeys(kinds.values())}
+
+
+def _unasked(table: Table, reserved: Iterable[str | None]) -> dict[str, list[str]]:
+    is_matrix = "X" in table.columns and _holds_vectors(table, "X")
+    return {"numeric": ["X"]} if is_matrix else _by_kind(table, ["scope", *reserved])
 
 
 def _as_matrix(table: Table, width: int, reserved: Iterable[str | None]) -> pd.DataFrame:
     """For a model that was fitted on a matrix, and so knows no names."""
-    found = _measured(table, ["label", *reserved])
-    frame = Columns(numeric=found.names).inputs(table) if found.names else pd.DataFrame()
-    assert isinstance(frame, pd.DataFrame)
+    kinds = _unasked(table, ["label", *reserved])
+    names = (*kinds.get("numeric", ()), *kinds.get("vectors", ()))
+    frame: Any = Columns(numeric=names).inputs(table) if names else pd.DataFrame()
     if frame.shape[1] != width and len(table):
         have = f"{table.name} must be an svmlight file, or hold just those besides id, scope and label"
         raise InputError(f"the model reads a matrix of {width:,} numbers a row, so {have}")
-    if len(found.names) > 1:
+    if len(names) > 1:
         warn(f"the model was fitted on a matrix with no names, so the columns of {table.name} are taken in their order")
     return frame
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -23,30 +22,10 @@ _CLOCK = re.compile(
 )
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"cet": 1, "cest": 2, "bst": 1, "jst": 9, "utc": 0, "ut": 0, "gmt": 0, "z": 0}
-_FILLER = re.compile(
-    r"\b(at|of|(mon|tue|wed|thu|fri|sat|sun)(s|nes|rs?|ur)?(day)?)\b|(?<=\d)(st|nd|rd|th|t)\b|[年月日년월일]"
-)
-_PLAIN_DAYS = (
-    "%Y %m %d",
-    "%d %b %Y",
-    "%b %d %Y",
-    "%Y %b %d",
-    "%d %b %y",
-    "%b %d %y",
-    "%Y %m",
-    "%m %Y",
-    "%b %Y",
-    "%Y %b",
-)
-_ORDERED_DAYS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
-_UNIX_UNITS = {
-    9: "seconds",
-    10: "seconds",
-    12: "milliseconds",
-    13: "milliseconds",
-    15: "microseconds",
-    16: "microseconds",
-}
+_FILLER = re.compile(r"\b(at|of|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?)\b|(?<=\d)(st|nd|rd|th|t)\b")
+_NAMED_DAYS = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y", "%Y %b"]
+_PLAIN_DAYS = ["%Y %m %d", "%Y %m", "%m %Y", *_NAMED_DAYS, *(day.replace("%b", "%B") for day in _NAMED_DAYS)]
+_ORDERED_DAYS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
 
 
 def readings(cell: str) -> Readings:
@@ -68,9 +47,8 @@ def readings(cell: str) -> Readings:
                 return {}
             ahead = int(sign + zone_hours) + int(sign + (zone_minutes or "0")) / 60 if sign else _ZONES[zone or "z"]
             hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
-            time = timedelta(
-                hours=hour - ahead, minutes=int(minutes or 0), seconds=float(seconds.replace(",", ".") or 0)
-            )
+            minute = 60 * (hour - ahead) + int(minutes or 0)
+            time = timedelta(minutes=minute, seconds=float(seconds.replace(",", ".") or 0))
             text = f"{text[: clock.start()]} {text[clock.end() :]}"
         return {name: day + time for name, day in _days(text).items()}
     return {}
@@ -102,14 +80,13 @@ def is_date(cell: str) -> bool:
 
 @lru_cache(maxsize=2**14)
 def _days(text: str) -> Readings:
-    words = " ".join(re.findall(r"[^\W\d]+|\d+|[^\w\s,./:-]", _FILLER.sub(" ", text)))
-    words = re.sub(r"\bsept\b", "sep", words)
-    if plain := _parsed(words, [*_PLAIN_DAYS, *(day.replace("%b", "%B") for day in _PLAIN_DAYS if "%b" in day)]):
+    words = " ".join(re.findall(r"[a-z]+|\d+|[^\s,./:年月日년월일-]", _FILLER.sub(" ", text)))
+    if plain := _parsed(re.sub(r"\bsept\b", "sep", words), _PLAIN_DAYS):
         return {PLAIN: plain}
     return {order: day for order, patterns in _ORDERED_DAYS.items() if (day := _parsed(words, patterns))}
 
 
-def _parsed(text: str, patterns: Collection[str]) -> datetime | None:
+def _parsed(text: str, patterns: list[str]) -> datetime | None:
     for pattern in patterns:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
@@ -121,13 +98,12 @@ def _from_number(text: str) -> Readings:
     found, digits = {}, len(text.partition(".")[0])
     if digits in (4, 6, 8, 10, 12, 14) and "1500" <= text[:4] <= "2100":  # 240301 is not January of 2403.
         padded = text.removesuffix(".0") + "0101000000"[digits - 4 :]
-        if (packed := _parsed(re.sub(r"(?<=\d{4})(\d\d)", r" \1", padded), ["%Y %m %d %H %M %S"])) and (
-            digits < 10 or packed.year > 1969
-        ):
+        packed = _parsed(re.sub(r"(?<=\d{4})(\d\d)", r" \1", padded), ["%Y %m %d %H %M %S"])
+        if packed and (digits < 10 or packed.year > 1969):
             found[f"of {digits} digits, the year first"] = packed
     if digits == 5:
         found["of Excel's serial numbers"] = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
-    if unit := _UNIX_UNITS.get(digits - 3 * (digits > 17)):
-        since = timedelta(**{unit: float(text) / (1000 if digits > 17 else 1)})
-        found[f"of Unix time in {'nanoseconds' if digits > 17 else unit}"] = datetime(1970, 1, 1) + since
+    if digits in (9, 10, 12, 13, 15, 16, 18, 19):
+        per_second = 1000 ** (digits // 3 - 3)
+        found[f"of Unix time, {per_second:,} a second"] = datetime(1970, 1, 1) + timedelta(0, float(text) / per_second)
     return found

@@ -27,16 +27,8 @@ _MIME = re.compile(rb"(?=(?:[^\r\n]+\r?\n)*?From:)(?=[\w-]+:)(?:[^\r\n]+\r?\n)*?
 _BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
 #: Charsets that Python does not know, or that mail names when it means a larger one.
-_CHARSETS = {
-    rb"(?:x-)?windows-(\d{3})": rb"cp\2",
-    rb"(?:x-)?(?:gb2312|gbk)": b"gb18030",
-    rb"(iso-8859-[68])-[ie]": rb"\2",
-}
-_CHARSETS |= {
-    rb"x-sjis|shift.jis|windows-31j": b"cp932",
-    rb"ks_c_5601-1987|euc-kr": b"cp949",
-    rb"iso-8859-1": b"cp1252",
-}
+_CHARSETS = {rb"windows-(\d{3})": rb"cp\2", rb"gb2312|gbk": b"gb18030", rb"(iso-8859-[68])-[ie]": rb"\2"}
+_CHARSETS |= {rb"sjis|shift.jis|windows-31j": b"cp932", rb"ks_c_5601-1987|euc-kr": b"cp949", rb"iso-8859-1": b"cp1252"}
 _INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
 
 
@@ -95,10 +87,9 @@ def read_mbox(source: Source) -> Grid:
 
 def _mail(source: Source) -> Iterator[list[str]]:
     """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
-    with source.damaged("not readable mail"):
-        source.stream.seek(0)
-        lines: list[bytes] = []
-        for line, following in pairwise(chain(source.stream, [b""])):
+    lines: list[bytes] = []
+    with source.damaged("not readable mail"), Path(source.stream.name).open(encoding="latin-1", newline="") as file:
+        for line, following in pairwise(chain((line.encode("latin-1") for line in file), [b""])):
             # A line of a body may begin with "From " too, but not with a date and a header after it.
             if line.startswith(b"From ") and lines and source.suffix != ".eml" and re.match(MBOX, line + following):
                 yield _message(b"".join(lines).removesuffix(b"\n"))
@@ -116,18 +107,16 @@ def _header(name: str, value: str) -> Any:
     return email.policy.default.header_factory(name, "")
 
 
+_POLICY = email.policy.default.clone(header_factory=_header)
+
+
 def _message(raw: bytes) -> list[str]:
     """The text is the subject and the body. Attachments are left out."""
     for names, known in _CHARSETS.items():
-        raw = re.sub(rb"""(?i)(charset=["']?|=\?)(?:%b)(?![\w-])""" % names, rb"\g<1>" + known, raw)
-    message = email.message_from_bytes(
-        raw.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default.clone(header_factory=_header)
-    )
-    headers = [
-        str(message.get(name, "")).encode(errors="surrogateescape").decode(errors="replace")
-        for name in MAIL_COLUMNS[2:]
-    ]
-    markup = ""
+        raw = re.sub(rb"""(?i)(charset=["']?|=\?)(?:x-)?(?:%b)(?![\w-])""" % names, rb"\g<1>" + known, raw)
+    message = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=_POLICY)
+    encoded = (str(message.get(name, "")).encode(errors="surrogateescape") for name in MAIL_COLUMNS[2:])
+    headers, markup = [header.decode(errors="replace") for header in encoded], ""
     if body := message.get_body(("plain", "html")):
         content = body.get_payload(decode=True)
         assert isinstance(content, bytes)

@@ -17,11 +17,9 @@ SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 20
 
 _DATA = re.compile(r"[\s.,:/+\-TZ]*\d[\d\s.,:/+\-TZ]*")
-_TOTAL = re.compile(
-    r"(?i)(grand |sub)?(total[es]?|totaal|sum|summe|gesamt|итого|合[计計])([\W\d]|rows?|records|count)*"
-)
+_TOTAL = re.compile(r"(?i)(grand |sub)?(total[es]?|totaal|sum(me)?|gesamt|итого|合计)([\W\d]|rows?|records|count)*")
 _NOTE = re.compile(
-    r"(?i)[#©]|\W*((report|generated|exported|printed|created|confidential|copyright|end of|page \d+)\b"
+    r"(?i)# |©|\W*((report|generated|exported|printed|created|confidential|copyright|end of|page \d+)\b"
     r"|(source|notes?|filters?):|\d+ (rows?|records?)\b)"
 )
 
@@ -67,7 +65,8 @@ def split_header(
     below = [cells for _, cells in filled[position + 1 :]]
     if len(below) > 2 and _are_units(below[0], below[1:]):
         _report(source.name, [filled[position + 1][0]], "look like units, but were read as data")
-    data = _without_footer(_without_headers(body, header, source), len(header), source)
+    usual = set(chain(*below[:-MAX_FOOTER_ROWS]))
+    data = _without_footer(_without_headers(body, header, source), len(header), usual, source)
     return header, _fitted(data, header, below, source.name)
 
 
@@ -103,7 +102,7 @@ def _without_headers(rows: Iterable[NumberedRow], header: list[str], source: Sou
     _report(source.name, repeats, "repeat the header, and were skipped")
 
 
-def _without_footer(rows: Iterable[NumberedRow], width: int, source: Source) -> Iterator[NumberedRow]:
+def _without_footer(rows: Iterable[NumberedRow], width: int, usual: set[str], source: Source) -> Iterator[NumberedRow]:
     """A footer opens with totals, or with a nearly empty row that is worded as a note or stands after a gap."""
     count, tail = source.options.footer_rows, deque[NumberedRow]()
     for latest in rows:
@@ -113,10 +112,12 @@ def _without_footer(rows: Iterable[NumberedRow], width: int, source: Source) -> 
     start = 0 if count is not None else len(tail)
     filled = [[cell.strip() for cell in cells if cell.strip() and cell != UNSAVED] or [""] for _, cells in tail]
     sparse = [len(cells) <= max(1, width // 3) and any(map(str.isalpha, "".join(cells))) for cells in filled]
+    seen = Counter(chain.from_iterable(filled))
     gaps = [row for row in range(1, len(tail)) if tail[row][0] > tail[row - 1][0] + 1]
     for row in range(len(tail) - 1, 0, -1) if count is None and width > 1 else ():
         words = [cell for cell in filled[row] if any(map(str.isalpha, cell))]
         is_total, is_noted = len(words) == 1 and _TOTAL.fullmatch(words[0]), _NOTE.match(filled[row][0])
+        is_total = is_total and seen[words[0]] == 1 and words[0] not in usual  # It may be a class.
         is_apart = gaps[:1] == [row]
         if is_total or (is_noted and is_apart) or (sparse[row] and not sparse[row - 1] and (is_noted or is_apart)):
             start = row
@@ -124,11 +125,7 @@ def _without_footer(rows: Iterable[NumberedRow], width: int, source: Source) -> 
             break
     yield from islice(tail, start)
     if count is None:
-        _report(
-            source.name,
-            [n for n, _ in tail][start:],
-            "look like totals or a footer, and were skipped; see `footer_rows`",
-        )
+        _report(source.name, [n for n, _ in tail][start:], "were skipped as totals or a footer; see `footer_rows`")
 
 
 def _fitted(

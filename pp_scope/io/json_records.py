@@ -42,16 +42,10 @@ _VALUE = re.compile(r"[^\s,]")
 def read_json(source: Source) -> Grid:
     """Objects need not share their keys, so a first pass collects the columns. Nested ones are named as user.name."""
 
-    def spelled(record: dict[str, Any]) -> dict[str, Any]:
-        mark = source.options.decimal or "."
-        return {
-            key: spelled(value)
-            if type(value) is dict
-            else value.text.replace(".", mark)
-            if type(value) is _Numeral
-            else value
-            for key, value in record.items()
-        }
+    def spelled(value: Any) -> Any:
+        if type(value) is dict:
+            return {key: spelled(item) for key, item in value.items()}
+        return value.text.replace(".", source.options.decimal or ".") if type(value) is _Numeral else value
 
     def frames() -> Iterator[tuple[Any, pd.DataFrame]]:
         for numbers, records in batches(_records(source), lambda r: sum(40 + 20 * length_hint(v) for v in r.values())):

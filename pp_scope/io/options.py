@@ -8,7 +8,8 @@ FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "npz", "xlsx", "sv
 SUFFIXES = {f".{name}": name for name in FORMATS}
 SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".svm": "svmlight", ".libsvm": "svmlight", ".eml": "mbox"}
 SUFFIXES |= {".feather": "arrow", ".ipc": "arrow"}
-MBOX = rb"From [^\n]*\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]*\d:\d\d[^\n]*\n[\w-]+:"  # How each message starts.
+#: How each message of an mbox file starts: a line with a sender or a date, and then a header.
+MBOX = rb"From (\S+@\S+ |[^\r\n]*\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )[^\r\n]*\d:\d\d[^\r\n]*(\r\n?|\n)[\w-]+:"
 MAX_FOOTER_ROWS = 10
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 

@@ -45,9 +45,7 @@ def read_chunks(
     for block in _blocks(source, options, wanted, allow_empty):
         step = max(1, min(CHUNK_ROWS, len(block) * CHUNK_BYTES // (block.data.nbytes + 1)))
         for piece in (block.take(slice(start, start + step)) for start in range(0, len(block) or 1, step)):
-            if held and sum(map(len, held)) + len(piece) > min(
-                CHUNK_ROWS, CHUNK_BYTES * len(piece) // (piece.data.nbytes + 1)
-            ):
+            if held and sum(map(len, held)) + len(piece) > step:
                 yield _joined(held)
                 held = []
             held.append(piece)

@@ -110,6 +110,11 @@ class Table:
         shown = cell if len(cell) <= 40 else cell[:40] + "..."
         return f"{self.name}, row {self.rows[position]}, column {column!r}: {shown!r} {problem}"
 
+    def footer_advice(self, count: int) -> str:
+        """How to skip the last rows, to end a message with; or "" if they cannot be a footer."""
+        may_be = self.format in ("csv", "tsv", "xlsx") and count <= min(MAX_FOOTER_ROWS, len(self) - 1)
+        return f"; if it is in a footer, pass `footer_rows={count + (self.options.footer_rows or 0)}`" * may_be
+
     def values(self, name: str) -> pa.ChunkedArray:
         """The cells in the type that the file gave them."""
         first, *others = self._copies(name)
@@ -136,9 +141,7 @@ class Table:
         columns = [name, *(column for column, first in self.repeats.items() if first == name)]
         for column in columns if self.format == "xlsx" else ():
             if self.data[column].type == TEXT and (row := self.data[column].index(UNSAVED).as_py()) >= 0:
-                raise self.error(
-                    row, column, "is a formula with no saved value; open the file in a spreadsheet and save it"
-                )
+                raise self.error(row, column, "is a formula with no saved value; save the file from a spreadsheet")
         return [self.data[column] for column in columns]
 
     def categories(self, name: str) -> NDArray[np.object_]:
@@ -160,20 +163,19 @@ class Table:
         return np.array([names[cell] for cell in cells], dtype=object)
 
     def is_numeric(self, name: str) -> bool:
-        """Is every cell a number or missing? Codes such as 007 are not. Warns when nearly all are."""
+        """Is every cell a number or missing? Codes such as 007 are not. Warns when most are."""
         if (kind := self.values(name).type) != TEXT or self.format in ("parquet", "arrow", "npz"):
             return is_number(kind)
         if (plain := self._plain_numbers(name)) is not None and not np.isnan(plain).all():
-            return not pc.any(
-                pc.match_substring_regex(self.values(name).filter(np.trunc(plain) == plain), r"^0\d")
-            ).as_py()
+            wholes = self.values(name).filter(np.trunc(plain) == plain)
+            return not pc.any(pc.match_substring_regex(wholes, r"^0\d")).as_py()
         cells = self.text(name)
         values = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         if not values or any(re.match(r"\s*0\d", cell) for cell in values):
             return False
         mark = self.options.decimal or decimal_evidence(values) or "."
         others = [cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None]
-        if others and 10 * len(others) <= len(values):
+        if others and 3 * len(others) <= len(values):
             warn(self.describe(cells.index(others[0]), name, "is not a number, so the column is read as categories"))
         return not others
 
@@ -198,35 +200,33 @@ class Table:
     def _plain_numbers(self, name: str) -> NDArray[np.floating] | None:
         """The column in one step, if it holds finite numbers, or text that is nothing but those and empty cells."""
         column, key = self.values(name), ("decimal", self.column(name))
-        mark = self.options.decimal or self.settled.get(key) or ("," if self.separator == ";" else ".")
-        if (is_text := column.type == TEXT) and mark == ".":
+        if is_text := column.type == TEXT:
+            mark = self.options.decimal or self.settled.get(key) or decimal_evidence(first := as_texts(column[:50]))
+            if mark == "," or (not mark and "." in "".join(first)):
+                return None
             column = pc.if_else(pc.equal(column, ""), None, column)
-        elif not is_number(column.type):
-            return None
         with suppress(pa.ArrowInvalid):
-            values = (column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)).to_numpy()
-            if is_text and (np.trunc(values) < values).any():
-                self.settled[key] = "."
-            return None if np.isinf(values).any() else values
+            if is_text or is_number(column.type):
+                values = (column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)).to_numpy()
+                if is_text and mark:
+                    self.settled[key] = mark
+                is_sure = not is_text or mark or not pc.any(pc.match_substring(column, ".")).as_py()
+                return values if is_sure and not np.isinf(values).any() else None
         return None
 
     def _decimal_mark(self, name: str, cells: list[str]) -> str:
         key, marked = ("decimal", self.column(name)), [c for c in dict.fromkeys(cells) if "." in c or "," in c]
         mark = self.options.decimal or self.settled.get(key) or decimal_evidence(marked)
-        if marked and not mark:
-            # 1.234 is taken at its word, except among semicolons, which come with decimal commas.
-            doubtful = [cell for cell in marked if "," in cell or self.separator == ";"]
-            unsure = [cell for cell in doubtful if None not in (parse_number(cell, "."), parse_number(cell, ","))]
-            marks = (
-                {decimal_evidence(as_texts(c[:1000])) for c in self.data.columns if c.type == TEXT} - {None}
-                if unsure
-                else {"."}
-            )
-            if len(marks) != 1:
+        if not mark and (unsure := next((c for c in marked if parse_number(c, ",") is not None), None)):
+            if ("decimal", "") not in self.settled:
+                shown = {decimal_evidence(as_texts(c[:1000])) or "" for c in self.data.columns if c.type == TEXT}
+                self.settled["decimal", ""] = "".join(shown)
+            # Other columns settle 1,234. They can only put 1.234 in doubt, except among semicolons.
+            mark, is_plain = self.settled["decimal", ""], self.separator != ";" and "," not in "".join(marked)
+            if ("," in mark) if is_plain else len(mark) != 1:
                 problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
-                raise self.error(cells.index(unsure[0]), name, problem)
-            mark = marks.pop()
-        return self.settled.setdefault(key, mark) if mark else "."
+                raise self.error(cells.index(unsure), name, problem)
+        return self.settled.setdefault(key, mark or ".") if marked else mark or "."
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
@@ -250,14 +250,7 @@ class Table:
                 hint = f" in the column's format, {formats[0]}; write all its dates alike" if own else ""
                 if own and not order and {PLAIN, *DATE_ORDERS} >= {*own, *formats} and PLAIN in (*own, *formats):
                     hint += ", or pass `date_order`"
-                if (
-                    not own
-                    and self.format in ("csv", "tsv", "xlsx")
-                    and (below := len(self) - cells.index(cell)) <= MAX_FOOTER_ROWS
-                ):
-                    hint = "; if the data ends above it, count the rows from there on in `footer_rows`" * (
-                        below < len(self)
-                    )
+                hint = hint or self.footer_advice(len(self) - cells.index(cell))
                 raise self.error(cells.index(cell), name, f"is not a date{hint}")
         return np.array([fitting[cell] for cell in cells], dtype="datetime64[us]")
 
@@ -278,11 +271,9 @@ class Table:
         width = int(self.settled.setdefault(key, str(lengths[filled][0])) if filled.any() else self.settled.get(key, 0))
         for row in np.flatnonzero(filled & (lengths != width))[:1]:
             raise self.error(row, name, f"has {lengths[row]:,} numbers, but the rows before it have {width}")
-        matrix = numbers.reshape(filled.sum(), width)
+        matrix = present = numbers.reshape(filled.sum(), width)
         if not filled.all():
-            (matrix := np.full((len(self), width), np.nan, numbers.dtype))[filled] = numbers.reshape(
-                filled.sum(), width
-            )
+            (matrix := np.full((len(self), width), np.nan, numbers.dtype))[filled] = present
         for row in np.flatnonzero(np.isinf(matrix).any(axis=1))[:1]:
             raise self.error(row, name, "holds a number that is not finite")
         return matrix

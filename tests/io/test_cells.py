@@ -38,6 +38,18 @@ def test_a_doubtful_decimal_mark_names_the_flag_that_settles_it():
     assert table(ReadOptions(decimal="."), x=["1,234"]).numbers("x").tolist() == [1234]
 
 
+def test_decimal_commas_in_another_column_put_a_point_in_doubt():
+    assert table(x=["4.000", "12"], other=["a, b", "0.5"]).numbers("x").tolist() == [4, 12]
+    with pytest.raises(InputError, match=r"'4.000'.*`decimal="):
+        table(x=["4.000", "12"], other=["1.234,5", "0,5"]).numbers("x")
+
+
+def test_a_stray_word_among_numbers_is_reported_and_a_spreadsheets_error_is_a_gap():
+    assert table(x=["1", "2", "#DIV/0!"]).is_numeric("x")
+    with pytest.warns(ScopeWarning, match="row 4.*is not a number"):
+        assert not table(x=["1", "2", "about 3"]).is_numeric("x")
+
+
 @pytest.mark.parametrize("cell", ["NaN", "inf", "1e999", "#DIV/0!", "about 3", ""])
 def test_what_is_not_a_finite_number_is_refused_by_row_and_column(cell):
     with pytest.raises(InputError, match=r"in.csv, row 3, column 'x'.*not a finite number"):

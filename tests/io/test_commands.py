@@ -40,7 +40,7 @@ def test_a_refusal_names_the_flag(predict):
 
 def test_the_advice_on_a_footer_works(predict, tmp_path):
     arguments = *predict("day,note\n2024-03-15,it hums\nYhteensä,1\n"), "--time", "day", "--every", "7d"
-    assert "--footer-rows" in refusal(*arguments)
+    assert "--footer-rows 1" in refusal(*arguments)
     run(*arguments, "--footer-rows", 1)
     (path := tmp_path / "a.csv").write_text("text,label\n" + "it hums,t\nit is late,b\n" * 3 + "Yhteensä,6\n", "utf-8")
     arguments = "fit", path, "--preset", "flat", "-o", tmp_path / "model"

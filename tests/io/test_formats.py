@@ -94,7 +94,7 @@ REFUSED = {
     "cut.npz": (SAME["arrays.npz"][:-40], "not a readable .npz"),
     "cut.arrow": (SAME["table.feather"][:-40], "not a readable Arrow"),
     "pickled.npz": (npz(X=[[1, 2]], y=[None]), r"'y' is pickled.*y.astype\(str\)"),
-    "uneven.npz": (npz(X=[[1, 2]], y=[1, 0]), r"'y' has the shape \(2,\)"),
+    "uneven.npz": (npz(X=[[1, 2]], y=[1, 0]), r"1 rows, but 'y' has the shape \(2,\)"),
     "twice.svm": ("1 1:2 1:3\n", "row 1: '1:3' repeats an index"),
     "pairs.svm": ("1 1:2\n0 3:x\n", "row 2: '3:x' is not index:number"),
 }
@@ -171,6 +171,10 @@ def test_totals_and_footers_are_skipped_unless_the_user_counts_them(read, name, 
 @pytest.mark.parametrize("last", ["Total waste of money,0", "Total,bad", "no label yet,", "Report is wrong,1"])
 def test_a_last_row_of_data_is_no_footer(read, last):
     assert len(read("a.csv", f"text,label\nfine,1\ngood,1\n{last}\n")) == 3
+
+
+def test_total_may_be_a_class(read):
+    assert len(read("a.csv", "size,label\n1,total\n2,partial\n3,total\n")) == 3
 
 
 @pytest.mark.parametrize("before", [0, 3000])

@@ -214,7 +214,8 @@ def test_every_message_of_an_odd_mbox_file_is_whole(read):
         b"Subject: =?windows-874?Q?=E4=B7=C2?=\nContent-Type: text/plain; charset=windows-874\n\n\xe4\xb7\xc2\n",
         b'Subject: c\nTo: <[\nContent-Type: text/plain; charset="ISO-8859-1"\n\nit\x92s\n',
     ]
-    table = read("a.mbox", b"\n".join(opening + message for message in messages))
+    table = read("a.mbox", content := b"\n".join(opening + message for message in messages))
+    assert read("b.mbox", content.replace(b"\n", b"\r")).text("subject") == ["a", "ไทย", "c"]
     assert table.text("text") == [f"a\n\n{body}\nFrom me", "ไทย\n\nไทย", "c\n\nit’s"]
 
 
