@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from pp_scope import storage
@@ -22,7 +21,7 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.inputs import as_inputs, has_named_columns, reusable
 from pp_scope.features.kinds import Classifier, ClassMix, Data, KnownLabels, Labels, PerRow
-from pp_scope.features.labels import as_labels
+from pp_scope.features.labels import accuracy
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.inference import METHODS
 from pp_scope.io.output import PathLike
@@ -136,16 +135,18 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         *,
         times: PerRow | None = None,
         progress: Progress | None = None,
+        exact_labels: bool | None = None,
     ) -> ScopeClassifier:
         """Learn the global model from texts, a table or a matrix.
 
         ``scopes`` gives each training row's scope, and ``times`` its date. ``validation`` is a labelled scope, (X, y),
         on which the paper's presets choose their variances. A row whose ``sample_weight`` is zero is left out.
-        ``progress`` is told of each long step: see `pp_scope.io.progress`.
+        ``progress`` is told of each long step: see `pp_scope.io.progress`. Labels such as billing and Billing are
+        one class, unless ``exact_labels`` is true; if it is false, so are hid and hId, and NA is no label.
         """
         inputs = as_inputs(X := reusable(X))
         rows = Alignment.of(X, inputs.shape[0])
-        given = y, scopes, validation, sample_weight, times, progress or silent
+        given = y, scopes, validation, sample_weight, times, progress or silent, exact_labels
         model, with_scopes = fitting.fit(self._parameters(), inputs, rows, *given)
         self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
         _issue(rows.notices)
@@ -282,7 +283,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         predicted = self.predict(X, scopes)
         (rows := Alignment.of(X, len(predicted))).check_order(y, "y")
         _issue(rows.notices)
-        return float(accuracy_score(as_labels(y, len(predicted)), predicted, sample_weight=sample_weight))
+        return accuracy(y, predicted, self.classes_, sample_weight)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, without ``base`` or an embedding function. `pp_scope.load` opens it."""

@@ -9,11 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray
 
+from pp_scope.errors import DependencyError
 from pp_scope.network import Floats
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)  # 0.23 announces 1.0
-    import arviz
+    try:
+        import arviz
+    except OSError as error:  # 0.23 keeps the date of that announcement in the user's cache folder
+        raise DependencyError(
+            f"ArviZ cannot write to its cache folder {error.filename or ''} ({error.strerror}); "
+            "set XDG_CACHE_HOME to a folder that can be written"
+        ) from None
 
 
 def convergence(draws: Floats, names: Any) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -21,7 +22,7 @@ from pp_scope.audit.gaps import beyond
 from pp_scope.audit.reference import NAMES, Sampler
 from pp_scope.audit.verdict import Case, Finding, Verdict
 from pp_scope.errors import InputError
-from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.io.output import PathLike, atomic_write, temporary_space
 from pp_scope.network import Indices
 from pp_scope.version import __version__
 
@@ -182,9 +183,11 @@ class Audit:
 
     def save_draws(self, path: PathLike, features: Iterable[str] | None = None) -> None:
         """Write `to_arviz` as netCDF, which ``arviz.from_netcdf`` reads."""
-        with tempfile.TemporaryDirectory() as folder, atomic_write(path, "wb") as output:
-            made = Path(folder, "draws.nc")  # ArviZ 0.23 writes only to a named file
-            self.to_arviz(features).to_netcdf(str(made), engine="h5netcdf")
+        with ExitStack() as stack, atomic_write(path, "wb") as output:
+            draws = self.to_arviz(features)
+            with temporary_space():  # ArviZ 0.23 writes only to a named file
+                made = Path(stack.enter_context(tempfile.TemporaryDirectory()), "draws.nc")
+                draws.to_netcdf(str(made), engine="h5netcdf")
             with made.open("rb") as source:
                 shutil.copyfileobj(source, output)
 

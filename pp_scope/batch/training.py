@@ -32,7 +32,16 @@ class Trainable(Protocol):
     def set_params(self, **params: Any) -> Any: ...
 
     def fit(
-        self, X: Any, y: Any, scopes: Any, validation: Any, sample_weight: Any, *, times: Any, progress: Any
+        self,
+        X: Any,
+        y: Any,
+        scopes: Any,
+        validation: Any,
+        sample_weight: Any,
+        *,
+        times: Any,
+        progress: Any,
+        exact_labels: Any,
     ) -> Any: ...
 
 
@@ -77,7 +86,9 @@ def fit_files(
         warnings.warn(message, ScopeWarning, stacklevel=2)
         scopes = np.where(scopes == "", "(blank)", scopes)
     classifier.set_params(**rows.columns.estimator_options())
-    classifier.fit(rows.X, rows.y, scopes, held_out, rows.weights, times=rows.times, progress=progress)
+    classifier.fit(
+        rows.X, rows.y, scopes, held_out, rows.weights, times=rows.times, progress=progress, exact_labels=True
+    )
     counts = dict(Counter(rows.y).most_common())
     classifier.source_ = {
         "columns": rows.columns.to_json(),

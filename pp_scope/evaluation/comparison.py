@@ -24,11 +24,12 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import Embedder
 from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable, take
 from pp_scope.features.kinds import Data, Labels, PerRow
-from pp_scope.features.labels import as_labels, encode_labels, row_weights
+from pp_scope.features.labels import encode_labels, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.features.vectors import Vectors
 from pp_scope.presets import PRESETS
+from pp_scope.spellings import Classes
 
 
 def compare(
@@ -55,6 +56,7 @@ def compare(
     base_labels: PerRow | None = None,
     base_accuracy: float | None = None,
     base_logits: PerRow | None = None,
+    exact_labels: bool | None = None,
 ) -> Comparison:
     """Measure whether adapting helps on labelled rows: texts, a DataFrame or a matrix.
 
@@ -71,7 +73,7 @@ def compare(
         What you would deploy; it is cloned and fitted afresh for each held-out scope. A `ScopeClassifier` is
         tested with its preset, embeddings and other settings. Any other scikit-learn classifier is the method
         "base", and is adapted as "base-adapted".
-    sample_weight, validation
+    sample_weight, validation, exact_labels
         As in `ScopeClassifier.fit`. The scores count every row alike.
     base_proba, base_logits, base_labels, base_accuracy
         Instead, what your own classifier said of every row, which it must not have been trained on.
@@ -87,9 +89,11 @@ def compare(
         raise InputError(f"precision must be above 0 and at most 1; got {precision}")
     inputs = as_inputs(X := reusable(X))
     rows = Alignment.of(X, inputs.shape[0])
-    classes, labels = encode_labels(as_labels(y, rows.n_rows))
-    rows.check_order(y, "y")
-    if rare is not None and rare not in classes.tolist():
+    given, labelled = training_labels(y, rows, exact_labels)
+    if not labelled.all():
+        raise InputError(f"y has no label in {(~labelled).sum():,} rows, first in row {labelled.argmin()}; drop them")
+    classes, labels = encode_labels(given)
+    if (rare_class := None if rare is None else Classes(classes).find(rare)) is None and rare is not None:
         raise InputError(f"the rare class {rare!r} is not among the labels")
     outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(classes, rows)
     own = estimator if isinstance(estimator, ScopeClassifier) else ScopeClassifier()
@@ -142,7 +146,7 @@ def compare(
         HeldOut(split, labels[split.held_out], {n: o for n, o in found.items() if n not in skipped})
         for split, found in zip(splits, outcomes, strict=True)
     ]
-    position = rarest(labels) if rare is None else classes.tolist().index(rare)
+    position = rarest(labels) if rare is None else rare_class
     summary = _header(grouping, classes, held_out, notes, skipped)
     summary |= score(held_out, None if position is None else Rare(position, str(classes[position]), precision), preset)
     summary |= before_and_after(held_out, summary["adapted"], list(summary["classes"]))

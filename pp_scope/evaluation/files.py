@@ -55,5 +55,6 @@ def compare_files(
         sample_weight=rows.weights,
         validation=read_validation(validation, rows, roles, options),
         rare=rare and Classes(classes).require(rare, "`rare`"),
+        exact_labels=True,  # They were settled in reading.
         **settings,
     )

@@ -139,7 +139,7 @@ def _preset(name: str, about: str) -> Method:
             classifier.set_params(embeddings=own.embeddings, class_weight=own.class_weight)
         if name in DEFAULT_PRESETS:
             fitting.pop("validation", None)
-        classifier.set_params(**trial.columns).fit(train, trial.y, trial.train_scopes, **fitting)
+        classifier.set_params(**trial.columns).fit(train, trial.y, trial.train_scopes, exact_labels=True, **fitting)
         return classifier.adapt(scope)
 
     return Method("preset", about, run)

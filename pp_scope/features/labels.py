@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -103,7 +103,7 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
     if len(classes) < 2:
         found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labels"
         raise InputError(f"y has {found}; training needs at least two")
-    if len(classes) > MAX_CLASSES or len(classes) == len(labels) > 20:
+    if len(classes) > MAX_CLASSES:
         raise InputError(
             f"y has {len(classes)} classes in {len(labels)} rows, and looks like an id; the limit is {MAX_CLASSES}"
         )
@@ -117,6 +117,21 @@ def class_positions(labels: Labels, classes: Labels, source: str) -> Integers:
     for label in (label for label, position in positions.items() if position is None):
         raise InputError(f"{source} has the label {label!r}, which is not a class")
     return np.array([positions[label] for label in labels.tolist()], np.intp)
+
+
+def accuracy(y: PerRow, predicted: Labels, classes: Labels, sample_weight: PerRow | None) -> float:
+    """The share of right predictions among the rows that have a label. One that is no class counts as wrong."""
+    from sklearn.metrics import accuracy_score
+
+    labels, known = as_labels(y, len(predicted)), Classes(classes)
+    truth = {label: known.find(label) for label in dict.fromkeys(labels.tolist()) if not known.is_no_label(label)}
+    if all(position is None for position in truth.values()):  # scikit-learn refuses labels of another type
+        return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
+    present = np.array([label in truth for label in labels.tolist()])
+    right = np.equal(
+        [truth[label] for label in labels[present].tolist()], class_positions(predicted[present], classes, "")
+    )
+    return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)[present]))
 
 
 def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Hashable]]:
@@ -145,6 +160,12 @@ def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
     names, _ = read_scopes(scopes, Alignment(rows) if isinstance(rows, int) else rows)
     return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
+
+
+def stray_labels(labels: Iterable[object], classes: Labels, name: str) -> list[Hashable]:
+    """The distinct labels that are no class."""
+    known, single = Classes(classes), (one_label(label, name) for label in labels)
+    return [label for label in dict.fromkeys(single) if known.find(label) is None and not known.is_no_label(label)]
 
 
 def class_finder(classes: Labels) -> Callable[[Hashable], int | None]:

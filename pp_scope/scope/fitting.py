@@ -18,6 +18,7 @@ from pp_scope.features.labels import (
     encode_scopes,
     name_some,
     row_weights,
+    training_labels,
 )
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.times import row_times
@@ -44,15 +45,15 @@ def fit(
     sample_weight: PerRow | None,
     times: PerRow | None,
     progress: Progress,
+    exact_labels: bool | None = None,
 ) -> tuple[Trained, bool]:
     """As `ScopeClassifier.fit`: the model, and whether there were several scopes. ``rows`` collects the warnings."""
-    given = as_labels(y, rows.n_rows)
-    rows.check_order(y, "y")
+    given, labelled = training_labels(y, rows, True if parameters.base is not None else exact_labels)
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
     groups = None if scopes is None else encode_scopes(scopes, rows)
     moments = None if times is None else row_times(times, rows)
-    if weights is not None and not (kept := weights > 0).all():
-        inputs, given, weights = take(inputs, kept), given[kept], weights[kept]
+    if not (kept := labelled if weights is None else labelled & (weights > 0)).all():
+        inputs, given, weights = take(inputs, kept), given[kept[labelled]], None if weights is None else weights[kept]
         groups, moments = None if groups is None else groups[kept], None if moments is None else moments[kept]
     classes, labels = encode_labels(given)
     with_scopes = groups is not None and len(np.unique(groups[groups >= 0])) > 1

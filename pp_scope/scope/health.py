@@ -14,7 +14,7 @@ from scipy.special import betaincinv, ndtri
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels, Mask
-from pp_scope.features.labels import cells, class_finder, is_blank, known_positions, name_some
+from pp_scope.features.labels import cells, known_positions, name_some, stray_labels
 from pp_scope.learning.default.experience import Experience
 from pp_scope.network import Floats
 from pp_scope.scope.alerts import scope_alerts
@@ -108,8 +108,7 @@ def _drawn(scope: Solution, labels: KnownLabels | None) -> tuple[dict[int, int],
             "the result of adapt_each takes a Series, and goes by its index"
         )
     given = labels.values() if isinstance(labels, Mapping) else cells(labels, "random_labels")
-    position_of = class_finder(scope.classes)
-    strangers = list(dict.fromkeys(label for label in given if not is_blank(label) and position_of(label) is None))
+    strangers = stray_labels(given, scope.classes, "random_labels")
     classes = np.array([*scope.classes.tolist(), *strangers], object)
     return known_positions(labels, classes, Alignment(len(scope.proba))), strangers
 

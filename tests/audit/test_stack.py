@@ -90,3 +90,12 @@ def test_the_summary_is_strict_json(sound):
     result = json.loads(json.dumps(sound.to_dict(), allow_nan=False))
     assert (result["verdict"], result["max_gap"], result["rows"]) == ("agree", sound.max_gap, 30)
     assert result["versions"]["arviz"] == arviz.__version__
+
+
+def test_a_cache_folder_that_cannot_be_made_is_named(tmp_path, monkeypatch):
+    (tmp_path / "arviz.py").write_text("raise PermissionError(13, 'Permission denied', '/home/ann/.cache/arviz')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("arviz", "pp_scope.audit.diagnostics"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    with pytest.raises(DependencyError, match=r"/home/ann/.cache/arviz.*XDG_CACHE_HOME"):
+        __import__("pp_scope.audit.diagnostics")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pp_scope import load
+from pp_scope import InputError, ScopeClassifier, ScopeWarning, load
 from tests.support.cli import read_csv, refusal, run
 
 TEXTS = ["the refund is late", "cannot sign in", "charged twice", "the app freezes", "wrong invoice", "reset fails"]
@@ -95,3 +95,23 @@ def test_row_numbers_are_not_joined_to_ids(save, kind):
     order = random.permutation(200)
     for fitting in (save("bare.csv", label=truth), save("real.csv", id=order + 1, label=truth[order])):
         assert json.loads(run("score", made, fitting, "--json").stdout)["error"] == 0.1
+
+
+def test_one_row_for_each_class_fits_if_asked_to(save):
+    names = [f"intent_{number}" for number in range(77)]
+    data = save("a.csv", text=[f"please help with topic{number} now" for number in range(77)], label=names)
+    assert "--exact-labels" in refusal(*fit(data))
+    assert (
+        len(json.loads(run("fit", data, "--exact-labels", "-o", data.with_name("m"), "--json").stdout)["classes"]) == 77
+    )
+    with pytest.raises(InputError, match="`exact_labels=True`"):
+        ScopeClassifier().fit(names, names)
+
+
+def test_python_reads_labels_as_the_commands_do():
+    typed = ["billing", "technical", "Billing", "technical\u200b", "#N/A", "TECHNICAL"]
+    with pytest.warns(ScopeWarning, match="taken for one label"), pytest.warns(match=r"1 row\(s\) have no label"):
+        model = ScopeClassifier("flat").fit(TEXTS, typed, sample_weight=[1, 0, 1, 1, 1, 1])
+    assert model.classes_.tolist() == ["billing", "technical"]
+    assert model.score(TEXTS, ["BILLING", "#N/A", "other", "Technical", "", "technical"]) == 0.75
+    assert not model.adapt(TEXTS).health({0: "Billing", 1: "#N/A", 2: ["billing"]})["alerts"]
