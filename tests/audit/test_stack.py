@@ -11,6 +11,7 @@ import pytest
 from pp_scope import InputError, infer
 from pp_scope.audit import audit
 from pp_scope.audit.diagnostics import arviz
+from pp_scope.errors import DependencyError
 from pp_scope.inference import nuts
 from tests.support.small_scopes import topical
 
