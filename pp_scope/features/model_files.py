@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,6 +83,11 @@ class Files:
         except Exception as error:  # the client's errors differ with its version and its HTTP library
             cause = error.__cause__ or error
             if 404 in [getattr(getattr(each, "response", None), "status_code", None) for each in (error, cause)]:
+                if self.revision:  # Behind a mirror, the client does not note the absence for offline use itself.
+                    home = Path(hub.constants.HF_HUB_CACHE, "--".join(["models", *self.name.split("/")]))
+                    with suppress(OSError):
+                        (mark := home / ".no_exist" / self.revision / name).parent.mkdir(parents=True, exist_ok=True)
+                        mark.touch()
                 return None
             if not hub.constants.HF_HUB_OFFLINE:
                 raise InputError(
