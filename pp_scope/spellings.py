@@ -7,7 +7,6 @@ classes tell them apart. A `Classes.near_miss` is never matched, only pointed ou
 
 from __future__ import annotations
 
-import ast
 import json
 import re
 import unicodedata
@@ -35,7 +34,7 @@ _UNSEEN = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u20
 _QUOTES = " \"'`“”‘’"
 _AROUND = _QUOTES + "*.,!:;。[]"  # what a language model puts around an answer
 _BETWEEN = re.compile(r"(?<=[^\W_])[\s_–-]+(?=[^\W_])")
-_QUOTED = r"'[^']*'|\"[^\"]*\""
+_QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
 _TRUTHS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _SEPARATORS = ";|,"
 
@@ -43,17 +42,17 @@ Note = Callable[[str], object]
 
 
 def listed(cell: object) -> list[Any] | None:
-    """The items of a list or a set, also as JSON, Python or NumPy writes one. None for any other cell."""
+    """The items of a list or a set, also as JSON, Python, NumPy, Spark or PostgreSQL writes one. Otherwise None."""
     if isinstance(cell, list | tuple | Set | np.ndarray):
         return cell.ravel().tolist() if isinstance(cell, np.ndarray) else list(cell)
-    if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}"):
+    if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}", "()"):
         return None
-    if re.fullmatch(rf"\[(({_QUOTED})\s+)+({_QUOTED})\]", text):
-        text = f"[{','.join(re.findall(_QUOTED, text))}]"
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(items := parse(text), list | set) or not items:
-                return list(items)
+    with suppress(ValueError, RecursionError):
+        return list(items) if isinstance(items := json.loads(text), list) or not items else None
+    if re.fullmatch(rf"(({_QUOTED})[\s,]*)+", inner := text[1:-1].strip()):
+        return [re.sub(r"\\(.)", r"\1", item[1:-1]) for item in re.findall(_QUOTED, inner)]
+    if text[0] != "(" and "," in inner and not re.search(r"[\[\]{}]", inner):
+        return [item.strip(" \"'") for item in inner.split(",")]
     return None
 
 
@@ -222,7 +221,11 @@ def read_tags(*columns: Iterable[object], where: str, note: Note, exact: bool | 
 
     def tags(cell: object, items: list[Any] | None) -> list[Any]:
         if items is None:
-            items = cell.split(separator) if isinstance(cell, str) else [cell]
+            items = (
+                re.sub(r"^\s*[\[{]([^\[\]{}]*)[\]}]\s*$", r"\1", cell).split(separator)
+                if isinstance(cell, str)
+                else [cell]
+            )
         if not all(map(pd.api.types.is_scalar, items)):
             raise InputError(f"{where}: a tag must be a word or a number, but a row holds {str(cell)[:60]}")
         return [tidy(item) if isinstance(item, str) else item for item in items if written(item)]

@@ -15,7 +15,7 @@ from pp_scope.features.answers import answer_positions, classes_in_names
 from pp_scope.features.kinds import Labels, PerRow
 from pp_scope.features.labels import is_blank
 from pp_scope.network import Floats
-from pp_scope.spellings import loose, name_some
+from pp_scope.spellings import Classes, loose, name_some
 
 #: Before a class's name, in the name of its column of probabilities.
 PROBA = "p_"
@@ -84,6 +84,8 @@ def _by_columns(scores: PerRow, classes: Labels, name: str, rows: Alignment, are
     values = score_matrix(scores, name)
     if values.shape[1] == 1 and len(classes) == 2 and not is_numbered and _lone_class(names[0], classes, name) == 0:
         return -values if are_logits else 1 - values
+    if names == [0] and len(classes) == 2 and Classes(classes).find(0) == 0:
+        rows.note(f"the one column of {name}, numbered 0, is taken for the class {str(classes[1])!r}; {_RENAME}")
     numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
     if (
         values.shape[1] > 1
@@ -102,7 +104,7 @@ def _lone_class(column: Hashable, classes: Labels, name: str) -> int:
     if plain:
         return next(iter(found[plain[0]]))
     is_yes = loose(classes[1]) in ("1", "true", "yes") and loose(classes[0]) in ("0", "-1", "false", "no")
-    if found or not (is_yes or _SCORE_WORDS.fullmatch(str(column))):
+    if found or not (is_yes or column == 1 or _SCORE_WORDS.fullmatch(str(column))):
         raise InputError(f"{name} has the one column {column!r}, but the classes are {classes.tolist()}; {_RENAME}")
     return 1
 

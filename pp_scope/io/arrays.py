@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import TEXT, Cells, Grid, cell_text, name_key
+from pp_scope.io.cells import TEXT, Cells, Grid, as_texts, cell_text, name_key
 from pp_scope.io.source import Source
 
 _WIDE = 64  # With more columns, a page of each takes more memory than a whole row group read column by column.
@@ -89,6 +89,9 @@ def _is_wanted(source: Source, name: str) -> bool:
 
 
 def _grid(source: Source, schema: pa.Schema, pieces: Iterable[pa.Table | pa.RecordBatch], problem: str) -> Grid:
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    categories = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
+
     def blocks() -> Iterator[Cells]:
         start, size = 1, 0
         with source.damaged(problem):
@@ -102,6 +105,8 @@ def _grid(source: Source, schema: pa.Schema, pieces: Iterable[pa.Table | pa.Reco
                         storage = pa.chunked_array([part.storage for part in column.chunks], field.type.storage_type)
                         is_pandas = field.type.extension_name.startswith("pandas.")
                         column = pa.array(map(cell_text, column.to_pandas()), TEXT) if is_pandas else storage
+                    elif field.name in categories:  # Parquet itself keeps only the numbers that name them.
+                        column = pa.array(as_texts(column), TEXT)
                     columns.append(column)
                 yield Cells(_flat(pa.table(columns, schema.names)), np.arange(start, start := start + len(piece)))
 

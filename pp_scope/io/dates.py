@@ -16,6 +16,7 @@ Readings = dict[str, datetime]
 PLAIN = "with the year first or the month in words"
 
 _ISO = re.compile(r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)(T\d.*| \d\d(:.*)?)?")
+_PERIOD = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d|(\d{4})-?Q([1-4])")  # as pandas writes a week or a quarter
 _CLOCK = re.compile(
     r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m\b))(?!\d) ?(?:([ap])\.?m\b\.?)?"
     r" ?(z\b|ut\b|[a-z]{2,3}t\b|utc)? ?(?:([+-])(\d\d?):?(\d\d)?\b(?: [a-z]{2,3}[tc]\b)?)?"
@@ -33,8 +34,8 @@ def readings(cell: str) -> Readings:
     text = " ".join(cell[:200].split()).removeprefix("'")
     if re.fullmatch(r"\d+([.,]\d+)?", text):
         return _from_number(text.replace(",", "."))
-    text = re.sub(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", text)  # A week, as pandas writes it, is its first day.
-    text = re.sub(r"^(\d{4})-?Q([1-4])$", lambda quarter: f"{quarter[1]}-{3 * int(quarter[2]) - 2}", text)
+    if period := _PERIOD.fullmatch(text):
+        text = period[1] or f"{period[2]}-{3 * int(period[3]) - 2}"
     with suppress(ValueError, OverflowError):
         if _ISO.fullmatch(text):
             moment = datetime.fromisoformat(text)

@@ -44,7 +44,7 @@ def read_json(source: Source) -> Grid:
 
     def spelled(value: Any) -> Any:
         if type(value) is dict:
-            return {key: spelled(item) for key, item in value.items()}
+            return {str(key): spelled(item) for key, item in value.items()}
         return value.text.replace(".", source.options.decimal or ".") if type(value) is _Numeral else value
 
     def frames() -> Iterator[tuple[Any, pd.DataFrame]]:

@@ -28,6 +28,10 @@ def test_every_layout_of_a_table_in_json_gives_its_rows(read, orient, indent):
     assert {name: table.text(name) for name in FRAME} == FRAME.to_dict("list")
 
 
+def test_json_may_number_its_columns(read):
+    assert read("a.json", pd.DataFrame([[0.5, 2]]).to_json(orient="split")).numbers("0").tolist() == [0.5]
+
+
 def test_one_json_object_is_a_row_unless_it_holds_columns(read):
     assert read("a.jsonl", '{"text": "a", "replies": [{"by": "b"}]}').text("text") == ["a"]
     with pytest.raises(InputError, match="object of columns, which do not line up"):
@@ -107,7 +111,7 @@ def test_vectors_are_found_and_one_with_missing_values_is_none(read, name):
 
 def test_types_tell_codes_from_numbers_and_dates_keep_their_zone(read):
     when = pd.to_datetime(["2024-03-01T10:00+01:00", None])
-    frame = pd.DataFrame({"zip": ["90210", "10001"], "kind": pd.Categorical([*"12"]), "when": when})
+    frame = pd.DataFrame({"zip": ["90210", "10001"], "kind": pd.Categorical([1, 2]), "when": when})
     table = read("a.parquet", frame.assign(user=[{"age": 30}, None]).to_parquet())
     assert Columns.choose(table, all_columns=True) == Columns(categorical=("zip", "kind"), numeric=("user.age",))
     assert table.dates("when", allow_missing=True).astype("datetime64[h]").astype(str).tolist() == [

@@ -101,6 +101,9 @@ def test_near_misses():
         ['["login", "billing"]', "['billing']", "[]", ""],
         ["['login' 'billing']", "billing", "[]", "#N/A"],
         ["login; billing", "billing;", "[]", " "],
+        ["[login, billing]", "[billing]", "[]", ""],
+        ['{login,"billing"}', "{billing}", "{}", ""],
+        ["('login', 'billing')", "('billing',)", "[]", ""],
         ["login|billing", "billing", "[]", ""],
         ["login, billing", "billing", "[]", ""],
     ],
@@ -157,6 +160,8 @@ def test_a_lone_column_whose_name_does_not_tell_is_refused(name):
 def test_columns_go_by_name_whatever_stands_around_the_class():
     assert proba_of(["not spam", "spam"], pd.DataFrame({"spam_llm": [0.75], "not_spam_llm": 0.25}))[0] == [0.25, 0.75]
     assert proba_of([-1, 1], pd.DataFrame({"p_-1": [0.75]}))[0] == [0.75, 0.25]
+    assert proba_of(["a", "b"], pd.DataFrame([[0.25, 0.75]])[1]) == ([0.25, 0.75], [])
+    assert "numbered 0" in str(proba_of([0, 1], pd.DataFrame([[0.25, 0.75]])[0])[1][0])
     assert proba_of([0, 1], pd.DataFrame({"churn": [0.75]}))[0] == [0.25, 0.75]
 
 
