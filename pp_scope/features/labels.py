@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -128,9 +128,7 @@ def accuracy(y: PerRow, predicted: Labels, classes: Labels, sample_weight: PerRo
     if all(position is None for position in truth.values()):  # scikit-learn refuses labels of another type
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
     present = np.array([label in truth for label in labels.tolist()])
-    right = np.equal(
-        [truth[label] for label in labels[present].tolist()], class_positions(predicted[present], classes, "")
-    )
+    right = [truth[label] for label in labels[present].tolist()] == class_positions(predicted[present], classes, "")
     return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)[present]))
 
 
@@ -166,11 +164,6 @@ def stray_labels(labels: Iterable[object], classes: Labels, name: str) -> list[H
     """The distinct labels that are no class."""
     known, single = Classes(classes), (one_label(label, name) for label in labels)
     return [label for label in dict.fromkeys(single) if known.find(label) is None and not known.is_no_label(label)]
-
-
-def class_finder(classes: Labels) -> Callable[[Hashable], int | None]:
-    """`Classes.find`: a function from a label to its class's position, or None."""
-    return Classes(classes).find
 
 
 def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Alignment) -> dict[int, int]:

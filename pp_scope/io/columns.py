@@ -71,7 +71,7 @@ class Columns:
             if kinds and kinds.keys() <= {"numeric", "vectors"}:
                 return cls.from_json(kinds)
             if "numeric" in kinds and "text" not in kinds:
-                odd = f"column {kinds['categorical'][0]!r} holds no numbers"
+                odd = f"column {kinds['categorical'][0]!r} is not all numbers"
                 advice = "choose the inputs with `text`, `categorical` and `numeric`, or pass `all_columns=True`"
                 raise InputError(f"{table.name} has no column 'text', and its {odd}; {advice}")
             text = [table.column("text", "`text`, `categorical`, `numeric` or `all_columns=True`")]
@@ -155,7 +155,7 @@ def _row_vectors(table: Table, name: str) -> Iterator[NDArray[np.floating] | Non
         incomplete += list(start + np.flatnonzero((gaps > 0) & (gaps < matrix.shape[1])))
         yield from (row if len(row) and not gap else None for row, gap in zip(matrix, gaps, strict=True))
     for row in incomplete[:1]:
-        warn(table.describe(row, name, "has missing values; any such row counts as having no vector"))
+        warn(table.describe(int(row), name, "has missing values; any such row counts as having no vector"))
 
 
 def _by_kind(table: Table, reserved: Iterable[str | None]) -> dict[str, list[str]]:

@@ -116,9 +116,9 @@ def _without_footer(rows: Iterable[NumberedRow], width: int, usual: set[str], so
     gaps = [row for row in range(1, len(tail)) if tail[row][0] > tail[row - 1][0] + 1]
     for row in range(len(tail) - 1, 0, -1) if count is None and width > 1 else ():
         words = [cell for cell in filled[row] if any(map(str.isalpha, cell))]
-        is_total, is_noted = len(words) == 1 and _TOTAL.fullmatch(words[0]), _NOTE.match(filled[row][0])
-        is_total = is_total and seen[words[0]] == 1 and words[0] not in usual  # It may be a class.
-        is_apart = gaps[:1] == [row]
+        # A word that other rows have too may be a class.
+        is_total = len(words) == 1 and _TOTAL.fullmatch(words[0]) and seen[words[0]] == 1 and words[0] not in usual
+        is_noted, is_apart = _NOTE.match(filled[row][0]), gaps[:1] == [row]
         if is_total or (is_noted and is_apart) or (sparse[row] and not sparse[row - 1] and (is_noted or is_apart)):
             start = row
         elif not (sparse[row] or is_noted):
