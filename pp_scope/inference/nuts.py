@@ -8,6 +8,7 @@ device, and one pass over the loadings serves all four.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,15 +18,19 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
+from pp_scope.inference.gibbs.chains import heaviest_starts, settled
+from pp_scope.inference.gibbs.mixture import Conjugate, Draw, MixtureChains
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.inference.rowspace import RowSpace
 from pp_scope.inference.sampling import CHAINS, DRAWS, MAX_R_HAT, MIN_ESS, WARMUP, check_settings, row_limit
 from pp_scope.io.progress import Advance
-from pp_scope.model import scores_model  # before NumPyro itself: it explains a failed import
+from pp_scope.model import network_model, scores_model  # before NumPyro itself: it explains a failed import
 from pp_scope.network import Floats, Network
 
 # isort: split
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from numpyro.distributions.transforms import StickBreakingTransform
+from numpyro.infer import NUTS
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import log_density
 
@@ -39,6 +44,12 @@ def solve(network: Network, *, draws: int = DRAWS, warmup: int = WARMUP, seed: i
     Chains can agree and still miss a mode; ``pp_scope.audit.audit`` looks for those.
     """
     check_settings(draws, warmup, seed)
+    if network.mixture:
+        starts = heaviest_starts(network)
+        chains_ = MixtureChains(network, starts, 0, MixtureNuts(network, starts, warmup, seed))
+        found, divergences = settled(chains_, draws), chains_.source.divergences
+        failure = f"NUTS diverged {divergences} times. Use method='gibbs'."
+        return replace(found, status=Status.EXHAUSTED, failure=failure) if divergences else found
     start = softmax(network.prior_logits, axis=1)
     chains = Chains(network, [start] * CHAINS, warmup, seed)
     chains.extend(draws)
@@ -115,6 +126,40 @@ class Chains:
             if advance:
                 advance(size)
         return rounds
+
+
+class MixtureNuts:
+    """NumPyro's own kernel on `network_model`, as a source of draws for `MixtureChains`. It tunes its mass matrix."""
+
+    method = "nuts"
+
+    def __init__(self, network: Network, starts: Sequence[Floats], warmup: int, seed: int) -> None:
+        mixture, rng = network.mixture, np.random.default_rng(seed)
+        assert mixture is not None
+        first = Conjugate(network, rng).draw(np.stack([start.T for start in starts]))
+        scales = np.sqrt([mixture.shift_variance, *[mixture.centre_variance] * network.n_classes])
+        moves = np.hstack([first.shift, first.centres - mixture.centres - first.shift]) / np.maximum(scales, 1e-9)
+        kernel = NUTS(partial(network_model, network), target_accept_prob=0.9, max_tree_depth=8)
+        with jax.enable_x64(True):
+            sites = {"moves": moves, "mix": StickBreakingTransform().inv(first.mix)}
+            if width := len(network.design.variance):
+                sites["standard"] = rng.standard_normal((len(starts), width, network.n_classes - 1))
+            self._state = kernel.init(jax.random.split(jax.random.key(seed), len(starts)), warmup, sites)
+            named = jax.vmap(kernel.postprocess_fn((), {}))
+            self._step = jax.jit(lambda state: ((after := kernel.sample(state, (), {})), named(after.z)))
+            for _ in range(warmup):
+                self._state = self._step(self._state)[0]
+        self.divergences: int | None = 0
+
+    def fork(self) -> MixtureNuts:
+        return copy(self)
+
+    def draw(self, proba: Floats) -> Draw:
+        """The labels are summed out, so ``proba`` is not needed."""
+        with jax.enable_x64(True):
+            self._state, sites = self._step(self._state)
+        self.divergences = (self.divergences or 0) + int(np.asarray(self._state.diverging).sum())
+        return Draw(*(np.asarray(sites[name]) for name in Draw._fields))
 
 
 def _kernel(arrays: Any, position: Any, seed: Any, warmup: int) -> tuple[Any, Callable[[Any], Any]]:

@@ -16,6 +16,17 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
+class Centres:
+    """Marginals of a `Mixture`: of the class centres λ (K, d), of the shift b (d,), and the mean of the mix π."""
+
+    mean: Floats
+    variance: Floats
+    shift: Floats
+    shift_variance: Floats
+    mix: Floats
+
+
+@dataclass(frozen=True)
 class Posterior:
     """Marginals of a network's labels and weights, as NumPy arrays.
 
@@ -23,7 +34,7 @@ class Posterior:
     or (d, K), following the network's global scores; the intercept's have shape () or (K,), and are None
     without one. ``iterations``, ``residual`` and ``repairs`` (numerical repairs made) describe an EP run;
     for Gibbs sampling, ``iterations`` counts each chain's draws.
-    If a run did not converge, ``failure`` says what went wrong and what to try.
+    If a run did not converge, ``failure`` says what went wrong and what to try. ``centres`` goes with a mixture.
     """
 
     proba: Floats
@@ -37,6 +48,7 @@ class Posterior:
     residual: float = 0.0
     repairs: int = 0
     failure: str = ""
+    centres: Centres | None = None
 
     @property
     def converged(self) -> bool:

@@ -20,6 +20,8 @@ MAX_GIBBS_DRAWS, MAX_GIBBS_WORK = 64 * DRAWS, 4 * 10**10
 def may_double(network: Network, draws: int) -> bool:
     """Whether Gibbs chains of twice ``draws`` stay within their limits."""
     work = network.local_features.nnz * (network.n_classes - 1)
+    if network.mixture:  # Its sampler spends as much on each probability as the other does on this many edges.
+        work += 200 * network.n_rows * network.n_classes
     return 2 * draws <= MAX_GIBBS_DRAWS and 2 * draws * work <= MAX_GIBBS_WORK
 
 

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.network.design import Design, Floats
+from pp_scope.network.design import Design, Floats, Indices
+from pp_scope.network.mixture import Mixture
 
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
@@ -87,6 +88,8 @@ class Network:
         A row with no local feature always has weight zero: it stays outside the network.
     known_labels
         {row position: class position}, clamped in every backend. Class 0 is −1, and class 1 is +1.
+    mixture
+        Measurements, whose term has its normaliser. Every row of positive weight then counts wholly in it.
     """
 
     def __init__(
@@ -100,6 +103,7 @@ class Network:
         intercept_variance: float = 0.0,
         row_weights: ArrayLike = 1.0,
         known_labels: Mapping[int, int] | None = None,
+        mixture: Mixture | None = None,
     ) -> None:
         self.global_scores = finite(global_scores, "global_scores")
         shape = self.global_scores.shape
@@ -112,7 +116,8 @@ class Network:
         self.prior_variance = non_negative(prior_variance, "prior_variance", (self.n_features,))
         self.centre = bool(centre)
         self.intercept_variance = float(non_negative(intercept_variance, "intercept_variance", ()))
-        has_features = np.diff(self.local_features.indptr) > 0
+        self.mixture = None if mixture is None else _checked(mixture, self.n_rows, self.n_classes)
+        has_features = (np.diff(self.local_features.indptr) > 0) | (mixture is not None)
         self.row_weights = non_negative(row_weights, "row_weights", (self.n_rows,)) * has_features
         self.known_labels = dict(known_labels or {})
         for row, label in self.known_labels.items():
@@ -123,7 +128,8 @@ class Network:
                 )
 
     def __repr__(self) -> str:
-        return f"Network({self.n_rows} rows, {self.n_features} features, {self.n_classes} classes)"
+        measured = f", {self.mixture.points.shape[1]} directions" if self.mixture else ""
+        return f"Network({self.n_rows} rows, {self.n_features} features{measured}, {self.n_classes} classes)"
 
     @property
     def has_intercept(self) -> bool:
@@ -178,11 +184,21 @@ class Network:
             "intercept_variance": self.intercept_variance,
             "row_weights": self.row_weights,
             "known_labels": self.known_labels,
-        }
+        } | ({"mixture": self.mixture} if self.mixture else {})
 
     def replace(self, **changes: Any) -> Network:
         """A copy with some of the constructor's arguments changed."""
         return Network(**(self.to_record() | changes))
+
+    def of_points(self, rows: Indices) -> Network:
+        """Some rows of a network that has a mixture, with their local features' weights fixed at the prior means."""
+        assert self.mixture is not None
+        return Network(
+            self.prior_logits[rows],
+            np.zeros((len(rows), 0)),
+            row_weights=self.row_weights[rows],
+            mixture=self.mixture.take(rows),
+        )
 
     def with_scores(self, global_scores: ArrayLike) -> Network:
         """A copy with other global scores of the same shape. It shares the design and the coupling strength."""
@@ -214,3 +230,22 @@ class Network:
 def per_class(array: Floats) -> Floats:
     """Scores or weights with a column for each class: h of shape (n,) stands for (−h, h)."""
     return np.stack([-array, array], axis=1) if array.ndim == 1 else array
+
+
+def _checked(mixture: Mixture, n_rows: int, n_classes: int) -> Mixture:
+    if not isinstance(mixture, Mixture):
+        raise InputError(f"mixture must be a Mixture; got {type(mixture).__name__}")
+    points = finite(mixture.points, "the mixture's points")
+    if points.ndim != 2 or len(points) != n_rows or not points.size:
+        raise InputError(f"the mixture's points must have shape ({n_rows}, d), with d ≥ 1; got {points.shape}")
+    checked = Mixture(
+        points,
+        shaped(mixture.centres, "the mixture's centres", (n_classes, points.shape[1])),
+        non_negative(mixture.shift_variance, "shift_variance", points.shape[1:]),
+        non_negative(mixture.centre_variance, "centre_variance", points.shape[1:]),
+        float(shaped(mixture.precision, "precision", ())),
+        shaped(mixture.prior_counts, "prior_counts", (n_classes,)),
+    )
+    if checked.precision <= 0 or checked.prior_counts.min() <= 0:
+        raise InputError("the mixture's precision and prior_counts must be positive")
+    return checked

@@ -8,12 +8,16 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
-from pp_scope.inference.channels import class_variances, from_channels, variance_factor
+from pp_scope.inference.centres import centres_from
+from pp_scope.inference.channels import class_variances, from_channels, to_channels, variance_factor
 from pp_scope.inference.ep.layout import STRONG_COUPLING, Problem, lay_out, without_certain_rows
 from pp_scope.inference.ep.loop import EPRun, Findings, begin, iterate
 from pp_scope.inference.ep.messages import probabilities
+from pp_scope.inference.ep.search import PATIENCE, heaviest_mode
+from pp_scope.inference.layout import pad
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.network import Floats, Network
+from pp_scope.network.mixture import given, log_densities
 
 
 class Precision(NamedTuple):
@@ -27,6 +31,10 @@ FINE = Precision(np.float64, 11, 1e-4, 1e-3)
 #: Where time counts: above LARGE_EDGES edges, or above SMALL_EDGES with more than FEW_CLASSES classes.
 COARSE = Precision(np.float32, 5, 1e-3, 1e-2)
 LARGE_EDGES, SMALL_EDGES, FEW_CLASSES = 100_000, 100, 4
+#: For a mixture. Its centres can drift slowly, so a small residual is further from the fixed point.
+POINTS = Precision(np.float32, 5, 2e-4, 1e-3)
+#: Its modes are sought on at most this many rows, by runs of at most this many sweeps, to this tolerance.
+_SEARCH_ROWS, _SEARCH_SWEEPS, _SEARCH_TOLERANCE = 2048, 30, 1e-2
 #: With this many edges times channels, leaving out the certain rows repays the compilation that it takes.
 THINNING_WORK = 5_000_000
 _SWEEPS_BEFORE_THINNING = 10
@@ -53,7 +61,7 @@ def solve(
     than ``quadrature_threshold``; zero gives it to every feature that two rows share. The defaults are those
     of `FINE`, or of `COARSE` on a large network or one of many classes, unless the tolerance is under `FINE`'s.
     ``correct`` says whether adaptive TAP then solves the doubtful labels again; by default it does on a large,
-    strongly coupled network.
+    strongly coupled network. With a mixture, the sweeps begin at the heaviest mode that `search` finds.
     """
     # Single precision could never meet a tight tolerance.
     usual = FINE if tolerance is not None and tolerance < FINE.tolerance else default_precision(network)
@@ -69,13 +77,17 @@ def solve(
     problem = lay_out(network, precision.dtype, quadrature_threshold)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         run = _run(network, problem, precision, damping, max_iterations)
-    if correct is None:
+    if network.mixture:
+        correct = False  # It knows only the local features' couplings.
+    elif correct is None:
         strong = _feedback(run.found, damping) > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
         correct = network.n_rows >= CORRECTED_ROWS and bool(strong)
     return marginals(network, problem, run.found, float(precision.dtype(tolerance)), correct)
 
 
 def default_precision(network: Network) -> Precision:
+    if network.mixture:
+        return POINTS
     limit = SMALL_EDGES if network.n_classes > FEW_CLASSES else LARGE_EDGES
     return COARSE if network.local_features.nnz > limit else FINE
 
@@ -87,6 +99,9 @@ def _run(network: Network, problem: Problem, precision: Precision, damping: floa
     def until(last: int, swept: Problem, resumed: EPRun | None = None) -> EPRun:
         return iterate(swept, np.int32(last), step, tolerance, precision.nodes, resumed)
 
+    if network.mixture and network.row_weights.any():
+        fields = pad(to_channels(search(network)), len(problem.scores), precision.dtype)
+        return until(limit, problem, begin(problem, step, fields))
     work = network.design.parts.by_row.nnz * problem.scores.shape[1]
     if work <= THINNING_WORK or limit <= _SWEEPS_BEFORE_THINNING + 1:
         return until(limit, problem)
@@ -97,6 +112,35 @@ def _run(network: Network, problem: Problem, precision: Precision, damping: floa
         if thinned := without_certain_rows(network, problem, proba, np.asarray(run.found.weight_mean)):
             run = _unjudged(until(limit - 1, thinned, run))
     return until(limit, problem, run)
+
+
+def search(network: Network, patience: float = PATIENCE) -> Floats:
+    """The logits (n, K) of a mixture's heaviest mode, roughly: by short runs of EP, on a sample of a large scope."""
+    mixture, inside = network.mixture, np.flatnonzero(network.row_weights)
+    assert mixture is not None
+    rows = np.sort(np.random.default_rng(0).permutation(inside)[:_SEARCH_ROWS])
+    sample = network.of_points(rows)
+    problem, step = lay_out(sample, np.float32, 0.0), np.float32(0.9)
+    if problem.mixture and problem.mixture.whole_cavities:
+        problem = problem._replace(mixture=problem.mixture._replace(whole_cavities=np.False_))
+    problem = jax.device_put(problem)
+
+    def settle(start: Floats) -> Floats:
+        run = begin(problem, step, pad(to_channels(start), len(problem.scores), np.float32))
+        run = iterate(problem, np.int32(_SEARCH_SWEEPS), step, np.float32(_SEARCH_TOLERANCE), POINTS.nodes, run)
+        return from_channels(np.asarray(run.found.beliefs.fields)[: len(rows)])
+
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        found = heaviest_mode(sample, settle, patience)
+    logits = network.prior_logits.copy()
+    if len(rows) < len(inside):  # The others are placed by the sample's centres.
+        assert sample.mixture is not None
+        counts, sums = sample.mixture.tally(np.exp(found))
+        centres = given(sample.mixture, counts, sums).centres
+        densities = log_densities(mixture.points, centres, np.full(centres.shape, 1 / mixture.precision))
+        logits[inside] += densities[inside] + np.log(sample.mixture.prior_counts + counts.T)
+    logits[rows] = found
+    return logits
 
 
 def _feedback(found: Findings, damping: float) -> float:
@@ -154,4 +198,4 @@ def marginals(network: Network, problem: Problem, found: Findings, tolerance: fl
             proba, widening = new.proba, np.maximum(first_order(new.proba) + beyond, 1)
     variance = class_variances(design.variance, widening)
     run = {"status": status, "iterations": sweeps, "residual": residual, "repairs": repairs, "failure": failure}
-    return Posterior.from_design(network, proba, mean, variance, method="ep", **run)
+    return Posterior.from_design(network, proba, mean, variance, method="ep", centres=centres_from(network, proba), **run)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from pp_scope.inference.channels import to_channels, variance_factor
+from pp_scope.inference.ep.points import Points, lay_out_points
 from pp_scope.inference.layout import (
     SHARED_BLOCKS,
     Layout,
@@ -25,6 +26,8 @@ _LIST_ABSENT_SHARE = 0.25
 STRONG_COUPLING = 2.0
 #: The least room for refined edges, and how many edges there are room for to each refined feature.
 _MIN_EDGES, _EDGES_PER_SLOT = 256, 4
+#: Mixtures of up to this many rows share one compilation.
+_MIN_POINTS = 128
 
 
 class Edges(NamedTuple):
@@ -45,10 +48,18 @@ class Problem(NamedTuple):
     self_couplings: Float[Array, " rows"]  # Σᵢ τᵢ² aᵢⱼ²
     mean: Float[Array, "features channels"]  # the prior's
     variance: Float[Array, " features"]  # τ²
+    mixture: Points | None = None
+
+    @property
+    def has_weights(self) -> bool:
+        """A mixture alone is laid out with no features at all, and compiles none of their messages."""
+        return len(self.variance) > 0
 
 
 def lay_out(network: Network, dtype: DTypeLike, quadrature_threshold: float) -> Problem:
     design, factor = network.design, variance_factor(network.n_classes)
+    if network.mixture and not len(design.variance):
+        return _mixture_alone(network, dtype)
     layout = lay_out_design(design, dtype)
     n_rows, n_features = len(layout.row_weights), len(layout.offsets)
     refined = _features_to_refine(design, factor, quadrature_threshold)
@@ -66,7 +77,17 @@ def lay_out(network: Network, dtype: DTypeLike, quadrature_threshold: float) -> 
         self_couplings=pad(factor * design.self_couplings(), n_rows, dtype),
         mean=pad(to_channels(design.mean), n_features, dtype),
         variance=pad(factor * design.variance, n_features, dtype),
+        mixture=lay_out_points(network, n_rows, dtype),
     )
+
+
+def _mixture_alone(network: Network, dtype: DTypeLike) -> Problem:
+    n_rows = round_up(max(network.n_rows, _MIN_POINTS), steps=1 if network.n_rows <= 2**14 else 8)
+    scores, rows = pad(to_channels(network.logits), n_rows, dtype), pad(np.zeros(0), n_rows, dtype)
+    no_numbers, no_places = rows[:0], pad(np.zeros(0), 0, np.int32)
+    blocks = cut_into_blocks(sparse.csr_array((1, 1)), 0, dtype)
+    layout, edges = Layout(blocks, blocks, None, rows, no_numbers), Edges(no_places, no_places, no_numbers, no_places)
+    return Problem(layout, edges, scores, rows, scores[:0], no_numbers, lay_out_points(network, n_rows, dtype))
 
 
 def _features_to_refine(design: Design, factor: float, threshold: float) -> Indices:

@@ -68,9 +68,10 @@ class EPRun(NamedTuple):
 
 
 @jax.jit
-def begin(problem: Problem, damping: Float[Array, ""]) -> EPRun:
-    """A run before its first sweep."""
+def begin(problem: Problem, damping: Float[Array, ""], fields: Float[Array, "rows channels"] | None = None) -> EPRun:
+    """A run before its first sweep, with the labels' beliefs at the prior's or at ``fields``."""
     first, zero = start(problem), jnp.int32(0)
+    first = first if fields is None else first._replace(fields=fields)
     pace = Pace(damping, jnp.zeros_like(_change(problem, first, first)), jnp.zeros_like(first.fields))
     return EPRun(EPState(first, pace), Findings(first, problem.mean, jnp.full_like(damping, jnp.inf), zero, zero))
 

@@ -5,7 +5,7 @@ Every edge gets the message's closed form to second order in its feature value, 
     weight means   m = μ + τ² · Aᵀ(p − 1/K)
     row logits     h + A m − s · (p − 1/K),   sⱼ = Σᵢ τᵢ² aᵢⱼ²
 
-The edges of strongly coupled features add what quadrature finds beyond that.
+The edges of strongly coupled features add what quadrature finds beyond that, and a mixture adds its own.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from pp_scope.inference.ep.layout import Problem
 from pp_scope.inference.ep.messages import Beliefs, Rule, probabilities, refine
+from pp_scope.inference.ep.points import point_messages
 from pp_scope.inference.layout import to_features, to_rows
 
 
@@ -30,7 +31,7 @@ def start(problem: Problem) -> Beliefs:
     channels = problem.scores.shape[1]
     shifts = jnp.zeros((len(problem.edges.features), channels), problem.scores.dtype)
     corrections = jnp.zeros((len(problem.edges.rows), channels), problem.scores.dtype)
-    fields = problem.scores + to_rows(problem.layout, problem.mean)
+    fields = problem.scores + (to_rows(problem.layout, problem.mean) if problem.has_weights else 0)
     return Beliefs(fields, corrections, shifts, shifts + 1)
 
 
@@ -39,6 +40,9 @@ def sweep(
 ) -> tuple[Beliefs, SweepReport]:
     """From the labels to the weights, and back. In the ``first`` sweep the labels have not yet heard the weights."""
     edges, proba = problem.edges, probabilities(beliefs.fields)
+    scores = problem.scores + (point_messages(problem.mixture, proba) if problem.mixture else 0)
+    if not problem.has_weights:
+        return beliefs._replace(fields=scores), SweepReport(problem.mean, jnp.int32(0))
     excess = proba - 1 / max(proba.shape[1], 2)
     mean = problem.mean + problem.variance[:, None] * to_features(problem.layout, excess)
 
@@ -47,6 +51,6 @@ def sweep(
     mean = mean.at[edges.features].add(refined.shifts)
 
     # A row does not hear its own echo: the last term takes back what it told its features.
-    fields = problem.scores + to_rows(problem.layout, mean) - problem.self_couplings[:, None] * excess
+    fields = scores + to_rows(problem.layout, mean) - problem.self_couplings[:, None] * excess
     fields = fields.at[edges.rows].add(refined.corrections)
     return Beliefs(fields, refined.corrections, refined.shifts, refined.widths), SweepReport(mean, refined.repairs)

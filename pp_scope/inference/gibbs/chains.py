@@ -12,6 +12,7 @@ from pp_scope.inference.channels import class_variances, from_channels, to_chann
 from pp_scope.inference.gibbs import batches
 from pp_scope.inference.gibbs.batches import BATCHES, Batch
 from pp_scope.inference.gibbs.clusters import choose_clusters
+from pp_scope.inference.gibbs.mixture import Conjugate, MixtureChains
 from pp_scope.inference.gibbs.runner import Runner
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.inference.potts import LabelModel
@@ -27,7 +28,22 @@ def solve(network: Network, *, draws: int | None = None, warmup: int = WARMUP, s
     Chains can agree and still miss a mode; ``pp_scope.audit.audit`` looks for those.
     """
     check_settings(DRAWS if draws is None else draws, warmup, seed)
-    chains = GibbsChains(network, [softmax(network.prior_logits, axis=1)] * CHAINS, warmup, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    if network.mixture:
+        return settled(MixtureChains(network, heaviest_starts(network), warmup, Conjugate(network, rng)), draws)
+    return settled(GibbsChains(network, [softmax(network.prior_logits, axis=1)] * CHAINS, warmup, rng), draws)
+
+
+def heaviest_starts(network: Network) -> list[Floats]:
+    """Chains seldom leave a mixture's mode, so they begin in the heaviest that EP's search finds."""
+    from pp_scope.inference.ep.driver import search
+
+    return [softmax(search(network) if network.row_weights.any() else network.prior_logits, axis=1)] * CHAINS
+
+
+def settled(chains: GibbsChains | MixtureChains, draws: int | None) -> Posterior:
+    """The marginals after ``draws``, or by default after as many as the chains need."""
+    network = chains.network
     while True:
         chains.extend(chains.n_draws or draws or DRAWS)
         _, r_hats, sizes = batches.score_convergence(chains.batches)
@@ -37,8 +53,8 @@ def solve(network: Network, *, draws: int | None = None, warmup: int = WARMUP, s
             return posterior
         if draws or not may_double(network, chains.n_draws):
             failure = (
-                f"Gibbs sampling did not converge in {chains.n_draws:,} draws (R-hat {r_hat:.3f}, effective sample "
-                f"size {ess:.0f}, Monte Carlo error {error:.3f}). "
+                f"{'NUTS' if posterior.method == 'nuts' else 'Gibbs sampling'} did not converge in {chains.n_draws:,} draws "
+                f"(R-hat {r_hat:.3f}, effective sample size {ess:.0f}, Monte Carlo error {error:.3f}). "
                 "Raise draws, or run an audit to look for competing modes."
             )
             return replace(posterior, status=Status.EXHAUSTED, failure=failure)

@@ -1,0 +1,104 @@
+"""Networks with measurements: every backend against dense algebra, which shares no code with them."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.special import gammaln, softmax
+from scipy.stats import multivariate_normal
+
+from pp_scope import InputError, Network, infer
+from pp_scope.network import Mixture
+
+
+def tiny(n_classes, words=False, rows=6, **arguments):
+    rng = np.random.default_rng(n_classes)
+    centres = rng.normal(size=(n_classes, 2))
+    points = centres[np.arange(rows) % n_classes] + rng.normal(size=(rows, 2)) + 0.5
+    mixture = Mixture(points, centres, [0.6, 0.0], [0.1, 0.3], 0.7, rng.uniform(2, 5, n_classes))
+    features = rng.random((rows, 3 * words)) < 0.5
+    scores = rng.normal(size=(rows, n_classes))
+    return Network(scores, features, prior_variance=0.05, mixture=mixture, **arguments)
+
+
+def dense_answer(network):
+    """Given the labels, each direction of the points is one Gaussian vector. So are the centres, given that."""
+    mixture, k, inside = network.mixture, network.n_classes, network.row_weights > 0
+    couplings = network.design.dense() * network.design.variance @ network.design.dense().T
+    masses, answers = [], []
+    for labelling in product(range(k), repeat=network.n_rows):
+        labels = np.eye(k)[list(labelling)]
+        mass = (labels * network.logits).sum() + k / 2 * (couplings * (labels @ labels.T)).sum()
+        mass += gammaln(mixture.prior_counts + labels[inside].sum(axis=0)).sum()
+        moments = []
+        for z, m, b, own in zip(
+            mixture.points[inside].T, mixture.centres.T, mixture.shift_variance, mixture.centre_variance, strict=True
+        ):
+            prior, y = b + own * np.eye(k), labels[inside]
+            seen = y @ prior @ y.T + np.eye(len(y)) / mixture.precision
+            mass += multivariate_normal.logpdf(z, y @ m, seen)
+            gain = np.linalg.solve(seen, y @ prior).T
+            mean = m + gain @ (z - y @ m)
+            moments.append([mean, mean**2 + np.diag(prior - gain @ y @ prior)])
+        masses.append(mass)
+        answers.append((labels, np.transpose(moments, (1, 2, 0))))
+    proba, (mean, square) = (np.tensordot(softmax(masses), each, 1) for each in zip(*answers, strict=True))
+    return proba, mean, square - mean**2
+
+
+@pytest.mark.parametrize("n_classes, words", [(2, True), (3, False)])
+def test_enumeration_is_the_dense_answer(n_classes, words):
+    network = tiny(n_classes, words, rows=5, known_labels={0: 1}, row_weights=[1, 1, 0, 1, 1])
+    found, (proba, mean, variance) = infer(network, "exact"), dense_answer(network)
+    assert found.proba == pytest.approx(proba, abs=1e-9)
+    assert found.centres.mean == pytest.approx(mean, abs=1e-9)
+    assert found.centres.variance == pytest.approx(variance, abs=1e-9)
+
+
+@pytest.mark.parametrize("method, words", [("ep", False), ("ep", True), ("gibbs", False), ("gibbs", True), ("nuts", True)])
+def test_each_backend_matches_enumeration(method, words):
+    network = tiny(3, words, rows=8, known_labels={0: 1}, row_weights=np.arange(8) != 2)
+    found, exact = infer(network, method, **({"draws": 500} if method == "nuts" else {})), infer(network, "exact")
+    # The audit's own tolerance, and over four standard errors of a sampled probability.
+    assert found.proba == pytest.approx(exact.proba, abs=0.05)
+    for name in ("mean", "shift", "mix"):
+        assert getattr(found.centres, name) == pytest.approx(getattr(exact.centres, name), abs=0.05)
+    for name in ("variance", "shift_variance"):
+        assert getattr(found.centres, name) == pytest.approx(getattr(exact.centres, name), rel=0.15, abs=1e-9)
+    assert found.weight_mean == pytest.approx(exact.weight_mean, abs=0.04)
+
+
+def test_ep_is_exact_for_one_unknown_row():
+    network = tiny(3, known_labels={row: row % 3 for row in range(1, 6)})
+    assert infer(network).proba == pytest.approx(infer(network, "exact").proba, abs=1e-4)  # single precision
+
+
+def test_a_mixture_that_tells_nothing_leaves_eq_2():
+    network = tiny(3, words=True)
+    silent = Mixture(np.zeros((6, 1)), np.zeros((3, 1)), 0, 0, prior_counts=1e7)
+    plain = infer(network.replace(mixture=None), "exact")
+    assert infer(network.replace(mixture=silent), "exact").proba == pytest.approx(plain.proba, abs=1e-5)
+
+
+def test_ep_finds_the_clusters_where_the_first_start_splits_one():
+    """The shift puts one cluster between two of training's centres, and two others near a third."""
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [20, 20, 60])
+    centres = np.array([[0.0, 0], [8, 0], [16, 0]])
+    points = np.array([[0.0, 0], [0, 9], [12, 4]])[labels] + rng.normal(size=(100, 2))
+    found = infer(Network(np.zeros((100, 3)), np.zeros((100, 0)), mixture=Mixture(points, centres, 1, 20)))
+    assert len(set(zip(labels, found.proba.argmax(axis=1), strict=True))) == 3
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"points": np.zeros((5, 2))}, "shape"),
+        ({"centres": np.full((2, 2), np.nan)}, "NaN"),
+        ({"centre_variance": -1}, "negative"),
+        ({"precision": 0}, "positive"),
+    ],
+)
+def test_a_bad_mixture_is_refused(change, message):
+    network = tiny(2)
+    with pytest.raises(InputError, match=message):
+        network.replace(mixture=network.mixture.replace(**change))
