@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from pp_scope.features.kinds import Integers, Mask
@@ -24,20 +25,29 @@ _LONG_ROWS = 40
 
 @dataclass(frozen=True)
 class Block:
-    """Features of one kind. ``prefix`` goes before each name wherever the user reads it."""
+    """Features of one kind. ``prefix`` goes before each name wherever the user reads it.
+
+    Numbers are stored as `full_rows`, and ``missing`` marks their cells that were empty, if any were.
+    """
 
     kind: Kind
     values: sparse.csr_array
     names: pd.Index
     prefix: str = ""
+    missing: Mask | None = None
 
     @cached_property
     def row_counts(self) -> Integers:
         """The number of rows that hold each feature."""
+        if is_full(self.values):
+            return np.full(len(self.names), self.values.shape[0])
         return np.bincount(self.values.indices, minlength=len(self.names))
 
     def take(self, rows: Integers) -> Block:
         """These rows. Categories keep only the names that occur, in the order in which they do."""
+        if self.kind == "numbers":
+            missing = None if self.missing is None else self.missing[rows]
+            return replace(self, values=full_rows(as_dense(self.values)[rows]), missing=missing)
         values = self.values[rows]
         if self.kind != "categories":
             return replace(self, values=values)
@@ -61,7 +71,10 @@ class FeatureRows:
     @property
     def empty(self) -> Mask:
         """The rows that hold no feature at all. A measurement at its mean is a feature, though its value is zero."""
-        held = [(np.diff(block.values.indptr) > 0) | (block.kind == "numbers") for block in self.blocks.values()]
+        held = [
+            np.diff(block.values.indptr) > 0 if block.missing is None else ~block.missing.all(axis=1)
+            for block in self.blocks.values()
+        ]
         return ~np.any([np.zeros(self.n_rows, bool), *held], axis=0)
 
     def with_blocks(self, blocks: dict[str, Block]) -> FeatureRows:
@@ -77,6 +90,31 @@ class FeatureRows:
         }
         texts: dict[str, Sequence[str]] = {key: [column[row] for row in rows] for key, column in self.texts.items()}
         return replace(self, n_rows=len(rows), blocks=blocks, texts=texts, tokens=tokens)
+
+
+def full_rows(values: NDArray[np.floating]) -> sparse.csr_array:
+    """A dense matrix in the sparse form that all blocks have, zeros included. It shares the values' memory."""
+    (n_rows, width), index = values.shape, np.int32 if values.size < 2**31 else np.int64
+    columns, starts = np.tile(np.arange(width, dtype=index), n_rows), np.arange(n_rows + 1, dtype=index) * width
+    matrix = sparse.csr_array((values.ravel(), columns, starts), shape=values.shape)
+    matrix.has_canonical_format = True
+    return matrix
+
+
+def is_full(matrix: sparse.csr_array) -> bool:
+    """Whether every cell is stored, in order."""
+    return matrix.nnz == matrix.shape[0] * matrix.shape[1] > 0 and matrix.has_canonical_format
+
+
+def as_dense(matrix: sparse.csr_array) -> NDArray[np.floating]:
+    """To be read only: that of `full_rows` is no copy."""
+    return matrix.data.reshape(matrix.shape) if is_full(matrix) else matrix.toarray()
+
+
+def as_matrix(values: NDArray[np.floating]) -> sparse.csr_array:
+    """`full_rows`, unless the values are mostly zeros."""
+    sample = values[:: 1 + len(values) // 1000]
+    return full_rows(values) if 4 * np.count_nonzero(sample) >= sample.size else sparse.csr_array(values)
 
 
 def count(ids: Integers, starts: Integers, width: int) -> sparse.csr_array:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import as_matrix, is_full
 from pp_scope.features.frames import to_pandas
 from pp_scope.features.kinds import Data, Integers, Mask
 
@@ -23,7 +24,10 @@ TEXT = "text"
 
 
 def as_inputs(X: Data) -> Inputs:
-    """Texts become a frame of one column; arrays become a sparse matrix, which is never densified."""
+    """Texts become a frame of one column; arrays become a sparse matrix, with NaN for a missing cell.
+
+    A sparse one is never densified, and a dense one is not copied.
+    """
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
     X = to_pandas(reusable(X))
@@ -117,12 +121,12 @@ def _matrix(X: Data) -> sparse.csr_array:
     except ValueError as error:
         lines = str(error).splitlines()
         raise InputError(f"X is not a matrix of numbers: {' '.join(dict.fromkeys([lines[0], lines[-1]]))}") from None
-    matrix = sparse.csr_array(checked)
-    if not matrix.has_canonical_format or not matrix.data.all():
+    matrix = sparse.csr_array(checked) if sparse.issparse(checked) else as_matrix(checked)
+    if not matrix.has_canonical_format or not (is_full(matrix) or matrix.data.all()):
         matrix = matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
+    if len(bad := np.flatnonzero(np.isinf(matrix.data))):
         row = np.searchsorted(matrix.indptr, bad[0], side="right") - 1
-        raise InputError(f"X contains NaN or infinity, first in row {row}, column {matrix.indices[bad[0]]}")
+        raise InputError(f"X contains infinity, first in row {row}, column {matrix.indices[bad[0]]}")
     return matrix

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope.features.blocks import Block, Kind
+from pp_scope.features.blocks import Block, Kind, as_dense, full_rows, is_full
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.network import Floats
 
@@ -40,49 +40,70 @@ class Numeric:
         """From the training rows, in which NaN is a missing cell."""
         n_rows, width = matrix.shape
 
-        def rows_with(entries: Mask | slice) -> Integers:
+        def rows_with(entries: Mask) -> Integers:
+            if is_full(matrix):
+                return np.count_nonzero(entries.reshape(matrix.shape), axis=0)
             return np.bincount(matrix.indices[entries], minlength=width)
 
-        used = rows_with(slice(None))
-        if matrix.nnz >= _DENSE * n_rows * np.count_nonzero(used):
-            measured = rows_with(matrix.data != 1) > 0
+        used = rows_with(stored := matrix.data != 0)
+        if used.sum() >= _DENSE * n_rows * np.count_nonzero(used):
+            measured = rows_with(stored & (matrix.data != 1)) > 0
         else:
             measured = (2 * used > n_rows) & (rows_with((matrix.data < 0) | np.isnan(matrix.data)) > 0)
-        values = matrix[:, np.flatnonzero(measured)].toarray().astype(np.float64)
-        values[:, np.isnan(values).all(axis=0)] = 0.0
-        low, high = np.array([_bounds(column[~np.isnan(column)]) for column in values.T]).reshape(-1, 2).T
-        values = values.clip(low, high)
-        mean, deviation = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
-        rest = matrix.data[~measured[matrix.indices]]
+        columns = np.array(_columns(matrix, np.flatnonzero(measured)).T, np.float64, order="C")
+        columns.sort(axis=1)  # NaN comes last.
+        low, high, mean, deviation = np.array([_summary(column) for column in columns]).reshape(-1, 4).T
+        rest = np.zeros(0) if measured.all() else np.nan_to_num(matrix.data[~measured[matrix.indices]])
         kind: Kind = "counts" if (rest == np.round(rest)).all() else "amounts"
         # A constant column's deviation is rounding error, which must not be magnified.
         deviation[deviation <= 1e-12 * np.abs(mean)] = 1.0
         return cls(width, kind, np.flatnonzero(measured), mean, deviation, low, high)
 
-    def blocks(self, matrix: sparse.csr_array, names: pd.Index) -> dict[str, Block]:
+    def blocks(self, matrix: sparse.csr_array, names: pd.Index, suffix: str = "") -> dict[str, Block]:
         """A missing measurement counts as the training mean, and any other missing cell as zero."""
         blocks = {}
         if len(self.measured):
-            values = matrix[:, self.measured].toarray().clip(self.low, self.high)
-            standard = np.nan_to_num((values - self.mean) / self.deviation)
-            blocks["numbers"] = Block("numbers", sparse.csr_array(standard), names[self.measured])
+            values = _columns(matrix, self.measured)
+            if np.isfinite(self.low).any() or np.isfinite(self.high).any():
+                values = values.clip(self.low, self.high)
+            values = values - self.mean
+            values /= self.deviation
+            missing = np.isnan(values) if np.isnan(values.sum()) else None
+            if missing is not None:
+                values[missing] = 0.0
+            blocks["numbers" + suffix] = Block("numbers", full_rows(values), names[self.measured], missing=missing)
+            if len(self.measured) == self.width:
+                return blocks
             rest = np.setdiff1d(np.arange(self.width), self.measured)
             matrix, names = matrix[:, rest], names[rest]
-        if np.isnan(matrix.data).any():
-            matrix = sparse.csr_array((np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        if np.isnan(matrix.data).any() or not matrix.data.all():
+            matrix = matrix.copy()
+            np.nan_to_num(matrix.data, copy=False)
             matrix.eliminate_zeros()
-        if len(names):
-            blocks["bag"] = Block(self.kind, matrix, names)
-        return blocks
+        return blocks | {"bag" + suffix: Block(self.kind, matrix, names)}
+
+
+def _columns(matrix: sparse.csr_array, chosen: Integers) -> Floats:
+    if len(chosen) == matrix.shape[1]:
+        return as_dense(matrix)
+    return as_dense(matrix).take(chosen, axis=1) if is_full(matrix) else matrix[:, chosen].toarray()
+
+
+def _summary(column: Floats) -> tuple[float, float, float, float]:
+    """The bounds, mean and deviation of a sorted column."""
+    column = column[: np.searchsorted(column, np.nan)] if not np.isnan(column[0]) else np.zeros(1)
+    low, high = _bounds(column)
+    column = column.clip(low, high)
+    return low, high, column.mean(), column.std()
 
 
 def _bounds(column: Floats) -> tuple[float, float]:
-    """The range of the values that are not wild, on each side that has wild ones."""
-    first, last = np.quantile(column, [0.1, 0.9], method="nearest")
+    """The range of the sorted values that are not wild, on each side that has wild ones."""
+    first, last = column[np.round(np.array([0.1, 0.9]) * (len(column) - 1)).astype(int)]
     if first == last:  # Most rows hold one value, so only the others show the column's scale.
         values = np.append(column[column != first], first)
         first = min(first, np.quantile(values, 0.1, method="higher"))
         last = max(last, np.quantile(values, 0.9, method="lower"))
     margin = _WILD * (last - first) or np.inf
-    tame = column[(column >= first - margin) & (column <= last + margin)]
-    return tame.min() if tame.min() > column.min() else -np.inf, tame.max() if tame.max() < column.max() else np.inf
+    tame = column[np.searchsorted(column, first - margin) : np.searchsorted(column, last + margin, "right")]
+    return tame[0] if tame[0] > column[0] else -np.inf, tame[-1] if tame[-1] < column[-1] else np.inf

@@ -11,13 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import FeatureRows, listed_block, word_block
+from pp_scope.features.blocks import FeatureRows, as_matrix, listed_block, word_block
 from pp_scope.features.embeddings import Embedder, EmbeddingSource
 from pp_scope.features.inputs import TEXT, Inputs, as_texts
 from pp_scope.features.labels import is_blank
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.tokens import tokenise_all
-from pp_scope.features.vectors import column_vectors, embedding_block, holds_vectors
+from pp_scope.features.vectors import column_vectors, directions, embedding_block, holds_vectors, is_direction
 from pp_scope.io.cells import is_prose
 from pp_scope.io.progress import Progress, silent
 
@@ -26,7 +26,8 @@ from pp_scope.io.progress import Progress, silent
 class Schema:
     """Column names by kind. A plain matrix has none, only ``numbers``.
 
-    ``vectors`` has the length of each column of vectors. ``embedder`` gives vectors to the columns of text too.
+    ``vectors`` has the length of each column of vectors. Those in ``measured`` are read like numeric columns, and the
+    others are embeddings. ``embedder`` gives vectors to the columns of text too.
     In training, the ``blank`` columns were empty, and the ``lettered`` ones held no cell that reads as a number.
     """
 
@@ -38,6 +39,7 @@ class Schema:
     embedder: Embedder | None = None
     blank: tuple[str, ...] = ()
     lettered: tuple[str, ...] = ()
+    measured: dict[str, Numeric] = field(default_factory=dict)
 
     @classmethod
     def learn(
@@ -72,14 +74,20 @@ class Schema:
             if len(asked) > 1:
                 raise InputError(f"column {name!r} is in both {asked[0]}_columns and {asked[1]}_columns")
             kinds[asked[0] if asked else _guess(frame[name], alone=frame.shape[1] == 1)].append(name)
+        vectors = {name: column_vectors(frame[name]) for name in kinds["vector"]}
         return cls(
             tuple(kinds["text"]),
             tuple(kinds["categorical"]),
             tuple(kinds["numeric"]),
             Numeric.learn(_numbers(frame, kinds["numeric"])[0]) if kinds["numeric"] else None,
-            {name: column_vectors(frame[name]).shape[1] for name in kinds["vector"]},
+            {name: values.shape[1] for name, values in vectors.items()},
             blank=tuple(name for name in frame.columns if _is_empty(frame[name])),
             lettered=tuple(name for name in kinds["text"] + kinds["categorical"] if _is_lettered(frame[name])),
+            measured={
+                name: Numeric.learn(as_matrix(values))
+                for name, values in vectors.items()
+                if not is_direction(values, bool(kinds["text"]))
+            },
         )
 
     @property
@@ -132,7 +140,12 @@ class Schema:
                 vectors = self.embedder.embed(texts, progress)
                 rows.blocks[f"embedding:{name}"] = embedding_block(vectors, rows.blocks[key].prefix)
         for name, width in self.vectors.items():
-            rows.blocks[f"embedding:{name}"] = embedding_block(column_vectors(frame[name], width), f"{name}:")
+            values = column_vectors(frame[name], width)
+            if name in self.measured:
+                names = pd.Index([f"{name}[{number}]" for number in range(width)], dtype=object)
+                rows.blocks.update(self.measured[name].blocks(as_matrix(values), names, f":{name}"))
+            else:
+                rows.blocks[f"embedding:{name}"] = embedding_block(directions(values), f"{name}:")
         for name in self.lettered:
             if frame[name].dtype.kind in "biufmM" and not _is_empty(frame[name]):
                 notices[name] = f"column {name!r} held text in training; its values of another type are read as text"
@@ -186,7 +199,7 @@ def _require(frame: pd.DataFrame, names: Sequence[str]) -> None:
 
 
 def _is_empty(column: pd.Series) -> bool:
-    return all(map(is_blank, column))
+    return bool(column.isna().all()) if column.dtype.kind in "biuf" else all(map(is_blank, column))
 
 
 def _is_lettered(column: pd.Series) -> bool:
@@ -217,13 +230,15 @@ def _numbers(frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_arra
     chosen, notices = frame[list(names)], {}
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in chosen.dtypes):
         matrix = sparse.csr_array(chosen.sparse.to_coo(), dtype=np.float64)
+    elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in chosen.dtypes):
+        matrix = as_matrix(np.ascontiguousarray(chosen.to_numpy(np.result_type(np.float32, *set(chosen.dtypes)))))
     else:
         values = np.empty(chosen.shape)
         for position, name in enumerate(names):
             values[:, position], strange = as_numbers(chosen[name])
             if strange:
                 notices[name] = f"column {name!r} held numbers in training; its other values count as missing"
-        matrix = sparse.csr_array(values)
+        matrix = as_matrix(values)
     if len(infinite := matrix.indices[np.isinf(matrix.data)]):
         raise InputError(f"column {names[infinite[0]]!r} of X contains infinity")
     return matrix, notices

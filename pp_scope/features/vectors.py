@@ -19,6 +19,9 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 #: How the name of each coordinate begins.
 EMBEDDING = "(embedding "
+#: Lengths that vary by no more than this share are equal but for rounding. Beside a text, a vector is likely to be
+#: its embedding, and models that do not normalise those keep their lengths within the second share.
+_SPREAD, _TEXT_SPREAD = 1e-3, 0.2
 
 
 def embedding_block(vectors: Vectors, prefix: str = "") -> Block:
@@ -39,30 +42,42 @@ def holds_vectors(column: pd.Series) -> bool:
     return isinstance(first, list | tuple | np.ndarray) and isinstance(first[0], Real)
 
 
-def column_vectors(column: pd.Series, width: int | None = None) -> Vectors:
-    """The vectors in a column's cells, which all have one length: ``width``, if that is given."""
+def column_vectors(column: pd.Series, width: int | None = None) -> NDArray[np.float64]:
+    """The vectors in a column's cells, which all have one length: ``width``, if that is given. NaN is missing."""
     filled = {}
     for row, cell in enumerate(column.tolist()):
         if _is_missing(cell):
             continue
         where = f"row {row}, column {column.name!r} of X"
         try:
-            vector = np.asarray(cell, np.float64)
+            vector = cell if isinstance(cell, np.ndarray) and cell.dtype.kind == "f" else np.asarray(cell, np.float64)
         except (TypeError, ValueError):
             vector = np.array(np.nan)
         if vector.ndim != 1:
             raise InputError(f"{where}: a vector must be a list or an array of numbers; got {cell!r:.40}")
         if len(vector) != (width := width or len(vector)):
             raise InputError(f"{where}: the vector has {len(vector)} numbers, but the others have {width}")
-        if not np.isnan(vector).all():
-            if not np.isfinite(vector).all():
-                raise InputError(f"{where}: the vector contains NaN or infinity")
-            filled[row] = unit_rows(vector[None])[0]
+        filled[row] = vector
     if width is None:
         raise InputError(f"column {column.name!r} of X holds no vectors")
-    vectors = np.zeros((len(column), width), np.float32)
-    vectors[list(filled)] = np.reshape(list(filled.values()), (-1, width))
+    vectors = np.full((len(column), width), np.nan)
+    for row, vector in filled.items():
+        vectors[row] = vector
+    if len(infinite := np.flatnonzero(np.isinf(vectors).any(axis=1))):
+        raise InputError(f"row {infinite[0]}, column {column.name!r} of X: the vector contains infinity")
     return vectors
+
+
+def is_direction(vectors: NDArray[np.float64], beside_text: bool) -> bool:
+    """Whether these are embeddings, whose length says nothing, rather than measurements."""
+    lengths = np.linalg.norm(vectors, axis=1)
+    lengths = lengths[lengths > 0]
+    return not len(lengths) or bool(lengths.std() <= (_TEXT_SPREAD if beside_text else _SPREAD) * lengths.mean())
+
+
+def directions(vectors: NDArray[np.float64]) -> Vectors:
+    """At unit length. A vector with a missing number is no vector."""
+    return unit_rows(np.where(np.isnan(vectors).any(axis=1, keepdims=True), 0, vectors))
 
 
 def _is_missing(cell: object) -> bool:

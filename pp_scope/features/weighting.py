@@ -40,6 +40,9 @@ class Weighting:
     def transform(self, block: Block) -> sparse.csr_array:
         """A column for each of ``names``."""
         values, columns = block.values, block.values.indices
+        plain = block.kind == "numbers" and (self.frequency, self.norm, self.gain) == ("count", "none", 1)
+        if plain and (self.scale == 1).all() and self.names.equals(block.names):
+            return values  # Measurements can be too large to copy.
         if block.names is not self.names:
             columns = self.names.get_indexer(block.names).astype(columns.dtype)[columns]
         chosen = np.flatnonzero(columns >= 0)

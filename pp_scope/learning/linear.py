@@ -9,7 +9,7 @@ from typing import Any
 
 from scipy import sparse
 
-from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.blocks import FeatureRows, as_dense, is_full
 from pp_scope.features.kinds import Integers
 from pp_scope.features.threads import at_once
 from pp_scope.features.weighting import FeatureMap
@@ -49,7 +49,8 @@ class Linear:
         steps: list[Callable[[], Any]] = [partial(self.features.transform, rows)]
         steps += [partial(spelling.read, rows.blocks[spelling.block]) for spelling in self.spellings]
         features, *spelled = at_once(steps, rows.n_rows)
-        logits = sum((each.values @ each.weights for each in spelled), features @ self.weights + self.intercept)
+        product = (as_dense(features) if is_full(features) else features) @ self.weights
+        logits = sum((each.values @ each.weights for each in spelled), product + self.intercept)
         if self.prior is not None:
             logits[rows.empty] = self.prior
         return Terms(logits, features, tuple(spelled))

@@ -18,6 +18,7 @@ from pp_scope.inference.gibbs import tally
 from pp_scope.inference.gibbs.kernel import Clusters
 from pp_scope.inference.gibbs.target import lay_out_target
 from pp_scope.inference.potts import LabelModel
+from pp_scope.network import Mixture
 from tests.support.small_scopes import embedded
 
 EP_MODULES = ("loop", "messages", "sweep")
@@ -64,8 +65,8 @@ def checked(monkeypatch):
     return install
 
 
-def trace_ep(n_classes):
-    problem = lay_out(embedded(150, n_classes), np.float32, 1e-3)
+def trace_ep(n_classes, mixture=None):
+    problem = lay_out(embedded(150, n_classes).replace(mixture=mixture), np.float32, 1e-3)
     with jax.numpy_rank_promotion("raise"):
         settings = np.int32(9), np.float32(0.9), np.float32(0.1)
         jax.eval_shape(lambda *arguments: loop.iterate(*arguments, 5), problem, *settings)
@@ -74,7 +75,7 @@ def trace_ep(n_classes):
 def test_every_function_of_ep_keeps_to_its_axes(checked):
     never_called = checked(*(f"ep.{name}" for name in EP_MODULES))
     trace_ep(2)
-    trace_ep(3)
+    trace_ep(3, Mixture(np.zeros((150, 4)), np.zeros((3, 4))))
     assert not never_called
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from pp_scope.features.blocks import FeatureRows, presence
+from pp_scope.features.blocks import FeatureRows, as_dense, is_full, presence
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency, side_by_side
 from pp_scope.learning.flat.logistic import Scores, fit_logistic
@@ -94,7 +94,9 @@ def _features(rows: FeatureRows, memberships: Floats) -> View:
             groups[key] = [part]
     features = FeatureMap(tuple(part for group in groups.values() for part in group))
     is_table = any(block.kind in ("numbers", "categories") for block in rows.blocks.values())
-    return View(FEATURES, _TABLE_C if is_table else _TEXT_C, features.transform(rows).astype(np.float32), features)
+    values = features.transform(rows)
+    values = (as_dense(values) if is_full(values) else values).astype(np.float32)
+    return View(FEATURES, _TABLE_C if is_table else _TEXT_C, values, features)
 
 
 def _spelling(rows: FeatureRows) -> View:

@@ -1,0 +1,189 @@
+"""Learn how to adapt to measurements, by adapting to held-out training scopes, as they are and made lopsided."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from pp_scope.features.kinds import Integers
+from pp_scope.learning.flat.fitting import Flat, HeldOutLogits
+from pp_scope.learning.flat.folds import folds_of, windows_of
+from pp_scope.learning.measurements.gauge import Gauge, Readings, measured_blocks, plain_features
+from pp_scope.learning.measurements.planner import Measurements, Rows, Way, arrange
+from pp_scope.learning.measurements.profile import Profile
+from pp_scope.learning.measurements.space import Space
+from pp_scope.learning.recipe import Training
+from pp_scope.learning.rules import Rules
+from pp_scope.network import Floats, Network
+
+#: The candidates with their prior probabilities, in families that are not averaged with each other.
+FAMILIES: tuple[dict[Way, float], ...] = (
+    {Way(): 0.15},
+    {  # Nothing moves: the class mix alone, and then training's centres beside the flat logits.
+        Way(precision=0.01, steadiness=1.6): 0.05,
+        Way(flat=0.4, precision=0.6, steadiness=1.6): 0.05,
+    },
+    {  # The classes move as one.
+        Way(1.0, flat=0.6, prior=0.2, precision=0.3, steadiness=1.6): 0.1,
+        Way(1.0, flat=0.5, prior=0.3, precision=0.3, steadiness=5.5): 0.1,
+    },
+    {  # Each class moves by itself too, less and less held by the flat logits.
+        Way(1.0, 1.5, 0.0, flat=0.4, prior=0.6, precision=0.6, steadiness=3.5): 0.15,
+        Way(1.0, 1.5, 0.5, flat=0.15, prior=0.2, precision=0.8, steadiness=2.5): 0.25,
+        Way(1.0, 1.5, 0.6, flat=0.0, prior=0.05, precision=1.0, steadiness=2.5): 0.15,
+    },
+)
+WAYS = [way for family in FAMILIES for way in family]
+#: Centres are learned from at least this many rows, and this many for each class; and for at most this many classes.
+_FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_CLASSES = 30, 3, 100
+#: A space is learned from at most this many rows, and tried on this many scopes of at most this many.
+_MOST_KEPT, _MOST_SCOPES, _MOST_HELD = 6000, 6, 512
+#: A rehearsal searches for modes with this share of production's patience.
+_PATIENCE = 1.0
+#: A scope multiplies a way's probability by (its error + the floor) to minus this power. Held-out rows of a training
+#: scope flatter the flat model, so they count less. A scope of this many rows counts half, and so does a lopsided one.
+_POWER, _FLOOR, _ROW_POWER, _ROW_FLOOR, _HALF_ROWS = 3.0, 0.02, 1.5, 0.05, 30
+#: A way is tried no further once it is this many nats behind the best.
+_HOPELESS = 7.0
+#: Whole clusters can swap classes, however well the few held-out scopes went. So the temperature is fitted as if
+#: this share of the rows, over one more than twice the number of those scopes, belonged to their second likeliest class.
+_UNSEEN_ERRORS = 0.15
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Held-out rows, in a space that was learned without them from the ``classes`` at these positions."""
+
+    held: HeldOutLogits
+    labels: Integers
+    space: Space
+    classes: Integers
+    projected: Floats
+
+    def logits(self, way: Way, rules: Rules) -> Floats:
+        """The log of the marginals."""
+        from pp_scope.inference.ep.driver import search
+
+        if not way.precision:
+            return self.held.logits
+        flat = self.held.logits[:, self.classes]
+        placement, mixture = arrange(self.space, way, Rows(self.projected, flat), rules)
+        network = Network(placement.scores(mixture.points, flat), np.zeros((len(flat), 0)), mixture=mixture)
+        logits = np.full(self.held.logits.shape, np.log(np.finfo(float).tiny))
+        logits[:, self.classes] = np.maximum(search(network, _PATIENCE), logits[0, 0])
+        return logits
+
+    def error(self, logits: Floats) -> float:
+        return float(np.mean(logits.argmax(axis=1) != self.labels))
+
+    def take(self, rows: Integers) -> Trial:
+        held = HeldOutLogits(self.held.rows[rows], self.held.logits[rows], self.held.learnable[rows])
+        return replace(self, held=held, labels=self.labels[rows], projected=self.projected[rows])
+
+    def lopsided(self, seed: int) -> Trial:
+        """Half of the classes keep a tenth of their rows. Successive seeds take opposite halves."""
+        cut = np.random.default_rng(seed // 2).permutation(self.held.logits.shape[1]) % 2 == seed % 2
+        places = np.argsort(np.argsort(self.labels, kind="stable"), kind="stable")
+        return self.take(np.flatnonzero(~cut[self.labels] | (places % 10 == 0)))
+
+
+@dataclass(frozen=True)
+class Learned:
+    """With the held-out scopes that were tried, and their logits under the way that was chosen, or the flat ones."""
+
+    measurements: Measurements
+    scopes: list[HeldOutLogits]
+    adapted: list[Floats]
+
+
+def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned | None:
+    """None if there are no measurements, or too few rows to place the classes by."""
+    if not (blocks := measured_blocks(training.rows)) or training.n_classes > _MOST_CLASSES:
+        return None
+    labels, readings = training.labels, Readings.of(training.rows, features := plain_features(blocks))
+    if len(np.unique(labels[readings.present])) < training.n_classes:
+        return None
+    scopes = np.zeros(len(labels), int)
+    if flat.unit != "rows":
+        scopes = 1 + (training.scopes if flat.unit == "scopes" else windows_of(training.times))  # type: ignore[operator]
+    gauge = Gauge.learn(features, readings, scopes * training.n_classes + labels)
+    rows = _sample(np.flatnonzero(readings.present), labels)
+    read = gauge.read(values := readings.dense(rows))
+    space = Space.learn(read, labels[rows], scopes[rows])
+    found = Measurements(gauge, space, Profile.learn(values, read @ space.projection, labels[rows], scopes[rows], space))
+    if training.settings.preset == "flat" or len(rows) < max(_FEWEST_ROWS, _FEWEST_PER_CLASS * training.n_classes):
+        return Learned(found, [], [])
+    if not (trials := _trials(training, flat, readings, gauge, scopes, rules)):
+        return Learned(found, [], [])
+
+    with training.progress("Adapting to held-out scopes", len(trials)) as advance:
+        support = np.log([prior for family in FAMILIES for prior in family.values()])
+        for place, trial in enumerate(trials):
+            for each, weight in ((trial, 1.0), (trial.lopsided(place), 0.5)):
+                if len(each.labels) >= rules.fewest_points:
+                    support += weight * _support(each, support > support.max() - _HOPELESS, flat.unit != "rows", rules)
+            advance(1)
+    held, way = [trial.held for trial in trials], averaged(softmax(support))
+    if not way.precision:
+        return Learned(found, held, [each.logits for each in held])
+    adapted = [trial.logits(way, rules) for trial in trials]
+    temperature = _temperature(trials, adapted, _UNSEEN_ERRORS / (1 + 2 * len(trials) * (flat.unit != "rows")))
+    return Learned(replace(found, way=way, temperature=temperature), held, [each / temperature for each in adapted])
+
+
+def averaged(proba: Floats) -> Way:
+    """The mean of the likeliest family, from the probability of each of `WAYS`."""
+    family = np.repeat(np.arange(len(FAMILIES)), [len(each) for each in FAMILIES])
+    weights = proba * (family == np.bincount(family, proba).argmax())
+    return Way(*np.round(weights @ [list(vars(way).values()) for way in WAYS] / weights.sum(), 6).tolist())
+
+
+def _trials(training: Training, flat: Flat, readings: Readings, gauge: Gauge, scopes: Integers, rules: Rules) -> list[Trial]:
+    trials: list[Trial] = []
+    labels, each_held = training.labels, iter(flat.held_out)
+    for fold in folds_of(training)[1]:
+        kept, space = _sample(fold.kept[readings.present[fold.kept]], labels), None
+        classes, positions = np.unique(labels[kept], return_inverse=True)
+        for held in [next(each_held) for _ in fold.held]:
+            usable = np.flatnonzero(readings.present[held.rows] & np.isin(labels[held.rows], classes))
+            rows = np.random.default_rng(0).permutation(usable)[:_MOST_HELD]
+            if len(rows) < rules.fewest_points or len(classes) < 2 or len(trials) == _MOST_SCOPES:
+                continue
+            space = space or Space.learn(gauge.read(readings.dense(kept)), positions, scopes[kept])
+            held = HeldOutLogits(held.rows[rows], held.logits[rows], held.learnable[rows])
+            projected = (gauge.read(readings.dense(held.rows)) @ space.projection).astype(float)
+            trials.append(Trial(held, labels[held.rows], space, classes, projected))
+    return trials
+
+
+def _sample(rows: Integers, labels: Integers) -> Integers:
+    """A bounded sample that has every class in its share, and at least once."""
+    if len(rows) <= _MOST_KEPT:
+        return rows
+    rows = np.random.default_rng(0).permutation(rows)
+    return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
+
+
+def _support(trial: Trial, hopeful: np.ndarray, is_scope: bool, rules: Rules) -> Floats:
+    """What a trial adds to the log probability of each way. On a real scope, harm counts double."""
+    power, floor = (_POWER, _FLOOR) if is_scope else (_ROW_POWER, _ROW_FLOOR)
+    errors = np.array([trial.error(trial.logits(way, rules)) for way, on in zip(WAYS, hopeful, strict=True) if on])
+    ratios = np.log((errors + floor) / (trial.error(trial.held.logits) + floor))
+    support = np.full(len(WAYS), -np.inf)
+    support[hopeful] = -power * (ratios + is_scope * np.maximum(ratios, 0)) / (1 + _HALF_ROWS / len(trial.labels))
+    return support
+
+
+def _temperature(trials: list[Trial], adapted: list[Floats], unseen: float) -> float:
+    """The one of least log loss, with each scope counting alike."""
+    logits, labels = np.vstack(adapted), np.concatenate([trial.labels for trial in trials])
+    weights, rows = np.concatenate([np.full(len(each), 1 / len(each)) for each in adapted]), np.arange(len(logits))
+    second, temperatures = np.argsort(logits, axis=1)[:, -2], np.geomspace(0.7, 200, 60)
+
+    def loss(temperature: float) -> float:
+        fitted = log_softmax(logits / temperature, axis=1)
+        return float(-weights @ ((1 - unseen) * fitted[rows, labels] + unseen * fitted[rows, second]))
+
+    return float(min(temperatures, key=loss))

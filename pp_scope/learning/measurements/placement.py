@@ -1,0 +1,114 @@
+"""Where a scope's rows lie in its mixture, and their global scores. It serves further rows too, so it needs no JAX."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.learning.measurements.gauge import Gauge, Readings, Values
+from pp_scope.network import Floats
+from pp_scope.network.mixture import log_densities
+
+_CHUNK_ROWS = 512
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """A point goes ``share`` of the way to the mean of the ``targets`` of its ``count`` nearest ``landmarks``.
+
+    The landmarks are a bounded sample of the scope, so the cost is linear in its rows.
+    """
+
+    landmarks: Values
+    targets: Values
+    count: int
+    share: float
+
+    @classmethod
+    def among(cls, landmarks: Floats, count: int, share: float) -> Neighbours:
+        """The targets are the landmarks after one such step of their own."""
+        points = landmarks.astype(np.float32)
+        return cls(points, cls(points, points, count, share).drawn(points).astype(np.float32), count, share)
+
+    def drawn(self, points: Floats | Values) -> Floats:
+        """The points after the step."""
+        chunks = np.split(points, range(_CHUNK_ROWS, len(points), _CHUNK_ROWS))
+        means = np.vstack([self.targets[self._nearest(chunk)].mean(axis=1, dtype=float) for chunk in chunks])
+        return (1 - self.share) * points + self.share * means
+
+    def _nearest(self, points: Floats | Values) -> Integers:
+        origin = self.landmarks.mean(axis=0)
+        landmarks, rows, found = self.landmarks - origin, np.arange(len(points)), []
+        closeness = (points - origin).astype(np.float32) @ landmarks.T
+        closeness -= (landmarks**2).sum(axis=1) / 2
+        for _ in range(self.count):  # For a handful, this is several times faster than a partial sort.
+            found.append(closeness.argmax(axis=1))
+            closeness[rows, found[-1]] = -np.inf
+        return np.column_stack(found)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """From training's space to the scope's points z, and from those and the flat logits x to the global scores:
+
+        h = flat_weight · bounded(x + flat_offset) + prior_weight · bounded(z @ slopes + intercepts)
+
+    The second term is the opinion of training's centres after the shift. It keeps each cluster to its class.
+    ``bounded`` is the log of the probabilities plus ``doubt`` / K, so that neither opinion can veto a class.
+    """
+
+    neighbours: Neighbours | None
+    rescale: Floats  # (d, d)
+    offset: Floats  # (d,)
+    flat_weight: float
+    flat_offset: Floats
+    prior_weight: float
+    slopes: Floats
+    intercepts: Floats
+    doubt: float
+
+    def points(self, projected: Floats) -> Floats:
+        """z."""
+        return (self.neighbours.drawn(projected) if self.neighbours else projected) @ self.rescale + self.offset
+
+    def scores(self, points: Floats, logits: Floats) -> Floats:
+        """h."""
+        floor = np.log(self.doubt / logits.shape[1])
+        flat, prior = (
+            np.logaddexp(log_softmax(each, axis=1), floor)
+            for each in (logits + self.flat_offset, points @ self.slopes + self.intercepts)
+        )
+        return self.flat_weight * flat + self.prior_weight * prior
+
+
+@dataclass(frozen=True)
+class Placer:
+    """All that places a scope's rows. ``fill`` is the scope's mean of each column, for empty cells.
+
+    Once the scope is solved, each class has its ``centres``, the ``variance`` of a new point about them, and ``mix``.
+    """
+
+    gauge: Gauge
+    projection: Values
+    fill: Floats
+    placement: Placement
+    centres: Floats | None = None
+    variance: Floats | None = None
+    mix: Floats | None = None
+
+    def logits(self, rows: FeatureRows, logits: Floats) -> tuple[Floats, Mask]:
+        """Further rows' logits from their flat ones, and whether each has measurements. If not, they stay."""
+        assert self.mix is not None
+        readings = Readings.of(rows, self.gauge.features)
+        points = self.placement.points(project(readings, self.gauge, self.projection, self.fill))
+        placed = self.placement.scores(points, logits) + log_densities(points, self.centres, self.variance)
+        return np.where(readings.present[:, None], placed + np.log(self.mix), logits), readings.present
+
+
+def project(readings: Readings, gauge: Gauge, projection: Values, fill: Floats) -> Floats:
+    """The rows in training's space."""
+    return np.vstack([gauge.read(values, fill) @ projection for _, values in readings.chunks()], dtype=float)

@@ -1,0 +1,180 @@
+"""From a scope's measurements and flat logits to its Network, in the steps of docs/default.md."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pp_scope.learning.calibration import Calibration
+from pp_scope.learning.measurements.gauge import Gauge, Readings, column_means
+from pp_scope.learning.measurements.placement import Neighbours, Placement, Placer, project
+from pp_scope.learning.measurements.profile import Profile
+from pp_scope.learning.measurements.space import Space
+from pp_scope.learning.mix import offset_to_mix
+from pp_scope.learning.recipe import Evidence, Plan
+from pp_scope.learning.rules import Rules
+from pp_scope.network import Floats, Mixture, Network
+from pp_scope.network.mixture import given
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to adapt to measurements. The defaults leave the flat logits as they are.
+
+    Attributes
+    ----------
+    shift, centres
+        Factors on the learned variances of the shared shift b, and of each class's own move δ.
+    neighbours
+        The share of the way that a row is drawn to its neighbours.
+    flat, prior
+        The weights of the flat logits and of training's centres in the global scores.
+    precision
+        w.
+    steadiness
+        The log of the rows for each class that training's class mix is worth.
+    """
+
+    shift: float = 0.0
+    centres: float = 0.0
+    neighbours: float = 0.0
+    flat: float = 1.0
+    prior: float = 0.0
+    precision: float = 0.0
+    steadiness: float = 0.0
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What training taught. With no ``way``, held-out rows spoke against adapting, and it only describes a scope.
+
+    ``class_offset`` is what the user's class weights add to adapted logits.
+    """
+
+    gauge: Gauge
+    space: Space
+    profile: Profile
+    way: Way | None = None
+    temperature: float = 1.0
+    class_offset: Floats | float = 0.0
+
+    def plan(self, evidence: Evidence, rules: Rules, flat_offset: Floats | float) -> Plan | None:
+        """None if there is nothing to adapt to. ``flat_offset`` is what class weights added to the flat logits."""
+        readings, way = Readings.of(evidence.rows, self.gauge.features), self.way
+        if way is None or readings.present.sum() < rules.fewest_points:
+            return None
+        fill = column_means(readings.dense(readings.sample(rules.landmarks)))
+        projected, present = project(readings, self.gauge, self.space.projection, fill), readings.present
+        if self.space.scopes == 1 and not (evidence.edited or has_moved(self.space, projected[present], rules)):
+            return None
+        if evidence.from_base:  # Nothing is known of its bias, and the user means it to count.
+            way = replace(way, flat=max(way.flat, rules.outside_weight))
+        logits, place = evidence.logits - flat_offset, np.cumsum(present) - 1
+        known = {int(place[row]): label for row, label in evidence.known_labels.items() if present[row]}
+        scope = Rows(projected[present], logits[present], known, evidence.class_mix, evidence.from_base)
+        placement, mixture = arrange(self.space, way, scope, rules)
+
+        points = np.zeros_like(projected)
+        points[present] = mixture.points
+        offset = np.zeros(logits.shape[1]) + (0.0 if evidence.from_base else self.class_offset)
+        # A row with no measurement keeps its flat logits, once the final offset is added.
+        scores = np.where(present[:, None], placement.scores(points, logits), evidence.logits - offset)
+        network = Network(
+            scores,
+            np.zeros((len(scores), 0)),
+            row_weights=present,
+            known_labels=evidence.known_labels,
+            mixture=mixture.replace(points=points),
+        )
+        placement = replace(placement, flat_offset=placement.flat_offset - flat_offset)
+        calibration = Calibration(-offset, network_offset=offset, temperature=self.temperature, final_offset=offset)
+        return Plan(network, calibration=calibration, placer=Placer(self.gauge, self.space.projection, fill, placement))
+
+
+class Rows(NamedTuple):
+    """A scope's rows in training's space, and what is known of their labels."""
+
+    projected: Floats
+    logits: Floats
+    known: Mapping[int, int] = {}
+    mix: Floats | None = None
+    from_base: bool = False
+
+
+def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placement, Mixture]:
+    """Set the priors, read the shift off the scope's mean, draw neighbours together, and restore training's spread."""
+    (n, d), k, mean = scope.projected.shape, len(space.mix), scope.projected.mean(axis=0)
+    usual, steadiness = space.mix, np.exp(way.steadiness)
+    if scope.mix is not None:
+        usual, steadiness = np.maximum(scope.mix, 1e-6), rules.given_steadiness
+    moved = mean - usual @ space.centres
+    shift_variance, centre_variance = _variances(space, moved, rules)
+
+    # The mean moved because of the shift, or because the class mix changed. Each gets its share by its variance.
+    mix_covariance = (np.diag(usual) - np.outer(usual, usual)) * (1 / (1 + steadiness * k) + 1 / n)
+    others = np.diag(way.shift * shift_variance + centre_variance * (usual @ usual) + 1 / n)
+    surprise = np.linalg.solve(others + space.centres.T @ mix_covariance @ space.centres, moved)
+    mix = np.maximum(usual + mix_covariance @ space.centres @ surprise, rules.least_share * usual)
+    mix, centres = mix / mix.sum(), space.centres + way.shift * shift_variance * surprise
+
+    neighbours, points = None, scope.projected
+    if way.neighbours and (count := min(rules.neighbours, n // (rules.rows_per_neighbour * k))) > 1:
+        landmarks = np.random.default_rng(0).permutation(n)[: rules.landmarks]
+        neighbours = Neighbours.among(points[landmarks], count, way.neighbours)
+        points = neighbours.drawn(points)
+    expected = space.within + space.between(mix) + np.diag(space.centre_variance) * (1 - mix @ mix)
+    rescale = _rescaling(points, expected, way.shift, rules)
+    offset = mean - points.mean(axis=0) @ rescale
+    counts = usual * steadiness * max(n, rules.steady_rows) / rules.mix_rows
+    variances = way.shift * shift_variance, way.centres * centre_variance
+    mixture = Mixture(points @ rescale + offset, space.centres, *variances, way.precision, counts)
+
+    if scope.known:  # They show where their classes went, better than training can.
+        prior = Mixture(mixture.points[list(scope.known)], centres, variances[0] / 10, variances[1])
+        centres = given(prior, *prior.tally(np.eye(k)[list(scope.known.values())])).centres
+    slopes = (centres / (1 + rules.prior_widening * centre_variance)).T
+    flat_offset = np.zeros(k)
+    if way.shift and not scope.from_base:  # The shift added a constant to each flat logit.
+        sample = scope.logits[:: 1 + n // rules.landmarks] + np.log(mix)
+        flat_offset = offset_to_mix(sample.T, np.full(len(sample), 1 / len(sample)), mix, steps=30)
+    opinions = way.flat, flat_offset, way.prior, slopes, -(centres.T * slopes).sum(axis=0) / 2, rules.opinion_doubt
+    return Placement(neighbours, rescale, offset, *opinions), mixture
+
+
+def has_moved(space: Space, projected: Floats, rules: Rules) -> bool:
+    """Whether the scope's mean lies further from training's than sampling and another class mix explain."""
+    (n, d), between = projected.shape, space.between(space.mix)
+    spread = space.within + between + np.cov(projected.T, bias=True) + 0.1 * np.eye(d)
+    moved = projected.mean(axis=0) - space.mix @ space.centres
+    surprise = moved @ np.linalg.solve(spread / 2 * (1 / n + 1 / space.rows) + rules.usual_mixing * between, moved)
+    return bool(surprise > d + rules.moved_deviations * np.sqrt(2 * d))
+
+
+def _variances(space: Space, moved: Floats, rules: Rules) -> tuple[Floats, Floats]:
+    """B and Λ: partly along the training scopes' own axes, and partly alike in all. This scope counts as one more."""
+    seen, own = space.scopes - 1, float(np.mean(moved**2))
+    shared = (seen * space.shift_variance.mean() + own) / (seen + 1)
+    apart = space.centre_variance.mean() if seen else rules.own_move * own
+    alike = rules.alike_share if seen else 1.0
+    return (
+        (1 - alike) * space.shift_variance + alike * max(shared, rules.least_variance),
+        (1 - alike) * space.centre_variance + alike * max(apart, rules.least_variance),
+    )
+
+
+def _rescaling(points: Floats, expected: Floats, share: float, rules: Rules) -> Floats:
+    """The matrix that gives the points the ``expected`` total variance, and goes part of the way to its shape."""
+    (n, d), ridge = points.shape, 0.1 * np.eye(len(expected))
+    found = np.atleast_2d(np.cov(points.T))
+    ratio = np.clip((np.trace(expected) + 1e-9) / (np.trace(found) + 1e-9), 1 / rules.most_rescale, rules.most_rescale)
+    ratio **= share * n / (n + rules.rescale_rows)
+    shape = share * rules.shape_share * n / (n + 2 * d)
+
+    def power(matrix: Floats, exponent: float) -> Floats:
+        values, vectors = np.linalg.eigh(matrix + ridge)
+        return vectors * np.maximum(values, 0.1) ** exponent @ vectors.T
+
+    return np.sqrt(ratio) * power(shape * ratio * found + (1 - shape) * expected, -0.5) @ power(expected, 0.5)
