@@ -86,7 +86,8 @@ def gather(subject: Subject, ep: Posterior, exact: Posterior | None, sampler: Sa
     watched = weights.head(WATCHED_WEIGHTS)
     sd = np.maximum(watched["reference_sd"].to_numpy(), MIN_SD)
     draws, errors = sampler.watch(watched["column"].to_numpy(), watched["label"].to_numpy(), sd)
-    if sampler.method == "nuts":  # Gibbs draws its weights exactly, given the labels
+    # Gibbs draws its weights exactly, given the labels; and a mixture's chains keep too few draws to judge.
+    if sampler.method == "nuts" and not subject.network.mixture:
         tables.append(convergence(draws, [f"weight of {name}" for name in watched["feature"]]))
     weights["error"] = 0.0
     if not exact and len(watched):

@@ -63,6 +63,10 @@ def _moments(posterior: Posterior) -> tuple[Floats, Floats]:
         variance = np.concatenate([variance, [posterior.intercept_variance]])
     if mean.ndim == 1:
         mean, variance = mean[:, None], variance[:, None]
+    if centres := posterior.centres:  # Each direction of a mixture is one more column.
+        if mean.shape[1] == 1:
+            mean, variance = np.hstack([-mean, mean]), np.hstack([variance, variance])
+        mean, variance = np.vstack([mean, centres.mean.T]), np.vstack([variance, centres.variance.T])
     return mean, np.sqrt(np.maximum(variance, 0))
 
 

@@ -16,11 +16,14 @@ from scipy.special import entr, logsumexp, softmax
 
 from pp_scope.audit.subject import Subject
 from pp_scope.inference.potts import LabelModel
-from pp_scope.network import Floats
+from pp_scope.network import Floats, Mixture
+from pp_scope.network.mixture import given, log_densities
 
 _RANDOM_STARTS, _MAX_MODES, _SAMPLES, _MAX_STEPS = 16, 12, 1000, 400
 #: Flips and one-class starts are tried for the largest classes only.
 _FLIPPED_CLASSES, _SOLE_CLASSES = 4, 8
+#: With a mixture, so are this many of the likeliest exchanges of two classes.
+_EXCHANGES = 6
 #: On a large scope the samples are fewer: no more cells and products than these, unless that leaves under 32.
 _SAMPLE_CELLS, _SAMPLE_PRODUCTS, _MIN_SAMPLES = 10**7, 10**9, 32
 #: A mode whose mean-field bound is this many nats under the best is weighed by that bound alone.
@@ -86,9 +89,37 @@ def _starts(
     for label in largest[:_SOLE_CLASSES]:
         only = np.tile(10.0 * (np.arange(network.n_classes) == label), (network.n_rows, 1))
         starts.append((f"every row {classes[label]}", only))
+    if network.mixture:
+        return starts + _centre_starts(network.mixture, prior, proba, classes, rng)
     for width in np.geomspace(2, 30, _RANDOM_STARTS):
         scale = width * np.sqrt(network.n_classes * design.variance[:, None])
         starts.append(("random weights", prior + design.dot(scale * rng.standard_normal(design.mean.shape))))
+    return starts
+
+
+def _centre_starts(
+    mixture: Mixture, prior: Floats, proba: Floats, classes: NDArray[np.object_], rng: np.random.Generator
+) -> list[tuple[str, Floats]]:
+    """The exchanges of two classes that cost least, each class moved to a random row, and centres from their prior."""
+    k, (counts, sums), scores = len(classes), mixture.tally(proba), proba.T @ prior
+    pairs = np.array(list(combinations(range(k), 2)))
+    orders = np.tile(np.arange(k), (len(pairs), 1))
+    np.put_along_axis(orders, pairs, pairs[:, ::-1], axis=1)
+    masses = [mixture.log_evidence(counts[order], sums[order]) + scores[order].trace() for order in orders]
+    starts = [
+        ("{} and {} flipped".format(*classes[pairs[place]]), np.log(np.maximum(proba, 1e-6))[:, orders[place]])
+        for place in np.argsort(masses)[::-1][:_EXCHANGES]
+    ]
+    found, variance = given(mixture, counts, sums).centres, np.full(sums.shape, 1 / mixture.precision)
+    for number in range(2 * _RANDOM_STARTS):
+        centres, name = found.copy(), f"{classes[number % k]} moved to another row"
+        centres[number % k] = mixture.points[
+            np.argsort(((mixture.points - rng.choice(mixture.points)) ** 2).sum(axis=1))[:5]
+        ].mean(axis=0)
+        if number >= 1.5 * _RANDOM_STARTS:
+            moves = np.sqrt(mixture.centre_variance) * rng.standard_normal(found.shape)
+            centres, name = mixture.centres + (found - mixture.centres).mean(axis=0) + moves, "random centres"
+        starts.append((name, prior + log_densities(mixture.points, centres, variance)))
     return starts
 
 
@@ -112,7 +143,7 @@ def _log_mass(model: LabelModel, ends: Floats, place: int, rng: np.random.Genera
     proposal = centres[place] / centres[place].sum(axis=1, keepdims=True)
     network = model.network
     products = network.local_features.nnz * (network.n_classes - 1)
-    count = max(_MIN_SAMPLES, min(_SAMPLES, _SAMPLE_CELLS // proposal.size, _SAMPLE_PRODUCTS // products))
+    count = max(_MIN_SAMPLES, min(_SAMPLES, _SAMPLE_CELLS // proposal.size, _SAMPLE_PRODUCTS // max(products, 1)))
     labels = rng.multinomial(1, proposal, size=(count, len(proposal))).astype(float)
     own = labels[closeness(labels, centres).argmax(axis=1) == place]
     log_proposal = np.log((own * proposal).sum(axis=2)).sum(axis=1)

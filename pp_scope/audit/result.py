@@ -204,7 +204,9 @@ class Audit:
     def _columns(self, features: Iterable[str] | None) -> Indices:
         table = self.evidence.weights
         if features is None:
-            prior = self.case.subject.network.design.mean[table["column"], table["label"]]
+            network = self.case.subject.network
+            means = np.vstack([network.design.mean, *([network.mixture.centres.T] if network.mixture else [])])
+            prior = means[table["column"], table["label"]]
             moved = (table["reference_mean"] - prior).abs().nlargest(WATCHED_WEIGHTS).index
             return table.loc[table.index[:WATCHED_WEIGHTS].union(moved), "column"].to_numpy()
         columns = dict(zip(table["feature"], table["column"], strict=True))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from numbers import Real
 
 from pp_scope.audit.evidence import gather
@@ -77,7 +78,7 @@ def audit(
     check_settings(count, warmup, seed)
     subject = choose_subject(network, rows, seed, row_ids, feature_names, class_names, method, output)
     method = choose_method(subject.network, method)
-    warm_up = _sampler(method)
+    warm_up = _sampler(method, bool(network.mixture))
 
     seconds: dict[str, float] = {}
 
@@ -108,15 +109,15 @@ def audit(
             return Audit(verdict, findings, case, evidence, sampler, int(seed), seconds)
 
 
-def _sampler(method: str) -> Callable[..., Sampler]:
+def _sampler(method: str, mixture: bool) -> Callable[..., Sampler]:
     """Imported only now: Gibbs sampling does without NumPyro, and the package without either."""
-    if method == "nuts":
+    if method == "nuts" and not mixture:
         from pp_scope.audit.nuts import Nuts
 
         return Nuts
-    from pp_scope.audit.gibbs import Gibbs
+    from pp_scope.audit.gibbs import Summed
 
-    return Gibbs
+    return partial(Summed, method=method)
 
 
 def _answer(

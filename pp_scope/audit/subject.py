@@ -61,6 +61,8 @@ def choose_subject(
         audited, names = _restrict(network, positions, features), names[features]
     if network.has_intercept:
         names = np.append(names, INTERCEPT)
+    if network.mixture:
+        names = np.append(names, [f"(centres, direction {each})" for each in range(network.mixture.points.shape[1])])
     return Subject(
         network, audited, positions, ids[positions], names, classes, output or Output(np.ones(network.n_rows))
     )
@@ -69,7 +71,7 @@ def choose_subject(
 def choose_method(network: Network, method: str) -> str:
     """The sampler for the audited network: "nuts" or "gibbs"."""
     small = np.count_nonzero(network.row_weights) * (network.n_classes - 1) <= AUTO_DIMENSIONS
-    return ("nuts" if small else "gibbs") if method == "auto" else method
+    return ("nuts" if small and not network.mixture else "gibbs") if method == "auto" else method
 
 
 def _sample_size(n_rows: int, n_classes: int, rows: int | None, method: str) -> int:
@@ -95,6 +97,7 @@ def _restrict(network: Network, rows: Indices, features: Indices) -> Network:
         intercept_variance=network.intercept_variance * (weights @ weights) / (weights[rows] @ weights[rows]),
         row_weights=weights[rows],
         known_labels={place: known[row] for place, row in enumerate(rows.tolist()) if row in known},
+        mixture=network.mixture and network.mixture.take(rows),
     )
     if not network.coupling_strength:
         return sample

@@ -89,7 +89,7 @@ def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
     findings = [Finding(reason), _changes(case, evidence)]
     if case.substantial[1:]:
         findings.append(Finding(_name_modes(case)))
-    if not case.subject.network.design.variance.any():
+    if not (case.subject.network.design.variance.any() or case.subject.network.mixture):
         findings.append(Finding("This network has no weight to infer, so there was nothing to get wrong."))
     return Verdict.AGREE, findings
 
@@ -149,6 +149,10 @@ def _cause(case: Case, evidence: Measurements) -> Finding:
         return Finding(f"{case.solver} settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
     if case.ep.method != "ep":
         return Finding(f"The answer by {case.solver} has a Monte Carlo error of its own.", "Give it more draws.")
+    if case.subject.network.mixture:
+        return Finding(
+            "The classes' centres are too uncertain here for EP, which takes them as Gaussian.", f"{_SAMPLE}."
+        )
     row = int(np.searchsorted(case.subject.positions, evidence.labels["row"][0]))
     if (twin := _twin(case.subject.network, row)) is not None:
         first, second = (_list([case.subject.row_ids[place]]) for place in (row, twin))

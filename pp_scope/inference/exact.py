@@ -48,7 +48,10 @@ def _centres(model: LabelModel, masses: list[Floats], proba: Floats) -> Centres:
     assert mixture is not None
     for mass, labels in zip(masses, _labellings(len(model.rows), network.n_classes), strict=True):
         found = given(mixture, *model.tally(labels))
-        mean, variance = np.hstack([found.centres, found.shift]), np.hstack([found.centre_variance, found.shift_variance])
+        mean, variance = (
+            np.hstack([found.centres, found.shift]),
+            np.hstack([found.centre_variance, found.shift_variance]),
+        )
         first, second = first + np.tensordot(mass, mean, 1), second + np.tensordot(mass, variance + mean**2, 1)
     variance, counts = np.maximum(second - first**2, 0), mixture.prior_counts + (network.row_weights > 0) @ proba
     return Centres(first[:-1], variance[:-1], first[-1], variance[-1], counts / counts.sum())

@@ -15,6 +15,7 @@ from pp_scope.features.threads import at_once
 from pp_scope.features.wording import PairCounter, mark_block
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.linear import Linear
+from pp_scope.learning.measurements.planner import Measurements
 from pp_scope.learning.recipe import Evidence, Plan, uncoupled_plan
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import WordPlanner
@@ -32,6 +33,7 @@ class Auto:
     marks: dict[str, pd.Index] = field(default_factory=dict)
     experience: Experience = field(default_factory=Experience)
     rules: Rules = field(default_factory=Rules)
+    measurements: Measurements | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """Without the caches, so that a model's hash does not change with use."""
@@ -50,10 +52,11 @@ class Auto:
 
     def plan(self, evidence: Evidence) -> Plan:
         """The scope's network, from the planner for its kind of features."""
-        settings = evidence.settings
+        settings, offset = evidence.settings, 0.0 if evidence.from_base else self.experience.class_offset
         if settings.preset == "flat" or (settings.strength == 0 and not evidence.known_labels):
-            return uncoupled_plan(evidence, 0.0 if evidence.from_base else self.experience.class_offset)
-        return self.words.plan(evidence)
+            return uncoupled_plan(evidence, offset)
+        measured = None if settings.strength == 0 or settings.local_columns else self.measurements
+        return (measured and measured.plan(evidence, self.rules, offset)) or self.words.plan(evidence)
 
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:

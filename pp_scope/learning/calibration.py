@@ -85,6 +85,8 @@ def marginal_logits(network: Network, posterior: Posterior) -> Floats:
         return logits
     design, excess = network.design, posterior.proba - 1 / network.n_classes
     field = network.n_classes * (design.couple(excess) - design.self_couplings()[:, None] * excess)
+    if network.mixture:
+        field += network.mixture.messages(posterior.proba, network.row_weights > 0)
     expected = np.minimum(log_softmax(network.prior_logits + field, axis=1), np.log(_UNMEASURED))
     return np.where(posterior.proba < _UNMEASURED, expected, logits)
 

@@ -7,16 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import BAGS
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import Weighting
 from pp_scope.features.wording import marks_in, repeated_pairs
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
-from pp_scope.learning.default.held_out import describe, flat_experience, scopes_to_try
+from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.default.held_out import describe, flat_experience, scopes_to_try, with_trials
 from pp_scope.learning.flat.fitting import Flat, fit_flat
+from pp_scope.learning.measurements.learning import learn_measurements
+from pp_scope.learning.measurements.planner import Measurements
 from pp_scope.learning.recipe import Training, check_options
 from pp_scope.learning.words.learning import learn_approach
 from pp_scope.network import Floats
+
+#: An error this much above the flat model's is as good.
+_AS_GOOD = 0.01
 
 
 def fit(training: Training) -> Auto:
@@ -39,14 +46,41 @@ def with_flat(recipe: Auto, training: Training, flat: Flat) -> Auto:
     """The recipe with this flat model, and with what its held-out logits teach under the recipe's rules."""
     counts = np.concatenate([np.zeros(0, int), *(_row_counts(training, part) for part in flat.model.features.parts)])
     recipe = replace(recipe, flat=flat.model, row_counts=counts, experience=flat_experience(training, flat))
-    scopes = scopes_to_try(training, flat)
-    experience = learn_approach(training, scopes, recipe.words) if scopes else recipe.experience
+    experience, measurements = _learn(recipe, training, flat)
     offset, balanced = _class_offset(training)
+    if measurements:  # A mixture has the class mix in it, which equal classes take out again.
+        equal = -np.log(measurements.space.mix * training.n_classes)
+        measurements = replace(measurements, class_offset=equal if balanced else offset)
     approach = replace(experience.approach, steady=0.0, free=0.0) if balanced else experience.approach
     experience = replace(experience, class_offset=offset, approach=approach)
     prior = log_proba(np.bincount(training.labels, training.weights).astype(float))
     model = replace(flat.model, intercept=flat.model.intercept + offset, prior=prior - prior.mean())
-    return replace(recipe, flat=model, experience=experience, validation=describe(training, flat, experience))
+    validation = describe(training, flat, experience, measurements)
+    return replace(recipe, flat=model, experience=experience, validation=validation, measurements=measurements)
+
+
+def _learn(recipe: Auto, training: Training, flat: Flat) -> tuple[Experience, Measurements | None]:
+    """Where rows have both words and measurements, the planner that gained more on held-out scopes gets them."""
+    learned, scopes = learn_measurements(training, flat, recipe.rules), scopes_to_try(training, flat)
+    kinds, words = {block.kind for block in training.rows.blocks.values()}, recipe.experience
+    if scopes and not (learned and learned.scopes and kinds == {"numbers"}):
+        words = learn_approach(training, scopes, recipe.words)
+    if not (learned and learned.scopes):
+        return words, learned and learned.measurements
+    before, after = learned.errors(training.labels)
+    if kinds == {"numbers"}:
+        wins = True
+    elif words.trials:
+        wins = after - before < np.mean(words.trials["error"] - words.trials["flat_error"])
+    else:  # With no scope to try them on, words keep their planner, and measurements must do well on their own.
+        wins = not kinds & set(BAGS) and after <= before + _AS_GOOD
+    if not wins or (words.trials and not learned.measurements.way):
+        return words, replace(learned.measurements, way=None)
+    if not scopes:
+        return words, learned.measurements
+    calibrated = replace(recipe.rules, calibrating_rows=1e-9)  # Its logits have their temperature already.
+    experience = with_trials(recipe.experience, learned.scopes, learned.adapted, training.labels, calibrated)
+    return experience, learned.measurements
 
 
 def _row_counts(training: Training, part: Weighting) -> Integers:

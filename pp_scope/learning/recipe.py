@@ -19,6 +19,7 @@ from pp_scope.features.weighting import FeatureMap
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear, as_scores
+from pp_scope.learning.measurements.placement import Placer
 from pp_scope.learning.mix import offset_to_given_mix
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network
@@ -96,7 +97,8 @@ class Plan:
     local features are ``local.transform(rows)``. The logits reported are ``calibration.after`` of its marginals',
     once `Calibration.fitted` has brought them within ``spread``. With ``back_off``, a reason, flat probabilities are
     reported instead. ``check`` sees the log of the marginals, and may return another plan to take this one's place.
-    ``novelty`` and ``passage`` (its text and rows) are for the scope's health.
+    ``novelty`` and ``passage`` (its text and rows) are for the scope's health. With a ``placer``, the network has a
+    mixture, and the placer's scores stand in for the flat logits.
     """
 
     network: Network
@@ -108,6 +110,7 @@ class Plan:
     check: Callable[[Floats], Plan | None] | None = None
     novelty: float | None = None
     passage: tuple[str, int] | None = None
+    placer: Placer | None = None
 
 
 def uncoupled_plan(evidence: Evidence, class_offset: Floats | float, update: Linear | None = None) -> Plan:

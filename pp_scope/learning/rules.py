@@ -103,6 +103,42 @@ class Rules:
     #: In calibrating, each scope counts as this many rows, since its rows err together.
     calibrating_rows: float = 6.0
 
+    # Measurements.
+    #: A scope with fewer measured rows is left flat.
+    fewest_points: int = 5
+    #: With one training scope, a scope has moved if its mean is this many deviations of χ² away, once the class mix
+    #: has been allowed the second share of its greatest variance.
+    moved_deviations: float = 5.0
+    usual_mixing: float = 0.1
+    #: The share of B and Λ that is alike in all directions, and the least that either has.
+    alike_share: float = 0.5
+    least_variance: float = 0.05
+    #: With one training scope, a class's own move is taken to have this share of the shift's variance.
+    own_move: float = 0.5
+    #: No class is expected to have less than this much of its usual share.
+    least_share: float = 0.1
+    #: The Dirichlet prior weighs as steadiness / the first number of the scope's rows, or of at least the second.
+    mix_rows: float = 12.0
+    steady_rows: int = 50
+    #: The steadiness of a class mix that the user gave.
+    given_steadiness: float = 300.0
+    #: A row has this many neighbours, itself included, but only one for each few rows of an average class.
+    neighbours: int = 6
+    rows_per_neighbour: int = 3
+    #: They are sought among at most this many rows.
+    landmarks: int = 1500
+    #: The scope's variance is brought to training's, by at most this factor; and half as far with this many rows.
+    most_rescale: float = 9.0
+    rescale_rows: float = 10.0
+    #: The share of the way to the shape of training's covariance.
+    shape_share: float = 0.3
+    #: Training's centres give their opinion as if each class moved by this many times Λ.
+    prior_widening: float = 2.0
+    #: The chance that their opinion, or the flat model's, means nothing for a row.
+    opinion_doubt: float = 0.03
+    #: The least weight of another model's scores.
+    outside_weight: float = 0.5
+
     # Known labels.
     #: The prior variance of the change in a weight, and the training rows that halve it.
     known_variance: float = 20.0

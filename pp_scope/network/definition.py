@@ -184,7 +184,8 @@ class Network:
             "intercept_variance": self.intercept_variance,
             "row_weights": self.row_weights,
             "known_labels": self.known_labels,
-        } | ({"mixture": self.mixture} if self.mixture else {})
+            "mixture": self.mixture,
+        }
 
     def replace(self, **changes: Any) -> Network:
         """A copy with some of the constructor's arguments changed."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from pp_scope.network.design import Floats, Indices
@@ -58,6 +59,15 @@ class Mixture:
         by_class = proba.swapaxes(-1, -2)
         return by_class.sum(axis=-1, keepdims=True), by_class @ self.points
 
+    def messages(self, proba: Floats, inside: NDArray[np.bool_]) -> Floats:
+        """What the other rows add to the logits (n, K) of each that is ``inside``, given everyone's probabilities."""
+        counts, sums = self.tally(proba := proba * inside[:, None])
+        blocks = []
+        for rows in np.array_split(np.arange(len(proba)), 1 + proba.size * self.points.shape[1] // 2**21):
+            own, points = proba[rows, :, None], self.points[rows, None]
+            blocks.append(left_out(self, points, own, counts, sums))
+        return inside[:, None] * (np.vstack(blocks) + np.log(self.prior_counts + np.maximum(counts.T - proba, 0)))
+
     def log_evidence(self, counts: Floats, sums: Floats) -> Floats:
         """The log of the labels' factors with b, δ and π integrated out, up to a constant."""
         w, found = self.precision, given(self, counts, sums)
@@ -105,8 +115,16 @@ def log_densities(points: Any, centres: Any, variance: Any) -> Any:
     return quadratic - constant.sum(axis=-1)[..., None, :] / 2
 
 
+def left_out(priors: Priors, point: Any, own: Any, counts: Any, sums: Any) -> Any:
+    """(…, K): the log density of a point (…, 1, d) under each class, once its ``own`` shares (…, K, 1) are taken out."""
+    xp = counts.__array_namespace__()
+    found = given(priors, xp.maximum(counts - own, 0), sums - own * point)
+    variance = 1 / priors.precision + found.centre_variance
+    return -((point - found.centres) ** 2 / variance + xp.log(variance)).sum(axis=-1) / 2
+
+
 def quick_messages(priors: Priors, points: Any, proba: Any, found: Given) -> Any:
-    """(…, n, K): each point's log density under each class, without its own share in that class's centre.
+    """(…, n, K): `left_out` for all the points, but for their share in the shift.
 
     Two products give it for a row that has no share and for one that has all, and a soft label lies between.
     With x = w · variance, a whole row's share is taken out by dividing its distance by 1 − x.

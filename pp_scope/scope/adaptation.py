@@ -22,6 +22,7 @@ from pp_scope.network import Floats, Network, per_class
 from pp_scope.scope.alerts import passage_alert
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
+from pp_scope.scope.shift import moved
 from pp_scope.scope.solution import OK
 
 #: The user's change to a scope's network, before it is solved.
@@ -66,7 +67,8 @@ def adapt(
         predictor, proba = Predictor(model, from_base=from_base, base_accuracy=accuracy), flat_proba.copy()
     else:
         status, calibration = OK, plan.calibration.fitted(network, marginals, plan.spread, mix)
-        predictor = Predictor(model, _local_model(plan, posterior), plan.update, calibration, from_base, accuracy)
+        local, placer = _local_model(plan, posterior), plan.placer and plan.placer.solved(network, posterior)
+        predictor = Predictor(model, local, plan.update, calibration, from_base, accuracy, placer)
         proba = softmax(calibration.after(marginals, network.row_weights), axis=1)
         if plan.update is None and mix is None and edit is None:
             alone = network.row_weights == 0
@@ -101,6 +103,7 @@ def adapt(
         terms.spelled if terms else (),
         plan.novelty,
         plan.passage,
+        moved=moved(model, rows, network, posterior if status == OK else None),
     )
 
 
@@ -126,6 +129,9 @@ def _edited(plan: Plan, edit: Edit) -> Plan:
             f"`edit` was given a {planned!r} and returned a {network!r}. Keep the rows and classes, put new features "
             "after the old, and turn a feature off by a prior variance of zero"
         )
+    shapes = [each.mixture and each.mixture.points.shape for each in (network, planned)]
+    if shapes[0] != shapes[1]:
+        raise InputError("`edit` may change a mixture's priors, but cannot add or remove a mixture, or its directions")
     change, calibration = per_class(network.global_scores) - per_class(planned.global_scores), plan.calibration
     if (weights := network.row_weights).any():
         calibration = replace(calibration, network_offset=calibration.network_offset + weights @ change / weights.sum())

@@ -17,6 +17,7 @@ from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.output import PathLike
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear
+from pp_scope.learning.measurements.placement import Placer
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats
 
@@ -26,7 +27,7 @@ class Predictor:
     """logits = calibration.after(calibration.before(flat + update) + local).
 
     ``local`` holds the posterior means, and its intercept the centring and the scope intercept. Like the
-    network, it leaves out a row that has no local feature.
+    network, it leaves out a row that has no local feature. With measurements, ``placer`` gives the logits instead.
     """
 
     model: Trained
@@ -35,6 +36,7 @@ class Predictor:
     calibration: Calibration = field(default_factory=Calibration)
     from_base: bool = False
     base_accuracy: float | None = None
+    placer: Placer | None = None
 
     @property
     def classes_(self) -> Labels:
@@ -70,6 +72,11 @@ class Predictor:
             warnings.warn(notice, stacklevel=2)
         if self.update:
             logits = logits + self.update.logits(rows)
+        if self.placer:
+            logits, present = self.placer.logits(rows, logits)
+            return softmax(
+                self.calibration.after(self.calibration.before(logits, 1.0 * present), 1.0 * present), axis=1
+            )
         if not self.local:
             return softmax(logits, axis=1)
         features = self.local.features.transform(rows)
@@ -91,7 +98,7 @@ class Predictor:
         return self.classes_[proba.argmax(axis=1)]
 
     def save(self, path: PathLike) -> None:
-        """Write the weights alone, with nothing about single rows. `pp_scope.load` opens the file."""
+        """Write the weights alone, and a mixture's landmarks. `pp_scope.load` opens the file."""
         storage.save(path, "predictor", self)
 
     def use_base(self, base: Classifier) -> None:

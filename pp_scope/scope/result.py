@@ -18,6 +18,7 @@ from pp_scope.network import Floats
 from pp_scope.scope.digest import write_scope_report
 from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
 from pp_scope.scope.health import Health, rows_to_review, scope_health
+from pp_scope.scope.shift import shift_table
 from pp_scope.scope.solution import OK as OK
 from pp_scope.scope.solution import Solution
 from pp_scope.scope.suggestions import suggest_rows
@@ -56,10 +57,13 @@ class Scope(Solution):
         What the spelling of its words said about each row, for `explain`.
     novelty, passage
         How unlike training the scope's words are, from 0 to 1; and the text and rows of a passage that it repeats.
+    moved
+        A summary of its measurements, for `shift` and the report.
     """
 
     def __repr__(self) -> str:
-        return f"Scope({len(self.proba)} rows, {self.network.n_features} local features, {self.status})"
+        learned = "measurements" if self.network.mixture else f"{self.network.n_features} local features"
+        return f"Scope({len(self.proba)} rows, {learned}, {self.status})"
 
     def summary(self) -> dict[str, object]:
         """The scope in a few plain values, fit for JSON."""
@@ -88,6 +92,17 @@ class Scope(Solution):
         A posterior is never narrower than its prior, so its width is no measure of evidence.
         """
         return feature_table(self)
+
+    def shift(self) -> pd.DataFrame:
+        """How far each measurement moved in this scope, the furthest first.
+
+        ``expected`` is its mean in training under this scope's class mix, ``found`` its mean here, and ``shift`` the
+        difference, in the column's own units. ``standard_error`` allows for sampling and for doubt about the class
+        mix, and ``certainty`` is the probability that the shift has the right sign. ``size`` is the shift in standard
+        deviations within a class, and ``usual_size`` is that of the training scopes, if there were several.
+        """
+        marginals = self.posterior.proba if self.posterior.centres and self.status == OK else self.proba
+        return shift_table(self.predictor.model, self.moved, marginals, self.proba)
 
     def explain(self, row: int, against: Hashable | None = None) -> pd.DataFrame:
         """What moved this row: ``contribution`` sums to the log-odds of its label against another class.

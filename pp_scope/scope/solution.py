@@ -16,6 +16,7 @@ from pp_scope.inference import Posterior
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.measurements.profile import Moved
 from pp_scope.learning.spelling import Spelled
 from pp_scope.network import Floats, Network
 from pp_scope.scope.predictor import Predictor
@@ -46,6 +47,7 @@ class Solution:
     spelled: tuple[Spelled, ...] = ()
     novelty: float | None = None
     passage: tuple[str, int] | None = None
+    moved: Moved | None = None
 
     @property
     def classes(self) -> Labels:

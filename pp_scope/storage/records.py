@@ -15,31 +15,37 @@ from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import Posterior
+from pp_scope.inference.posterior import Centres
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.default.experience import Approach, Experience
 from pp_scope.learning.linear import Linear
+from pp_scope.learning.measurements.gauge import Gauge
+from pp_scope.learning.measurements.placement import Neighbours, Placement, Placer
+from pp_scope.learning.measurements.planner import Measurements, Way
+from pp_scope.learning.measurements.profile import Moved, Profile
+from pp_scope.learning.measurements.space import Space
 from pp_scope.learning.paper.means import PriorMeans
 from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.paper.presets import Paper
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.trained import Trained
-from pp_scope.network import Network
+from pp_scope.network import Mixture, Network
 from pp_scope.storage.archive import Tagged, map_records
 
 #: What a file can hold. Their classes lie above this package, so they are read as their constructors' arguments.
 CONTENTS = {
     "classifier": "parameters model with_scopes metadata source feature_names",
     "scope": "proba flat_proba status network posterior predictor local_names training_counts new_share "
-    "global_features empty unanswered answers spelled novelty passage",
-    "predictor": "model local update calibration from_base base_accuracy",
+    "global_features empty unanswered answers spelled novelty passage moved",
+    "predictor": "model local update calibration from_base base_accuracy placer",
     "stream-state": "origin ids scopes times inputs known base_proba probe base_labels",
 }
 #: All that a file can ask to have built.
 PARTS: dict[str, tuple[type, str]] = {
     "model": (Trained, "classes schema recipe"),
-    "schema": (Schema, "text categorical numeric numbers vectors embedder blank lettered"),
+    "schema": (Schema, "text categorical numeric numbers vectors embedder blank lettered measured"),
     "numeric": (Numeric, "width kind measured mean deviation low high"),
     "embedder": (
         Embedder,
@@ -53,7 +59,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "spelling": (Spelling, "block codes scale weights"),
     "spelled": (Spelled, "words prefix values weights"),
     "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor"),
-    "auto": (Auto, "flat row_counts pairs validation marks experience rules"),
+    "auto": (Auto, "flat row_counts pairs validation marks experience rules measurements"),
     "rules": (Rules, " ".join(Rules.__dataclass_fields__)),
     "approach": (Approach, "boost steady free"),
     "experience": (
@@ -68,13 +74,25 @@ PARTS: dict[str, tuple[type, str]] = {
     "prior-means": (PriorMeans, "sources names weights"),
     "network": (
         Network,
-        "global_scores local_features prior_mean prior_variance centre intercept_variance row_weights known_labels",
+        "global_scores local_features prior_mean prior_variance centre intercept_variance row_weights known_labels "
+        "mixture",
     ),
     "posterior": (
         Posterior,
         "proba weight_mean weight_variance intercept_mean intercept_variance method status iterations residual "
-        "repairs failure",
+        "repairs failure centres",
     ),
+    "mixture": (Mixture, "points centres shift_variance centre_variance precision prior_counts"),
+    "centres": (Centres, "mean variance shift shift_variance mix"),
+    "measurements": (Measurements, "gauge space profile way temperature class_offset"),
+    "gauge": (Gauge, "features origin knee gain"),
+    "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows"),
+    "profile": (Profile, "means counts deviation usual plane picture picture_labels"),
+    "way": (Way, "shift centres neighbours flat prior precision steadiness"),
+    "placer": (Placer, "gauge projection fill placement centres variance mix"),
+    "placement": (Placement, "neighbours rescale offset flat_weight flat_offset prior_weight slopes intercepts doubt"),
+    "neighbours": (Neighbours, "landmarks targets count share"),
+    "moved": (Moved, "mean variance counts rows before after"),
 }
 
 

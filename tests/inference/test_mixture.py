@@ -55,7 +55,9 @@ def test_enumeration_is_the_dense_answer(n_classes, words):
     assert found.centres.variance == pytest.approx(variance, abs=1e-9)
 
 
-@pytest.mark.parametrize("method, words", [("ep", False), ("ep", True), ("gibbs", False), ("gibbs", True), ("nuts", True)])
+@pytest.mark.parametrize(
+    "method, words", [("ep", False), ("ep", True), ("gibbs", False), ("gibbs", True), ("nuts", True)]
+)
 def test_each_backend_matches_enumeration(method, words):
     network = tiny(3, words, rows=8, known_labels={0: 1}, row_weights=np.arange(8) != 2)
     found, exact = infer(network, method, **({"draws": 500} if method == "nuts" else {})), infer(network, "exact")

@@ -198,4 +198,6 @@ def marginals(network: Network, problem: Problem, found: Findings, tolerance: fl
             proba, widening = new.proba, np.maximum(first_order(new.proba) + beyond, 1)
     variance = class_variances(design.variance, widening)
     run = {"status": status, "iterations": sweeps, "residual": residual, "repairs": repairs, "failure": failure}
-    return Posterior.from_design(network, proba, mean, variance, method="ep", centres=centres_from(network, proba), **run)
+    return Posterior.from_design(
+        network, proba, mean, variance, method="ep", centres=centres_from(network, proba), **run
+    )

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from pp_scope.inference.layout import pad, round_up
 from pp_scope.network import Network
-from pp_scope.network.mixture import given, quick_messages
+from pp_scope.network.mixture import given, left_out, quick_messages
 
 #: Up to this many rows × classes × directions, each row gets its own cavity. Beyond, one row hardly moves a centre.
 _CAVITY_CELLS = 2**21
@@ -60,9 +60,7 @@ def point_messages(mixture: Points, proba: Float[Array, "rows channels"]) -> Flo
     counts, sums = proba.sum(axis=0)[:, None], proba.T @ mixture.points
 
     def under_cavity(point: Array, own: Array) -> Array:
-        found = given(mixture, jnp.maximum(counts - own[:, None], 0), sums - own[:, None] * point[None, :])
-        variance = 1 / mixture.precision + found.centre_variance
-        return -((point[None, :] - found.centres) ** 2 / variance + jnp.log(variance)).sum(axis=1) / 2
+        return left_out(mixture, point[None, :], own[:, None], counts, sums)
 
     def quick() -> Array:
         return quick_messages(mixture, mixture.points, proba, given(mixture, counts, sums))

@@ -12,6 +12,7 @@ from pp_scope.features.kinds import Integers
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits, judging_weights
+from pp_scope.learning.measurements.planner import Measurements
 from pp_scope.learning.mix import departure
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.rules import Rules
@@ -59,18 +60,24 @@ def with_trials(
     return replace(experience, sharpness=sharpness, trials=columns)
 
 
-def describe(training: Training, flat: Flat, experience: Experience) -> dict[str, Any] | None:
+def describe(
+    training: Training, flat: Flat, experience: Experience, measurements: Measurements | None = None
+) -> dict[str, Any] | None:
     """``ScopeClassifier.validation_``."""
     if not flat.held_out:
         return None
+    measured = measurements and measurements.way
+    settings = {"measurements": vars(measured).copy()} if measured else {}
     if not experience.trials:
         rows = np.concatenate([held.rows for held in flat.held_out])
         error = _error(np.vstack([held.logits for held in flat.held_out]), training.labels[rows])
         summary = [f"On {len(rows):,} held-out rows, the flat model's error was {error:.1%}."]
-        if training.settings.preset != "flat":
+        if measured:
+            summary.append(f"There were no scopes or dates to hold out. If a scope has moved, {measured.in_words()}.")
+        elif training.settings.preset != "flat":
             summary.append("There were no scopes or dates of enough rows to hold out, so the model will adapt gently.")
         figures = {"scopes": 0, "rows": len(rows), "flat_error": error, "adapted_error": None}
-        return {"held_out": "rows", **figures, "summary": summary}
+        return {"held_out": "rows", **figures, **settings, "summary": summary}
     sizes, way = experience.trials["rows"], experience.approach
     before, after = (float(np.average(experience.trials[name], weights=sizes)) for name in ("flat_error", "error"))
     manner = "the class mix alone" if way.boost == 0 else "gently" if way.boost < 1.25 else "strongly"
@@ -80,8 +87,12 @@ def describe(training: Training, flat: Flat, experience: Experience) -> dict[str
         f"So the model will adapt {manner} ({way.boost:.1f} times its usual strength), and will "
         + ("expect training's class mix." if way.steady > 0.5 else "judge each scope's class mix by its own rows."),
     ]
+    if measured:
+        summary[1] = f"So {measured.in_words()}."
+    elif all(block.kind == "numbers" for block in training.rows.blocks.values()):
+        summary[1] = "Adapting did not help there, so the model will leave a scope's measurements as they are."
     figures = {"scopes": len(sizes), "rows": int(sizes.sum()), "flat_error": before, "adapted_error": after}
-    return {"held_out": flat.unit, **figures, "boost": way.boost, "steady": way.steady, "summary": summary}
+    return {"held_out": flat.unit, **figures, **settings, "boost": way.boost, "steady": way.steady, "summary": summary}
 
 
 def _figures(flat: Floats, adapted: Floats, labels: Integers, usual: Floats) -> dict[str, float]:

@@ -53,13 +53,18 @@ def _by_scope(scopes: Integers) -> list[Fold]:
     ]
 
 
+def windows_of(times: Floats) -> Integers:
+    """Each row's window, or −1 if it has no date."""
+    starts = np.unique(np.nanquantile(times, np.arange(_WINDOWS) / _WINDOWS, method="higher"))
+    return np.where(np.isnan(times), -1, np.searchsorted(starts, times, side="right") - 1)
+
+
 def _by_time(times: Floats) -> list[Fold]:
     """Rows of one moment stay together. Rows with no date are always kept."""
     if np.isnan(times).all():
         return []
-    starts = np.unique(np.nanquantile(times, np.arange(_WINDOWS) / _WINDOWS, method="higher"))
-    windows = np.where(np.isnan(times), -1, np.searchsorted(starts, times, side="right") - 1)
-    last = range(len(starts) - 1, max(len(starts) - 1 - _FOLDS, 0), -1)
+    windows = windows_of(times)
+    last = range(windows.max(), max(windows.max() - _FOLDS, 0), -1)
     return [Fold(np.flatnonzero(windows < window), [np.flatnonzero(windows == window)]) for window in last]
 
 

@@ -113,7 +113,9 @@ class Gauge:
 
 def plain_features(blocks: dict[str, Block]) -> FeatureMap:
     """The blocks' columns as they are."""
-    return FeatureMap(tuple(Weighting(key, b.names, np.ones(len(b.names)), prefix=b.prefix) for key, b in blocks.items()))
+    return FeatureMap(
+        tuple(Weighting(key, b.names, np.ones(len(b.names)), prefix=b.prefix) for key, b in blocks.items())
+    )
 
 
 def filled(values: Values, fill: Floats | None = None) -> Values:
@@ -128,7 +130,9 @@ def column_means(values: Values) -> Floats:
     return np.nansum(values, axis=0, dtype=float) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
 
 
-def group_means(values: NDArray[np.floating], groups: Integers, weights: Floats | None = None, extra: float = 0) -> Values:
+def group_means(
+    values: NDArray[np.floating], groups: Integers, weights: Floats | None = None, extra: float = 0
+) -> Values:
     """The weighted mean of each group's rows, drawn to zero by an ``extra`` weight."""
     weights = np.ones(len(groups)) if weights is None else weights
     shares = weights / (np.bincount(groups, weights) + extra)[groups]

@@ -97,6 +97,15 @@ class Learned:
     scopes: list[HeldOutLogits]
     adapted: list[Floats]
 
+    def errors(self, labels: Integers) -> tuple[float, float]:
+        """The mean over those scopes, before and after."""
+        truths, flat = [labels[held.rows] for held in self.scopes], [held.logits for held in self.scopes]
+        before, after = (
+            float(np.mean([np.mean(each.argmax(axis=1) != truth) for each, truth in zip(logits, truths, strict=True)]))
+            for logits in (flat, self.adapted)
+        )
+        return before, after
+
 
 def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned | None:
     """None if there are no measurements, or too few rows to place the classes by."""
@@ -106,13 +115,17 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
     if len(np.unique(labels[readings.present])) < training.n_classes:
         return None
     scopes = np.zeros(len(labels), int)
-    if flat.unit != "rows":
-        scopes = 1 + (training.scopes if flat.unit == "scopes" else windows_of(training.times))  # type: ignore[operator]
+    if flat.unit == "scopes" and training.scopes is not None:
+        scopes = 1 + training.scopes
+    elif flat.unit == "windows" and training.times is not None:
+        scopes = 1 + windows_of(training.times)
     gauge = Gauge.learn(features, readings, scopes * training.n_classes + labels)
     rows = _sample(np.flatnonzero(readings.present), labels)
     read = gauge.read(values := readings.dense(rows))
     space = Space.learn(read, labels[rows], scopes[rows])
-    found = Measurements(gauge, space, Profile.learn(values, read @ space.projection, labels[rows], scopes[rows], space))
+    found = Measurements(
+        gauge, space, Profile.learn(values, read @ space.projection, labels[rows], scopes[rows], space)
+    )
     if training.settings.preset == "flat" or len(rows) < max(_FEWEST_ROWS, _FEWEST_PER_CLASS * training.n_classes):
         return Learned(found, [], [])
     if not (trials := _trials(training, flat, readings, gauge, scopes, rules)):
@@ -140,7 +153,9 @@ def averaged(proba: Floats) -> Way:
     return Way(*np.round(weights @ [list(vars(way).values()) for way in WAYS] / weights.sum(), 6).tolist())
 
 
-def _trials(training: Training, flat: Flat, readings: Readings, gauge: Gauge, scopes: Integers, rules: Rules) -> list[Trial]:
+def _trials(
+    training: Training, flat: Flat, readings: Readings, gauge: Gauge, scopes: Integers, rules: Rules
+) -> list[Trial]:
     trials: list[Trial] = []
     labels, each_held = training.labels, iter(flat.held_out)
     for fold in folds_of(training)[1]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax
 
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
+from pp_scope.inference import Posterior
 from pp_scope.learning.measurements.gauge import Gauge, Readings, Values
-from pp_scope.network import Floats
+from pp_scope.network import Floats, Network
 from pp_scope.network.mixture import log_densities
 
 _CHUNK_ROWS = 512
@@ -99,6 +100,12 @@ class Placer:
     centres: Floats | None = None
     variance: Floats | None = None
     mix: Floats | None = None
+
+    def solved(self, network: Network, posterior: Posterior) -> Placer:
+        """With what the posterior says of a further row."""
+        found = posterior.centres
+        assert network.mixture is not None and found is not None
+        return replace(self, centres=found.mean, variance=1 / network.mixture.precision + found.variance, mix=found.mix)
 
     def logits(self, rows: FeatureRows, logits: Floats) -> tuple[Floats, Mask]:
         """Further rows' logits from their flat ones, and whether each has measurements. If not, they stay."""

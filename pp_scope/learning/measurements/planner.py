@@ -46,6 +46,14 @@ class Way:
     precision: float = 0.0
     steadiness: float = 0.0
 
+    def in_words(self) -> str:
+        """For a sentence of ``validation_``."""
+        if self.centres:
+            return "the model will follow the shift of all the measurements, and each class's own move"
+        if self.shift:
+            return "the model will follow the shift of all the measurements, but no class's own move"
+        return "the model will follow the class mix, but no shift of the measurements"
+
 
 @dataclass(frozen=True)
 class Measurements:

@@ -38,4 +38,21 @@ class Profile:
         plane = np.pad(np.linalg.eigh(spread)[1][:, ::-1], ((0, 0), (0, 1)))[:, :2]
         shown = np.random.default_rng(0).permutation(len(labels))[:PICTURED_ROWS]
         deviation, picture = (residuals - shifts[scopes]).std(axis=0), (points[shown] @ plane).astype(np.float32)
-        return cls(means.astype(float), np.bincount(labels) * 1.0, deviation * 1.0, usual * 1.0, plane, picture, labels[shown])
+        return cls(
+            means.astype(float), np.bincount(labels) * 1.0, deviation * 1.0, usual * 1.0, plane, picture, labels[shown]
+        )
+
+
+@dataclass(frozen=True)
+class Moved:
+    """Each column's ``mean``, ``variance`` and filled cells; and some ``rows`` in training's plane.
+
+    They are there ``before`` adapting, and ``after`` each has been taken back by the move of its class, if any.
+    """
+
+    mean: Floats
+    variance: Floats
+    counts: Integers
+    rows: Integers
+    before: Floats
+    after: Floats | None
