@@ -116,7 +116,7 @@ def log_densities(points: Any, centres: Any, variance: Any) -> Any:
 
 
 def left_out(priors: Priors, point: Any, own: Any, counts: Any, sums: Any) -> Any:
-    """(…, K): the log density of a point (…, 1, d) under each class, once its ``own`` shares (…, K, 1) are taken out."""
+    """(…, K): the log density of a point (…, 1, d) under each class, without its ``own`` shares (…, K, 1)."""
     xp = counts.__array_namespace__()
     found = given(priors, xp.maximum(counts - own, 0), sums - own * point)
     variance = 1 / priors.precision + found.centre_variance

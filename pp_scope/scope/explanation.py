@@ -22,6 +22,7 @@ _BOOKKEEPING = [
     "(intercept)",
     "(class prior)",
     "(class mix)",
+    "(class centres)",
     "(scope intercept)",
     "(local features it lacks)",
     "(higher-order terms)",
@@ -97,6 +98,8 @@ def _parts(scope: Solution, row: int, against: Hashable | None) -> tuple[Hashabl
     if row in scope.network.known_labels:
         return names[label], names[rival], [("(known label)", "scope", np.nan, np.inf)]
     parts = _global_parts(scope, row, contrast)
+    if scope.predictor.placer and scope.network.row_weights[row]:
+        return names[label], names[rival], _placed_parts(scope, row, contrast, parts)
     return names[label], names[rival], _adapted_parts(scope, row, contrast, parts) if scope.predictor.local else parts
 
 
@@ -155,6 +158,36 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
     parts += [("(class mix)", "scope", np.nan, offset), *_local_parts(scope, row, contrast)]
     parts = [(name, source, x, effect / temperature) for name, source, x, effect in parts]
     # Only quadrature's correction to the second-order messages is left. A probability that underflowed shows none.
+    rest = log_proba(scope.proba[row]) @ contrast - sum(part[3] for part in parts)
+    return [*parts, ("(higher-order terms)", "scope", np.nan, rest if scope.proba[row] @ (contrast < 0) else 0.0)]
+
+
+def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
+    """A mixture's log-odds are close to linear in the point, and so fall to the measurements that make it."""
+    placer, mixture, calibration = scope.predictor.placer, scope.network.mixture, scope.predictor.calibration
+    assert placer is not None and placer.centres is not None and placer.mix is not None and mixture is not None
+    placement, point = placer.placement, mixture.points[row]
+    slope = contrast @ (placer.centres / placer.variance) + placement.prior_weight * placement.slopes @ contrast
+    whole = slope @ (point - np.abs(contrast) @ placer.centres / 2)  # from midway between the two centres
+    parts = [(name, source, x, placement.flat_weight * effect) for name, source, x, effect in flat_parts]
+    parts, flat = parts if placement.flat_weight else [], scope.predictor.model.recipe.flat
+    features, own = placer.gauge.features, 1 - (placement.neighbours.share if placement.neighbours else 0)
+    if flat and scope.global_features is not None and all(part.block.startswith("numbers") for part in features.parts):
+        values = features.look_up(flat.features, scope.global_features[[row]].toarray()[0]).astype(np.float32)
+        read, usual = placer.gauge.read(np.stack([values, placer.fill.astype(np.float32)]))
+        effects = own * (read - usual) * (placer.projection @ placement.rescale @ slope)
+        parts += [(name, "local", x, effect) for name, x, effect in zip(features.names, values, effects, strict=True)]
+        centres = slope @ (mixture.points[scope.network.row_weights > 0].mean(axis=0) - point) + whole
+        parts.append(("(class centres)", "scope", np.nan, centres))
+        if placement.neighbours:
+            parts.append(("(neighbouring rows)", "scope", np.nan, whole - centres - effects.sum()))
+    else:
+        parts.append(("(measurements)", "local", np.nan, whole))
+    mix = np.log(placer.mix) + placement.flat_weight * placement.flat_offset
+    parts.append(
+        ("(class mix)", "scope", np.nan, (mix + calibration.temperature * calibration.final_offset) @ contrast)
+    )
+    parts = [(name, source, x, effect / calibration.temperature) for name, source, x, effect in parts]
     rest = log_proba(scope.proba[row]) @ contrast - sum(part[3] for part in parts)
     return [*parts, ("(higher-order terms)", "scope", np.nan, rest if scope.proba[row] @ (contrast < 0) else 0.0)]
 

@@ -52,8 +52,9 @@ def settled(chains: GibbsChains | MixtureChains, draws: int | None) -> Posterior
         if not posterior.converged or (r_hat <= MAX_R_HAT and ess >= MIN_ESS and error <= MAX_ERROR):
             return posterior
         if draws or not may_double(network, chains.n_draws):
+            name = "NUTS" if posterior.method == "nuts" else "Gibbs sampling"
             failure = (
-                f"{'NUTS' if posterior.method == 'nuts' else 'Gibbs sampling'} did not converge in {chains.n_draws:,} draws "
+                f"{name} did not converge in {chains.n_draws:,} draws "
                 f"(R-hat {r_hat:.3f}, effective sample size {ess:.0f}, Monte Carlo error {error:.3f}). "
                 "Raise draws, or run an audit to look for competing modes."
             )

@@ -48,7 +48,7 @@ _POWER, _FLOOR, _ROW_POWER, _ROW_FLOOR, _HALF_ROWS = 3.0, 0.02, 1.5, 0.05, 30
 #: A way is tried no further once it is this many nats behind the best.
 _HOPELESS = 7.0
 #: Whole clusters can swap classes, however well the few held-out scopes went. So the temperature is fitted as if
-#: this share of the rows, over one more than twice the number of those scopes, belonged to their second likeliest class.
+#: this share of the rows, over one more than twice the number of those scopes, were of their second likeliest class.
 _UNSEEN_ERRORS = 0.15
 
 

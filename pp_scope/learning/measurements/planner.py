@@ -114,7 +114,7 @@ class Rows(NamedTuple):
 
 def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placement, Mixture]:
     """Set the priors, read the shift off the scope's mean, draw neighbours together, and restore training's spread."""
-    (n, d), k, mean = scope.projected.shape, len(space.mix), scope.projected.mean(axis=0)
+    n, k, mean = len(scope.projected), len(space.mix), scope.projected.mean(axis=0)
     usual, steadiness = space.mix, np.exp(way.steadiness)
     if scope.mix is not None:
         usual, steadiness = np.maximum(scope.mix, 1e-6), rules.given_steadiness
