@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ _DENSE = 0.25
 #: A value is wild if it lies outside the middle 80% of its column by this many times their range. For normal
 #: data that is 27 standard deviations, and for log-normal data, one row in 7,000.
 _WILD = 10
+#: A matrix wider than this, and mostly of empty columns, is read without those, so memory follows its non-zeros.
+_WIDE = 2**18
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Numeric:
     def learn(cls, matrix: sparse.csr_array) -> Numeric:
         """From the training rows, in which NaN is a missing cell."""
         n_rows, width = matrix.shape
+        if narrowed := _narrowed(matrix, np.arange(0)):
+            narrow = cls.learn(narrowed[0])
+            return replace(narrow, width=width, measured=narrowed[1][narrow.measured])
 
         def rows_with(entries: Mask) -> Integers:
             if is_full(matrix):
@@ -61,6 +66,10 @@ class Numeric:
 
     def blocks(self, matrix: sparse.csr_array, names: pd.Index, suffix: str = "") -> dict[str, Block]:
         """A missing measurement counts as the training mean, and any other missing cell as zero."""
+        if narrowed := _narrowed(matrix, self.measured):
+            matrix, kept = narrowed
+            narrow = replace(self, width=len(kept), measured=np.searchsorted(kept, self.measured))
+            return narrow.blocks(matrix, names[kept], suffix)
         blocks = {}
         if len(self.measured):
             values = _columns(matrix, self.measured)
@@ -81,6 +90,15 @@ class Numeric:
             np.nan_to_num(matrix.data, copy=False)
             matrix.eliminate_zeros()
         return blocks | {"bag" + suffix: Block(self.kind, matrix, names)}
+
+
+def _narrowed(matrix: sparse.csr_array, needed: Integers) -> tuple[sparse.csr_array, Integers] | None:
+    """A very wide matrix's used and ``needed`` columns, and their positions. One more keeps the bag from vanishing."""
+    if matrix.shape[1] <= max(_WIDE, 2 * (matrix.nnz + len(needed) + 1)):
+        return None
+    kept = np.unique(np.concatenate([matrix.indices, needed, [matrix.shape[1] - 1]]))
+    parts = matrix.data, np.searchsorted(kept, matrix.indices).astype(matrix.indptr.dtype), matrix.indptr
+    return sparse.csr_array(parts, shape=(matrix.shape[0], len(kept))), kept
 
 
 def _columns(matrix: sparse.csr_array, chosen: Integers) -> Floats:

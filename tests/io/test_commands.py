@@ -1,6 +1,7 @@
 """The commands tell the reader which columns they want, and show its advice as flags."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -66,3 +67,20 @@ def test_measurements_need_no_flags(tmp_path, form):
         if form == "a.npz":
             np.savez(wider := tmp_path / "b.npz", X=np.hstack([X, X]), scope=scopes)
             assert "3 numbers a row" in refusal("predict", fitted, wider, "--scope", "scope", "-o", out)
+
+
+def test_memory_follows_the_non_zeros_of_an_svmlight_file_and_not_its_largest_index(tmp_path):
+    found = []
+    for largest in (40, 2**24):
+        data, model, out = tmp_path / "a.svm", tmp_path / "model", tmp_path / "out.csv"
+        data.write_text(
+            "".join(f"{row % 2} {1 + row % 2}:1 {5 + row % 7}:2 {largest - row % 3}:1\n" for row in range(20))
+        )
+        tracemalloc.start()
+        run("fit", data, "--preset", "flat", "-o", model)
+        run("predict", model, data, "-o", out)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        found.append(read_csv(out)["p_1"])
+    assert peak < 2**24  # less than a byte for each column
+    np.testing.assert_allclose(*found, atol=1e-6)  # the same sums, in single precision
