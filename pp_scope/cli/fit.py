@@ -58,7 +58,7 @@ def command(
     read = [*model.source_["columns"]["numeric"], *model.source_["columns"].get("vectors", ())]
     if read and not (roles.numeric or roles.vectors or roles.all_columns):  # An id or a time may be among them.
         listed = ", ".join(read if len(read) <= 12 else [*read[:6], "...", *read[-6:]])
-        note(f"With no column named text, it reads {len(read):,} of numbers ({listed}); --numeric chooses others.")
+        note(f"With no column named text, it reads the numbers in {listed}; --numeric chooses other columns.")
     for sentence in model.validation_["summary"] if model.validation_ else ():
         note(sentence)
     if as_json:
