@@ -21,6 +21,7 @@ Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 
 #: The name of the one column that plain texts become.
 TEXT = "text"
+_TEXT_COLUMN = pd.Index([TEXT])
 
 
 def as_inputs(X: Data) -> Inputs:
@@ -45,7 +46,7 @@ def as_inputs(X: Data) -> Inputs:
     if isinstance(X, pd.DataFrame):
         return _frame(X)
     texts = _texts(X)
-    return _matrix(X) if texts is None else pd.DataFrame({TEXT: pd.Series(texts, dtype=object)})
+    return _matrix(X) if texts is None else pd.DataFrame(texts[:, None], columns=_TEXT_COLUMN, dtype=object)
 
 
 def reusable(X: Data) -> Data:
@@ -68,10 +69,12 @@ def take(inputs: Inputs, positions: Integers | Mask) -> Inputs:
 
 def as_texts(column: pd.Series) -> list[str]:
     """`as_text` of each cell. A refusal names the cell."""
-    texts = []
-    for row, cell in enumerate(column.tolist()):
+    texts = column.tolist()
+    if set(map(type, texts)) == {str}:
+        return list(texts)
+    for row, cell in enumerate(texts):
         try:
-            texts.append(as_text(cell))
+            texts[row] = as_text(cell)
         except InputError as error:
             raise InputError(f"row {row}, column {column.name!r} of X: {error}") from None
     return texts
@@ -102,7 +105,7 @@ def _frame(frame: pd.DataFrame) -> pd.DataFrame:
     return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
 
 
-def _texts(X: Data) -> list[object] | None:
+def _texts(X: Data) -> np.ndarray | None:
     if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUST"):
         return None
     cells = np.asarray(X, dtype=object)
@@ -110,7 +113,7 @@ def _texts(X: Data) -> list[object] | None:
         return None
     cells = cells.ravel()
     is_text = any(isinstance(cell, str | bytes) for cell in cells) or all(cell is None for cell in cells)
-    return list(cells) if is_text else None
+    return cells if is_text else None
 
 
 def _matrix(X: Data) -> sparse.csr_array:

@@ -13,7 +13,7 @@ from pp_scope.features.blocks import FeatureRows, as_dense, is_full
 from pp_scope.features.kinds import Integers
 from pp_scope.features.threads import at_once
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.spelling import Spelled, Spelling
+from pp_scope.learning.spelling import Spelled, Spelling, times
 from pp_scope.network import Floats
 
 
@@ -49,8 +49,8 @@ class Linear:
         steps: list[Callable[[], Any]] = [partial(self.features.transform, rows)]
         steps += [partial(spelling.read, rows.blocks[spelling.block]) for spelling in self.spellings]
         features, *spelled = at_once(steps, rows.n_rows)
-        product = (as_dense(features) if is_full(features) else features) @ self.weights
-        logits = sum((each.values @ each.weights for each in spelled), product + self.intercept)
+        product = as_dense(features) @ self.weights if is_full(features) else times(features, self.weights)
+        logits = sum((times(each.values, each.weights) for each in spelled), product + self.intercept)
         if self.prior is not None:
             logits[rows.empty] = self.prior
         return Terms(logits, features, tuple(spelled))

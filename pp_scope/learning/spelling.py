@@ -43,6 +43,11 @@ def subword_codes(words: pd.Index) -> tuple[NDArray[np.uint64], Integers]:
     return np.column_stack(codes)[places, lengths], owners[places]
 
 
+def times(values: sparse.csr_array, weights: Floats) -> Floats:
+    """Their product. SciPy would copy weights of single precision, which can be far larger than the values."""
+    return (values.astype(np.float32) if weights.dtype == np.float32 else values) @ weights
+
+
 @dataclass(frozen=True)
 class Spelled:
     """What spelling says about some rows: their logits gain ``values @ weights``, with a column for each word."""
@@ -102,7 +107,15 @@ class Spelling:
         lengths = unit_length(words)
         return Weighting(self.block, block.names, lengths, "log", "unit").transform(block), words
 
+    def of_text(self, words: pd.Index, counts: Floats) -> tuple[Floats, float]:
+        """As `read` for one text of these words and log counts: its logits before norming, and its squared length."""
+        codes, owners = subword_codes(words)
+        columns = self._columns.get_indexer(codes)
+        owners, columns = np.divmod(np.unique((owners * len(self.codes) + columns)[columns >= 0]), len(self.codes))
+        values = counts[owners] * self.scale[columns]
+        return values @ self.weights[columns], float(values @ values)
+
     def read(self, block: Block) -> Spelled:
         """What the spelling of its words says about each row."""
         values, words = self.factors(block)
-        return Spelled(block.names, block.prefix, values, words @ self.weights)
+        return Spelled(block.names, block.prefix, values, times(words, self.weights))

@@ -21,6 +21,8 @@ _MIN_FULL_COLUMNS, _MIN_FULL_CELLS = 16, 4096
 _DENSE_EIGENVALUE_ROWS = 200
 #: Up to this many cells, forming A costs less than setting up a sparse product.
 _SMALL_CELLS = 2**14
+#: From this many non-zeros on, ρ is found to three digits only.
+_HUGE_EDGES = 10**6
 #: Couplings this small beside the rows' own are rounding error.
 _ROUNDING = 1e-10
 
@@ -146,10 +148,13 @@ class Design:
 
         operator = LinearOperator((n_rows, n_rows), lambda rows: self.couple(rows) - diagonal * rows, dtype=float)
         start = np.random.default_rng(0).standard_normal(n_rows)
-        if np.abs(operator @ start).max() <= rounding:
+        start = operator @ start
+        if np.abs(start).max() <= rounding:
             return 0.0
         # The tolerance is on the residual, and the eigenvalue errs by about its square.
-        return float(eigsh(operator, k=1, which="LA", v0=start, ncv=8, tol=1e-3)[0][0])
+        return float(
+            eigsh(operator, k=1, which="LA", v0=start, ncv=8, tol=1e-3 if self.values.nnz < _HUGE_EDGES else 3e-2)[0][0]
+        )
 
     def dense(self) -> Floats:
         """A itself. For small scopes only."""

@@ -12,12 +12,13 @@ from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import reusable
-from pp_scope.features.kinds import Classifier, Data, Labels, PerRow
+from pp_scope.features.kinds import Classifier, Data, Labels, Mask, PerRow
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.output import PathLike
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.measurements.placement import Placer
+from pp_scope.learning.one_text import OneText
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats
 
@@ -65,7 +66,9 @@ class Predictor:
                 if self.from_base
                 else "this scope was not adapted on top of base_proba, so it takes none"
             )
-        rows = self.model.read(X := reusable(X))
+        if (proba := self._one_text(X := reusable(X))) is not None:
+            return proba
+        rows = self.model.read(X)
         alignment = Alignment.of(X, rows.n_rows)
         logits = self.model.logits(rows, self.model.outside(X, given, alignment))
         for notice in (*alignment.notices, *map(ScopeWarning, rows.notices)):
@@ -80,10 +83,28 @@ class Predictor:
         if not self.local:
             return softmax(logits, axis=1)
         features = self.local.features.transform(rows)
-        inside = (np.diff(features.indptr) > 0).astype(float)
-        logits = self.calibration.before(logits, inside)
-        logits += features @ self.local.weights + inside[:, None] * self.local.intercept
+        return self._adapted(logits, features @ self.local.weights + self.local.intercept, np.diff(features.indptr) > 0)
+
+    def _adapted(self, flat: Floats, local: Floats, has_local: Mask) -> Floats:
+        inside = has_local.astype(float)
+        logits = self.calibration.before(flat, inside) + inside[:, None] * local
         return softmax(self.calibration.after(logits, inside), axis=1)
+
+    def _one_text(self, X: Data) -> Floats | None:
+        """The same by a shorter way, where X is one text and the model reads only its words."""
+        schema, flat = self.model.schema, self.model.recipe.flat
+        if not (isinstance(X, list) and len(X) == 1 and isinstance(X[0], str)) or self.from_base or flat is None:
+            return None
+        linears = [each for each in (flat, self.update, self.local) if each]
+        if schema.embedder or schema.columns != schema.text[:1] or not all(map(OneText.serves, linears)):
+            return None
+        if schema.blank or not (text := OneText(X[0])).has_words:
+            return None
+        logits = text.logits(flat)[0] + (text.logits(self.update)[0] if self.update else 0.0)
+        if not self.local:
+            return softmax(logits, axis=1)
+        local, held = text.logits(self.local)
+        return self._adapted(logits, local, np.array([held]))
 
     def predict(
         self,

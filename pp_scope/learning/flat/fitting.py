@@ -121,10 +121,16 @@ def _choose(
 
 
 def _summed(models: Sequence[Linear], shares: Floats) -> Linear:
-    scaled = list(zip(models, shares.tolist(), strict=True))
+    scaled = list(zip(models, shares, strict=True))  # A share is a double, and so makes the weights doubles.
     return Linear(
         FeatureMap(tuple(part for model in models for part in model.features.parts)),
-        np.vstack([share * model.weights for model, share in scaled], dtype=np.float64),
+        _stacked([share * model.weights for model, share in scaled]),
         np.sum([share * model.intercept for model, share in scaled], axis=0),
         tuple(replace(each, weights=share * each.weights) for model, share in scaled for each in model.spellings),
     )
+
+
+def _stacked(parts: list[Floats]) -> Floats:
+    """One above the other. A lone part that has rows is not copied."""
+    filled = [part for part in parts if len(part)]
+    return filled[0] if len(filled) == 1 else np.vstack(parts)

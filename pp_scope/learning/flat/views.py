@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +23,8 @@ FEATURES, SPELLING, EMBEDDINGS = "features", "spelling", "embeddings"
 _TEXT_C, _TABLE_C, _EMBEDDING_C = (20.0,), (0.2, 2.0, 20.0), (2.0, 20.0)
 #: The intercept is one more feature, whose square is this share of a row's squared length.
 _INTERCEPT_SHARE = 0.1
+#: The weights of this many classes stay in the processor's cache between two sparse products.
+_CLASSES_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -43,23 +46,37 @@ class View:
 
         def gram(rows: Scores) -> Scores:
             channels = rows[1:] if n_classes == 2 else rows  # Two classes mirror each other.
-            found = self._to_weights(channels)
-            product = (self.values @ (found if self.subwords is None else self.subwords @ found)).T
-            product = np.ascontiguousarray(product) + constant * channels.sum(axis=1, keepdims=True)
+            product = np.empty_like(channels)
+            for some, found in self._by_feature(channels):
+                product[some] = (self.values @ (found if self.subwords is None else self.subwords @ found)).T
+            product += constant * channels.sum(axis=1, keepdims=True)
             return np.vstack([-product, product]) if n_classes == 2 else product
 
         dual = None
         for C in penalties:
             dual = fit_logistic(gram, labels, n_classes, weights, C, dual)
-            yield self._linear(
-                self._to_weights(dual).astype(np.float64), (constant * dual.sum(axis=1)).astype(np.float64)
-            )
+            # Many classes' weights are large, so they stay in single precision until the views are summed.
+            width = (self.values if self.subwords is None else self.subwords).shape[1]
+            found = np.empty((width, n_classes), np.float32 if n_classes > _CLASSES_AT_ONCE else np.float64)
+            for some, part in self._by_feature(dual):
+                found[:, some] = part
+            yield self._linear(found, (constant * dual.sum(axis=1)).astype(np.float64))
 
-    def _to_weights(self, rows: Scores) -> Scores:
-        by_column = self.values.T @ np.ascontiguousarray(rows.T)
-        return by_column if self.subwords is None else self.subwords.T @ by_column
+    def _by_feature(self, rows: Scores) -> Iterator[tuple[slice, Scores]]:
+        """Xᵀ @ rowsᵀ, for a few classes at a time."""
+        step = _CLASSES_AT_ONCE if sparse.issparse(self.values) else len(rows)
+        values, subwords = self._transposed if len(rows) > step else (self.values.T, None)
+        for start in range(0, len(rows), step):
+            found = values @ np.ascontiguousarray(rows[start : start + step].T)
+            if self.subwords is not None:
+                found = (self.subwords.T if subwords is None else subwords) @ found
+            yield slice(start, start + step), found
 
-    def _linear(self, weights: Floats, intercept: Floats) -> Linear:
+    @cached_property
+    def _transposed(self) -> tuple[sparse.csr_array, sparse.csr_array | None]:
+        return sparse.csr_array(self.values.T), None if self.subwords is None else sparse.csr_array(self.subwords.T)
+
+    def _linear(self, weights: np.ndarray, intercept: Floats) -> Linear:
         if not self.spellings:
             return Linear(self.features, weights, intercept if self.mean is None else intercept - self.mean @ weights)
         parts = np.split(weights, np.cumsum([len(spelling.codes) for spelling in self.spellings])[:-1])
