@@ -95,7 +95,8 @@ def gather(subject: Subject, ep: Posterior, exact: Posterior | None, sampler: Sa
         weights["error"] = np.append(errors, np.full(len(weights) - len(errors), np.median(errors)))
 
     labels = label_gaps(subject, ep, reference, np.zeros_like(reading.error) if exact else reading.error)
-    chosen = labels.fillna(0).groupby("row")[["ep", "reference"]].idxmax()
+    favour = labels["class"].map(dict(zip(subject.class_names, subject.output.favour, strict=False))).fillna(1.0)
+    chosen = labels[["ep", "reference"]].fillna(0).mul(favour, axis=0).groupby(labels["row"]).idxmax()
     return Measurements(
         sampled=reading.posterior,
         sampled_error=reading.error,

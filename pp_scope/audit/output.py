@@ -16,21 +16,25 @@ from pp_scope.network import Floats, Indices, Network
 class Output:
     """``proba`` should be softmax(log(marginals) / temperatures + offset), and ``labels`` its largest column.
 
+    A tag has a threshold, so its columns are first multiplied by ``favour``.
+
     The map is applied here afresh, so a fault in production's own use of it shows. A scope that was left flat should
     have the probabilities ``flat`` instead. With no ``proba``, the solver's marginals under the map are judged.
     """
 
     temperatures: Floats  # (n,)
-    offset: Floats | float = 0.0  # (K,)
+    offset: Floats | float = 0.0  # (K,) or (n, K)
     proba: Floats | None = None
     labels: Indices | None = None
     flat: Floats | None = None
+    favour: tuple[float, ...] = (1.0,)  # (K,)
 
     def mapped(self, network: Network, posterior: Posterior, rows: Indices | slice = slice(None)) -> Floats:
         """A posterior's probabilities under the map. The network has these ``rows`` of the scope."""
         if (self.temperatures == 1).all() and not np.any(self.offset):
             return posterior.proba
-        return softmax(marginal_logits(network, posterior) / self.temperatures[rows, None] + self.offset, axis=1)
+        offset = np.asarray(self.offset)[rows] if np.ndim(self.offset) == 2 else self.offset
+        return softmax(marginal_logits(network, posterior) / self.temperatures[rows, None] + offset, axis=1)
 
     def error(self, marginals: Floats, error: Floats, mapped: Floats, rows: Indices) -> Floats:
         """A bound, to first order, on the Monte Carlo error that the marginals' own leaves after the map."""
@@ -45,7 +49,8 @@ class Output:
             return np.arange(0)
         wanted = self.mapped(network, posterior) if self.flat is None else self.flat.copy()
         wanted = np.where(np.isin(np.arange(len(wanted)), list(network.known_labels))[:, None], posterior.proba, wanted)
-        chosen = np.where(self.labels < 0, -1.0, wanted[np.arange(len(wanted)), self.labels])
+        favoured = wanted * np.array(self.favour)
+        chosen = np.where(self.labels < 0, -1.0, favoured[np.arange(len(wanted)), self.labels])
         return np.flatnonzero(
-            ~(np.abs(self.proba - wanted).max(axis=1) <= tolerance) | (chosen < wanted.max(axis=1) - 1e-6)
+            ~(np.abs(self.proba - wanted).max(axis=1) <= tolerance) | (chosen < favoured.max(axis=1) - 1e-6)
         )

@@ -35,14 +35,19 @@ class Audits:
 
     def __init__(self, not_audited: int = 0) -> None:
         self.not_audited = not_audited
+        self.parts: dict[str, Audit] = {}  # Only for the tags of one scope, by name.
         self._summaries: list[dict[str, Any]] = []
         self._sections: list[dict[str, Any]] = []
 
     def __repr__(self) -> str:
         return f"Audits({', '.join('{scope}: {verdict}'.format(**each) for each in self._summaries)})"
 
-    def add(self, name: str, audit: Audit, status: str = "ok") -> None:
-        """Count one more scope. ``status`` is the `Scope`'s."""
+    def add(self, name: str, audit: Audit | Audits, status: str = "ok") -> None:
+        """Count one more scope, or each audited tag of one. ``status`` is the `Scope`'s."""
+        if isinstance(audit, Audits):
+            for tag, each in audit.parts.items():
+                self.add(f"{name}, {tag}", each, status)
+            return
         self._summaries.append({"scope": name, "status": status} | audit.to_dict())
         self._sections.append(audit.section(name, status))
 

@@ -154,3 +154,12 @@ class Rules:
     least_accuracy: float = 0.7
     #: A probability of exactly zero counts as this many times less than the smallest that is not.
     zero_ratio: float = 3.0
+
+    # Tags.
+    #: The gain of every tag, unless it would couple a row with itself by more than the second number.
+    tag_gain: float = 1.0
+    most_self_coupling: float = 1.99
+    #: Of the rows that have a tag before coupling, at least this share of as many have it after.
+    tags_kept: float = 0.5
+    #: For known labels: the prior variance of the change in a weight, and in a tag's intercept.
+    known_tag_variances: tuple[float, float] = (8.0, 0.5)

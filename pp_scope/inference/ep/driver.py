@@ -80,8 +80,7 @@ def solve(
     if network.mixture:
         correct = False  # It knows only the local features' couplings.
     elif correct is None:
-        strong = _feedback(run.found, damping) > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
-        correct = network.n_rows >= CORRECTED_ROWS and bool(strong)
+        correct = is_strong(network, problem, run.found, damping)
     return marginals(network, problem, run.found, float(precision.dtype(tolerance)), correct)
 
 
@@ -141,6 +140,12 @@ def search(network: Network, patience: float = PATIENCE) -> Floats:
         logits[inside] += densities[inside] + np.log(sample.mixture.prior_counts + counts.T)
     logits[rows] = found
     return logits
+
+
+def is_strong(network: Network, problem: Problem, found: Findings, damping: float) -> bool:
+    """Whether the network is large and strongly coupled, so that EP's answer needs the correction."""
+    strong = _feedback(found, damping) > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
+    return network.n_rows >= CORRECTED_ROWS and bool(strong)
 
 
 def _feedback(found: Findings, damping: float) -> float:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.default.experience import Approach, Experience, averaged, candidates, drift, support
 from pp_scope.learning.default.held_out import with_trials
@@ -24,7 +25,7 @@ def learn_approach(training: Training, scopes: list[HeldOutLogits], planner: Wor
     surveys, searches, supports, drifts = [], [], [], []
     with training.progress("Adapting to held-out scopes", len(scopes)) as advance:
         for held in scopes:
-            seen, search = _as_new(training, held, planner)
+            seen, search = _searched(training, held, planner)
             surveys.append(seen)
             searches.append(search)
             supports.append(
@@ -45,13 +46,18 @@ def learn_approach(training: Training, scopes: list[HeldOutLogits], planner: Wor
     return replace(experience, approach=averaged(total, np.array(drifts), rules), trials=trials)
 
 
-def _as_new(training: Training, held: HeldOutLogits, whole: WordPlanner) -> tuple[Survey, OffsetSearch | None]:
-    """The scope, as a planner would see it whose training had lacked its rows."""
-    rows = training.rows.take(held.rows)
+def as_new(training: Training, held: Integers, whole: WordPlanner) -> tuple[FeatureRows, WordPlanner, FeatureMap]:
+    """The held-out rows, and the planner and the trained features that there would be had training lacked them."""
+    rows = training.rows.take(held)
     rest = {key: _without(vocabulary, rows, key) for key, vocabulary in whole.vocabulary.items()}
     experience = replace(whole.experience, training_rows=len(training.labels) - rows.n_rows)
     planner, parts = WordPlanner(whole.rules, experience, rest), whole.flat.features.parts if whole.flat else ()
     trained = FeatureMap(tuple(replace(part, names=part.names[rest[part.block].counts > 0]) for part in parts))
+    return rows, planner, trained
+
+
+def _searched(training: Training, held: HeldOutLogits, whole: WordPlanner) -> tuple[Survey, OffsetSearch | None]:
+    rows, planner, trained = as_new(training, held.rows, whole)
     seen = planner.survey(rows)
     return seen, planner.couple(Evidence(training.settings, rows, held.logits), seen, held.logits, trained)[1]
 
