@@ -140,11 +140,35 @@ class Rules:
     outside_weight: float = 0.5
 
     # Known labels.
-    #: The prior variance of the change in a weight, and the training rows that halve it.
-    known_variance: float = 20.0
+    #: The prior variance of the change in a feature's weight, and the training rows that halve it.
+    known_variance: float = 10.0
     known_halving_rows: float = 40.0
+    #: That of a row's logit through its spelling, and through its embedding.
+    meaning_variance: float = 20.0
+    #: That through the scope's topics, as this many of its rows show them: for a trained class, and for a new one.
+    known_sample: int = 2000
+    topic_variance: float = 3.0
+    new_topic_variance: float = 20.0
+    #: That of a new class's intercept; and of the factor on the flat logits, which stays above the last number.
+    new_intercept_variance: float = 20.0
+    trust_variance: float = 0.1
+    least_trust: float = 0.1
     #: The least and the most variance of the change in an intercept.
     known_intercept_variances: tuple[float, float] = (0.1, 10.0)
+
+    # Names alone.
+    #: Logits for each unit of an embedding's cosine with a name, and what the cosine of their spellings counts beside it.
+    name_sharpness: float = 20.0
+    name_spelling: float = 0.5
+    #: The share of the logits' spread that the scope's own rows decide, in this many rounds.
+    name_feedback: float = 0.7
+    feedback_rounds: int = 2
+    #: What their words count there, beside their embeddings.
+    feedback_words: float = 4.0
+    #: The share of each class's mean logit that is taken for the bias of its name.
+    name_bias: float = 0.5
+    #: The confidence to which the logits are brought.
+    name_confidence: float = 0.5
 
     # Another model's answers.
     #: The share of hard answers that are taken to be right. The guess counts as this many known labels, which are
@@ -163,3 +187,39 @@ class Rules:
     tags_kept: float = 0.5
     #: For known labels: the prior variance of the change in a weight, and in a tag's intercept.
     known_tag_variances: tuple[float, float] = (8.0, 0.5)
+
+    # Health. docs/health.md gives the reasons. Odds of error are moved in logits.
+    #: The guess that doubt has no bias counts as this many held-out scopes.
+    unbiased_scopes: float = 1.0
+    #: The logits added for each logit by which a scope's doubt exceeds every held-out scope's, and for its novelty.
+    doubt_rise: float = 0.8
+    novelty_rise: float = 1.0
+    #: Those taken off since the final model learned from more rows than the ones that were tried.
+    fuller_training: float = 0.08
+    #: The share of the errors that fall on any row alike, however confident, such as those of wrong labels.
+    blind_errors: float = 0.05
+    #: How far a scope's error e lies from the expected, in units of √(e(1 − e)). It counts as this many held-out
+    #: scopes; and with none it is the third number.
+    scatter: float = 0.17
+    scatter_scopes: float = 3.0
+    untried_scatter: float = 0.2
+    #: With nothing to stand on, the interval reaches this share of the way to the error of guessing. It reaches all
+    #: the way for a scope whose novelty is the second number above any held-out scope's.
+    untested_reach: float = 0.5
+    wholly_strange: float = 0.5
+    #: A row that another model left unanswered keeps this share of its confidence above guessing.
+    unanswered_trust: float = 0.2
+    #: For the class mix, each row is allowed to be wrong this many times as often as its doubt says.
+    mix_doubt: float = 3.0
+
+    # Alerts.
+    #: A scope stands out if it is this many times as far from training as any held-out scope was.
+    alert_beyond: float = 1.5
+    #: However alike the held-out scopes were, a novelty or a departure under these is ordinary.
+    ordinary_novelty: float = 0.2
+    ordinary_departure: float = 0.3
+    #: With none held out, a scope is expected to be new, and only this much novelty stands out. The second always does.
+    untried_novelty: float = 0.35
+    always_novel: float = 0.5
+    #: An expected error stands out if it is this much above that of every held-out scope.
+    ordinary_rise: float = 0.1
