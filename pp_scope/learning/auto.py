@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -56,6 +56,12 @@ class Auto:
         if settings.preset == "flat" or (settings.strength == 0 and not evidence.known_labels):
             return uncoupled_plan(evidence, offset)
         measured = None if settings.strength == 0 or settings.local_columns else self.measurements
+        if measured and self.experience.new_classes:  # The known labels first give each new class flat logits.
+            update = self.words.plan(replace(evidence, settings=replace(settings, strength=0.0))).update
+            assert update is not None
+            taught = replace(evidence, logits=evidence.logits + update.logits(evidence.rows))
+            plan = measured.plan(taught, self.rules, offset)
+            return replace(plan, update=update) if plan else self.words.plan(evidence)
         return (measured and measured.plan(evidence, self.rules, offset)) or self.words.plan(evidence)
 
     @cached_property

@@ -15,6 +15,8 @@ from pp_scope.network import Floats
 
 #: A probability of exactly zero counts as this, so that a rounded or saturated row can still be moved.
 _SMALLEST = 1e-12
+#: The flat logit of a class that only a scope's known labels name. It gives no probability that shows.
+ABSENT = -50.0
 
 
 def outside_logits(outside: Outside, n_classes: int, own: Floats | None, rules: Rules) -> Floats:
@@ -64,7 +66,8 @@ def flat_probabilities(logits: Floats, outside: Outside | None) -> Floats:
     proba = softmax(logits, axis=1)
     if outside is None or outside.proba is None:
         return proba
-    return np.where(outside.unanswered[:, None], proba, outside.proba)
+    added = proba.shape[1] - outside.proba.shape[1]
+    return np.where(outside.unanswered[:, None], proba, np.pad(outside.proba, ((0, 0), (0, added))))
 
 
 def base_logits(proba: Floats) -> Floats:

@@ -157,7 +157,7 @@ class Rules:
     known_intercept_variances: tuple[float, float] = (0.1, 10.0)
 
     # Names alone.
-    #: Logits for each unit of an embedding's cosine with a name, and what the cosine of their spellings counts beside it.
+    #: Logits for each unit of an embedding's cosine with a name, and what that of their spellings counts beside it.
     name_sharpness: float = 20.0
     name_spelling: float = 0.5
     #: The share of the logits' spread that the scope's own rows decide, in this many rounds.

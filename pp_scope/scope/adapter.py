@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
+
+import numpy as np
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
@@ -12,7 +15,8 @@ from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.inputs import Inputs, as_inputs, reusable
 from pp_scope.features.kinds import Classifier, ClassMix, Data, Integers, KnownLabels, Labels, PerRow
-from pp_scope.features.labels import class_shares, known_positions
+from pp_scope.features.known import Known, known_by_row, new_classes_among, note_strangers, with_new
+from pp_scope.features.labels import class_shares
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.io.output import PathLike
@@ -26,6 +30,7 @@ from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.adaptation import Edit, adapt
 from pp_scope.scope.parameters import Parameters
 from pp_scope.scope.result import Scope
+from pp_scope.spellings import Note
 
 
 class Adaptable(Protocol):
@@ -52,12 +57,15 @@ class Adapter:
     """With no ``model`` it was never fitted, and adapts on top of another model's answers.
 
     ``with_scopes`` says whether training had several scopes. ``source`` describes the file that it was fitted on.
+    If it ``learns_classes``, known labels may name new ones. ``added`` holds those of a whole run, once it is `vetted`.
     """
 
     parameters: Parameters = field(default_factory=Parameters)
     model: Trained | None = None
     with_scopes: bool = False
     source: dict[str, Any] = field(default_factory=dict)
+    learns_classes: bool = False
+    added: tuple[Any, ...] | None = None
 
     @classmethod
     def of(cls, classifier: Adaptable) -> Adapter:
@@ -94,6 +102,24 @@ class Adapter:
     def with_strength(self, strength: float | None) -> Adapter:
         """A copy that couples at this ρ."""
         return replace(self, parameters=replace(self.parameters, strength=strength))
+
+    def learning(self, new_classes: bool) -> Adapter:
+        """A copy for which a known label outside the classes is a new class, if ``new_classes`` is true."""
+        if not isinstance(new_classes, bool | np.bool_):
+            raise InputError(f"`new_classes` is True or False, and known labels name them; got {new_classes!r:.60}")
+        if new_classes and self.parameters.preset not in DEFAULT_PRESETS:
+            raise InputError(f"`new_classes` needs the preset 'auto'; got {self.parameters.preset!r}")
+        return replace(self, learns_classes=True) if new_classes else self
+
+    def vetted(self, labels: Iterable[Any], classes: Labels, note: Note) -> Adapter:
+        """A copy with the new classes among all of a run's known ``labels``, so that its scopes spell them alike."""
+        return replace(self, added=tuple(new_classes_among(labels, classes, note)) if self.learns_classes else ())
+
+    @property
+    def all_classes(self) -> Labels:
+        """The columns of a run's output: the model's classes, and those that any scope adds."""
+        assert self.classes is not None
+        return with_new(self.classes, self.added or ())
 
     def schema(self, inputs: Inputs) -> Schema:
         """The model's; or, with no model, one that reads inputs like these."""
@@ -135,11 +161,21 @@ class Adapter:
         """As `ScopeClassifier.adapt`. The warnings are in the scope's ``notices``."""
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
         model, rows, outside, alignment = self._begin(X, given)
-        known = known_positions(known_labels, model.classes, alignment)
-        mix = None if class_mix is None else class_shares(class_mix, model.classes)
+        labels, added = known_by_row(known_labels, model.classes, alignment), self.added
+        if added is None:
+            added = self.vetted(labels.values(), model.classes, alignment.note).added
+            if not self.learns_classes:
+                note_strangers(labels.values(), model.classes, alignment.note)
+        known = Known.of(labels, model.classes, added or ())
+        mix = None if class_mix is None else _mix(class_mix, model.classes, known)
         settings = self.parameters.settings(model.schema)
-        terms = X.terms if isinstance(X, Read) else None
-        return adapt(model, settings, rows, outside, known, mix, method, alignment.notices, terms, edit)
+        if known.new and settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
+            settings = replace(settings, preset="auto", strength=0.0)
+        terms = X.terms if isinstance(X, Read) and not known.new else None
+        model = model.with_classes(known.new)
+        scope = adapt(model, settings, rows, outside, known.positions, mix, method, alignment.notices, terms, edit)
+        scope.strangers = known.strangers
+        return scope
 
     def flat_proba(
         self,
@@ -167,3 +203,11 @@ class Adapter:
         rows = inputs.rows if isinstance(inputs, Read) else model.read(inputs)
         alignment = Alignment.of(X, rows.n_rows)
         return model, rows, model.outside(X, given, alignment), alignment
+
+
+def _mix(class_mix: ClassMix, classes: Labels, known: Known) -> Floats:
+    """If the user's shares leave out the new classes, each gets its share of the known labels."""
+    if not known.new or len(class_mix) > len(classes):
+        return class_shares(class_mix, with_new(classes, known.new))
+    new = np.bincount(list(known.positions.values()))[len(classes) :] / (len(known.positions) + len(classes))
+    return np.append((1 - new.sum()) * class_shares(class_mix, classes), new)

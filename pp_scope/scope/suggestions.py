@@ -9,21 +9,53 @@ from numpy.typing import ArrayLike
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
+from pp_scope.network import Floats
+from pp_scope.scope.likeness import Likeness, evenly
 from pp_scope.scope.solution import Solution
 
-_POWER, _GOLDEN = 3, (5**0.5 - 1) / 2
+#: The choice is among this many rows, given this many known ones. After so many questions it goes by doubt alone.
+_POOL, _KNOWN, _PLANNED = 1500, 500, 300
+#: Beside a likeness of one: the variance of a label about its row's logit, and what all rows share.
+_NOISE, _SHARED = 1.0, 0.1
+#: The power of a row's own doubt in its worth.
+_OWN = 2.0
+_COPY = 0.999
 
 
-def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Integers:
-    """``n`` rows whose labels are not known, spread over the doubtful ones. Asking for more only adds to them.
+def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None, first: ArrayLike = ()) -> Integers:
+    """``n`` rows whose labels are not known, beginning with those ``first``. Asking for more only adds to them.
 
-    The very least certain rows tend to err in one direction, and their labels would pass for a shift of the class mix.
-    So rows are drawn in proportion to a power of their doubt, with evenly spread numbers in place of random ones.
+    The logits are taken for a Gaussian process over the rows' `Likeness`. Each question is the doubtful row whose
+    answer would most shrink the variance of the other doubtful rows, given all the earlier ones. So the questions go
+    to large groups of like rows, and never twice to one.
     """
     if not isinstance(n, Integral) or n < 0:
         raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-    candidates = np.setdiff1d(scope.positions(among), list(scope.network.known_labels))
-    doubt = 1 - (scope.proba + scope.flat_proba)[candidates].max(axis=1) / 2
-    ranked = np.argsort(-doubt, kind="stable")
-    waits = -np.log1p(-(np.arange(len(ranked)) * _GOLDEN % 1)) / np.maximum(doubt[ranked], 1e-12) ** _POWER
-    return candidates[ranked[np.argsort(waits, kind="stable")[:n]]]
+    known = np.array([*scope.network.known_labels, *getattr(scope, "strangers", ())], np.intp)
+    candidates, doubt = np.setdiff1d(scope.positions(among), known), _doubt(scope)
+    by_doubt = candidates[np.argsort(-doubt[candidates], kind="stable")]
+    first = np.asarray(first, np.intp)[np.isin(first, candidates)]
+    pool = np.union1d(evenly(by_doubt[: max(_POOL, len(by_doubt) // 2)], _POOL), first)
+    rows = np.concatenate([pool, evenly(known, _KNOWN)])
+    alike, size = Likeness.of(scope).between(rows, rows), len(pool)
+    fresh = ~(alike[:size, size:] > _COPY).any(axis=1)
+    covariance = alike + np.float32(_SHARED)
+    given = covariance[size:, size:] + _NOISE * np.eye(len(rows) - size, dtype=np.float32)
+    covariance = covariance[:size, :size] - covariance[:size, size:] @ np.linalg.solve(given, covariance[size:, :size])
+
+    chosen, weights, forced = [], doubt[pool].astype(np.float32), np.searchsorted(pool, first).tolist()
+    while len(chosen) < min(int(n), _PLANNED) and fresh.any():
+        variance = covariance.diagonal()
+        others = np.maximum(np.einsum("ij,ij,j->i", covariance, covariance, weights) - weights * variance**2, 1e-6)
+        worth = np.where(fresh, weights**_OWN * others / (variance + _NOISE), -1)
+        chosen.append(best := forced.pop(0) if forced else int(worth.argmax()))
+        fresh &= (alike[best, :size] <= _COPY) & (np.arange(size) != best)
+        covariance -= np.outer(covariance[best], covariance[best] / (variance[best] + _NOISE))
+    asked = pool[np.array(chosen, np.intp)]
+    return np.concatenate([asked, by_doubt[~np.isin(by_doubt, asked)]])[:n]
+
+
+def _doubt(scope: Solution) -> Floats:
+    """One less the lead of each row's label over the next. An empty row's label would teach nothing."""
+    second, best = np.partition(scope.proba, -2, axis=1)[:, -2:].T
+    return (1 - best + second) * (1.0 if scope.empty is None else ~scope.empty)

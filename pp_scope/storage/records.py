@@ -64,7 +64,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "approach": (Approach, "boost steady free"),
     "experience": (
         Experience,
-        "training_rows training_mix usual_mix class_offset embedding_share approach sharpness trials",
+        "training_rows training_mix usual_mix class_offset embedding_share approach sharpness trials new_classes names",
     ),
     "paper": (Paper, "preset options flat row_counts C variance means"),
     "paper-options": (

@@ -1,14 +1,19 @@
 """Known labels in the new scope."""
 
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax
 
 from comparisons.data import field_tasks
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
+from pp_scope.features.blocks import Block, FeatureRows
+from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.default import known
 from pp_scope.learning.rules import Rules
 from tests.support.tickets import tickets, trained
@@ -28,18 +33,31 @@ def test_known_rows_keep_their_labels_and_the_model_is_unchanged():
     assert_array_equal(trained().predict_proba(TEXTS), before)
 
 
-def test_the_update_is_the_mode_of_its_posterior():
-    """There, each weight's change is its prior variance times the gradient of the log likelihood."""
-    model, labels = trained().model_, {row: int(TRUTH[row] == "technical") for row in range(30)}
-    flat, counts, rows = model.recipe.flat, model.recipe.row_counts, model.read(TEXTS)
-    logits = flat.logits(rows)
-    update = known.fit_update([(flat.features, counts)], rows, logits, 2.0, labels, RULES)
-    errors = np.eye(2)[list(labels.values())] - softmax(2 * (logits + update.logits(rows))[:30], axis=1)
-    variance = RULES.known_variance / (1 + counts / RULES.known_halving_rows)
-    gradient = flat.features.transform(rows)[:30].T @ errors
-    assert_allclose(2 * update.weights, variance[:, None] * gradient, atol=1e-4)  # L-BFGS stops about here
-    drift = known.intercept_variance(softmax(2 * logits[:30], axis=1), np.eye(2)[list(labels.values())], RULES)
-    assert_allclose(2 * update.intercept, drift * errors.sum(axis=0), atol=1e-4)
+@pytest.mark.parametrize("new", [0, 1])
+def test_the_update_is_the_mode_of_its_posterior(new):
+    """There, the logits' change is their prior covariance, written out here, times the log likelihood's gradient."""
+    rng, n, k = np.random.default_rng(0), 40, 3
+    values, logits, counts = rng.normal(size=(n, 5)) + 1, rng.normal(size=(n, k)), np.arange(5) * 20
+    block = Block("numbers", sparse.csr_array(values), pd.RangeIndex(5))
+    rows, labels = FeatureRows(n, {"x": block}), dict(enumerate(rng.integers(0, k, 15).tolist()))
+    group = known.Group(FeatureMap((Weighting("x", block.names, np.ones(5)),)), 10.0, counts, topical=True)
+    rules = replace(RULES, known_intercept_variances=(2.0, 2.0))
+    after = 2 * known.fit_update([group], rows, logits, 2.0, labels, new, rules).applied(logits, rows)
+
+    gradient = np.eye(k)[list(labels.values())] - softmax(after[:15], axis=1)
+    centred, swing = values - values.mean(axis=0), 2 * (logits - logits.mean(axis=0))
+    topics = np.linalg.matrix_power(centred @ centred.T, 2)
+    expected = 2 * logits + rules.trust_variance * (swing[:15] * gradient).sum() * swing
+    for label in range(k):
+        is_new = label >= k - new
+        variance = 10 / values.var(axis=0).sum() / (1 + counts * (not is_new) / rules.known_halving_rows)
+        covariance = centred * variance @ centred.T + (rules.new_intercept_variance if is_new else 2.0)
+        covariance += (
+            (rules.new_topic_variance if is_new else rules.topic_variance) * topics / topics.diagonal()[:15].mean()
+        )
+        expected[:, label] += covariance[:, :15] @ gradient[:, label]
+    assert np.abs(after - 2 * logits).max() > 2
+    assert_allclose(after, expected, atol=0.05)  # 0.1% of a whitened length of 5, at prior deviations up to 10
 
 
 def test_the_intercept_is_freer_where_the_known_labels_contradict_the_predicted_mix():

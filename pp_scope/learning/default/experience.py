@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -45,6 +46,10 @@ class Experience:
         The factor on adapted logits that calibrated them on held-out scopes.
     trials
         Figures of each held-out scope, by name: its "rows", "flat_error", "error", "novelty" and more.
+    new_classes
+        The number of classes, the last ones, that a scope's known labels added to training's.
+    names
+        The words of each class's name and description, if the flat model was made from those and no training rows.
     """
 
     training_rows: int = 0
@@ -55,6 +60,14 @@ class Experience:
     approach: Approach = field(default_factory=Approach)
     sharpness: float = 1.0
     trials: dict[str, Floats] = field(default_factory=dict)
+    new_classes: int = 0
+    names: tuple[str, ...] = ()
+
+    def with_classes(self, count: int) -> Experience:
+        """With further classes. Training's mix then says nothing of a scope's, which is left to its known labels."""
+        mixes = {name: getattr(self, name) for name in ("training_mix", "usual_mix", "class_offset")}
+        padded: dict[str, Any] = {name: np.pad(mix, (0, count)) for name, mix in mixes.items() if np.ndim(mix)}
+        return replace(self, **padded, approach=replace(self.approach, steady=0.0, free=0.0), new_classes=count)
 
 
 def candidates(rules: Rules) -> dict[Approach, float]:

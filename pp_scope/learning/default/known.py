@@ -1,75 +1,195 @@
-"""Known labels update a copy of γ, and give the scope's own words a weight."""
+"""Known labels update the flat logits, by a regression on the scope's own features that starts from them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
-from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.weighting import FeatureMap, side_by_side, tf_idf
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.learning.flat.logistic import Scores, fit_logistic
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.rules import Rules
+from pp_scope.learning.spelling import Spelling
 from pp_scope.network import Floats
+
+#: The fit stops within this share of the update's length.
+_TOLERANCE = 0.001
+
+
+class Group(NamedTuple):
+    """Features whose weights may change, the prior variance of that, and the training rows that held each.
+
+    The rows' likeness in the ``topical`` groups says what the scope's topics are.
+    """
+
+    features: FeatureMap
+    variance: float
+    counts: Floats | Integers | float = 0.0
+    topical: bool = False
+
+
+class Update(NamedTuple):
+    """The logits become trust · (flat + change)."""
+
+    change: Linear
+    trust: float
+
+    def applied(self, logits: Floats, rows: FeatureRows) -> Floats:
+        """What becomes of these rows' logits."""
+        return self.trust * (logits + self.change.logits(rows))
+
+    def then(self, other: Update) -> Update:
+        """This update and then the other, as one."""
+        first, second = self.change, other.change
+        change = Linear(
+            FeatureMap(first.features.parts + second.features.parts),
+            np.vstack([first.weights, second.weights / self.trust]),
+            first.intercept + second.intercept / self.trust,
+            first.spellings + tuple(replace(each, weights=each.weights / self.trust) for each in second.spellings),
+        )
+        return Update(change, self.trust * other.trust)
 
 
 def fit_update(
-    groups: Sequence[tuple[FeatureMap, Floats | Integers]],
+    groups: Sequence[Group],
     rows: FeatureRows,
     logits: Floats,
     scale: float,
     known: Mapping[int, int],
+    untrained: int,
     rules: Rules,
-) -> Linear:
-    """The most probable change to γ, under a Gaussian prior around the trained γ.
+) -> Update:
+    """The most probable update, under a Gaussian prior around no change.
 
-    Each of ``groups`` is some features, and the number of rows that held each. The training data enters only through
-    those and γ: a weight that many rows settled moves less.
+    The training rows enter only through ``logits`` and their counts: a weight that many rows settled moves less.
+    That does not hold for the last ``untrained`` classes, which also follow the scope's topics more closely.
     ``scale`` brings ``logits`` to the spread that the priors assume, however confident their source.
     """
-    from scipy.optimize import minimize
+    positions, n_classes = np.array(sorted(known)), logits.shape[1]
+    labels, is_new = np.array([known[row] for row in positions]), np.arange(n_classes) >= n_classes - untrained
+    sample = np.unique(np.linspace(0, rows.n_rows - 1, rules.known_sample).round().astype(int))
+    terms = _Terms.of(groups, rows, positions, sample, is_new, rules)
 
-    positions, n_classes = sorted(known), logits.shape[1]
-    features = FeatureMap(tuple(part for group, _ in groups for part in group.parts))
-    matrices = [group.transform(rows)[positions] for group, _ in groups]
-    # A table's rows are longer than a text's, and would otherwise get a looser prior.
-    lengths = [max(1.0, (each.data**2).sum() / len(positions)) for each in matrices]
-    firmness = [
-        length * (1 + counts / rules.known_halving_rows) for length, (_, counts) in zip(lengths, groups, strict=True)
-    ]
-    matrix = side_by_side(matrices)
-    used = np.unique(matrix.indices)
-    deviation = np.sqrt(rules.known_variance / np.concatenate(firmness)[used])
-    start, targets = scale * logits[positions], np.eye(n_classes)[[known[row] for row in positions]]
-    intercept_deviation = np.sqrt(intercept_variance(softmax(start, axis=1), targets, rules))
-    constant = sparse.csr_array(np.full((len(positions), 1), intercept_deviation))
-    design = sparse.hstack([matrix[:, used].multiply(deviation[None, :]), constant], format="csr")
+    start = scale * logits[positions]
+    swing = start - scale * logits.mean(axis=0)
+    swing = (swing - swing.mean(axis=1, keepdims=True)).T
+    old = ~is_new[labels]
+    drift = rules.new_intercept_variance
+    if old.any():
+        kept = n_classes - untrained
+        drift = intercept_variance(softmax(start[old, :kept], axis=1), np.eye(kept)[labels[old]], rules)
+    intercepts = np.where(is_new, rules.new_intercept_variance, drift)
 
-    def loss(whitened: Floats) -> tuple[float, Floats]:
-        fitted = log_softmax(start + design @ whitened.reshape(-1, n_classes), axis=1)
-        gradient = (design.T @ (np.exp(fitted) - targets)).ravel() + whitened
-        return whitened @ whitened / 2 - (targets * fitted).sum(), gradient
+    def gram(dual: Scores) -> Scores:
+        shared = intercepts[:, None] * dual.sum(axis=1, keepdims=True)
+        scaling = rules.trust_variance * np.vdot(swing, dual) * swing
+        return (terms.scores(dual.T).T + shared + scaling).astype(np.float32)
 
-    best = minimize(loss, np.zeros(design.shape[1] * n_classes), jac=True, method="L-BFGS-B", tol=1e-12)
-    change, weights = best.x.reshape(-1, n_classes) / scale, np.zeros((len(features), n_classes))
-    weights[used] = deviation[:, None] * change[:-1]
-    return Linear(features, weights, intercept_deviation * change[-1])
+    dual = fit_logistic(gram, labels, n_classes, np.ones(len(labels)), 1.0, None, _TOLERANCE, start.T.astype("f"))
+    trust = max(1 + rules.trust_variance * float(np.vdot(swing, dual)), rules.least_trust)
+    # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
+    intercept = intercepts * dual.sum(axis=1) + (1 - trust) * scale * logits.mean(axis=0)
+    return Update(terms.linear(dual.T / (scale * trust), intercept / (scale * trust)), trust)
 
 
-def scope_words(
-    rows: FeatureRows, in_training: Mapping[str, Floats], left_out: Mapping[str, Mask]
-) -> Iterator[tuple[FeatureMap, Floats]]:
-    """The words that two rows share, by the scope's own IDF, and the training rows that held each.
+@dataclass(frozen=True)
+class _Terms:
+    """The known rows' features, spellings and topics, with their prior variances for each class.
 
-    γ has no weight for a new word, and next to no room for one that had nothing to do with the classes in training.
+    Dense features lose the scope's ``mean``. A row's ``topics`` are its centred products with the rows of ``sample``.
     """
-    for key, counts in in_training.items():
-        if (block := rows.blocks[key]).kind in BAGS:
-            chosen = (block.row_counts >= 2) & ~left_out.get(key, np.False_)
-            yield FeatureMap((tf_idf(key, block, chosen),)), counts[chosen]
+
+    features: FeatureMap
+    values: sparse.csr_array
+    mean: Floats
+    variances: Floats  # (features, K)
+    spelled: list[tuple[Spelling, sparse.csr_array, sparse.csr_array]]
+    spelling_variance: float
+    sample: sparse.csr_array
+    centre: Floats
+    topics: Floats  # (known rows, sample)
+    topic_variances: Floats  # (K,)
+
+    @classmethod
+    def of(
+        cls, groups: Sequence[Group], rows: FeatureRows, known: Integers, sample: Integers, is_new: Mask, rules: Rules
+    ) -> _Terms:
+        seen = rows.take(np.concatenate([known, sample]))
+        matrices, means, variances, topical = [], [], [], []
+        for group in groups:
+            matrix = group.features.transform(seen)
+            kinds = [rows.blocks[part.block].kind for part in group.features.parts]
+            dense = np.repeat(np.isin(kinds, ("embedding", "numbers")), [len(p.names) for p in group.features.parts])
+            mean = matrix[len(known) :].mean(axis=0) * dense
+            # A table's rows are longer than a text's, and some models keep all their vectors close together.
+            length = (matrix[len(known) :].data ** 2).sum() / len(sample) - mean @ mean
+            length = max(length, 1e-6 if set(kinds) == {"embedding"} else 1.0)
+            firmness = 1 + np.outer(np.broadcast_to(group.counts, len(mean)), ~is_new) / rules.known_halving_rows
+            matrices.append(matrix)
+            means.append(mean)
+            variances.append(group.variance / length / firmness)
+            topical.append(np.full(len(mean), group.topical / length))
+        matrix = sparse.hstack([sparse.csr_array((seen.n_rows, 0)), *matrices], format="csr")
+        values, others = matrix[: len(known)], matrix[len(known) :].multiply(_joined(topical)[None, :]).tocsr()
+        others.eliminate_zeros()
+        centre = matrix[len(known) :].mean(axis=0)
+        topics = _products(values, others) - others @ centre
+        topics -= topics.mean(axis=1, keepdims=True)
+        size = max(float((topics**2).sum(axis=1).mean()), 1e-9)
+
+        spelled, own = [], rows.take(known)
+        for key in rows.tokens:
+            spelling = Spelling.unfitted(key, seen.blocks[key])
+            spelled.append((spelling, *spelling.factors(own.blocks[key])))
+        features = FeatureMap(tuple(part for group in groups for part in group.features.parts))
+        by_class = np.vstack([np.zeros((0, len(is_new))), *variances])
+        spreads = np.where(is_new, rules.new_topic_variance, rules.topic_variance) / size
+        return cls(
+            features, values, _joined(means), by_class, spelled, rules.meaning_variance, others, centre, topics, spreads
+        )
+
+    def scores(self, dual: Floats) -> Floats:
+        """The prior covariance of the known rows' logits, times ``dual``. Both are (known rows, K)."""
+        values, mean, variances = self._used
+        weights = variances * (values.T @ dual - np.outer(mean, dual.sum(axis=0)))
+        found = values @ weights - mean @ weights + self.topics @ (self.topic_variances * (self.topics.T @ dual))
+        for _, words, subwords in self.spelled:
+            found += self.spelling_variance * (words @ (subwords @ (subwords.T @ (words.T @ dual))))
+        return found
+
+    def linear(self, dual: Floats, intercept: Floats) -> Linear:
+        """What gives any row the `scores` that the known rows get."""
+        weights = self.variances * (self.values.T @ dual - np.outer(self.mean, dual.sum(axis=0)))
+        topical = self.sample.T @ (self.topic_variances * (self.topics.T @ dual))
+        spellings = tuple(
+            replace(spelling, weights=self.spelling_variance * (subwords.T @ (words.T @ dual)))
+            for spelling, words, subwords in self.spelled
+        )
+        intercept = intercept - self.mean @ weights - self.centre @ topical
+        return Linear(self.features, weights + topical, intercept, spellings)
+
+    @cached_property
+    def _used(self) -> tuple[sparse.csr_array, Floats, Floats]:
+        used = np.union1d(self.values.indices, np.flatnonzero(self.mean))
+        return self.values[:, used], self.mean[used], self.variances[used]
+
+
+def _products(left: sparse.csr_array, right: sparse.csr_array) -> Floats:
+    """left @ right.T. The columns that most rows hold, such as an embedding's, are far quicker dense."""
+    dense = np.bincount(right.indices, minlength=right.shape[1]) > right.shape[0] / 4
+    return (left[:, ~dense] @ right[:, ~dense].T).toarray() + left[:, dense].toarray() @ right[:, dense].toarray().T
+
+
+def _joined(parts: Sequence[Floats]) -> Floats:
+    return np.concatenate([np.zeros(0), *parts])
 
 
 def intercept_variance(proba: Floats, targets: Floats, rules: Rules) -> float:

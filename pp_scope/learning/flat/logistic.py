@@ -33,12 +33,13 @@ def fit_logistic(
     C: float,
     start: Scores | None = None,
     tolerance: float = TOLERANCE,
+    offset: Scores | float = 0.0,
 ) -> Scores:
-    """α, given the product ``gram`` of any (K, n) array with XXᵀ."""
+    """α, given the product ``gram`` of any (K, n) array with XXᵀ. ``offset`` is added to f."""
     weighted = weights.astype(np.float32)
     targets = (np.arange(n_classes)[:, None] == labels) * weighted
     dual = np.zeros_like(targets) if start is None else start.copy()
-    scores = dual.copy() if start is None else gram(dual)
+    scores = offset + (dual if start is None else gram(dual))
     proba = _softmax(scores)
     direction = moves = last_gradient = np.zeros_like(dual)
     last_length = np.inf
@@ -47,7 +48,7 @@ def fit_logistic(
         pull = gram(gradient)
         length = _inner(gradient, pull)
         # The objective curves by at least 1/C, so γ is within C‖gradient‖ of the optimum.
-        if C**2 * length <= tolerance**2 * max(_inner(dual, scores), 1e-6):
+        if C**2 * length <= tolerance**2 * max(_inner(dual, scores - offset), 1e-6):
             break
         momentum = np.float32(max(0.0, (length - _inner(last_gradient, pull)) / last_length))  # Polak and Ribière
         direction, moves = momentum * direction - gradient, momentum * moves - pull

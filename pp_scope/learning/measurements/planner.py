@@ -83,11 +83,12 @@ class Measurements:
         logits, place = evidence.logits - flat_offset, np.cumsum(present) - 1
         known = {int(place[row]): label for row, label in evidence.known_labels.items() if present[row]}
         scope = Rows(projected[present], logits[present], known, evidence.class_mix, evidence.from_base)
-        placement, mixture = arrange(self.space, way, scope, rules)
+        placement, mixture = arrange(_with_new_classes(self.space, scope), way, scope, rules)
 
         points = np.zeros_like(projected)
         points[present] = mixture.points
-        offset = np.zeros(logits.shape[1]) + (0.0 if evidence.from_base else self.class_offset)
+        offset = np.zeros(logits.shape[1])
+        offset[: len(self.space.mix)] = 0.0 if evidence.from_base else self.class_offset
         # A row with no measurement keeps its flat logits, once the final offset is added.
         scores = np.where(present[:, None], placement.scores(points, logits), evidence.logits - offset)
         network = Network(
@@ -150,6 +151,20 @@ def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placemen
         flat_offset = offset_to_mix(sample.T, np.full(len(sample), 1 / len(sample)), mix, steps=30)
     opinions = way.flat, flat_offset, way.prior, slopes, -(centres.T * slopes).sum(axis=0) / 2, rules.opinion_doubt
     return Placement(neighbours, rescale, offset, *opinions), mixture
+
+
+def _with_new_classes(space: Space, scope: Rows) -> Space:
+    """A new class lay in training where its known rows lie, less the shift that the other known rows show."""
+    trained, n_classes = len(space.mix), scope.logits.shape[1]
+    if trained == n_classes:
+        return space
+    members = np.eye(n_classes)[list(scope.known.values())]
+    counts, sums = members.sum(axis=0), members.T @ scope.projected[list(scope.known)]
+    shift = (sums[:trained].sum(axis=0) - counts[:trained] @ space.centres) / (counts[:trained].sum() + 1)
+    centres = sums[trained:] / np.maximum(counts[trained:, None], 1) - shift
+    shares = np.maximum(counts[trained:], 1) / (counts.sum() + n_classes)
+    mix = np.append((1 - shares.sum()) * space.mix, shares)
+    return replace(space, centres=np.vstack([space.centres, centres]), mix=mix)
 
 
 def has_moved(space: Space, projected: Floats, rules: Rules) -> bool:

@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
-from pp_scope.features.blocks import FeatureRows, presence
+from pp_scope.features.blocks import BAGS, FeatureRows, presence
 from pp_scope.features.kinds import Integers
-from pp_scope.features.weighting import FeatureMap
+from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.inference.posterior import trusted_strength
-from pp_scope.learning.calibration import free_weights
+from pp_scope.learning.calibration import Calibration, free_weights
 from pp_scope.learning.default.experience import Approach, Experience
-from pp_scope.learning.default.known import fit_update, scope_words
+from pp_scope.learning.default.known import Group, Update, fit_update
 from pp_scope.learning.linear import Linear, as_scores
 from pp_scope.learning.mix import balance, probabilities, spread
-from pp_scope.learning.outside import zero_floor
+from pp_scope.learning.outside import ABSENT, zero_floor
 from pp_scope.learning.recipe import Evidence, Plan, uncoupled_plan
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.couplings import Couplings, local_features
+from pp_scope.learning.words.feedback import fed_back, spelled_like
 from pp_scope.learning.words.offsets import OffsetSearch
 from pp_scope.learning.words.survey import Survey, Vocabulary, survey
 from pp_scope.network import Design, Floats
@@ -42,19 +42,23 @@ class WordPlanner:
 
     def plan(self, evidence: Evidence) -> Plan:
         """Survey the scope, learn from its known labels, couple its rows, choose a strength, and find the offsets."""
-        rules, own = self.rules, not evidence.from_base
+        rules, rows, own = self.rules, evidence.rows, not evidence.from_base
         experience = self.experience if own else Experience()
-        alone = uncoupled_plan(evidence, experience.class_offset)
-        seen = self.survey(evidence.rows)
+        seen, said = self.survey(rows), evidence.logits[:, : evidence.logits.shape[1] - self.experience.new_classes]
+        doubted = not own and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
+        floor = zero_floor(said, evidence.answers is not None, rules) if doubted else None
 
-        calibration = alone.calibration
-        if not own and evidence.base_accuracy is None:  # A stated accuracy sets the doubt itself.
-            calibration = replace(calibration, floor=zero_floor(evidence.logits, evidence.answers is not None, rules))
-        logits, start = evidence.logits, calibration.before(evidence.logits, seen.weights)
-        if evidence.known_labels:
-            alone = uncoupled_plan(evidence, experience.class_offset, update := self._update(evidence, start, seen))
-            logits = logits + update.logits(evidence.rows)
-            start = calibration.before(logits, seen.weights)
+        # A new class starts as an average one.
+        lift = np.zeros(evidence.logits.shape[1])
+        lift[said.shape[1] :] = Calibration(floor=floor).floored(said, seen.weights).mean() - ABSENT
+        evidence = replace(evidence, logits=evidence.logits + lift)
+        alone, logits, trust = uncoupled_plan(evidence, experience.class_offset), evidence.logits, 1.0
+        calibration = replace(alone.calibration, floor=floor)
+        if update := self._update(evidence, calibration, seen):
+            change, trust = update
+            alone, logits = uncoupled_plan(evidence, experience.class_offset, change), logits + change.logits(rows)
+            alone = replace(alone, update=replace(change, intercept=change.intercept + lift))
+        start = trust * calibration.before(logits, seen.weights)
         # Where held-out scopes had passages of their own, such as a form's headings, one more is no news.
         passage = None if np.any(self.experience.trials.get("passage", False)) else seen.passage
         alone = replace(alone, novelty=seen.novelty, passage=passage and (passage.text, passage.rows))
@@ -70,7 +74,7 @@ class WordPlanner:
             return replace(alone, back_off="rows that share features do not share flat predictions")
 
         calibration = replace(
-            calibration, scale=search.sharpening, temperature=search.sharpening / experience.sharpness
+            calibration, scale=trust * search.sharpening, temperature=search.sharpening / experience.sharpness
         )
         weights = free_weights(gentle)
         # Hard answers have no spread of their own to return to.
@@ -86,7 +90,11 @@ class WordPlanner:
                 if halvings and search.tipped(found, marginals, weights) > rules.most_tipped:
                     return coupled(replace(approach, boost=approach.boost / 2), halvings - 1)
                 changed = weights @ (marginals.argmax(axis=1) != start.argmax(axis=1))
-                if evidence.informed or changed <= rules.most_changed + network.row_weights.sum() ** -0.5:
+                if (
+                    evidence.informed
+                    or experience.names
+                    or changed <= rules.most_changed + network.row_weights.sum() ** -0.5
+                ):
                     return None
                 return replace(alone, back_off=f"adapting would have overturned {changed:.0%} of the labels")
 
@@ -151,35 +159,63 @@ class WordPlanner:
         return Approach(boost, unsettled * learned.steady, unsettled * learned.free)
 
     def _sharpening(self, logits: Floats, weights: Floats, calibrated: bool) -> float:
-        """The factor nearest to one that brings the confidence of (K, n) logits into its range."""
+        most = 1.0 if calibrated else self.rules.most_outside_confidence
+        return _factor(logits, weights, self.rules.least_confidence, most)
 
-        def confidence(factor: float) -> float:
-            """The mean probability of each row's label, from 0 for a guess to 1."""
-            mean = probabilities(factor * logits).max(axis=0) @ weights / weights.sum()
-            return float(len(logits) * mean - 1) / (len(logits) - 1)
+    def _update(self, evidence: Evidence, calibration: Calibration, seen: Survey) -> Update | None:
+        """What the scope's rows say of a model made from names, and then what its known labels say of any model."""
+        rows, rules, names = evidence.rows, self.rules, () if evidence.from_base else self.experience.names
+        if not (names or evidence.known_labels):
+            return None
+        logits, update = calibration.before(evidence.logits, seen.weights), None
+        if names:
+            update = spelled_like(names, rows, logits.shape[1], rules.name_spelling * rules.name_sharpness)
+            bias = rules.name_bias * (evidence.class_mix is None)
+            update = update.then(fed_back(rows, update.applied(logits, rows), seen, bias, rules.name_feedback, rules))
+            factor = _factor(update.applied(logits, rows).T, seen.weights, rules.name_confidence, rules.name_confidence)
+            update = update._replace(trust=update.trust * factor)
+            logits = update.applied(logits, rows)
+        if evidence.known_labels:
+            taught = self._taught(evidence, logits, seen)
+            update = update.then(taught) if update else taught
+        return update
 
-        found = confidence(1.0)
-        wanted = np.clip(found, self.rules.least_confidence, 1.0 if calibrated else self.rules.most_outside_confidence)
-        if wanted == found or found < 1e-9:
-            return 1.0
-        low, high = _LOG_FACTORS
-        for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            low, high = (low, middle) if confidence(np.exp(middle)) > wanted else (middle, high)
-        return float(np.exp((low + high) / 2))
+    def _taught(self, evidence: Evidence, logits: Floats, seen: Survey) -> Update:
+        """From the flat model's features, if it is ours, and from the scope's own."""
+        rows, rules, added = evidence.rows, self.rules, self.experience.new_classes
+        kept, own = evidence.logits.shape[1] - added, not evidence.from_base
+        groups, trained = [], own and self.experience.training_rows
+        if self.flat and self.row_counts is not None and trained:
+            groups.append(Group(self.flat.features, rules.known_variance, self.row_counts))
+        for key, block in rows.blocks.items():
+            if block.kind in (*BAGS, "embedding") or (block.kind in ("numbers", "categories") and not trained):
+                chosen = (block.row_counts >= 2) & ~seen.left_out.get(key, np.False_)
+                counts = seen.in_training[key][chosen] if own and key in seen.in_training else 0.0
+                variance = rules.meaning_variance if block.kind == "embedding" else rules.known_variance
+                groups.append(Group(FeatureMap((tf_idf(key, block, chosen),)), variance, counts, topical=True))
 
-    def _update(self, evidence: Evidence, logits: Floats, seen: Survey) -> Linear:
-        """The user's own classifier has no weights to copy, so the scope's features stand in for them."""
-        rows = evidence.rows
-        groups: list[tuple[FeatureMap, Floats | Integers]]
-        if self.flat and self.row_counts is not None and not evidence.from_base:
-            groups = [(self.flat.features, self.row_counts), *scope_words(rows, seen.in_training, seen.left_out)]
-        else:
-            plain = replace(self.rules, relevance_power=0.0)
-            features = local_features(rows, softmax(logits, axis=1), plain, evidence.settings.local_columns)
-            groups = [(features, np.bincount(features.transform(rows).indices, minlength=len(features)))]
-        scale = self._sharpening(logits.T, seen.weights, not evidence.from_base)
-        return fit_update(groups, rows, logits, scale, evidence.known_labels, self.rules)
+        scale = self._sharpening(logits[:, :kept].T, seen.weights, own)
+        untrained = logits.shape[1] if self.experience.names and own else added
+        return fit_update(groups, rows, logits, scale, evidence.known_labels, untrained, rules)
+
+
+def _factor(logits: Floats, weights: Floats, least: float, most: float) -> float:
+    """The factor nearest to one that brings the confidence of (K, n) logits between these two."""
+
+    def confidence(factor: float) -> float:
+        """The mean probability of each row's label, from 0 for a guess to 1."""
+        mean = probabilities(factor * logits).max(axis=0) @ weights / weights.sum()
+        return float(len(logits) * mean - 1) / (len(logits) - 1)
+
+    found = confidence(1.0)
+    wanted = np.clip(found, least, most)
+    if wanted == found or found < 1e-9:
+        return 1.0
+    low, high = _LOG_FACTORS
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (low, middle) if confidence(np.exp(middle)) > wanted else (middle, high)
+    return float(np.exp((low + high) / 2))
 
 
 def _likeness(features: sparse.csr_array, logits: Floats, weights: Floats) -> float:
