@@ -315,6 +315,19 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         """Give a loaded model the classifier that it adapts."""
         self.model_, self.base = self.model_.given(base), base
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments. Those inside ``base`` are not this classifier's to set."""
+        return super().get_params(deep=False)
+
+    def set_params(self, **params: Any) -> ScopeClassifier:
+        """As usual, but ``base`` and ``embeddings`` are the user's own objects, and are never changed."""
+        for name in (name for name in params if name.startswith(("base__", "embeddings__"))):
+            part = name.partition("__")[0]
+            raise InputError(
+                f"{name} cannot be set, since {part} is never refitted; search over ready ones, as {{'{part}': [a, b]}}"
+            )
+        return super().set_params(**params)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_") or self.base is not None
 
@@ -325,7 +338,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def _adopt(

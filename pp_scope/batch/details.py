@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pp_scope.batch import asking
+from pp_scope.batch.output import own_review
 from pp_scope.batch.rows import SEPARATOR, Rows
 from pp_scope.scope.digest import digest
 from pp_scope.scope.result import Scope
@@ -23,16 +24,14 @@ class Details:
     report: bool = False
     suggest: int = 0
     draw: int = 0
-    max_error: float | None = None
 
     def __call__(self, scope: Scope, rows: Rows) -> dict[str, Any]:
         details = _own_summary(scope, len(rows))
         if rows.base_labels is not None:
             details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < len(rows)]
-        if self.max_error is not None:
-            details["review"] = int(scope.needs_review(self.max_error, among=np.arange(len(rows))).sum())
         if self.report:
-            details["report"] = digest(scope, rows.inputs, rows.ids, rows.times)
+            review = own_review(scope, rows, np.arange(len(rows)))
+            details["report"] = digest(scope, rows.inputs, rows.ids, review, rows.times)
             if window := details["report"]["window"]:
                 window |= {"stream": rows.scopes[0].rpartition(SEPARATOR)[0], "earlier_labels": _earlier_labels(rows)}
         if self.suggest:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -15,7 +16,7 @@ import pandas as pd
 from pp_scope.batch import asking
 from pp_scope.batch.details import Details
 from pp_scope.batch.memory import estimate_bytes
-from pp_scope.batch.output import Extras, Outcome, joined_table
+from pp_scope.batch.output import Extras, Outcome, joined_table, own_review
 from pp_scope.batch.pools import Workers, run_tasks
 from pp_scope.batch.predictors import predictor_paths
 from pp_scope.batch.record import NO_SCOPE, Record, notices_of
@@ -131,9 +132,17 @@ class AdaptedScopes(Mapping[Any, Scope]):
         confidence: bool = False,
         flat_proba: bool = False,
         reasons: bool = False,
+        random_labels: KnownLabels | None = None,
     ) -> pd.DataFrame:
-        """The table that ``pp-scope predict`` writes, on X's index. The arguments add columns: see `Extras`."""
+        """The table that ``pp-scope predict`` writes, on X's index. The arguments add columns: see `Extras`.
+
+        ``random_labels``, as for `health`, guarantee ``max_error`` in each scope that has some.
+        """
         extras, rows, classes = Extras(max_error, confidence, flat_proba, reasons), self._rows, self.classes.tolist()
+        if random_labels is not None:
+            rows = replace(rows, drawn=self._aligned(random_labels))
+        if max_error:
+            self._warn_of_review(rows, max_error)
         parts = [(rows, o._replace(cells=extras.cells(o, rows, classes))) for o in self._outcomes.values()]
         table = joined_table(parts, self.classes)
         keys = {outcome.record.name: key for key, outcome in self._outcomes.items()}
@@ -179,6 +188,21 @@ class AdaptedScopes(Mapping[Any, Scope]):
         for key, path in paths.items():
             self[key].predictor.save(path)
         return paths
+
+    def _warn_of_review(self, rows: Rows, max_error: float) -> None:
+        records = []
+        for outcome in (outcome for outcome in self._outcomes.values() if outcome.record.name):
+            review = outcome.scope and own_review(outcome.scope, rows, outcome.members)
+            unsure = (
+                review
+                and rows.drawn is not None
+                and review.wrong is None
+                and "it has no random label, so nothing is guaranteed"
+            )
+            said = [text for text in (review and review.shortfall(max_error), unsure) if text]
+            records.append(replace(outcome.record, status="", warnings=said))
+        for notice in notices_of(records):
+            warnings.warn(notice, stacklevel=3)
 
     def _adapted(self) -> Iterator[tuple[Scope, Rows]]:
         return ((o.scope, self._rows.take(o.members)) for o in self._outcomes.values() if o.scope)

@@ -12,13 +12,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pp_scope.batch.record import Record
-from pp_scope.batch.rows import SEPARATOR, Positions, Rows
+from pp_scope.batch.rows import SEPARATOR, Positions, Rows, by_position
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Labels
 from pp_scope.features.score_forms import PROBA
 from pp_scope.network import Floats
+from pp_scope.scope.health import scope_review
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
+from pp_scope.scope.review import Review
 
 FLAT_PROBA = "flat_" + PROBA
 KEPT = "input_"  # Before the name of a kept column, if the output has a column of that name.
@@ -47,7 +49,7 @@ class Extras:
     ----------
     max_error
         Adds ``review``, true for the rows that a person should see so that the rest have about this error;
-        and ``confidence``.
+        and ``confidence``. In a scope that has random labels, that error is guaranteed.
     confidence
         Adds ``confidence``: the estimated chance that the prediction is right.
     flat_proba
@@ -79,12 +81,21 @@ class Extras:
         if self.confidence or self.max_error is not None:
             cells["confidence"] = scope.confidence[:n] if scope else outcome.proba.max(axis=1)
         if self.max_error is not None:
-            cells["review"] = scope.needs_review(self.max_error, among=own) if scope else np.ones(n, bool)
+            review = scope and own_review(scope, rows, outcome.members)
+            cells["review"] = review.marks(self.max_error) if review else np.ones(n, bool)
         if self.flat_proba:
             cells |= _by_class(FLAT_PROBA, classes, outcome.flat_proba)
         if self.reasons:
             cells["reasons"] = np.array([scope.reasons(row) if scope else "" for row in range(n)], dtype=object)
         return cells
+
+
+def own_review(scope: Scope, rows: Rows, members: Positions) -> Review:
+    """That of a scope's own rows, without a window's past. It rests on their random labels, if they have any."""
+    drawn = {
+        row: label for row, label in by_position(rows.drawn, members).items() if row not in scope.network.known_labels
+    }
+    return scope_review(scope, drawn or None, np.arange(len(members)))
 
 
 def output_table(

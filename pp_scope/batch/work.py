@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import Extras, Outcome, joined_table
+from pp_scope.batch.output import Extras, Outcome, joined_table, own_review
 from pp_scope.batch.record import FAILED, Record
 from pp_scope.batch.rows import Positions, Rows, by_position
 from pp_scope.errors import InputError, ScopeWarning
@@ -130,7 +130,7 @@ class Job:
         )
 
     def _finish(self, outcome: Outcome, rows: Rows) -> Outcome:
-        cells, health, notices = {}, {}, list(outcome.notices)
+        cells, health, notices, details = {}, {}, list(outcome.notices), outcome.record.details
         if self.extras:
             drawn = by_position(rows.drawn, outcome.members)
             if known := drawn.keys() & by_position(rows.known, outcome.members).keys():
@@ -140,10 +140,15 @@ class Job:
                 drawn = {row: label for row, label in drawn.items() if row not in known}
             cells = self.extras.cells(outcome, rows, rows.classes(self.adapter))
             health = health_of(outcome, drawn)
+            if outcome.scope and (max_error := self.extras.max_error) is not None:
+                details = details | {"review": int(cells["review"].sum())}
+                if shortfall := own_review(outcome.scope, rows, outcome.members).shortfall(max_error):
+                    health["alerts"].append(shortfall)
         record = replace(
             outcome.record,
             changed=int((outcome.proba.argmax(axis=1) != outcome.flat_proba.argmax(axis=1)).sum()),
             warnings=list(dict.fromkeys(map(str, notices))),
+            details=details,
             health=health,
         )
         scope = outcome.scope if self.keep_scopes else None

@@ -17,7 +17,7 @@ from pp_scope.cli.common import as_flags, note
 from pp_scope.errors import DependencyError, InputError
 from pp_scope.version import __version__
 
-COMMANDS = ("demo", "fit", "predict", "score", "audit", "compare", "context")
+COMMANDS = ("demo", "fit", "predict", "score", "versus", "audit", "compare", "context")
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 #: New objects between collections. At Python's default, a tenth of a short run goes on searching fresh imports.
 GC_OBJECTS = 50_000

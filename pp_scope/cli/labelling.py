@@ -86,7 +86,7 @@ def labelling_options(command: Command) -> Command:
             multiple=True,
             metavar="CHECK.csv",
             help="Labels of randomly drawn rows, such as a filled-in --draw. They change no prediction, and give "
-            "valid intervals for each scope's error and class mix.",
+            "valid intervals for each scope's error and class mix, and a guarantee for --max-error.",
         ),
     ]
     return gather(command, "labelling", Labelling, [field.name for field in dataclasses.fields(Labelling)], flags)

@@ -54,7 +54,7 @@ def output_options(command: Command) -> Command:
             type=_SHARE,
             metavar="SHARE",
             help="Add review, true for the rows that a person should see so that the rest have about this error, "
-            "such as 0.05. It adds confidence too.",
+            "such as 0.05; at most this error, with --random-from. It adds confidence too.",
         ),
         add("--confidence", is_flag=True, help="Add confidence, the estimated chance that the prediction is right."),
         add("--flat-proba", is_flag=True, help="Add flat_p_CLASS, the probabilities before adapting."),
@@ -100,10 +100,15 @@ def tell(run: Run, output: str, max_error: float | None) -> None:
         return
     error = sum(scope.health["expected_error"] * scope.rows for scope in run.scopes) / rows
     span = " (90% interval: {:.1%} to {:.1%})".format(*run.scopes[0].health["error_interval"])
-    note(f"Expected error: {error:.1%}{'' if run.scopes[1:] else span}.")
+    bases = {scope.health["basis"] for scope in run.scopes if "basis" in scope.health}
+    basis = bases.pop() if len(bases) == 1 else ""
+    note(f"Expected error: {error:.1%}{'' if run.scopes[1:] else span}. {basis}".strip())
     if max_error is not None:  # A scope that was never judged has no count, and all its rows are marked.
         marked = sum(scope.details.get("review", scope.rows) for scope in run.scopes)
         note(f"{marked:,} row(s) ({marked / rows:.0%}) are marked for review.")
+        if sure := sum("random_labels" in scope.health for scope in scopes):
+            others = f"; the other {len(scopes) - sure:,} have only an estimate" if sure < len(scopes) else ""
+            note(f"Random labels bound the error of the rest, with 90% confidence, in {sure:,} scope(s){others}.")
     if doubted := sum(len(scope.details.get("doubted", ())) for scope in scopes):
         note(f"{doubted:,} answer(s) are doubted; the column 'doubted' marks them.")
     alerts = [(s.name, alert) for s in scopes if not s.failed for alert in s.health["alerts"]]

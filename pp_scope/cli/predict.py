@@ -142,7 +142,7 @@ def command(
             chunks,
             output,
             workers,
-            inspect=Details(bool(report), suggest, draw, extras.max_error),
+            inspect=Details(bool(report), suggest, draw),
             progress=progress,
             method=method,
             extras=extras,

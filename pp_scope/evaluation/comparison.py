@@ -21,6 +21,7 @@ from pp_scope.evaluation.result import Comparison
 from pp_scope.evaluation.scoring import HeldOut, Rare, before_and_after, rarest, score
 from pp_scope.evaluation.splits import Grouping, Positions, Split, choose_splits, group_rows
 from pp_scope.features.alignment import Alignment
+from pp_scope.features.copies import copy_groups
 from pp_scope.features.embeddings import Embedder
 from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable, take
 from pp_scope.features.kinds import Data, Labels, PerRow
@@ -115,7 +116,7 @@ def compare(
     }
 
     grouping = group_rows(rows, scopes, times, every, inputs, schema)
-    splits, notes = choose_splits(grouping, labels, max_scopes, max_train_rows, seed)
+    splits, notes = choose_splits(grouping, labels, copy_groups(schema.read(inputs)), max_scopes, max_train_rows, seed)
     for notice in [*rows.notices, *map(ScopeWarning, notes)]:
         warnings.warn(notice, stacklevel=2)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
+from pp_scope.features.copies import without_copies_of
 from pp_scope.features.labels import read_scopes
 from pp_scope.features.schema import Schema
 from pp_scope.features.times import as_times
@@ -19,6 +20,8 @@ Positions = NDArray[np.intp]
 
 DEFAULT_WINDOWS = 8
 MIN_WINDOW_ROWS = 30
+#: Most data has a few near-copies, which need no remark until they are this share of training.
+_NOTABLE_COPIES = 0.1
 
 
 class Split(NamedTuple):
@@ -60,9 +63,9 @@ def group_rows(rows: Alignment, scopes: Any, times: Any, every: str | None, X: A
 
 
 def choose_splits(
-    grouping: Grouping, labels: Any, max_scopes: int | None, max_train_rows: int | None, seed: int
+    grouping: Grouping, labels: Any, copies: Positions, max_scopes: int | None, max_train_rows: int | None, seed: int
 ) -> tuple[list[Split], list[str]]:
-    """The splits that can be run, and a sentence for each thing that is left out."""
+    """The splits that can be run, and a sentence for each thing that is left out. ``copies`` is `copy_groups`."""
     unit = "window" if grouping.forward else "scope"
     if len(grouping.names) < 2:
         raise InputError(f"comparing needs at least two {unit}s, and the rows have {len(grouping.names)}")
@@ -75,8 +78,11 @@ def choose_splits(
     if max_scopes is not None and max_scopes < len(candidates):
         notes.append(f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out")
         candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
-    splits, one_class, thinned = [], [], False
-    for split in map(grouping.split, candidates.tolist()):
+    splits, one_class, thinned, leaked = [], [], False, 0
+    for whole in map(grouping.split, candidates.tolist()):
+        split = whole._replace(train=without_copies_of(whole.held_out, whole.train, copies))
+        if len(split.train) < (1 - _NOTABLE_COPIES) * len(whole.train):
+            leaked = max(leaked, len(whole.train) - len(split.train))
         if max_train_rows is not None and max_train_rows < len(split.train):
             thinned = True
             split = split._replace(train=np.sort(random.choice(split.train, max_train_rows, replace=False)))
@@ -85,7 +91,10 @@ def choose_splits(
         else:
             one_class.append(split.name)
     if not splits:
-        raise InputError(f"whichever {unit} is held out, the rows left for training have only one class")
+        cause = f", once up to {leaked:,} near-copies of its rows are taken out," if leaked else ""
+        raise InputError(f"whichever {unit} is held out, the rows left for training{cause} have only one class")
+    if leaked:
+        notes.append(f"up to {leaked:,} near-copies of a held-out {unit}'s rows are left out of its training")
     if thinned:
         notes.append(f"training is cut to a random {max_train_rows:,} rows")
     if one_class:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,13 +10,15 @@ import numpy as np
 from markupsafe import Markup
 
 from pp_scope.io.output import PathLike
-from pp_scope.reports.page import render, write_page
+from pp_scope.reports.page import COLOURS, chart, render, write_page
+from pp_scope.reports.ranking import MAX_ERRORS
 from pp_scope.reports.trends import colour, trends
 
 LISTED_SCOPES = 500
 ALERTED_SCOPES = 10  # whose alerts open the page
 DETAIL_BYTES = 2_500_000
 MIX_CLASSES = 12  # the largest, in a scope's bar
+OPENING_CLASSES = 7  # the largest, at the top of the page
 
 #: One scope's name, rows, status, failed, changed, warnings, health and details.
 ScopeRecord = Mapping[str, Any]
@@ -58,9 +61,50 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
         unit="window" if windows else "scope",
         trends=shown_trends,
         more_trends=more_trends,
+        bases=list(dict.fromkeys(r["health"]["basis"] for r in records if "basis" in r["health"])),
+        automation=_automation(records) if digests else None,
+        mix=_mix(records) if digests else None,
         colour=colour,
     )
     write_page(path, page)
+
+
+def _automation(records: Sequence[ScopeRecord]) -> dict[str, Any]:
+    """The share of all rows that passes at each ``max_error``. None pass in a scope that was never judged."""
+    passing = [r["rows"] * np.array(r["details"]["report"]["automated"]) for r in records if "report" in r["details"]]
+    shares = np.sum(passing, axis=0) / sum(record["rows"] for record in records)
+    shown = slice(max(int(shares.argmax()), 5) + 1)
+
+    def draw(axes: Any) -> None:
+        axes.plot(shares[shown], MAX_ERRORS[shown], color=COLOURS[0], clip_on=False)
+        axes.set(xlim=(0, 1), xlabel="Share of rows that need no review", ylabel="Error allowed among them")
+        axes.set_ylim(0)
+        axes.grid(alpha=0.3)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:.0%}")
+        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+
+    return {
+        "chart": chart(draw, "The error allowed, against the share of rows that need no review", (4.4, 2.6)),
+        "half": MAX_ERRORS[(shares >= 0.5).argmax()] if shares.max() >= 0.5 else None,
+        "guaranteed": all("random_labels" in record["health"] for record in records),
+    }
+
+
+def _mix(records: Sequence[ScopeRecord]) -> dict[str, Any]:
+    """Each class's share of all rows, with the mean of the scopes' bounds. An unjudged scope may hold anything."""
+    shares: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
+    total, judged = sum(record["rows"] for record in records), 0
+    for record in (record for record in records if "report" in record["details"]):
+        report, bounds = record["details"]["report"], record["health"].get("class_mix_intervals", {})
+        judged += record["rows"]
+        for name, share in zip(report["classes"], report["mix"], strict=True):
+            low, high = bounds.get(name, (0, 1))
+            shares[name] += record["rows"] * np.array([np.clip(share, low, high), low, high])
+    names, table = list(shares), np.array(list(shares.values()))
+    table = (table + np.array([0, 0, total - judged])) / [judged, total, total]
+    largest = np.argsort(-table[:, 0], kind="stable")[:OPENING_CLASSES].tolist()
+    return {"classes": names, "lines": [(position, *table[position]) for position in largest]}
 
 
 def _calm(record: ScopeRecord) -> tuple[bool, bool, bool]:

@@ -1,9 +1,12 @@
-"""Which features a page has room for."""
+"""What a page has room for."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
+
+#: The values of ``max_error`` at which a page shows the share of rows that pass.
+MAX_ERRORS = np.arange(101) / 100
 
 
 def leading(ranked: NDArray[np.intp], is_new: NDArray[np.bool_], count: int) -> NDArray[np.intp]:

@@ -77,7 +77,7 @@ def adapt(
             notices.append(ScopeWarning(doubt))
     proba[list(network.known_labels)] = np.eye(len(model.classes))[list(network.known_labels.values())]
 
-    new_share = _new_share(rows, flat) if flat else None
+    new_share = unseen_share(rows, flat) if flat else None
     if new_share == 1 and not from_base and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values()):
         message = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
         notices.append(ScopeWarning(message))
@@ -148,7 +148,8 @@ def _local_model(plan: Plan, posterior: Posterior) -> Linear:
     return Linear(plan.local, weights[: len(plan.local)], intercept)
 
 
-def _new_share(rows: FeatureRows, flat: Linear) -> float:
+def unseen_share(rows: FeatureRows, flat: Linear) -> float:
+    """The share of the rows' words and categories, counted once a row, that training never saw."""
     known = {part.block: part.names for part in flat.features.parts}
     new = total = 0
     for key, block in rows.blocks.items():

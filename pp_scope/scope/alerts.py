@@ -9,21 +9,12 @@ from pp_scope.features.kinds import Integers
 from pp_scope.features.vectors import EMBEDDING
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.mix import departure
+from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import NOTHING_SHARED
 from pp_scope.scope.solution import OK, Solution
 
 #: A quiet night of one row is no cause for alarm.
 _ORDINARY_STATUSES = (OK, f"backed off: {NOTHING_SHARED}")
-#: A scope stands out if it is this many times as far from training as any held-out scope was.
-_BEYOND = 1.5
-#: However alike the held-out scopes were, a novelty or a departure under these is ordinary.
-_ORDINARY_NOVELTY, _ORDINARY_DEPARTURE = 0.2, 0.3
-#: With none held out, a scope is expected to be new, and only this much novelty stands out.
-_UNTRIED_NOVELTY = 0.35
-#: A scope that shares under half of its vocabulary always stands out, however strange the held-out scopes were.
-_ALWAYS_NOVEL = 0.5
-#: An expected error stands out if it is this much above that of every held-out scope.
-_ORDINARY_RISE = 0.1
 #: A cluster's word is in this many rows and this share of them, and this many times rarer in training.
 _CLUSTER_ROWS, _CLUSTER_SHARE, _RARER = 8, 0.02, 8
 #: Its rows rank this low in confidence on average, which is this many standard errors under the middle.
@@ -40,7 +31,7 @@ def scope_alerts(scope: Solution, rows: Integers, expected_error: float, experie
         _unlike(scope, experience),
         _shifted(scope, rows, experience),
         _misfits(scope, experience),
-        _unsure(len(rows), expected_error, experience),
+        _unsure(len(rows), expected_error, experience, scope.rules),
         scope.passage and passage_alert(*scope.passage),
         None if scope.status in _ORDINARY_STATUSES else f"The scope was not adapted to ({scope.status}).",
     ]
@@ -56,9 +47,11 @@ def passage_alert(text: str, rows: int) -> str:
 
 
 def _unlike(scope: Solution, experience: Experience) -> str | None:
-    held_out = experience.trials.get("novelty")
-    limit = _UNTRIED_NOVELTY if held_out is None else max(_ORDINARY_NOVELTY, _BEYOND * held_out.max())
-    if scope.novelty is None or scope.novelty <= min(limit, _ALWAYS_NOVEL):
+    held_out, rules = experience.trials.get("novelty"), scope.rules
+    limit = (
+        rules.untried_novelty if held_out is None else max(rules.ordinary_novelty, rules.alert_beyond * held_out.max())
+    )
+    if scope.novelty is None or scope.novelty <= min(limit, rules.always_novel):
         return None
     usual = "" if held_out is None else f", and that of held-out training scopes at most {held_out.max():.2f}"
     return (
@@ -70,12 +63,13 @@ def _unlike(scope: Solution, experience: Experience) -> str | None:
 def _shifted(scope: Solution, rows: Integers, experience: Experience) -> str | None:
     if experience.usual_mix is None or experience.training_mix is None or np.any(experience.class_offset):
         return None
-    usual = max(_ORDINARY_DEPARTURE, _BEYOND * experience.trials.get("departure", np.zeros(1)).max())
+    rules = scope.rules
+    usual = max(rules.ordinary_departure, rules.alert_beyond * experience.trials.get("departure", np.zeros(1)).max())
     if departure(scope.flat_proba[rows].mean(axis=0), experience.usual_mix) <= usual + 1 / np.sqrt(len(rows)):
         return None
     shares = np.bincount(scope.proba[rows].argmax(axis=1), minlength=len(scope.classes)) / len(rows)
     grown = int((shares - experience.training_mix).argmax())
-    if departure(shares, experience.training_mix) <= _ORDINARY_DEPARTURE / 2:
+    if departure(shares, experience.training_mix) <= rules.ordinary_departure / 2:
         return None
     return (
         f"The class mix has shifted: {shares[grown]:.0%} of the rows are predicted {scope.classes[grown]}, against "
@@ -83,11 +77,11 @@ def _shifted(scope: Solution, rows: Integers, experience: Experience) -> str | N
     )
 
 
-def _unsure(n_rows: int, expected_error: float, experience: Experience) -> str | None:
+def _unsure(n_rows: int, expected_error: float, experience: Experience, rules: Rules) -> str | None:
     if not experience.trials:
         return None
     usual = max(experience.trials["error"].max(), experience.trials["expected_error"].max())
-    if expected_error <= usual + _ORDINARY_RISE + 0.5 / np.sqrt(n_rows):
+    if expected_error <= usual + rules.ordinary_rise + 0.5 / np.sqrt(n_rows):
         return None
     return f"The expected error, {expected_error:.0%}, is well above that of any held-out training scope ({usual:.0%})."
 

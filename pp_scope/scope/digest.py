@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from pp_scope.features.inputs import as_inputs, as_text
 from pp_scope.features.kinds import Data, PerRow
 from pp_scope.io.output import PathLike
 from pp_scope.network import per_class
-from pp_scope.reports.ranking import leading
+from pp_scope.reports.ranking import MAX_ERRORS, leading
 from pp_scope.scope.excerpts import excerpt, plain_inputs
 from pp_scope.scope.explanation import explain_row
-from pp_scope.scope.health import scope_health
+from pp_scope.scope.health import scope_health, scope_review
+from pp_scope.scope.review import Review
 from pp_scope.scope.solution import Solution
 
 CLASSES = 20  # the largest, whose words are shown
@@ -27,12 +29,21 @@ CHANGED_ROWS = 15
 UNCERTAIN_ROWS = 10
 REASONS = 5
 TRACKED = 200  # features of a window, for following them through time
+#: A word of digits alone, after any column's name. It may count, but tells a reader nothing.
+_BARE_NUMBER = re.compile(r"([^=]*:)?[\W_]*\d[\d\W_]*")
 
 
-def digest(scope: Solution, X: Data, ids: Any, times: NDArray[np.datetime64] | None = None) -> dict[str, Any]:
+def digest(
+    scope: Solution, X: Data, ids: Any, review: Review, times: NDArray[np.datetime64] | None = None
+) -> dict[str, Any]:
     """The counts and examples of the rows of X, which are the scope's first. ``times`` makes them a window."""
     found = _Digest(scope, X, ids)
-    return found.as_json() | {"window": None if times is None else found.window(times)}
+    curve = review.curve()
+    passing = np.append(0.0, curve["automated"])[np.searchsorted(curve["max_error"], MAX_ERRORS, side="right")]
+    return found.as_json() | {
+        "automated": passing.round(4).tolist(),
+        "window": None if times is None else found.window(times),
+    }
 
 
 def write_scope_report(path: PathLike, scope: Solution, summary: dict[str, Any], X: Data, ids: PerRow | None) -> None:
@@ -43,7 +54,7 @@ def write_scope_report(path: PathLike, scope: Solution, summary: dict[str, Any],
     if inputs.shape[0] != n:
         raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
     names = [as_text(id_) for id_ in (range(n) if ids is None else Alignment.of(X, n).align(ids, "ids"))]
-    details = summary | {"report": digest(scope, inputs, names)}
+    details = summary | {"report": digest(scope, inputs, names, scope_review(scope, None, None))}
     record = {"name": "all", "rows": n, "status": scope.status, "changed": details["changed"], "failed": False}
     told = {"warnings": list(map(str, scope.notices)), "details": details, "health": scope_health(scope, None, None)}
     write_report(path, [record | told])
@@ -56,16 +67,18 @@ class _Digest:
         self.classes = [str(name) for name in scope.classes]
         self.proba, self.flat_proba = scope.proba[: self.n], scope.flat_proba[: self.n]
         self.labels, self.flat_labels = self.proba.argmax(axis=1), self.flat_proba.argmax(axis=1)
-        self.inferred = ~np.isin(np.arange(self.n), list(scope.network.known_labels))
+        self.inferred = ~scope.known[: self.n]
         self.features = sparse.csc_array(scope.network.local_features[: self.n])
         weights = per_class(scope.posterior.weight_mean) * (scope.status == "ok")
         self.favours, self.weight = weights.argmax(axis=1), weights.max(axis=1)
         self.influence = self.weight * (abs(self.features).T @ scope.network.row_weights[: self.n])
         self.is_new = (scope.training_counts == 0) & (scope.new_share is not None)
         self.ranked = np.argsort(-self.influence, kind="stable")[: np.count_nonzero(self.influence > 0)]
+        if self.schema.text:
+            self.ranked = self.ranked[[not _BARE_NUMBER.fullmatch(scope.local_names[i]) for i in self.ranked]]
 
     def as_json(self) -> dict[str, Any]:
-        everyone, certainty = np.arange(self.n), self.proba.max(axis=1)
+        everyone, certainty = np.arange(self.n), self.scope.confidence[: self.n]
         changed = np.flatnonzero(self.inferred & (self.labels != self.flat_labels))
         moved = (self.proba - self.flat_proba)[everyone, self.labels]
         changed = changed[np.argsort(-moved[changed], kind="stable")]

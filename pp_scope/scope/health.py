@@ -1,33 +1,27 @@
-"""How far to trust a scope's labels, and which rows a person should see."""
+"""How far to trust a scope's labels: its expected error, its class mix, and what those rest on."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from numbers import Real
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import KnownLabels, Mask
-from pp_scope.features.labels import cells, known_positions, name_some, stray_labels
-from pp_scope.learning.default.experience import Experience
-from pp_scope.network import Floats
+from pp_scope.features.kinds import Integers, KnownLabels
+from pp_scope.features.labels import cells, name_some
 from pp_scope.scope.alerts import scope_alerts
+from pp_scope.scope.error import DEVIATIONS, LEVEL, Estimate, estimate_error
+from pp_scope.scope.review import Review
 from pp_scope.scope.solution import Solution
+from pp_scope.spellings import Classes
 
-#: The probability that an interval holds the truth.
-LEVEL = 0.9
-#: How far a scope's error lies from its expected error e, in units of √(e(1 − e)): with held-out scopes, and without.
-_MISS, _UNTRIED_MISS = 0.13, 0.2
-#: Those figures, and the guess that the misses have no bias, count as this many held-out scopes.
-_PRIOR_SCOPES = 3
-#: The ratio of real to expected errors among confident held-out rows starts from this many of each.
-_PRIOR_ERRORS = 5
+Intervals = dict[str, tuple[float, float]]
 
 
 class Health(TypedDict, total=False):
@@ -36,59 +30,74 @@ class Health(TypedDict, total=False):
     expected_error: float
     error_interval: tuple[float, float]
     alerts: list[str]
+    basis: str
     random_labels: int
-    class_mix_intervals: dict[str, tuple[float, float]]
+    class_mix_intervals: Intervals
+
+
+class Drawn(TypedDict):
+    """Random labels: whether each of their rows is wrong, each class's number, and those that are no class."""
+
+    wrong: dict[int, bool]
+    counts: Integers
+    strangers: list[str]
 
 
 def scope_health(scope: Solution, random_labels: KnownLabels | None, among: ArrayLike | None) -> Health:
     """See `Scope.health`."""
-    rows, experience = scope.positions(among), scope.experience
-    if not len(rows):
+    if not len(rows := scope.positions(among)):
         raise InputError("among names no rows")
-    expected, interval = _expected_error(1 - scope.confidence[rows], experience)
-    alerts = scope_alerts(scope, rows, expected, experience)
-    health: Health = {"expected_error": expected, "error_interval": interval, "alerts": alerts}
-    drawn, strangers = _drawn(scope, random_labels)
-    if not drawn:
-        return health
-    if drawn.keys() & scope.network.known_labels.keys():
-        raise InputError("`random_labels` has a row whose label was given as known, so its prediction tests nothing")
-    truth = np.array(list(drawn.values()))
-    wrong = int((scope.proba[list(drawn)].argmax(axis=1) != truth).sum())
-    health["expected_error"], health["error_interval"] = wrong / len(truth), share_interval(wrong, len(truth))
-    health["random_labels"] = len(truth)
-    health["class_mix_intervals"] = {
-        str(name): share_interval(int((truth == position).sum()), len(truth))
-        for position, name in enumerate(scope.classes)
+    estimate = scope_estimate(scope).take(rows)
+    alerts, drawn = scope_alerts(scope, rows, estimate.expected, scope.experience), _drawn(scope, random_labels, rows)
+    if not (count := len(drawn["wrong"])):
+        return {
+            "expected_error": estimate.expected,
+            "error_interval": estimate.interval,
+            "alerts": alerts,
+            "basis": _basis(scope, rows),
+            "class_mix_intervals": _mix_intervals(scope, rows, estimate),
+        }
+    wrong = sum(drawn["wrong"].values())
+    if share_interval(wrong, count)[0] > estimate.interval[1]:
+        alerts.append(f"{wrong} of {count} random rows are wrong, far more than the expected {estimate.expected:.0%}.")
+    if strangers := drawn["strangers"]:
+        named = name_some(list(dict.fromkeys(strangers)))
+        alerts.append(f"{len(strangers)} of the random labels are no class of the model, and count as wrong: {named}.")
+    return {
+        "expected_error": wrong / count,
+        "error_interval": share_interval(wrong, count),
+        "alerts": alerts,
+        "basis": f"It is measured on {count:,} random label(s).",
+        "random_labels": count,
+        "class_mix_intervals": {
+            str(name): share_interval(hits, count) for name, hits in zip(scope.classes, drawn["counts"], strict=True)
+        },
     }
-    if health["error_interval"][0] > interval[1]:
-        alerts.append(f"{wrong} of {len(truth)} random rows are wrong, far more than the expected {expected:.0%}.")
-    if strangers:
-        count = int((truth >= len(scope.classes)).sum())
-        alerts.append(
-            f"{count} of the random labels are no class of the model, and count as wrong: {name_some(strangers)}."
-        )
-    return health
 
 
-def rows_to_review(scope: Solution, max_error: float, among: ArrayLike | None) -> Mask:
-    """All but the most confident rows whose errors, plus one standard deviation, stay within ``max_error``.
+def scope_review(scope: Solution, random_labels: KnownLabels | None, among: ArrayLike | None) -> Review:
+    """That of the rows ``among``, in their order."""
+    rows, wrong = scope.positions(among), None
+    if random_labels is not None:
+        found = _drawn(scope, random_labels, rows)["wrong"]
+        wrong = {place: found[row] for place, row in enumerate(rows.tolist()) if row in found}
+    return Review(scope_estimate(scope).chances[rows], scope.known[rows], np.zeros(len(rows), bool), wrong)
 
-    A row's chance of error is raised as far as the confident rows of held-out scopes were wrong more than expected.
-    """
-    if not (isinstance(max_error, Real) and 0 <= max_error <= 1):
-        raise InputError(f"`max_error` must be a share from 0 to 1, such as 0.05; got {max_error!r}")
-    doubt = 1 - scope.confidence[scope.positions(among)]
-    order = np.argsort(doubt, kind="stable")
-    trials, ratio = scope.experience.trials, 1.0
-    if trials:
-        ratio = (trials["sure_errors"].sum() + _PRIOR_ERRORS) / (trials["sure_expected"].sum() + _PRIOR_ERRORS)
-    chances = np.minimum(doubt[order] * max(ratio, 1.0), 1.0)
-    errors = np.cumsum(chances) + np.sqrt(np.cumsum(chances * (1 - chances)))
-    within = np.flatnonzero(np.minimum(errors / np.arange(1, len(doubt) + 1), 1.0) <= max_error)
-    review = np.ones(len(doubt), bool)
-    review[order[: within.max(initial=-1) + 1]] = False
-    return review
+
+def scope_estimate(scope: Solution) -> Estimate:
+    """That of all the rows. Those whose labels were given are right."""
+    free, doubt, guessing = ~scope.known, 1 - scope.confidence, 1 - 1 / len(scope.classes)
+    chances, best, worst = np.zeros((3, len(doubt)))
+    if not free.any():
+        return Estimate(chances, best, worst, 0.0)
+    novelty = scope.novelty if _tried(scope) else None
+    found = estimate_error(doubt[free], guessing, scope.experience.trials, novelty, scope.rules)
+    chances[free], best[free], worst[free] = found.chances, found.best, found.worst
+    if scope.answers is not None:  # Answers that err independently of the words are mended, as ``proba`` supposes.
+        best = np.minimum(best, 1 - scope.proba.max(axis=1))
+    if scope.unanswered is not None and scope.predictor.model.recipe.flat is None:
+        worst[scope.unanswered & free] = 1.0
+    return replace(found, chances=chances, best=best, worst=worst)
 
 
 def share_interval(hits: int, draws: int) -> tuple[float, float]:
@@ -98,35 +107,79 @@ def share_interval(hits: int, draws: int) -> tuple[float, float]:
     return float(low), float(betaincinv(hits + 1, draws - hits, 1 - tail) if hits < draws else 1.0)
 
 
-def _drawn(scope: Solution, labels: KnownLabels | None) -> tuple[dict[int, int], list[Hashable]]:
-    """{row: class position}, and the labels that are no class. Those get further positions, and so count as errors."""
+def _tried(scope: Solution) -> bool:
+    """Whether these probabilities come from a model that was calibrated on held-out rows."""
+    return scope.experience.usual_mix is not None
+
+
+def _basis(scope: Solution, rows: Integers) -> str:
+    if trials := scope.experience.trials:
+        return f"It is judged by {len(trials['rows'])} held-out training scope(s)."
+    if _tried(scope):
+        cause = "Training had no scopes or dates to hold out, so the model was never tried on a new scope"
+    elif not scope.predictor.from_base:
+        cause = "This model's probabilities were never calibrated on held-out rows"
+    elif scope.answers is None:
+        cause = "Nothing has checked the other model's probabilities"
+    else:
+        cause = f"The given answers are taken to be {scope.answers_accuracy:.0%} right"
+    if scope.unanswered is not None and (unanswered := int(scope.unanswered[rows].sum())):
+        cause += f", and {unanswered:,} row(s) had no answer"
+    return f"{cause}, so the interval is wide."
+
+
+def _mix_intervals(scope: Solution, rows: Integers, estimate: Estimate) -> Intervals:
+    """A class has its predicted rows, less those that may be wrong, plus its part of the others that may be.
+
+    Adapting can grow sure of a class that is absent, so a row is doubted at least as much as the flat model doubts it.
+    """
+    n, proba, free = len(rows), scope.proba[rows], ~scope.known[rows]
+    own = np.arange(n), proba.argmax(axis=1)
+    doubt = np.maximum(estimate.chances, 1 - scope.flat_proba[rows][own])
+    spare = estimate.interval[1] - estimate.expected
+    wrong = free * np.minimum(scope.rules.mix_doubt * doubt + spare, 1.0)
+    others = proba + 1e-12
+    others[own] = 0.0
+    counts, lost = (np.bincount(own[1], weights, proba.shape[1]) for weights in (None, wrong))
+    gained = (wrong / others.sum(axis=1)) @ others
+    low = np.maximum(counts - lost - DEVIATIONS * np.sqrt(lost), 0) / n
+    high = np.minimum(counts + gained + DEVIATIONS * np.sqrt(gained + 1), n) / n
+    return dict(zip(map(str, scope.classes), zip(low.tolist(), high.tolist(), strict=True), strict=True))
+
+
+def _drawn(scope: Solution, labels: KnownLabels | None, rows: Integers) -> Drawn:
+    """Those among ``rows``. A label that is no class counts as an error."""
+    names, predicted = Classes(scope.classes), scope.proba.argmax(axis=1)
+    by_row = labels_by_row(scope, labels, rows)
+    given = {
+        row: (cell, names.find(cell))
+        for row, cell in zip(by_row, cells([*by_row.values()], "random_labels"), strict=True)
+    }
+    given = {row: pair for row, pair in given.items() if pair[1] is not None or not names.is_no_label(pair[0])}
+    if scope.known[list(given)].any():
+        raise InputError("`random_labels` has a row whose label was given as known, so its prediction tests nothing")
+    positions = np.array([position for _, position in given.values() if position is not None], int)
+    return {
+        "wrong": {row: bool(position != predicted[row]) for row, (_, position) in given.items()},
+        "counts": np.bincount(positions, minlength=len(scope.classes)),
+        "strangers": [label for label, position in given.values() if position is None],
+    }
+
+
+def labels_by_row(scope: Solution, labels: KnownLabels | None, rows: Integers) -> dict[int, object]:
+    """``random_labels`` in any of its forms, as {position: cell} for those of ``rows``."""
+    n = len(scope.proba)
     if labels is None:
-        return {}, []
-    if isinstance(labels, pd.Series) and not labels.index.equals(pd.RangeIndex(len(scope.proba))):
+        return {}
+    if isinstance(labels, pd.Series) and not labels.index.equals(pd.RangeIndex(n)):
         raise InputError(
             "a scope knows its rows only by position, so `random_labels` must be {row position: label}; "
             "the result of adapt_each takes a Series, and goes by its index"
         )
-    given = labels.values() if isinstance(labels, Mapping) else cells(labels, "random_labels")
-    strangers = stray_labels(given, scope.classes, "random_labels")
-    classes = np.array([*scope.classes.tolist(), *strangers], object)
-    return known_positions(labels, classes, Alignment(len(scope.proba))), strangers
-
-
-def _expected_error(doubt: Floats, experience: Experience) -> tuple[float, tuple[float, float]]:
-    """The mean doubt, corrected by how it missed on held-out scopes, whose scatter also sets the interval."""
-    misses = np.zeros(0)
-    if trials := experience.trials:
-        misses = (trials["error"] - trials["expected_error"]) / np.maximum(_unit(trials["expected_error"]), 0.1)
-    scopes = len(misses) + _PRIOR_SCOPES
-    bias = misses.sum() / scopes
-    scatter = np.sqrt(
-        (_PRIOR_SCOPES * (_MISS if trials else _UNTRIED_MISS) ** 2 + ((misses - bias) ** 2).sum()) / scopes
-    )
-    expected = float(np.clip(doubt.mean() + bias * _unit(doubt.mean()), doubt.mean() / 2, 1))
-    margin = ndtri((1 + LEVEL) / 2) * _unit(expected) * np.sqrt(scatter**2 + 1 / len(doubt))
-    return expected, (float(max(expected - margin, 0)), float(min(expected + margin, 1)))
-
-
-def _unit(error: Floats | float) -> Floats:
-    return np.sqrt(np.multiply(error, np.subtract(1, error)))
+    if not isinstance(labels, Mapping):
+        aligned = Alignment(n).align(labels, "random_labels")
+        labels = dict(enumerate(aligned.squeeze(axis=1) if isinstance(aligned, pd.DataFrame) else aligned))
+    for row in (row for row in labels if row not in range(n)):
+        raise InputError(f"`random_labels` names row {row!r}, but the scope has the rows 0 to {n - 1}")
+    wanted = set(rows.tolist())
+    return {int(row): label for row, label in labels.items() if row in wanted}

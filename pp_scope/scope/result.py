@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import warnings
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pp_scope import storage
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.kinds import Classifier, Data, Integers, KnownLabels, Labels, Mask, PerRow
 from pp_scope.features.score_forms import PROBA
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.digest import write_scope_report
 from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
-from pp_scope.scope.health import Health, rows_to_review, scope_health
+from pp_scope.scope.health import Health, scope_health, scope_review
 from pp_scope.scope.shift import shift_table
 from pp_scope.scope.solution import OK as OK
 from pp_scope.scope.solution import Solution
@@ -119,15 +120,35 @@ class Scope(Solution):
     def health(self, random_labels: KnownLabels | None = None, among: ArrayLike | None = None) -> Health:
         """How far to trust the labels: ``expected_error``, its 90% ``error_interval``, and a list of ``alerts``.
 
+        ``basis`` says what the figure rests on, and ``class_mix_intervals`` bounds each class's share.
         ``random_labels`` is {row position: true label} for rows drawn at random, and not given as known labels.
-        With them the error is measured, and ``class_mix_intervals`` bounds each class's share. ``among`` names the
-        rows to judge, if not all.
+        With them all is measured. ``among`` names the rows to judge, if not all.
         """
         return scope_health(self, random_labels, among)
 
-    def needs_review(self, max_error: float = 0.05, among: ArrayLike | None = None) -> Mask:
-        """Whether a person should see each row (of those ``among``), so that the rest have about this error."""
-        return rows_to_review(self, max_error, among)
+    def needs_review(
+        self, max_error: float = 0.05, among: ArrayLike | None = None, random_labels: KnownLabels | None = None
+    ) -> Mask:
+        """Whether a person should see each row (of those ``among``), so that the rest have about this error.
+
+        With ``random_labels``, as for `health`, the rest have at most this error with 90% confidence, whatever the
+        model; a dict of them may also stand second. If no row can pass, a warning says what error would let half.
+        """
+        if isinstance(among, Mapping) and random_labels is None:
+            among, random_labels = None, among
+        review = scope_review(self, random_labels, among)
+        marks = review.marks(max_error)
+        if max_error and (shortfall := review.shortfall(max_error)):
+            warnings.warn(shortfall, ScopeWarning, stacklevel=2)
+        return marks
+
+    def review_curve(self, random_labels: KnownLabels | None = None, among: ArrayLike | None = None) -> pd.DataFrame:
+        """The share of the rows that is ``automated``, the most confident first, against their expected ``error``.
+
+        ``rows`` counts them, and ``max_error`` is the least at which `needs_review` passes them. With ``random_labels``
+        the error is measured, on as many as the column of that name says, and ``max_error`` is guaranteed.
+        """
+        return scope_review(self, random_labels, among).curve()
 
     def doubted(self) -> Integers:
         """The positions of the rows whose label differs from their hard answer, the most doubted first."""

@@ -17,8 +17,10 @@ from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.measurements.profile import Moved
+from pp_scope.learning.rules import Rules
 from pp_scope.learning.spelling import Spelled
 from pp_scope.network import Floats, Network
+from pp_scope.scope.error import with_mean
 from pp_scope.scope.predictor import Predictor
 
 OK = "ok"
@@ -67,9 +69,44 @@ class Solution:
     @property
     def confidence(self) -> Floats:
         """The probability that each row's label is right. Class weights choose a label, but make it no likelier."""
-        if not np.any(offset := self.experience.class_offset):
-            return self.proba.max(axis=1)
-        return softmax(log_proba(self.proba) - offset, axis=1)[np.arange(len(self.proba)), self.proba.argmax(axis=1)]
+        proba, own = self.proba, (np.arange(len(self.proba)), self.proba.argmax(axis=1))
+        if np.any(offset := self.experience.class_offset):
+            proba = softmax(log_proba(proba) - offset, axis=1)
+        return self._checked(proba[own], self.flat_proba[own]) if self.predictor.from_base else proba[own]
+
+    def _checked(self, adapted: Floats, flat: Floats) -> Floats:
+        """Another model errs, and fails to answer, on rows that share words. Agreement among rows then proves little.
+
+        So hard answers stay no more often right than they were, and an unanswered row has only our own flat model.
+        """
+        confidence, guess = adapted.copy(), 1 / len(self.classes)
+        if self.answers is not None and (rows := (self.answers >= 0) & ~self.known).any():
+            accuracy = self.answers_accuracy
+            prior = np.where(self.answers == self.proba.argmax(axis=1), accuracy, (1 - accuracy) * guess)
+            midway = (adapted + prior)[rows] / 2
+            confidence[rows] = with_mean(midway, accuracy) if midway.mean() > accuracy else midway
+        if self.unanswered is not None:
+            own = guess + self.rules.unanswered_trust * (adapted - guess)
+            own = own if self.predictor.model.recipe.flat is None else np.clip(flat, own, adapted)
+            confidence = np.where(self.unanswered & ~self.known, own, confidence)
+        return confidence
+
+    @property
+    def answers_accuracy(self) -> float:
+        """The share of another model's hard answers that are taken to be right."""
+        return self.predictor.base_accuracy or self.rules.assumed_accuracy
+
+    @property
+    def known(self) -> Mask:
+        """The rows whose labels were given."""
+        known = np.zeros(len(self.proba), bool)
+        known[list(self.network.known_labels)] = True
+        return known
+
+    @property
+    def rules(self) -> Rules:
+        """The hand-set numbers that were saved with the model."""
+        return self.predictor.model.recipe.rules
 
     @property
     def experience(self) -> Experience:

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pp_scope import ScopeClassifier
+from pp_scope import InputError, ScopeClassifier
 
 
 def expected_failures(estimator):
@@ -65,6 +65,14 @@ def test_a_base_is_never_refitted_even_in_a_clone(train, new):
         assert classifier.classes_.tolist() == ["billing", "technical"]
         # a logarithm and its exponential
         np.testing.assert_allclose(classifier.predict_proba(new["text"]), expected, atol=1e-6)
+
+
+def test_a_search_inside_base_is_refused_and_changes_nothing(train):
+    base = make_pipeline(CountVectorizer(), MultinomialNB()).fit(train["text"], train["label"])
+    search = GridSearchCV(ScopeClassifier(base=base), {"base__multinomialnb__alpha": [0.1, 10]}, cv=2)
+    with pytest.raises(InputError, match="never refitted"):
+        search.fit(train["text"], train["label"])
+    assert base[-1].alpha == 1 and not [name for name in search.estimator.get_params() if "__" in name]
 
 
 @pytest.mark.parametrize("names", [("billing", "technical"), (-1, 1), (1, 2)], ids=repr)

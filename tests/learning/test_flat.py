@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from pp_scope import ScopeClassifier, ScopeWarning
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.wording import mark_block, marks_in
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.folds import folds_of
@@ -82,13 +83,13 @@ def test_the_shift_gives_the_mix_that_was_asked_for(spread):
 def test_no_fold_learns_from_its_own_scope_or_from_the_future():
     rng = np.random.default_rng(0)
     labels, scopes, times = rng.integers(2, size=300), rng.integers(-1, 7, size=300), rng.integers(40, size=300) * 1.0
-    unit, folds = folds_of(Training(Settings(), None, labels, 2, scopes))
+    unit, folds = folds_of(Training(Settings(), FeatureRows(300, {}), labels, 2, scopes))
     assert unit == "scopes" and sorted(scopes[rows[0]] for fold in folds for rows in fold.held) == list(range(7))
     assert not any({*scopes[fold.kept]} & {*scopes[rows]} for fold in folds for rows in fold.held)
-    unit, folds = folds_of(Training(Settings(), None, labels, 2, times=times))
+    unit, folds = folds_of(Training(Settings(), FeatureRows(300, {}), labels, 2, times=times))
     assert unit == "windows" and len(folds) == 3
     assert all(times[fold.kept].max() < times[fold.held[0]].min() for fold in folds)
-    assert folds_of(Training(Settings(), None, labels, 2, scopes=labels))[0] == "rows"
+    assert folds_of(Training(Settings(), FeatureRows(300, {}), labels, 2, scopes=labels))[0] == "rows"
 
 
 def test_two_hundred_classes_of_a_few_rows_each_are_learned_and_calibrated():

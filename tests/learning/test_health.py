@@ -1,14 +1,16 @@
 """Expected errors, alerts, review, and the intervals from random labels."""
 
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from pp_scope import InputError, ScopeClassifier
+from pp_scope import InputError, ScopeClassifier, ScopeWarning
 from pp_scope.scope.health import share_interval
+from pp_scope.scope.review import Review
 from tests.support.topics import error, topic_rows, training_scopes
 
 RATES = {"shared": 0.2, "own": 0.05}
@@ -93,3 +95,88 @@ def test_labels_that_would_give_a_false_figure_are_refused():
         scope.health(rows["label"].sample(frac=1, random_state=0))
     with pytest.raises(InputError, match="given as known"):
         model().adapt(rows["text"], {0: "c000"}).health({0: "c000"})
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [range(0, 18, 3), range(6), range(12, 18), [0, 7, 9, 11, 13, 15]],
+    ids=["spread", "the surest", "the least sure", "just over at each share"],
+)
+def test_the_guarantee_holds_however_wrong_the_model_is(errors):
+    """By enumeration of draws of 14 of 18 rows, of which a third are wrong where the model expects next to none."""
+    wrong, none, failures = np.isin(np.arange(18), errors), np.zeros(18, bool), []
+    for drawn in list(combinations(range(18), 14))[::7]:
+        passed = ~Review(np.linspace(0.001, 0.01, 18), none, none, {row: wrong[row] for row in drawn}).marks(0.3)
+        last = np.flatnonzero(passed).max(initial=-1) + 1
+        assert not (passed & wrong)[list(drawn)].any()
+        failures.append(wrong[:last].sum() > 0.3 * last)
+    assert np.mean(failures) <= 0.1
+
+
+def test_random_labels_pass_a_good_model_and_stop_one_that_is_sure_and_wrong():
+    scope, rows = ordinary()
+    drawn = rows["label"][:150].to_dict()
+    review = scope.needs_review(0.15, random_labels=drawn)
+    assert review.mean() < 0.5 and (scope.labels != rows["label"].to_numpy())[~review].mean() <= 0.15
+    np.testing.assert_array_equal(scope.needs_review(0.15, drawn), review)
+    swapped = {row: {"c000": "c001", "c001": "c000"}[label] for row, label in drawn.items()}
+    for labels in (swapped, dict(list(drawn.items())[:5]), {}):
+        with pytest.warns(ScopeWarning, match="cannot vouch for an error of 15%"):
+            assert scope.needs_review(0.15, random_labels=labels).all()
+
+
+@pytest.mark.parametrize("labelled", [0, 150])
+def test_the_curve_says_which_error_automates_each_share(labelled):
+    scope, rows = ordinary()
+    drawn = rows["label"][:labelled].to_dict() or None
+    curve = scope.review_curve(drawn)
+    assert curve["automated"].is_monotonic_increasing and curve["automated"].iloc[-1] == 1
+    assert curve["error"].iloc[-1] == pytest.approx(scope.health(drawn)["expected_error"])
+    shown_wrong = (scope.labels != rows["label"].to_numpy())[:labelled].sum()
+    for point in curve[::5].itertuples():
+        assert (~scope.needs_review(point.max_error, random_labels=drawn)).sum() >= point.rows - shown_wrong
+
+
+def test_a_target_that_no_row_meets_names_one_that_half_do():
+    scope = ordinary()[0]
+    with pytest.warns(ScopeWarning, match="No row can meet an error of 0.01%") as caught:
+        assert scope.needs_review(0.0001).all()
+    percent = int(str(caught[0].message).split("Allowing ")[1].split("%")[0])
+    assert scope.needs_review(percent / 100).mean() <= 0.5 < scope.needs_review((percent - 1) / 100).mean()
+
+
+def test_training_rows_that_come_three_times_are_judged_as_if_once():
+    """The tolerances are two standard errors of 300 rows."""
+    train, new = (topic_rows("a", [150, 150], seed, shared=0.1, own=0.0) for seed in (0, 1))
+    once, thrice = (ScopeClassifier().fit(t["text"], t["label"]) for t in (train, train.loc[train.index.repeat(3)]))
+    assert thrice.validation_["rows"] == 300
+    assert thrice.validation_["flat_error"] == pytest.approx(once.validation_["flat_error"], abs=0.05)
+    first, second = (each.adapt(new["text"]).health()["expected_error"] for each in (once, thrice))
+    assert second == pytest.approx(first, abs=0.05)
+
+
+def test_rules_that_miss_a_class_leave_its_rows_in_doubt():
+    rows = topic_rows("new", [100, 100, 100], 3)
+    answers = rows["label"].where(rows["label"] != "c002").where(rows.index % 4 > 0)
+    given = pd.Categorical(answers, ["c000", "c001", "c002"])
+    scope = ScopeClassifier().adapt(rows["text"], base_labels=given, base_accuracy=0.95)
+    health, unanswered = scope.health(), answers.isna().to_numpy()
+    assert health["error_interval"][0] < error(scope.labels, rows) < health["error_interval"][1]
+    assert f"{unanswered.sum()} row(s) had no answer, so the interval is wide" in health["basis"]
+    assert scope.confidence[unanswered].max() < 0.5 and scope.needs_review(0.1)[unanswered].mean() > 0.8
+    assert scope.confidence[~unanswered].mean() <= 0.95 + 1e-6
+
+
+def test_a_sure_outside_model_gets_a_wide_interval_and_the_reason():
+    rows = ordinary()[1][:200]
+    sure = pd.DataFrame(np.where(np.eye(2)[rows.index % 2], 0.999, 0.001), columns=["c000", "c001"])
+    health = ScopeClassifier().adapt(rows["text"], base_proba=sure).health()
+    assert health["error_interval"][1] >= 0.25 and "Nothing has checked" in health["basis"]
+
+
+def test_the_class_mix_allows_for_a_class_that_is_absent():
+    scope = model().adapt(topic_rows("new", [0, 300], 9, shared=0.08, own=0.05)["text"])
+    bounds = scope.health()["class_mix_intervals"]
+    assert scope.class_mix["c000"] > 0.1 and bounds["c000"][0] == 0 and bounds["c001"][1] == 1
+    low, high = ordinary()[0].health()["class_mix_intervals"]["c000"]
+    assert 0.2 < low < 0.5 < high < 0.8

@@ -35,7 +35,7 @@ def test_the_page_shows_what_the_scope_learned(tmp_path):
     scope.report(tmp_path / "r.html", rows["text"])
     features, words = scope.features().set_index("feature"), rows["text"].map(tokenise)
     with open_report(tmp_path / "r.html") as page:
-        assert f"{scope.new_share:.0%}" in page.locator(".scope .stats").inner_text()
+        assert f"{scope.new_share:.0%}" in page.locator(".scope .stats").first.inner_text()
         assert f"billing {scope.class_mix['billing']:.0%}" in page.locator(".mix").first.inner_text()
         for table, label in zip(page.locator(".words").all(), scope.classes, strict=True):
             lines = [line.locator("th, td").all_inner_texts() for line in table.locator("tbody tr").all()]
@@ -58,6 +58,25 @@ def test_the_page_shows_what_the_scope_learned(tmp_path):
         scope.report(tmp_path / "r.html", rows["text"][:5])
 
 
+def test_the_first_screen_is_for_a_manager(tmp_path):
+    rows = tickets("airline")
+    texts = (
+        rows["text"].where(rows["label"] != "billing", rows["text"] + " 4711").where(rows.index % 2 == 0, rows["text"])
+    )
+    scope = trained().adapt(texts)
+    scope.report(tmp_path / "r.html", texts)
+    assert "4711" in scope.features()["feature"][:10].tolist()
+    low, high = scope.health()["class_mix_intervals"]["billing"]
+    half = np.ceil(100 * scope.review_curve().query("automated >= 0.5")["max_error"].min())
+    with open_report(tmp_path / "r.html") as page:
+        assert not re.search("ρ|sweep|EP", page.inner_text("main"))
+        assert "4711" not in page.locator(".words tbody th").all_inner_texts()
+        assert f"{100 * low:.0f} to {high:.0%}" in page.locator("#classes tr", has_text="billing").inner_text()
+        assert f"Allowing {half:.0f}% of errors would automate half" in page.inner_text("#automation")
+        box = page.locator("#automation").bounding_box()
+        assert box["y"] + box["height"] < 900
+
+
 def test_markup_in_texts_ids_scopes_and_classes_stays_text(folder):
     rows, hostile = tickets("airline"), '"><img src=x onerror=alert(1)>'
     proba = pd.DataFrame(trained().predict_flat_proba(rows["text"]), columns=["p_<b>", f"p_{hostile}"])
@@ -70,7 +89,7 @@ def test_markup_in_texts_ids_scopes_and_classes_stays_text(folder):
     with open_report("r.html") as page:
         assert page.locator(".uncertain .text").first.inner_text().startswith(SCRIPT)
         assert page.locator(".overview a").nth(1).inner_text() == f"{SCRIPT} / 2025-04..2025-06"
-        assert page.locator(".heat tbody tr").count() == 20 and page.locator("img").count() == 1
+        assert page.locator(".heat tbody tr").count() == 20 and page.locator("img").count() == 2
         assert "These rows have flat predictions. Status: flat" in page.inner_text("main")
 
 

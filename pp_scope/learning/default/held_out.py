@@ -20,8 +20,6 @@ from pp_scope.network import Floats
 
 #: At most this many held-out scopes are adapted to, and none of fewer rows than the second number.
 _MOST_SCOPES, _FEWEST_ROWS = 24, 5
-#: Held-out rows are *sure* as far as their mean chance of error stays under this.
-_SURE_ERROR = 0.1
 
 
 def flat_experience(training: Training, flat: Flat) -> Experience:
@@ -97,15 +95,11 @@ def describe(
 
 def _figures(flat: Floats, adapted: Floats, labels: Integers, usual: Floats) -> dict[str, float]:
     doubt = 1 - softmax(adapted, axis=1).max(axis=1)
-    order = np.argsort(doubt, kind="stable")
-    sure = order[np.cumsum(doubt[order]) <= _SURE_ERROR * np.arange(1, len(doubt) + 1)]
     return {
         "rows": len(labels),
         "flat_error": _error(flat, labels),
         "error": _error(adapted, labels),
         "expected_error": float(doubt.mean()),
-        "sure_errors": int((adapted[sure].argmax(axis=1) != labels[sure]).sum()),
-        "sure_expected": float(doubt[sure].sum()),
         "departure": departure(softmax(flat, axis=1).mean(axis=0), usual),
     }
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pp_scope.features.copies import copy_groups, without_copies_of
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.recipe import Training
 from pp_scope.network import Floats
@@ -19,6 +20,8 @@ _WINDOWS = 6
 _ENOUGH_ROWS, _ENOUGH_SCOPES = 900, 6
 #: A fold learns from at most this many rows, and is judged on at most this many of each scope.
 _MOST_KEPT, _MOST_HELD = 10_000, 3_000
+#: Scopes that leave each other less than this share of their rows are the same rows again, as those of annotators.
+_LEAST_LEFT = 0.25
 
 
 class Fold(NamedTuple):
@@ -29,17 +32,25 @@ class Fold(NamedTuple):
 
 
 def folds_of(training: Training) -> tuple[Unit, list[Fold]]:
-    """Scopes and windows serve only if most held-out rows are of classes that their fold has seen."""
-    labels = training.labels
+    """Scopes and windows serve only if most held-out rows are of classes that their fold has seen.
+
+    No fold learns from a near-copy of a row that it holds out.
+    """
+    labels, copies = training.labels, copy_groups(training.rows)
     by_scope = [] if training.scopes is None else _by_scope(training.scopes)
     by_time = [] if training.times is None else _by_time(training.times)
     units: tuple[Unit, ...] = ("scopes", "windows")
     for unit, folds in zip(units, (by_scope, by_time), strict=True):
-        folds = [fold for fold in folds if len(np.unique(labels[fold.kept])) > 1]
+        apart = [Fold(without_copies_of(np.concatenate(held), kept, copies), held) for kept, held in folds]
+        folds = [
+            fold
+            for fold, whole in zip(apart, folds, strict=True)
+            if len(np.unique(labels[fold.kept])) > 1 and len(fold.kept) >= _LEAST_LEFT * len(whole.kept)
+        ]
         seen = [np.isin(labels[np.concatenate(fold.held)], labels[fold.kept]) for fold in folds]
         if folds and np.concatenate(seen).mean() > 0.5:
             return unit, _bounded(folds, _ENOUGH_SCOPES)
-    return "rows", _bounded(_by_row(labels), 1)
+    return "rows", _bounded(_by_row(labels, copies), 1)
 
 
 def _by_scope(scopes: Integers) -> list[Fold]:
@@ -68,10 +79,15 @@ def _by_time(times: Floats) -> list[Fold]:
     return [Fold(np.flatnonzero(windows < window), [np.flatnonzero(windows == window)]) for window in last]
 
 
-def _by_row(labels: Integers) -> list[Fold]:
-    """Each class is dealt out in turn, so that the folds are stratified with no seed. A lone row is always kept."""
-    dealt = np.where(np.bincount(labels)[labels] > 1, np.argsort(np.argsort(labels, kind="stable")) % _FOLDS, -1)
-    return [Fold(np.flatnonzero(dealt != fold), [np.flatnonzero(dealt == fold)]) for fold in set(dealt) - {-1}]
+def _by_row(labels: Integers, copies: Integers) -> list[Fold]:
+    """Each class is dealt out in turn, so that the folds are stratified with no seed. A lone row is always kept.
+
+    Near-copies go with the first of them, which alone is judged.
+    """
+    firsts = np.flatnonzero(copies == np.arange(len(labels)))
+    own, dealt = labels[firsts], np.full(len(labels), -1)
+    dealt[firsts] = np.where(np.bincount(own)[own] > 1, np.argsort(np.argsort(own, kind="stable")) % _FOLDS, -1)
+    return [Fold(np.flatnonzero(dealt[copies] != fold), [np.flatnonzero(dealt == fold)]) for fold in set(dealt) - {-1}]
 
 
 def _bounded(folds: list[Fold], enough_scopes: int) -> list[Fold]:
