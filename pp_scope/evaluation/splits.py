@@ -16,7 +16,7 @@ from pp_scope.features.schema import Schema
 from pp_scope.features.times import as_times
 from pp_scope.streams.windows import cut_windows
 
-Positions = NDArray[np.intp]
+Positions = NDArray[np.integer]
 
 DEFAULT_WINDOWS = 8
 MIN_WINDOW_ROWS = 30

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import TypedDict
 
@@ -40,7 +40,7 @@ class Drawn(TypedDict):
 
     wrong: dict[int, bool]
     counts: Integers
-    strangers: list[str]
+    strangers: list[Hashable]
 
 
 def scope_health(scope: Solution, random_labels: KnownLabels | None, among: ArrayLike | None) -> Health:

@@ -1,9 +1,13 @@
-"""Serving: further rows of an adapted scope, one by one, from its learned weights. Imports no JAX."""
+"""Serving: further rows of an adapted scope, one by one, from its learned weights. Imports no JAX.
+
+It speaks scikit-learn's protocol without its base classes, whose import would slow a server's start.
+"""
 
 from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +17,7 @@ from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import reusable
 from pp_scope.features.kinds import Classifier, Data, Labels, Mask, PerRow
+from pp_scope.features.labels import as_labels
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.output import PathLike
 from pp_scope.learning.calibration import Calibration
@@ -22,10 +27,15 @@ from pp_scope.learning.one_text import OneText
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats
 
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
-@dataclass
+
+@dataclass(eq=False, repr=False)
 class Predictor:
-    """logits = calibration.after(calibration.before(flat + update) + local).
+    """A fitted scikit-learn classifier that is never refitted, like a ``FrozenEstimator``.
+
+    logits = calibration.after(calibration.before(flat + update) + local).
 
     ``local`` holds the posterior means, and its intercept the centring and the scope intercept. Like the
     network, it leaves out a row that has no local feature. With measurements, ``placer`` gives the logits instead.
@@ -38,6 +48,15 @@ class Predictor:
     from_base: bool = False
     base_accuracy: float | None = None
     placer: Placer | None = None
+
+    def __repr__(self) -> str:
+        local = len(self.local.features) if self.local else 0
+        return f"Predictor({len(self.classes_)} classes, {local} local features)"
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that it reads."""
+        return self.model.schema.width
 
     @property
     def classes_(self) -> Labels:
@@ -117,6 +136,42 @@ class Predictor:
         """The most probable class under `predict_proba`."""
         proba = self.predict_proba(X, base_proba, base_labels=base_labels, base_logits=base_logits)
         return self.classes_[proba.argmax(axis=1)]
+
+    def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None) -> float:
+        """The accuracy of `predict`."""
+        from sklearn.metrics import accuracy_score
+
+        predicted = self.predict(X)
+        (rows := Alignment.of(X, len(predicted))).check_order(y, "y")
+        for notice in rows.notices:
+            warnings.warn(notice, stacklevel=2)
+        return float(accuracy_score(as_labels(y, len(predicted)), predicted, sample_weight=sample_weight))
+
+    def fit(self, X: Data, y: PerRow | None = None, **ignored: Any) -> Predictor:
+        """Changes nothing, so that a pipeline or a calibrator can be fitted around it."""
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """None: all is learned."""
+        return {}
+
+    def set_params(self, **params: Any) -> Predictor:
+        """Refuses any, since nothing would change."""
+        if params:
+            raise InputError(f"a predictor is never refitted, so it has no parameter {next(iter(params))!r} to set")
+        return self
+
+    def __sklearn_clone__(self) -> Predictor:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(sparse=True, string=not self.model.schema.is_matrix)
+        return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags(), input_tags=inputs)
 
     def save(self, path: PathLike) -> None:
         """Write the weights alone, and a mixture's landmarks. `pp_scope.load` opens the file."""

@@ -53,9 +53,9 @@ def test_small_scopes_are_read_together_and_answered_apart(monkeypatch):
 def test_the_frame_is_the_commands_table_on_the_index_of_x(each, tmp_path):
     ROWS.to_csv(tmp_path / "new.csv")
     trained().save(tmp_path / "model")
-    flags = "--scope", "scope", "--max-error", 0.1, "--flat-proba", "--reasons"
+    flags = "--scope", "scope", "--max-error", 0.2, "--flat-proba", "--reasons"
     run("predict", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "out.parquet", *flags)
-    table = each.to_frame(0.1, flat_proba=True, reasons=True)
+    table = each.to_frame(0.2, flat_proba=True, reasons=True)
     assert table.index.equals(ROWS.index)
     pd.testing.assert_frame_equal(
         table.reset_index(drop=True), pd.read_parquet(tmp_path / "out.parquet"), check_dtype=False
@@ -70,7 +70,7 @@ def test_the_frame_is_the_commands_table_on_the_index_of_x(each, tmp_path):
         "p_technical",
     ]
     school = table[SCOPE == "school"]
-    assert school["review"].tolist() == each["school"].needs_review(0.1).tolist()
+    assert school["review"].tolist() == each["school"].needs_review(0.2).tolist()
     assert school["reasons"].iloc[3] == each["school"].reasons(3)
     np.testing.assert_array_equal(school[["flat_p_billing", "flat_p_technical"]], each["school"].flat_proba)
 
