@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from pp_scope.loading import load
     from pp_scope.network import Network
     from pp_scope.scope.result import Scope
+    from pp_scope.scope.tags.result import TagScope
     from pp_scope.streams import Stream
+    from pp_scope.tagger import TagClassifier
 
 __all__ = [
     "EmbeddingModel",
@@ -25,6 +27,8 @@ __all__ = [
     "ScopeClassifier",
     "ScopeWarning",
     "Stream",
+    "TagClassifier",
+    "TagScope",
     "infer",
     "load",
 ]
@@ -37,6 +41,8 @@ _HOMES = {
     "inference": ["Posterior", "infer"],
     "scope.result": ["Scope"],
     "estimator": ["ScopeClassifier"],
+    "scope.tags.result": ["TagScope"],
+    "tagger": ["TagClassifier"],
     "streams": ["Stream"],
     "loading": ["load"],
 }

@@ -18,7 +18,8 @@ from pp_scope.features.inputs import as_inputs, reusable
 from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, Objects, PerRow
 from pp_scope.features.labels import class_shares, known_positions, name_some, read_scopes, scope_name
 from pp_scope.features.outside import OutsideArguments
-from pp_scope.scope.adapter import Adapter
+from pp_scope.features.tags import as_cells, known_tags
+from pp_scope.scope.adapter import NO_MIX, Adapter
 
 
 class Checked(NamedTuple):
@@ -62,6 +63,8 @@ def checked_rows(
     model, n_rows = adapter.model_for(inputs, given), inputs.shape[0]
     adapter.parameters.settings(model.schema)
     model.schema.check(inputs)
+    if adapter.tagging and class_mix is not None:
+        raise InputError(NO_MIX)
     alignment, classes = Alignment.of(X, n_rows), model.classes
     names, keys = (np.full(n_rows, POOLED, object), {}) if scopes is None else read_scopes(scopes, alignment)
     rows = Rows(
@@ -69,7 +72,7 @@ def checked_rows(
         ids=np.fromiter(range(n_rows) if alignment.index is None else alignment.index, object),
         scopes=names,
         inputs=inputs.reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs,
-        known=None if known_labels is None else _known(known_labels, names, classes, alignment),
+        known=None if known_labels is None else _known(known_labels, names, adapter, classes, alignment),
     )
     outside = model.outside(X, given, alignment)
     if outside and outside.answers is not None:
@@ -95,9 +98,15 @@ def checked_rows(
 
 
 def _known(
-    known_labels: KnownLabels | Mapping[Hashable, KnownLabels], names: Objects, classes: Labels, alignment: Alignment
+    known_labels: KnownLabels | Mapping[Hashable, KnownLabels],
+    names: Objects,
+    adapter: Adapter,
+    classes: Labels,
+    alignment: Alignment,
 ) -> Objects:
     """A class or None for each row. Labels that come scope by scope are each as `adapt` takes them for that scope."""
+    if adapter.tagging:
+        return as_cells(known_tags(known_labels, classes, alignment), classes)
     known, labels = np.full(len(names), None), classes.tolist()
     parts: list[tuple[Integers, KnownLabels, Alignment]] = [(np.arange(len(names)), known_labels, alignment)]
     if isinstance(known_labels, Mapping) and not all(map(pd.api.types.is_scalar, known_labels.values())):

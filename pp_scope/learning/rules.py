@@ -181,7 +181,7 @@ class Rules:
 
     # Tags.
     #: The gain of every tag, unless it would couple a row with itself by more than the second number.
-    tag_gain: float = 1.0
+    tag_gain: float = 0.6
     most_self_coupling: float = 1.99
     #: Of the rows that have a tag before coupling, at least this share of as many have it after.
     tags_kept: float = 0.5

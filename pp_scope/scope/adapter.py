@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import expit
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
@@ -19,18 +20,24 @@ from pp_scope.features.known import Known, known_by_row, new_classes_among, note
 from pp_scope.features.labels import class_shares
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
+from pp_scope.features.tags import known_tags
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.linear import Terms
 from pp_scope.learning.outside import flat_probabilities
+from pp_scope.learning.tags.planner import Tagging
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.adaptation import Edit, adapt
 from pp_scope.scope.parameters import Parameters
 from pp_scope.scope.result import Scope
+from pp_scope.scope.tags.adaptation import adapt_tags
+from pp_scope.scope.tags.predictor import NO_OUTSIDE
 from pp_scope.spellings import Note
+
+NO_MIX = "`class_mix` and `edit` are not for tags; `class_weight` moves a tag's threshold"
 
 
 class Adaptable(Protocol):
@@ -90,6 +97,11 @@ class Adapter:
         return None if self.parameters.base is None else base_classes(self.parameters.base)
 
     @property
+    def tagging(self) -> Tagging | None:
+        """The recipe, if the classes are tags."""
+        return self.model.recipe if self.model and isinstance(self.model.recipe, Tagging) else None
+
+    @property
     def input_columns(self) -> dict[str, list[str]]:
         """The columns that the model reads, by kind. It is empty with no model."""
         return {} if self.model is None else self.model.schema.by_kind
@@ -107,6 +119,8 @@ class Adapter:
         """A copy for which a known label outside the classes is a new class, if ``new_classes`` is true."""
         if not isinstance(new_classes, bool | np.bool_):
             raise InputError(f"`new_classes` is True or False, and known labels name them; got {new_classes!r:.60}")
+        if new_classes and self.tagging:
+            raise InputError("`new_classes` is not for tags; fit again with rows that have the new tag")
         if new_classes and self.parameters.preset not in DEFAULT_PRESETS:
             raise InputError(f"`new_classes` needs the preset 'auto'; got {self.parameters.preset!r}")
         return replace(self, learns_classes=True) if new_classes else self
@@ -127,6 +141,8 @@ class Adapter:
 
     def model_for(self, inputs: Inputs | Read, given: OutsideArguments) -> Trained:
         """The model; or, with none, one for inputs like these that has the classes of the other model's answers."""
+        if self.tagging and given:
+            raise InputError(NO_OUTSIDE)
         if self.model is not None:
             return self.model
         if self.parameters.preset not in DEFAULT_PRESETS:
@@ -161,6 +177,13 @@ class Adapter:
         """As `ScopeClassifier.adapt`. The warnings are in the scope's ``notices``."""
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
         model, rows, outside, alignment = self._begin(X, given)
+        if self.tagging:
+            if class_mix is not None or edit is not None:
+                raise InputError(NO_MIX)
+            tags, settings = known_tags(known_labels, model.classes, alignment), self.parameters.settings(model.schema)
+            return adapt_tags(
+                model, settings, rows, tags, method, alignment.notices, X.terms if isinstance(X, Read) else None
+            )
         labels, added = known_by_row(known_labels, model.classes, alignment), self.added
         if added is None:
             added = self.vetted(labels.values(), model.classes, alignment.note).added
@@ -192,6 +215,8 @@ class Adapter:
         model, rows, outside, alignment = self._begin(X, given)
         if notices is not None:
             notices += [*alignment.notices, *map(ScopeWarning, rows.notices)]
+        if self.tagging:
+            return expit(self.tagging.flat_logits(model.logits(rows), rows))
         return flat_probabilities(model.logits(rows, outside), outside)
 
     def _adapter(self) -> Adapter:

@@ -30,8 +30,11 @@ from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.paper.presets import Paper
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.spelling import Spelled, Spelling
+from pp_scope.learning.tags.informing import Informing
+from pp_scope.learning.tags.planner import Tagging, TagMap
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Mixture, Network
+from pp_scope.network.tags import TagNetworks
 from pp_scope.storage.archive import Tagged, map_records
 
 #: What a file can hold. Their classes lie above this package, so they are read as their constructors' arguments.
@@ -42,7 +45,8 @@ CONTENTS = {
     "predictor": "model local update calibration from_base base_accuracy placer",
     "stream-state": "origin ids scopes times inputs known base_proba probe base_labels",
 }
-#: All that a file can ask to have built.
+CONTENTS["tag-scope"] = CONTENTS["scope"] + " own_logits lengths"
+#: All that a file can ask to have built. A subclass stands before its base.
 PARTS: dict[str, tuple[type, str]] = {
     "model": (Trained, "classes schema recipe"),
     "schema": (Schema, "text categorical numeric numbers vectors embedder blank lettered measured"),
@@ -59,6 +63,10 @@ PARTS: dict[str, tuple[type, str]] = {
     "spelling": (Spelling, "block codes scale weights"),
     "spelled": (Spelled, "words prefix values weights"),
     "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor"),
+    "tagging": (Tagging, "flat row_counts pairs validation marks experience rules informing steadied usual"),
+    "informing": (Informing, "slope intercept by_length length rivalry informers pairs thresholds spare"),
+    "tag-map": (TagMap, "informing shift temperature offset"),
+    "tag-networks": (TagNetworks, "shared log_odds known"),
     "auto": (Auto, "flat row_counts pairs validation marks experience rules measurements"),
     "rules": (Rules, " ".join(Rules.__dataclass_fields__)),
     "approach": (Approach, "boost steady free"),
@@ -99,7 +107,7 @@ PARTS: dict[str, tuple[type, str]] = {
 def content(kind: str, value: object) -> Tagged:
     """The record of one of the `CONTENTS`, from an object or a mapping that has its fields."""
     record = _record(kind, CONTENTS[kind], value)
-    if kind == "scope":
+    if kind.endswith("scope"):
         record.fields["predictor"] = content("predictor", record.fields["predictor"])
     return record
 

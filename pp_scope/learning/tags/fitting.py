@@ -1,0 +1,176 @@
+"""Fit the default for tags: their flat model, and what held-out scopes say about adapting."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from pp_scope.features.kinds import Mask
+from pp_scope.learning.default.experience import Approach, Experience
+from pp_scope.learning.fitting import _row_counts, expanded
+from pp_scope.learning.recipe import Training
+from pp_scope.learning.tags.flat import HeldOut, Truth, fit_flat
+from pp_scope.learning.tags.informing import MACRO_WEIGHT, learn_informing, rescaled
+from pp_scope.learning.tags.measures import average_precision, f1
+from pp_scope.learning.tags.planner import Tagging, TagMap, boosted, couple
+from pp_scope.learning.words.learning import as_new
+from pp_scope.network import Floats, Network
+
+#: At most this many held-out scopes are adapted to, and none of fewer rows than the second number.
+_MOST_SCOPES, _FEWEST_ROWS = 12, 5
+#: The shares of a scope's mean logits that may be taken away. Taking all must lower the log loss by this share.
+_STEADINESS, _STEADY_GAIN = (0.0, 0.5, 1.0), 0.05
+#: The rounds of mean field by which EP's answer is forecast.
+_ROUNDS = 3
+#: The powers among which that of `Tagging.confidence` is chosen.
+_POWERS = np.geomspace(0.25, 2, 22)
+
+
+def fit(training: Training, matrix: Floats, each_alike: bool = False) -> Tagging:
+    """``matrix`` has the rows' tags, with NaN where nothing is said. ``training.labels`` only stratify the folds.
+
+    With ``each_alike``, the thresholds seek the best macro-F1. ``training.class_weight`` divides their odds.
+    """
+    bare, training = expanded(training)
+    truth = Truth.of(matrix, training.sample_weight)
+    (flat, held), rates = fit_flat(training, truth), truth.rates
+    macro_weight = 1e3 if each_alike else MACRO_WEIGHT
+    counts = np.concatenate([np.zeros(0, int), *(_row_counts(training, part) for part in flat.features.parts)])
+    experience = Experience(len(matrix), rates, approach=Approach(1.0, 0.0, 0.0))
+    informing = learn_informing(held, rates, macro_weight)
+    recipe = Tagging(flat, counts, bare.pairs, marks=bare.marks, experience=experience, informing=informing)
+    scopes = [(rows, part) for rows, part in zip(held.scopes, held.parts(), strict=True) if len(rows) >= _FEWEST_ROWS]
+    adapting = bool(scopes) and held.unit != "rows" and training.settings.preset != "flat"
+    if adapting:
+        recipe = _steadied(recipe, held, macro_weight)
+    if training.class_weight is not None:
+        cuts = expit(logit(recipe.thresholds) - np.log(np.clip(training.class_weight, 1e-9, 1e9)))
+        steadied = recipe.steadied and replace(recipe.steadied, thresholds=cuts)
+        recipe = replace(recipe, informing=replace(recipe.informing, thresholds=cuts), steadied=steadied)
+    if not held.scopes:
+        return recipe
+    before = recipe.informing.logits(held.logits, held.lengths)
+    after, facts = before.copy(), {}
+    if adapting:
+        recipe, forecasts, facts = _boosted(recipe, training, held, scopes[:_MOST_SCOPES])
+        for (_, part), forecast in zip(scopes, forecasts, strict=False):
+            after[part] = forecast
+    recipe = _with_confidence(recipe, expit(after), held.truth)
+    if adapting:
+        trials = [_figures(recipe, before[part], after[part], held, part) for _, part in scopes[:_MOST_SCOPES]]
+        columns = {name: np.array([trial[name] for trial in trials]) for name in trials[0]}
+        recipe = replace(recipe, experience=replace(recipe.experience, trials=columns | facts))
+    return replace(recipe, validation=_describe(recipe, held, before, after))
+
+
+def _steadied(recipe: Tagging, held: HeldOut, macro_weight: float) -> Tagging:
+    """With as much of each scope's mean taken away as serves the held-out scopes. A change in the tags' shares moves
+    that mean too, so the gain must be plain."""
+    rates, usual, sizes = recipe.experience.training_mix, held.logits.mean(axis=0), list(map(len, held.scopes))
+    assert rates is not None
+    moves = [
+        (usual - held.logits[part].mean(axis=0)) * n / (n + recipe.rules.few_rows)
+        for part, n in zip(held.parts(), sizes, strict=True)
+    ]
+    shifted = [held.logits + steady * np.repeat(moves, sizes, axis=0) for steady in _STEADINESS]
+    losses = np.array([rescaled(each, held.truth, rates)[1] for each in shifted])
+    if not (best := int(np.argmin(losses * (1 + _STEADY_GAIN * np.array(_STEADINESS))))):
+        return recipe
+    steadied = learn_informing(held._replace(logits=shifted[best]), rates, macro_weight)
+    experience = replace(recipe.experience, approach=Approach(1.0, _STEADINESS[best], 0.0))
+    informing = replace(recipe.informing, thresholds=steadied.thresholds)
+    return replace(recipe, informing=informing, steadied=steadied, usual=usual, experience=experience)
+
+
+def _boosted(
+    recipe: Tagging, training: Training, held: HeldOut, scopes: list[tuple[np.ndarray, slice]]
+) -> tuple[Tagging, list[Floats], dict[str, Floats]]:
+    """With the mean of the boosts, each as probable as the scopes make it; their log-odds then; and their surveys."""
+    rules, supports, surveys, staged = recipe.rules, 0.0, [], []
+    boosts, priors = np.array(rules.boosts).T
+    with training.progress("Adapting to held-out scopes", len(scopes)) as advance:
+        for positions, part in scopes:
+            rows, planner, trained = as_new(training, positions, recipe.words)
+            surveys.append(seen := planner.survey(rows))
+            maps = recipe.maps(held.logits[part], seen.weights * ~rows.empty)
+            start = recipe.informed(maps, held.logits[part], rows)
+            staged.append((couple(training.settings, rows, seen, expit(start), trained, rules)[1], start, maps))
+            losses = [_loss(recipe, _forecast(recipe, *staged[-1], boost), held.truth.take(part)) for boost in boosts]
+            weight = rules.evidence_power * rows.n_rows / (rows.n_rows + rules.evidence_rows)
+            supports -= weight * np.log(np.array(losses) + rules.loss_floor)
+            advance(1)
+    proba = softmax(np.log(priors) + supports)
+    boost = 0.0 if proba[boosts == 0].sum() > 0.5 else float(proba @ boosts)
+    experience = replace(recipe.experience, approach=replace(recipe.experience.approach, boost=boost))
+    facts = {"novelty": [seen.novelty or 0.0 for seen in surveys], "passage": [bool(seen.passage) for seen in surveys]}
+    forecasts = [_forecast(recipe, *each, boost) for each in staged]
+    return replace(recipe, experience=experience), forecasts, {name: np.array(each) for name, each in facts.items()}
+
+
+def _forecast(recipe: Tagging, shared: Network, start: Floats, maps: TagMap, boost: float) -> Floats:
+    if not (factor := 4 * boosted(shared, boost, recipe.rules)):
+        return start
+    design, weights, coupled = shared.design, shared.row_weights, start
+    own = design.self_couplings()[:, None]
+    for _ in range(_ROUNDS):
+        excess = (proba := expit(coupled)) - weights @ proba / weights.sum()
+        coupled = start + factor * (design.couple(excess) - own * excess)
+    maps = maps.fitted(start, coupled, weights[:, None] * np.ones(start.shape), np.zeros(start.shape[1]))
+    return maps.after(coupled, weights)
+
+
+def _loss(recipe: Tagging, logits: Floats, truth: Truth) -> float:
+    """One less the mean of micro-F1 and mean average precision, which no rare tag can be given up for."""
+    said = truth.weights > 0
+    has = (truth.values > 0) & said
+    ranking = average_precision(has, np.where(said, logits, -np.inf))[has.any(axis=0)]
+    return 1 - (f1(has, _chosen(recipe, logits) & said) + ranking.sum() / max(len(ranking), 1)) / 2
+
+
+def _with_confidence(recipe: Tagging, proba: Floats, truth: Truth) -> Tagging:
+    chances = np.clip(recipe.confidence(proba), 1e-6, 1 - 1e-6) ** _POWERS[:, None]
+    fits = np.log(np.where(_wrong(proba >= recipe.thresholds, truth), 1 - chances, chances)).sum(axis=1)
+    power = float(_POWERS[np.argmax(fits - 2 * np.log(_POWERS) ** 2)])
+    return replace(recipe, experience=replace(recipe.experience, sharpness=power))
+
+
+def _figures(recipe: Tagging, before: Floats, after: Floats, held: HeldOut, part: slice) -> dict[str, float]:
+    truth = held.truth.take(part)
+    doubt, wrong = 1 - recipe.confidence(expit(after)), _wrong(_chosen(recipe, after), truth)
+    return {
+        "rows": len(doubt),
+        "flat_error": float(_wrong(_chosen(recipe, before), truth).mean()),
+        "error": float(wrong.mean()),
+        "expected_error": float(doubt.mean()),
+    }
+
+
+def _describe(recipe: Tagging, held: HeldOut, before: Floats, after: Floats) -> dict[str, Any]:
+    """``TagClassifier.validation_``. A row's error is that any of its tags is wrong."""
+    said, way, trials = held.truth.weights > 0, recipe.experience.approach, recipe.experience.trials
+    chosen = [_chosen(recipe, each) & said for each in (before, after)]
+    flat_f1, adapted_f1 = (f1((held.truth.values > 0) & said, each) for each in chosen)
+    flat_error, error = (float(_wrong(each, held.truth).mean()) for each in chosen)
+    figures = {"rows": len(said), "flat_error": flat_error, "flat_micro_f1": flat_f1}
+    if not trials:
+        summary = [f"On {len(said):,} held-out rows, the flat model's micro-F1 was {flat_f1:.1%}."]
+        return {"held_out": "rows", "scopes": 0, **figures, "adapted_error": None, "summary": summary}
+    summary = [
+        f"On {len(held.scopes)} held-out {held.unit} ({len(said):,} rows), micro-F1 was {flat_f1:.1%} flat "
+        f"and {adapted_f1:.1%} adapted.",
+        f"So the model will couple rows at {way.boost:.1f} times its usual strength, and will "
+        + ("expect training's share of each tag." if way.steady else "judge each tag's share by the scope's rows."),
+    ]
+    figures |= {"adapted_error": error, "adapted_micro_f1": adapted_f1, "boost": way.boost, "steady": way.steady}
+    return {"held_out": held.unit, "scopes": len(held.scopes), **figures, "summary": summary}
+
+
+def _chosen(recipe: Tagging, logits: Floats) -> Mask:
+    return logits >= logit(recipe.thresholds)
+
+
+def _wrong(chosen: Mask, truth: Truth) -> Mask:
+    return ((chosen != truth.values) & (truth.weights > 0)).any(axis=1)
