@@ -19,7 +19,7 @@ from pp_scope.learning.tags.planner import Tagging, TagMap
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats
 from pp_scope.network.tags import TagNetworks
-from pp_scope.scope.adaptation import _new_share
+from pp_scope.scope.adaptation import unseen_share
 from pp_scope.scope.alerts import passage_alert
 from pp_scope.scope.solution import OK
 from pp_scope.scope.tags.predictor import TagPredictor
@@ -54,7 +54,7 @@ def adapt_tags(
         if doubt := outside_trusted_range(networks.shared, posterior):
             notices.append(ScopeWarning(doubt))
 
-    new_share, passage = _new_share(rows, recipe.flat), None
+    new_share, passage = unseen_share(rows, recipe.flat), None
     if new_share == 1 and not any(block.kind in ("numbers", "embedding") for block in rows.blocks.values()):
         notices.append(ScopeWarning("the scope shares no word or feature with training, so its tags are a guess"))
     if plan.seen and plan.seen.passage and not np.any(recipe.experience.trials.get("passage", False)):
