@@ -70,3 +70,22 @@ def test_it_survives_joblib_and_a_fork_and_needs_neither_jax_nor_scikit_learn(sa
     result = subprocess.run([sys.executable, "-c", SERVE, saved, tmp_path / "pickled"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert list(map(float, result.stdout.split())) == [expected] * 3
+
+
+FORK = """
+import multiprocessing, pp_scope
+
+def adapt():
+    return model.adapt(["fare miles", "gate radio"] * 3).status
+
+model = pp_scope.ScopeClassifier(strength=1.0).fit(["a fare", "a gate"] * 5, [0, 1] * 5)
+adapt()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    pool.apply_async(adapt).get(60)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+def test_a_child_forked_after_adapting_says_what_to_do_and_does_not_hang():
+    result = subprocess.run([sys.executable, "-c", FORK], capture_output=True, text=True)
+    assert "get_context('spawn')" in result.stderr.splitlines()[-1]

@@ -13,6 +13,7 @@ from pp_scope.inference.channels import class_variances, from_channels, to_chann
 from pp_scope.inference.ep.layout import STRONG_COUPLING, Problem, lay_out, without_certain_rows
 from pp_scope.inference.ep.loop import EPRun, Findings, begin, iterate
 from pp_scope.inference.ep.messages import probabilities
+from pp_scope.inference.ep.process import precise_jax
 from pp_scope.inference.ep.search import PATIENCE, heaviest_mode
 from pp_scope.inference.layout import pad
 from pp_scope.inference.posterior import Posterior, Status
@@ -75,7 +76,7 @@ def solve(
         raise InputError(f"nodes must be odd and at least 3; got {nodes}")
     precision = Precision(usual.dtype, nodes or usual.nodes, tolerance, quadrature_threshold)
     problem = lay_out(network, precision.dtype, quadrature_threshold)
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    with precise_jax():
         run = _run(network, problem, precision, damping, max_iterations)
     if network.mixture:
         correct = False  # It knows only the local features' couplings.
@@ -129,7 +130,7 @@ def search(network: Network, patience: float = PATIENCE) -> Floats:
         run = iterate(problem, np.int32(_SEARCH_SWEEPS), step, np.float32(_SEARCH_TOLERANCE), POINTS.nodes, run)
         return from_channels(np.asarray(run.found.beliefs.fields)[: len(rows)])
 
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    with precise_jax():
         found = heaviest_mode(sample, settle, patience)
     logits = network.prior_logits.copy()
     if len(rows) < len(inside):  # The others are placed by the sample's centres.

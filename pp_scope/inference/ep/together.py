@@ -11,6 +11,7 @@ from pp_scope.inference.channels import to_channels
 from pp_scope.inference.ep.driver import COARSE, is_strong, marginals
 from pp_scope.inference.ep.layout import Problem, lay_out
 from pp_scope.inference.ep.loop import Findings, iterate
+from pp_scope.inference.ep.process import precise_jax
 from pp_scope.inference.layout import pad
 from pp_scope.inference.posterior import Posterior
 from pp_scope.network.tags import TagNetworks
@@ -27,7 +28,7 @@ def solve_together(networks: TagNetworks) -> list[Posterior]:
     for start in range(0, len(networks), GROUP):
         group = [networks[tag] for tag in range(start, min(start + GROUP, len(networks)))]
         scores = np.stack([pad(to_channels(each.logits), len(problem.scores), dtype) for each in group])
-        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        with precise_jax():
             runs = jax.device_get(_iterate(problem, np.resize(scores, (GROUP, *scores.shape[1:]))))
         for place, network in enumerate(group):
             run = jax.tree.map(itemgetter(place), runs)
