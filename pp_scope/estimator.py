@@ -26,6 +26,7 @@ from pp_scope.features.outside import OutsideArguments
 from pp_scope.inference import METHODS
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
+from pp_scope.learning.names import Names
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
 from pp_scope.scope import fitting
@@ -152,6 +153,16 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         _issue(rows.notices)
         return self
 
+    @classmethod
+    def from_names(cls, names: Names, embeddings: EmbeddingSource | None = None, **parameters: Any) -> ScopeClassifier:
+        """A fitted classifier of texts, from no training rows. It cannot know its error until random rows are labelled.
+
+        ``names`` is a list, or {class: a description, or a list of examples}. ``embeddings`` says what they mean.
+        """
+        classifier = cls(embeddings=embeddings, **parameters)
+        classifier._adopt(fitting.fit_from_names(classifier._parameters(), names), False, {})
+        return classifier
+
     def adapt(
         self,
         X: Data,
@@ -164,6 +175,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         base_logits: PerRow | None = None,
         method: str = "ep",
         edit: Edit | None = None,
+        new_classes: bool = False,
     ) -> Scope:
         """Infer one scope's labels and local weights together. The classifier is unchanged.
 
@@ -182,9 +194,11 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             "ep", or another method of `pp_scope.infer` for a scope where EP is doubted.
         edit
             A function from the scope's `Network` to the one to solve in its place, such as one with another prior.
+        new_classes
+            Whether a known label outside ``classes_`` becomes a class of this scope. It comes last in its ``classes``.
         """
         adapter = self._ready(OutsideArguments(base_proba, base_labels, base_accuracy, base_logits), method)
-        scope = adapter.adapt(
+        scope = adapter.learning(new_classes).adapt(
             X,
             known_labels,
             base_proba,
@@ -210,6 +224,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         base_accuracy: float | None = None,
         base_logits: PerRow | None = None,
         method: str = "ep",
+        new_classes: bool = False,
     ) -> AdaptedScopes:
         """`adapt` to each scope. The result maps each id to its `Scope`, and has ``to_frame`` and ``report``.
 
@@ -217,7 +232,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         {scope id: what `adapt` takes for that scope}. A scope in which an error arises gets flat predictions.
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        checked = checked_rows(self._ready(given, method), X, scopes, given, known_labels, class_mix)
+        adapter = self._ready(given, method).learning(new_classes)
+        checked = checked_rows(adapter, X, scopes, given, known_labels, class_mix)
         run = checked.run(method, self.n_jobs, keep_scopes=True)
         _issue(run.notices)
         return run

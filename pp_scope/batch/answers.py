@@ -125,7 +125,7 @@ class Answers:
             if not roles.scope:
                 scopes = ["" if _BARE_WINDOW.fullmatch(name) else name for name in scopes]
             ids = table.categories((roles.id and table.find(roles.id)) or table.column("id"))
-            labels = known_column(table, table.column("label"), classes, keep_strangers=self._field == "drawn")
+            labels = known_column(table, table.column("label"), classes, self._field == "drawn", adapter.learns_classes)
             self._index.add(scopes, ids, labels)
         if not self._index:
             message = f"{self._index.source} gives no labels; fill in its column 'label'"

@@ -16,7 +16,8 @@ from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_inputs, reusable
 from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, Objects, PerRow
-from pp_scope.features.labels import class_shares, known_positions, name_some, read_scopes, scope_name
+from pp_scope.features.known import known_by_row, note_strangers
+from pp_scope.features.labels import class_shares, name_some, read_scopes, scope_name
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.tags import as_cells, known_tags
 from pp_scope.scope.adapter import NO_MIX, Adapter
@@ -74,6 +75,8 @@ def checked_rows(
         inputs=inputs.reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs,
         known=None if known_labels is None else _known(known_labels, names, adapter, classes, alignment),
     )
+    if not adapter.learns_classes:
+        note_strangers(rows.known_labels.values(), classes, alignment.note)
     outside = model.outside(X, given, alignment)
     if outside and outside.answers is not None:
         answers = pd.Categorical.from_codes(outside.answers, pd.Index(classes))
@@ -104,18 +107,18 @@ def _known(
     classes: Labels,
     alignment: Alignment,
 ) -> Objects:
-    """A class or None for each row. Labels that come scope by scope are each as `adapt` takes them for that scope."""
+    """A label or None for each row. Labels that come scope by scope are each as `adapt` takes them for that scope."""
     if adapter.tagging:
         return as_cells(known_tags(known_labels, classes, alignment), classes)
-    known, labels = np.full(len(names), None), classes.tolist()
+    known = np.full(len(names), None)
     parts: list[tuple[Integers, KnownLabels, Alignment]] = [(np.arange(len(names)), known_labels, alignment)]
     if isinstance(known_labels, Mapping) and not all(map(pd.api.types.is_scalar, known_labels.values())):
         members = pd.Series(names).groupby(names).indices
         by_name = _by_name(known_labels, names, "known_labels", alignment)
         parts = [(members[name], own, alignment.take(members[name])) for name, own in by_name.items()]
     for rows, own, within in parts:
-        for row, position in known_positions(own, classes, within).items():
-            known[rows[row]] = labels[position]
+        for row, label in known_by_row(own, classes, within).items():
+            known[rows[row]] = label
     return known
 
 

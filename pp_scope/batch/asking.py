@@ -14,7 +14,7 @@ from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike
 from pp_scope.io.reading import read_table
-from pp_scope.scope.excerpts import excerpt, plain_inputs
+from pp_scope.scope.excerpts import one_line, plain_inputs
 from pp_scope.scope.result import Scope
 
 SUGGESTED = ["id", "scope", "label", "prediction", "text"]
@@ -66,12 +66,6 @@ def spare_labels(path: PathLike, argument: str) -> None:
 def _entries(scope: Scope, rows: Rows, chosen: Any) -> list[Entry]:
     schema, labels, picked = scope.predictor.model.schema, scope.labels, rows.take(chosen)
     inputs = plain_inputs(picked.inputs, schema) if len(picked) else None
-
-    def text(row: int) -> str:
-        fields = excerpt(inputs, schema, row, [], _TEXT_CHARACTERS)
-        cells = [(field["name"], "".join(piece for piece, _ in field["pieces"])) for field in fields]
-        return " | ".join(f"{name}: {cell}" if name else cell for name, cell in cells)
-
     return [
         {
             "position": int(picked.positions[row]),
@@ -79,7 +73,7 @@ def _entries(scope: Scope, rows: Rows, chosen: Any) -> list[Entry]:
             "scope": picked.scopes[row],
             "label": "",
             "prediction": str(labels[chosen[row]]),
-            "text": text(row),
+            "text": one_line(inputs, schema, row, _TEXT_CHARACTERS),
         }
         for row in range(len(picked))
     ]

@@ -22,7 +22,7 @@ from pp_scope.batch.predictors import predictor_paths
 from pp_scope.batch.record import NO_SCOPE, Record, notices_of
 from pp_scope.batch.rows import Rows, by_position
 from pp_scope.batch.work import Job, Task, bundles, health_of
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels
 from pp_scope.features.labels import cells, scope_name
@@ -49,6 +49,8 @@ def adapt_each(
     ``keep_scopes``, the result holds only probabilities and records.
     """
     adapter, rows = rows.ready(adapter)
+    notes: list[str] = []
+    adapter = adapter.vetted(rows.labels_in_reach, rows.classes(adapter), notes.append)
     job = Job(adapter, method, class_mixes or {}, Extras() if keep_scopes else None, keep_scopes=keep_scopes)
     workers, members, classes = Workers(1 if n_jobs is None else n_jobs), rows.members(), rows.classes(adapter)
     whole = estimate_bytes(rows, len(classes)) if workers.jobs != 1 else 0
@@ -64,9 +66,10 @@ def adapt_each(
     with workers.start(job, needs) as pool, closing(run_tasks(pool, job, tasks())) as done:
         found = {outcome.record.name: outcome for _, outcomes in done for outcome in outcomes}
     outcomes = [found[name]._replace(members=own) for name, own in members.items()]
-    return AdaptedScopes(
-        rows, outcomes, adapter.classes, keys or {}, pd.RangeIndex(len(rows)) if index is None else index
-    )
+    index = pd.RangeIndex(len(rows)) if index is None else index
+    run = AdaptedScopes(rows, outcomes, adapter.all_classes, keys or {}, index)
+    run.notices[:0] = map(ScopeWarning, notes)
+    return run
 
 
 class AdaptedScopes(Mapping[Any, Scope]):
@@ -77,7 +80,8 @@ class AdaptedScopes(Mapping[Any, Scope]):
     Attributes
     ----------
     proba, flat_proba
-        (n, K) probabilities after and before adapting, in the order of ``classes``.
+        (n, K) probabilities after and before adapting, in the order of ``classes``. Those end with the new
+        classes of all scopes, and a row has probability zero for one that its own scope lacks.
     records
         For every scope, failed or not: its name, rows, status, changed rows, warnings and health.
     notices

@@ -21,6 +21,7 @@ from pp_scope.scope.health import scope_review
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 from pp_scope.scope.review import Review
+from pp_scope.spellings import Classes
 
 FLAT_PROBA = "flat_" + PROBA
 KEPT = "input_"  # Before the name of a kept column, if the output has a column of that name.
@@ -75,7 +76,9 @@ class Extras:
         if rows.times is not None:
             cells["window"] = np.full(n, outcome.record.name.rpartition(SEPARATOR)[2], dtype=object)
         if rows.known is not None:
-            cells["known"] = pd.notna(rows.known[outcome.members])
+            find = Classes(classes).find
+            labels = rows.known[outcome.members]
+            cells["known"] = np.array([label is not None and find(label) is not None for label in labels], bool)
         if rows.base_labels is not None:
             cells["doubted"] = np.isin(own, scope.doubted() if scope else ())
         if self.confidence or self.max_error is not None:

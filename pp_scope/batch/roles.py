@@ -16,6 +16,7 @@ class Roles:
     vectors: tuple[str, ...] = ()
     id: str | None = None
     known: str | None = None
+    new_classes: bool = False
     base_proba: tuple[str, ...] = ()
     base_logits: tuple[str, ...] = ()
     base_label: str | None = None

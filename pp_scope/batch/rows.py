@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from pp_scope.errors import ScopeWarning
 from pp_scope.features.inputs import as_inputs
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.scope.adapter import Adaptable, Adapter
@@ -33,7 +34,7 @@ class Rows:
     ids: NDArray[np.object_]
     scopes: NDArray[np.object_]  # "" for a row that has none
     inputs: Any  # X: a list of texts, a DataFrame or a CSR matrix
-    known: NDArray[np.object_] | None = None  # one of the model's classes, or None
+    known: NDArray[np.object_] | None = None  # a label, which need not be one of the model's classes, or None
     base_proba: pd.DataFrame | None = None  # a column for each class; NaN in a row with no answer
     class_mix: Mapping[Any, float] | None = None
     times: NDArray[np.datetime64] | None = None
@@ -73,6 +74,11 @@ class Rows:
     def known_labels(self) -> dict[int, Any]:
         """The labels that are known, by position."""
         return by_position(self.known)
+
+    @property
+    def labels_in_reach(self) -> list[Any]:
+        """The known labels of these rows and of their ``past``."""
+        return [label for rows in (self, self.past) if rows for label in rows.known_labels.values()]
 
     def contents(self) -> list[int]:
         """A hash of each row's inputs, by which a copy of the row is recognised within this process."""
@@ -118,8 +124,10 @@ class Rows:
         """Adapt the model to these rows, as one scope. The rows of ``past`` follow them in the result."""
         rows = self.with_past()
         known = rows.known_labels or None
-        scope = Adapter.of(model).adapt(rows.inputs, known, class_mix=rows.class_mix, method=method, **rows.outside())
-        for notice in scope.notices:
+        notes: list[str] = []
+        adapter = Adapter.of(model).vetted(rows.known_labels.values(), rows.classes(model), notes.append)
+        scope = adapter.adapt(rows.inputs, known, class_mix=rows.class_mix, method=method, **rows.outside())
+        for notice in (*map(ScopeWarning, notes), *scope.notices):
             warnings.warn(notice, stacklevel=2)
         return scope
 

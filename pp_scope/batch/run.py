@@ -18,6 +18,7 @@ from pp_scope.batch.rows import Rows
 from pp_scope.batch.spool import Spool
 from pp_scope.batch.work import Inspect, Job
 from pp_scope.errors import InputError
+from pp_scope.io.cells import warn
 from pp_scope.io.output import PathLike, is_stream
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.writing import write_frames
@@ -52,7 +53,7 @@ def predict_to_file(
     ``extras`` adds columns, and ``save_predictors`` names a folder for each scope's predictor.
     """
     workers, extras, adapter = workers or Workers(), extras or Extras(), Adapter.of(model)
-    fingerprint, last = Fingerprint(), None
+    fingerprint, last, labels = Fingerprint(), None, list[Any]()
     with closing(Spool()) as spool:
         with progress("Reading rows", None) as advance:
             for last in chunks:
@@ -60,12 +61,14 @@ def predict_to_file(
                     adapter, last = last.ready(adapter)
                 spool.add(last, len(last.classes(adapter)))
                 fingerprint.dump(last)
+                labels += last.labels_in_reach if adapter.learns_classes else []
                 advance(len(last))
         if last is None:
             raise InputError("there are no rows to predict")
+        adapter = adapter.vetted(labels, classes := last.classes(adapter), warn)
         job = Job(adapter, method, extras=extras, inspect=inspect, keep_predictors=save_predictors is not None)
         fingerprint.dump((__version__, job, str(save_predictors)))
-        classes = last.classes(adapter)
+        classes = [*classes, *(adapter.added or ())]
         header, cells = empty_table(last, extras, classes)
         paths = {} if save_predictors is None else predictor_paths(save_predictors, spool.names)
         with open_checkpoint(resume_path(output), fingerprint.hash.hexdigest()) as checkpoint:

@@ -88,10 +88,10 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
         filed_scopes=table.scopes(unused) if unused else None,
         **_outside(table, roles, adapter.classes),
     )
-    classes = rows.classes(adapter)
+    classes, known = rows.classes(adapter), roles.known and table.column(roles.known, "`known`")
     return dataclasses.replace(
         rows,
-        known=known_column(table, table.column(roles.known, "`known`"), classes) if roles.known else None,
+        known=known_column(table, known, classes, learns=adapter.learns_classes) if known else None,
         class_mix=_class_mix(roles.class_mix, classes) if roles.class_mix else None,
     )
 
@@ -168,8 +168,10 @@ def _trained_columns(adapter: Adapter) -> Columns:
     return Columns(**named, width=None if any(named.values()) else adapter.n_features)
 
 
-def known_column(table: Table, column: str, classes: list[Any], keep_strangers: bool = False) -> NDArray[np.object_]:
-    """The class that each cell spells, or None. A stray label gets a warning, and is None unless it is kept."""
+def known_column(
+    table: Table, column: str, classes: list[Any], random: bool = False, learns: bool = False
+) -> NDArray[np.object_]:
+    """The class that each cell spells, or None. Any other label stays, with a warning unless the run ``learns``."""
     cells = table.categories(column)
     known, labels, strangers = Classes(classes), dict[str, Any](), 0
     for row, cell in zip(table.rows, cells, strict=True):
@@ -179,11 +181,14 @@ def known_column(table: Table, column: str, classes: list[Any], keep_strangers: 
             try:
                 labels[cell] = None if known.is_no_label(label) else known.require(label, place)
             except InputError as error:
-                labels[cell] = label if keep_strangers else None
+                labels[cell] = label
+                if learns:
+                    continue
+                advice = "" if random else "; `new_classes=True` learns a new class"
                 if (strangers := strangers + 1) > MAX_STRANGE_LABELS:
-                    raise InputError(f"{error} (one of many such: is this the right column?)") from None
-                fate = "count as wrong" if keep_strangers else "are taken as unlabelled"
-                warnings.warn(f"{error} (its rows {fate})", ScopeWarning, stacklevel=3)
+                    raise InputError(f"{error} (one of many such: is this the right column?){advice}") from None
+                fate = "count as wrong" if random else "are taken as unlabelled"
+                warnings.warn(f"{error} (its rows {fate}){advice}", ScopeWarning, stacklevel=3)
     return np.array([labels[cell] for cell in cells], dtype=object)
 
 

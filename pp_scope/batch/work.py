@@ -15,9 +15,12 @@ from pp_scope.batch.record import FAILED, Record
 from pp_scope.batch.rows import Positions, Rows, by_position
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.inference import METHODS
+from pp_scope.io.cells import warn
 from pp_scope.io.progress import Progress, silent
+from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter, Read
 from pp_scope.scope.result import Scope
+from pp_scope.spellings import Classes
 
 FLAT_BLOCK_ROWS = 5_000
 #: Small scopes share a task, and so are read and scored together. A task is closed when it reaches either number.
@@ -115,16 +118,25 @@ class Job:
         )
         details = self.inspect(scope, rows if alone else rows.take(members)) if self.inspect else {}
         record = Record(name, n, scope.status, details=details)
-        return self._finish(
-            Outcome(record, members, scope.proba[:n], scope.flat_proba[:n], {}, scope.notices, scope), rows
-        )
+        proba, flat = (self._in_columns(each[:n], scope.classes) for each in (scope.proba, scope.flat_proba))
+        return self._finish(Outcome(record, members, proba, flat, {}, scope.notices, scope), rows)
+
+    def _in_columns(self, proba: Floats, classes: Any) -> Floats:
+        """With a column for each class of the run."""
+        if len(classes) == len(every := self.adapter.all_classes):
+            return proba
+        wide = np.zeros((len(proba), len(every)))
+        wide[:, list(map(Classes(every).find, classes.tolist()))] = proba  # type: ignore[index]
+        return wide
 
     def _flat(self, rows: Rows, members: Positions, status: str) -> Outcome:
         blocks = map(rows.take, np.array_split(members, -(-len(members) // FLAT_BLOCK_ROWS)))
         flat = np.vstack([self.adapter.flat_proba(block.inputs, **block.outside()) for block in blocks])
-        proba, classes = flat.copy(), rows.classes(self.adapter)
+        flat = self._in_columns(flat, self.adapter.classes)
+        proba, classes = flat.copy(), Classes(self.adapter.all_classes)
         for row, label in by_position(rows.known, members).items():
-            proba[row] = [value == label for value in classes]
+            if (position := classes.find(label)) is not None:
+                proba[row] = np.arange(proba.shape[1]) == position
         return self._finish(
             Outcome(Record(rows.scopes[members[0]], len(members), status), members, proba, flat, {}), rows
         )
@@ -138,7 +150,7 @@ class Job:
                     ScopeWarning(f"{len(known)} random label(s) are known labels too, so they judge nothing")
                 )
                 drawn = {row: label for row, label in drawn.items() if row not in known}
-            cells = self.extras.cells(outcome, rows, rows.classes(self.adapter))
+            cells = self.extras.cells(outcome, rows, self.adapter.all_classes.tolist())
             health = health_of(outcome, drawn)
             if outcome.scope and (max_error := self.extras.max_error) is not None:
                 details = details | {"review": int(cells["review"].sum())}
@@ -159,6 +171,7 @@ class Job:
 def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
     """The `Scope` of one scope's rows, and the table that `predict` writes for them, in the order of the rows."""
     adapter, rows = rows.ready(adapter)
+    adapter = adapter.vetted(rows.labels_in_reach, rows.classes(adapter), warn)
     [outcome] = Job(adapter, extras=Extras(), keep_scopes=True)(Task(rows))
     if outcome.scope is None:
         raise InputError(f"`predict` gives these rows flat predictions ({outcome.record.status})")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -15,10 +16,15 @@ SHOWN_CLASSES = 8
 
 
 @click.command("fit", cls=Sectioned, short_help="Learn a model from labelled rows.")
-@click.argument("train", nargs=-1, required=True)
+@click.argument("train", nargs=-1)
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--scope", metavar="COL", help="The column that names each row's scope, if there are several.")
 @click.option("--time", metavar="COL", help="A column of dates, by which later rows can be held out.")
+@click.option(
+    "--names",
+    metavar="FILE",
+    help="With no TRAIN: the classes, as lines of 'name' or 'name: description', or a table of label and text.",
+)
 @json_option
 @model_options
 @column_options
@@ -26,6 +32,7 @@ SHOWN_CLASSES = 8
 def command(
     train: tuple[str, ...],
     output: str,
+    names: str | None,
     as_json: bool,
     validation: str | None,
     settings: dict[str, Any],
@@ -41,10 +48,16 @@ def command(
     \b
       pp-scope fit train.csv --scope site -o model.ppscope
       pp-scope fit measurements.npz --scope scope -o model.ppscope
+      pp-scope fit --names classes.txt --embeddings Xenova/all-MiniLM-L6-v2 -o model.ppscope
       pp-scope fit train.csv labelled-since.csv --time date -o model.ppscope
       pp-scope fit mail.xlsx --text subject --text body --categorical sender --label queue -o model.ppscope
     """
-    check_files([output], [*train, validation])
+    if bool(train) == bool(names):
+        advice = "; with names, give any labels to `predict` as known ones" if names else ""
+        raise click.UsageError(f"give either TRAIN, a file of labelled rows, or --names{advice}")
+    check_files([output], [*train, validation, names])
+    if names:
+        return _from_names(names, output, as_json, settings, roles, reading)
 
     from pp_scope.batch.training import fit_files
     from pp_scope.estimator import ScopeClassifier
@@ -64,3 +77,23 @@ def command(
     if as_json:
         told = {"output": output, "preset": model.preset, "columns": model.source_["columns"]}
         print_json(told | trained | {"validation": model.validation_})
+
+
+def _from_names(
+    path: str, output: str, as_json: bool, settings: dict[str, Any], roles: TrainingRoles, reading: ReadOptions
+) -> None:
+    from pp_scope.estimator import ScopeClassifier
+    from pp_scope.io.names import read_names
+
+    if replace(roles, label="label", text=()) != TrainingRoles():
+        raise click.UsageError("with --names there are no training rows, so only --label and --text name columns")
+    with progress("Embedding the names", None):
+        model = ScopeClassifier.from_names(read_names(path, roles.label, roles.text, reading), **settings)
+    model.save(output)
+    names = list(map(str, model.classes_))
+    shown = ", ".join(names[:SHOWN_CLASSES]) + ", ..." * (len(names) > SHOWN_CLASSES)
+    note(f"Wrote {output}, made from the names of {len(names)} classes ({shown}).")
+    note(*model.validation_["summary"] if model.validation_ else ())
+    if as_json:
+        told = {"output": output, "preset": model.preset, "rows": 0, "classes": dict.fromkeys(names, 0)}
+        print_json(told | {"validation": model.validation_})

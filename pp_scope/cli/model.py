@@ -34,6 +34,7 @@ def role_options(command: Command) -> Command:
             metavar="COL",
             help="A column with the labels that you know, and empty cells elsewhere.",
         ),
+        add("--new-classes", is_flag=True, help="A known label that the model lacks becomes a class of its scope."),
         add(
             "--class-mix",
             multiple=True,
@@ -68,4 +69,5 @@ def open_model(path: str | None, roles: Roles) -> Adapter:
     adapter = Adapter() if path is None else Adapter.load(path, embeddings=roles.embeddings)
     if adapter.model and adapter.model.recipe.flat is None and not roles.has_base:
         raise InputError(f"{path} adapts another classifier; name the columns of its probabilities with --base-proba")
+    adapter = adapter.learning(roles.new_classes)
     return adapter if roles.strength is None else adapter.with_strength(roles.strength)

@@ -14,6 +14,13 @@ from pp_scope.cli.common import Command, flag, gather, strength_option
 from pp_scope.errors import InputError
 from pp_scope.presets import DEFAULT_PRESETS, PAPER_PRESETS, PRESETS
 
+_EMBEDDING_OPTIONS = {
+    "embeddings_prompt": "prompt",
+    "embeddings_tokens": "max_tokens",
+    "embeddings_pieces": "pieces",
+    "embeddings_weights": "weights",
+}
+
 
 def _class_weight(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
     if value is None or value == "balanced":
@@ -41,6 +48,10 @@ def model_options(command: Command) -> Command:
         ),
         strength_option("The model", "chosen for each scope"),
         add("--embeddings", metavar="NAME|DIR", help="A sentence-embedding model, to use beside the words."),
+        add("--embeddings-prompt", metavar="TEXT", help="What goes before each text, such as 'query: ' for e5."),
+        add("--embeddings-tokens", type=int, metavar="N", help="Where it cuts a text. Default: the model's own limit."),
+        add("--embeddings-pieces", is_flag=True, help="Embed a longer text in pieces, and average them."),
+        add("--embeddings-weights", metavar="FILE", help="Another of its ONNX files, such as a quantised one."),
         add(
             "--class-weight",
             metavar="balanced|CLASS=WEIGHT,...",
@@ -56,7 +67,19 @@ def model_options(command: Command) -> Command:
             raise InputError(f"--validation is for the paper's presets; {preset} does not use it")
         return command(**given)
 
-    return gather(checked, "settings", dict, ["preset", "strength", "embeddings", "class_weight"], flags)
+    keys = ["preset", "strength", "embeddings", "class_weight", *_EMBEDDING_OPTIONS]
+    return gather(checked, "settings", _settings, keys, flags)
+
+
+def _settings(**given: Any) -> dict[str, Any]:
+    values = {option: given.pop(flag) for flag, option in _EMBEDDING_OPTIONS.items()}
+    if options := {option: value for option, value in values.items() if value is not None and value is not False}:
+        if not given["embeddings"]:
+            raise InputError("the --embeddings-... flags say how to run a model; name one with --embeddings")
+        from pp_scope.features.embeddings import EmbeddingModel
+
+        given["embeddings"] = EmbeddingModel(given["embeddings"], **options)
+    return given
 
 
 def column_options(command: Command) -> Command:

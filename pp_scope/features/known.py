@@ -74,7 +74,7 @@ def note_strangers(labels: Iterable[Any], classes: Labels, note: Note) -> None:
         )
 
 
-def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> list[Any]:
+def new_classes_among(labels: Iterable[Any], classes: Iterable[Any], note: Note) -> list[Any]:
     """The classes that these labels add, sorted. A near miss of a class, or of a commoner new label, adds none."""
     old = Classes(classes)
     given = Counter(labels)

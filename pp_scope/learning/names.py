@@ -29,7 +29,9 @@ from pp_scope.spellings import loose, written
 #: The names; or for each, a description or a few examples.
 Names: TypeAlias = Iterable[Hashable] | Mapping[Hashable, str | Iterable[str] | None]
 
-UNKNOWN_ERROR = "The model was made from names alone, so it cannot know its error until random rows are labelled."
+UNKNOWN_ERROR = (
+    "The model was made from names alone, so it cannot know its error: label some random rows to measure it."
+)
 
 
 def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Trained:

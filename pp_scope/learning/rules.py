@@ -223,3 +223,25 @@ class Rules:
     always_novel: float = 0.5
     #: An expected error stands out if it is this much above that of every held-out scope.
     ordinary_rise: float = 0.1
+
+    # Rows that fit no class.
+    #: A row's score counts as this much likeness, beside the scores of this many neighbours.
+    unfamiliar_own: float = 1.5
+    unfamiliar_neighbours: int = 20
+    #: The chance that an average row is of no class: in a scope with no group, and in one that has any.
+    unfamiliar_shares: tuple[float, float] = (0.02, 0.15)
+    #: Groups are sought in a scope of this many rows, if it has this many doubtful words, so much rarer in training;
+    group_scope_rows: int = 40
+    group_words: int = 3
+    group_rarer: float = 8.0
+    #: or if its doubt has risen by this many logits, plus this many over the root of its rows;
+    group_rise: float = 0.2
+    group_noise: float = 2.0
+    #: or if this share of its measurements lie this many times as far from a class, squared, as the median row.
+    far_share: float = 0.08
+    far_distance: float = 4.0
+    #: They start from this share of the rows, are one at this cosine, and have at least this many rows and this share.
+    group_seeds: float = 0.15
+    group_cosine: float = 0.3
+    group_rows: int = 8
+    group_share: float = 0.03

@@ -125,7 +125,7 @@ class Adapter:
             raise InputError(f"`new_classes` needs the preset 'auto'; got {self.parameters.preset!r}")
         return replace(self, learns_classes=True) if new_classes else self
 
-    def vetted(self, labels: Iterable[Any], classes: Labels, note: Note) -> Adapter:
+    def vetted(self, labels: Iterable[Any], classes: Iterable[Any], note: Note) -> Adapter:
         """A copy with the new classes among all of a run's known ``labels``, so that its scopes spell them alike."""
         return replace(self, added=tuple(new_classes_among(labels, classes, note)) if self.learns_classes else ())
 

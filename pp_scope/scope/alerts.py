@@ -4,25 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from pp_scope.features.blocks import presence
 from pp_scope.features.kinds import Integers
-from pp_scope.features.vectors import EMBEDDING
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.mix import departure
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import NOTHING_SHARED
+from pp_scope.scope.groups import new_groups
 from pp_scope.scope.solution import OK, Solution
+from pp_scope.spellings import name_some
 
 #: A quiet night of one row is no cause for alarm.
 _ORDINARY_STATUSES = (OK, f"backed off: {NOTHING_SHARED}")
-#: A cluster's word is in this many rows and this share of them, and this many times rarer in training.
-_CLUSTER_ROWS, _CLUSTER_SHARE, _RARER = 8, 0.02, 8
-#: Its rows rank this low in confidence on average, which is this many standard errors under the middle.
-_LOW_RANK, _STANDARD_ERRORS = 0.3, 4.0
-#: A cluster has at least this many such words, and the alert names at most the second number.
-_CLUSTER_WORDS, _SHOWN_WORDS = 3, 6
-#: A smaller share of the rows is a topic, of which every scope has some.
-_LEAST_CLUSTER = 0.08
+_SHOWN_GROUPS, _SHOWN_WORDS = 3, 6
 
 
 def scope_alerts(scope: Solution, rows: Integers, expected_error: float, experience: Experience) -> list[str]:
@@ -30,7 +23,8 @@ def scope_alerts(scope: Solution, rows: Integers, expected_error: float, experie
     alerts = [
         _unlike(scope, experience),
         _shifted(scope, rows, experience),
-        _misfits(scope, experience),
+        _misfits(scope, rows),
+        _strangers(scope, rows),
         _unsure(len(rows), expected_error, experience, scope.rules),
         scope.passage and passage_alert(*scope.passage),
         None if scope.status in _ORDINARY_STATUSES else f"The scope was not adapted to ({scope.status}).",
@@ -86,31 +80,23 @@ def _unsure(n_rows: int, expected_error: float, experience: Experience, rules: R
     return f"The expected error, {expected_error:.0%}, is well above that of any held-out training scope ({usual:.0%})."
 
 
-def _misfits(scope: Solution, experience: Experience) -> str | None:
-    """New words whose rows the flat model is far less sure of than it is of the rest."""
-    if not experience.training_rows:
+def _misfits(scope: Solution, rows: Integers) -> str | None:
+    groups = [(count, group.words) for group in new_groups(scope) if (count := np.isin(group.members, rows).sum())]
+    if not groups:
         return None
-    n_rows, held = len(scope.proba), presence(scope.network.local_features)
-    counts = np.bincount(held.indices, minlength=held.shape[1])
-    new = counts * experience.training_rows >= _RARER * scope.training_counts * n_rows
-    candidates = np.flatnonzero(new & (counts >= max(_CLUSTER_ROWS, _CLUSTER_SHARE * n_rows)))
-    candidates = candidates[np.array([EMBEDDING not in scope.local_names[each] for each in candidates], bool)]
-    if len(candidates) < _CLUSTER_WORDS:
-        return None
-    sure = scope.flat_proba.max(axis=1)
-    ordered = np.sort(sure)
-    ranks = (np.searchsorted(ordered, sure) + np.searchsorted(ordered, sure, "right")) / (2 * n_rows)
-    columns = held[:, candidates].toarray()
-    mean_ranks = ranks @ columns / counts[candidates]
-    scores = (0.5 - mean_ranks) * np.sqrt(12 * counts[candidates])
-    low = np.flatnonzero((mean_ranks < _LOW_RANK) & (scores > _STANDARD_ERRORS))
-    if len(low) < _CLUSTER_WORDS:
-        return None
-    low = low[np.argsort(-scores[low], kind="stable")][:_SHOWN_WORDS]
-    if (members := int(columns[:, low].any(axis=1).sum())) < _LEAST_CLUSTER * n_rows:
-        return None
-    words = ", ".join(scope.local_names[each] for each in candidates[low])
+    words = "; ".join(", ".join(words[: _SHOWN_WORDS // min(len(groups), 2)]) for _, words in groups[:_SHOWN_GROUPS])
     return (
-        f"About {members:,} rows fit no class well, and share words that training "
-        f"lacked: {words}. They may be a new class."
+        f"About {sum(count for count, _ in groups):,} rows fit no class well, and form {len(groups)} group(s)"
+        f"{words and ', marked by: '}{words}. They may be a new class: label a few of them."
+    )
+
+
+def _strangers(scope: Solution, rows: Integers) -> str | None:
+    if not scope.strangers or not (
+        labels := [scope.strangers[row] for row in np.intersect1d(list(scope.strangers), rows)]
+    ):
+        return None
+    return (
+        f"{len(labels):,} known label(s) name no class of the model: {name_some(labels)}. Those rows need review. "
+        "Mend the spelling, or learn a new class with new_classes=True (--new-classes)."
     )

@@ -16,8 +16,9 @@ from pp_scope.features.kinds import Data, PerRow
 from pp_scope.io.output import PathLike
 from pp_scope.network import per_class
 from pp_scope.reports.ranking import MAX_ERRORS, leading
-from pp_scope.scope.excerpts import excerpt, plain_inputs
+from pp_scope.scope.excerpts import excerpt, one_line, plain_inputs
 from pp_scope.scope.explanation import explain_row
+from pp_scope.scope.groups import EXAMPLES, new_groups
 from pp_scope.scope.health import scope_health, scope_review
 from pp_scope.scope.review import Review
 from pp_scope.scope.solution import Solution
@@ -50,14 +51,25 @@ def write_scope_report(path: PathLike, scope: Solution, summary: dict[str, Any],
     """The report of one scope, which was adapted to ``X``."""
     from pp_scope.reports.predict import write_report
 
-    inputs, n = as_inputs(X), len(scope.proba)
-    if inputs.shape[0] != n:
-        raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
+    inputs, n = _own_inputs(scope, X), len(scope.proba)
     names = [as_text(id_) for id_ in (range(n) if ids is None else Alignment.of(X, n).align(ids, "ids"))]
     details = summary | {"report": digest(scope, inputs, names, scope_review(scope, None, None))}
     record = {"name": "all", "rows": n, "status": scope.status, "changed": details["changed"], "failed": False}
     told = {"warnings": list(map(str, scope.notices)), "details": details, "health": scope_health(scope, None, None)}
     write_report(path, [record | told])
+
+
+def example_texts(scope: Solution, X: Data, groups: list[list[int]]) -> list[list[str]]:
+    """Each of these rows of X as one line."""
+    schema = scope.predictor.model.schema
+    inputs = plain_inputs(_own_inputs(scope, X), schema)
+    return [[one_line(inputs, schema, row, 280) for row in rows] for rows in groups]
+
+
+def _own_inputs(scope: Solution, X: Data) -> Any:
+    if (inputs := as_inputs(X)).shape[0] != (n := len(scope.proba)):
+        raise InputError(f"the scope has {n} rows, but X has {inputs.shape[0]}; pass the X that it was adapted to")
+    return inputs
 
 
 class _Digest:
@@ -93,6 +105,7 @@ class _Digest:
             "mix": self.proba.mean(axis=0).tolist(),
             "flat_mix": self.flat_proba.mean(axis=0).tolist(),
             "words": self._words(),
+            "groups": self._groups(),
             "changed_count": len(changed),
             "changed": [self._changed(int(row)) for row in changed[:CHANGED_ROWS]],
             "uncertain": [self._row(int(row), []) for row in doubtful[:UNCERTAIN_ROWS]],
@@ -111,6 +124,18 @@ class _Digest:
             {"label": label, "features": [self._word(int(feature), label) for feature in features]}
             for label, features in chosen.items()
             if len(features)
+        ]
+
+    def _groups(self) -> list[dict[str, Any]]:
+        own = [(members[members < self.n], words) for members, words in new_groups(self.scope)]
+        return [
+            {
+                "rows": len(members),
+                "words": [word[:80] for word in words],
+                "examples": [self._row(int(row), words) for row in members[:EXAMPLES]],
+            }
+            for members, words in own
+            if len(members)
         ]
 
     def _word(self, feature: int, label: int) -> dict[str, Any]:

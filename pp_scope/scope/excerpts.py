@@ -111,3 +111,10 @@ def _spans(text: str, words: set[str]) -> Iterator[tuple[int, int, str]]:
                 for word in words.intersection(tokens)
                 for match in regex.finditer(regex.escape(word), run[0], regex.IGNORECASE)
             )
+
+
+def one_line(inputs: Any, schema: Schema, row: int, width: int) -> str:
+    """A row's `excerpt` as plain text."""
+    fields = excerpt(inputs, schema, row, [], width)
+    cells = [(field["name"], "".join(piece for piece, _ in field["pieces"])) for field in fields]
+    return " | ".join(f"{name}: {cell}" if name else cell for name, cell in cells)

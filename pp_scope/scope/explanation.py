@@ -114,14 +114,14 @@ def _rival(scope: Solution, row: int, against: Hashable | None) -> int:
 
 
 def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
-    flat = scope.predictor.model.recipe.flat
+    """The flat model says nothing of a class that the scope added."""
+    flat, kept = scope.predictor.model.recipe.flat, len(scope.predictor.model.trained_classes)
     if flat is None or scope.global_features is None:
-        given, weight = base_logits(scope.flat_proba[[row]]), scope.network.row_weights[[row]]
-        return [
-            ("(base classifier)", "global", np.nan, scope.predictor.calibration.floored(given, weight)[0] @ contrast)
-        ]
+        given, weight = base_logits(scope.flat_proba[[row], :kept]), scope.network.row_weights[[row]]
+        given = scope.predictor.calibration.floored(given, weight)[0]
+        return [("(base classifier)", "global", np.nan, given @ contrast[:kept] + given.mean() * contrast[kept:].sum())]
     if flat.prior is not None and scope.empty is not None and scope.empty[row]:
-        return [("(class prior)", "global", np.nan, flat.prior @ contrast)]
+        return [("(class prior)", "global", np.nan, flat.prior[:kept] @ contrast[:kept])]
     features = scope.global_features[[row]]
     effects = features.data * (flat.weights[features.indices] @ contrast)
     names = [flat.features.names[column] for column in features.indices]
@@ -131,7 +131,10 @@ def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
         effects = own.data * (spelled.weights[own.indices] @ contrast)
         words = zip(spelled.words[own.indices], own.data, effects, strict=True)
         parts += [(spelled.prefix + word, "spelling", x, effect) for word, x, effect in words if x]
-    return [*_embedding_as_one(parts, "(embedding)"), ("(intercept)", "global", 1.0, flat.intercept @ contrast)]
+    return [
+        *_embedding_as_one(parts, "(embedding)"),
+        ("(intercept)", "global", 1.0, flat.intercept[:kept] @ contrast[:kept]),
+    ]
 
 
 def _embedding_as_one(parts: list[_Part], name: str) -> list[_Part]:
@@ -152,7 +155,8 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
         planned = (
             np.zeros(len(contrast)) + scale * calibration.flat_offset + weight * calibration.network_offset
         ) @ contrast
-        parts.append(("(known labels of other rows)", "scope", np.nan, offset - planned))
+        source = "(rows like it, and like the name)" if scope.experience.names else "(known labels of other rows)"
+        parts.append((source, "scope", np.nan, offset - planned))
         offset = planned
     offset += temperature * (np.zeros(len(contrast)) + calibration.final_offset) @ contrast
     parts += [("(class mix)", "scope", np.nan, offset), *_local_parts(scope, row, contrast)]

@@ -24,6 +24,7 @@ from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.times import row_times
 from pp_scope.io.progress import Progress
 from pp_scope.learning import fitting as default
+from pp_scope.learning.names import Names, fit_names
 from pp_scope.learning.paper import presets as paper
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.trained import Trained
@@ -75,6 +76,17 @@ def fit(
     )
     recipe = default.fit(training) if settings.preset in DEFAULT_PRESETS else paper.fit(training)
     return Trained(classes, schema, recipe), with_scopes
+
+
+def fit_from_names(parameters: Parameters, names: Names) -> Trained:
+    """As `ScopeClassifier.from_names`."""
+    needless = ("base", "C", "class_weight", "options", "text_columns", "categorical_columns", "vector_columns")
+    given = [name for name in needless if getattr(parameters, name) is not None]
+    for name in given + ["preset"] * (parameters.preset not in DEFAULT_PRESETS):
+        raise InputError(f"that `{name}` needs training rows, so it cannot go with names alone")
+    model = fit_names(names, parameters.embeddings)
+    parameters.settings(model.schema)
+    return model
 
 
 def _on_base(parameters: Parameters, inputs: Inputs, seen: Labels) -> Trained:

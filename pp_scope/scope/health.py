@@ -15,8 +15,10 @@ from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Integers, KnownLabels
 from pp_scope.features.labels import cells, name_some
+from pp_scope.learning.names import UNKNOWN_ERROR
 from pp_scope.scope.alerts import scope_alerts
 from pp_scope.scope.error import DEVIATIONS, LEVEL, Estimate, estimate_error
+from pp_scope.scope.groups import misfit_rows
 from pp_scope.scope.review import Review
 from pp_scope.scope.solution import Solution
 from pp_scope.spellings import Classes
@@ -52,13 +54,13 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
     if not (count := len(drawn["wrong"])):
         return {
             "expected_error": estimate.expected,
-            "error_interval": estimate.interval,
-            "alerts": alerts,
+            "error_interval": (0.0, 1.0) if (blind := scope.experience.names) else estimate.interval,
+            "alerts": [UNKNOWN_ERROR] * bool(blind) + alerts,
             "basis": _basis(scope, rows),
             "class_mix_intervals": _mix_intervals(scope, rows, estimate),
         }
     wrong = sum(drawn["wrong"].values())
-    if share_interval(wrong, count)[0] > estimate.interval[1]:
+    if share_interval(wrong, count)[0] > estimate.interval[1] and not scope.experience.names:
         alerts.append(f"{wrong} of {count} random rows are wrong, far more than the expected {estimate.expected:.0%}.")
     if strangers := drawn["strangers"]:
         named = name_some(list(dict.fromkeys(strangers)))
@@ -81,7 +83,9 @@ def scope_review(scope: Solution, random_labels: KnownLabels | None, among: Arra
     if random_labels is not None:
         found = _drawn(scope, random_labels, rows)["wrong"]
         wrong = {place: found[row] for place, row in enumerate(rows.tolist()) if row in found}
-    return Review(scope_estimate(scope).chances[rows], scope.known[rows], np.zeros(len(rows), bool), wrong)
+    # With names alone, only random labels can vouch for a row.
+    barred = (misfit_rows(scope) | bool(scope.experience.names and not wrong)) & ~scope.known
+    return Review(scope_estimate(scope).chances[rows], scope.known[rows], barred[rows], wrong)
 
 
 def scope_estimate(scope: Solution) -> Estimate:
@@ -113,6 +117,8 @@ def _tried(scope: Solution) -> bool:
 
 
 def _basis(scope: Solution, rows: Integers) -> str:
+    if scope.experience.names:
+        return "It is only a guess, since the model was made from names and no row has tested it."
     if trials := scope.experience.trials:
         return f"It is judged by {len(trials['rows'])} held-out training scope(s)."
     if _tried(scope):

@@ -16,8 +16,9 @@ from pp_scope.features.kinds import Classifier, Data, Integers, KnownLabels, Lab
 from pp_scope.features.score_forms import PROBA
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
-from pp_scope.scope.digest import write_scope_report
+from pp_scope.scope.digest import example_texts, write_scope_report
 from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
+from pp_scope.scope.groups import Misfits, group_table
 from pp_scope.scope.health import Health, scope_health, scope_review
 from pp_scope.scope.shift import shift_table
 from pp_scope.scope.solution import OK as OK
@@ -56,6 +57,8 @@ class Scope(Solution):
         The class position of each row's hard answer, or −1; None without ``base_labels``.
     spelled
         What the spelling of its words said about each row, for `explain`.
+    strangers
+        {row: label} for the known labels that are no class. Those rows are predicted, and go to review.
     novelty, passage
         How unlike training the scope's words are, from 0 to 1; and the text and rows of a passage that it repeats.
     moved
@@ -149,6 +152,21 @@ class Scope(Solution):
         the error is measured, on as many as the column of that name says, and ``max_error`` is guaranteed.
         """
         return scope_review(self, random_labels, among).curve()
+
+    @property
+    def unfamiliar(self) -> Floats:
+        """For each row, how likely it is to be of no known class. It ranks rows well, but is only roughly a chance."""
+        return Misfits(self).chances()
+
+    def new_groups(self, X: Data | None = None) -> pd.DataFrame:
+        """The groups of rows that fit no class, the largest first. Most scopes have none.
+
+        Each has its number of ``rows``, the ``words`` or measurements that mark it, the class that it is ``taken_for``,
+        and the positions of its ``members``. ``examples`` are the most typical: their texts if ``X`` is given again,
+        and else their positions. To learn a group, label a few of its rows and adapt with ``new_classes=True``.
+        """
+        table = group_table(self)
+        return table if X is None else table.assign(examples=example_texts(self, X, table["examples"].tolist()))
 
     def doubted(self) -> Integers:
         """The positions of the rows whose label differs from their hard answer, the most doubted first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,6 +50,7 @@ class Solution:
     novelty: float | None = None
     passage: tuple[str, int] | None = None
     moved: Moved | None = None
+    strangers: dict[int, str] = field(default_factory=dict)
 
     @property
     def classes(self) -> Labels:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
 from pp_scope.network import Floats
+from pp_scope.scope.groups import new_groups
 from pp_scope.scope.likeness import Likeness, evenly
 from pp_scope.scope.solution import Solution
 
@@ -22,20 +23,21 @@ _OWN = 2.0
 _COPY = 0.999
 
 
-def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None, first: ArrayLike = ()) -> Integers:
-    """``n`` rows whose labels are not known, beginning with those ``first``. Asking for more only adds to them.
+def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Integers:
+    """``n`` rows whose labels are not known. Asking for more only adds to them.
 
     The logits are taken for a Gaussian process over the rows' `Likeness`. Each question is the doubtful row whose
     answer would most shrink the variance of the other doubtful rows, given all the earlier ones. So the questions go
-    to large groups of like rows, and never twice to one.
+    to large groups of like rows, and never twice to one. The first go to any groups that fit no class.
     """
     if not isinstance(n, Integral) or n < 0:
         raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-    known = np.array([*scope.network.known_labels, *getattr(scope, "strangers", ())], np.intp)
+    known = np.array([*scope.network.known_labels, *scope.strangers], np.intp)
     candidates, doubt = np.setdiff1d(scope.positions(among), known), _doubt(scope)
     by_doubt = candidates[np.argsort(-doubt[candidates], kind="stable")]
-    first = np.asarray(first, np.intp)[np.isin(first, candidates)]
-    pool = np.union1d(evenly(by_doubt[: max(_POOL, len(by_doubt) // 2)], _POOL), first)
+    unasked = (group.members for group in new_groups(scope) if not np.isin(group.members, known).any())
+    first = [int(row) for members in unasked for row in members[np.isin(members, candidates)][:1]]
+    pool = np.union1d(evenly(by_doubt[: max(_POOL, len(by_doubt) // 2)], _POOL), first).astype(np.intp)
     rows = np.concatenate([pool, evenly(known, _KNOWN)])
     alike, size = Likeness.of(scope).between(rows, rows), len(pool)
     fresh = ~(alike[:size, size:] > _COPY).any(axis=1)

@@ -41,7 +41,7 @@ from pp_scope.storage.archive import Tagged, map_records
 CONTENTS = {
     "classifier": "parameters model with_scopes metadata source feature_names",
     "scope": "proba flat_proba status network posterior predictor local_names training_counts new_share "
-    "global_features empty unanswered answers spelled novelty passage moved",
+    "global_features empty unanswered answers spelled novelty passage moved strangers",
     "predictor": "model local update calibration from_base base_accuracy placer",
     "stream-state": "origin ids scopes times inputs known base_proba probe base_labels",
 }

@@ -62,7 +62,7 @@ class State:
             ids=self.ids,
             scopes=self.scopes,
             inputs=_frame(self.inputs) if isinstance(self.inputs, dict) else self.inputs,
-            known=np.array([label if label in classes else None for label in self.known], dtype=object),
+            known=np.array(self.known, dtype=object),
             base_proba=None if self.base_proba is None else pd.DataFrame(self.base_proba),
             times=self.times,
             base_labels=None if self.base_labels is None else _answers(self.base_labels, classes),

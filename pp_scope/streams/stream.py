@@ -25,9 +25,11 @@ from pp_scope.features.inputs import as_text
 from pp_scope.features.kinds import Data, KnownLabels, PerRow
 from pp_scope.features.labels import scope_name
 from pp_scope.features.outside import OutsideArguments
+from pp_scope.io.cells import warn
 from pp_scope.io.output import PathLike
 from pp_scope.scope.adapter import Adaptable, Adapter
 from pp_scope.scope.result import Scope
+from pp_scope.spellings import Classes
 from pp_scope.streams.past import DEFAULT_PAST, Timeline
 from pp_scope.streams.rows import dated, normalised
 from pp_scope.streams.state import State, merged
@@ -77,13 +79,14 @@ class Stream:
         base_labels: PerRow | None = None,
         base_accuracy: float | None = None,
         base_logits: PerRow | None = None,
+        new_classes: bool = False,
     ) -> Iterator[Window]:
         """Each scope's windows in order of time, adapted one at a time. Rows with no date are in none.
 
         ``ids`` tell which rows an earlier call has seen. The rest is as in `ScopeClassifier.adapt`.
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given)
+        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given, new_classes)
         parts = self.split(rows, by_id=ids is not None)
         return (Window(p.scopes[0], p.positions, p.adapt(adapter)) for p in parts if p.scopes[0])
 
@@ -102,17 +105,21 @@ class Stream:
         base_labels: PerRow | None = None,
         base_accuracy: float | None = None,
         base_logits: PerRow | None = None,
+        new_classes: bool = False,
     ) -> pd.DataFrame:
         """`adapt`, as the table that ``pp-scope predict`` writes. A window that fails gets flat predictions.
 
         ``report`` names an HTML file to write, and ``extras`` adds columns, such as ``Extras(max_error=0.05)``.
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given)
+        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given, new_classes)
+        windows = list(self.split(rows, by_id=ids is not None))
+        labels = (label for window in windows for label in window.labels_in_reach)
+        adapter = adapter.vetted(labels, rows.classes(adapter), warn)
         job = Job(adapter, method, extras=extras or Extras(), inspect=None if report is None else Details(report=True))
         parts = [
             (replace(part, past=None), outcome)
-            for part in self.split(rows, by_id=ids is not None)
+            for part in windows
             for outcome in job(Task(part, None if part.scopes[0] else NO_SCOPE))
         ]
         records = [outcome.record for _, outcome in parts]
@@ -122,8 +129,7 @@ class Stream:
             from pp_scope.reports.predict import write_report
 
             write_report(report, [record.as_dict() for record in records])
-        assert adapter.classes is not None
-        table = joined_table(parts, adapter.classes)
+        table = joined_table(parts, adapter.all_classes)
         table = (
             table.drop(columns="id")
             if ids is None
@@ -191,7 +197,8 @@ class Stream:
                 windows = cut_windows(scope.times, self.every, scope.inputs, origin=origin, schema=schema)
                 timeline = Timeline(windows.codes, is_new, pd.notna(scope.known), self.past)
                 prefix = "" if name == POOLED and (rows.scopes == POOLED).all() else name + SEPARATOR
-                planned.append((scope, timeline, [prefix + window for window in windows.names]))
+                usable = scope if adapter.learns_classes else _without_old_strangers(scope, rows.classes(adapter))
+                planned.append((usable, timeline, [prefix + window for window in windows.names]))
                 scope = scope.take(timeline.to_remember())
             remembered.append(scope)
         self._state = State.of(Rows.join(remembered), origin, adapter)
@@ -208,12 +215,24 @@ class Stream:
         ids: PerRow | None,
         known_labels: KnownLabels | None,
         given: OutsideArguments,
+        new_classes: bool = False,
     ) -> tuple[Adapter, Rows]:
-        checked = checked_rows(Adapter.of(self.model), X, scopes, given, known_labels)
+        checked = checked_rows(Adapter.of(self.model).learning(new_classes), X, scopes, given, known_labels)
         rows = dated(checked.rows, checked.alignment, times, ids)
         for notice in checked.alignment.notices:
             warnings.warn(notice, stacklevel=3)
         return checked.adapter, rows
+
+
+def _without_old_strangers(rows: Rows, classes: list[Any]) -> Rows:
+    """A remembered label that is no class stays in the state, for a later run that learns it."""
+    assert rows.known is not None
+    find = Classes(classes).find
+    kept = [
+        label if new or find(label) is not None else None
+        for label, new in zip(rows.known, rows.positions >= 0, strict=True)
+    ]
+    return replace(rows, known=np.array(kept, object))
 
 
 def _labelled_if_new(pool: Rows, label: Callable[[Rows], Rows]) -> Rows:
