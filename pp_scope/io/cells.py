@@ -7,7 +7,7 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -117,6 +117,18 @@ def cell_text(value: object, decimal: str | None = None) -> str:
 def name_key(name: str) -> str:
     """Column names match whatever their case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\u200b-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def distinct_names(header: Iterable[str]) -> dict[str, str]:
+    """Distinct names, and what each was before a repeat got its number. A blank one is named by its position."""
+    names: dict[str, str] = {}
+    for position, cell in enumerate(header, 1):
+        name = base = " ".join(cell.replace("\u200b", "").split()) or f"column {position}"
+        copy = 1
+        while name in names:
+            name = f"{base} ({(copy := copy + 1)})"
+        names[name] = base
+    return names
 
 
 def is_blank(cells: Sequence[str]) -> bool:

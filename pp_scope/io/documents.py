@@ -16,7 +16,7 @@ from lxml import etree
 
 from pp_scope.io import source as limits
 from pp_scope.io.cells import Grid, cell_text, in_blocks, warn
-from pp_scope.io.encoding import WESTERN, choose_encoding, detect_encoding
+from pp_scope.io.encoding import WESTERN, choose_encoding, unicode_form
 from pp_scope.io.options import MBOX, ReadOptions
 from pp_scope.io.source import Source, open_source, oversized
 
@@ -72,11 +72,11 @@ def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str
 
 def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
     """One odd file does not stop a folder, unless it contradicts the encoding that the user named."""
-    raw, found = source.start(-1), choose_encoding(source) if source.options.encoding else detect_encoding(source)
-    guessed = found in (None, WESTERN) and not source.options.encoding
-    if encoding := any_specified_encoding(raw) if guessed else found:
-        with suppress(UnicodeError, LookupError):
-            return raw.decode(encoding)
+    raw = source.start(-1)
+    with suppress(UnicodeError):
+        return raw.decode(choose_encoding(source) if source.options.encoding else unicode_form(source))
+    with suppress(UnicodeError, LookupError):
+        return raw.decode(any_specified_encoding(raw) or "utf-8")
     noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
     return raw.decode(WESTERN, "replace")
 

@@ -1,4 +1,4 @@
-"""From bytes to lines of text. One call of charset-normalizer names the encoding of whatever is not UTF-8."""
+"""From bytes to lines of text. A file is in a form of Unicode, or else in Windows-1252, unless the user says."""
 
 from __future__ import annotations
 
@@ -10,46 +10,44 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from pp_scope.errors import InputError
 from pp_scope.io import source as limits
 from pp_scope.io.cells import warn
 from pp_scope.io.source import BLOCK_BYTES, Source, oversized
 
 WESTERN = "cp1252"
-_UNMARKED = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _PUNCTUATION = "\u00a0«»„“”‘’…–—•·€£°©®™¿¡".encode(WESTERN)
 
 
-def detect_encoding(source: Source) -> str | None:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, or None. Valid UTF-8 is kept from the library, which may misjudge it."""
-    start = source.start(4096)
-    wide = abs(start[::2].count(0) - start[1::2].count(0)) > max(len(start) / 20, 1)
-    if not wide and not _first_bad_line(source, "utf-8"):
+def unicode_form(source: Source) -> str:
+    """UTF-8, unless a byte-order mark or a pattern of zeros shows UTF-16 or UTF-32."""
+    start = re.sub(rb"[\xd8-\xdf]", b"a", source.start(4096))  # It could end inside a surrogate pair.
+    is_marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    if not is_marked and abs(start[::2].count(0) - start[1::2].count(0)) <= max(len(start) / 20, 1):
         return "utf-8"
-    from charset_normalizer import from_bytes
-
-    sample = re.sub(rb"[\xd8-\xdf]", b"a", start)  # It could end inside one of UTF-16's surrogate pairs.
-    among = ["utf_16", "utf_32", *(_UNMARKED if wide else [WESTERN])]
-    match = from_bytes(sample, cp_isolation=among, threshold=math.inf).best()
-    return match.encoding if match else None
+    match = from_bytes(start, cp_isolation=_WIDE, threshold=math.inf).best()
+    return match.encoding if match else "utf_16"  # which then fails, and shows the line
 
 
 def choose_encoding(source: Source) -> str:
     """An encoding that decodes the whole file, or an error that names the line where none does."""
-    encoding = source.options.encoding or detect_encoding(source)
-    guessed = encoding == WESTERN and not source.options.encoding
-    if not encoding or (guessed and not _is_western(source)):
-        if b"\0" in source.start(4096):
-            raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx; if it is text, see `encoding`")
-        raise InputError(
-            f"{source.name}, line {_first_bad_line(source, 'utf-8')}: a byte that is not UTF-8, in a file that is not "
-            "Windows-1252 either; mend that line, or name the encoding with `encoding`, such as cp1251, gbk or sjis"
-        )
-    if line := _first_bad_line(source, encoding):
+    encoding = source.options.encoding or unicode_form(source)
+    if not (line := _first_bad_line(source, encoding)):
+        return encoding
+    if source.options.encoding or encoding != "utf-8":
         raise InputError(f"{source.name}, line {line}: not valid {encoding}; name the encoding with `encoding`")
-    if guessed:
+    if _is_western(source):
         warn(f"{source.name} is not UTF-8, and was read as Windows-1252; `encoding` names another encoding")
-    return encoding
+        return WESTERN
+    if b"\0" in source.start(4096):
+        raise InputError(f"{source.name} is not a text file, nor Parquet or xlsx; if it is text, see `encoding`")
+    raise InputError(
+        f"{source.name}, line {line}: a byte that is not UTF-8, in a file that is not Windows-1252 either; "
+        "mend that line, or name the encoding with `encoding`, such as cp1251, gbk or sjis"
+    )
 
 
 def _is_western(source: Source) -> bool:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import TEXT, Cells, Grid, name_key, warn
+from pp_scope.io.cells import TEXT, Cells, Grid, distinct_names, name_key, warn
 from pp_scope.io.formats import read_file
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.source import open_source
@@ -39,12 +37,12 @@ def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tup
         warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
     parts = [path for path in parts if (root / path).stat().st_size]
     parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
-    names, index, separator = dict[tuple[str, int], str](), list[str](), None
+    names, index, separator = dict[str, str](), list[str](), None
     for path in parts:
         with open_source(str(root / path), options, wanted) as source:
             _, (header, _, separator, own_index) = read_file(source)
         index += own_index
-        for named in (header, list(_partitions(path))):
+        for named in (header, _partitions(path)):
             names |= {key: name for key, name in zip(_keys(named), named, strict=True) if key not in names}
 
     def blocks() -> Iterator[Cells]:
@@ -61,10 +59,9 @@ def read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tup
     return "parts", Grid(list(names.values()), blocks(), separator, index)
 
 
-def _keys(header: Iterable[str]) -> list[tuple[str, int]]:
-    """What matches a column across parts: its name, and how often that name came before it."""
-    counts: dict[str, Iterator[int]] = defaultdict(count)
-    return [(key, next(counts[key])) for key in map(name_key, header)]
+def _keys(header: Iterable[str]) -> list[str]:
+    """What matches a column across parts."""
+    return list(distinct_names(map(name_key, header)))
 
 
 def _is_part(path: Path) -> bool:

@@ -35,29 +35,41 @@ def _number(text: str) -> float:
 
 _DECODER = json.JSONDecoder(parse_int=_number, parse_float=_number, strict=False)
 # Half an emoji, left by cutting a text short, cannot be written. The first two choices step over what is whole.
-_HALVES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+_HALVES = re.compile(r"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]..)")
 _VALUE = re.compile(r"[^\s,]")
 
 
 def read_json(source: Source) -> Grid:
     """Objects need not share their keys, so a first pass collects the columns. Nested ones are named as user.name."""
+    decimal, keys = source.options.decimal, dict[str, None]()
+    with source.damaged("not a table of JSON objects"):
+        for _, records in batches(_records(source), _size):
+            examples = dict(zip(map(_shape, records), records, strict=True))
+            keys |= dict.fromkeys(pd.json_normalize(list(examples.values())))
 
-    def spelled(value: Any) -> Any:
-        if type(value) is dict:
-            return {str(key): spelled(item) for key, item in value.items()}
-        return value.text.replace(".", source.options.decimal or ".") if type(value) is _Numeral else value
+    def block(numbers: Any, records: list[dict[str, Any]]) -> Cells:
+        frame = pd.json_normalize([_spelled(record, decimal or ".") for record in records]).reindex(columns=keys)
+        return Cells(pa.table({key: typed(frame[key].tolist(), decimal) for key in keys}), numbers)
 
-    def frames() -> Iterator[tuple[Any, pd.DataFrame]]:
-        for numbers, records in batches(_records(source), lambda r: sum(40 + 20 * length_hint(v) for v in r.values())):
-            with source.damaged("not a table of JSON objects"):
-                yield numbers, pd.json_normalize(list(map(spelled, records)))
+    return Grid(list(keys), starmap(block, batches(_records(source), _size) if keys else ()))
 
-    def block(numbers: Any, frame: pd.DataFrame) -> Cells:
-        columns = (column.tolist() for _, column in frame.reindex(columns=keys).items())
-        return Cells(pa.table([typed(column, source.options.decimal) for column in columns], keys), numbers)
 
-    keys = list({key: None for _, frame in frames() for key in frame})
-    return Grid(keys, starmap(block, frames() if keys else ()))
+def _size(record: dict[str, Any]) -> int:
+    return 40 * len(record) + 20 * sum(map(length_hint, record.values()))
+
+
+def _shape(record: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple([(key, _shape(value)) if type(value) is dict else key for key, value in record.items()])
+
+
+def _spelled(record: dict[str, Any], decimal: str) -> dict[str, Any]:
+    """The record, with each `_Numeral` that is alone in a cell changed to its text."""
+    for key, value in record.items():
+        if type(value) is _Numeral:
+            record[key] = value.text.replace(".", decimal)
+        elif type(value) is dict:
+            _spelled(value, decimal)
+    return record
 
 
 def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -78,7 +90,7 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
     whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, read_lines(source))), ""))
     count = 0
     for line, text in [(1, "".join(lines))] if whole else enumerate(lines, 1):
-        position, text = 0, _HALVES.sub(lambda found: found[1] or r"\ufffd", text.rstrip())
+        position, text = 0, _HALVES.sub(lambda found: "\\" + (found[1] or "ufffd"), text.rstrip())
         while start := _VALUE.search(text, position):
             try:
                 value, position = _DECODER.raw_decode(text, start.start())
@@ -99,7 +111,7 @@ def _unfolded(only: dict[str, Any], source: Source) -> list[Any] | None:
     texts = [name for name, value in only.items() if isinstance(value, list) and str in map(type, value)]
     with source.damaged("one JSON object of columns, which do not line up"):
         if kinds == {list} and {"columns", "data"} <= only.keys() and not tables:
-            return [dict(zip(only["columns"], row, strict=True)) for row in only["data"]]
+            return [dict(zip(map(str, only["columns"]), row, strict=True)) for row in only["data"]]
         if len(tables) == 1 and not names_columns:
             return tables[0]
         if kinds == {list} or (source.suffix == ".json" and any(name_key(name) in source.wanted for name in texts)):

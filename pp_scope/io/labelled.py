@@ -28,9 +28,8 @@ def labelled_tables(tables: Sequence[Table], column: str) -> tuple[list[Table], 
     name, exact = tables[0].column(column, "`label`"), tables[0].options.exact_labels
     place = f"{' and '.join(table.name for table in tables)}, column {name!r}"
     cells = [cell for table in tables for cell in table.categories(table.column(column, "`label`"))]
-    found = np.array(
-        [None if c is None else str(c).strip() for c in training_classes(cells, place, warn, exact)], object
-    )
+    classes = training_classes(cells, place, warn, exact)
+    found = np.array([None if label is None else str(label).strip() for label in classes], object)
     counts = Counter(labels := found[present := np.not_equal(found, None)])  # type: ignore[call-overload]
     rows, one_off = len(labels), sum(count == 1 for count in counts.values())
     if len(counts) < 2:

@@ -57,8 +57,7 @@ def locked(*paths: PathLike | None) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     with ExitStack() as stack:
-        for path in {Path(path).resolve(): path for path in paths if path and not is_stream(path)}.values():
-            target = Path(path).resolve()
+        for target, path in {Path(path).resolve(): path for path in paths if path and not is_stream(path)}.items():
             lock = target.with_name(f".{target.name[:200]}.lock")
             try:
                 stack.enter_context(FileLock(lock, timeout=0))
@@ -78,10 +77,8 @@ def temporary_space() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.EROFS, errno.EACCES):
             raise
-        folder = f"the temporary folder {tempfile.tempdir or ''}".strip()
-        raise OSError(
-            error.errno, f"{error.strerror} in {folder}; make room, or set TMPDIR to another folder"
-        ) from None
+        problem = f"{error.strerror} in the temporary folder {tempfile.tempdir or ''}".strip()
+        raise OSError(error.errno, f"{problem}; make room, or set TMPDIR to another folder") from None
 
 
 def _remove(path: Path) -> None:

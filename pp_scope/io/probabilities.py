@@ -55,22 +55,12 @@ def probability_columns(table: Table, columns: Sequence[str], argument: str = "`
     named: dict[str, str] = {}
     for entry in columns:
         name, equals, column = entry.rpartition("=")
-        found = [(name.strip(), table.column(column))] if equals else _prefixed(table, entry, argument)
+        prefixed = [c for c in table.columns if c[: len(entry)].casefold() == entry.casefold() and c[len(entry) :]]
+        found = [(name, table.column(column))] if equals else [(c[len(entry) :], c) for c in prefixed]
+        if not (entry and found):
+            advice = f"{argument} takes such a prefix, or CLASS=COLUMN for each class"
+            raise InputError(f"{table.name} has no columns named {entry!r} followed by a class; {advice}")
         for name, column in found:
-            if named.setdefault(name, column) != column:
-                raise InputError(f"{argument} gives two columns for the class {name!r}")
+            if named.setdefault(name.strip(), column) != column:
+                raise InputError(f"{argument} gives two columns for the class {name.strip()!r}")
     return named
-
-
-def _prefixed(table: Table, prefix: str, argument: str) -> list[tuple[str, str]]:
-    found = [
-        (column[len(prefix) :].strip(), column)
-        for column in table.columns
-        if column[: len(prefix)].casefold() == prefix.casefold() and len(column) > len(prefix)
-    ]
-    if not found or not prefix:
-        raise InputError(
-            f"{table.name} has no columns named {prefix!r} followed by a class; "
-            f"{argument} takes such a prefix, or CLASS=COLUMN for each class"
-        )
-    return found

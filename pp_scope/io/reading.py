@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pp_scope.errors import InputError
 from pp_scope.io import source as limits
-from pp_scope.io.cells import TEXT, Cells, name_key, stacked
+from pp_scope.io.cells import TEXT, Cells, distinct_names, name_key, stacked
 from pp_scope.io.folder import read_folder
 from pp_scope.io.formats import read_file
 from pp_scope.io.options import ReadOptions
@@ -68,7 +68,7 @@ def _blocks(
         else:
             file = stack.enter_context(open_source(name, options, frozenset(asked)))
             name, (kind, grid) = file.name, read_file(file)
-        bases = _column_names(grid.header or list(asked.values()))  # JSON with no rows has no header either.
+        bases = distinct_names(grid.header or list(asked.values()))  # JSON with no rows has no header either.
         names, repeats = list(bases), {column: base for column, base in bases.items() if column != base}
         none = Cells(pa.table({column: pa.array([], TEXT) for column in names}), np.arange(0))
         table = Table(name, none, options, kind, grid.separator, repeats=repeats, index=tuple(grid.index))
@@ -82,15 +82,3 @@ def _blocks(
             if not allow_empty:
                 raise InputError(f"{name} has no rows" + " below its header" * bool(grid.separator or kind == "xlsx"))
             yield table
-
-
-def _column_names(header: list[str]) -> dict[str, str]:
-    """Distinct names, and what each was before a repeat got its number. A blank one is named by its position."""
-    names: dict[str, str] = {}
-    for position, cell in enumerate(header, 1):
-        name = base = " ".join(cell.replace("\u200b", "").split()) or f"column {position}"
-        copy = 1
-        while name in names:
-            name = f"{base} ({(copy := copy + 1)})"
-        names[name] = base
-    return names

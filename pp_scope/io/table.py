@@ -164,27 +164,32 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Is every cell a number or missing? Codes such as 007 are not. Warns when most are."""
-        if (kind := self.values(name).type) != TEXT or self.format in ("parquet", "arrow", "npz"):
-            return is_number(kind)
-        if (plain := self._plain_numbers(name)) is not None and not np.isnan(plain).all():
-            wholes = self.values(name).filter(np.trunc(plain) == plain)
-            return not pc.any(pc.match_substring_regex(wholes, r"^0\d")).as_py()
+        if (column := self.values(name)).type != TEXT or self.format in ("parquet", "arrow", "npz"):
+            return is_number(column.type)
+        if pc.any(pc.match_substring_regex(column, r"^\s*0\d")).as_py():
+            return False
+        if self.options.decimal != "," and (plain := _plain_numbers(column)) is not None:
+            return not np.isnan(plain).all()
         cells = self.text(name)
         values = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
-        if not values or any(re.match(r"\s*0\d", cell) for cell in values):
-            return False
         mark = self.options.decimal or decimal_evidence(values) or "."
         others = [cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None]
         if others and 3 * len(others) <= len(values):
             warn(self.describe(cells.index(others[0]), name, "is not a number, so the column is read as categories"))
-        return not others
+        return bool(values) and not others
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
         """Finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
-        if (plain := self._plain_numbers(name)) is not None and (allow_missing or not np.isnan(plain).any()):
-            return plain.astype(np.float64)
+        return self.floats(name, allow_missing).astype(np.float64)
+
+    def floats(self, name: str, allow_missing: bool = True) -> NDArray[np.floating]:
+        """`numbers` in the file's own precision and, if possible, without a copy."""
+        is_typed = is_number((column := self.values(name)).type)
+        mark = self.options.decimal or ("." if is_typed else self._decimal_mark(name))
+        plain = _plain_numbers(column) if is_typed or mark == "." else None
+        if plain is not None and (allow_missing or not np.isnan(plain).any()):
+            return plain
         cells = self.text(name)
-        mark = self._decimal_mark(name, cells)
         values = {cell: parse_number(cell, mark) for cell in dict.fromkeys(cells)}
         for cell, value in values.items():
             if value is None and not (allow_missing and is_missing(cell)):
@@ -193,30 +198,13 @@ class Table:
                 raise self.error(cells.index(cell), name, f"is not a finite number{hint}")
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
-    def floats(self, name: str) -> NDArray[np.floating]:
-        """`numbers` with gaps allowed, but in the file's own precision and, if possible, without a copy."""
-        return self.numbers(name, allow_missing=True) if (plain := self._plain_numbers(name)) is None else plain
-
-    def _plain_numbers(self, name: str) -> NDArray[np.floating] | None:
-        """The column in one step, if it holds finite numbers, or text that is nothing but those and empty cells."""
+    def _decimal_mark(self, name: str) -> str:
         column, key = self.values(name), ("decimal", self.column(name))
-        if is_text := column.type == TEXT:
-            mark = self.options.decimal or self.settled.get(key) or decimal_evidence(first := as_texts(column[:50]))
-            if mark == "," or (not mark and "." in "".join(first)):
-                return None
-            column = pc.if_else(pc.equal(column, ""), None, column)
-        with suppress(pa.ArrowInvalid):
-            if is_text or is_number(column.type):
-                values = (column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)).to_numpy()
-                if is_text and mark:
-                    self.settled[key] = mark
-                is_sure = not is_text or mark or not pc.any(pc.match_substring(column, ".")).as_py()
-                return values if is_sure and not np.isinf(values).any() else None
-        return None
-
-    def _decimal_mark(self, name: str, cells: list[str]) -> str:
-        key, marked = ("decimal", self.column(name)), [c for c in dict.fromkeys(cells) if "." in c or "," in c]
-        mark = self.options.decimal or self.settled.get(key) or decimal_evidence(marked)
+        if mark := self.settled.get(key) or decimal_evidence(as_texts(column[:50])):
+            return self.settled.setdefault(key, mark)
+        texts = column if column.type == TEXT else pa.array(self.text(name), TEXT)
+        marked = texts.filter(pc.match_substring_regex(texts, "[.,]")).unique().to_pylist()
+        mark = decimal_evidence(marked)
         if not mark and (unsure := next((c for c in marked if parse_number(c, ",") is not None), None)):
             if ("decimal", "") not in self.settled:
                 shown = {decimal_evidence(as_texts(c[:1000])) or "" for c in self.data.columns if c.type == TEXT}
@@ -225,8 +213,8 @@ class Table:
             mark, is_plain = self.settled["decimal", ""], self.separator != ";" and "," not in "".join(marked)
             if ("," in mark) if is_plain else len(mark) != 1:
                 problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
-                raise self.error(cells.index(unsure), name, problem)
-        return self.settled.setdefault(key, mark or ".") if marked else mark or "."
+                raise self.error(self.text(name).index(unsure), name, problem)
+        return self.settled.setdefault(key, mark or ".") if marked else "."
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
@@ -265,8 +253,7 @@ class Table:
                 except ValueError:
                     raise self.error(row, name, "is not a list of numbers, such as [0.1, -2]") from None
             column = pa.chunked_array([pa.array(lists, pa.large_list(pa.float64()))])
-        lengths, flat = pc.list_value_length(column).fill_null(0).to_numpy(), pc.list_flatten(column)
-        numbers = (flat if flat.type == pa.float32() else flat.cast(pa.float64(), safe=False)).to_numpy()
+        lengths, numbers = pc.list_value_length(column).fill_null(0).to_numpy(), _floats(pc.list_flatten(column))
         key, filled = ("width", self.column(name)), lengths > 0
         width = int(self.settled.setdefault(key, str(lengths[filled][0])) if filled.any() else self.settled.get(key, 0))
         for row in np.flatnonzero(filled & (lengths != width))[:1]:
@@ -293,3 +280,16 @@ class Table:
                 raise self.error(int(np.searchsorted(matrix.indptr, wrong.argmax(), "right")) - 1, "features", problem)
         matrix.resize(len(self), width or matrix.shape[1])
         return matrix
+
+
+def _floats(column: pa.ChunkedArray) -> NDArray[np.floating]:
+    return (column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)).to_numpy()
+
+
+def _plain_numbers(column: pa.ChunkedArray) -> NDArray[np.floating] | None:
+    """The column in one step, if it holds finite numbers, or text that is nothing but those and empty cells."""
+    with suppress(pa.ArrowInvalid):
+        if column.type == TEXT or is_number(column.type):
+            values = _floats(pc.if_else(pc.equal(column, ""), None, column) if column.type == TEXT else column)
+            return None if np.isinf(values).any() else values
+    return None

@@ -39,10 +39,11 @@ def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         if kind == "parquet":
             _write_parquet(stream, iter(frames))
+        elif kind == "jsonl":
+            rows = chain.from_iterable(frame.to_dict("records") for frame in frames)
+            stream.writelines(f"{json.dumps(row, ensure_ascii=False)}\n".encode() for row in rows)
         else:
-            for position, frame in enumerate(frames):
-                text = _json_lines(frame) if kind == "jsonl" else _delimited(frame, kind, position == 0)
-                stream.write(text.encode())
+            stream.writelines(_delimited(frame, kind, at == 0).encode() for at, frame in enumerate(frames))
         stream.flush()
 
 
@@ -55,10 +56,6 @@ def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
     text = shown.to_csv(index=False, header=header, **layout)
     # Some releases of Python leave a carriage return unquoted.
     return str(shown.to_csv(index=False, header=header, quoting=csv.QUOTE_ALL, **layout) if "\r" in text else text)
-
-
-def _json_lines(frame: pd.DataFrame) -> str:
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in frame.to_dict("records"))
 
 
 def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:

@@ -84,6 +84,7 @@ REFUSED = {
     "open-quote.csv": ('id,text\n1,"a\nb"\n2,"cut short\n', r"row 3 \(line 4\).*`no_quotes=True`"),
     "cyrillic.csv": ("id,text\n1,Привет как дела\n".encode("cp1251"), "line 2.*`encoding`"),
     "mixed.csv": ("id,text\n1,éé\n".encode() + b"2,\xe9\n", "line 3: a byte that is not UTF-8"),
+    "cut-wide.csv": ("id,text\n1,a\n".encode("utf-16")[:-1], "line 2: not valid utf_16"),
     "broken.jsonl": ('{"text": "a"}\n{"text": }\n', "line 2, character 10"),
     "scalars.jsonl": ('{"text": "a"}\n5\n', "row 2: expected an object"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),

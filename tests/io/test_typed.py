@@ -32,6 +32,12 @@ def test_json_may_number_its_columns(read):
     assert read("a.json", pd.DataFrame([[0.5, 2]]).to_json(orient="split")).numbers("0").tolist() == [0.5]
 
 
+def test_objects_with_the_same_keys_may_differ_further_in(read):
+    rows = ['{"m": {"a": 1.10}}', '{"m": {"a": {"b": "\\uD83D"}}}', '{"m": "\\\\ud83d"}']
+    expected = {"m.a": ["1.10", "", ""], "m.a.b": ["", "\ufffd", ""], "m": ["", "", "\\ud83d"]}
+    assert read("a.jsonl", "\n".join(rows)).cells.to_dict("list") == expected
+
+
 def test_one_json_object_is_a_row_unless_it_holds_columns(read):
     assert read("a.jsonl", '{"text": "a", "replies": [{"by": "b"}]}').text("text") == ["a"]
     with pytest.raises(InputError, match="object of columns, which do not line up"):
