@@ -94,7 +94,8 @@ def _mail(source: Source) -> Iterator[list[str]]:
             if line.startswith(b"From ") and lines and source.suffix != ".eml" and re.match(MBOX, line + following):
                 yield _message(b"".join(lines).removesuffix(b"\n"))
                 lines = []
-            lines.append(line[1:] if source.suffix != ".eml" and re.match(rb">+From ", line) else line)
+            if lines or line.strip() or source.suffix == ".eml":
+                lines.append(line[1:] if source.suffix != ".eml" and re.match(rb">+From ", line) else line)
         if lines:
             yield _message(b"".join(lines))
 
@@ -117,7 +118,7 @@ def _message(raw: bytes) -> list[str]:
     message = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=_POLICY)
     encoded = (str(message.get(name, "")).encode(errors="surrogateescape") for name in MAIL_COLUMNS[2:])
     headers, markup = [header.decode(errors="replace") for header in encoded], ""
-    if body := message.get_body(("plain", "html")):
+    if (body := message.get_body(("plain", "html"))) is not None:  # A part with no headers is false.
         content = body.get_payload(decode=True)
         assert isinstance(content, bytes)
         try:  # Mail that says it is ASCII, or says nothing, often is not.

@@ -229,6 +229,12 @@ def test_every_message_of_an_odd_mbox_file_is_whole(read):
     assert table.text("text") == [f"a\n\n{body}\nFrom me", "ไทย\n\nไทย", "c\n\nit’s"]
 
 
+def test_a_part_needs_no_headers_and_an_empty_line_is_no_message(read):
+    opening = "\nFrom ann@example.org Mon Jan  1 00:00:00 2024\nSubject: a\n"
+    parts = "Content-Type: multipart/mixed; boundary=x\n\n--x\n\nit hums\n--x--\n"
+    assert read("a.mbox", opening + parts).text("text") == ["a\n\nit hums"]
+
+
 def test_an_mbox_file_gives_a_row_for_each_message(tmp_path):
     box = mailbox.mbox(tmp_path / "ham.mbox")
     for message in LETTERS:
