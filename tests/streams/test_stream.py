@@ -141,7 +141,7 @@ def test_a_retrained_model_is_noticed_once_and_rescores_the_past(tmp_path):
         found = plan(stream, rows[100:150])
     assert found == plan(old, rows[100:150])
     plan(stream, rows[150:])
-    assert set(remembered(stream, tmp_path).known) == {None}
+    assert set(remembered(stream, tmp_path).known) == {None, "billing"}  # No label is lost.
 
 
 def test_matrices_and_base_classifiers_continue_from_a_file(tmp_path):
