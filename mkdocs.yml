@@ -9,7 +9,7 @@ nav:
   - index.md
   - tutorial.md
   - How-to:
-      [production.md, health.md, compare.md, embeddings.md, outside-models.md, known-labels.md, report.md, streams.md,
+      [production.md, health.md, serving.md, compare.md, embeddings.md, outside-models.md, known-labels.md, report.md, streams.md,
        tables.md, audit.md, numpyro.md, context.md, files.md, cluster.md]
   - Reference: [api.md, cli.md, model-file.md, limits.md, glossary.md]
   - The maths: [model.md, default.md, ep.md, gibbs.md, paper.md]
