@@ -15,6 +15,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -116,9 +117,13 @@ class Classes:
     def __init__(self, classes: Iterable[Any]) -> None:
         self.names = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
         self._exact = {name: position for position, name in enumerate(self.names)}
-        self._forms = [(form, _unshared(map(form, self.names))) for form in (str, spelling, loose)]
-        if (loosely := self._forms[-1][1]).keys() in ({"true", "false"}, {"0", "1"}):
+
+    @cached_property
+    def _forms(self) -> list[tuple[Any, dict[str, int]]]:
+        forms = [(form, _unshared(map(form, self.names))) for form in (str, spelling, loose)]
+        if (loosely := forms[-1][1]).keys() in ({"true", "false"}, {"0", "1"}):
             loosely |= {_TRUTHS[word]: position for word, position in loosely.items()}
+        return forms
 
     def find(self, label: object) -> int | None:
         """The position of the label's class, or None."""

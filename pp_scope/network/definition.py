@@ -50,6 +50,8 @@ def sparse_features(features: Matrix, n_rows: int) -> sparse.csr_array:
         raise InputError(
             f"local_features must have shape ({n_rows}, d), a row for each global score; got {given.shape}"
         )
+    if not given.shape[1]:
+        return sparse.csr_array((n_rows, 0))
     matrix = sparse.csr_array(given, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()

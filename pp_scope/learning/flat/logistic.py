@@ -36,34 +36,37 @@ def fit_logistic(
     offset: Scores | float = 0.0,
 ) -> Scores:
     """α, given the product ``gram`` of any (K, n) array with XXᵀ. ``offset`` is added to f."""
-    weighted = weights.astype(np.float32)
-    targets = (np.arange(n_classes)[:, None] == labels) * weighted
-    dual = np.zeros_like(targets) if start is None else start.copy()
-    scores = offset + (dual if start is None else gram(dual))
-    proba = _softmax(scores)
-    direction = moves = last_gradient = np.zeros_like(dual)
+    weighted, own = weights.astype(np.float32), (labels, np.arange(len(labels)))
+    dual = np.zeros((n_classes, len(labels)), np.float32) if start is None else start.copy()
+    scores = (offset + (dual if start is None else gram(dual))).astype(np.float32, copy=False)
+    # With many classes a new array costs more than the arithmetic on it, so these few are written over.
+    proba, (direction, moves, gradient, last_gradient) = _softmax(scores.copy()), np.zeros((4, *dual.shape), np.float32)
     last_length = np.inf
     for _ in range(_MAX_STEPS):
-        gradient = proba * weighted - targets + dual / np.float32(C)
+        _add(np.multiply(proba, weighted, out=gradient), 1 / C, dual)
+        gradient[own] -= weighted
         pull = gram(gradient)
         length = _inner(gradient, pull)
+        size = _inner(dual, scores) - (_inner(dual, offset) if isinstance(offset, np.ndarray) else offset * dual.sum())
         # The objective curves by at least 1/C, so γ is within C‖gradient‖ of the optimum.
-        if C**2 * length <= tolerance**2 * max(_inner(dual, scores - offset), 1e-6):
+        if C**2 * length <= tolerance**2 * max(size, 1e-6):
             break
         momentum = np.float32(max(0.0, (length - _inner(last_gradient, pull)) / last_length))  # Polak and Ribière
-        direction, moves = momentum * direction - gradient, momentum * moves - pull
-        last_gradient, last_length = gradient, length
-        penalty = _inner(dual, moves) / C - _inner(targets, moves), _inner(direction, moves) / C
-        step, proba = _line_search(scores, proba, moves, weighted, *penalty)
-        dual += step * direction
-        scores += step * moves
+        for total, latest in ((direction, gradient), (moves, pull)):
+            total *= momentum
+            total -= latest
+        gradient, last_gradient, last_length = last_gradient, gradient, length
+        penalty = _inner(dual, moves) / C - _inner(weighted, moves[own]), _inner(direction, moves) / C
+        step = _line_search(scores, proba, moves, weighted, *penalty)
+        _add(dual, step, direction)
+        _add(scores, step, moves)
     return dual
 
 
 def _line_search(
     scores: Scores, proba: Scores, moves: Scores, weights: Scores, slope_at_zero: float, curvature: float
-) -> tuple[np.float32, Scores]:
-    """Newton's method within a bracket. The last two arguments describe the objective's terms that are quadratic."""
+) -> float:
+    """Newton's method within a bracket. It updates ``proba``. The last two arguments give the quadratic terms."""
     step, low, high, enough = 0.0, 0.0, np.inf, None
     for _ in range(_MAX_SEARCH_STEPS):
         expected = np.einsum("kn,kn->n", proba, moves)
@@ -77,12 +80,18 @@ def _line_search(
         step -= slope / max(_inner(weights, variance) + curvature, 1e-30)
         if not low < step < high:
             step = (low + high) / 2 if np.isfinite(high) else 2 * low
-        proba = _softmax(scores + np.float32(step) * moves)
-    return np.float32(step), proba
+        _softmax(np.add(np.multiply(moves, np.float32(step), out=proba), scores, out=proba))
+    return step
 
 
-def _softmax(scores: Scores) -> Scores:
-    powers = scores - scores.max(axis=0)
+def _add(total: Scores, factor: float, term: Scores) -> None:
+    for start in range(0, len(total), 16):  # so that the products stay in the cache
+        total[start : start + 16] += np.float32(factor) * term[start : start + 16]
+
+
+def _softmax(powers: Scores) -> Scores:
+    """In place."""
+    powers -= powers.max(axis=0)
     np.exp(np.maximum(powers, -60, out=powers), out=powers)  # Smaller numbers would be subnormal, which is slow.
     powers /= powers.sum(axis=0)
     return powers
