@@ -91,6 +91,17 @@ def many_classes() -> dict[str, float]:
     return ours | {"baseline": seconds(lambda: usual.fit(texts, labels).predict(scope), 3)}
 
 
+def thousand_classes() -> dict[str, float]:
+    """Each of banking77's intents is dealt out among thirteen classes."""
+    rows = corpus("banking77").sample(5000, random_state=0)
+    texts, labels = rows["text"].tolist(), pd.factorize(rows["label"] + (np.arange(5000) % 13).astype(str))[0] % 1000
+    usual = make_pipeline(TfidfVectorizer(), LogisticRegression(**penalty(30), max_iter=300))
+    return {
+        "ours": seconds(lambda: ScopeClassifier().fit(texts, labels), 3),
+        "baseline": seconds(lambda: usual.fit(texts, labels), 3),
+    }
+
+
 def small_scopes() -> dict[str, float]:
     rows = corpus("airline_tweets")
     model, texts = fitted(rows[:4000]), rows["text"][4000:14000].tolist()
@@ -131,34 +142,14 @@ def growth(times: int, n_classes: int) -> dict[str, float]:
     return cold_and_warm(work) | seen | {"classes": n_classes, "fit": fit_seconds, "fit_rows": times * n_train}
 
 
-def tiny_scopes() -> dict[str, float]:
-    """Seconds for each scope of 5 to 50 comments: all of `adapt`, and its compiled solver, in turn and under vmap."""
-    task, rng = tasks("youtube")[0], np.random.default_rng(0)
-    model, cuts = fitted(task.train), [task.scope.sample(rng.integers(5, 51), random_state=rng) for _ in range(100)]
-    laid_out = (lay_out(adapted(model, cut).network, np.dtype(float), ep.FINE.quadrature_threshold) for cut in cuts)
-    by_shape: dict[Any, list[Any]] = {}
-    for problem in laid_out:
-        by_shape.setdefault(tuple(array.shape for array in jax.tree.leaves(problem)), []).append(problem)
-    alike = max(by_shape.values(), key=len)
-
-    def solve(problem: Any) -> Any:
-        return ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(ep.FINE.tolerance), ep.FINE.nodes)
-
-    with jax.enable_x64(True):
-        together = jax.jit(jax.vmap(solve))
-        in_turn = cold_and_warm(lambda: [jax.device_get(solve(problem)) for problem in alike])
-        stacked = cold_and_warm(lambda: jax.device_get(together(jax.tree.map(lambda *each: np.stack(each), *alike))))
-    whole = seconds(lambda: [adapted(model, cut) for cut in cuts], 3) / len(cuts)
-    return {"adapt": whole, "in_turn": in_turn["warm"] / len(alike), "stacked": stacked["warm"] / len(alike)}
-
-
 def serving() -> dict[str, float]:
     task = tasks("reuters")[0]
     with tempfile.TemporaryDirectory() as folder:
         adapted(fitted(task.train), task.scope).predictor.save(Path(folder) / "served")
         served = load(Path(folder) / "served")
-    times = [seconds(partial(served.predict_proba, [text])) for text in task.scope["text"]]
-    return {"median": float(np.median(times)), "slowest_percent": float(np.percentile(times, 99))}
+    usual = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(task.train["text"], task.train["label"])
+    times = [[seconds(partial(each.predict_proba, [text])) for each in (served, usual)] for text in task.scope["text"]]
+    return dict(zip(("ours", "baseline"), np.median(times, axis=0).tolist(), strict=True))
 
 
 JOBS: dict[str, tuple[Any, ...]] = {
@@ -167,10 +158,10 @@ JOBS: dict[str, tuple[Any, ...]] = {
     "text": (against_self_training, True),
     "nuts": (against_nuts,),
     "classes": (many_classes,),
+    "thousand": (thousand_classes,),
     "small": (small_scopes,),
     "start": (start_up,),
     **{f"growth {times}, {k}": (growth, times, k) for times, k in ((1, 2), (10, 2), (1, 20))},
-    "tiny": (tiny_scopes,),
     "serving": (serving,),
 }
 
@@ -201,25 +192,19 @@ def publish() -> None:
 
     rows = [
         beside("`fit` and `adapt` on all of banking77", "classes", "`TfidfVectorizer`, `LogisticRegression(C=30)`"),
+        beside("`fit` on 5,000 of its rows, in about 1,000 classes", "thousand", "The same"),
         beside("`fit` and `predict` on the large scope, from text", "text", "Self-training"),
         beside("The same on a matrix", "matrix", "Self-training"),
         beside("10,000 airline tweets as 500 scopes of 20", "small", "The same rows as one scope"),
         beside("`pp-scope predict` on the demo's files", "start", "Importing JAX, pandas and SciPy"),
+        ["The same with `--jobs 2`", shown(found["start"]["two_jobs"]), "", "", ""],
+        beside("Serving one Reuters story", "serving", "A pipeline of TF-IDF and logistic regression"),
         beside("One EP sweep of the large scope", "sweep", "SciPy's `Z @ (Z.T @ v)`"),
         beside(f"EP on {found['nuts']['rows']} Reuters stories", "nuts", "NUTS"),
     ]
     note = "Measured on {machine}, with Python {python}, JAX {jax} and scikit-learn {scikit-learn}."
     table = results.table(["Job", "Time", "Baseline", "Its time", "Ours is"], rows)
     results.publish(PAGE, "speed", f"{table}\n\n{note.format(**found['environment'])}")
-
-    tiny, serving = found["tiny"], found["serving"]
-    rows = [
-        ["The demo's `predict` with `--jobs 2`", shown(found["start"]["two_jobs"])],
-        ["`adapt` on a scope of 5 to 50 comments", shown(tiny["adapt"])],
-        ["Its compiled solver alone", f"{shown(tiny['in_turn'])}, or {shown(tiny['stacked'])} stacked under `vmap`"],
-        ["Serving one Reuters story", f"{shown(serving['median'])}; 99% within {shown(serving['slowest_percent'])}"],
-    ]
-    results.publish(PAGE, "others", results.table(["Job", "Time"], rows))
 
     jobs = [job for name, job in found.items() if name.startswith("growth")]
     rows = [
