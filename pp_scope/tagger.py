@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier, _issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
@@ -73,6 +74,11 @@ class TagClassifier(ScopeClassifier):
         self.C = C
         self.class_weight = class_weight
         self.n_jobs = n_jobs
+
+    @classmethod
+    def from_names(cls, *names: Any, **parameters: Any) -> TagClassifier:
+        """Not for tags: names cannot say how many a row has."""
+        raise InputError("tags need training rows, since their names cannot say how many a row has")
 
     @property
     def thresholds_(self) -> Floats:

@@ -42,6 +42,9 @@ class Audits:
     def __repr__(self) -> str:
         return f"Audits({', '.join('{scope}: {verdict}'.format(**each) for each in self._summaries)})"
 
+    def __str__(self) -> str:
+        return "\n".join(f"{name}: {audit}" for name, audit in self.parts.items()) or repr(self)
+
     def add(self, name: str, audit: Audit | Audits, status: str = "ok") -> None:
         """Count one more scope, or each audited tag of one. ``status`` is the `Scope`'s."""
         if isinstance(audit, Audits):

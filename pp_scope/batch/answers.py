@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pp_scope.batch.asking import SUGGESTED
 from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, SEPARATOR, Rows
-from pp_scope.batch.tables import known_column, usual_scope_column
+from pp_scope.batch.tables import labels_in, usual_scope_column
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io.output import PathLike, as_spreadsheet_text
 from pp_scope.io.reading import read_table
@@ -125,7 +125,7 @@ class Answers:
             if not roles.scope:
                 scopes = ["" if _BARE_WINDOW.fullmatch(name) else name for name in scopes]
             ids = table.categories((roles.id and table.find(roles.id)) or table.column("id"))
-            labels = known_column(table, table.column("label"), classes, self._field == "drawn", adapter.learns_classes)
+            labels = labels_in(table, table.column("label"), adapter, classes, self._field == "drawn")
             self._index.add(scopes, ids, labels)
         if not self._index:
             message = f"{self._index.source} gives no labels; fill in its column 'label'"

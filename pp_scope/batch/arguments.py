@@ -75,7 +75,7 @@ def checked_rows(
         inputs=inputs.reset_index(drop=True) if isinstance(inputs, pd.DataFrame) else inputs,
         known=None if known_labels is None else _known(known_labels, names, adapter, classes, alignment),
     )
-    if not adapter.learns_classes:
+    if not (adapter.learns_classes or adapter.tagging):
         note_strangers(rows.known_labels.values(), classes, alignment.note)
     outside = model.outside(X, given, alignment)
     if outside and outside.answers is not None:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import Outcome, kept_cells, output_table
+from pp_scope.batch.output import PREDICTIONS, Outcome, kept_cells, output_table
 from pp_scope.batch.record import Record
 from pp_scope.batch.rows import Rows
 from pp_scope.errors import InputError, ScopeWarning
@@ -83,7 +83,10 @@ class Checkpoint:
         while block := cursor.fetchmany(FETCH_ROWS):
             ids, scopes, flat_labels, packed, texts = zip(*block, strict=True)
             proba = np.frombuffer(b"".join(packed), "<f8").reshape(len(block), -1)
-            cells = dict(zip(columns, zip(*json.loads(f"[{','.join(texts)}]"), strict=True), strict=True))
+            cells: dict[str, Any] = dict(
+                zip(columns, zip(*json.loads(f"[{','.join(texts)}]"), strict=True), strict=True)
+            )
+            cells |= {name: [[*map(str, tags)] for tags in cells[name]] for name in PREDICTIONS if name in cells}
             yield output_table(
                 ids, scopes, names[proba.argmax(axis=1)], names[list(flat_labels)], proba, cells, classes
             )

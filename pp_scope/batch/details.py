@@ -48,7 +48,7 @@ def _own_summary(scope: Scope, n: int) -> dict[str, Any]:
     return scope.summary() | {
         "rows": n,
         "past_rows": len(scope.proba) - n,
-        "changed": int((scope.labels != scope.flat_labels)[:n].sum()),
+        "changed": int(scope.changed[:n].sum()),
         "class_mix": dict(zip(map(str, scope.classes), scope.proba[:n].mean(axis=0).tolist(), strict=True)),
     }
 

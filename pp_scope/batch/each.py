@@ -26,6 +26,7 @@ from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels
 from pp_scope.features.labels import cells, scope_name
+from pp_scope.features.tags import as_lists, given_tags
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter
@@ -96,7 +97,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         self._rows, self._index = rows, index
         self._outcomes = {keys.get(o.record.name, o.record.name) if o.record.name else None: o for o in outcomes}
         self._by_name = {outcome.record.name: outcome for outcome in outcomes}
-        self.classes = classes
+        self.classes, self._thresholds = classes, outcomes[0].thresholds if outcomes else None
         self.records: list[Record] = [outcome.record for outcome in outcomes]
         self.notices: list[Warning] = notices_of(self.records, (n for outcome in outcomes for n in outcome.notices))
         self.proba: Floats = np.empty((len(rows), len(classes)))
@@ -126,7 +127,9 @@ class AdaptedScopes(Mapping[Any, Scope]):
 
     @property
     def labels(self) -> Any:
-        """Each row's most probable class."""
+        """Each row's most probable class, or its list of tags."""
+        if self._thresholds is not None:
+            return as_lists(self.proba >= self._thresholds, self.classes)
         return self.classes[self.proba.argmax(axis=1)]
 
     def to_frame(
@@ -218,6 +221,9 @@ class AdaptedScopes(Mapping[Any, Scope]):
     def _aligned(self, labels: KnownLabels | None) -> Any:
         if labels is None:
             return None
+        if self._thresholds is not None:
+            rows = Alignment(len(self._rows), None if isinstance(labels, Mapping) else self._index)
+            return given_tags(labels, self.classes, rows, "random_labels").cells(self.classes)
         if not isinstance(labels, pd.Series | Mapping):
             every_row = Alignment(len(self._rows), self._index).align(labels, "random_labels")
             labels = dict(enumerate(cells(every_row, "random_labels")))

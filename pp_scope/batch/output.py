@@ -16,6 +16,7 @@ from pp_scope.batch.rows import SEPARATOR, Positions, Rows, by_position
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Labels
 from pp_scope.features.score_forms import PROBA
+from pp_scope.features.tags import as_lists
 from pp_scope.network import Floats
 from pp_scope.scope.health import scope_review
 from pp_scope.scope.predictor import Predictor
@@ -24,6 +25,7 @@ from pp_scope.scope.review import Review
 from pp_scope.spellings import Classes
 
 FLAT_PROBA = "flat_" + PROBA
+PREDICTIONS = ("prediction", "flat_prediction")
 KEPT = "input_"  # Before the name of a kept column, if the output has a column of that name.
 
 Cells = dict[str, NDArray[Any]]
@@ -40,6 +42,23 @@ class Outcome(NamedTuple):
     notices: tuple[Warning, ...] = ()
     scope: Scope | None = None
     predictor: Predictor | None = None
+    thresholds: Floats | None = None  # only if the classes are tags
+
+    @property
+    def changed(self) -> int:
+        """The number of rows whose prediction differs from the flat one."""
+        if self.thresholds is None:
+            return int((self.proba.argmax(axis=1) != self.flat_proba.argmax(axis=1)).sum())
+        return int(((self.proba >= self.thresholds) != (self.flat_proba >= self.thresholds)).any(axis=1).sum())
+
+    @property
+    def confidence(self) -> Floats:
+        """The chance that each row's prediction is right. With no ``scope``, only the probabilities can say."""
+        if self.scope:
+            return self.scope.confidence[: len(self.proba)]
+        if self.thresholds is None:
+            return self.proba.max(axis=1)
+        return np.where(self.proba >= self.thresholds, self.proba, 1 - self.proba).prod(axis=1)
 
 
 @dataclass(frozen=True)
@@ -73,16 +92,19 @@ class Extras:
         scope, n = outcome.scope, len(outcome.proba)
         own = np.arange(n)  # without the rows of a window's past
         cells = {"status": np.asarray(scope.row_status[:n] if scope else [outcome.record.status] * n, dtype=object)}
+        if outcome.thresholds is not None:  # These take the place of the most probable classes.
+            for name, proba in zip(PREDICTIONS, (outcome.proba, outcome.flat_proba), strict=True):
+                cells[name] = np.fromiter(as_lists(proba >= outcome.thresholds, np.array(classes, object)), object, n)
         if rows.times is not None:
             cells["window"] = np.full(n, outcome.record.name.rpartition(SEPARATOR)[2], dtype=object)
         if rows.known is not None:
-            find = Classes(classes).find
+            find = Classes(classes).find if outcome.thresholds is None else str
             labels = rows.known[outcome.members]
             cells["known"] = np.array([label is not None and find(label) is not None for label in labels], bool)
         if rows.base_labels is not None:
             cells["doubted"] = np.isin(own, scope.doubted() if scope else ())
         if self.confidence or self.max_error is not None:
-            cells["confidence"] = scope.confidence[:n] if scope else outcome.proba.max(axis=1)
+            cells["confidence"] = outcome.confidence
         if self.max_error is not None:
             review = scope and own_review(scope, rows, outcome.members)
             cells["review"] = review.marks(self.max_error) if review else np.ones(n, bool)
@@ -115,10 +137,12 @@ def output_table(
     return pd.DataFrame(first | {"status": cells["status"]} | _by_class(PROBA, classes, proba) | dict(cells))
 
 
-def empty_table(rows: Rows, extras: Extras, classes: Sequence[Any]) -> tuple[pd.DataFrame, list[str]]:
+def empty_table(
+    rows: Rows, extras: Extras, classes: Sequence[Any], thresholds: Floats | None = None
+) -> tuple[pd.DataFrame, list[str]]:
     """The output's columns for rows like these, with no rows; and the names of those that come from cells."""
     none, proba, text = np.arange(0), np.empty((0, len(classes))), np.empty(0, object)
-    cells = extras.cells(Outcome(Record("", 0, ""), none, proba, proba, {}), rows, classes)
+    cells = extras.cells(Outcome(Record("", 0, ""), none, proba, proba, {}, thresholds=thresholds), rows, classes)
     cells |= kept_cells(rows.take(none), list(cells), classes)
     table = output_table(text, text, text, text, proba, cells, classes)
     return table.astype(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), "string")), list(cells)

@@ -44,7 +44,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class TrainingRoles:
-    """For labelled rows. Each field matches the flag of the same name, and all but the last two name columns."""
+    """For labelled rows. Each field matches the flag of the same name, and most name columns."""
 
     label: str = "label"
     scope: str | None = None
@@ -56,3 +56,4 @@ class TrainingRoles:
     vectors: tuple[str, ...] = ()
     all_columns: bool = False
     width: int | None = None
+    tags: tuple[str, ...] = ()

@@ -69,7 +69,7 @@ def predict_to_file(
         job = Job(adapter, method, extras=extras, inspect=inspect, keep_predictors=save_predictors is not None)
         fingerprint.dump((__version__, job, str(save_predictors)))
         classes = [*classes, *(adapter.added or ())]
-        header, cells = empty_table(last, extras, classes)
+        header, cells = empty_table(last, extras, classes, job.thresholds)
         paths = {} if save_predictors is None else predictor_paths(save_predictors, spool.names)
         with open_checkpoint(resume_path(output), fingerprint.hash.hexdigest()) as checkpoint:
             finished = dict(checkpoint.records)

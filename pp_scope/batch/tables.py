@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, Rows
+from pp_scope.batch.tagged import known_tag_column
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.answers import distinct_classes
@@ -26,7 +27,8 @@ from pp_scope.io.output import PathLike
 from pp_scope.io.probabilities import read_probabilities
 from pp_scope.io.reading import read_chunks, read_table
 from pp_scope.io.table import Table
-from pp_scope.scope.adapter import Adaptable, Adapter
+from pp_scope.scope.adapter import NO_MIX, Adaptable, Adapter
+from pp_scope.scope.tags.predictor import NO_OUTSIDE
 from pp_scope.spellings import Classes, one_label
 
 MAX_STRANGE_LABELS = 10  # A few new classes among known labels are worth a warning; more mean a wrong column.
@@ -72,6 +74,8 @@ def table_rows(model: Adaptable, tables: Iterable[Table], roles: Roles) -> Itera
 
 
 def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
+    if adapter.tagging and (roles.class_mix or roles.has_base):
+        raise InputError(NO_MIX if roles.class_mix else NO_OUTSIDE)
     positions = start + np.arange(len(table))
     id_column = table.column(roles.id, "`id`") if roles.id else table.find("id")
     scopes = table.scopes(table.column(roles.scope, "`scope`")) if roles.scope else [POOLED] * len(table)
@@ -91,7 +95,7 @@ def _rows(adapter: Adapter, table: Table, roles: Roles, start: int) -> Rows:
     classes, known = rows.classes(adapter), roles.known and table.column(roles.known, "`known`")
     return dataclasses.replace(
         rows,
-        known=known_column(table, known, classes, learns=adapter.learns_classes) if known else None,
+        known=labels_in(table, known, adapter, classes) if known else None,
         class_mix=_class_mix(roles.class_mix, classes) if roles.class_mix else None,
     )
 
@@ -166,6 +170,15 @@ def _trained_columns(adapter: Adapter) -> Columns:
         return Columns.from_json(adapter.source["columns"])
     named = {"vectors" if kind == "vector" else kind: tuple(names) for kind, names in adapter.input_columns.items()}
     return Columns(**named, width=None if any(named.values()) else adapter.n_features)
+
+
+def labels_in(
+    table: Table, column: str, model: Adapter, classes: list[Any], random: bool = False
+) -> NDArray[np.object_]:
+    """A column of known or ``random`` labels, as `Rows` holds them."""
+    if model.tagging:
+        return known_tag_column(table, column, classes, random)
+    return known_column(table, column, classes, random, model.learns_classes)
 
 
 def known_column(

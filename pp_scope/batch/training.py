@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pp_scope.batch.roles import TrainingRoles
 from pp_scope.batch.rows import Rows
+from pp_scope.batch.tagged import tag_columns, tagged_tables
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io.columns import Columns
 from pp_scope.io.labelled import labelled_rows, labelled_tables
@@ -31,18 +32,7 @@ class Trainable(Protocol):
 
     def set_params(self, **params: Any) -> Any: ...
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        scopes: Any,
-        validation: Any,
-        sample_weight: Any,
-        *,
-        times: Any,
-        progress: Any,
-        exact_labels: Any,
-    ) -> Any: ...
+    def fit(self, X: Any, y: Any, scopes: Any, *args: Any, **kwargs: Any) -> Any: ...
 
 
 Model = TypeVar("Model", bound=Trainable)
@@ -55,7 +45,7 @@ class Labelled:
     tables: list[Table]
     columns: Columns
     X: Any
-    y: NDArray[np.object_]
+    y: Any  # the labels, or an indicator frame of tags
     scopes: NDArray[np.object_] | None
     times: NDArray[np.datetime64] | None
     weights: NDArray[np.float64] | None
@@ -74,7 +64,7 @@ def fit_files(
     """Fit a `ScopeClassifier` on the labelled rows of one file or several, as ``pp-scope fit`` does.
 
     The classifier is returned. Its ``source_`` records the columns, which `read_rows` then reads from new files.
-    ``validation`` is a labelled file of another scope, for the paper's presets.
+    ``validation`` is a labelled file of another scope, for the paper's presets. ``roles.tags`` needs a `TagClassifier`.
     """
     roles = roles or TrainingRoles()
     with progress("Reading rows", None):
@@ -86,10 +76,9 @@ def fit_files(
         warnings.warn(message, ScopeWarning, stacklevel=2)
         scopes = np.where(scopes == "", "(blank)", scopes)
     classifier.set_params(**rows.columns.estimator_options())
-    classifier.fit(
-        rows.X, rows.y, scopes, held_out, rows.weights, times=rows.times, progress=progress, exact_labels=True
-    )
-    counts = dict(Counter(rows.y).most_common())
+    given = {"sample_weight": rows.weights} | ({} if held_out is None else {"validation": held_out})
+    classifier.fit(rows.X, rows.y, scopes, **given, times=rows.times, progress=progress, exact_labels=True)
+    counts = dict(Counter(rows.y.sum().astype(int).to_dict() if roles.tags else rows.y).most_common())
     classifier.source_ = {
         "columns": rows.columns.to_json(),
         "scope_column": roles.scope and rows.tables[0].column(roles.scope),
@@ -106,7 +95,13 @@ def read_tables(
     if not paths:
         raise InputError("give at least one file of labelled rows")
     inputs = [*roles.text, *roles.categorical, *roles.numeric, *roles.vectors]
-    wanted = [roles.label, roles.scope, roles.time, roles.weight, *(inputs or ["text"] * (not roles.all_columns))]
+    wanted = [
+        *(roles.tags or [roles.label]),
+        roles.scope,
+        roles.time,
+        roles.weight,
+        *(inputs or ["text"] * (not roles.all_columns)),
+    ]
     tables = [read_table(path, options, wanted=wanted, allow_empty=len(paths) > 1) for path in paths]
     return [table for table in tables if len(table)] or tables[:1]
 
@@ -114,22 +109,24 @@ def read_tables(
 def read_labelled(tables: Sequence[Table], roles: TrainingRoles, reserved: Sequence[str] = ()) -> Labelled:
     """The labelled rows of all the tables. The first decides the columns; ``reserved`` ones are never inputs."""
     first = tables[0]
-    first.column(roles.label, "`label`")
     others = {"scope": roles.scope, "time": roles.time, "weight": roles.weight}
+    label, *more = tag_columns(first, roles.tags) if roles.tags else [first.column(roles.label, "`label`")]
     for argument, name in others.items():
-        if name and (column := first.column(name, f"`{argument}`")) == first.column(roles.label, "`label`"):
+        if name and (column := first.column(name, f"`{argument}`")) in (label, *more):
             raise InputError(f"{first.name}: column {column!r} is the label, so it cannot also be the {argument}")
 
     def choose(table: Table) -> Columns:
         kinds = roles.text, roles.categorical, roles.numeric, roles.all_columns, roles.width
         return Columns.choose(
-            table, *kinds, vectors=roles.vectors, label=roles.label, reserved=[*others.values(), *reserved]
+            table, *kinds, vectors=roles.vectors, label=label, reserved=[*others.values(), *reserved, *more]
         )
 
     columns = choose(first)
+    for column in set(more) & set(columns.names):
+        raise InputError(f"{first.name}: column {column!r} holds tags, so it cannot also be an input")
     if columns.width:
         columns = replace(columns, width=max(choose(table).width or 0 for table in tables))
-    labelled, labels = labelled_tables(tables, roles.label)
+    labelled, labels = tagged_tables(tables, roles.tags) if roles.tags else labelled_tables(tables, roles.label)
     if (
         columns.text
         and not columns.vectors

@@ -14,6 +14,7 @@ from pp_scope.batch.output import Extras, Outcome, joined_table, own_review
 from pp_scope.batch.record import FAILED, Record
 from pp_scope.batch.rows import Positions, Rows, by_position
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.tags import read_cells
 from pp_scope.inference import METHODS
 from pp_scope.io.cells import warn
 from pp_scope.io.progress import Progress, silent
@@ -88,6 +89,11 @@ class Job:
         if self.method not in METHODS:
             raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {self.method!r}")
 
+    @property
+    def thresholds(self) -> Floats | None:
+        """The probability from which a row has each class, if those are tags."""
+        return self.adapter.tagging.thresholds if self.adapter.tagging else None
+
     def __call__(self, task: Task, progress: Progress = silent) -> list[Outcome]:
         """An outcome for each of the task's scopes. Whatever goes wrong in adapting, its rows get predictions."""
         scopes = task.rows.members()
@@ -135,13 +141,17 @@ class Job:
         flat = self._in_columns(flat, self.adapter.classes)
         proba, classes = flat.copy(), Classes(self.adapter.all_classes)
         for row, label in by_position(rows.known, members).items():
-            if (position := classes.find(label)) is not None:
+            if self.adapter.tagging:
+                [said] = read_cells([[label]], self.adapter.all_classes, "known labels").matrix
+                proba[row] = np.where(np.isnan(said), proba[row], said)
+            elif (position := classes.find(label)) is not None:
                 proba[row] = np.arange(proba.shape[1]) == position
         return self._finish(
             Outcome(Record(rows.scopes[members[0]], len(members), status), members, proba, flat, {}), rows
         )
 
     def _finish(self, outcome: Outcome, rows: Rows) -> Outcome:
+        outcome = outcome._replace(thresholds=self.thresholds)
         cells, health, notices, details = {}, {}, list(outcome.notices), outcome.record.details
         if self.extras:
             drawn = by_position(rows.drawn, outcome.members)
@@ -158,7 +168,7 @@ class Job:
                     health["alerts"].append(shortfall)
         record = replace(
             outcome.record,
-            changed=int((outcome.proba.argmax(axis=1) != outcome.flat_proba.argmax(axis=1)).sum()),
+            changed=outcome.changed,
             warnings=list(dict.fromkeys(map(str, notices))),
             details=details,
             health=health,
@@ -184,7 +194,7 @@ def health_of(outcome: Outcome, random_labels: Mapping[int, Any]) -> dict[str, A
     if outcome.scope:
         return dict(outcome.scope.health(random_labels or None, among=np.arange(len(outcome.proba))))
     return {
-        "expected_error": float(1 - outcome.proba.max(axis=1).mean()),
+        "expected_error": float(1 - outcome.confidence.mean()),
         "error_interval": [0.0, 1.0],
         "alerts": [f"These rows have flat predictions, and their health was not checked ({outcome.record.status})."],
     }

@@ -127,6 +127,8 @@ def command(
     chunks = read_run(classifier, data, roles, reading, known_from=known_from, stream=stream, whole=True)
     scopes = {name: part for rows in chunks for name, part in rows.by_scope() if name}
     chosen = choose_scopes({name: len(part) for name, part in scopes.items()}, only, max_scopes)
+    if save_draws and classifier.tagging:
+        raise InputError("--save-draws is not for tags; in Python, each of scope.audit().parts saves its own")
     if save_draws and len(chosen) > 1:
         raise InputError(f"--save-draws keeps one scope's draws, not {len(chosen)}; pick it with --only")
     if skipped := len(scopes) - len(chosen):

@@ -25,7 +25,8 @@ from pp_scope.cli.common import (
     progress,
     reading_options,
 )
-from pp_scope.cli.training import column_options, model_options
+from pp_scope.cli.score import CLASSES, largest
+from pp_scope.cli.training import classifier, column_options, model_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
@@ -38,6 +39,8 @@ _SPLIT, _METHODS, _COST = "What is held out (give --scope or --time)", "Methods 
 #: The printed table: each score's key, title and format.
 _COLUMNS = (
     ("error", "error", ".1%"),
+    ("micro_f1", "micro-F1", ".3f"),
+    ("mean_average_precision", "mean AP", ".3f"),
     ("macro_f1", "macro-F1", ".3f"),
     ("log_loss", "log loss", ".3f"),
     ("calibration_error", "calibration", ".3f"),
@@ -122,10 +125,9 @@ def command(
     check_files([output], [*data, how["validation"]])
     names = [name.strip() for entry in methods for name in entry.split(",")]
 
-    from pp_scope.estimator import ScopeClassifier
     from pp_scope.evaluation import compare_files
 
-    estimator = ScopeClassifier(**settings)
+    estimator = classifier(settings, roles)
     with _counted("Comparing") as show:
         result = compare_files(data, roles, reading, estimator=estimator, methods=names or None, progress=show, **how)
 
@@ -158,5 +160,8 @@ def _print(result: Comparison) -> None:
 
     click.echo(textwrap.fill(printable(result.recommendation), 100) + "\n")
     print_table("method", [scores | {"name": name} for name, scores in result.summary["methods"].items()], _COLUMNS)
+    if "micro_f1" in result.summary["methods"]["flat"]:
+        click.echo()
+        print_table("tag", largest(result.summary["by_class"]), CLASSES)
     for reason, names in groupby(skipped := result.summary["skipped"], skipped.get):
         click.echo(printable(f"{', '.join(names)} left out: {reason}"))

@@ -9,7 +9,7 @@ import click
 
 from pp_scope.batch.roles import TrainingRoles
 from pp_scope.cli.common import Sectioned, check_files, json_option, note, print_json, progress, reading_options
-from pp_scope.cli.training import column_options, model_options
+from pp_scope.cli.training import classifier, column_options, model_options
 from pp_scope.io import ReadOptions
 
 SHOWN_CLASSES = 8
@@ -47,6 +47,7 @@ def command(
 
     \b
       pp-scope fit train.csv --scope site -o model.ppscope
+      pp-scope fit tickets.csv --tags labels --scope team -o model.ppscope
       pp-scope fit measurements.npz --scope scope -o model.ppscope
       pp-scope fit --names classes.txt --embeddings Xenova/all-MiniLM-L6-v2 -o model.ppscope
       pp-scope fit train.csv labelled-since.csv --time date -o model.ppscope
@@ -60,14 +61,14 @@ def command(
         return _from_names(names, output, as_json, settings, roles, reading)
 
     from pp_scope.batch.training import fit_files
-    from pp_scope.estimator import ScopeClassifier
 
-    model = fit_files(ScopeClassifier(**settings), train, roles, reading, validation=validation, progress=progress)
+    model = fit_files(classifier(settings, roles), train, roles, reading, validation=validation, progress=progress)
     model.save(output)
     trained = model.source_["training"]
     counts = [f"{name} {rows:,}" for name, rows in trained["classes"].items()]
     shown = ", ".join(counts[:SHOWN_CLASSES]) + ", ..." * (len(counts) > SHOWN_CLASSES)
-    note(f"Wrote {output}, fitted on {trained['rows']:,} rows of {len(counts)} classes ({shown}).")
+    kind = "tags" if roles.tags else "classes"
+    note(f"Wrote {output}, fitted on {trained['rows']:,} rows of {len(counts)} {kind} ({shown}).")
     read = [*model.source_["columns"]["numeric"], *model.source_["columns"].get("vectors", ())]
     if read and not (roles.numeric or roles.vectors or roles.all_columns):  # An id or a time may be among them.
         listed = ", ".join(read if len(read) <= 12 else [*read[:6], "...", *read[-6:]])

@@ -26,16 +26,19 @@ _SCOPES = (
     ("rows", "rows", ","),
     ("flat_error", "flat error", ".1%"),
     ("error", "error", ".1%"),
+    ("flat_micro_f1", "flat micro-F1", ".1%"),
+    ("micro_f1", "micro-F1", ".1%"),
     ("expected_error", "expected", ".1%"),
     ("reviewed", "reviewed", ".1%"),
     ("unreviewed_error", "error of the rest", ".1%"),
 )
-_CLASSES = (
+CLASSES = (
     ("rows", "rows", ","),
     ("flat_precision", "flat precision", ".1%"),
     ("precision", "precision", ".1%"),
     ("flat_recall", "flat recall", ".1%"),
     ("recall", "recall", ".1%"),
+    ("average_precision", "average precision", ".1%"),
 )
 
 
@@ -44,7 +47,15 @@ _CLASSES = (
 @click.argument("labels")
 @click.option("-o", "--output", metavar="R.html", help="Write a report.")
 @json_option
-@flag(_COLUMNS, "--label", default="label", metavar="COL", help="The labels. Default: the one named label.")
+@flag(
+    _COLUMNS,
+    "--label",
+    "--tags",
+    "label",
+    default="label",
+    metavar="COL",
+    help="The labels or tags. Default: the one named label.",
+)
 @flag(_COLUMNS, "--id", metavar="COL", help="The row ids. Default: the one named id, or else the rows' order.")
 @flag(_COLUMNS, "--scope", metavar="COL", help="The scopes, if ids restart in each. Default: the one named scope.")
 @reading_options
@@ -74,12 +85,13 @@ def command(
         note(f"Wrote {output}.")
     if as_json:
         return print_json(summary)
-    print_table("scope", [*_largest(summary["scopes"]), summary | {"name": "(all)"}], _SCOPES)
+    print_table("scope", [*largest(summary["scopes"]), summary | {"name": "(all)"}], _SCOPES)
     click.echo()
-    print_table("class", _largest(summary["by_class"]), _CLASSES)
+    print_table("tag" if "micro_f1" in summary else "class", largest(summary["by_class"]), CLASSES)
 
 
-def _largest(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def largest(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """As many as are worth printing."""
     if len(lines) <= SHOWN_LINES:
         return lines
     note(f"The largest {SHOWN_LINES} of {len(lines):,} are shown; --json lists them all.")

@@ -82,12 +82,28 @@ def _settings(**given: Any) -> dict[str, Any]:
     return given
 
 
+def classifier(settings: dict[str, Any], roles: TrainingRoles) -> Any:
+    """The unfitted classifier that the flags describe."""
+    from pp_scope.estimator import ScopeClassifier
+    from pp_scope.tagger import TagClassifier
+
+    if roles.tags and (roles.label != "label" or settings["preset"] not in DEFAULT_PRESETS):
+        raise InputError("--tags stands in place of --label, and needs the preset auto or flat")
+    return (TagClassifier if roles.tags else ScopeClassifier)(**settings)
+
+
 def column_options(command: Command) -> Command:
     """Add the flags for columns but --scope and --time, which the command adds; it receives ``roles``."""
     add = functools.partial(flag, "Input columns (repeat a flag for several)")
     flags = [
         click.option(
             "--label", default="label", metavar="COL", help="The column of labels. Default: the one named label."
+        ),
+        click.option(
+            "--tags",
+            multiple=True,
+            metavar="COL",
+            help="Instead of --label: a column with any number of tags, such as 'billing; login'. Repeat for several.",
         ),
         click.option(
             "--weight", metavar="COL", help="A column of numbers that say how much each row counts in training."

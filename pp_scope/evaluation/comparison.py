@@ -28,9 +28,11 @@ from pp_scope.features.kinds import Data, Labels, PerRow
 from pp_scope.features.labels import encode_labels, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
+from pp_scope.features.tags import training_tags
 from pp_scope.features.vectors import Vectors
 from pp_scope.presets import PRESETS
 from pp_scope.spellings import Classes
+from pp_scope.tagger import TagClassifier
 
 
 def compare(
@@ -72,8 +74,8 @@ def compare(
         Names from `METHODS`; all of them unless given. "flat" and "auto" always run.
     estimator
         What you would deploy; it is cloned and fitted afresh for each held-out scope. A `ScopeClassifier` is
-        tested with its preset, embeddings and other settings. Any other scikit-learn classifier is the method
-        "base", and is adapted as "base-adapted".
+        tested with its preset, embeddings and other settings. With a `TagClassifier`, ``y`` holds tags.
+        Any other scikit-learn classifier is the method "base", and is adapted as "base-adapted".
     sample_weight, validation, exact_labels
         As in `ScopeClassifier.fit`. The scores count every row alike.
     base_proba, base_logits, base_labels, base_accuracy
@@ -90,10 +92,12 @@ def compare(
         raise InputError(f"precision must be above 0 and at most 1; got {precision}")
     inputs = as_inputs(X := reusable(X))
     rows = Alignment.of(X, inputs.shape[0])
-    given, labelled = training_labels(y, rows, exact_labels)
-    if not labelled.all():
-        raise InputError(f"y has no label in {(~labelled).sum():,} rows, first in row {labelled.argmin()}; drop them")
-    classes, labels = encode_labels(given)
+    classes, labels, truth = _read_labels(y, rows, exact_labels, tagged := isinstance(estimator, TagClassifier))
+    if tagged:
+        unfit = rare, validation, base_proba, base_labels, base_logits
+        if any(each is not None for each in unfit) or not {*(methods or ())} <= {"flat", "auto"}:
+            raise InputError("for tags, only flat and auto are compared, and every tag is reported: give no more")
+        methods = []
     if (rare_class := None if rare is None else Classes(classes).find(rare)) is None and rare is not None:
         raise InputError(f"the rare class {rare!r} is not among the labels")
     outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(classes, rows)
@@ -129,7 +133,7 @@ def compare(
         as_given = foreign or own.base is not None
         return Trial(
             train=take(inputs, train),
-            labels=labels[train],
+            labels=truth[train],
             scope=take(inputs, held_out),
             n_classes=len(classes),
             train_scopes=None if grouping.forward else grouping.codes[train],
@@ -144,10 +148,10 @@ def compare(
     outcomes = _run(names, splits, trial, n_jobs, progress or (lambda done, total: None))
     skipped = _skipped(names, splits, outcomes, preset)
     held_out = [
-        HeldOut(split, labels[split.held_out], {n: o for n, o in found.items() if n not in skipped})
+        HeldOut(split, truth[split.held_out], {n: o for n, o in found.items() if n not in skipped})
         for split, found in zip(splits, outcomes, strict=True)
     ]
-    position = rarest(labels) if rare is None else rare_class
+    position = rarest(labels) if rare is None and not tagged else rare_class
     summary = _header(grouping, classes, held_out, notes, skipped)
     summary |= score(held_out, None if position is None else Rare(position, str(classes[position]), precision), preset)
     summary |= before_and_after(held_out, summary["adapted"], list(summary["classes"]))
@@ -157,6 +161,20 @@ def compare(
         for name, outcome in scope.outcomes.items():
             proba[name][scope.split.held_out] = outcome.proba
     return Comparison({"recommendation": recommend(summary), **summary}, classes, proba)
+
+
+def _read_labels(y: PerRow, rows: Alignment, exact: bool | None, tagged: bool) -> tuple[Labels, Any, Any]:
+    """The classes; a number for each row, equal for equal labels; and what is scored, which is that or a matrix."""
+    if tagged:
+        classes, truth = training_tags(y, rows, exact)
+        labelled, labels = ~np.isnan(truth).all(axis=1), np.unique(truth == 1, axis=0, return_inverse=True)[1].ravel()
+    else:
+        given, labelled = training_labels(y, rows, exact)
+    if not labelled.all():
+        raise InputError(f"y has no label in {(~labelled).sum():,} rows, first in row {labelled.argmin()}; drop them")
+    if not tagged:
+        classes, labels = encode_labels(given)
+    return classes, labels, truth if tagged else labels
 
 
 def _embedded_once(estimator: ScopeClassifier, inputs: Inputs, schema: Schema) -> ScopeClassifier:
@@ -222,10 +240,11 @@ def _skipped(
 def _header(
     grouping: Grouping, classes: Labels, held_out: list[HeldOut], notes: list[str], skipped: dict[str, str]
 ) -> dict[str, Any]:
-    counts = np.bincount(np.concatenate([scope.truth for scope in held_out]), minlength=len(classes))
+    truth = np.concatenate([scope.truth for scope in held_out])
+    counts = (truth == 1).sum(axis=0) if truth.ndim == 2 else np.bincount(truth, minlength=len(classes))
     return {
         "split": "forward in time" if grouping.forward else "each scope in turn",
-        "rows": int(counts.sum()),
+        "rows": len(truth),
         "classes": dict(zip(map(str, classes), counts.tolist(), strict=True)),
         "notes": notes,
         "skipped": skipped,

@@ -18,6 +18,7 @@ from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.probabilities import probability_columns, read_probabilities
 from pp_scope.spellings import Classes
+from pp_scope.tagger import TagClassifier
 
 
 def compare_files(
@@ -51,7 +52,9 @@ def compare_files(
         rows.y,
         rows.scopes,
         times=rows.times,
-        estimator=clone(estimator or ScopeClassifier()).set_params(**rows.columns.estimator_options()),
+        estimator=clone(estimator or (TagClassifier if roles.tags else ScopeClassifier)()).set_params(
+            **rows.columns.estimator_options()
+        ),
         sample_weight=rows.weights,
         validation=read_validation(validation, rows, roles, options),
         rare=rare and Classes(classes).require(rare, "`rare`"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,13 @@ from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.frames import to_pandas
 from pp_scope.features.inputs import as_text
-from pp_scope.features.kinds import Objects
+from pp_scope.features.kinds import Labels, Objects
 from pp_scope.features.labels import cells
+from pp_scope.features.tags import given_tags, read_cells
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
-from pp_scope.spellings import listed, loose
+from pp_scope.spellings import Classes, listed, loose
 
 #: From this many matched rows on, predictions that beat chance would show it.
 CHANCE_ROWS = 50
@@ -33,6 +34,7 @@ class Names(NamedTuple):
     label: str
     id: str | None
     scope: str | None
+    tags: Labels | None = None  # those of the predictions, if they are of tags
 
 
 class Matched(NamedTuple):
@@ -64,13 +66,16 @@ def scopes_of(made: Table) -> Objects:
 
 def match(made: Table, predictions: object, labels: object, names: Names, options: ReadOptions | None) -> Matched:
     """By the index if both have one, by scope and id in a table, and otherwise by order."""
+    if names.tags is not None and not isinstance(labels, str | os.PathLike):
+        labels = _as_tags(labels, len(made), names)
     if isinstance(labels, pd.Series):
         return _by_index(labels, predictions)
     if not isinstance(labels, str | os.PathLike) and not isinstance(to_pandas(labels), pd.DataFrame):
         ordered = cells(Alignment(len(made)).align(labels, "labels"), "labels")
         return Matched(np.array([as_text(cell).strip() for cell in ordered], dtype=object), [])
-    given = as_table(labels, "labels", list(names), options)
-    found = texts(given, given.column(names.label, "`label`"))
+    given = as_table(labels, "labels", list(names[:3]), options)
+    column = given.column(names.label, "`label`")
+    found = texts(given, column) if names.tags is None else _tag_cells(given, column, names.tags)
     id_column = given.column(names.id, "`id`") if names.id else given.find("id")
     if isinstance(labels, pd.DataFrame) and not names.id and _goes_by_index(made, predictions, given, labels.index):
         return _by_index(pd.Series(found, labels.index), predictions)
@@ -85,10 +90,27 @@ def match(made: Table, predictions: object, labels: object, names: Names, option
     return matched
 
 
+def _as_tags(labels: Any, n_rows: int, names: Names) -> object:
+    """Tags in any form as a text for each row, unless they are in a column of a frame."""
+    assert names.tags is not None
+    if isinstance(labels := to_pandas(labels), pd.DataFrame) and Classes(labels.columns).find(names.label) is not None:
+        return labels
+    if isinstance(labels, pd.DataFrame) and all(Classes(names.tags).find(column) is None for column in labels):
+        return labels
+    index = labels.index if isinstance(labels, pd.Series | pd.DataFrame) else None
+    found = given_tags(labels, names.tags, Alignment(n_rows if index is None else len(index), index), "labels")
+    return found.cells(names.tags) if index is None else pd.Series(found.cells(names.tags), index, object)
+
+
+def _tag_cells(given: Table, column: str, tags: Labels) -> Objects:
+    found = read_cells(given.copies(column), tags, f"{given.name}, column {column!r}").cells(tags)
+    return np.array([cell or "" for cell in found], object)
+
+
 def _as_cell(value: object) -> str:
     if pd.api.types.is_scalar(value):
         return as_text(value)
-    return str(value if isinstance(value, tuple) else listed(value) or "")
+    return str(value) if isinstance(value, tuple) else "" if (items := listed(value)) is None else str(items)
 
 
 def _goes_by_index(made: Table, predictions: object, given: Table, index: pd.Index) -> bool:

@@ -19,6 +19,7 @@ from sklearn.pipeline import Pipeline
 from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation import peers
+from pp_scope.evaluation.tags import Tagged
 from pp_scope.features.inputs import Inputs, as_inputs
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, tf_idf
@@ -26,14 +27,16 @@ from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.result import Scope
 from pp_scope.scope.solution import OK
+from pp_scope.scope.tags.result import TagScope
 
 
 @dataclass(frozen=True)
 class Trial:
     """Labelled training rows, and the inputs of one held-out scope.
 
-    Labels are positions among ``n_classes``, some of which training may lack. ``columns`` holds the estimator's
-    ``text_columns`` and the like, and ``outside`` what another classifier said of the scope, as `adapt` takes it.
+    Labels are positions among ``n_classes``, some of which training may lack; or a matrix of tags. ``columns`` holds
+    the estimator's ``text_columns`` and the like, and ``outside`` what another classifier said of the scope, as
+    `adapt` takes it.
     """
 
     train: Inputs
@@ -51,6 +54,8 @@ class Trial:
     @property
     def y(self) -> Any:
         """The training labels as the user gave them, since an estimator's settings may name classes."""
+        if self.labels.ndim == 2:
+            return pd.DataFrame(self.labels, columns=self.classes)
         return self.labels if self.classes is None else self.classes[self.labels]
 
     @cached_property
@@ -115,6 +120,7 @@ class MethodResult(NamedTuple):
     proba: Floats | None
     status: str = OK
     seconds: float = 0.0
+    tagged: Tagged | None = None
 
 
 class Method(NamedTuple):
@@ -200,7 +206,8 @@ def run_methods(names: Sequence[str], trial: Trial) -> Iterator[MethodResult]:
                     shared, start = time.perf_counter() - start, time.perf_counter()
                 result = method.run(trial)
                 proba, status = (result.proba, result.status) if isinstance(result, Scope) else (result, OK)
-                outcome = MethodResult(trial.widen(proba), status)
+                tagged = Tagged(result.indicator, proba, result.confidence) if isinstance(result, TagScope) else None
+                outcome = MethodResult(trial.widen(proba), status, tagged=tagged)
             except InputError as error:
                 outcome = MethodResult(None, str(error))
             except (ValueError, MemoryError) as error:

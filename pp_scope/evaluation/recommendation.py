@@ -64,6 +64,10 @@ def _side_effects(summary: dict[str, Any], before: dict[str, Any], after: dict[s
             f"The probabilities got worse, though: log loss rose from {before['log_loss']:.2f} to "
             f"{after['log_loss']:.2f}."
         )
+    if "micro_f1" in before:
+        names = {"micro_f1": "micro-F1", "macro_f1": "macro-F1", "mean_average_precision": "mean average precision"}
+        moves = [f"{name} from {before[key] or 0:.1%} to {after[key] or 0:.1%}" for key, name in names.items()]
+        effects.append(f"A row is an error if any of its tags is. Adapting took {', '.join(moves)}.")
     if summary["rare"] and before["average_precision"] is not None:
         effects.append(
             f"For the class {summary['rare']['class']}, average precision went from "

@@ -43,6 +43,10 @@ class Comparison:
         rows = [{k: v for k, v in scores.items() if k not in ("about", "reliability")} for scores in methods.values()]
         return pd.json_normalize(rows, sep="_").set_axis(pd.Index(list(methods), name="method"))
 
+    def by_class(self) -> pd.DataFrame:
+        """A row for each class or tag: its precision and recall, adapted and flat, and a tag's average precision."""
+        return pd.DataFrame(self.summary["by_class"]).set_index("name").rename_axis("class")
+
     def by_scope(self) -> pd.DataFrame:
         """A row for each held-out scope and method."""
         rows = [

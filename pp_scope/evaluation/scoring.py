@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pp_scope.evaluation import breakdown, statistics
+from pp_scope.evaluation import breakdown, statistics, tags
 from pp_scope.evaluation.methods import METHODS, MethodResult
 from pp_scope.evaluation.splits import Split
 from pp_scope.evaluation.statistics import Paired
 from pp_scope.features.kinds import Integers
+from pp_scope.features.tags import Given
 from pp_scope.scope.solution import OK
 
 RARE_SHARE = 0.1
@@ -20,7 +21,7 @@ WORST_SCOPES = 5
 
 class HeldOut(NamedTuple):
     split: Split
-    truth: Integers
+    truth: Any  # class positions, or a matrix of tags
     outcomes: dict[str, MethodResult]
 
 
@@ -51,12 +52,11 @@ def score(held_out: Sequence[HeldOut], rare: Rare | None, preset: str = "auto") 
     ]
     methods = {}
     for name in names:
-        truth, proba = _pooled(held_out, name)
         methods[name] = _scores(held_out, name, rare) | {
             "against": against(name),
             "difference": difference(scopes, name, against(name))._asdict(),
             "fell_back": sum(scope.outcomes[name].status != OK for scope in held_out),
-            "reliability": statistics.reliability(truth, proba) if METHODS[name].probabilities else None,
+            "reliability": _reliability(held_out, name) if METHODS[name].probabilities else None,
             "about": METHODS[name].about,
         }
 
@@ -76,6 +76,11 @@ def score(held_out: Sequence[HeldOut], rare: Rare | None, preset: str = "auto") 
 
 def before_and_after(held_out: Sequence[HeldOut], adapted: str, classes: Sequence[str]) -> dict[str, Any]:
     """Each class, the confusions and the curves of automation, for a method and what it starts from."""
+    if held_out[0].truth.ndim == 2:
+        found = {name: _tagged(held_out, name) for name in (against(adapted), adapted)}
+        (truth, flat, _), (_, last, _) = found.values()
+        curves = {name: breakdown.automation(wrong, each.confidence) for name, (_, each, wrong) in found.items()}
+        return {"by_class": tags.by_tag(truth, flat, last, classes), "confusions": [], "automation": curves}
     pooled = {name: _pooled(held_out, name)[1] for name in (against(adapted), adapted)}
     truth = _pooled(held_out, adapted)[0]
     before, after = (proba.argmax(axis=1) for proba in pooled.values())
@@ -110,7 +115,37 @@ def _pooled(held_out: Sequence[HeldOut], name: str) -> tuple[Integers, Any]:
     return np.concatenate([scope.truth for scope in held_out]), np.vstack(parts)
 
 
+def _tagged(held_out: Sequence[HeldOut], name: str) -> tuple[Any, Any, Any]:
+    """All the rows' tags, those that a method gave them, and which rows are wrong."""
+    parts: list[Any] = [scope.outcomes[name].tagged for scope in held_out]
+    truth, found = _pooled(held_out, name)[0], tags.Tagged(*map(np.concatenate, zip(*parts, strict=True)))
+    return truth, found, Given(truth, {}).wrong(found.chosen)
+
+
+def _reliability(held_out: Sequence[HeldOut], name: str) -> list[dict[str, float]]:
+    if held_out[0].truth.ndim == 1:
+        return statistics.reliability(*_pooled(held_out, name))
+    _, found, wrong = _tagged(held_out, name)
+    return statistics.binned(found.confidence, ~wrong)
+
+
+def _tag_scores(held_out: Sequence[HeldOut], name: str) -> dict[str, Any]:
+    """Log loss is the mean of the tags' own."""
+    (truth, found, wrong), was = _tagged(held_out, name), _tagged(held_out, against(name))[2]
+    return {
+        "error": float(wrong.mean()),
+        **tags.overall(truth, found),
+        "log_loss": float(-np.nanmean(np.log(np.maximum(1 - abs(truth - found.proba), statistics.PROBABILITY_FLOOR)))),
+        "calibration_error": statistics.calibration_error(_reliability(held_out, name)),
+        "fixed": int(np.sum(was & ~wrong)),
+        "broken": int(np.sum(wrong & ~was)),
+        "seconds": sum(scope.outcomes[name].seconds for scope in held_out),
+    }
+
+
 def _scores(held_out: Sequence[HeldOut], name: str, rare: Rare | None) -> dict[str, Any]:
+    if held_out[0].truth.ndim == 2:
+        return _tag_scores(held_out, name)
     truth, proba = _pooled(held_out, name)
     scores: dict[str, Any] = statistics.label_scores(truth, proba) | {
         "log_loss": None,

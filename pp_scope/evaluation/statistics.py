@@ -58,13 +58,22 @@ def label_scores(truth: Integers, proba: Floats) -> dict[str, float]:
 def probability_scores(truth: Integers, proba: Floats) -> dict[str, float]:
     """Log loss in nats, and the expected calibration error of the likeliest class."""
     own = np.maximum(proba[np.arange(len(truth)), truth], PROBABILITY_FLOOR)
-    gaps = [part["rows"] * abs(part["confidence"] - part["accuracy"]) for part in reliability(truth, proba)]
-    return {"log_loss": float(-np.log(own).mean()), "calibration_error": sum(gaps) / len(truth)}
+    return {"log_loss": float(-np.log(own).mean()), "calibration_error": calibration_error(reliability(truth, proba))}
+
+
+def calibration_error(bins: list[dict[str, float]]) -> float:
+    """The mean gap between confidence and accuracy."""
+    gaps = [part["rows"] * abs(part["confidence"] - part["accuracy"]) for part in bins]
+    return sum(gaps) / sum(part["rows"] for part in bins)
 
 
 def reliability(truth: Integers, proba: Floats) -> list[dict[str, float]]:
+    """`binned`, of the likeliest class."""
+    return binned(proba.max(axis=1), proba.argmax(axis=1) == truth)
+
+
+def binned(confidence: Floats, right: NDArray[np.bool_]) -> list[dict[str, float]]:
     """Rows, mean confidence and accuracy in each occupied bin of confidence; the bins are equally wide."""
-    confidence, right = proba.max(axis=1), proba.argmax(axis=1) == truth
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     return [
         {

@@ -15,6 +15,7 @@ from pp_scope.batch.each import adapt_each
 from pp_scope.batch.reading import read_run
 from pp_scope.batch.roles import Roles
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.tags import read_cells
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.scope.adaptation import unseen_share
@@ -94,8 +95,12 @@ def _judged(
     run = adapt_each(adapter, replace(rows.take(needed), positions=np.arange(len(needed))), keep_scopes=False)
     for notice in run.notices:
         warnings.warn(notice, stacklevel=3)
-    find, predicted = Classes(run.classes).find, run.proba[drawn[needed]].argmax(axis=1)
-    wrong = [find(label) != position for label, position in zip(labels, predicted, strict=True)]
+    if adapter.tagging:
+        given = read_cells([labels.tolist()], run.classes, "`random_from`")
+        wrong = given.wrong(run.proba[drawn[needed]] >= adapter.tagging.thresholds).tolist()
+    else:
+        find, predicted = Classes(run.classes).find, run.proba[drawn[needed]].argmax(axis=1)
+        wrong = [find(label) != position for label, position in zip(labels, predicted, strict=True)]
     flat = adapter.model and adapter.model.recipe.flat
     unseen = unseen_share(adapter.read(labelled.inputs).rows, flat) if flat else None
     return pd.DataFrame({"scope": labelled.scopes, "wrong": wrong}, positions), unseen

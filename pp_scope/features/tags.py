@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,16 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.frames import to_pandas
 from pp_scope.features.kinds import Integers, Labels, Mask, Objects
 from pp_scope.network import Floats
-from pp_scope.spellings import Classes, is_missing, listed, loose, name_some, read_tags, written
+from pp_scope.spellings import Classes, Note, is_missing, listed, loose, name_some, read_tags, written
 
 #: Each tag has a weight for every feature, so the model's size is their product.
 MAX_TAGS = 500
+#: Begins the names of columns that hold tags, and are no indicator even if those are called 0 and 1.
+CELLS = "(cells)"
 _ANSWERS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 
 
-def training_tags(y: Any, rows: Alignment, exact: bool | None = None) -> tuple[Labels, Floats]:
+def training_tags(y: Any, rows: Alignment, exact: bool | None = None, where: str = "y") -> tuple[Labels, Floats]:
     """The tags, and their matrix. An indicator keeps its columns, in order; the tags of lists are sorted."""
     if y is None:
         raise InputError("TagClassifier requires y to be passed, but the target y is None")
@@ -35,34 +37,71 @@ def training_tags(y: Any, rows: Alignment, exact: bool | None = None) -> tuple[L
         names = table.columns.tolist()
         if len(set(names)) < len(names):
             raise InputError(f"y has several columns named {name_some(table.columns[table.columns.duplicated()])}")
-        _check_count(len(names))
+        _check_count(len(names), where)
     else:
-        lists = read_tags(*(column for _, column in table.items()), where="y", note=rows.note, exact=exact)
+        lists = read_tags(*(column for _, column in table.items()), where=where, note=rows.note, exact=exact)
         names = sorted({tag for row in lists for tag in row or ()}, key=lambda tag: (isinstance(tag, str), tag))
-        _check_count(len(names))
+        _check_count(len(names), where)
         matrix = _from_lists(lists, {name: place for place, name in enumerate(names)}, len(names))
+    if odd := [name for name in names if isinstance(name, float) and not name.is_integer()]:
+        raise InputError(f"Unknown label type: y holds continuous values, such as {odd[0]}, not tags")
     if not (matrix == 1).any():
-        raise InputError("no row of y has a tag")
+        raise InputError(f"no row of {where} has a tag")
     return pd.Series(names, dtype=object).infer_objects().to_numpy(), matrix
 
 
-def given_tags(given: Any, classes: Labels, rows: Alignment, name: str) -> tuple[Floats, list[Hashable]]:
-    """The matrix of what is said of some rows' tags, and the tags that were named but are not the model's.
+class Given(NamedTuple):
+    """What is said of some rows' tags: their matrix, and each row's tags that the model lacks."""
 
-    ``given`` is {row position: cell}, a cell for each row, or an indicator. A list is all of a row's tags, while
-    {tag: True or False}, like an indicator's blank or absent column, says nothing of the others.
+    matrix: Floats
+    strangers: dict[int, list[Hashable]]
+
+    @property
+    def labelled(self) -> Mask:
+        """The rows of which anything is said."""
+        return ~np.isnan(self.matrix).all(axis=1) | self._strange
+
+    def wrong(self, chosen: Mask | Integers) -> Mask:
+        """The rows that have a tag too many or too few. One that the model lacks is always missed."""
+        return ((chosen != self.matrix) & ~np.isnan(self.matrix)).any(axis=1) | self._strange
+
+    def cells(self, classes: Labels) -> Objects:
+        """A text that `given_tags` reads back for each row, or None where nothing is said."""
+        cells, names = np.full(len(self.matrix), None), np.array([str(name) for name in classes], object)
+        for row in np.flatnonzero(self.labelled).tolist():
+            said, others = ~np.isnan(values := self.matrix[row]), map(str, self.strangers.get(row, ()))
+            tags = dict(zip(names[said], (values[said] > 0).tolist(), strict=True)) | dict.fromkeys(others, True)
+            cells[row] = json.dumps([tag for tag in tags if tags[tag]] if said.all() else tags, ensure_ascii=False)
+        return cells
+
+    def without_strangers(self, name: str, note: Note) -> Given:
+        """For known labels, in which such a tag is reported and skipped."""
+        if self.strangers:
+            named = name_some(tag for tags in self.strangers.values() for tag in tags)
+            note(f"{name} names tags that the model lacks, which were ignored: {named}")
+        return Given(self.matrix, {})
+
+    @property
+    def _strange(self) -> Mask:
+        return np.isin(np.arange(len(self.matrix)), list(self.strangers))
+
+
+def given_tags(given: Any, classes: Labels, rows: Alignment, name: str) -> Given:
+    """``given`` is {row position: cell}, a cell for each row, or an indicator.
+
+    A list is all of a row's tags. {tag: True or False}, like an indicator's blank or absent column, says nothing of
+    the others.
     """
     matrix = np.full((rows.n_rows, len(classes)), np.nan)
-    if given is None:
-        return matrix, []
-    if isinstance(given, Mapping):
-        for row in (row for row in given if row not in range(rows.n_rows)):
+    if given is None or isinstance(given, Mapping):
+        for row in (row for row in given or () if row not in range(rows.n_rows)):
             advice = "" if rows.is_numbered else "; pass a Series to match labels to rows by index"
             raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
         if given and not rows.is_numbered:
             rows.note(f"the keys of {name} are taken as positions; pass a Series to match labels to rows by index")
-        matrix[list(map(int, given))], strangers = read_cells([list(given.values())], classes, name)
-        return matrix, strangers
+        positions = list(map(int, given or ()))
+        matrix[positions], strangers = read_cells([[given[row] for row in positions]], classes, name)
+        return Given(matrix, {positions[place]: tags for place, tags in strangers.items()})
     given = to_pandas(given)
     if isinstance(given, pd.DataFrame) and len(given) < rows.n_rows:  # A frame of the labelled rows alone.
         places = rows.align(pd.Series(range(len(given)), given.index), name, sparse=True)
@@ -74,70 +113,63 @@ def given_tags(given: Any, classes: Labels, rows: Alignment, name: str) -> tuple
         raise InputError(f"X has {rows.n_rows} rows, but {name} has {len(table)}")
     if (values := _indicator(table)) is None:
         return read_cells([column.tolist() for _, column in table.items()], classes, name)
-    known = Classes(classes)
-    places = [known.find(column) for column in table.columns]
-    if isinstance(table.columns, pd.RangeIndex) and (None in places or len(places) == len(classes)):
-        if len(places) != len(classes):
-            raise InputError(f"{name} has {len(places)} columns, but the model has {len(classes)} tags")
-        return values, []
-    for place, column in zip(places, values.T, strict=True):
-        if place is not None:
+    if isinstance(table.columns, pd.RangeIndex):
+        if values.shape[1] != len(classes):
+            raise InputError(f"{name} has {values.shape[1]} columns, but the model has {len(classes)} tags")
+        return Given(values, {})
+    known, strangers = Classes(classes), {}
+    for tag, column in zip(table.columns, values.T, strict=True):
+        if (place := known.find(tag)) is not None:
             matrix[:, place] = column
-    return matrix, [column for column, place in zip(table.columns, places, strict=True) if place is None]
+        else:
+            strangers |= {row: [*strangers.get(row, ()), tag] for row in np.flatnonzero(column == 1).tolist()}
+    return Given(matrix, strangers)
 
 
 def known_tags(given: Any, classes: Labels, rows: Alignment) -> Floats:
-    """`given_tags` for ``known_labels``. Tags that the model lacks are reported and skipped."""
-    matrix, strangers = given_tags(given, classes, rows, "known_labels")
-    if strangers:
-        rows.note(f"known labels name tags that the model lacks, which were ignored: {name_some(strangers)}")
-    return matrix
+    """The matrix of `given_tags` for ``known_labels``."""
+    return given_tags(given, classes, rows, "known_labels").without_strangers("known_labels", rows.note).matrix
 
 
-def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> tuple[Floats, list[Hashable]]:
+def as_cells(matrix: Floats, classes: Labels) -> Objects:
+    """`Given.cells`."""
+    return Given(matrix, {}).cells(classes)
+
+
+def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> Given:
     """`given_tags` of one column of cells, or of several that are read together."""
-    known, partial = Classes(classes), {row: each for row, cell in enumerate(columns[0]) if (each := _partial(cell))}
+    known = Classes(classes)
+    partial = {row: said for row, cell in enumerate(columns[0]) if (said := _partial(cell)) is not None}
 
     def whole(cell: Any) -> Any:
         """A tag of the model's may have a comma in it. A word for a gap is no tag."""
-        if isinstance(cell, Mapping) or _partial(cell) or (isinstance(cell, str) and not _is_said(cell, known)):
-            return None
-        return [cell] if isinstance(cell, str) and known.find(cell) is not None else cell
+        if not isinstance(cell, str) or listed(cell) is not None:
+            return cell
+        return [cell] if known.find(cell) is not None else None if known.is_no_label(cell) else cell
 
-    lists = read_tags(*([*map(whole, column)] for column in columns), where=name, note=str, exact=True)
+    cells = ([None if row in partial else whole(cell) for row, cell in enumerate(column)] for column in columns)
+    lists = read_tags(*cells, where=name, note=str, exact=True)
     named = dict.fromkeys(tag for row in (*lists, *partial.values()) for tag in row or ())
     places = {tag: place for tag in named if (place := known.find(tag)) is not None}
     matrix = _from_lists(lists, places, len(classes))
     for row, said in partial.items():
-        for tag in said.keys() & places.keys():
-            if (answer := _answer(said[tag])) is None:
-                raise InputError(f"{name}: the tag {tag!r} must be true, false or blank; got {said[tag]!r:.40}")
-            matrix[row, places[tag]] = answer
-    return matrix, [tag for tag in named if tag not in places]
-
-
-def wrong_rows(chosen: Mask | Integers, truth: Floats) -> Mask:
-    """The rows that have a tag too many or too few, of those that ``truth`` speaks of."""
-    return ((chosen != truth) & ~np.isnan(truth)).any(axis=1)
+        lists[row] = [tag for tag in said if _answer(said[tag]) == 1]
+        for tag, value in said.items():
+            if (answer := _answer(value)) is None:
+                raise InputError(f"{name}: the tag {tag!r} must be true, false or blank; got {value!r:.40}")
+            if tag in places:
+                matrix[row, places[tag]] = answer
+    strangers = {row: [tag for tag in tags or () if tag not in places] for row, tags in enumerate(lists)}
+    return Given(matrix, {row: tags for row, tags in strangers.items() if tags})
 
 
 def exact_share(y: Any, chosen: Integers, classes: Labels, rows: Alignment, sample_weight: Any = None) -> float:
-    """The share of the labelled rows whose tags are all right. Tags that the model lacks are reported, not counted."""
-    truth, strangers = given_tags(y, classes, rows, "y")
-    if strangers:
-        rows.note(f"y has tags that the model lacks, which do not count: {name_some(strangers)}")
-    weights = ~np.isnan(truth).all(axis=1) * (1.0 if sample_weight is None else np.asarray(sample_weight))
+    """The share of the labelled rows whose tags are all right."""
+    given = given_tags(y, classes, rows, "y")
+    weights = given.labelled * (1.0 if sample_weight is None else np.asarray(sample_weight))
     if not weights.any():
         raise InputError("no row of y has a label")
-    return float(np.average(~wrong_rows(chosen, truth), weights=weights))
-
-
-def as_cells(matrix: Floats, classes: Labels) -> Objects:
-    """{tag: True or False} for each row, or None where nothing is said. `given_tags` reads it back."""
-    cells, names = np.full(len(matrix), None), classes.tolist()
-    for row in np.flatnonzero(~np.isnan(matrix).all(axis=1)):
-        cells[row] = {names[tag]: bool(matrix[row, tag]) for tag in np.flatnonzero(~np.isnan(matrix[row]))}
-    return cells
+    return float(np.average(~given.wrong(chosen), weights=weights))
 
 
 def as_lists(chosen: Mask, classes: Labels) -> list[list[Any]]:
@@ -145,11 +177,6 @@ def as_lists(chosen: Mask, classes: Labels) -> list[list[Any]]:
     names = classes[np.nonzero(chosen)[1]].tolist()
     ends = np.cumsum(chosen.sum(axis=1)).tolist()
     return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def as_text(tags: Iterable[Any]) -> str:
-    """A cell that `read_tags` reads back as these tags, wherever it stands: a JSON list."""
-    return json.dumps([str(tag) for tag in tags], ensure_ascii=False)
 
 
 def _as_table(given: Any, name: str) -> pd.DataFrame:
@@ -166,15 +193,16 @@ def _as_table(given: Any, name: str) -> pd.DataFrame:
         return pd.DataFrame(given)
     cells = list(given)
     widths = {len(cell) if isinstance(cell, list | tuple | np.ndarray) else 0 for cell in cells}
-    numbers = len(widths) == 1 and widths.pop() > 1 and not any(isinstance(cell, str) for cell in cells[0])
-    if numbers and _indicator(table := pd.DataFrame(list(map(list, cells)))) is not None:
-        return table
-    return pd.DataFrame({"tags": pd.Series(cells, dtype=object)}).set_axis([None], axis=1)
+    if len(widths) == 1 and widths.pop() > 1 and not any(isinstance(cell, str) for cell in cells[0]):
+        table = pd.DataFrame(list(map(list, cells)))
+        if (table.isna() | table.isin([0, 1])).all(axis=None):
+            return table
+    return pd.DataFrame({(CELLS, 0): pd.Series(cells, dtype=object)})
 
 
 def _indicator(table: pd.DataFrame) -> Floats | None:
-    """The table's numbers, if it has only yes, no and blanks. A column of cells, which has no name, is none."""
-    if table.columns.tolist() == [None]:
+    """The table's numbers, if it has only yes, no and blanks."""
+    if (CELLS, 0) in table.columns.tolist():
         return None
     matrix = np.empty(table.shape)
     for place, (_, column) in enumerate(table.items()):
@@ -183,8 +211,9 @@ def _indicator(table: pd.DataFrame) -> Floats | None:
         except TypeError:  # lists
             return None
         if None in (answers := [_answer(value) for value in values]):
-            if pd.api.types.is_float_dtype(column) and (column.dropna() % 1).any():
-                raise InputError("Unknown label type: the tags hold continuous values; an indicator has only 0 and 1")
+            if table.shape[1] > 1 and all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
+                odd = values[answers.index(None)]
+                raise InputError(f"Unknown label type: an indicator of tags has only 0 and 1, not {odd}; or give lists")
             return None
         matrix[:, place] = np.array([*answers, np.nan])[codes]
     return matrix
@@ -203,10 +232,6 @@ def _partial(cell: object) -> Mapping[Any, Any] | None:
     return cell if isinstance(cell, Mapping) else None
 
 
-def _is_said(cell: str, known: Classes) -> bool:
-    return listed(cell) is not None or not known.is_no_label(cell)
-
-
 def _from_lists(lists: Sequence[list[Any] | None], places: Mapping[Any, int], width: int) -> Floats:
     matrix = np.zeros((len(lists), width))
     for row, tags in enumerate(lists):
@@ -217,6 +242,8 @@ def _from_lists(lists: Sequence[list[Any] | None], places: Mapping[Any, int], wi
     return matrix
 
 
-def _check_count(count: int) -> None:
+def _check_count(count: int, where: str) -> None:
     if count > MAX_TAGS:
-        raise InputError(f"y has {count:,} different tags, and the limit is {MAX_TAGS}; keep the most common ones")
+        raise InputError(
+            f"{where} has {count:,} different tags, and the limit is {MAX_TAGS}; keep the most common ones"
+        )

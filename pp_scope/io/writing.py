@@ -31,7 +31,7 @@ def output_format(path: PathLike) -> str:
 
 
 def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
-    """Write frames of text, numbers and booleans as one table; "-" is standard output, and .gz compresses."""
+    """Write frames of text, numbers, booleans and lists as one table; "-" is standard output, and .gz compresses."""
     kind = output_format(path)
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path, "wb"))
@@ -51,11 +51,15 @@ def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
     shown = frame.rename(columns=as_spreadsheet_text)
     for name, column in shown.items():
         if column.dtype.kind not in "fi":
-            shown[name] = column.map(json.dumps if column.dtype.kind == "b" else as_spreadsheet_text)
+            shown[name] = column.map(json.dumps if column.dtype.kind == "b" else _as_text)
     layout = {"sep": "\t" if kind == "tsv" else ",", "float_format": "%.9g", "lineterminator": "\n", "na_rep": "nan"}
     text = shown.to_csv(index=False, header=header, **layout)
     # Some releases of Python leave a carriage return unquoted.
     return str(shown.to_csv(index=False, header=header, quoting=csv.QUOTE_ALL, **layout) if "\r" in text else text)
+
+
+def _as_text(cell: Any) -> Any:
+    return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else as_spreadsheet_text(cell)
 
 
 def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:
@@ -64,8 +68,9 @@ def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:
 
     first = next(frames)
     fields = pyarrow.Schema.from_pandas(first, preserve_index=False)
-    # A column with no rows shows no type, and is text.
-    schema = pyarrow.schema(field.with_type(pyarrow.string()) if field.type == "null" else field for field in fields)
+    # A column with no rows shows no type, and is text; and likewise one of empty lists.
+    text = {pyarrow.null(): pyarrow.string(), pyarrow.list_(pyarrow.null()): pyarrow.list_(pyarrow.string())}
+    schema = pyarrow.schema(field.with_type(text.get(field.type, field.type)) for field in fields)
     with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
         for frame in chain([first], frames):
             writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))

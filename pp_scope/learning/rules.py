@@ -186,7 +186,9 @@ class Rules:
     #: Of the rows that have a tag before coupling, at least this share of as many have it after.
     tags_kept: float = 0.5
     #: For known labels: the prior variance of the change in a weight, and in a tag's intercept.
-    known_tag_variances: tuple[float, float] = (8.0, 0.5)
+    known_tag_variances: tuple[float, float] = (4.0, 0.5)
+    #: How far the log-odds of a tag's share lies from the expected one, until held-out scopes say more.
+    tag_scatter: float = 0.5
 
     # Health. docs/health.md gives the reasons. Odds of error are moved in logits.
     #: The guess that doubt has no bias counts as this many held-out scopes.

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -38,7 +40,7 @@ def digest(
     scope: Solution, X: Data, ids: Any, review: Review, times: NDArray[np.datetime64] | None = None
 ) -> dict[str, Any]:
     """The counts and examples of the rows of X, which are the scope's first. ``times`` makes them a window."""
-    found = _Digest(scope, X, ids)
+    found = digest_of(scope, X, ids)
     curve = review.curve()
     passing = np.append(0.0, curve["automated"])[np.searchsorted(curve["max_error"], MAX_ERRORS, side="right")]
     return found.as_json() | {
@@ -72,7 +74,15 @@ def _own_inputs(scope: Solution, X: Data) -> Any:
     return inputs
 
 
-class _Digest:
+@singledispatch
+def digest_of(scope: Solution, X: Data, ids: Any) -> Digest:
+    """`scope.tags.digest` registers its own."""
+    return Digest(scope, X, ids)
+
+
+class Digest:
+    """The figures and examples of one scope."""
+
     def __init__(self, scope: Solution, X: Data, ids: Any) -> None:
         self.scope, self.schema, self.n = scope, scope.predictor.model.schema, len(ids)
         self.inputs, self.ids = plain_inputs(X, self.schema), ids
@@ -91,8 +101,8 @@ class _Digest:
 
     def as_json(self) -> dict[str, Any]:
         everyone, certainty = np.arange(self.n), self.scope.confidence[: self.n]
-        changed = np.flatnonzero(self.inferred & (self.labels != self.flat_labels))
-        moved = (self.proba - self.flat_proba)[everyone, self.labels]
+        changed = np.flatnonzero(self.inferred & self.scope.changed[: self.n])
+        moved = np.abs(self.proba - self.flat_proba)[everyone, self.labels]
         changed = changed[np.argsort(-moved[changed], kind="stable")]
         doubtful = everyone[self.inferred][np.argsort(certainty[self.inferred], kind="stable")]
         given = np.full(self.n, -1) if self.scope.answers is None else self.scope.answers[: self.n]
@@ -153,7 +163,7 @@ class _Digest:
 
     def _changed(self, row: int) -> dict[str, Any]:
         """The reasons are the parts of the row's score that adapting added in favour of its new label."""
-        parts = explain_row(self.scope, row, None)
+        parts = self._parts(row)
         added = parts[parts["source"].isin(["local", "scope"]) & (parts["contribution"] > 0)]
         added = added.groupby("feature", sort=False).agg({"contribution": "sum", "source": "first"})
         added = added.nlargest(REASONS, "contribution")
@@ -162,7 +172,7 @@ class _Digest:
         return self._row(row, added.index[added["source"] != "scope"].tolist()) | {"reasons": reasons}
 
     def _row(self, row: int, marked: list[str]) -> dict[str, Any]:
-        first, second = np.argsort(-self.proba[row], kind="stable")[:2].tolist()
+        first, second = self._leading(row)
         flat = int(self.flat_labels[row])
         return {
             "id": self._id(row),
@@ -171,6 +181,12 @@ class _Digest:
             "flat": (flat, float(self.flat_proba[row, flat])),
             "fields": excerpt(self.inputs, self.schema, row, marked, width=280),
         }
+
+    def _parts(self, row: int) -> pd.DataFrame:
+        return explain_row(self.scope, row, None)
+
+    def _leading(self, row: int) -> list[int]:
+        return list(np.argsort(-self.proba[row], kind="stable")[:2].tolist())
 
     def _id(self, row: int) -> str:
         return str(self.ids[row])[:80]

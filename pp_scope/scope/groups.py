@@ -34,7 +34,7 @@ class Group(NamedTuple):
 def new_groups(scope: Solution) -> list[Group]:
     """The groups that fit no class, the largest first. They are found once for each scope."""
     if "_groups" not in vars(scope):
-        vars(scope)["_groups"] = Misfits(scope).groups()
+        vars(scope)["_groups"] = Misfits(scope).groups() if scope.exclusive else []
     return list(vars(scope)["_groups"])
 
 

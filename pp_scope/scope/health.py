@@ -1,9 +1,13 @@
-"""How far to trust a scope's labels: its expected error, its class mix, and what those rest on."""
+"""How far to trust a scope's labels: its expected error, its class mix, and what those rest on.
+
+`scope.tags.health` registers the two functions that differ for tags.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import singledispatch
 from typing import TypedDict
 
 import numpy as np
@@ -50,14 +54,17 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
     if not len(rows := scope.positions(among)):
         raise InputError("among names no rows")
     estimate = scope_estimate(scope).take(rows)
-    alerts, drawn = scope_alerts(scope, rows, estimate.expected, scope.experience), _drawn(scope, random_labels, rows)
+    alerts, drawn = (
+        scope_alerts(scope, rows, estimate.expected, scope.experience),
+        drawn_labels(scope, random_labels, rows),
+    )
     if not (count := len(drawn["wrong"])):
         return {
             "expected_error": estimate.expected,
             "error_interval": (0.0, 1.0) if (blind := scope.experience.names) else estimate.interval,
             "alerts": [UNKNOWN_ERROR] * bool(blind) + alerts,
             "basis": _basis(scope, rows),
-            "class_mix_intervals": _mix_intervals(scope, rows, estimate),
+            "class_mix_intervals": mix_intervals(scope, rows, estimate),
         }
     wrong = sum(drawn["wrong"].values())
     if share_interval(wrong, count)[0] > estimate.interval[1] and not scope.experience.names:
@@ -81,7 +88,7 @@ def scope_review(scope: Solution, random_labels: KnownLabels | None, among: Arra
     """That of the rows ``among``, in their order."""
     rows, wrong = scope.positions(among), None
     if random_labels is not None:
-        found = _drawn(scope, random_labels, rows)["wrong"]
+        found = drawn_labels(scope, random_labels, rows)["wrong"]
         wrong = {place: found[row] for place, row in enumerate(rows.tolist()) if row in found}
     # With names alone, only random labels can vouch for a row.
     barred = (misfit_rows(scope) | bool(scope.experience.names and not wrong)) & ~scope.known
@@ -90,7 +97,7 @@ def scope_review(scope: Solution, random_labels: KnownLabels | None, among: Arra
 
 def scope_estimate(scope: Solution) -> Estimate:
     """That of all the rows. Those whose labels were given are right."""
-    free, doubt, guessing = ~scope.known, 1 - scope.confidence, 1 - 1 / len(scope.classes)
+    free, doubt, guessing = ~scope.known, 1 - scope.confidence, 1 - scope.exclusive / len(scope.classes)
     chances, best, worst = np.zeros((3, len(doubt)))
     if not free.any():
         return Estimate(chances, best, worst, 0.0)
@@ -113,7 +120,9 @@ def share_interval(hits: int, draws: int) -> tuple[float, float]:
 
 def _tried(scope: Solution) -> bool:
     """Whether these probabilities come from a model that was calibrated on held-out rows."""
-    return scope.experience.usual_mix is not None
+    return scope.experience.usual_mix is not None or (
+        not scope.exclusive and bool(scope.predictor.model.recipe.validation)
+    )
 
 
 def _basis(scope: Solution, rows: Integers) -> str:
@@ -134,7 +143,8 @@ def _basis(scope: Solution, rows: Integers) -> str:
     return f"{cause}, so the interval is wide."
 
 
-def _mix_intervals(scope: Solution, rows: Integers, estimate: Estimate) -> Intervals:
+@singledispatch
+def mix_intervals(scope: Solution, rows: Integers, estimate: Estimate) -> Intervals:
     """A class has its predicted rows, less those that may be wrong, plus its part of the others that may be.
 
     Adapting can grow sure of a class that is absent, so a row is doubted at least as much as the flat model doubts it.
@@ -153,7 +163,8 @@ def _mix_intervals(scope: Solution, rows: Integers, estimate: Estimate) -> Inter
     return dict(zip(map(str, scope.classes), zip(low.tolist(), high.tolist(), strict=True), strict=True))
 
 
-def _drawn(scope: Solution, labels: KnownLabels | None, rows: Integers) -> Drawn:
+@singledispatch
+def drawn_labels(scope: Solution, labels: KnownLabels | None, rows: Integers) -> Drawn:
     """Those among ``rows``. A label that is no class counts as an error."""
     names, predicted = Classes(scope.classes), scope.proba.argmax(axis=1)
     by_row = labels_by_row(scope, labels, rows)

@@ -83,7 +83,7 @@ class Scope(Solution):
             "unseen_features": None if self.new_share is None else int((self.training_counts == 0).sum()),
             "new_share": self.new_share,
             "known_labels": len(self.network.known_labels),
-            "changed": int((self.labels != self.flat_labels).sum()),
+            "changed": int(self.changed.sum()),
             "class_mix": {str(name): share for name, share in self.class_mix.items()},
         }
 

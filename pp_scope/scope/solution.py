@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,6 +53,9 @@ class Solution:
     moved: Moved | None = None
     strangers: dict[int, str] = field(default_factory=dict)
 
+    #: Whether a row has exactly one class, as it has unless they are tags.
+    exclusive: ClassVar[bool] = True
+
     @property
     def classes(self) -> Labels:
         """The labels, in the order of the columns of ``proba``."""
@@ -66,6 +70,11 @@ class Solution:
     def flat_labels(self) -> Labels:
         """Each row's most probable class before adapting."""
         return self.classes[self.flat_proba.argmax(axis=1)]
+
+    @property
+    def changed(self) -> Mask:
+        """The rows whose label differs from the flat one."""
+        return self.proba.argmax(axis=1) != self.flat_proba.argmax(axis=1)
 
     @property
     def confidence(self) -> Floats:

@@ -59,5 +59,8 @@ def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Int
 
 def _doubt(scope: Solution) -> Floats:
     """One less the lead of each row's label over the next. An empty row's label would teach nothing."""
-    second, best = np.partition(scope.proba, -2, axis=1)[:, -2:].T
+    if scope.exclusive:
+        second, best = np.partition(scope.proba, -2, axis=1)[:, -2:].T
+    else:  # For tags, the chance that any is wrong.
+        second, best = 0.0, scope.confidence
     return (1 - best + second) * (1.0 if scope.empty is None else ~scope.empty)

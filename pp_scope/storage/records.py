@@ -64,7 +64,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "spelled": (Spelled, "words prefix values weights"),
     "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor"),
     "tagging": (Tagging, "flat row_counts pairs validation marks experience rules informing steadied usual"),
-    "informing": (Informing, "slope intercept by_length length rivalry informers pairs thresholds spare"),
+    "informing": (Informing, "slope intercept by_length length rivalry informers pairs surprises thresholds spare"),
     "tag-map": (TagMap, "informing shift temperature offset"),
     "tag-networks": (TagNetworks, "shared log_odds known"),
     "auto": (Auto, "flat row_counts pairs validation marks experience rules measurements"),

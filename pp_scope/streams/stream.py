@@ -197,7 +197,8 @@ class Stream:
                 windows = cut_windows(scope.times, self.every, scope.inputs, origin=origin, schema=schema)
                 timeline = Timeline(windows.codes, is_new, pd.notna(scope.known), self.past)
                 prefix = "" if name == POOLED and (rows.scopes == POOLED).all() else name + SEPARATOR
-                usable = scope if adapter.learns_classes else _without_old_strangers(scope, rows.classes(adapter))
+                whole = adapter.learns_classes or adapter.tagging
+                usable = scope if whole else _without_old_strangers(scope, rows.classes(adapter))
                 planned.append((usable, timeline, [prefix + window for window in windows.names]))
                 scope = scope.take(timeline.to_remember())
             remembered.append(scope)

@@ -14,11 +14,12 @@ import pandas as pd
 import psutil
 import pytest
 
-from pp_scope.batch import Workers, predict_to_file
+from pp_scope.batch import Roles, Workers, predict_to_file, read_rows
 from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, Job, bundles
 from pp_scope.cli.cache import use_compilation_cache
 from pp_scope.errors import DependencyError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
+from tests.support import tagged
 from tests.support.cli import read_csv
 from tests.support.faults import faulty_model, scoped_rows
 
@@ -205,3 +206,13 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
         with pytest.raises(ConnectionError, match=f"no Dask scheduler answered at {address}"):
             predict_to_file(faulty_model(tmp_path), [scoped_rows()], tmp_path / "out", Workers(scheduler=address))
     assert not list(tmp_path.iterdir())
+
+
+def test_workers_give_the_serial_tags(workers, tmp_path):
+    new = pd.concat([tagged.tickets("x"), tagged.tickets("y")])
+    new.drop(columns="tags").to_csv(tmp_path / "new.csv", index=False)
+    for name, how in (("serial", Workers()), ("parallel", workers)):
+        chunks = read_rows(tagged.model(), tmp_path / "new.csv", Roles(scope="scope"))
+        predict_to_file(tagged.model(), chunks, tmp_path / f"{name}.csv", how)
+    assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
+    assert set(read_csv(tmp_path / "parallel.csv")["status"]) == {"ok"}

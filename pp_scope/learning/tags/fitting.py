@@ -145,7 +145,15 @@ def _figures(recipe: Tagging, before: Floats, after: Floats, held: HeldOut, part
         "flat_error": float(_wrong(_chosen(recipe, before), truth).mean()),
         "error": float(wrong.mean()),
         "expected_error": float(doubt.mean()),
+        "share_miss": _share_miss(expit(after), truth),
     }
+
+
+def _share_miss(proba: Floats, truth: Truth) -> float:
+    """The root mean square of the change in log-odds that would give each tag its true share, beyond chance."""
+    chance = (truth.weights * proba * (1 - proba)).sum(axis=0) + 1
+    surplus = (truth.weights * (truth.values - proba)).sum(axis=0)
+    return float(np.sqrt(max(np.mean((surplus**2 - chance) / chance**2), 0.0)))
 
 
 def _describe(recipe: Tagging, held: HeldOut, before: Floats, after: Floats) -> dict[str, Any]:

@@ -14,12 +14,14 @@ from pp_scope.network import Floats
 
 #: The commonest tags inform the others one by one. Their number is bounded, so that the cost is linear in the tags.
 _INFORMERS = 48
-#: The prior variance of what one tag says of another, and of a tag's own intercept.
-_PAIR_VARIANCE, _OWN_VARIANCE = 0.2, 0.05
+#: The prior variance of what one tag says of another, when inferred and when known; and of a tag's own intercept.
+_PAIR_VARIANCE, _KNOWN_VARIANCE, _OWN_VARIANCE = 0.2, 1.0, 0.05
 #: The precision with which the shared coefficients are expected to leave the logits alone.
 _PRECISION = 3.0
 #: The thresholds seek the best micro-F1 plus this much of macro-F1.
 MACRO_WEIGHT = 0.3
+#: F1 would have a tag that cannot be told given to many rows, nearly all of them wrongly.
+_LEAST_THRESHOLD = 0.1
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,18 @@ class Informing:
     rivalry: Floats  # (2,)
     informers: Integers
     pairs: Floats  # (informers, T)
+    surprises: Floats  # (informers, T)
     thresholds: Floats  # (T,)
     spare: float = 0.05
 
-    def logits(self, own: Floats, lengths: Floats, known: Floats | None = None) -> Floats:
-        """A tag that is ``known`` for a row speaks with certainty. The other cells of that matrix are NaN."""
-        proba = expit(own) if known is None else np.where(np.isnan(known), expit(own), known)
-        others = rivals(proba, self.spare) @ self.rivalry + np.sqrt(proba[:, self.informers]) @ self.pairs
+    def logits(self, own: Floats, lengths: Floats) -> Floats:
+        """(n, T)."""
+        others = rivals(proba := expit(own), self.spare) @ self.rivalry + np.sqrt(proba[:, self.informers]) @ self.pairs
         return self.slope * own + self.intercept + self.by_length * (lengths - self.length) + others
+
+    def told(self, logits: Floats, known: Floats) -> Floats:
+        """What a row's ``known`` tags add to its others, by how unexpected they were. Other cells are NaN."""
+        return np.nan_to_num(known - expit(logits))[:, self.informers] @ self.surprises
 
 
 def rescaled(own: Floats, truth: Truth, rates: Floats, *more: Floats) -> tuple[Floats, float]:
@@ -65,18 +71,29 @@ def learn_informing(held: HeldOut, rates: Floats, macro_weight: float) -> Inform
     slope, intercept = max(slope, 0.1), by_rate * logit(rates) + constant
     roots = np.sqrt(proba[:, informers])
     mean = roots.sum(axis=0) / max(len(roots), 1)
-    centred = (roots - mean).astype(np.float32)
-    variance = (_PAIR_VARIANCE * (informers[:, None] != np.arange(len(rates)))).astype(np.float32)
+    start, others_only = (
+        slope * own + intercept + by_length * (held.lengths - length) + others @ rivalry,
+        informers[:, None] != np.arange(len(rates)),
+    )
+    pairs, constants = _regress(roots - mean, _PAIR_VARIANCE * others_only, start, truth)
+    logits = start + (roots - mean) @ pairs + constants
+    unexpected = ((truth.values - expit(logits)) * (truth.weights > 0))[:, informers]
+    surprises = _regress(unexpected, _KNOWN_VARIANCE * others_only, logits, truth)[0]
+    cuts, intercept = thresholds(expit(logits), truth, rates, macro_weight), intercept + constants - mean @ pairs
+    return Informing(
+        float(slope), intercept, float(by_length), float(length), rivalry, informers, pairs, surprises, cuts
+    )
+
+
+def _regress(values: Floats, variances: Floats, start: Floats, truth: Truth) -> tuple[Floats, Floats]:
+    """Each tag's weights on these values, which have these prior variances, and its intercept."""
+    narrow, spread = values.astype(np.float32), variances.astype(np.float32)
 
     def gram(dual: Scores) -> Scores:
-        return centred @ (variance * (centred.T @ dual)) + _OWN_VARIANCE * dual.sum(axis=0)
+        return narrow @ (spread * (narrow.T @ dual)) + _OWN_VARIANCE * dual.sum(axis=0)
 
-    start = slope * own + intercept + by_length * (held.lengths - length) + others @ rivalry
-    dual = fit_each(gram, truth.values, truth.weights, start)
-    pairs = (variance * (centred.T @ dual)).astype(float)
-    intercept += _OWN_VARIANCE * dual.sum(axis=0) - mean @ pairs
-    cuts = thresholds(expit(start + gram(dual)), truth, rates, macro_weight)
-    return Informing(float(slope), intercept, float(by_length), float(length), rivalry, informers, pairs, cuts)
+    dual = fit_each(gram, truth.values, truth.weights, start).astype(float)
+    return variances * (values.T @ dual), _OWN_VARIANCE * dual.sum(axis=0)
 
 
 def thresholds(proba: Floats, truth: Truth, rates: Floats, macro_weight: float) -> Floats:
@@ -91,7 +108,7 @@ def thresholds(proba: Floats, truth: Truth, rates: Floats, macro_weight: float) 
     micro = _best_f1(*(each.reshape(-1, 1) for each in (proba, truth.values, truth.weights)))
     odds = macro_weight * rates.mean() / rates
     own = _best_f1(proba, proba, np.ones_like(proba))
-    return np.clip((micro + odds * own) / (1 + odds) / 2, np.minimum(2 * rates, 0.25), 0.5)
+    return np.clip((micro + odds * own) / (1 + odds) / 2, _LEAST_THRESHOLD, 0.5)
 
 
 def _best_f1(proba: Floats, truth: Floats, weights: Floats) -> Floats:

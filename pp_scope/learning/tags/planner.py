@@ -119,9 +119,9 @@ class Tagging(Auto):
         """The log-odds before adapting."""
         return self.informed(TagMap(self.informing), own, rows)
 
-    def informed(self, maps: TagMap, own: Floats, rows: FeatureRows, known: Floats | None = None) -> Floats:
+    def informed(self, maps: TagMap, own: Floats, rows: FeatureRows) -> Floats:
         """A row that holds no feature keeps each tag's rate."""
-        return np.where(rows.empty[:, None], own, maps.informing.logits(own + maps.shift, lengths_of(rows), known))
+        return np.where(rows.empty[:, None], own, maps.informing.logits(own + maps.shift, lengths_of(rows)))
 
     def confidence(self, proba: Floats) -> Floats:
         """The chance that all of a row's tags are right. They err together, so the product is taken to a power."""
@@ -146,12 +146,12 @@ class Tagging(Auto):
         assert self.flat is not None
         seen = self.words.survey(rows)
         maps = self.maps(terms.logits, seen.weights * ~rows.empty)
-        start, update = self.informed(maps, terms.logits, rows, known), None
+        start, update = self.informed(maps, terms.logits, rows), None
         local, shared = couple(settings, rows, seen, expit(start), self.flat.features, self.rules)
         if not unknown.all():
             groups = [(self.flat.features, terms.features), (local, shared.local_features)]
             update, change = _update(groups, self.row_counts, start, known, self.rules)
-            start = start + change
+            start = start + change + maps.informing.told(start, known)
         strength = shared.coupling_strength * boosted(shared, self.experience.approach.boost, self.rules)
         shared = shared.with_strength(strength if settings.strength is None else settings.strength)
         free, cuts = (shared.row_weights > 0)[:, None] & unknown, logit(self.thresholds)

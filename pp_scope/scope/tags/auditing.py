@@ -53,7 +53,7 @@ def _outputs(scope: TagSolution, table: pd.DataFrame | None) -> list[Output]:
         if len(table) > len(proba) or not {"prediction", *columns} <= set(table):
             raise InputError(f"`table` must hold the scope's rows, with the columns prediction and {PROBA}TAG")
         proba[: len(table)] = table[columns].to_numpy(float)
-        chosen[: len(table)] = read_cells([table["prediction"].tolist()], scope.classes, "prediction")[0]
+        chosen[: len(table)] = read_cells([table["prediction"].tolist()], scope.classes, "prediction").matrix
     temperatures, offsets = scope.predictor.calibration.parts(scope.network.row_weights)
     labels, second = np.nan_to_num(chosen, nan=-1).astype(np.intp), np.array([0.0, 1.0])
 

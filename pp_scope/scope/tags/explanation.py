@@ -82,10 +82,10 @@ def _parts(scope: TagSolution, row: int, tag: int) -> list[_Part]:
 
 def _informed(scope: TagSolution, row: int, tag: int, own: list[_Part]) -> list[_Part]:
     """The tag's own parts at their slope, and those of `Informing`. Another tag counts as it passes its rate."""
-    maps, known, rates = scope.predictor.calibration, scope.network.known[row], scope.experience.training_mix
+    maps, rates = scope.predictor.calibration, scope.experience.training_mix
     assert rates is not None
-    informing, shift = maps.informing, np.zeros(len(known)) + maps.shift
-    proba = np.where(np.isnan(known) | (not scope.predictor.local), expit(scope.own_logits[row] + shift), known)
+    informing, shift = maps.informing, np.zeros(len(rates)) + maps.shift
+    proba = expit(scope.own_logits[row] + shift)
     pairs, informers = informing.pairs[:, tag], informing.informers
     together, usual = (rivals(each[None], informing.spare)[0, tag] @ informing.rivalry for each in (proba, rates))
     said: Any = zip(informers, pairs * (np.sqrt(proba) - np.sqrt(rates))[informers], strict=True)

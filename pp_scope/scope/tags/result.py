@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pp_scope import storage
+from pp_scope.errors import InputError
+from pp_scope.features.kinds import Data
 from pp_scope.io.output import PathLike
+from pp_scope.network import Floats
 from pp_scope.scope.result import Scope
+from pp_scope.scope.tags import digest, health  # noqa: F401 (they register themselves)
 from pp_scope.scope.tags.explanation import explain_tag, tag_reasons
 from pp_scope.scope.tags.solution import TagSolution
 
 if TYPE_CHECKING:
     from pp_scope.audit.several import Audits
+
+_NO_CLASS = "a row may rightly have no tag, so new ones are not sought; see features() for the scope's new words"
 
 
 class TagScope(TagSolution, Scope):  # type: ignore[misc]
@@ -38,6 +44,15 @@ class TagScope(TagSolution, Scope):  # type: ignore[misc]
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""
         storage.save(path, "tag-scope", self)
+
+    @property
+    def unfamiliar(self) -> Floats:
+        """Not for tags, since a row may rightly have none."""
+        raise InputError(_NO_CLASS)
+
+    def new_groups(self, X: Data | None = None) -> pd.DataFrame:
+        """Not for tags, since a row may rightly have none."""
+        raise InputError(_NO_CLASS)
 
     def explain(self, row: int, tag: Hashable | None = None) -> pd.DataFrame:  # type: ignore[override]
         """What moved one tag of this row: ``contribution`` sums to its log-odds.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class TagSolution(Solution):
     predictor: TagPredictor
     own_logits: Floats = field(kw_only=True)
     lengths: Floats = field(kw_only=True)
+
+    exclusive: ClassVar[bool] = False
 
     @property
     def thresholds(self) -> Floats:
