@@ -122,6 +122,12 @@ class Rules:
     steady_rows: int = 50
     #: The steadiness of a class mix that the user gave.
     given_steadiness: float = 300.0
+    #: In the first look, a scope counts as at most this many rows, and a steady mix has these log-odds.
+    look_rows: float = 12.0
+    steady_odds: float = 2.0
+    #: The steadiness of a free mix in that look, and in the network if the look finds one.
+    free_steadiness: float = 0.5
+    loose_steadiness: float = 5.0
     #: A row has this many neighbours, itself included, but only one for each few rows of an average class.
     neighbours: int = 6
     rows_per_neighbour: int = 3

@@ -22,8 +22,8 @@ from pp_scope.features.outside import OutsideArguments
 from pp_scope.io.output import PathLike
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.measurements.placement import Placer
 from pp_scope.learning.one_text import OneText
+from pp_scope.learning.placement import Placer
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats
 

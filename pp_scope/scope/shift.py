@@ -8,8 +8,8 @@ from scipy.special import ndtr
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.gauge import Readings, column_means
 from pp_scope.inference import Posterior
-from pp_scope.learning.measurements.gauge import Readings, column_means
 from pp_scope.learning.measurements.planner import Measurements
 from pp_scope.learning.measurements.profile import PICTURED_ROWS, Moved
 from pp_scope.learning.trained import Trained

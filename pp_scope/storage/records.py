@@ -11,6 +11,7 @@ from collections.abc import Mapping
 
 from pp_scope.errors import InputError
 from pp_scope.features.embeddings import Embedder, EmbeddingModel
+from pp_scope.features.gauge import Gauge
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, Weighting
@@ -20,14 +21,13 @@ from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.default.experience import Approach, Experience
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.measurements.gauge import Gauge
-from pp_scope.learning.measurements.placement import Neighbours, Placement, Placer
 from pp_scope.learning.measurements.planner import Measurements, Way
 from pp_scope.learning.measurements.profile import Moved, Profile
 from pp_scope.learning.measurements.space import Space
 from pp_scope.learning.paper.means import PriorMeans
 from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.paper.presets import Paper
+from pp_scope.learning.placement import Neighbours, Placement, Placer
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.tags.informing import Informing
@@ -94,7 +94,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "centres": (Centres, "mean variance shift shift_variance mix"),
     "measurements": (Measurements, "gauge space profile way temperature class_offset"),
     "gauge": (Gauge, "features origin knee gain"),
-    "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows"),
+    "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows steadiness"),
     "profile": (Profile, "means counts deviation usual plane picture picture_labels"),
     "way": (Way, "shift centres neighbours flat prior precision steadiness"),
     "placer": (Placer, "gauge projection fill placement centres variance mix"),

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from pp_scope.features.gauge import Gauge, Readings, measured_blocks, plain_features
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits
 from pp_scope.learning.flat.folds import folds_of, windows_of
-from pp_scope.learning.measurements.gauge import Gauge, Readings, measured_blocks, plain_features
 from pp_scope.learning.measurements.planner import Measurements, Rows, Way, arrange
 from pp_scope.learning.measurements.profile import Profile
 from pp_scope.learning.measurements.space import Space
@@ -20,19 +20,17 @@ from pp_scope.network import Floats, Network
 
 #: The candidates with their prior probabilities, in families that are not averaged with each other.
 FAMILIES: tuple[dict[Way, float], ...] = (
-    {Way(): 0.15},
-    {  # Nothing moves: the class mix alone, and then training's centres beside the flat logits.
-        Way(precision=0.01, steadiness=1.6): 0.05,
-        Way(flat=0.4, precision=0.6, steadiness=1.6): 0.05,
-    },
+    {Way(): 0.12},
+    {Way(flat=0.4, precision=0.6, steadiness=1.6): 0.05},  # Nothing moves but the class mix.
     {  # The classes move as one.
-        Way(1.0, flat=0.6, prior=0.2, precision=0.3, steadiness=1.6): 0.1,
-        Way(1.0, flat=0.5, prior=0.3, precision=0.3, steadiness=5.5): 0.1,
+        Way(1.0, flat=0.6, prior=0.3, precision=0.3, steadiness=1.6): 0.08,
+        Way(1.0, flat=0.9, prior=0.9, precision=0.3, steadiness=6.0): 0.15,
     },
     {  # Each class moves by itself too, less and less held by the flat logits.
-        Way(1.0, 1.5, 0.0, flat=0.4, prior=0.6, precision=0.6, steadiness=3.5): 0.15,
-        Way(1.0, 1.5, 0.5, flat=0.15, prior=0.2, precision=0.8, steadiness=2.5): 0.25,
-        Way(1.0, 1.5, 0.6, flat=0.0, prior=0.05, precision=1.0, steadiness=2.5): 0.15,
+        Way(1.0, 0.1, 0.0, flat=0.4, prior=0.6, precision=0.6, steadiness=4.5): 0.15,
+        Way(1.0, 1.5, 0.3, flat=0.3, prior=0.5, precision=0.7, steadiness=3.5): 0.2,
+        Way(1.0, 1.5, 0.5, flat=0.15, prior=0.2, precision=0.8, steadiness=2.5): 0.17,
+        Way(1.0, 1.5, 0.6, flat=0.0, prior=0.05, precision=1.0, steadiness=2.5): 0.08,
     },
 )
 WAYS = [way for family in FAMILIES for way in family]

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pp_scope.features.gauge import Gauge, Readings, column_means
 from pp_scope.learning.calibration import Calibration
-from pp_scope.learning.measurements.gauge import Gauge, Readings, column_means
-from pp_scope.learning.measurements.placement import Neighbours, Placement, Placer, project
+from pp_scope.learning.measurements.first_look import Look, first_look
 from pp_scope.learning.measurements.profile import Profile
 from pp_scope.learning.measurements.space import Space
 from pp_scope.learning.mix import offset_to_mix
+from pp_scope.learning.placement import Neighbours, Placement, Placer, project
 from pp_scope.learning.recipe import Evidence, Plan
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Mixture, Network
@@ -35,7 +36,7 @@ class Way:
     precision
         w.
     steadiness
-        The log of the rows for each class that training's class mix is worth.
+        The log of the rows for each class that training's class mix is worth, unless the training scopes' own say less.
     """
 
     shift: float = 0.0
@@ -116,18 +117,13 @@ class Rows(NamedTuple):
 def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placement, Mixture]:
     """Set the priors, read the shift off the scope's mean, draw neighbours together, and restore training's spread."""
     n, k, mean = len(scope.projected), len(space.mix), scope.projected.mean(axis=0)
-    usual, steadiness = space.mix, np.exp(way.steadiness)
+    usual = Look(space.mix, 0 * mean, min(np.exp(way.steadiness), space.steadiness))
     if scope.mix is not None:
-        usual, steadiness = np.maximum(scope.mix, 1e-6), rules.given_steadiness
-    moved = mean - usual @ space.centres
-    shift_variance, centre_variance = _variances(space, moved, rules)
-
-    # The mean moved because of the shift, or because the class mix changed. Each gets its share by its variance.
-    mix_covariance = (np.diag(usual) - np.outer(usual, usual)) * (1 / (1 + steadiness * k) + 1 / n)
-    others = np.diag(way.shift * shift_variance + centre_variance * (usual @ usual) + 1 / n)
-    surprise = np.linalg.solve(others + space.centres.T @ mix_covariance @ space.centres, moved)
-    mix = np.maximum(usual + mix_covariance @ space.centres @ surprise, rules.least_share * usual)
-    mix, centres = mix / mix.sum(), space.centres + way.shift * shift_variance * surprise
+        usual = Look(np.maximum(scope.mix, 1e-6), 0 * mean, rules.given_steadiness)
+    shift_variance, centre_variance = _variances(space, mean - usual.mix @ space.centres, rules)
+    variances = way.shift * shift_variance, way.centres * centre_variance
+    look = first_look(scope.projected, space.centres, usual, (variances[0], centre_variance), rules)
+    mix, centres = look.mix, space.centres + look.shift
 
     neighbours, points = None, scope.projected
     if way.neighbours and (count := min(rules.neighbours, n // (rules.rows_per_neighbour * k))) > 1:
@@ -137,8 +133,7 @@ def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placemen
     expected = space.within + space.between(mix) + np.diag(space.centre_variance) * (1 - mix @ mix)
     rescale = _rescaling(points, expected, way.shift, rules)
     offset = mean - points.mean(axis=0) @ rescale
-    counts = usual * steadiness * max(n, rules.steady_rows) / rules.mix_rows
-    variances = way.shift * shift_variance, way.centres * centre_variance
+    counts = usual.mix * look.steadiness * max(n, rules.steady_rows) / rules.mix_rows
     mixture = Mixture(points @ rescale + offset, space.centres, *variances, way.precision, counts)
 
     if scope.known:  # They show where their classes went, better than training can.

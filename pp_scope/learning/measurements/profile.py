@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pp_scope.features.gauge import Values, filled, group_means
 from pp_scope.features.kinds import Integers
-from pp_scope.learning.measurements.gauge import Values, filled, group_means
 from pp_scope.learning.measurements.space import Space
 from pp_scope.network import Floats
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
+from pp_scope.features.gauge import Values, group_means
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.learning.measurements.gauge import Values, group_means
 from pp_scope.network import Floats
 
 #: Beside the differences between the classes, this many directions are kept: those in which rows vary most.
@@ -19,6 +19,8 @@ _NOISE_LEVEL = 0.01
 _RIDGE = 0.1
 #: A class with this many rows in a scope counts half as much as a large one.
 _FEW_ROWS = 10
+#: The range of the steadiness.
+_STEADINESS = 1.0, 250.0
 _ROUNDS, _POWER_STEPS = 12, 2
 
 
@@ -37,6 +39,7 @@ class Space:
     mix: Floats  # (K,)
     scopes: int
     rows: int
+    steadiness: float  # the rows for each class that ``mix`` is worth, by how the training scopes' mixes varied
 
     @classmethod
     def learn(cls, values: Values, labels: Integers, scopes: Integers) -> Space:
@@ -74,12 +77,24 @@ class Space:
         shared, own = (np.maximum(np.diag(axes.T @ each @ axes), 0) for each in (shared, own))
         projection = (basis @ whiten).astype(np.float32)
         centres = (centres @ projection).astype(float)
-        return cls(projection, centres, whiten.T @ within @ whiten, shared, own, mix, int(n_scopes), len(values))
+        counts = np.bincount(found, sizes, n_scopes * n_classes).reshape(n_scopes, n_classes)
+        sizes = int(n_scopes), len(values), _steadiness(counts)
+        return cls(projection, centres, whiten.T @ within @ whiten, shared, own, mix, *sizes)
 
     def between(self, mix: Floats) -> Floats:
         """The covariance of the centres under this class mix."""
         centred = self.centres - mix @ self.centres
         return mix * centred.T @ centred
+
+
+def _steadiness(counts: Floats) -> float:
+    """A Dirichlet's concentration for each class, by its moments. A lone scope is set against equal classes."""
+    (n_scopes, n_classes), sizes = counts.shape, counts.sum(axis=1)
+    mix = counts.sum(axis=0) / sizes.sum() if n_scopes > 1 else np.full(n_classes, 1 / n_classes)
+    departure = sizes @ ((counts / sizes[:, None] - mix) ** 2).sum(axis=1) / (1 - mix @ mix)
+    spare = max(n_scopes - 1, 1)
+    share = (departure - spare) / (sizes.sum() * spare / n_scopes)  # What sampling explains is taken off.
+    return float(np.clip((1 / max(share, 1e-9) - 1) / n_classes, *_STEADINESS))
 
 
 def _informative(values: Values, residuals: Values, n_cells: int, n_classes: int) -> Mask:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.gauge import Gauge, Readings, Values
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.inference import Posterior
-from pp_scope.learning.measurements.gauge import Gauge, Readings, Values
 from pp_scope.network import Floats, Network
 from pp_scope.network.mixture import log_densities
 
