@@ -94,7 +94,8 @@ class Gauge:
         deviation, ordered = values.std(axis=0), np.sort(values, axis=0)
         deviation[deviation < 1e-6] = 1.0
         origins = np.stack([ordered[int(place * len(rows))] for place, _ in _SCALES])
-        fits, spreads = [], []
+        fits: list[Floats] = []
+        spreads = []
         for origin, (_, knee) in zip(origins, _SCALES, strict=True):
             steps = (values - origin) / (knee * deviation)
             read = np.arcsinh(steps)

@@ -101,7 +101,7 @@ def _narrowed(matrix: sparse.csr_array, needed: Integers) -> tuple[sparse.csr_ar
     return sparse.csr_array(parts, shape=(matrix.shape[0], len(kept))), kept
 
 
-def _columns(matrix: sparse.csr_array, chosen: Integers) -> Floats:
+def _columns(matrix: sparse.csr_array, chosen: Integers) -> np.ndarray:
     if len(chosen) == matrix.shape[1]:
         return as_dense(matrix)
     return as_dense(matrix).take(chosen, axis=1) if is_full(matrix) else matrix[:, chosen].toarray()

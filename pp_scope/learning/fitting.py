@@ -66,12 +66,12 @@ def _learn(recipe: Auto, training: Training, flat: Flat) -> tuple[Experience, Me
     if scopes and not (learned and learned.scopes and kinds == {"numbers"}):
         words = learn_approach(training, scopes, recipe.words)
     if not (learned and learned.scopes):
-        return words, learned and learned.measurements
+        return words, learned.measurements if learned else None
     before, after = learned.errors(training.labels)
     if kinds == {"numbers"}:
         wins = True
     elif words.trials:
-        wins = after - before < np.mean(words.trials["error"] - words.trials["flat_error"])
+        wins = after - before < float(np.mean(words.trials["error"] - words.trials["flat_error"]))
     else:  # With no scope to try them on, words keep their planner, and measurements must do well on their own.
         wins = not kinds & set(BAGS) and after <= before + _AS_GOOD
     if not wins or (words.trials and not learned.measurements.way):

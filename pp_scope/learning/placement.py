@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.gauge import Gauge, Readings, Values
-from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.kinds import Integers
 from pp_scope.inference import Posterior
 from pp_scope.network import Floats, Network
 from pp_scope.network.mixture import log_densities
@@ -41,7 +41,7 @@ class Neighbours:
         means = np.vstack([self.targets[self._nearest(chunk)].mean(axis=1, dtype=float) for chunk in chunks])
         return (1 - self.share) * points + self.share * means
 
-    def _nearest(self, points: Floats | Values) -> Integers:
+    def _nearest(self, points: np.ndarray) -> Integers:
         origin = self.landmarks.mean(axis=0)
         landmarks, rows, found = self.landmarks - origin, np.arange(len(points)), []
         closeness = (points - origin).astype(np.float32) @ landmarks.T
@@ -107,13 +107,13 @@ class Placer:
         assert network.mixture is not None and found is not None
         return replace(self, centres=found.mean, variance=1 / network.mixture.precision + found.variance, mix=found.mix)
 
-    def logits(self, rows: FeatureRows, logits: Floats) -> tuple[Floats, Mask]:
-        """Further rows' logits from their flat ones, and whether each has measurements. If not, they stay."""
+    def logits(self, rows: FeatureRows, logits: Floats) -> tuple[Floats, Floats]:
+        """Further rows' logits from their flat ones, and their weights: zero for a row with no measurement."""
         assert self.mix is not None
         readings = Readings.of(rows, self.gauge.features)
         points = self.placement.points(project(readings, self.gauge, self.projection, self.fill))
         placed = self.placement.scores(points, logits) + log_densities(points, self.centres, self.variance)
-        return np.where(readings.present[:, None], placed + np.log(self.mix), logits), readings.present
+        return np.where(readings.present[:, None], placed + np.log(self.mix), logits), readings.present.astype(float)
 
 
 def project(readings: Readings, gauge: Gauge, projection: Values, fill: Floats) -> Floats:

@@ -6,7 +6,7 @@ The formulas take NumPy's arrays or JAX's, with any leading axes, so that every 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,13 +78,8 @@ class Mixture:
         return by_class.sum(axis=(-2, -1)) - shared + gammaln(self.prior_counts + counts[..., 0]).sum(axis=-1)
 
 
-class Priors(Protocol):
-    """A `Mixture`, or its arrays in JAX."""
-
-    centres: Any
-    shift_variance: Any
-    centre_variance: Any
-    precision: Any
+#: A `Mixture`, or its arrays in JAX.
+Priors: TypeAlias = Any
 
 
 class Given(NamedTuple):

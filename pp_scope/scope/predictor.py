@@ -95,10 +95,8 @@ class Predictor:
         if self.update:
             logits = logits + self.update.logits(rows)
         if self.placer:
-            logits, present = self.placer.logits(rows, logits)
-            return softmax(
-                self.calibration.after(self.calibration.before(logits, 1.0 * present), 1.0 * present), axis=1
-            )
+            logits, weights = self.placer.logits(rows, logits)
+            return softmax(self.calibration.after(self.calibration.before(logits, weights), weights), axis=1)
         if not self.local:
             return softmax(logits, axis=1)
         features = self.local.features.transform(rows)

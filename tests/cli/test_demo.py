@@ -39,3 +39,14 @@ def test_the_demo_replaces_its_own_files_and_nobody_elses(demo, tmp_path):
         assert f"{name} is not the demo's" in refusal("demo", "-o", tmp_path)
         assert mine.read_text() == "mine"
         mine.unlink()
+
+
+def test_the_demo_on_measurements_adapts_and_its_commands_do_the_same(tmp_path):
+    result = run("demo", "--measurements", "-o", tmp_path)
+    truth, made = read_csv(tmp_path / "new.csv"), (tmp_path / "predictions.csv").read_bytes()
+    written = read_csv(tmp_path / "predictions.csv")
+    flat, adapted = ((written[name] != truth["label"]).mean() for name in ("flat_prediction", "prediction"))
+    assert re.search(rf"all +{len(truth)} +{flat:.1%} +{adapted:.1%}", result.stdout) and adapted < flat / 2
+    for line in re.findall(r"pp-scope ((?:fit|predict) .*)", result.stdout):
+        run(*shlex.split(line))
+    assert (tmp_path / "predictions.csv").read_bytes() == made

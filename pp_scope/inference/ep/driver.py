@@ -122,7 +122,7 @@ def search(network: Network, patience: float = PATIENCE) -> Floats:
     sample = network.of_points(rows)
     problem, step = lay_out(sample, np.float32, 0.0), np.float32(0.9)
     if problem.mixture and problem.mixture.whole_cavities:
-        problem = problem._replace(mixture=problem.mixture._replace(whole_cavities=np.False_))
+        problem = problem._replace(mixture=problem.mixture._replace(whole_cavities=jnp.asarray(False)))
     problem = jax.device_put(problem)
 
     def settle(start: Floats) -> Floats:

@@ -39,7 +39,7 @@ def lay_out_points(network: Network, n_rows: int, dtype: DTypeLike) -> Points | 
     width = round_up(max(mixture.points.shape[1], 8), steps=2)
 
     def wide(array: np.ndarray, rows: int) -> Array:
-        return pad(pad(np.atleast_2d(array).T, width, dtype).T, rows, dtype)
+        return pad(np.pad(np.atleast_2d(array), ((0, 0), (0, width - array.shape[-1]))), rows, dtype)
 
     return Points(
         points=wide(mixture.points, n_rows),

@@ -21,7 +21,7 @@ class Batch:
     """Sums over ``draws`` draws of each chain."""
 
     draws: int
-    proba: NDArray[np.float32]  # (n, chains, channels)
+    proba: NDArray[np.floating]  # (n, chains, channels)
     score: Floats  # (n, chains)
     score_squared: Floats
 

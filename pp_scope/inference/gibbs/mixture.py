@@ -43,7 +43,8 @@ class Source(Protocol):
 class Conjugate:
     """Draw the labels, offer to exchange two classes throughout, and draw all the rest given the labels."""
 
-    method, divergences = "gibbs", None
+    method = "gibbs"
+    divergences: int | None = None
 
     def __init__(self, network: Network, rng: np.random.Generator) -> None:
         self.network, self.rng, self._model = network, rng, LabelModel(network)

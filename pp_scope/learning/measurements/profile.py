@@ -39,7 +39,13 @@ class Profile:
         shown = np.random.default_rng(0).permutation(len(labels))[:PICTURED_ROWS]
         deviation, picture = (residuals - shifts[scopes]).std(axis=0), (points[shown] @ plane).astype(np.float32)
         return cls(
-            means.astype(float), np.bincount(labels) * 1.0, deviation * 1.0, usual * 1.0, plane, picture, labels[shown]
+            means.astype(float),
+            np.bincount(labels).astype(float),
+            deviation * 1.0,
+            usual * 1.0,
+            plane,
+            picture,
+            labels[shown],
         )
 
 

@@ -56,7 +56,7 @@ class Space:
         moves = means - centres[class_of] - shifts[scope_of]
         # A lone row cannot tell its class's move from its own noise, and is taken for noise.
         residuals = values - (means - moves * (sizes == 1)[:, None])[cells]
-        residuals /= np.sqrt(max(len(values) - np.count_nonzero(sizes > 1), 1))
+        residuals /= max(len(values) - int((sizes > 1).sum()), 1) ** 0.5
 
         kept = np.ones(values.shape[1], bool)
         if len(kept) > n_classes - 1 + _FURTHER_DIRECTIONS:
@@ -78,8 +78,8 @@ class Space:
         projection = (basis @ whiten).astype(np.float32)
         centres = (centres @ projection).astype(float)
         counts = np.bincount(found, sizes, n_scopes * n_classes).reshape(n_scopes, n_classes)
-        sizes = int(n_scopes), len(values), _steadiness(counts)
-        return cls(projection, centres, whiten.T @ within @ whiten, shared, own, mix, *sizes)
+        counted = int(n_scopes), len(values), _steadiness(counts.astype(float))
+        return cls(projection, centres, whiten.T @ within @ whiten, shared, own, mix, *counted)
 
     def between(self, mix: Floats) -> Floats:
         """The covariance of the centres under this class mix."""
