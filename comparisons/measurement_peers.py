@@ -31,7 +31,9 @@ def measure() -> dict[str, Any]:
             for values in product(*grid.values()):
                 settings, run = dict(zip(grid, values, strict=True)), getattr(aligning, peer)
                 with warnings.catch_warnings(action="ignore"):
-                    wrong = [np.mean(classes[run(data, **settings).argmax(1)] != truth) for data, classes, truth in each]
+                    wrong = [
+                        np.mean(classes[run(data, **settings).argmax(1)] != truth) for data, classes, truth in each
+                    ]
                 name = ", ".join(f"{key}={value}" for key, value in settings.items())
                 found[peer].setdefault(name, {})[suite] = round(100 * float(np.mean(wrong)), 2)
     return {"errors": found}

@@ -32,7 +32,9 @@ def command(output: str, measurements: bool) -> None:
     demo = run_demo(output, progress, measurements)
     if measurements:
         click.echo("Synthetic data: four hand gestures, recorded by a band of six sensors.")
-        click.echo(f"Trained on the people {_names(gestures.TRAINING)}. On {_names(gestures.NEW)}, who are new, the band")
+        click.echo(
+            f"Trained on the people {_names(gestures.TRAINING)}. On {_names(gestures.NEW)}, who are new, the band"
+        )
         click.echo("sits differently. Their labels are used only to count errors.\n")
     else:
         old, new = (_names([business.name for business in each]) for each in (sample.TRAINING, sample.NEW))

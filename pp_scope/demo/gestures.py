@@ -18,6 +18,8 @@ def recordings(people: tuple[str, ...], seed: int) -> list[dict[str, str]]:
     for person in people:
         centres = 20 + _PATTERNS + rng.normal(0, 2.0, len(SENSORS)) + rng.normal(0, 0.6, _PATTERNS.shape)
         for number, label in enumerate(rng.choice(len(GESTURES), ROWS, p=rng.dirichlet([15] * len(GESTURES)))):
-            values = {name: f"{value:.2f}" for name, value in zip(SENSORS, rng.normal(centres[label], 1.2), strict=True)}
+            values = {
+                name: f"{value:.2f}" for name, value in zip(SENSORS, rng.normal(centres[label], 1.2), strict=True)
+            }
             rows.append({"id": f"{person}-{number + 1}", "scope": person, **values, "label": GESTURES[label]})
     return rows

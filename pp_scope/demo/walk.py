@@ -52,10 +52,17 @@ def run_demo(output: PathLike, progress: Progress = silent, measurements: bool =
     for path, content in (measured if measurements else samples).items():
         with atomic_write(path, "wb") as handle:
             handle.write(content)
-    classifier = fit_files(ScopeClassifier(), train, TrainingRoles(scope="scope", numeric=gestures.SENSORS * measurements), progress=progress)
+    classifier = fit_files(
+        ScopeClassifier(),
+        train,
+        TrainingRoles(scope="scope", numeric=gestures.SENSORS * measurements),
+        progress=progress,
+    )
     classifier.save(model)
     rows = read_rows(classifier, new, Roles(scope="scope"))
-    run = predict_to_file(classifier, rows, predictions, inspect=_moved if measurements else _new_words, progress=progress)
+    run = predict_to_file(
+        classifier, rows, predictions, inspect=_moved if measurements else _new_words, progress=progress
+    )
     scores = score(predictions, new)
     errors = scores.by_scope().sort_index()[["rows", "flat_error", "error"]]
     errors.loc["all"] = [scores.summary[name] for name in errors]

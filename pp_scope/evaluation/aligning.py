@@ -20,6 +20,8 @@ from pp_scope.network import Floats
 
 #: A transport plan has a cell for each pair of rows, so it takes at most this many of each side.
 _TRANSPORTED_ROWS = 2000
+#: Values are cut to this many deviations, since a row far from all others would be sent nowhere.
+_FAR = 6.0
 
 
 class Measured(NamedTuple):
@@ -61,7 +63,8 @@ def optimal_transport(data: Measured, blur: float = 0.1, C: float = 1.0) -> Floa
     """Training's rows are moved onto the scope's by entropic transport (Courty et al., 2017)."""
     kept = np.random.default_rng(0).permutation(len(data.train))[:_TRANSPORTED_ROWS]
     kept = np.union1d(kept, np.unique(data.labels, return_index=True)[1])
-    sample = data._replace(train=data.train[kept], labels=data.labels[kept])
+    train, scope = (rows.clip(-_FAR, _FAR) for rows in (data.train[kept], data.scope))
+    sample = data._replace(train=train, labels=data.labels[kept], scope=scope)
     settings = {"reg_e": blur, "norm": "median", "max_iter": 200, "tol": 1e-6}
     return _aligned(sample, C, "EntropicOTMappingAdapter", _TRANSPORTED_ROWS, **settings)
 
@@ -89,4 +92,4 @@ def _aligned(data: Measured, C: float, adapter: str, most: int | None = None, **
         domains, fitted = np.repeat([1, -1], [len(data.train), len(seen)]), getattr(skada, adapter)(**settings)
         train = fitted.fit_transform(np.vstack([data.train, seen]), sample_domain=domains)[: len(data.train)]
         scope = fitted.transform(data.scope, sample_domain=np.full(len(data.scope), -1))
-    return np.asarray(logistic(C).fit(train, data.labels).predict_proba(scope))
+    return np.asarray(logistic(C).fit(np.nan_to_num(train), data.labels).predict_proba(scope))

@@ -15,7 +15,9 @@ from pp_scope.reports.trends import colour
 
 def pictures(moves: dict[str, Any]) -> list[tuple[str, Markup]]:
     """Each with its caption. They share their axes, so that the eye can compare them."""
-    stages = {name: moves[key] for key, name in (("before", "Before adapting"), ("after", "After adapting")) if moves[key]}
+    stages = {
+        name: moves[key] for key, name in (("before", "Before adapting"), ("after", "After adapting")) if moves[key]
+    }
     everything = np.vstack([moves["training"], *stages.values()])[:, :2]
     low, high = np.quantile(everything, [0.002, 0.998], axis=0)
     limits = np.column_stack([low, high]) + np.outer(0.06 * (high - low) + 0.01, [-1, 1])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from pp_scope.features.gauge import Gauge, Readings, measured_blocks, plain_features
 from pp_scope.features.kinds import Integers
+from pp_scope.io.progress import Advance
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits
 from pp_scope.learning.flat.folds import folds_of, windows_of
 from pp_scope.learning.measurements.planner import Measurements, Rows, Way, arrange
@@ -18,31 +19,41 @@ from pp_scope.learning.recipe import Training
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network
 
-#: The candidates with their prior probabilities, in families that are not averaged with each other.
-FAMILIES: tuple[dict[Way, float], ...] = (
+#: Candidates with their prior probabilities, in families that are not averaged with each other.
+Families = tuple[dict[Way, float], ...]
+FOR_SCOPES: Families = (
     {Way(): 0.12},
     {Way(flat=0.4, precision=0.6, steadiness=1.6): 0.05},  # Nothing moves but the class mix.
     {  # The classes move as one.
         Way(1.0, flat=0.6, prior=0.3, precision=0.3, steadiness=1.6): 0.08,
         Way(1.0, flat=0.9, prior=0.9, precision=0.3, steadiness=6.0): 0.15,
     },
-    {  # Each class moves by itself too, less and less held by the flat logits.
-        Way(1.0, 0.1, 0.0, flat=0.4, prior=0.6, precision=0.6, steadiness=4.5): 0.15,
-        Way(1.0, 1.5, 0.3, flat=0.3, prior=0.5, precision=0.7, steadiness=3.5): 0.2,
+    {  # Each class moves by itself too, less and less held by the global scores.
+        Way(1.0, 0.1, 0.0, flat=0.7, prior=0.7, precision=0.5, steadiness=6.0): 0.15,
+        Way(1.0, 1.5, 0.3, flat=0.3, prior=0.5, precision=0.7, steadiness=4.0): 0.2,
         Way(1.0, 1.5, 0.5, flat=0.15, prior=0.2, precision=0.8, steadiness=2.5): 0.17,
         Way(1.0, 1.5, 0.6, flat=0.0, prior=0.05, precision=1.0, steadiness=2.5): 0.08,
     },
 )
-WAYS = [way for family in FAMILIES for way in family]
+#: Held-out rows of one scope have not moved. They can only tell how far the classes are clusters.
+FOR_ROWS: Families = (
+    {Way(): 0.15},
+    {
+        Way(1.0, 1.0, 0.0, flat=1.0, prior=0.1, precision=0.5, steadiness=1.0): 0.15,
+        Way(1.0, 1.0, 0.35, flat=0.45, prior=0.1, precision=0.75, steadiness=1.0): 0.7,
+    },
+)
 #: Centres are learned from at least this many rows, and this many for each class; and for at most this many classes.
 _FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_CLASSES = 30, 3, 100
 #: A space is learned from at most this many rows, and tried on this many scopes of at most this many.
 _MOST_KEPT, _MOST_SCOPES, _MOST_HELD = 6000, 6, 512
 #: A rehearsal searches for modes with this share of production's patience.
 _PATIENCE = 1.0
-#: A scope multiplies a way's probability by (its error + the floor) to minus this power. Held-out rows of a training
-#: scope flatter the flat model, so they count less. A scope of this many rows counts half, and so does a lopsided one.
-_POWER, _FLOOR, _ROW_POWER, _ROW_FLOOR, _HALF_ROWS = 3.0, 0.02, 1.5, 0.05, 30
+#: A scope multiplies a way's probability by (its error + a floor) to minus a power, with harm counted so many times.
+#: Its lopsided version counts less, and so do held-out rows, which flatter the flat model.
+_SCOPE, _LOPSIDED, _ROWS = (4.0, 0.02, 2.0), (1.0, 0.1, 1.0), (3.0, 0.05, 1.0)
+#: A scope of this many rows counts half.
+_HALF_ROWS = 30
 #: A way is tried no further once it is this many nats behind the best.
 _HOPELESS = 7.0
 #: Whole clusters can swap classes, however well the few held-out scopes went. So the temperature is fitted as if
@@ -130,13 +141,8 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
         return Learned(found, [], [])
 
     with training.progress("Adapting to held-out scopes", len(trials)) as advance:
-        support = np.log([prior for family in FAMILIES for prior in family.values()])
-        for place, trial in enumerate(trials):
-            for each, weight in ((trial, 1.0), (trial.lopsided(place), 0.5)):
-                if len(each.labels) >= rules.fewest_points:
-                    support += weight * _support(each, support > support.max() - _HOPELESS, flat.unit != "rows", rules)
-            advance(1)
-    held, way = [trial.held for trial in trials], averaged(softmax(support))
+        way = _choose(trials, flat.unit != "rows", rules, advance)
+    held = [trial.held for trial in trials]
     if not way.precision:
         return Learned(found, held, [each.logits for each in held])
     adapted = [trial.logits(way, rules) for trial in trials]
@@ -144,11 +150,27 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
     return Learned(replace(found, way=way, temperature=temperature), held, [each / temperature for each in adapted])
 
 
-def averaged(proba: Floats) -> Way:
-    """The mean of the likeliest family, from the probability of each of `WAYS`."""
-    family = np.repeat(np.arange(len(FAMILIES)), [len(each) for each in FAMILIES])
+def _choose(trials: list[Trial], are_scopes: bool, rules: Rules, advance: Advance) -> Way:
+    """The mean of the likeliest family, since picking the best way would follow the noise of a few scopes."""
+    families = FOR_SCOPES if are_scopes else FOR_ROWS
+    ways = [way for family in families for way in family]
+    support = np.log([prior for family in families for prior in family.values()])
+    for place, whole in enumerate(trials):
+        versions = [(whole, _SCOPE), (whole.lopsided(place), _LOPSIDED)] if are_scopes else [(whole, _ROWS)]
+        for trial, (power, floor, harm) in versions:
+            if len(trial.labels) < rules.fewest_points:
+                continue
+            hopeful = np.flatnonzero(support > support.max() - _HOPELESS)
+            errors = np.array([trial.error(trial.logits(ways[each], rules)) for each in hopeful])
+            ratios = np.log((errors + floor) / (trial.error(trial.held.logits) + floor))
+            support[np.delete(np.arange(len(ways)), hopeful)] = -np.inf
+            support[hopeful] -= (
+                power * np.where(ratios > 0, harm * ratios, ratios) / (1 + _HALF_ROWS / len(trial.labels))
+            )
+        advance(1)
+    family, proba = np.repeat(np.arange(len(families)), list(map(len, families))), softmax(support)
     weights = proba * (family == np.bincount(family, proba).argmax())
-    return Way(*np.round(weights @ [list(vars(way).values()) for way in WAYS] / weights.sum(), 6).tolist())
+    return Way(*np.round(weights @ list(map(astuple, ways)) / weights.sum(), 6).tolist())
 
 
 def _trials(
@@ -177,16 +199,6 @@ def _sample(rows: Integers, labels: Integers) -> Integers:
         return rows
     rows = np.random.default_rng(0).permutation(rows)
     return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
-
-
-def _support(trial: Trial, hopeful: np.ndarray, is_scope: bool, rules: Rules) -> Floats:
-    """What a trial adds to the log probability of each way. On a real scope, harm counts double."""
-    power, floor = (_POWER, _FLOOR) if is_scope else (_ROW_POWER, _ROW_FLOOR)
-    errors = np.array([trial.error(trial.logits(way, rules)) for way, on in zip(WAYS, hopeful, strict=True) if on])
-    ratios = np.log((errors + floor) / (trial.error(trial.held.logits) + floor))
-    support = np.full(len(WAYS), -np.inf)
-    support[hopeful] = -power * (ratios + is_scope * np.maximum(ratios, 0)) / (1 + _HALF_ROWS / len(trial.labels))
-    return support
 
 
 def _temperature(trials: list[Trial], adapted: list[Floats], unseen: float) -> float:

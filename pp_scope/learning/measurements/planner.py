@@ -121,6 +121,9 @@ def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placemen
     if scope.mix is not None:
         usual = Look(np.maximum(scope.mix, 1e-6), 0 * mean, rules.given_steadiness)
     shift_variance, centre_variance = _variances(space, mean - usual.mix @ space.centres, rules)
+    if scope.known:  # They show how far the classes went, and need the flat logits less to say which is which.
+        centre_variance = np.maximum(centre_variance, _seen_moves(space, scope))
+        way = replace(way, flat=way.flat / (1 + bool(way.centres) * len(scope.known) / k))
     variances = way.shift * shift_variance, way.centres * centre_variance
     look = first_look(scope.projected, space.centres, usual, (variances[0], centre_variance), rules)
     mix, centres = look.mix, space.centres + look.shift
@@ -180,6 +183,18 @@ def _variances(space: Space, moved: Floats, rules: Rules) -> tuple[Floats, Float
     return (
         (1 - alike) * space.shift_variance + alike * max(shared, rules.least_variance),
         (1 - alike) * space.centre_variance + alike * max(apart, rules.least_variance),
+    )
+
+
+def _seen_moves(space: Space, scope: Rows) -> float:
+    """The variance of the classes' own moves that the known rows show, beyond their noise."""
+    labels = np.array(list(scope.known.values()))
+    moves = scope.projected[list(scope.known)] - space.centres[labels]
+    moves = np.array([moves[labels == label].mean(axis=0) for label in np.unique(labels)])
+    return (
+        float(moves.var(axis=0, ddof=1).mean() - np.mean(1 / np.unique(labels, return_counts=True)[1]))
+        if len(moves) > 1
+        else 0.0
     )
 
 
