@@ -23,6 +23,7 @@ from pp_scope.evaluation.splits import Grouping, Positions, Split, choose_splits
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.copies import copy_groups
 from pp_scope.features.embeddings import Embedder
+from pp_scope.features.gauge import measured_blocks
 from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable, take
 from pp_scope.features.kinds import Data, Labels, PerRow
 from pp_scope.features.labels import encode_labels, row_weights, training_labels
@@ -71,7 +72,7 @@ def compare(
         Instead of scopes, each row's date. Each window is held out, with the earlier ones for training.
         ``every`` is a length such as "30d", or "auto"; without it, up to eight windows share the rows equally.
     methods
-        Names from `METHODS`; all of them unless given. "flat" and "auto" always run.
+        Names from `METHODS`; unless given, all that suit the rows. "flat" and "auto" always run.
     estimator
         What you would deploy; it is cloned and fitted afresh for each held-out scope. A `ScopeClassifier` is
         tested with its preset, embeddings and other settings. With a `TagClassifier`, ``y`` holds tags.
@@ -108,7 +109,6 @@ def compare(
     if foreign and outside:
         raise InputError("give your own classifier either as estimator or by its answers, and not both")
     preset = "auto" if own.preset == "flat" else own.preset
-    names = choose_methods([preset] if preset not in PRESETS else methods, foreign or bool(outside), preset)
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
     # Kinds are settled once, so that no column changes its kind from one split to the next.
     kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
@@ -119,8 +119,11 @@ def compare(
         "vector_columns": tuple(schema.vectors),
     }
 
+    read = schema.read(inputs)
+    measured = bool(measured_blocks(read))
+    names = choose_methods([preset] if preset not in PRESETS else methods, foreign or bool(outside), preset, measured)
     grouping = group_rows(rows, scopes, times, every, inputs, schema)
-    splits, notes = choose_splits(grouping, labels, copy_groups(schema.read(inputs)), max_scopes, max_train_rows, seed)
+    splits, notes = choose_splits(grouping, labels, copy_groups(read), max_scopes, max_train_rows, seed)
     for notice in [*rows.notices, *map(ScopeWarning, notes)]:
         warnings.warn(notice, stacklevel=2)
 

@@ -18,8 +18,9 @@ from sklearn.pipeline import Pipeline
 
 from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
-from pp_scope.evaluation import peers
+from pp_scope.evaluation import aligning, peers
 from pp_scope.evaluation.tags import Tagged
+from pp_scope.features.gauge import Readings, measured_blocks, plain_features
 from pp_scope.features.inputs import Inputs, as_inputs
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, tf_idf
@@ -28,6 +29,8 @@ from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.result import Scope
 from pp_scope.scope.solution import OK
 from pp_scope.scope.tags.result import TagScope
+
+_KINDS = ("text", "categorical", "vector")
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,17 @@ class Trial:
         narrow = sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
         return peers.Joint(narrow.sorted_indices(), np.unique(self.labels, return_inverse=True)[1])
 
+    @cached_property
+    def measured(self) -> aligning.Measured:
+        """What the peers for measurements read: the numeric columns and vectors alone."""
+        both = sparse.vstack([self.train, self.scope], format="csr") if sparse.issparse(self.train) else None
+        both = as_inputs(pd.concat([self.train, self.scope]) if both is None else both)
+        rows = Schema.learn(both, *(self.columns.get(f"{kind}_columns") for kind in _KINDS)).read(both)
+        if not (blocks := measured_blocks(rows)):
+            raise InputError("the rows hold no measurements")
+        train, scope = np.split(Readings.of(rows, plain_features(blocks)).dense(slice(None)), [len(self.labels)])
+        return aligning.Measured.of(train, self.labels, scope, self.train_scopes)
+
     def widen(self, proba: Floats) -> Floats:
         """With a column of zeros for each class that a trained method never saw."""
         if proba.shape[1] == self.n_classes:
@@ -124,12 +138,16 @@ class MethodResult(NamedTuple):
 
 
 class Method(NamedTuple):
-    """``kind`` is "preset", "base" or "peer". Without ``probabilities``, a method only ranks the classes."""
+    """``kind`` is "preset", "base" or "peer". Without ``probabilities``, a method only ranks the classes.
+
+    A ``measured`` one reads measurements alone, and runs unasked only where there are some.
+    """
 
     kind: str
     about: str
     run: Callable[[Trial], Scope | Floats]
     probabilities: bool = True
+    measured: bool = False
 
 
 def _preset(name: str, about: str) -> Method:
@@ -155,6 +173,10 @@ def _peer(function: Callable[[peers.Joint], Floats], about: str, probabilities: 
     return Method("peer", about, lambda trial: function(trial.joint), probabilities)
 
 
+def _aligner(function: Callable[[aligning.Measured], Floats], about: str) -> Method:
+    return Method("peer", about, lambda trial: function(trial.measured), measured=True)
+
+
 def _base(trial: Trial) -> Floats:
     return ScopeClassifier(**trial.columns).predict_flat_proba(trial.scope, **trial.base)
 
@@ -178,10 +200,16 @@ METHODS = {
     "em-naive-bayes": _peer(peers.em_naive_bayes, "naive Bayes, refitted on the scope by EM"),
     "prior-correction": _peer(peers.prior_correction, "logistic regression, with class shares found by EM"),
     "tsvm": _peer(peers.transductive_svm, "a linear transductive SVM", probabilities=False),
+    "standardised": _aligner(aligning.standardised, "logistic regression, with each scope standardised by itself"),
+    "coral": _aligner(aligning.coral, "skada's CORAL, which gives training the scope's covariance"),
+    "subspace-alignment": _aligner(aligning.subspace_alignment, "skada's alignment of principal directions"),
+    "optimal-transport": _aligner(aligning.optimal_transport, "skada's entropic transport of training to the scope"),
+    "dense-self-training": _aligner(aligning.self_training, "self-training, with settings for measurements"),
+    "extra-trees": _aligner(aligning.extra_trees, "scikit-learn's ExtraTreesClassifier, which does not adapt"),
 }
 
 
-def choose_methods(wanted: Sequence[str] | None, with_base: bool, adapted: str = "auto") -> list[str]:
+def choose_methods(wanted: Sequence[str] | None, with_base: bool, adapted: str = "auto", measured: bool = False) -> list[str]:
     """The methods asked for, and those that the recommendation needs, in the order of `METHODS`."""
     wanted = [wanted] if isinstance(wanted, str) else wanted
     for name in wanted or ():
@@ -189,7 +217,8 @@ def choose_methods(wanted: Sequence[str] | None, with_base: bool, adapted: str =
             raise InputError(f"there is no method {name!r}; the methods are {', '.join(METHODS)}")
         if METHODS[name].kind == "base" and not with_base:
             raise InputError(f"the method {name!r} needs your classifier's probabilities (`base_proba`)")
-    chosen = {"flat", "auto", adapted, *(METHODS if wanted is None else wanted)}
+    usual = [name for name, method in METHODS.items() if measured or not method.measured]
+    chosen = {"flat", "auto", adapted, *(usual if wanted is None else wanted)}
     return [name for name, m in METHODS.items() if (with_base if m.kind == "base" else name in chosen)]
 
 
@@ -201,7 +230,7 @@ def run_methods(names: Sequence[str], trial: Trial) -> Iterator[MethodResult]:
         # What a warning would say of one fit among hundreds, the scores and the status say better.
         with warnings.catch_warnings(action="ignore"):
             try:
-                if method.kind == "peer" and not shared:
+                if method.kind == "peer" and not (shared or method.measured):
                     _ = trial.joint
                     shared, start = time.perf_counter() - start, time.perf_counter()
                 result = method.run(trial)
@@ -214,4 +243,4 @@ def run_methods(names: Sequence[str], trial: Trial) -> Iterator[MethodResult]:
                 if method.kind != "peer":
                     raise
                 outcome = MethodResult(None, f"it failed with {error!r}")
-        yield outcome._replace(seconds=time.perf_counter() - start + shared * (method.kind == "peer"))
+        yield outcome._replace(seconds=time.perf_counter() - start + shared * (method.kind == "peer" and not method.measured))

@@ -10,6 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from pp_scope.io.output import PathLike
+from pp_scope.reports.moves import pictures
 from pp_scope.reports.page import COLOURS, chart, render, write_page
 from pp_scope.reports.ranking import MAX_ERRORS
 from pp_scope.reports.trends import colour, trends
@@ -33,7 +34,7 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     listed = {i: _overview(i, records[i]) for i in sorted(by_need[:LISTED_SCOPES])}
     room = DETAIL_BYTES
     for i in by_need[:LISTED_SCOPES]:
-        section = render("predict_scope.html", scope=listed[i], colour=colour, opened=len(records) <= 3)
+        section = render("predict_scope.html", scope=listed[i], colour=colour, pictures=pictures, opened=len(records) <= 3)
         room -= len(section.encode(errors="replace"))
         if room < 0:
             break

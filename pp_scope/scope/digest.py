@@ -22,6 +22,7 @@ from pp_scope.scope.excerpts import excerpt, one_line, plain_inputs
 from pp_scope.scope.explanation import explain_row
 from pp_scope.scope.groups import EXAMPLES, new_groups
 from pp_scope.scope.health import scope_health, scope_review
+from pp_scope.scope.moves import moves_digest
 from pp_scope.scope.review import Review
 from pp_scope.scope.solution import Solution
 
@@ -115,6 +116,7 @@ class Digest:
             "mix": self.proba.mean(axis=0).tolist(),
             "flat_mix": self.flat_proba.mean(axis=0).tolist(),
             "words": self._words(),
+            "moves": moves_digest(self.scope, self.n),
             "groups": self._groups(),
             "changed_count": len(changed),
             "changed": [self._changed(int(row)) for row in changed[:CHANGED_ROWS]],

@@ -170,6 +170,7 @@ def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[
     """A mixture's log-odds are close to linear in the point, and so fall to the measurements that make it."""
     placer, mixture, calibration = scope.predictor.placer, scope.network.mixture, scope.predictor.calibration
     assert placer is not None and placer.centres is not None and placer.mix is not None and mixture is not None
+    assert placer.variance is not None
     placement, point = placer.placement, mixture.points[row]
     slope = contrast @ (placer.centres / placer.variance) + placement.prior_weight * placement.slopes @ contrast
     whole = slope @ (point - np.abs(contrast) @ placer.centres / 2)  # from midway between the two centres

@@ -26,7 +26,9 @@ def rows(tmp_path, monkeypatch):
 
 def test_the_page_shows_the_figures_of_the_json(rows):
     summary = json.loads(run("compare", "rows.csv", "--scope", "scope", "-o", "r.html", "--json").stdout)
-    assert list(summary["methods"]) == [name for name, method in METHODS.items() if method.kind != "base"]
+    assert list(summary["methods"]) == [
+        name for name, method in METHODS.items() if method.kind != "base" and not method.measured
+    ]
     assert [scope["rows"] for scope in summary["scopes"]] == rows.groupby("scope", sort=False).size().tolist()
     with open_report("r.html") as page:
         assert page.locator("h2").first.inner_text() == summary["recommendation"]["headline"]

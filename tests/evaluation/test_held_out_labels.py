@@ -29,9 +29,9 @@ def test_changing_them_changes_the_scores_and_no_probability(split):
     changed = SPLITS[split][1]
     watched = changed if split == "scopes" else changed & (ROWS["date"] < "2025-05")
     before, after = run(ROWS["label"], split), run(flipped(changed), split)
-    assert list(before.proba) == list(METHODS)
+    assert list(before.proba) == [name for name, method in METHODS.items() if not method.measured]
     name = "clinic" if split == "scopes" else before.summary["scopes"][0]["name"]
-    for method in METHODS:
+    for method in before.proba:
         assert np.isfinite(before.proba[method][watched]).all()
         np.testing.assert_array_equal(before.proba[method][watched], after.proba[method][watched], method)
         errors = [result.by_scope().loc[(name, method), "error"] for result in (before, after)]
