@@ -19,6 +19,6 @@ def test_each_aligning_peer_undoes_a_shift_that_the_trees_fall_for(peer):
 
 
 def test_compare_runs_them_on_measurements():
-    result = compare(X, Y, SCOPES, methods=["coral", "dense-self-training"], max_scopes=2)
+    result = compare(X, Y, SCOPES, methods=["coral", "dense-self-training"])
     assert list(result.proba) == ["flat", "auto", "coral", "dense-self-training"]
     assert result.summary["methods"]["coral"]["error"] < 0.1
