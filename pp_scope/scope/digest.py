@@ -22,8 +22,8 @@ from pp_scope.scope.excerpts import excerpt, one_line, plain_inputs
 from pp_scope.scope.explanation import explain_row
 from pp_scope.scope.groups import EXAMPLES, new_groups
 from pp_scope.scope.health import scope_health, scope_review
-from pp_scope.scope.moves import moves_digest
 from pp_scope.scope.review import Review
+from pp_scope.scope.shift import moves_digest
 from pp_scope.scope.solution import Solution
 
 CLASSES = 20  # the largest, whose words are shown

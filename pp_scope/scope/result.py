@@ -105,8 +105,7 @@ class Scope(Solution):
         mix, and ``certainty`` is the probability that the shift has the right sign. ``size`` is the shift in standard
         deviations within a class, and ``usual_size`` is that of the training scopes, if there were several.
         """
-        marginals = self.posterior.proba if self.posterior.centres and self.status == OK else self.proba
-        return shift_table(self.predictor.model, self.moved, marginals, self.proba)
+        return shift_table(self)
 
     def explain(self, row: int, against: Hashable | None = None) -> pd.DataFrame:
         """What moved this row: ``contribution`` sums to the log-odds of its label against another class.

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
@@ -14,9 +17,11 @@ from pp_scope.learning.measurements.planner import Measurements
 from pp_scope.learning.measurements.profile import PICTURED_ROWS, Moved
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Floats, Network
+from pp_scope.scope.solution import OK, Solution
 
 #: The columns are summarised on at most this many rows.
 _MOST_ROWS = 10_000
+_SHOWN_COLUMNS = 10
 
 
 def measurements_of(model: Trained) -> Measurements | None:
@@ -39,8 +44,10 @@ def moved(model: Trained, rows: FeatureRows, network: Network, posterior: Poster
     return Moved(mean, variance, (~np.isnan(values)).sum(axis=0), shown, before, after)
 
 
-def shift_table(model: Trained, found: Moved | None, marginals: Floats, proba: Floats) -> pd.DataFrame:
-    """See `Scope.shift`. The class mix is that of the ``marginals``, and ``proba`` says how far to doubt it."""
+def shift_table(scope: Solution) -> pd.DataFrame:
+    """See `Scope.shift`. The class mix is that of the marginals, and ``proba`` says how far to doubt it."""
+    model, found, proba = scope.predictor.model, scope.moved, scope.proba
+    marginals = scope.posterior.proba if scope.posterior.centres and scope.status == OK else proba
     if found is None or (known := measurements_of(model)) is None:
         raise InputError("this model has no measurements: shift() needs one fitted on numeric columns or vectors")
     profile, mix, doubt = known.profile, marginals.mean(axis=0), 1 - proba.max(axis=1).mean()
@@ -63,6 +70,25 @@ def shift_table(model: Trained, found: Moved | None, marginals: Floats, proba: F
         "usual_size": profile.usual / spread,
     }
     return pd.DataFrame(table).sort_values("size", key=np.abs, ascending=False, kind="stable", ignore_index=True)
+
+
+def moves_digest(scope: Solution, n_rows: int) -> dict[str, Any] | None:
+    """What the report needs of the scope's first rows, as JSON. Each pictured row is x, y and its class's position."""
+    known, found = measurements_of(scope.predictor.model), scope.moved
+    if known is None or found is None or not (own := found.rows < n_rows).any():
+        return None
+
+    def listed(places: np.ndarray, labels: np.ndarray) -> Any:
+        return np.column_stack([places, labels]).astype(float).round(2).tolist()
+
+    rows, table = found.rows[own], shift_table(scope).dropna(subset="shift")
+    return {
+        "training": listed(known.profile.picture, known.profile.picture_labels),
+        "before": listed(found.before[own], scope.flat_proba[rows].argmax(axis=1)),
+        "after": None if found.after is None else listed(found.after[own], scope.proba[rows].argmax(axis=1)),
+        "columns": json.loads(table.head(_SHOWN_COLUMNS).to_json(orient="records", double_precision=15)),
+        "usual": bool(table["usual_size"].notna().any()),
+    }
 
 
 def _units(model: Trained, known: Measurements) -> tuple[Floats, Floats]:
