@@ -205,11 +205,13 @@ METHODS = {
     "subspace-alignment": _aligner(aligning.subspace_alignment, "skada's alignment of principal directions"),
     "optimal-transport": _aligner(aligning.optimal_transport, "skada's entropic transport of training to the scope"),
     "dense-self-training": _aligner(aligning.self_training, "self-training, with settings for measurements"),
-    "extra-trees": _aligner(aligning.extra_trees, "scikit-learn's ExtraTreesClassifier, which does not adapt"),
+    "extra-trees": _aligner(aligning.extra_trees, "a tree ensemble, which does not adapt"),
 }
 
 
-def choose_methods(wanted: Sequence[str] | None, with_base: bool, adapted: str = "auto", measured: bool = False) -> list[str]:
+def choose_methods(
+    wanted: Sequence[str] | None, with_base: bool, adapted: str = "auto", measured: bool = False
+) -> list[str]:
     """The methods asked for, and those that the recommendation needs, in the order of `METHODS`."""
     wanted = [wanted] if isinstance(wanted, str) else wanted
     for name in wanted or ():
@@ -243,4 +245,6 @@ def run_methods(names: Sequence[str], trial: Trial) -> Iterator[MethodResult]:
                 if method.kind != "peer":
                     raise
                 outcome = MethodResult(None, f"it failed with {error!r}")
-        yield outcome._replace(seconds=time.perf_counter() - start + shared * (method.kind == "peer" and not method.measured))
+        yield outcome._replace(
+            seconds=time.perf_counter() - start + shared * (method.kind == "peer" and not method.measured)
+        )

@@ -34,7 +34,9 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     listed = {i: _overview(i, records[i]) for i in sorted(by_need[:LISTED_SCOPES])}
     room = DETAIL_BYTES
     for i in by_need[:LISTED_SCOPES]:
-        section = render("predict_scope.html", scope=listed[i], colour=colour, pictures=pictures, opened=len(records) <= 3)
+        section = render(
+            "predict_scope.html", scope=listed[i], colour=colour, pictures=pictures, opened=len(records) <= 3
+        )
         room -= len(section.encode(errors="replace"))
         if room < 0:
             break
