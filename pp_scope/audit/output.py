@@ -28,13 +28,17 @@ class Output:
     labels: Indices | None = None
     flat: Floats | None = None
     favour: tuple[float, ...] = (1.0,)  # (K,)
+    blends: Floats | None = None  # (n, K): each row's probabilities p then become (1 − Σ blend) · p + blend
 
     def mapped(self, network: Network, posterior: Posterior, rows: Indices | slice = slice(None)) -> Floats:
         """A posterior's probabilities under the map. The network has these ``rows`` of the scope."""
-        if (self.temperatures == 1).all() and not np.any(self.offset):
+        if (self.temperatures == 1).all() and not np.any(self.offset) and self.blends is None:
             return posterior.proba
         offset = np.asarray(self.offset)[rows] if np.ndim(self.offset) == 2 else self.offset
-        return softmax(marginal_logits(network, posterior) / self.temperatures[rows, None] + offset, axis=1)
+        proba = softmax(marginal_logits(network, posterior) / self.temperatures[rows, None] + offset, axis=1)
+        if self.blends is None:
+            return proba
+        return (1 - self.blends[rows].sum(axis=1, keepdims=True)) * proba + self.blends[rows]
 
     def error(self, marginals: Floats, error: Floats, mapped: Floats, rows: Indices) -> Floats:
         """A bound, to first order, on the Monte Carlo error that the marginals' own leaves after the map."""

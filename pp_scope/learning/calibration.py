@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from pp_scope.inference import Posterior
 from pp_scope.learning.mix import offset_to_given_mix, spread
@@ -24,6 +24,7 @@ class Calibration:
 
     A row outside it keeps only the flat and the final offset, so it stays flat, and a near-copy lies between.
     ``final_offset`` holds the user's class weights and class mix. ``floor`` bounds x under its row's largest.
+    A mixture's whole cluster may be misnamed, so its reported probabilities p become (1 − Σ blend) · p + ``blend``.
     """
 
     flat_offset: Floats | float = 0.0
@@ -32,6 +33,7 @@ class Calibration:
     temperature: float = 1.0
     final_offset: Floats | float = 0.0
     floor: float | None = None
+    blend: Floats | None = None
 
     def floored(self, logits: Floats, row_weights: Floats) -> Floats:
         """Logits of which none is further than ``floor`` under the largest of its row."""
@@ -47,7 +49,11 @@ class Calibration:
 
     def after(self, logits: Floats, row_weights: Floats) -> Floats:
         """The logits that are reported."""
-        return logits / self.temperatures(row_weights)[:, None] + self.final_offset
+        logits = logits / self.temperatures(row_weights)[:, None] + self.final_offset
+        if self.blend is None:
+            return logits
+        blends = np.outer(row_weights > 0, self.blend)
+        return log_proba((1 - blends.sum(axis=1, keepdims=True)) * softmax(logits, axis=1) + blends)
 
     def scales(self, row_weights: Floats) -> Floats:
         """Each row's factor before the network."""

@@ -233,7 +233,9 @@ class Scope(Solution):
             calibration.temperatures(self.network.row_weights),
             None if self.status == OK else self.flat_proba,
         )
-        return Output(temperatures, calibration.final_offset, proba if judged else None, positions, flat)
+        inferred = (self.network.row_weights > 0) & ~self.known
+        blends = None if calibration.blend is None else np.outer(inferred, calibration.blend)
+        return Output(temperatures, calibration.final_offset, proba if judged else None, positions, flat, blends=blends)
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""

@@ -21,7 +21,7 @@ from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.default.experience import Approach, Experience
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.measurements.planner import Measurements, Way
+from pp_scope.learning.measurements.planner import Measurements, Tempering, Way
 from pp_scope.learning.measurements.profile import Moved, Profile
 from pp_scope.learning.measurements.space import Space
 from pp_scope.learning.paper.means import PriorMeans
@@ -62,7 +62,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "linear": (Linear, "features weights intercept spellings prior"),
     "spelling": (Spelling, "block codes scale weights"),
     "spelled": (Spelled, "words prefix values weights"),
-    "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor"),
+    "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor blend"),
     "tagging": (Tagging, "flat row_counts pairs validation marks experience rules informing steadied usual"),
     "informing": (Informing, "slope intercept by_length length rivalry informers pairs surprises thresholds spare"),
     "tag-map": (TagMap, "informing shift temperature offset"),
@@ -92,7 +92,8 @@ PARTS: dict[str, tuple[type, str]] = {
     ),
     "mixture": (Mixture, "points centres shift_variance centre_variance precision prior_counts"),
     "centres": (Centres, "mean variance shift shift_variance mix"),
-    "measurements": (Measurements, "gauge space profile way temperature class_offset"),
+    "measurements": (Measurements, "gauge space profile way tempering class_offset"),
+    "tempering": (Tempering, "temperature power blend"),
     "gauge": (Gauge, "features origin knee gain"),
     "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows steadiness"),
     "profile": (Profile, "means counts deviation usual plane picture picture_labels"),

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from pp_scope.features.gauge import Gauge, Readings, measured_blocks, plain_features
 from pp_scope.features.kinds import Integers
 from pp_scope.io.progress import Advance
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits
 from pp_scope.learning.flat.folds import folds_of, windows_of
-from pp_scope.learning.measurements.planner import Measurements, Rows, Way, arrange
+from pp_scope.learning.measurements.planner import Measurements, Rows, Tempering, Way, arrange
 from pp_scope.learning.measurements.profile import Profile
 from pp_scope.learning.measurements.space import Space
 from pp_scope.learning.recipe import Training
@@ -56,9 +56,9 @@ _SCOPE, _LOPSIDED, _ROWS = (4.0, 0.02, 2.0), (1.0, 0.1, 1.0), (3.0, 0.05, 1.0)
 _HALF_ROWS = 30
 #: A way is tried no further once it is this many nats behind the best.
 _HOPELESS = 7.0
-#: Whole clusters can swap classes, however well the few held-out scopes went. So the temperature is fitted as if
-#: this share of the rows, over one more than twice the number of those scopes, were of their second likeliest class.
-_UNSEEN_ERRORS = 0.15
+#: Whole clusters can be misnamed, however well a few held-out scopes went. So with scopes, and with rows alone, these
+#: are the power and the blend of `Tempering`, and a share of the rows that are taken to be of their second class.
+_CAUTION = {True: (0.8, 0.04, 0.01), False: (0.3, 0.1, 0.07)}
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,11 @@ class Trial:
         logits = np.full(self.held.logits.shape, np.log(np.finfo(float).tiny))
         logits[:, self.classes] = np.maximum(search(network, _PATIENCE), logits[0, 0])
         return logits
+
+    def reported(self, logits: Floats, tempering: Tempering) -> Floats:
+        """The log of the probabilities that a user would get."""
+        n, k = logits.shape
+        return tempering.calibration(self.space.distance(self.projected), np.full(k, 1 / k)).after(logits, np.ones(n))
 
     def error(self, logits: Floats) -> float:
         return float(np.mean(logits.argmax(axis=1) != self.labels))
@@ -146,8 +151,9 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
     if not way.precision:
         return Learned(found, held, [each.logits for each in held])
     adapted = [trial.logits(way, rules) for trial in trials]
-    temperature = _temperature(trials, adapted, _UNSEEN_ERRORS / (1 + 2 * len(trials) * (flat.unit != "rows")))
-    return Learned(replace(found, way=way, temperature=temperature), held, [each / temperature for each in adapted])
+    tempering = _tempering(trials, adapted, *_CAUTION[flat.unit != "rows"])
+    reported = [trial.reported(logits, tempering) for trial, logits in zip(trials, adapted, strict=True)]
+    return Learned(replace(found, way=way, tempering=tempering), held, reported)
 
 
 def _choose(trials: list[Trial], are_scopes: bool, rules: Rules, advance: Advance) -> Way:
@@ -201,14 +207,15 @@ def _sample(rows: Integers, labels: Integers) -> Integers:
     return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
 
 
-def _temperature(trials: list[Trial], adapted: list[Floats], unseen: float) -> float:
-    """The one of least log loss, with each scope counting alike."""
-    logits, labels = np.vstack(adapted), np.concatenate([trial.labels for trial in trials])
-    weights, rows = np.concatenate([np.full(len(each), 1 / len(each)) for each in adapted]), np.arange(len(logits))
-    second, temperatures = np.argsort(logits, axis=1)[:, -2], np.geomspace(0.7, 200, 60)
+def _tempering(trials: list[Trial], adapted: list[Floats], power: float, blend: float, second: float) -> Tempering:
+    """That of least log loss, with each scope counting alike."""
+    targets = []
+    for trial, logits in zip(trials, adapted, strict=True):
+        each = np.eye(logits.shape[1])
+        targets.append(((1 - second) * each[trial.labels] + second * each[logits.argsort()[:, -2]]) / len(logits))
 
-    def loss(temperature: float) -> float:
-        fitted = log_softmax(logits / temperature, axis=1)
-        return float(-weights @ ((1 - unseen) * fitted[rows, labels] + unseen * fitted[rows, second]))
+    def loss(tempering: Tempering) -> float:
+        scopes = zip(trials, adapted, targets, strict=True)
+        return -sum(float((target * trial.reported(logits, tempering)).sum()) for trial, logits, target in scopes)
 
-    return float(min(temperatures, key=loss))
+    return min((Tempering(float(each), power, blend) for each in np.geomspace(0.5, 500, 40)), key=loss)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,22 @@ class Way:
 
 
 @dataclass(frozen=True)
+class Tempering:
+    """A scope's temperature is ``temperature`` · its `Space.distance` to this ``power``: the further, the less sure.
+
+    ``blend`` is the share of each row's probability that is then spread over all the classes.
+    """
+
+    temperature: float = 1.0
+    power: float = 0.0
+    blend: float = 0.0
+
+    def calibration(self, distance: float, mix: Floats) -> Calibration:
+        """The map for one scope, which spreads by this ``mix``."""
+        return Calibration(temperature=self.temperature * distance**self.power, blend=self.blend * mix)
+
+
+@dataclass(frozen=True)
 class Measurements:
     """What training taught. With no ``way``, held-out rows spoke against adapting, and it only describes a scope.
 
@@ -67,7 +83,7 @@ class Measurements:
     space: Space
     profile: Profile
     way: Way | None = None
-    temperature: float = 1.0
+    tempering: Tempering = field(default_factory=Tempering)
     class_offset: Floats | float = 0.0
 
     def plan(self, evidence: Evidence, rules: Rules, flat_offset: Floats | float) -> Plan | None:
@@ -100,7 +116,9 @@ class Measurements:
             mixture=mixture.replace(points=points),
         )
         placement = replace(placement, flat_offset=placement.flat_offset - flat_offset)
-        calibration = Calibration(-offset, network_offset=offset, temperature=self.temperature, final_offset=offset)
+        mix = np.full(len(offset), 1 / len(offset)) if evidence.class_mix is None else evidence.class_mix
+        calibration = self.tempering.calibration(self.space.distance(scope.projected), mix)
+        calibration = replace(calibration, flat_offset=-offset, network_offset=offset, final_offset=offset)
         return Plan(network, calibration=calibration, placer=Placer(self.gauge, self.space.projection, fill, placement))
 
 
