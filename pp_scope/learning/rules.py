@@ -142,6 +142,8 @@ class Rules:
     prior_widening: float = 2.0
     #: The chance that their opinion, or the flat model's, means nothing for a row.
     opinion_doubt: float = 0.03
+    #: Known rows that show this many times Λ overrule it, and what held-out scopes said of the classes' own moves.
+    surprising_moves: float = 3.0
     #: The least weight of another model's scores.
     outside_weight: float = 0.5
 

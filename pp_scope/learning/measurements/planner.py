@@ -140,7 +140,8 @@ def arrange(space: Space, way: Way, scope: Rows, rules: Rules) -> tuple[Placemen
         usual = Look(np.maximum(scope.mix, 1e-6), 0 * mean, rules.given_steadiness)
     shift_variance, centre_variance = _variances(space, mean - usual.mix @ space.centres, rules)
     if scope.known:  # They show how far the classes went, and need the flat logits less to say which is which.
-        centre_variance = np.maximum(centre_variance, _seen_moves(space, scope))
+        if (seen := _seen_moves(space, scope)) > rules.surprising_moves * centre_variance.mean():
+            way, centre_variance = replace(way, centres=max(way.centres, 1.0)), np.maximum(centre_variance, seen)
         way = replace(way, flat=way.flat / (1 + bool(way.centres) * len(scope.known) / k))
     variances = way.shift * shift_variance, way.centres * centre_variance
     look = first_look(scope.projected, space.centres, usual, (variances[0], centre_variance), rules)
