@@ -208,11 +208,18 @@ class Rules:
     fuller_training: float = 0.08
     #: The share of the errors that fall on any row alike, however confident, such as those of wrong labels.
     blind_errors: float = 0.05
-    #: How far a scope's error e lies from the expected, in units of √(e(1 − e)). It counts as this many held-out
-    #: scopes; and with none it is the third number.
-    scatter: float = 0.17
+    #: How far a scope's error e lies from the expected, in units of √(e(1 − e)), with words and with measurements. It
+    #: counts as this many held-out scopes; and with none it is the last number.
+    scatter: float = 0.15
+    measured_scatter: float = 0.25
     scatter_scopes: float = 3.0
     untried_scatter: float = 0.2
+    #: Measurements whose median shift is this many deviations within a class have a novelty of one half. If nothing was
+    #: held out, and they are not adapted to, a novelty of one costs the second share of the way to guessing.
+    half_shift: float = 0.25
+    shift_cost: float = 0.4
+    #: With a mixture, this share of the expected error comes from how many labels it overturned.
+    overturned_weight: float = 0.5
     #: With nothing to stand on, the interval reaches this share of the way to the error of guessing. It reaches all
     #: the way for a scope whose novelty is the second number above any held-out scope's.
     untested_reach: float = 0.5
@@ -231,6 +238,8 @@ class Rules:
     #: With none held out, a scope is expected to be new, and only this much novelty stands out. The second always does.
     untried_novelty: float = 0.35
     always_novel: float = 0.5
+    #: A median shift of measurements under this many deviations within a class is ordinary.
+    ordinary_shift: float = 0.5
     #: An expected error stands out if it is this much above that of every held-out scope.
     ordinary_rise: float = 0.1
 

@@ -10,6 +10,7 @@ from pp_scope.learning.mix import departure
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import NOTHING_SHARED
 from pp_scope.scope.groups import new_groups
+from pp_scope.scope.shift import shift_table
 from pp_scope.scope.solution import OK, Solution
 from pp_scope.spellings import name_some
 
@@ -22,6 +23,7 @@ def scope_alerts(scope: Solution, rows: Integers, expected_error: float, experie
     """One sentence for each thing that stands out in these rows."""
     alerts = [
         _unlike(scope, experience),
+        _moved(scope),
         _shifted(scope, rows, experience),
         _misfits(scope, rows),
         _strangers(scope, rows),
@@ -37,6 +39,26 @@ def passage_alert(text: str, rows: int) -> str:
     return (
         f"{rows:,} rows repeat a passage that training never had (“{text} …”), which may sway their labels. "
         "If it is a footer or a link, cut it from the texts."
+    )
+
+
+def median_shift(scope: Solution) -> tuple[float, float]:
+    """That of its measurements, beyond sampling, and that of training's scopes, in deviations within a class."""
+    table = shift_table(scope)
+    size, usual = (np.nan_to_num(table[name].abs().median()) for name in ("size", "usual_size"))
+    return max(float(size) - len(scope.proba) ** -0.5, 0.0), float(usual)
+
+
+def _moved(scope: Solution) -> str | None:
+    if scope.moved is None or not scope.exclusive:
+        return None
+    size, usual = median_shift(scope)
+    if size <= max(scope.rules.ordinary_shift, scope.rules.alert_beyond * usual):
+        return None
+    return (
+        f"The measurements have moved far: half of them by {size:.1f} deviations within a class or more"
+        + (f", against {usual:.1f} in training." if usual else ".")
+        + " Check their units. The expected error may be far too low."
     )
 
 

@@ -51,14 +51,14 @@ class Estimate:
 
 
 def estimate_error(
-    doubt: Floats, guessing: float, trials: Mapping[str, Floats], novelty: float | None, rules: Rules
+    doubt: Floats, guessing: float, trials: Mapping[str, Floats], novelty: float | None, changed: float, rules: Rules
 ) -> Estimate:
-    """From each row's ``doubt``, and the error of ``guessing``.
+    """From each row's ``doubt``, the error of ``guessing``, and the share of labels that adapting ``changed``.
 
     ``trials`` has the "rows", "error" and "expected_error" of each held-out scope, and perhaps its "novelty". With
     none, the scope's ``novelty`` says how little held-out rows have to do with it; and None, that nothing is known.
     """
-    mean = float(doubt.mean())
+    mean = min(float(doubt.mean()), 1 - _LEAST_DOUBT)
     if trials:
         weights = trials["rows"] / (trials["rows"] + rules.few_rows)
         stated = _logit(trials["expected_error"])
@@ -70,7 +70,7 @@ def estimate_error(
         strange += 0.0 if usual is None else rules.novelty_rise * (novelty - usual.mean())
         strange *= len(doubt) / (len(doubt) + rules.few_rows)
         familiar = logit(np.clip(mean, _LEAST_DOUBT, 1 - _LEAST_DOUBT)) + bias - rules.fuller_training
-        mean = float(expit(familiar + strange))
+        mean = min(float(expit(familiar + strange)), 1 - _LEAST_DOUBT)
         variance = (rules.scatter_scopes * rules.scatter**2 + weights @ misses**2) / (
             rules.scatter_scopes + len(misses) - 1
         )
@@ -79,7 +79,8 @@ def estimate_error(
     else:
         scatter, reach = rules.untried_scatter, rules.untested_reach if novelty is None else novelty
     chances = (1 - rules.blind_errors) * with_mean(doubt, mean) + rules.blind_errors * mean
-    return Estimate(chances, chances, chances + reach * max(guessing - mean, 0.0) * (1 - chances) / (1 - mean), scatter)
+    worst = chances + reach * max(guessing - mean, 0.0) * (1 - chances) / (1 - mean)
+    return Estimate(chances, chances, worst, float(np.hypot(scatter, changed)))
 
 
 def with_mean(chances: Floats, mean: float) -> Floats:

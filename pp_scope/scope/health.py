@@ -20,11 +20,12 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Integers, KnownLabels
 from pp_scope.features.labels import cells, name_some
 from pp_scope.learning.names import UNKNOWN_ERROR
-from pp_scope.scope.alerts import scope_alerts
-from pp_scope.scope.error import DEVIATIONS, LEVEL, Estimate, estimate_error
+from pp_scope.network import Floats
+from pp_scope.scope.alerts import median_shift, scope_alerts
+from pp_scope.scope.error import DEVIATIONS, LEVEL, Estimate, estimate_error, with_mean
 from pp_scope.scope.groups import misfit_rows
 from pp_scope.scope.review import Review
-from pp_scope.scope.solution import Solution
+from pp_scope.scope.solution import OK, Solution
 from pp_scope.spellings import Classes
 
 Intervals = dict[str, tuple[float, float]]
@@ -54,10 +55,8 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
     if not len(rows := scope.positions(among)):
         raise InputError("among names no rows")
     estimate = scope_estimate(scope).take(rows)
-    alerts, drawn = (
-        scope_alerts(scope, rows, estimate.expected, scope.experience),
-        drawn_labels(scope, random_labels, rows),
-    )
+    alerts = scope_alerts(scope, rows, estimate.expected, scope.experience)
+    drawn = drawn_labels(scope, random_labels, rows)
     if not (count := len(drawn["wrong"])):
         return {
             "expected_error": estimate.expected,
@@ -101,14 +100,36 @@ def scope_estimate(scope: Solution) -> Estimate:
     chances, best, worst = np.zeros((3, len(doubt)))
     if not free.any():
         return Estimate(chances, best, worst, 0.0)
+    changed = 0.0 if scope.predictor.from_base else float(scope.changed[free].mean())
     novelty = scope.novelty if _tried(scope) else None
-    found = estimate_error(doubt[free], guessing, scope.experience.trials, novelty, scope.rules)
+    if scope.moved is None or not scope.exclusive:
+        found = estimate_error(doubt[free], guessing, scope.experience.trials, novelty, changed, scope.rules)
+    else:
+        found = _with_measurements(scope, doubt[free], guessing, novelty, changed)
     chances[free], best[free], worst[free] = found.chances, found.best, found.worst
     if scope.answers is not None:  # Answers that err independently of the words are mended, as ``proba`` supposes.
         best = np.minimum(best, 1 - scope.proba.max(axis=1))
     if scope.unanswered is not None and scope.predictor.model.recipe.flat is None:
         worst[scope.unanswered & free] = 1.0
     return replace(found, chances=chances, best=best, worst=worst)
+
+
+def _with_measurements(
+    scope: Solution, doubt: Floats, guessing: float, novelty: float | None, changed: float
+) -> Estimate:
+    """A linear model grows surer as rows move away from training. A mixture errs by whole clusters, or not at all."""
+    rules, trials = replace(scope.rules, scatter=scope.rules.measured_scatter), scope.experience.trials
+    if not trials and _tried(scope):
+        size = median_shift(scope)[0]
+        novelty = max(novelty or 0.0, moved := size**2 / (size**2 + rules.half_shift**2))
+        if scope.network.mixture is None:
+            doubt = with_mean(doubt, doubt.mean() + rules.shift_cost * moved * max(guessing - doubt.mean(), 0.0))
+    found = estimate_error(doubt, guessing, trials, novelty, changed, rules)
+    if scope.network.mixture is None or scope.status != OK or scope.predictor.from_base:
+        return found
+    chances = with_mean(found.chances, found.expected + rules.overturned_weight * (changed * guessing - found.expected))
+    untempered = 1 - scope.posterior.proba.max(axis=1)[~scope.known]
+    return replace(found, chances=chances, best=np.minimum(chances, untempered))
 
 
 def share_interval(hits: int, draws: int) -> tuple[float, float]:

@@ -180,3 +180,16 @@ def test_the_class_mix_allows_for_a_class_that_is_absent():
     assert scope.class_mix["c000"] > 0.1 and bounds["c000"][0] == 0 and bounds["c001"][1] == 1
     low, high = ordinary()[0].health()["class_mix_intervals"]["c000"]
     assert 0.2 < low < 0.5 < high < 0.8
+
+
+def test_measurements_in_other_units_are_not_taken_at_their_word():
+    """Far from training a linear model is sure of one class, and so wrong about half of the rows."""
+    rng, labels = np.random.default_rng(0), np.arange(400) % 2
+    train, new = (rng.normal(labels[:, None], 1, (400, 6)) for _ in range(2))
+    fitted = ScopeClassifier("flat").fit(train, labels)
+    still, moved = fitted.adapt(new).health(), (scope := fitted.adapt(new + 8)).health()
+    assert still["alerts"] == [] and still["error_interval"][1] < 0.35
+    assert scope.confidence.mean() > 0.99 and np.mean(scope.labels != labels) == 0.5
+    assert moved["error_interval"][1] > 0.49 and "measurements have moved far" in moved["alerts"][0]
+    with pytest.warns(ScopeWarning, match="No row can meet"):
+        assert scope.needs_review(0.1).mean() == 1
