@@ -211,15 +211,15 @@ class Rules:
     #: How far a scope's error e lies from the expected, in units of √(e(1 − e)), with words and with measurements. It
     #: counts as this many held-out scopes; and with none it is the last number.
     scatter: float = 0.15
-    measured_scatter: float = 0.25
+    measured_scatter: float = 0.2
     scatter_scopes: float = 3.0
     untried_scatter: float = 0.2
     #: Measurements whose median shift is this many deviations within a class have a novelty of one half. If nothing was
     #: held out, and they are not adapted to, a novelty of one costs the second share of the way to guessing.
     half_shift: float = 0.25
     shift_cost: float = 0.4
-    #: With a mixture, this share of the expected error comes from how many labels it overturned.
-    overturned_weight: float = 0.5
+    #: With a mixture, this share of the expected error comes from the labels that it overturned, and its own doubt.
+    overturned_weight: float = 0.6
     #: With nothing to stand on, the interval reaches this share of the way to the error of guessing. It reaches all
     #: the way for a scope whose novelty is the second number above any held-out scope's.
     untested_reach: float = 0.5

@@ -127,8 +127,9 @@ def _with_measurements(
     found = estimate_error(doubt, guessing, trials, novelty, changed, rules)
     if scope.network.mixture is None or scope.status != OK or scope.predictor.from_base:
         return found
-    chances = with_mean(found.chances, found.expected + rules.overturned_weight * (changed * guessing - found.expected))
     untempered = 1 - scope.posterior.proba.max(axis=1)[~scope.known]
+    own = changed * guessing + (1 - changed) * untempered.mean()
+    chances = with_mean(found.chances, found.expected + rules.overturned_weight * (own - found.expected))
     return replace(found, chances=chances, best=np.minimum(chances, untempered))
 
 
