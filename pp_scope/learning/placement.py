@@ -37,19 +37,22 @@ class Neighbours:
 
     def drawn(self, points: Floats | Values) -> Floats:
         """The points after the step."""
-        chunks = np.split(points, range(_CHUNK_ROWS, len(points), _CHUNK_ROWS))
-        means = np.vstack([self.targets[self._nearest(chunk)].mean(axis=1, dtype=float) for chunk in chunks])
+        chunks = np.split(nearest(points, self.landmarks, self.count), range(_CHUNK_ROWS, len(points), _CHUNK_ROWS))
+        means = np.vstack([self.targets[chunk].mean(axis=1, dtype=float) for chunk in chunks])
         return (1 - self.share) * points + self.share * means
 
-    def _nearest(self, points: np.ndarray) -> Integers:
-        origin = self.landmarks.mean(axis=0)
-        landmarks, rows, found = self.landmarks - origin, np.arange(len(points)), []
-        closeness = (points - origin).astype(np.float32) @ landmarks.T
-        closeness -= (landmarks**2).sum(axis=1) / 2
-        for _ in range(self.count):  # For a handful, this is several times faster than a partial sort.
-            found.append(closeness.argmax(axis=1))
-            closeness[rows, found[-1]] = -np.inf
-        return np.column_stack(found)
+
+def nearest(points: np.ndarray, landmarks: Values, count: int) -> Integers:
+    """The positions of each point's nearest landmarks, (n, ``count``)."""
+    origin, found = landmarks.mean(axis=0), np.empty((len(points), count), np.intp)
+    halves = ((landmarks := landmarks - origin) ** 2).sum(axis=1) / 2
+    for start in range(0, len(points), _CHUNK_ROWS):
+        closeness = (points[start : start + _CHUNK_ROWS] - origin).astype(np.float32) @ landmarks.T
+        closeness -= halves
+        for column in found[start : start + _CHUNK_ROWS].T:  # For a handful, this is much faster than a partial sort.
+            column[:] = closeness.argmax(axis=1)
+            closeness[np.arange(len(column)), column] = -np.inf
+    return found
 
 
 @dataclass(frozen=True)

@@ -188,9 +188,13 @@ class Rules:
     zero_ratio: float = 3.0
 
     # Tags.
-    #: The gain of every tag, unless it would couple a row with itself by more than the second number.
+    #: The gain of every tag, unless that passes the second, or couples a row with itself by more than the third.
     tag_gain: float = 0.6
+    most_tag_gain: float = 1.8
     most_self_coupling: float = 1.99
+    #: For measurements: the gain, and the neighbours of a row.
+    tag_neighbour_gain: float = 1.5
+    tag_neighbours: int = 8
     #: Of the rows that have a tag before coupling, at least this share of as many have it after.
     tags_kept: float = 0.5
     #: For known labels: the prior variance of the change in a weight, and in a tag's intercept.

@@ -31,6 +31,7 @@ from pp_scope.learning.placement import Neighbours, Placement, Placer
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.tags.informing import Informing
+from pp_scope.learning.tags.measurements import Drift, Neighbourhoods
 from pp_scope.learning.tags.planner import Tagging, TagMap
 from pp_scope.learning.trained import Trained
 from pp_scope.network import Mixture, Network
@@ -63,9 +64,11 @@ PARTS: dict[str, tuple[type, str]] = {
     "spelling": (Spelling, "block codes scale weights"),
     "spelled": (Spelled, "words prefix values weights"),
     "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor blend"),
-    "tagging": (Tagging, "flat row_counts pairs validation marks experience rules informing steadied usual"),
+    "tagging": (Tagging, "flat row_counts pairs validation marks experience rules measurements informing drift"),
+    "drift": (Drift, "origin effects informing"),
+    "neighbourhoods": (Neighbourhoods, "measurements landmarks count"),
     "informing": (Informing, "slope intercept by_length length rivalry informers pairs surprises thresholds spare"),
-    "tag-map": (TagMap, "informing shift temperature offset"),
+    "tag-map": (TagMap, "informing shift temperature offset neighbourhoods"),
     "tag-networks": (TagNetworks, "shared log_odds known"),
     "auto": (Auto, "flat row_counts pairs validation marks experience rules measurements"),
     "rules": (Rules, " ".join(Rules.__dataclass_fields__)),

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from pp_scope.inference.channels import to_channels
 from pp_scope.inference.ep.driver import COARSE, is_strong, marginals
-from pp_scope.inference.ep.layout import Problem, lay_out
+from pp_scope.inference.ep.layout import STRONG_COUPLING, Problem, lay_out
 from pp_scope.inference.ep.loop import Findings, iterate
 from pp_scope.inference.ep.process import precise_jax
 from pp_scope.inference.layout import pad
@@ -25,6 +25,8 @@ def solve_together(networks: TagNetworks) -> list[Posterior]:
     """As `solve` on each tag's network, at `COARSE` precision."""
     dtype, found = COARSE.dtype, []
     problem = lay_out(networks.shared, dtype, COARSE.quadrature_threshold)
+    # Under ρ = 1 no pattern of labels can sustain itself, and EP needs no correction, which each tag would pay for.
+    mild = networks.coupling_strength < 1 and problem.self_couplings.max() <= STRONG_COUPLING
     for start in range(0, len(networks), GROUP):
         group = [networks[tag] for tag in range(start, min(start + GROUP, len(networks)))]
         scores = np.stack([pad(to_channels(each.logits), len(problem.scores), dtype) for each in group])
@@ -32,7 +34,7 @@ def solve_together(networks: TagNetworks) -> list[Posterior]:
             runs = jax.device_get(_iterate(problem, np.resize(scores, (GROUP, *scores.shape[1:]))))
         for place, network in enumerate(group):
             run = jax.tree.map(itemgetter(place), runs)
-            correct = is_strong(network, problem, run, _DAMPING)
+            correct = not mild and is_strong(network, problem, run, _DAMPING)
             found.append(marginals(network, problem, run, float(dtype(COARSE.tolerance)), correct))
     return found
 

@@ -13,7 +13,8 @@ from pp_scope.learning.default.experience import Approach, Experience
 from pp_scope.learning.fitting import _row_counts, expanded
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.tags.flat import HeldOut, Truth, fit_flat
-from pp_scope.learning.tags.informing import MACRO_WEIGHT, learn_informing, rescaled
+from pp_scope.learning.tags.informing import MACRO_WEIGHT, learn_informing
+from pp_scope.learning.tags.measurements import Drift
 from pp_scope.learning.tags.measures import average_precision, f1
 from pp_scope.learning.tags.planner import Tagging, TagMap, boosted, couple
 from pp_scope.learning.words.learning import as_new
@@ -21,8 +22,8 @@ from pp_scope.network import Floats, Network
 
 #: At most this many held-out scopes are adapted to, and none of fewer rows than the second number.
 _MOST_SCOPES, _FEWEST_ROWS = 12, 5
-#: The shares of a scope's mean logits that may be taken away. Taking all must lower the log loss by this share.
-_STEADINESS, _STEADY_GAIN = (0.0, 0.5, 1.0), 0.05
+#: Taking out shifts must lower the held-out log loss by this share. Smaller gains often did not carry to new scopes.
+_DRIFT_GAIN = 0.2
 #: The rounds of mean field by which EP's answer is forecast.
 _ROUNDS = 3
 #: The powers among which that of `Tagging.confidence` is chosen.
@@ -44,12 +45,11 @@ def fit(training: Training, matrix: Floats, each_alike: bool = False) -> Tagging
     recipe = Tagging(flat, counts, bare.pairs, marks=bare.marks, experience=experience, informing=informing)
     scopes = [(rows, part) for rows, part in zip(held.scopes, held.parts(), strict=True) if len(rows) >= _FEWEST_ROWS]
     adapting = bool(scopes) and held.unit != "rows" and training.settings.preset != "flat"
-    if adapting:
-        recipe = _steadied(recipe, held, macro_weight)
+    if adapting and any(block.kind == "numbers" for block in training.rows.blocks.values()):
+        recipe = _with_drift(recipe, held, macro_weight)
     if training.class_weight is not None:
         cuts = expit(logit(recipe.thresholds) - np.log(np.clip(training.class_weight, 1e-9, 1e9)))
-        steadied = recipe.steadied and replace(recipe.steadied, thresholds=cuts)
-        recipe = replace(recipe, informing=replace(recipe.informing, thresholds=cuts), steadied=steadied)
+        recipe = replace(recipe, informing=replace(recipe.informing, thresholds=cuts))
     if not held.scopes:
         return recipe
     before = recipe.informing.logits(held.logits, held.lengths)
@@ -66,23 +66,20 @@ def fit(training: Training, matrix: Floats, each_alike: bool = False) -> Tagging
     return replace(recipe, validation=_describe(recipe, held, before, after))
 
 
-def _steadied(recipe: Tagging, held: HeldOut, macro_weight: float) -> Tagging:
-    """With as much of each scope's mean taken away as serves the held-out scopes. A change in the tags' shares moves
-    that mean too, so the gain must be plain."""
-    rates, usual, sizes = recipe.experience.training_mix, held.logits.mean(axis=0), list(map(len, held.scopes))
+def _with_drift(recipe: Tagging, held: HeldOut, macro_weight: float) -> Tagging:
+    """With a `Drift`, if the held-out scopes plainly gain by it."""
+    rates, parts = recipe.experience.training_mix, held.parts()
     assert rates is not None
-    moves = [
-        (usual - held.logits[part].mean(axis=0)) * n / (n + recipe.rules.few_rows)
-        for part, n in zip(held.parts(), sizes, strict=True)
-    ]
-    shifted = [held.logits + steady * np.repeat(moves, sizes, axis=0) for steady in _STEADINESS]
-    losses = np.array([rescaled(each, held.truth, rates)[1] for each in shifted])
-    if not (best := int(np.argmin(losses * (1 + _STEADY_GAIN * np.array(_STEADINESS))))):
+    drift, truth = Drift.learn(held, rates, macro_weight), held.truth
+    scopes = [(held.logits[part], held.lengths[part]) for part in parts]
+    shifted = np.vstack([own + drift.shift(own, lengths, np.ones(len(own)), recipe.rules) for own, lengths in scopes])
+    drift = replace(drift, informing=learn_informing(held._replace(logits=shifted), rates, macro_weight))
+
+    logits = recipe.informing.logits(held.logits, held.lengths), drift.informing.logits(shifted, held.lengths)
+    before, after = ((truth.weights * (np.logaddexp(0, each) - truth.values * each)).sum() for each in logits)
+    if after >= (1 - _DRIFT_GAIN) * before:
         return recipe
-    steadied = learn_informing(held._replace(logits=shifted[best]), rates, macro_weight)
-    experience = replace(recipe.experience, approach=Approach(1.0, _STEADINESS[best], 0.0))
-    informing = replace(recipe.informing, thresholds=steadied.thresholds)
-    return replace(recipe, informing=informing, steadied=steadied, usual=usual, experience=experience)
+    return replace(recipe, informing=replace(recipe.informing, thresholds=drift.informing.thresholds), drift=drift)
 
 
 def _boosted(
@@ -95,9 +92,9 @@ def _boosted(
         for positions, part in scopes:
             rows, planner, trained = as_new(training, positions, recipe.words)
             surveys.append(seen := planner.survey(rows))
-            maps = recipe.maps(held.logits[part], seen.weights * ~rows.empty)
+            maps = recipe.maps(training.settings, held.logits[part], rows, seen.weights)
             start = recipe.informed(maps, held.logits[part], rows)
-            staged.append((couple(training.settings, rows, seen, expit(start), trained, rules)[1], start, maps))
+            staged.append((couple(training.settings, rows, maps, seen, expit(start), trained, rules)[1], start, maps))
             losses = [_loss(recipe, _forecast(recipe, *staged[-1], boost), held.truth.take(part)) for boost in boosts]
             weight = rules.evidence_power * rows.n_rows / (rows.n_rows + rules.evidence_rows)
             supports -= weight * np.log(np.array(losses) + rules.loss_floor)
@@ -169,10 +166,10 @@ def _describe(recipe: Tagging, held: HeldOut, before: Floats, after: Floats) -> 
     summary = [
         f"On {len(held.scopes)} held-out {held.unit} ({len(said):,} rows), micro-F1 was {flat_f1:.1%} flat "
         f"and {adapted_f1:.1%} adapted.",
-        f"So the model will couple rows at {way.boost:.1f} times its usual strength, and will "
-        + ("expect training's share of each tag." if way.steady else "judge each tag's share by the scope's rows."),
+        f"So the model will adapt at {way.boost:.1f} times its usual strength"
+        + (", and will follow the shift of the measurements." if recipe.drift else "."),
     ]
-    figures |= {"adapted_error": error, "adapted_micro_f1": adapted_f1, "boost": way.boost, "steady": way.steady}
+    figures |= {"adapted_error": error, "adapted_micro_f1": adapted_f1, "boost": way.boost}
     return {"held_out": held.unit, "scopes": len(held.scopes), **figures, "summary": summary}
 
 

@@ -55,18 +55,13 @@ class Informing:
         return np.nan_to_num(known - expit(logits))[:, self.informers] @ self.surprises
 
 
-def rescaled(own: Floats, truth: Truth, rates: Floats, *more: Floats) -> tuple[Floats, float]:
-    """All tags' coefficients of the logits, their rates' log-odds, a constant and ``more``; and the loss."""
-    terms = [own, logit(rates), np.ones(1), *more]
-    return fit_shared(terms, truth.values, truth.weights, np.eye(len(terms))[0], _PRECISION)
-
-
 def learn_informing(held: HeldOut, rates: Floats, macro_weight: float) -> Informing:
     """From held-out rows' logits. First comes what holds for all tags alike, and then each tag's departure from it."""
     own, truth, length = held.logits, held.truth, held.lengths.sum() / max(len(held.lengths), 1)
     proba, informers = expit(own), np.sort(np.argsort(-rates, kind="stable")[:_INFORMERS])
     others = rivals(proba, Informing.spare)
-    found = rescaled(own, truth, rates, held.lengths - length, *np.moveaxis(others, -1, 0))[0]
+    terms = [own, logit(rates), np.ones(1), held.lengths - length, *np.moveaxis(others, -1, 0)]
+    found = fit_shared(terms, truth.values, truth.weights, np.eye(len(terms))[0], _PRECISION)[0]
     (slope, by_rate, constant, by_length), rivalry = found[:4], found[4:]
     slope, intercept = max(slope, 0.1), by_rate * logit(rates) + constant
     roots = np.sqrt(proba[:, informers])

@@ -19,6 +19,7 @@ from pp_scope.learning.rules import Rules
 from pp_scope.learning.tags.flat import lengths_of
 from pp_scope.learning.tags.informing import Informing
 from pp_scope.learning.tags.logistic import Scores, fit_each
+from pp_scope.learning.tags.measurements import Drift, Neighbourhoods
 from pp_scope.learning.words.couplings import Couplings, local_features
 from pp_scope.learning.words.survey import Survey
 from pp_scope.network import Floats, Network
@@ -37,12 +38,18 @@ class TagMap:
         reported log-odds = those of the marginals / temperature + offset
 
     A row outside the networks has neither temperature nor offset, and a near-copy has a part of them.
+    ``neighbourhoods`` give measurements their local features.
     """
 
     informing: Informing
     shift: Floats | float = 0.0
     temperature: Floats | float = 1.0
     offset: Floats | float = 0.0
+    neighbourhoods: Neighbourhoods | None = None
+
+    def with_local(self, rows: FeatureRows) -> FeatureRows:
+        """The rows with every block that local features come from."""
+        return self.neighbourhoods.added(rows) if self.neighbourhoods else rows
 
     def parts(self, row_weights: Floats) -> tuple[Floats, Floats]:
         """The temperature and the offset of each row and tag."""
@@ -101,14 +108,12 @@ class TagPlan(NamedTuple):
 class Tagging(Auto):
     """The default for tags. ``flat`` gives each tag's own logit, and ``informing`` the flat log-odds from those.
 
-    Where held-out scopes differed by a shift of their logits, as measurements do, a scope's mean logits are drawn to
-    the ``usual`` ones by ``experience.approach.steady``, and ``steadied`` informs them.
+    It has a ``drift`` if held-out scopes of measurements gained by taking out their shifts.
     ``experience.sharpness`` is the power in `confidence`.
     """
 
     informing: Informing = field(kw_only=True)
-    steadied: Informing | None = None
-    usual: Floats | float = 0.0
+    drift: Drift | None = None
 
     @property
     def thresholds(self) -> Floats:
@@ -128,12 +133,13 @@ class Tagging(Auto):
         right = np.where(proba >= self.thresholds, proba, 1 - proba)
         return np.prod(right, axis=1) ** self.experience.sharpness
 
-    def maps(self, own: Floats, weights: Floats) -> TagMap:
-        """With the shift for a scope of these logits."""
-        if self.steadied is None or not (n := weights.sum()):
-            return TagMap(self.informing)
-        belief = self.experience.approach.steady * n / (n + self.rules.few_rows)
-        return TagMap(self.steadied, belief * (self.usual - weights @ own / n))
+    def maps(self, settings: Settings, own: Floats, rows: FeatureRows, weights: Floats) -> TagMap:
+        """Those that need no solver, for a scope of these own logits."""
+        near = None if settings.local_columns else Neighbourhoods.of(rows, self.rules)
+        if self.drift is None or settings.strength == 0:
+            return TagMap(self.informing, neighbourhoods=near)
+        shift = self.drift.shift(own, lengths_of(rows), weights * ~rows.empty, self.rules)
+        return TagMap(replace(self.drift.informing, thresholds=self.thresholds), shift, neighbourhoods=near)
 
     def plan_tags(self, settings: Settings, rows: FeatureRows, terms: Terms, known: Floats) -> TagPlan:
         """Survey the scope, let the tags inform each other, learn from known labels, and couple the rows."""
@@ -145,9 +151,9 @@ class Tagging(Auto):
             return plan
         assert self.flat is not None
         seen = self.words.survey(rows)
-        maps = self.maps(terms.logits, seen.weights * ~rows.empty)
+        maps = self.maps(settings, terms.logits, rows, seen.weights)
         start, update = self.informed(maps, terms.logits, rows), None
-        local, shared = couple(settings, rows, seen, expit(start), self.flat.features, self.rules)
+        local, shared = couple(settings, rows, maps, seen, expit(start), self.flat.features, self.rules)
         if not unknown.all():
             groups = [(self.flat.features, terms.features), (local, shared.local_features)]
             update, change = _update(groups, self.row_counts, start, known, self.rules)
@@ -165,19 +171,27 @@ def boosted(shared: Network, boost: float, rules: Rules) -> float:
     """The boost, as far as EP is trusted without its correction, whose cost each tag would pay again."""
     if not shared.coupling_strength:
         return 0.0
-    trusted = (1 - 1e-9) * trusted_strength(shared.row_weights.sum(), 2) / shared.coupling_strength
-    return float(min(boost, trusted, rules.most_self_coupling / (4 * shared.design.self_couplings().max())))
+    strongest = min(rules.most_tag_gain / 2, trusted_strength(shared.row_weights.sum(), 2)) * (1 - 1e-9)
+    alone = rules.most_self_coupling / (4 * shared.design.self_couplings().max())
+    return float(min(boost, strongest / shared.coupling_strength, alone))
 
 
 def couple(
-    settings: Settings, rows: FeatureRows, seen: Survey, proba: Floats, trained: FeatureMap | None, rules: Rules
+    settings: Settings,
+    rows: FeatureRows,
+    maps: TagMap,
+    seen: Survey,
+    proba: Floats,
+    trained: FeatureMap | None,
+    rules: Rules,
 ) -> tuple[FeatureMap, Network]:
     """The local features, and the binary network that every tag has, but for its scores."""
+    rows, gain = maps.with_local(rows), rules.tag_neighbour_gain if maps.neighbourhoods else rules.tag_gain
     proba = np.column_stack([proba, np.prod(1 - proba, axis=1)])
     local = local_features(rows, proba * seen.weights[:, None], rules, settings.local_columns, trained, seen.left_out)
     couplings = Couplings.of(rows, local, proba, seen.weights, {}, 0.5, rules)
     n, wide = couplings.shared.row_weights.sum(), couplings.shared
-    strength = rules.tag_gain / 2 * n / (n + rules.few_rows)
+    strength = gain / 2 * n / (n + rules.few_rows)
     variance = strength * wide.prior_variance + couplings.categories
     shared = wide.replace(global_scores=np.zeros(rows.n_rows), prior_mean=0.0, prior_variance=variance)
     if not couplings.categories.any():

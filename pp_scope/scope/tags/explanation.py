@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from pp_scope.errors import InputError
 from pp_scope.learning.tags.informing import rivals
+from pp_scope.learning.tags.measurements import NEIGHBOURHOOD
 from pp_scope.scope.explanation import _BOOKKEEPING, _global_parts, _in_a_list, _local_parts, _Part
 from pp_scope.scope.solution import Solution
 from pp_scope.scope.tags.solution import TagSolution
@@ -70,6 +71,9 @@ def _parts(scope: TagSolution, row: int, tag: int) -> list[_Part]:
     proba, echo = scope.posterior.proba[:, tag], networks.echoes[row, tag]
     alone = SimpleNamespace(network=networks[tag], posterior=scope.posterior_of(tag), local_names=scope.local_names)
     local = _local_parts(cast(Solution, alone), row, np.array([-1.0, 1.0])) if networks.row_weights[row] else []
+    if near := [part for part in local if part[0].startswith(NEIGHBOURHOOD)]:
+        whole = "(rows with like measurements)", "local", np.nan, sum(part[3] for part in near)
+        local = [whole, *(part for part in local if not part[0].startswith(NEIGHBOURHOOD))]
     if scope.predictor.update:
         taught = networks.log_odds[row, tag] - sum(part[3] for part in parts)
         parts.append(("(known labels)", "scope", np.nan, taught))

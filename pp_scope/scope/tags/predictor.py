@@ -43,6 +43,7 @@ class TagPredictor(Predictor):
         for notice in rows.notices:
             warnings.warn(ScopeWarning(notice), stacklevel=2)
         logits = self.recipe.informed(self.calibration, self.model.logits(rows), rows)
+        rows = self.calibration.with_local(rows)
         if self.update:
             logits = logits + self.update.logits(rows)
         if not self.local:

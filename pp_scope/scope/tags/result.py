@@ -54,6 +54,10 @@ class TagScope(TagSolution, Scope):  # type: ignore[misc]
         """Not for tags, since a row may rightly have none."""
         raise InputError(_NO_CLASS)
 
+    def shift(self) -> pd.DataFrame:
+        """Not for tags, whose shift is one of the logits."""
+        raise InputError("for tags, the shift is not traced to measurements; explain() shows what it did to a tag")
+
     def explain(self, row: int, tag: Hashable | None = None) -> pd.DataFrame:  # type: ignore[override]
         """What moved one tag of this row: ``contribution`` sums to its log-odds.
 
