@@ -195,8 +195,6 @@ class Rules:
     #: For measurements: the gain, and the neighbours of a row.
     tag_neighbour_gain: float = 1.5
     tag_neighbours: int = 8
-    #: Of the rows that have a tag before coupling, at least this share of as many have it after.
-    tags_kept: float = 0.5
     #: For known labels: the prior variance of the change in a weight, and in a tag's intercept.
     known_tag_variances: tuple[float, float] = (4.0, 0.5)
     #: How far the log-odds of a tag's share lies from the expected one, until held-out scopes say more.

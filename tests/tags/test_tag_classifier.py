@@ -174,6 +174,8 @@ def test_measurements_that_shift_are_followed():
         assert np.abs(found.predict_proba(X) - found.proba).mean() < 0.02
     flat, adapted = np.mean(scores, axis=0)
     assert adapted > max(flat + 0.1, 0.8)
+    wild = fitted.adapt(np.vstack([X, np.full(6, 1e6)]))
+    assert np.abs(wild.proba[:-1] - found.proba).mean() < 0.02
 
 
 def test_embeddings_tell_words_that_training_never_saw():

@@ -20,6 +20,8 @@ _PAIR_VARIANCE, _KNOWN_VARIANCE, _OWN_VARIANCE = 0.2, 1.0, 0.05
 _PRECISION = 3.0
 #: The thresholds seek the best micro-F1 plus this much of macro-F1.
 MACRO_WEIGHT = 0.3
+#: A wild measurement gives log-odds of thousands, which would outweigh all other rows in any mean or spread.
+CERTAIN = 30.0
 #: F1 would have a tag that cannot be told given to many rows, nearly all of them wrongly.
 _LEAST_THRESHOLD = 0.1
 
@@ -48,7 +50,8 @@ class Informing:
     def logits(self, own: Floats, lengths: Floats) -> Floats:
         """(n, T)."""
         others = rivals(proba := expit(own), self.spare) @ self.rivalry + np.sqrt(proba[:, self.informers]) @ self.pairs
-        return self.slope * own + self.intercept + self.by_length * (lengths - self.length) + others
+        logits = self.slope * own + self.intercept + self.by_length * (lengths - self.length) + others
+        return np.clip(logits, -CERTAIN, CERTAIN)
 
     def told(self, logits: Floats, known: Floats) -> Floats:
         """What a row's ``known`` tags add to its others, by how unexpected they were. Other cells are NaN."""

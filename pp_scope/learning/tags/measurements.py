@@ -14,7 +14,7 @@ from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.placement import nearest
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.tags.flat import HeldOut
-from pp_scope.learning.tags.informing import Informing, learn_informing
+from pp_scope.learning.tags.informing import CERTAIN, Informing, learn_informing
 from pp_scope.network import Floats
 
 NEIGHBOURHOOD = "(neighbourhood"
@@ -37,7 +37,7 @@ class Drift:
     def learn(cls, held: HeldOut, rates: Floats, macro_weight: float) -> Drift:
         """By least squares within the held-out scopes, whose shifts their true tags then give away."""
         said = held.truth.weights > 0
-        tags, logits = np.where(said, held.truth.values, rates), held.logits
+        tags, logits = np.where(said, held.truth.values, rates), held.logits.clip(-CERTAIN, CERTAIN)
         within = np.vstack([tags[part] - tags[part].mean(axis=0) for part in held.parts()])
         effects = np.linalg.solve(within.T @ within + _PRIOR_ROWS * np.eye(len(rates)), within.T @ logits)
         origin = (rest := logits - tags @ effects).mean(axis=0)
@@ -47,7 +47,7 @@ class Drift:
     def shift(self, own: Floats, lengths: Floats, weights: Floats, rules: Rules) -> Floats:
         """What to add to a scope's own logits."""
         n, shares = weights.sum(), weights @ expit(self.informing.logits(own, lengths))
-        return (n * self.origin + shares @ self.effects - weights @ own) / (n + rules.few_rows)
+        return (n * self.origin + shares @ self.effects - weights @ own.clip(-CERTAIN, CERTAIN)) / (n + rules.few_rows)
 
 
 @dataclass(frozen=True)

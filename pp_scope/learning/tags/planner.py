@@ -162,7 +162,7 @@ class Tagging(Auto):
         shared = shared.with_strength(strength if settings.strength is None else settings.strength)
         free, cuts = (shared.row_weights > 0)[:, None] & unknown, logit(self.thresholds)
         had, has = (((each >= cuts) & free).sum(axis=0) for each in (flat, start))
-        keep = np.maximum(np.ceil(self.rules.tags_kept * has), (had > 0) & unknown.all(axis=0))
+        keep = np.maximum(has, (had > 0) & unknown.all(axis=0))
         networks = TagNetworks(shared, start, known)
         return TagPlan(networks, maps, keep, local, update, seen)
 
