@@ -64,6 +64,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         Settings of the paper's presets.
     n_jobs
         The number of processes that share the scopes in `predict` and `adapt_each`.
+    zero_shot
+        Whether the other model, whose scores are adapted, was never trained on such rows. Its bias is then corrected.
 
     Attributes
     ----------
@@ -103,6 +105,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         class_weight: Mapping[Hashable, float] | str | None = None,
         options: Mapping[str, object] | None = None,
         n_jobs: int | None = None,
+        zero_shot: bool = False,
     ) -> None:
         self.preset = preset
         self.base = base
@@ -116,6 +119,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
         self.options = options
         self.n_jobs = n_jobs
+        self.zero_shot = zero_shot
 
     @property
     def classes_(self) -> Labels:

@@ -49,6 +49,7 @@ class TagClassifier(ScopeClassifier):
     """
 
     base = options = None
+    zero_shot = False
 
     def __init__(
         self,

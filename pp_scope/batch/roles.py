@@ -21,6 +21,7 @@ class Roles:
     base_logits: tuple[str, ...] = ()
     base_label: str | None = None
     base_accuracy: float | None = None
+    zero_shot: bool = False
     classes: tuple[str, ...] = ()
     class_mix: tuple[str, ...] = ()
     strength: float | None = None
@@ -33,6 +34,8 @@ class Roles:
             raise InputError("give only one of `base_proba`, `base_logits` and `base_label`")
         if self.base_accuracy is not None and not self.base_label:
             raise InputError("`base_accuracy` is the share of right answers in `base_label`, so it needs that column")
+        if self.zero_shot and not self.has_base:
+            raise InputError("`zero_shot` describes another classifier, so it needs `base_proba` or `base_label`")
         if self.classes and not self.has_base:
             raise InputError("`classes` lists another classifier's classes, so it needs `base_label` or `base_proba`")
 

@@ -44,6 +44,7 @@ def role_options(command: Command) -> Command:
         strength_option("Columns, and what you know", "as the model was fitted"),
         add("--embeddings", metavar="DIR", help="Where the model's embedding model is, if it has moved since `fit`."),
         *base_options(_BASE),
+        flag(_BASE, "--zero-shot", is_flag=True, help="It was never trained on such rows, so correct its bias."),
         flag(
             _BASE,
             "--classes",
@@ -69,5 +70,7 @@ def open_model(path: str | None, roles: Roles) -> Adapter:
     adapter = Adapter() if path is None else Adapter.load(path, embeddings=roles.embeddings)
     if adapter.model and adapter.model.recipe.flat is None and not roles.has_base:
         raise InputError(f"{path} adapts another classifier; name the columns of its probabilities with --base-proba")
+    if roles.zero_shot:
+        adapter = dataclasses.replace(adapter, parameters=dataclasses.replace(adapter.parameters, zero_shot=True))
     adapter = adapter.learning(roles.new_classes)
     return adapter if roles.strength is None else adapter.with_strength(roles.strength)

@@ -31,6 +31,14 @@ def outside_logits(outside: Outside, n_classes: int, own: Floats | None, rules: 
     return np.where(unanswered[:, None], own, base_logits(proba))
 
 
+def with_absent(logits: Floats, count: int) -> Floats:
+    """With further classes, `ABSENT` under each row's mean, as in a flat model. A vanishing probability is no lower."""
+    if not count:
+        return logits
+    level = np.maximum(logits, logits.max(axis=1, keepdims=True) + ABSENT / 5).mean(axis=1, keepdims=True)
+    return np.hstack([logits, np.repeat(level + ABSENT, count, axis=1)])
+
+
 def with_measured_accuracy(outside: Outside, known: Mapping[int, int], rules: Rules) -> Outside:
     """Hard answers of no stated accuracy get the one that the known labels suggest."""
     if outside.answers is None or outside.accuracy is not None:

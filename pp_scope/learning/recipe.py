@@ -34,6 +34,7 @@ class Settings:
     local_columns: Sequence[str | int] | None = None
     C: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    zero_shot: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Evidence:
     def informed(self) -> bool:
         """Whether the user gave evidence or a setting of their own, which the default then does not overrule."""
         given = self.class_mix, self.settings.strength, self.base_accuracy
-        return self.edited or bool(self.known_labels) or any(each is not None for each in given)
+        told = self.edited or self.settings.zero_shot or bool(self.known_labels)
+        return told or any(each is not None for each in given)
 
 
 @dataclass(frozen=True)

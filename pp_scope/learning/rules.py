@@ -157,7 +157,9 @@ class Rules:
     known_sample: int = 2000
     topic_variance: float = 3.0
     new_topic_variance: float = 20.0
-    #: That of a new class's intercept; and of the factor on the flat logits, which stays above the last number.
+    #: A known row of a new class counts as this many, since it must stand for all that training lacked.
+    new_class_rows: float = 2.0
+    #: The variance of a new class's intercept, and of the factor on the flat logits; and the least factor.
     new_intercept_variance: float = 20.0
     trust_variance: float = 0.1
     least_trust: float = 0.1
@@ -168,8 +170,9 @@ class Rules:
     #: Logits for each unit of an embedding's cosine with a name, and what that of their spellings counts beside it.
     name_sharpness: float = 20.0
     name_spelling: float = 0.5
-    #: The share of the logits' spread that the scope's own rows decide, in this many rounds.
+    #: The share of the logits' spread that the scope's own rows decide: against names, and against a zero-shot model.
     name_feedback: float = 0.7
+    zero_shot_feedback: float = 0.5
     feedback_rounds: int = 2
     #: What their words count there, beside their embeddings.
     feedback_words: float = 4.0
@@ -255,12 +258,16 @@ class Rules:
     group_scope_rows: int = 40
     group_words: int = 3
     group_rarer: float = 8.0
+    #: or if such words are this share of all that its rows share;
+    group_word_share: float = 0.06
     #: or if its doubt has risen by this many logits, plus this many over the root of its rows;
-    group_rise: float = 0.2
+    group_rise: float = 0.25
     group_noise: float = 2.0
     #: or if this share of its measurements lie this many times as far from a class, squared, as the median row.
-    far_share: float = 0.08
+    far_share: float = 0.1
     far_distance: float = 4.0
+    #: or if one cut explains this share of a class's variance along its longest axis. In a normal cloud it is 0.64.
+    split_share: float = 0.85
     #: They start from this share of the rows, are one at this cosine, and have at least this many rows and this share.
     group_seeds: float = 0.15
     group_cosine: float = 0.3

@@ -19,7 +19,7 @@ from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.linear import Linear
-from pp_scope.learning.outside import ABSENT, outside_logits
+from pp_scope.learning.outside import ABSENT, outside_logits, with_absent
 from pp_scope.learning.recipe import Recipe
 from pp_scope.network import Floats
 
@@ -80,7 +80,7 @@ class Trained:
         kept = len(self.trained_classes)
         own = flat.logits(rows)[:, :kept] if flat and outside.unanswered.any() else None
         logits = outside_logits(outside, kept, own, self.recipe.rules)
-        return np.pad(logits, ((0, 0), (0, len(self.classes) - kept)), constant_values=ABSENT)
+        return with_absent(logits, len(self.classes) - kept)
 
 
 def _widened(flat: Linear, count: int) -> Linear:

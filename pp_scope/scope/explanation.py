@@ -155,7 +155,7 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
         planned = (
             np.zeros(len(contrast)) + scale * calibration.flat_offset + weight * calibration.network_offset
         ) @ contrast
-        source = "(rows like it, and like the name)" if scope.experience.names else "(known labels of other rows)"
+        source = "(known labels of other rows)" if scope.known.any() else "(other rows that lean that way)"
         parts.append((source, "scope", np.nan, offset - planned))
         offset = planned
     offset += temperature * (np.zeros(len(contrast)) + calibration.final_offset) @ contrast

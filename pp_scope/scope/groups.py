@@ -12,6 +12,7 @@ from scipy.special import entr, expit, logit, ndtri
 
 from pp_scope.features.blocks import presence
 from pp_scope.features.kinds import Integers, Mask
+from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
 from pp_scope.network import Floats
 from pp_scope.scope.likeness import Likeness, evenly
@@ -126,13 +127,15 @@ class Misfits:
         if n < rules.group_scope_rows or not experience.training_rows:
             return False
         if self._distances is not None:
-            return bool(np.mean(self._distances > rules.far_distance) > rules.far_share)
+            return bool(np.mean(self._distances > rules.far_distance) > rules.far_share) or self._has_split_class()
         if not self._likeness.words.nnz or not self._likeness.is_word.any():
             return False
         # New words whose rows the flat model is far less sure of than it is of the rest.
         here, ratios = self._usage
         doubts = presence(self._likeness.words).T @ self._doubt / np.maximum(here, 1)
         strange = (ratios > np.log(rules.group_rarer)) & (doubts > np.maximum(0.6, 4 / np.sqrt(np.maximum(here, 1))))
+        if here[(ratios > np.log(5)) & (doubts > 0.7) & (here >= 5)].sum() > rules.group_word_share * here.sum():
+            return True
         # Where held-out scopes were as new, such words are a scope's own topics.
         newer = (scope.novelty or 0.0) > rules.alert_beyond * experience.trials.get("novelty", np.zeros(1)).max()
         if newer and np.count_nonzero(strange & (here >= max(rules.group_rows, 0.02 * n))) >= rules.group_words:
@@ -143,6 +146,30 @@ class Misfits:
         rise = logit(1 - scope.confidence.mean()) - logit(experience.trials["expected_error"].mean())
         together = np.mean(self._doubt * _normal(self._mean_over_words(np.minimum(ratios, 0))))
         return bool(rise + together > rules.group_rise + rules.group_noise / np.sqrt(n))
+
+    def _has_split_class(self) -> bool:
+        """Whether a class's measurements form two clouds with a gap, about as far apart as two classes are."""
+        scope, rules, mixture = self.scope, self.scope.rules, self.scope.network.mixture
+        assert mixture is not None and scope.posterior.centres is not None
+        centres, points, labels = (
+            scope.posterior.centres.mean,
+            mixture.points[self._sample],
+            scope.proba[self._sample].argmax(axis=1),
+        )
+        apart = np.median(np.sort(((centres[:, None] - centres) ** 2).sum(axis=2), axis=1)[:, 1])
+        least = int(max(rules.group_rows, rules.far_share * len(points)))
+        for own in (points[labels == label] for label in np.flatnonzero(np.bincount(labels) > 2 * least)):
+            own = own - own.mean(axis=0)
+            line = np.sort(own @ np.linalg.eigh(own.T @ own)[1][:, -1])
+            left = np.arange(least, len(line) - least + 1)
+            between = np.cumsum(line)[left - 1] ** 2 / (left * (len(line) - left))
+            cut = left[between.argmax()]
+            if (
+                between.max() > rules.split_share * line.var()
+                and (line[cut:].mean() - line[:cut].mean()) ** 2 > apart / 2
+            ):
+                return True
+        return False
 
     @cached_property
     def _scores(self) -> Floats:
@@ -155,10 +182,12 @@ class Misfits:
             doubts = presence(words).T @ self._doubt / (here + 5)
             signs = (
                 (0.7, np.minimum(ratios, 0)),  # It lacks the words that training had more of,
-                (0.6, np.maximum(ratios, 0) * np.maximum(doubts, 0)),  # and has newer ones, which come with doubt.
+                (0.3, np.maximum(ratios, 0) * np.maximum(doubts, 0)),  # and has newer ones, which come with doubt.
             )
             scores = scores + sum(weight * _normal(self._mean_over_words(sign)) for weight, sign in signs)
-        scores[list(scope.strangers)] = scores.max()
+            scores = scores - 0.3 * sum(map(_normal, self._oddities()))
+        if scope.strangers:
+            scores = np.where(np.isin(np.arange(len(scores)), list(scope.strangers)), scores.max(), scores)
         rules = scope.rules
         count = min(rules.unfamiliar_neighbours, len(self._sample) // 5)
         if count:
@@ -194,6 +223,19 @@ class Misfits:
         here, size = np.bincount(words.indices, minlength=words.shape[1]), len(scope.proba)
         expected = (scope.training_counts[self._likeness.is_word] + 1) * size / scope.experience.training_rows
         return here, np.log((np.maximum(here - 1, 0) + size / scope.experience.training_rows) / expected)
+
+    def _oddities(self) -> list[Floats]:
+        """What makes a row doubtful with no new class: its length, and words that no other row has had."""
+        recipe, spelled = self.scope.predictor.model.recipe, self.scope.spelled
+        if not (isinstance(recipe, Auto) and recipe.flat and spelled):
+            return []
+        held = [presence(each.values) for each in spelled]
+        seen = [recipe.words.vocabulary[each.block] for each in recipe.flat.spellings]
+        unseen = sum(
+            own @ (there.counts_of(each.words) == 0) for own, there, each in zip(held, seen, spelled, strict=True)
+        )
+        lengths = np.maximum(sum(np.diff(own.indptr) for own in held), 1)
+        return [lengths, unseen / lengths, -np.diff(self._likeness.words.indptr) / lengths]
 
     def _mean_over_words(self, values: Floats) -> Floats:
         words = self._likeness.words

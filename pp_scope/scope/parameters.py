@@ -37,6 +37,7 @@ class Parameters:
     class_weight: Mapping[Hashable, float] | str | None = None
     options: Mapping[str, object] | None = None
     n_jobs: int | None = None
+    zero_shot: bool = False
 
     def schema(self, inputs: Inputs) -> Schema:
         """How to read inputs like these."""
@@ -53,7 +54,7 @@ class Parameters:
         if self.options is not None and not isinstance(self.options, Mapping):
             raise InputError(f"options must be a dict; got {self.options!r}")
         local = None if self.local_columns is None else _local_names(self.local_columns, schema)
-        return Settings(self.preset, self.strength, local, self.C, dict(self.options or {}))
+        return Settings(self.preset, self.strength, local, self.C, dict(self.options or {}), bool(self.zero_shot))
 
 
 def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:

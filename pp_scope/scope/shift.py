@@ -34,7 +34,11 @@ def moved(model: Trained, rows: FeatureRows, network: Network, posterior: Poster
     if (known := measurements_of(model)) is None:
         return None
     readings, plane = Readings.of(rows, known.gauge.features), known.profile.plane
-    values, shown = readings.dense(readings.sample(_MOST_ROWS)), readings.sample(PICTURED_ROWS)
+    sample, shown = readings.sample(_MOST_ROWS), readings.sample(PICTURED_ROWS)
+    if posterior:  # A class that training lacked has no place to have moved from.
+        trained = posterior.proba[sample].argmax(axis=1) < len(model.trained_classes)
+        sample = sample[trained] if trained.any() else sample
+    values = readings.dense(sample)
     mean, after = column_means(values), None
     before = known.gauge.read(readings.dense(shown), mean) @ known.space.projection @ plane
     if network.mixture and posterior and posterior.centres and len(network.mixture.centres.T) == len(plane):
@@ -50,7 +54,9 @@ def shift_table(scope: Solution) -> pd.DataFrame:
     marginals = scope.posterior.proba if scope.posterior.centres and scope.status == OK else proba
     if found is None or (known := measurements_of(model)) is None:
         raise InputError("this model has no measurements: shift() needs one fitted on numeric columns or vectors")
-    profile, mix, doubt = known.profile, marginals.mean(axis=0), 1 - proba.max(axis=1).mean()
+    profile, doubt = known.profile, 1 - proba.max(axis=1).mean()
+    mix = marginals.mean(axis=0)[: len(model.trained_classes)] + 1e-12
+    mix /= mix.sum()
     expected = mix @ profile.means
     between = mix @ (profile.means - expected) ** 2
     # Sampling, here and in training; and the doubtful rows, which may all err the same way.

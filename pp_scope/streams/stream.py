@@ -87,7 +87,7 @@ class Stream:
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
         adapter, rows = self._rows(X, times, scopes, ids, known_labels, given, new_classes)
-        parts = self.split(rows, by_id=ids is not None)
+        parts = self.split(rows, by_id=ids is not None, new_classes=new_classes)
         return (Window(p.scopes[0], p.positions, p.adapt(adapter)) for p in parts if p.scopes[0])
 
     def predict(
@@ -113,7 +113,7 @@ class Stream:
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
         adapter, rows = self._rows(X, times, scopes, ids, known_labels, given, new_classes)
-        windows = list(self.split(rows, by_id=ids is not None))
+        windows = list(self.split(rows, by_id=ids is not None, new_classes=new_classes))
         labels = (label for window in windows for label in window.labels_in_reach)
         adapter = adapter.vetted(labels, rows.classes(adapter), warn)
         job = Job(adapter, method, extras=extras or Extras(), inspect=None if report is None else Details(report=True))
@@ -166,14 +166,16 @@ class Stream:
         """Whether the stream has rows to remember."""
         return self._state is not None
 
-    def split(self, rows: Rows, by_id: bool, label: Callable[[Rows], Rows] = lambda rows: rows) -> Iterator[Rows]:
+    def split(
+        self, rows: Rows, by_id: bool, label: Callable[[Rows], Rows] = lambda rows: rows, new_classes: bool = False
+    ) -> Iterator[Rows]:
         """Each window's rows with their ``past``, then any rows that are in no window; and remember them.
 
         ``label`` adds known labels to new and remembered rows, each of which it sees once.
         """
         if not len(rows):
             return iter([rows])
-        adapter = Adapter.of(self.model)
+        adapter = Adapter.of(self.model).learning(new_classes)
         adapter, rows = rows.ready(adapter)
         has_known = rows.known is not None
         rows, schema = normalised(rows, adapter)

@@ -45,6 +45,7 @@ def test_the_update_is_the_mode_of_its_posterior(new):
     after = 2 * known.fit_update([group], rows, logits, 2.0, labels, new, rules).applied(logits, rows)
 
     gradient = np.eye(k)[list(labels.values())] - softmax(after[:15], axis=1)
+    gradient[np.array(list(labels.values())) >= k - new] *= rules.new_class_rows
     centred, swing = values - values.mean(axis=0), 2 * (logits - logits.mean(axis=0))
     topics = np.linalg.matrix_power(centred @ centred.T, 2)
     expected = 2 * logits + rules.trust_variance * (swing[:15] * gradient).sum() * swing

@@ -4,8 +4,10 @@ import json
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 
 from pp_scope import InputError, ScopeClassifier, load
 from pp_scope.io.names import read_names
@@ -54,6 +56,14 @@ def test_known_labels_overrule_misleading_names():
     swapped = np.where(TRUTH == "alpha", "omega", "alpha")
     scope = ScopeClassifier.from_names(NAMES, embeddings=meaning).adapt(TEXTS, dict(enumerate(swapped[:40])))
     assert (scope.labels == swapped).mean() > 0.9
+
+
+def test_the_same_correction_serves_a_zero_shot_models_scores():
+    given = pd.DataFrame(softmax(3 * meaning(TEXTS)[:, :2], axis=1), columns=NAMES)
+    plain, corrected = (ScopeClassifier(zero_shot=told).adapt(TEXTS, base_proba=given) for told in (False, True))
+    assert (corrected.labels != TRUTH).mean() < 0.5 * (plain.labels != TRUTH).mean()
+    assert_array_equal(corrected.flat_proba, plain.flat_proba)
+    assert (corrected.predict(TEXTS, given) == corrected.labels).mean() > 0.97
 
 
 def test_a_description_or_examples_speak_for_a_code():

@@ -93,7 +93,8 @@ def fit_update(
         scaling = rules.trust_variance * np.vdot(swing, dual) * swing
         return (terms.scores(dual.T).T + shared + scaling).astype(np.float32)
 
-    dual = fit_logistic(gram, labels, n_classes, np.ones(len(labels)), 1.0, None, _TOLERANCE, start.T.astype("f"))
+    weights = np.where(is_new[labels] & (untrained < n_classes), rules.new_class_rows, 1.0)
+    dual = fit_logistic(gram, labels, n_classes, weights, 1.0, None, _TOLERANCE, start.T.astype("f"))
     trust = max(1 + rules.trust_variance * float(np.vdot(swing, dual)), rules.least_trust)
     # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
     intercept = intercepts * dual.sum(axis=1) + (1 - trust) * scale * logits.mean(axis=0)

@@ -48,9 +48,7 @@ class WordPlanner:
         doubted = not own and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
         floor = zero_floor(said, evidence.answers is not None, rules) if doubted else None
 
-        # A new class starts as an average one.
-        lift = np.zeros(evidence.logits.shape[1])
-        lift[said.shape[1] :] = Calibration(floor=floor).floored(said, seen.weights).mean() - ABSENT
+        lift = np.where(np.arange(evidence.logits.shape[1]) < said.shape[1], 0.0, -ABSENT)  # New classes start level.
         evidence = replace(evidence, logits=evidence.logits + lift)
         alone, logits, trust = uncoupled_plan(evidence, experience.class_offset), evidence.logits, 1.0
         calibration = replace(alone.calibration, floor=floor)
@@ -163,18 +161,21 @@ class WordPlanner:
         return _factor(logits, weights, self.rules.least_confidence, most)
 
     def _update(self, evidence: Evidence, calibration: Calibration, seen: Survey) -> Update | None:
-        """What the scope's rows say of a model made from names, and then what its known labels say of any model."""
+        """What the scope's rows say of names or a zero-shot model, and then what its known labels say of any model."""
         rows, rules, names = evidence.rows, self.rules, () if evidence.from_base else self.experience.names
-        if not (names or evidence.known_labels):
+        zero_shot = evidence.from_base and evidence.settings.zero_shot
+        if not (names or zero_shot or evidence.known_labels):
             return None
         logits, update = calibration.before(evidence.logits, seen.weights), None
+        bias = rules.name_bias * (evidence.class_mix is None)
         if names:
             update = spelled_like(names, rows, logits.shape[1], rules.name_spelling * rules.name_sharpness)
-            bias = rules.name_bias * (evidence.class_mix is None)
             update = update.then(fed_back(rows, update.applied(logits, rows), seen, bias, rules.name_feedback, rules))
             factor = _factor(update.applied(logits, rows).T, seen.weights, rules.name_confidence, rules.name_confidence)
             update = update._replace(trust=update.trust * factor)
-            logits = update.applied(logits, rows)
+        elif zero_shot:
+            update = fed_back(rows, logits, seen, bias, rules.zero_shot_feedback, rules)
+        logits = update.applied(logits, rows) if update else logits
         if evidence.known_labels:
             taught = self._taught(evidence, logits, seen)
             update = update.then(taught) if update else taught
@@ -188,7 +189,7 @@ class WordPlanner:
         if self.flat and self.row_counts is not None and trained:
             groups.append(Group(self.flat.features, rules.known_variance, self.row_counts))
         for key, block in rows.blocks.items():
-            if block.kind in (*BAGS, "embedding") or (block.kind in ("numbers", "categories") and not trained):
+            if block.kind in (*BAGS, "embedding", "numbers") or (block.kind == "categories" and not trained):
                 chosen = (block.row_counts >= 2) & ~seen.left_out.get(key, np.False_)
                 counts = seen.in_training[key][chosen] if own and key in seen.in_training else 0.0
                 variance = rules.meaning_variance if block.kind == "embedding" else rules.known_variance
