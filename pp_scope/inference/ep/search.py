@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from pp_scope.network import Floats, Mixture, Network
+from pp_scope.network import RULED_OUT, Floats, Mixture, Network
 from pp_scope.network.mixture import given, log_densities
 
 #: From some logits (n, K), those of the fixed point that EP reaches.
@@ -65,26 +65,37 @@ def heaviest_mode(network: Network, settle: Settle, patience: float = PATIENCE) 
 
 
 def first_logits(network: Network) -> Floats:
-    """With every centre moved by the shift that the scope's mean alone implies."""
+    """With every centre moved by the shift that the scope's mean alone implies, and then by the known rows."""
     mixture, inside = network.mixture, network.row_weights > 0
     assert mixture is not None
     mix = mixture.prior_counts / mixture.prior_counts.sum()
     moved = inside @ mixture.points / max(inside.sum(), 1) - mix @ mixture.centres
     noise = mixture.centre_variance * (mix @ mix) + 1 / (mixture.precision * max(inside.sum(), 1))
     centres = mixture.centres + moved * mixture.shift_variance / (mixture.shift_variance + noise)
+    if (known := _known(network)).any():
+        centres = given(mixture.replace(centres=centres), *mixture.tally(known)).centres
     densities = log_densities(mixture.points, centres, np.full(centres.shape, 1 / mixture.precision)) + np.log(mix)
     return network.prior_logits + inside[:, None] * densities
+
+
+def _known(network: Network) -> Floats:
+    """One-hot for the rows whose scores leave them one class, and zero for the rest."""
+    possible = network.logits > RULED_OUT / 2
+    return (possible & (possible.sum(axis=1) == (network.row_weights > 0))[:, None]).astype(float)
 
 
 def _best_names(network: Network, mixture: Mixture, proba: Floats) -> np.ndarray:
     """For each class, the cluster that suits it best, by the global scores, the centres' prior and the mix's."""
     from scipy.optimize import linear_sum_assignment
 
-    counts, sums = mixture.tally(proba)
+    known = _known(network)
+    counts, sums = mixture.tally(proba := proba * (1 - known.sum(axis=1, keepdims=True)))
     means, weights = sums / np.maximum(counts, 1e-9), mixture.precision * counts
     found = given(mixture, counts, sums)
     variance = mixture.centre_variance + 1 / np.maximum(weights, 1e-9)
     gain = log_densities(mixture.centres + found.shift, means, variance) + network.prior_logits.T @ proba
+    if known.any():
+        gain += known.T @ log_densities(mixture.points, means, np.full(means.shape, 1 / mixture.precision))
     gain += np.log(mixture.prior_counts)[:, None] * counts.T
     return linear_sum_assignment(np.nan_to_num(gain), maximize=True)[1]
 
