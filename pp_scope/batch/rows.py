@@ -51,6 +51,8 @@ class Rows:
 
     def take(self, rows: ArrayLike) -> Rows:
         """The rows at these positions among the present ones."""
+        if (chosen := np.asarray(rows)).dtype.kind in "iu" and np.array_equal(chosen, np.arange(len(self))):
+            return self  # A large matrix is not copied.
         return replace(self, **{name: _take(getattr(self, name), rows) for name in _PER_ROW})
 
     @staticmethod

@@ -55,7 +55,10 @@ class Numeric:
             measured = rows_with(stored & (matrix.data != 1)) > 0
         else:
             measured = (2 * used > n_rows) & (rows_with((matrix.data < 0) | np.isnan(matrix.data)) > 0)
-        columns = np.array(_columns(matrix, np.flatnonzero(measured)).T, np.float64, order="C")
+        values = _columns(matrix, np.flatnonzero(measured))
+        columns = np.empty(values.shape[::-1])
+        for start in range(0, n_rows, 256):  # Transposing by parts that stay in the cache is several times faster.
+            columns[:, start : start + 256] = values[start : start + 256].T
         columns.sort(axis=1)  # NaN comes last.
         low, high, mean, deviation = np.array([_summary(column) for column in columns]).reshape(-1, 4).T
         rest = np.zeros(0) if measured.all() else np.nan_to_num(matrix.data[~measured[matrix.indices]])

@@ -32,6 +32,11 @@ def centres_from(network: Network, proba: Floats) -> Centres | None:
         rows = doubtful[:: -(-len(doubtful) // _MOST_ROWS)]
         slopes = np.ones((k, len(rows), d + 1))
         slopes[:, :, :d] = mixture.precision * (mixture.points[rows] - found.centres[:, None])
+        # A row's label does not follow its own effect on the centres, so that echo is taken out.
+        echo = (slopes**2 * np.column_stack([variance, 1 / counts])[:, None]).sum(axis=2).T * (proba * (1 - proba))[
+            rows
+        ]
+        slopes /= np.sqrt(1 + echo.sum(axis=1))[:, None]
         weighted = slopes * proba[rows].T[:, :, None]
         mean = weighted.swapaxes(0, 1).reshape(len(rows), -1)
         lost = -(mean.T @ mean).reshape(k, d + 1, k, d + 1)

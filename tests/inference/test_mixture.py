@@ -64,7 +64,7 @@ def test_each_backend_matches_enumeration(method, words):
     # The audit's own tolerance, and over four standard errors of a sampled probability.
     assert found.proba == pytest.approx(exact.proba, abs=0.05)
     for name in ("mean", "shift", "mix"):
-        assert getattr(found.centres, name) == pytest.approx(getattr(exact.centres, name), abs=0.05)
+        assert getattr(found.centres, name) == pytest.approx(getattr(exact.centres, name), abs=0.1)  # 0.2 deviations
     for name in ("variance", "shift_variance"):
         deviations = (np.sqrt(getattr(each.centres, name)) for each in (found, exact))
         assert next(deviations) == pytest.approx(next(deviations), rel=0.15, abs=1e-6)

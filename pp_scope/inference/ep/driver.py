@@ -101,7 +101,10 @@ def _run(network: Network, problem: Problem, precision: Precision, damping: floa
 
     if network.mixture and network.row_weights.any():
         fields = pad(to_channels(search(network)), len(problem.scores), precision.dtype)
-        return until(limit, problem, begin(problem, step, fields))
+        run = begin(problem, step, fields)
+        if (rough := _roughly(problem)) is not problem:
+            run = _unjudged(until(limit // 2, rough, run))
+        return until(limit, problem, run)
     work = network.design.parts.by_row.nnz * problem.scores.shape[1]
     if work <= THINNING_WORK or limit <= _SWEEPS_BEFORE_THINNING + 1:
         return until(limit, problem)
@@ -121,9 +124,7 @@ def search(network: Network, patience: float = PATIENCE) -> Floats:
     rows = np.sort(np.random.default_rng(0).permutation(inside)[:_SEARCH_ROWS])
     sample = network.of_points(rows)
     problem, step = lay_out(sample, np.float32, 0.0), np.float32(0.9)
-    if problem.mixture and problem.mixture.whole_cavities:
-        problem = problem._replace(mixture=problem.mixture._replace(whole_cavities=jnp.asarray(False)))
-    problem = jax.device_put(problem)
+    problem = jax.device_put(_roughly(problem))
 
     def settle(start: Floats) -> Floats:
         run = begin(problem, step, pad(to_channels(start), len(problem.scores), np.float32))
@@ -147,6 +148,13 @@ def is_strong(network: Network, problem: Problem, found: Findings, damping: floa
     """Whether the network is large and strongly coupled, so that EP's answer needs the correction."""
     strong = _feedback(found, damping) > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
     return network.n_rows >= CORRECTED_ROWS and bool(strong)
+
+
+def _roughly(problem: Problem) -> Problem:
+    """With a mixture's quick messages, under the same compilation."""
+    if problem.mixture is None or problem.mixture.whole_cavities is None:
+        return problem
+    return problem._replace(mixture=problem.mixture._replace(whole_cavities=jnp.asarray(False)))
 
 
 def _feedback(found: Findings, damping: float) -> float:

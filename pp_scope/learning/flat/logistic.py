@@ -40,7 +40,10 @@ def fit_logistic(
     dual = np.zeros((n_classes, len(labels)), np.float32) if start is None else start.copy()
     scores = (offset + (dual if start is None else gram(dual))).astype(np.float32, copy=False)
     # With many classes a new array costs more than the arithmetic on it, so these few are written over.
-    proba, (direction, moves, gradient, last_gradient) = _softmax(scores.copy()), np.zeros((4, *dual.shape), np.float32)
+    proba, (direction, moves, gradient, last_gradient) = (
+        softmax_in_place(scores.copy()),
+        np.zeros((4, *dual.shape), np.float32),
+    )
     last_length = np.inf
     for _ in range(_MAX_STEPS):
         _add(np.multiply(proba, weighted, out=gradient), 1 / C, dual)
@@ -80,7 +83,7 @@ def _line_search(
         step -= slope / max(_inner(weights, variance) + curvature, 1e-30)
         if not low < step < high:
             step = (low + high) / 2 if np.isfinite(high) else 2 * low
-        _softmax(np.add(np.multiply(moves, np.float32(step), out=proba), scores, out=proba))
+        softmax_in_place(np.add(np.multiply(moves, np.float32(step), out=proba), scores, out=proba))
     return step
 
 
@@ -89,8 +92,8 @@ def _add(total: Scores, factor: float, term: Scores) -> None:
         total[start : start + 16] += np.float32(factor) * term[start : start + 16]
 
 
-def _softmax(powers: Scores) -> Scores:
-    """In place."""
+def softmax_in_place(powers: Scores) -> Scores:
+    """Over the classes."""
     powers -= powers.max(axis=0)
     np.exp(np.maximum(powers, -60, out=powers), out=powers)  # Smaller numbers would be subnormal, which is slow.
     powers /= powers.sum(axis=0)

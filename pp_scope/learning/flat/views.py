@@ -12,6 +12,7 @@ from scipy import sparse
 from pp_scope.features.blocks import FeatureRows, as_dense, is_full, presence
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency, side_by_side
+from pp_scope.learning.flat.dense import fit_dense, is_large
 from pp_scope.learning.flat.logistic import Scores, fit_logistic
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.relevance import relevance
@@ -43,6 +44,11 @@ class View:
         """The regression at each C in turn, each started from the last."""
         entries = self.values.ravel() if isinstance(self.values, np.ndarray) else self.values.data
         constant = np.float32(_INTERCEPT_SHARE * max(1.0, float(entries @ entries) / len(labels)))
+
+        if isinstance(self.values, np.ndarray) and is_large(self.values):
+            fits = fit_dense(self.values, float(constant), labels, n_classes, weights, penalties)
+            yield from (self._linear(*each) for each in fits)
+            return
 
         def gram(rows: Scores) -> Scores:
             channels = rows[1:] if n_classes == 2 else rows  # Two classes mirror each other.

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
+from pp_scope.learning.mix import probabilities
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats
 from pp_scope.network.mixture import log_densities
 
-_ROWS, _ROUNDS = 500, 8
+_ROWS, _ROUNDS = 300, 5
 
 
 class Look(NamedTuple):
@@ -42,8 +43,9 @@ def first_look(points: Floats, centres: Floats, usual: Look, variances: tuple[Fl
     def judged(look: Look) -> tuple[float, Floats]:
         """Its log probability, and the mix that follows from the rows under it."""
         logits = log_densities(sample, centres + look.shift, variance) + np.log(look.mix)
-        totals = np.logaddexp.reduce(logits, axis=1)
-        shares, prior = np.exp(logits - totals[:, None]).mean(axis=0), look.steadiness * k * usual.mix
+        proba = probabilities(logits := np.ascontiguousarray(logits.T))
+        totals = logits.max(axis=0) - np.log(proba.max(axis=0))
+        shares, prior = proba.mean(axis=1), look.steadiness * k * usual.mix
         counts = prior + rows * shares
         dirichlet = (gammaln(counts) - gammaln(prior)).sum() - gammaln(counts.sum()) + gammaln(prior.sum())
         fit = rows * (totals.mean() - shares @ np.log(look.mix)) - look.shift**2 @ (1 / (shared + noise)) / 2

@@ -47,15 +47,16 @@ FOR_ROWS: Families = (
 _FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_CLASSES = 30, 3, 100
 #: A space is learned from at most this many rows, and tried on this many scopes of at most this many.
 _MOST_KEPT, _MOST_SCOPES, _MOST_HELD = 6000, 6, 512
-#: A rehearsal searches for modes with this share of production's patience.
-_PATIENCE = 1.0
+#: A rehearsal gives up its search for modes after this many moves for each class.
+_PATIENCE = 0.6
 #: A scope multiplies a way's probability by (its error + a floor) to minus a power, with harm counted so many times.
 #: Its lopsided version counts less, and so do held-out rows, which flatter the flat model.
 _SCOPE, _LOPSIDED, _ROWS = (4.0, 0.02, 2.0), (1.0, 0.1, 1.0), (3.0, 0.05, 1.0)
 #: A scope of this many rows counts half.
 _HALF_ROWS = 30
-#: A way is tried no further once it is this many nats behind the best.
-_HOPELESS = 7.0
+#: A way is tried no further once it is this many nats behind the best. From this many scopes on, no further one
+#: is tried once a family is this likely.
+_HOPELESS, _ENOUGH_SCOPES, _SETTLED = 6.0, 3, 0.99
 #: Whole clusters can be misnamed, however well a few held-out scopes went. So with scopes, and with rows alone, these
 #: are the power and the blend of `Tempering`, and a share of the rows that are taken to be of their second class.
 _CAUTION = {True: (0.8, 0.04, 0.01), False: (0.3, 0.1, 0.07)}
@@ -161,6 +162,7 @@ def _choose(trials: list[Trial], are_scopes: bool, rules: Rules, advance: Advanc
     families = FOR_SCOPES if are_scopes else FOR_ROWS
     ways = [way for family in families for way in family]
     support = np.log([prior for family in families for prior in family.values()])
+    family = np.repeat(np.arange(len(families)), list(map(len, families)))
     for place, whole in enumerate(trials):
         versions = [(whole, _SCOPE), (whole.lopsided(place), _LOPSIDED)] if are_scopes else [(whole, _ROWS)]
         for trial, (power, floor, harm) in versions:
@@ -174,7 +176,10 @@ def _choose(trials: list[Trial], are_scopes: bool, rules: Rules, advance: Advanc
                 power * np.where(ratios > 0, harm * ratios, ratios) / (1 + _HALF_ROWS / len(trial.labels))
             )
         advance(1)
-    family, proba = np.repeat(np.arange(len(families)), list(map(len, families))), softmax(support)
+        if place + 1 >= _ENOUGH_SCOPES and np.bincount(family, softmax(support)).max() > _SETTLED:
+            advance(len(trials) - place - 1)
+            break
+    proba = softmax(support)
     weights = proba * (family == np.bincount(family, proba).argmax())
     return Way(*np.round(weights @ list(map(astuple, ways)) / weights.sum(), 6).tolist())
 
