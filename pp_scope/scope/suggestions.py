@@ -18,8 +18,6 @@ from pp_scope.scope.solution import Solution
 _POOL, _KNOWN, _PLANNED = 1500, 500, 300
 #: Beside a likeness of one: the variance of a label about its row's logit, and what all rows share.
 _NOISE, _SHARED = 1.0, 0.1
-#: The power of a row's own doubt in its worth.
-_OWN = 2.0
 _COPY = 0.999
 
 
@@ -45,11 +43,11 @@ def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Int
     given = covariance[size:, size:] + _NOISE * np.eye(len(rows) - size, dtype=np.float32)
     covariance = covariance[:size, :size] - covariance[:size, size:] @ np.linalg.solve(given, covariance[size:, :size])
 
-    chosen, weights, forced = [], doubt[pool].astype(np.float32), np.searchsorted(pool, first).tolist()
+    chosen, weights, forced = [], np.sqrt(doubt[pool], dtype=np.float32), np.searchsorted(pool, first).tolist()
     while len(chosen) < min(int(n), _PLANNED) and fresh.any():
         variance = covariance.diagonal()
         others = np.maximum(np.einsum("ij,ij,j->i", covariance, covariance, weights) - weights * variance**2, 1e-6)
-        worth = np.where(fresh, weights**_OWN * others / (variance + _NOISE), -1)
+        worth = np.where(fresh, doubt[pool] * others / (variance + _NOISE), -1)
         chosen.append(best := forced.pop(0) if forced else int(worth.argmax()))
         fresh &= (alike[best, :size] <= _COPY) & (np.arange(size) != best)
         covariance -= np.outer(covariance[best], covariance[best] / (variance[best] + _NOISE))
