@@ -59,6 +59,11 @@ class Audits:
         """The worst of the scopes' verdicts."""
         return min((Verdict(each["verdict"]) for each in self._summaries), key=_WORST_FIRST.index)
 
+    @property
+    def max_gap(self) -> float:
+        """The largest gap in any audited probability, or NaN."""
+        return float("nan") if (gap := self.to_dict()["max_gap"]) is None else gap
+
     def to_dict(self) -> dict[str, Any]:
         """The verdict and the gaps over all audited rows; ``scopes`` holds each `Audit.to_dict`."""
         scopes, rows = self._summaries, sum(each["rows"] for each in self._summaries)

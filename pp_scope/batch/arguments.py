@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,15 +108,19 @@ def _known(
     alignment: Alignment,
 ) -> Objects:
     """A label or None for each row. Labels that come scope by scope are each as `adapt` takes them for that scope."""
-    if adapter.tagging:
-        return as_cells(known_tags(known_labels, classes, alignment), classes)
     known = np.full(len(names), None)
     parts: list[tuple[Integers, KnownLabels, Alignment]] = [(np.arange(len(names)), known_labels, alignment)]
-    if isinstance(known_labels, Mapping) and not all(map(pd.api.types.is_scalar, known_labels.values())):
+    given = known_labels if isinstance(known_labels, Mapping) else {}
+    # A row's tags are no scalar either, so for tags only a key that is no position can be a scope's.
+    by_row = [isinstance(key, Integral) if adapter.tagging else pd.api.types.is_scalar(given[key]) for key in given]
+    if not all(by_row):
         members = pd.Series(names).groupby(names).indices
-        by_name = _by_name(known_labels, names, "known_labels", alignment)
+        by_name = _by_name(given, names, "known_labels", alignment)
         parts = [(members[name], own, alignment.take(members[name])) for name, own in by_name.items()]
     for rows, own, within in parts:
+        if adapter.tagging:
+            known[rows] = as_cells(known_tags(own, classes, within), classes)
+            continue
         for row, label in known_by_row(own, classes, within).items():
             known[rows[row]] = label
     return known

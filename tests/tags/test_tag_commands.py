@@ -119,6 +119,11 @@ def test_rows_with_no_scope_are_flat_and_keep_their_known_tags():
     ]
 
 
+def test_known_tags_may_come_scope_by_scope():
+    found = model().adapt_each(NEW["text"].tolist(), NEW["scope"], {"other": {1: ["outage"]}})
+    assert found.to_frame().query("known")["prediction"].to_dict() == {121: ["outage"]}
+
+
 def test_a_stream_remembers_known_tags():
     stream, rows = Stream(model(), every="1d"), NEW[:120]
     stream.predict(rows["text"][:60], ["2024-01-01"] * 60, known_labels={0: ["outage"]})

@@ -24,6 +24,14 @@ class TagPredictor(Predictor):
 
     calibration: TagMap  # type: ignore[assignment]
 
+    def __repr__(self) -> str:
+        return f"TagPredictor({len(self.classes_)} tags)"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
     @property
     def recipe(self) -> Tagging:
         """What training learned."""
