@@ -154,7 +154,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         given = y, scopes, validation, sample_weight, times, progress or silent, exact_labels
         model, with_scopes = fitting.fit(self._parameters(), inputs, rows, *given)
         self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
-        _issue(rows.notices)
+        issue(rows.notices)
         return self
 
     @classmethod
@@ -213,7 +213,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             method=method,
             edit=edit,
         )
-        _issue(scope.notices)
+        issue(scope.notices)
         return scope
 
     def adapt_each(
@@ -239,7 +239,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         adapter = self._ready(given, method).learning(new_classes)
         checked = checked_rows(adapter, X, scopes, given, known_labels, class_mix)
         run = checked.run(method, self.n_jobs, keep_scopes=True)
-        _issue(run.notices)
+        issue(run.notices)
         return run
 
     def predict_proba(
@@ -295,14 +295,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             base_logits=base_logits,
             notices=notices,
         )
-        _issue(notices)
+        issue(notices)
         return proba
 
     def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None, scopes: PerRow | None = None) -> float:
         """The accuracy of `predict`."""
         predicted = self.predict(X, scopes)
         (rows := Alignment.of(X, len(predicted))).check_order(y, "y")
-        _issue(rows.notices)
+        issue(rows.notices)
         return accuracy(y, predicted, self.classes_, sample_weight)
 
     def save(self, path: PathLike) -> None:
@@ -396,11 +396,11 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         if scopes is None and checked.adapter.with_scopes:
             checked.alignment.note("the model was fitted with scopes but got none here, so all rows are pooled as one")
         run = checked.run(method, self.n_jobs, keep_scopes=False)
-        _issue(run.notices, depth=1)
+        issue(run.notices, depth=1)
         return run
 
 
-def _issue(notices: Iterable[Warning], depth: int = 0) -> None:
+def issue(notices: Iterable[Warning], depth: int = 0) -> None:
     """Warn at the user's line. ``depth`` counts the calls between the public method and the caller of this."""
     for notice in notices:
         warnings.warn(notice, stacklevel=3 + depth)

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from pp_scope.errors import InputError
-from pp_scope.estimator import ScopeClassifier, _issue
+from pp_scope.estimator import ScopeClassifier, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.inputs import as_inputs, has_named_columns, reusable
@@ -105,7 +105,7 @@ class TagClassifier(ScopeClassifier):
         given = y, scopes, sample_weight, times, progress or silent, exact_labels
         model, with_scopes = fit_tags(self._parameters(), inputs, rows, *given)
         self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
-        _issue(rows.notices)
+        issue(rows.notices)
         return self
 
     def predict(self, X: Data, scopes: PerRow | None = None, *, method: str = "ep") -> Integers:  # type: ignore[override]
@@ -120,7 +120,7 @@ class TagClassifier(ScopeClassifier):
         """The share of the rows whose tags are all right, which is scikit-learn's accuracy for several labels."""
         chosen = self.predict(X, scopes)
         share = exact_share(y, chosen, self.classes_, rows := Alignment.of(X, len(chosen)), sample_weight)
-        _issue(rows.notices)
+        issue(rows.notices)
         return share
 
     def __sklearn_tags__(self) -> Tags:

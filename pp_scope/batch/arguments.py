@@ -110,7 +110,7 @@ def _known(
     """A label or None for each row. Labels that come scope by scope are each as `adapt` takes them for that scope."""
     known = np.full(len(names), None)
     parts: list[tuple[Integers, KnownLabels, Alignment]] = [(np.arange(len(names)), known_labels, alignment)]
-    given = known_labels if isinstance(known_labels, Mapping) else {}
+    given: Mapping[Any, Any] = known_labels if isinstance(known_labels, Mapping) else {}
     # A row's tags are no scalar either, so for tags only a key that is no position can be a scope's.
     by_row = [isinstance(key, Integral) if adapter.tagging else pd.api.types.is_scalar(given[key]) for key in given]
     if not all(by_row):

@@ -168,6 +168,7 @@ def compare(
 
 def _read_labels(y: PerRow, rows: Alignment, exact: bool | None, tagged: bool) -> tuple[Labels, Any, Any]:
     """The classes; a number for each row, equal for equal labels; and what is scored, which is that or a matrix."""
+    labels: Any
     if tagged:
         classes, truth = training_tags(y, rows, exact)
         labelled, labels = ~np.isnan(truth).all(axis=1), np.unique(truth == 1, axis=0, return_inverse=True)[1].ravel()

@@ -99,8 +99,8 @@ def given_tags(given: Any, classes: Labels, rows: Alignment, name: str) -> Given
             raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
         if given and not rows.is_numbered:
             rows.note(f"the keys of {name} are taken as positions; pass a Series to match labels to rows by index")
-        positions = list(map(int, given or ()))
-        matrix[positions], strangers = read_cells([[given[row] for row in positions]], classes, name)
+        positions, cells = list(map(int, given or ())), list(given.values()) if given else []
+        matrix[positions], strangers = read_cells([cells], classes, name)
         return Given(matrix, {positions[place]: tags for place, tags in strangers.items()})
     given = to_pandas(given)
     if isinstance(given, pd.DataFrame) and len(given) < rows.n_rows:  # A frame of the labelled rows alone.

@@ -9,7 +9,7 @@ import numpy as np
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import BAGS
 from pp_scope.features.kinds import Integers
-from pp_scope.features.weighting import Weighting
+from pp_scope.features.weighting import FeatureMap
 from pp_scope.features.wording import marks_in, repeated_pairs
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
@@ -44,7 +44,7 @@ def expanded(training: Training) -> tuple[Auto, Training]:
 
 def with_flat(recipe: Auto, training: Training, flat: Flat) -> Auto:
     """The recipe with this flat model, and with what its held-out logits teach under the recipe's rules."""
-    counts = np.concatenate([np.zeros(0, int), *(_row_counts(training, part) for part in flat.model.features.parts)])
+    counts = row_counts(training, flat.model.features)
     recipe = replace(recipe, flat=flat.model, row_counts=counts, experience=flat_experience(training, flat))
     experience, measurements = _learn(recipe, training, flat)
     offset, balanced = _class_offset(training)
@@ -83,9 +83,10 @@ def _learn(recipe: Auto, training: Training, flat: Flat) -> tuple[Experience, Me
     return experience, learned.measurements
 
 
-def _row_counts(training: Training, part: Weighting) -> Integers:
-    block = training.rows.blocks[part.block]
-    return block.row_counts[block.names.get_indexer(part.names)]
+def row_counts(training: Training, features: FeatureMap) -> Integers:
+    """The number of training rows that hold each of the features."""
+    blocks = [(training.rows.blocks[part.block], part.names) for part in features.parts]
+    return np.concatenate([np.zeros(0, int), *(own.row_counts[own.names.get_indexer(names)] for own, names in blocks)])
 
 
 def _class_offset(training: Training) -> tuple[Floats, bool]:

@@ -16,9 +16,9 @@ from pp_scope.learning.outside import base_logits
 from pp_scope.network import Floats, per_class
 from pp_scope.scope.solution import Solution
 
-_Part = tuple[str, str, float, float | Floats]  # feature, source, value, contribution
+Part = tuple[str, str, float, float | Floats]  # feature, source, value, contribution
 #: The parts of a score that say nothing about the row itself.
-_BOOKKEEPING = [
+BOOKKEEPING = [
     "(intercept)",
     "(class prior)",
     "(class mix)",
@@ -77,19 +77,19 @@ def main_reasons(scope: Solution, row: int, n: int) -> str:
     for name, _, _, contribution in parts:
         totals[name] = totals.get(name, 0.0) + contribution
     ranked = sorted(totals, key=lambda name: -totals[name])
-    names = [name for name in ranked if totals[name] > 0 and name not in _BOOKKEEPING][:n]
-    listed = ", ".join(map(_in_a_list, names))
+    names = [name for name in ranked if totals[name] > 0 and name not in BOOKKEEPING][:n]
+    listed = ", ".join(map(in_a_list, names))
     return f"{label} rather than {rival}" + (f": {listed}" if names else ", by the share of each class alone")
 
 
-def _in_a_list(name: str) -> str:
+def in_a_list(name: str) -> str:
     """A mark of punctuation is quoted, and a name of ours loses its brackets."""
     if not any(map(str.isalnum, name)):
         return f"“{name}”"
     return name[1:-1] if name.startswith("(") and name.endswith(")") else name
 
 
-def _parts(scope: Solution, row: int, against: Hashable | None) -> tuple[Hashable, Hashable, list[_Part]]:
+def _parts(scope: Solution, row: int, against: Hashable | None) -> tuple[Hashable, Hashable, list[Part]]:
     """The row's label, the class that it is set against, and what their log-odds is the sum of."""
     if row not in range(len(scope.proba)):
         raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
@@ -97,7 +97,7 @@ def _parts(scope: Solution, row: int, against: Hashable | None) -> tuple[Hashabl
     contrast = (np.arange(len(names)) == label) - (np.arange(len(names)) == rival).astype(float)
     if row in scope.network.known_labels:
         return names[label], names[rival], [("(known label)", "scope", np.nan, np.inf)]
-    parts = _global_parts(scope, row, contrast)
+    parts = global_parts(scope, row, contrast)
     if scope.predictor.placer and scope.network.row_weights[row]:
         return names[label], names[rival], _placed_parts(scope, row, contrast, parts)
     return names[label], names[rival], _adapted_parts(scope, row, contrast, parts) if scope.predictor.local else parts
@@ -113,7 +113,7 @@ def _rival(scope: Solution, row: int, against: Hashable | None) -> int:
     return classes.index(against)
 
 
-def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
+def global_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     """The flat model says nothing of a class that the scope added."""
     flat, kept = scope.predictor.model.recipe.flat, len(scope.predictor.model.trained_classes)
     if flat is None or scope.global_features is None:
@@ -137,7 +137,7 @@ def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
     ]
 
 
-def _embedding_as_one(parts: list[_Part], name: str) -> list[_Part]:
+def _embedding_as_one(parts: list[Part], name: str) -> list[Part]:
     """An embedding's coordinates mean nothing one by one."""
     if embedded := [part for part in parts if EMBEDDING in part[0]]:
         whole = name, embedded[0][1], np.nan, sum(part[3] for part in embedded)
@@ -145,11 +145,11 @@ def _embedding_as_one(parts: list[_Part], name: str) -> list[_Part]:
     return parts
 
 
-def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
+def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[Part]) -> list[Part]:
     network, calibration = scope.network, scope.predictor.calibration
     weight = network.row_weights[row]
     scale, temperature = float(calibration.scales(weight)), float(calibration.temperatures(weight))
-    parts: list[_Part] = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
+    parts: list[Part] = [(name, source, x, scale * effect) for name, source, x, effect in flat_parts]
     offset = network.logits[row] @ contrast - sum(part[3] for part in parts)
     if scope.predictor.update:
         planned = (
@@ -159,14 +159,14 @@ def _adapted_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list
         parts.append((source, "scope", np.nan, offset - planned))
         offset = planned
     offset += temperature * (np.zeros(len(contrast)) + calibration.final_offset) @ contrast
-    parts += [("(class mix)", "scope", np.nan, offset), *_local_parts(scope, row, contrast)]
+    parts += [("(class mix)", "scope", np.nan, offset), *local_parts(scope, row, contrast)]
     parts = [(name, source, x, effect / temperature) for name, source, x, effect in parts]
     # Only quadrature's correction to the second-order messages is left. A probability that underflowed shows none.
     rest = log_proba(scope.proba[row]) @ contrast - sum(part[3] for part in parts)
     return [*parts, ("(higher-order terms)", "scope", np.nan, rest if scope.proba[row] @ (contrast < 0) else 0.0)]
 
 
-def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[_Part]) -> list[_Part]:
+def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[Part]) -> list[Part]:
     """A mixture's log-odds are close to linear in the point, and so fall to the measurements that make it."""
     placer, mixture, calibration = scope.predictor.placer, scope.network.mixture, scope.predictor.calibration
     assert placer is not None and placer.centres is not None and placer.mix is not None and mixture is not None
@@ -197,7 +197,7 @@ def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[
     return [*parts, ("(higher-order terms)", "scope", np.nan, rest if scope.proba[row] @ (contrast < 0) else 0.0)]
 
 
-def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
+def local_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     network, posterior = scope.network, scope.posterior
     design, n_classes = network.design, network.n_classes
     # A weight speaks to a row with what the other rows taught it: the row's own echo is taken out.
@@ -207,7 +207,7 @@ def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[_Part]:
         mean = np.append(mean, per_class(np.array([posterior.intercept_mean])) @ contrast)
     effects = centred * (mean - n_classes * design.variance * centred * (posterior.proba[row] @ contrast))
     own = network.local_features[[row]]
-    parts: list[_Part] = [
+    parts: list[Part] = [
         (scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)
     ]
     absent = effects[: network.n_features].sum() - effects[own.indices].sum()

@@ -47,7 +47,7 @@ class View:
 
         if isinstance(self.values, np.ndarray) and is_large(self.values):
             fits = fit_dense(self.values, float(constant), labels, n_classes, weights, penalties)
-            yield from (self._linear(*each) for each in fits)
+            yield from (self.linear(*each) for each in fits)
             return
 
         def gram(rows: Scores) -> Scores:
@@ -66,7 +66,7 @@ class View:
             found = np.empty((width, n_classes), np.float32 if n_classes > _CLASSES_AT_ONCE else np.float64)
             for some, part in self._by_feature(dual):
                 found[:, some] = part
-            yield self._linear(found, (constant * dual.sum(axis=1)).astype(np.float64))
+            yield self.linear(found, (constant * dual.sum(axis=1)).astype(np.float64))
 
     def _by_feature(self, rows: Scores) -> Iterator[tuple[slice, Scores]]:
         """Xᵀ @ rowsᵀ, for a few classes at a time."""
@@ -82,7 +82,8 @@ class View:
     def _transposed(self) -> tuple[sparse.csr_array, sparse.csr_array | None]:
         return sparse.csr_array(self.values.T), None if self.subwords is None else sparse.csr_array(self.subwords.T)
 
-    def _linear(self, weights: np.ndarray, intercept: Floats) -> Linear:
+    def linear(self, weights: np.ndarray, intercept: Floats) -> Linear:
+        """The model that has these weights on the view's columns."""
         if not self.spellings:
             return Linear(self.features, weights, intercept if self.mean is None else intercept - self.mean @ weights)
         parts = np.split(weights, np.cumsum([len(spelling.codes) for spelling in self.spellings])[:-1])

@@ -10,7 +10,7 @@ from scipy.special import expit, logit, softmax
 
 from pp_scope.features.kinds import Mask
 from pp_scope.learning.default.experience import Approach, Experience
-from pp_scope.learning.fitting import _row_counts, expanded
+from pp_scope.learning.fitting import expanded, row_counts
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.tags.flat import HeldOut, Truth, fit_flat
 from pp_scope.learning.tags.informing import MACRO_WEIGHT, learn_informing
@@ -39,7 +39,7 @@ def fit(training: Training, matrix: Floats, each_alike: bool = False) -> Tagging
     truth = Truth.of(matrix, training.sample_weight)
     (flat, held), rates = fit_flat(training, truth), truth.rates
     macro_weight = 1e3 if each_alike else MACRO_WEIGHT
-    counts = np.concatenate([np.zeros(0, int), *(_row_counts(training, part) for part in flat.features.parts)])
+    counts = row_counts(training, flat.features)
     experience = Experience(len(matrix), rates, approach=Approach(1.0, 0.0, 0.0))
     informing = learn_informing(held, rates, macro_weight)
     recipe = Tagging(flat, counts, bare.pairs, marks=bare.marks, experience=experience, informing=informing)
@@ -53,7 +53,7 @@ def fit(training: Training, matrix: Floats, each_alike: bool = False) -> Tagging
     if not held.scopes:
         return recipe
     before = recipe.informing.logits(held.logits, held.lengths)
-    after, facts = before.copy(), {}
+    after, facts = before.copy(), dict[str, Floats]()
     if adapting:
         recipe, forecasts, facts = _boosted(recipe, training, held, scopes[:_MOST_SCOPES])
         for (_, part), forecast in zip(scopes, forecasts, strict=False):

@@ -46,7 +46,7 @@ class Truth:
         own = 1.0 if row_weights is None else row_weights[:, None] / row_weights.mean()
         return cls(np.where(said, matrix, 0.0), said * own)
 
-    def take(self, rows: Integers) -> Truth:
+    def take(self, rows: Integers | slice) -> Truth:
         """These rows."""
         return Truth(self.values[rows], self.weights[rows])
 
@@ -58,7 +58,9 @@ class Truth:
     @property
     def varies(self) -> Floats:
         """One for each tag that some rows have and some lack."""
-        return ((self.values * self.weights).any(axis=0) & ((1 - self.values) * self.weights).any(axis=0)) * 1.0
+        return np.multiply(
+            (self.values * self.weights).any(axis=0), ((1 - self.values) * self.weights).any(axis=0), dtype=float
+        )
 
 
 class HeldOut(NamedTuple):
@@ -192,7 +194,7 @@ def _fit_view(view: View, truth: Floats, weights: Floats, C: float, variance: Sc
         return values @ (found if subwords is None else subwords @ found) + C * constant * dual.sum(axis=0)
 
     dual = fit_each(gram, truth, weights)
-    return view._linear(to_weights(dual), C * constant * dual.sum(axis=0, dtype=float))
+    return view.linear(to_weights(dual), C * constant * dual.sum(axis=0, dtype=float))
 
 
 def _logits(models: list[Linear], rows: FeatureRows) -> list[Floats]:

@@ -50,7 +50,7 @@ def adapt_tags(
         status, maps = OK, plan.maps.fitted(networks.log_odds, coupled, plan.free_weights, plan.keep)
         proba, weights = expit(maps.after(coupled, networks.row_weights)), 2 * posterior.weight_mean
         local = Linear(plan.local, weights, -networks.shared.design.offsets @ weights)
-        predictor = TagPredictor(model, local, plan.update, maps)
+        predictor = TagPredictor(model, local, plan.update, calibration=maps)
         if doubt := outside_trusted_range(networks.shared, posterior):
             notices.append(ScopeWarning(doubt))
 

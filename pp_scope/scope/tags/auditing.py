@@ -38,10 +38,13 @@ def audit_tags(
     audits = Audits(len(networks) - len(chosen))
     for tag in chosen:
         name = str(scope.classes[tag])
-        given = {"posterior": scope.posterior_of(tag), "output": outputs[tag], "feature_names": scope.local_names}
-        found = audits.parts[f"tag {name}"] = audit(
-            networks[tag], **(given | {"class_names": [f"not {name}", name]} | options)
-        )
+        given: dict[str, Any] = {
+            "posterior": scope.posterior_of(tag),
+            "output": outputs[tag],
+            "feature_names": scope.local_names,
+        }
+        given["class_names"] = [f"not {name}", name]
+        found = audits.parts[f"tag {name}"] = audit(networks[tag], **(given | options))
         audits.add(f"tag {name}", found, scope.status)
     return audits
 

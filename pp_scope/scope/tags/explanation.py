@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from pp_scope.errors import InputError
 from pp_scope.learning.tags.informing import rivals
 from pp_scope.learning.tags.measurements import NEIGHBOURHOOD
-from pp_scope.scope.explanation import _BOOKKEEPING, _global_parts, _in_a_list, _local_parts, _Part
+from pp_scope.scope.explanation import BOOKKEEPING, Part, global_parts, in_a_list, local_parts
 from pp_scope.scope.solution import Solution
 from pp_scope.scope.tags.solution import TagSolution
 
@@ -47,8 +47,8 @@ def tag_reasons(scope: TagSolution, row: int, n: int) -> str:
         totals: dict[str, float] = {}
         for name, _, _, contribution in _parts(scope, row, tag):
             totals[name] = totals.get(name, 0.0) + float(contribution)
-        ranked = sorted(totals.keys() - {*_BOOKKEEPING, _SHARE, _SHIFT}, key=lambda name: (-totals[name], name))
-        names = ", ".join(_in_a_list(name) for name in ranked[:n] if totals[name] > 0)
+        ranked = sorted(totals.keys() - {*BOOKKEEPING, _SHARE, _SHIFT}, key=lambda name: (-totals[name], name))
+        names = ", ".join(in_a_list(name) for name in ranked[:n] if totals[name] > 0)
         sentences.append(f"{scope.classes[tag]}: {names or 'by its share alone'}")
     return "; ".join(sentences) or "no tag reaches its threshold"
 
@@ -58,19 +58,19 @@ def _check(scope: TagSolution, row: int) -> None:
         raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
 
 
-def _parts(scope: TagSolution, row: int, tag: int) -> list[_Part]:
+def _parts(scope: TagSolution, row: int, tag: int) -> list[Part]:
     """What the log-odds of the tag is the sum of."""
     networks, maps = scope.network, scope.predictor.calibration
     if not np.isnan(known := networks.known[row, tag]):
         return [("(known label)", "scope", np.nan, np.inf if known else -np.inf)]
-    parts = _global_parts(scope, row, 1.0 * (np.arange(len(networks)) == tag))
+    parts = global_parts(scope, row, 1.0 * (np.arange(len(networks)) == tag))
     if scope.empty is None or not scope.empty[row]:
         parts = _informed(scope, row, tag, parts)
     if not scope.predictor.local:
         return parts
     proba, echo = scope.posterior.proba[:, tag], networks.echoes[row, tag]
     alone = SimpleNamespace(network=networks[tag], posterior=scope.posterior_of(tag), local_names=scope.local_names)
-    local = _local_parts(cast(Solution, alone), row, np.array([-1.0, 1.0])) if networks.row_weights[row] else []
+    local = local_parts(cast(Solution, alone), row, np.array([-1.0, 1.0])) if networks.row_weights[row] else []
     if near := [part for part in local if part[0].startswith(NEIGHBOURHOOD)]:
         whole = "(rows with like measurements)", "local", np.nan, sum(part[3] for part in near)
         local = [whole, *(part for part in local if not part[0].startswith(NEIGHBOURHOOD))]
@@ -84,7 +84,7 @@ def _parts(scope: TagSolution, row: int, tag: int) -> list[_Part]:
     return [*parts, ("(higher-order terms)", "scope", np.nan, rest if np.isfinite(rest) else 0.0)]
 
 
-def _informed(scope: TagSolution, row: int, tag: int, own: list[_Part]) -> list[_Part]:
+def _informed(scope: TagSolution, row: int, tag: int, own: list[Part]) -> list[Part]:
     """The tag's own parts at their slope, and those of `Informing`. Another tag counts as it passes its rate."""
     maps, rates = scope.predictor.calibration, scope.experience.training_mix
     assert rates is not None
@@ -95,7 +95,7 @@ def _informed(scope: TagSolution, row: int, tag: int, own: list[_Part]) -> list[
     said: Any = zip(informers, pairs * (np.sqrt(proba) - np.sqrt(rates))[informers], strict=True)
     length = float(scope.lengths[row, 0])
     by_length = informing.by_length * (length - informing.length)
-    parts: list[_Part] = [(name, source, x, informing.slope * effect) for name, source, x, effect in own]
+    parts: list[Part] = [(name, source, x, informing.slope * effect) for name, source, x, effect in own]
     parts += [(f"(the tag {scope.classes[other]})", "tags", proba[other], effect) for other, effect in said if effect]
     parts += [
         ("(the other tags together)", "tags", proba.sum() - proba[tag], together - usual),

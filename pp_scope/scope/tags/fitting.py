@@ -47,8 +47,12 @@ def fit_tags(
             "a row that has no tag needs an empty list"
         )
     if not (kept := labelled if weights is None else labelled & (weights > 0)).all():
-        inputs, matrix = take(inputs, kept), matrix[kept]
-        weights, groups, moments = (None if each is None else each[kept] for each in (weights, groups, moments))
+        inputs, matrix, weights = (
+            take(inputs, np.flatnonzero(kept)),
+            matrix[kept],
+            None if weights is None else weights[kept],
+        )
+        groups, moments = None if groups is None else groups[kept], None if moments is None else moments[kept]
     if not (matrix == 1).any():
         raise InputError("no row of y that has any weight has a tag")
     _note_thin_tags(tags, matrix, rows)

@@ -20,7 +20,7 @@ from pp_scope.scope.tags.solution import TagSolution
 def _drawn(scope: TagSolution, labels: KnownLabels | None, rows: Integers) -> Drawn:
     """A row that has a tag which the model lacks is wrong."""
     everyone = Alignment(len(scope.proba))
-    if np.ndim(labels if hasattr(labels, "shape") else 0) == 2 or isinstance(labels, list):
+    if getattr(labels, "ndim", 1) == 2 or isinstance(labels, list):
         labels = given_tags(labels, scope.classes, everyone, "random_labels").cells(scope.classes)
     given = given_tags(labels_by_row(scope, labels, rows), scope.classes, everyone, "random_labels")
     if scope.known[given.labelled].any():

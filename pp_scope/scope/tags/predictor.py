@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ from pp_scope.scope.predictor import Predictor
 NO_OUTSIDE = "a model of tags starts from its own flat model, and takes no other classifier's answers"
 
 
+@dataclass(eq=False, repr=False)
 class TagPredictor(Predictor):
     """A `Predictor` whose columns are tags, and whose ``calibration`` is a `TagMap`."""
 
-    calibration: TagMap  # type: ignore[assignment]
+    calibration: TagMap = field(kw_only=True)  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         return f"TagPredictor({len(self.classes_)} tags)"

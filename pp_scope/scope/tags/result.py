@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _NO_CLASS = "a row may rightly have no tag, so new ones are not sought; see features() for the scope's new words"
 
 
-class TagScope(TagSolution, Scope):  # type: ignore[misc]
+class TagScope(TagSolution, Scope):
     """The result of `TagClassifier.adapt`: a `Scope` whose classes are tags, of which a row may have any number.
 
     A row counts as wrong, in ``confidence``, `health` and review, if any of its tags is wrong or missing.
@@ -58,7 +58,7 @@ class TagScope(TagSolution, Scope):  # type: ignore[misc]
         """Not for tags, whose shift is one of the logits."""
         raise InputError("for tags, the shift is not traced to measurements; explain() shows what it did to a tag")
 
-    def explain(self, row: int, tag: Hashable | None = None) -> pd.DataFrame:  # type: ignore[override]
+    def explain(self, row: int, tag: Hashable | None = None) -> pd.DataFrame:
         """What moved one tag of this row: ``contribution`` sums to its log-odds.
 
         By default it is a tag that adapting changed, or else the most probable. ``attrs`` holds ``tag``, ``score``,
