@@ -48,9 +48,7 @@ def with_flat(recipe: Auto, training: Training, flat: Flat) -> Auto:
     recipe = replace(recipe, flat=flat.model, row_counts=counts, experience=flat_experience(training, flat))
     experience, measurements = _learn(recipe, training, flat)
     offset, balanced = _class_offset(training)
-    if measurements:  # A mixture has the class mix in it, which equal classes take out again.
-        equal = -np.log(measurements.space.mix * training.n_classes)
-        measurements = replace(measurements, class_offset=equal if balanced else offset)
+    measurements = measurements and replace(measurements, balanced=balanced)
     approach = replace(experience.approach, steady=0.0, free=0.0) if balanced else experience.approach
     experience = replace(experience, class_offset=offset, approach=approach)
     prior = log_proba(np.bincount(training.labels, training.weights).astype(float))

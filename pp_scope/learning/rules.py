@@ -120,6 +120,8 @@ class Rules:
     #: The Dirichlet prior weighs as steadiness / the first number of the scope's rows, or of at least the second.
     mix_rows: float = 12.0
     steady_rows: int = 50
+    #: The flat model takes the classes as equal. Training's mix counts half beside that at this steadiness.
+    half_steadiness: float = 30.0
     #: The steadiness of a class mix that the user gave.
     given_steadiness: float = 300.0
     #: In the first look, a scope counts as at most this many rows, and a steady mix has these log-odds.

@@ -95,7 +95,7 @@ PARTS: dict[str, tuple[type, str]] = {
     ),
     "mixture": (Mixture, "points centres shift_variance centre_variance precision prior_counts"),
     "centres": (Centres, "mean variance shift shift_variance mix"),
-    "measurements": (Measurements, "gauge space profile way tempering class_offset"),
+    "measurements": (Measurements, "gauge space profile way tempering balanced"),
     "tempering": (Tempering, "temperature power blend"),
     "gauge": (Gauge, "features origin knee gain"),
     "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows steadiness"),

@@ -22,8 +22,7 @@ from pp_scope.network import Floats, Network
 #: Candidates with their prior probabilities, in families that are not averaged with each other.
 Families = tuple[dict[Way, float], ...]
 FOR_SCOPES: Families = (
-    {Way(): 0.12},
-    {Way(flat=0.4, precision=0.6, steadiness=1.6): 0.05},  # Nothing moves but the class mix.
+    {Way(): 0.15},
     {  # The classes move as one.
         Way(1.0, flat=0.6, prior=0.3, precision=0.3, steadiness=1.6): 0.08,
         Way(1.0, flat=0.9, prior=0.9, precision=0.3, steadiness=6.0): 0.15,
@@ -51,15 +50,17 @@ _MOST_KEPT, _MOST_SCOPES, _MOST_HELD = 6000, 6, 512
 _PATIENCE = 0.6
 #: A scope multiplies a way's probability by (its error + a floor) to minus a power, with harm counted so many times.
 #: Its lopsided version counts less, and so do held-out rows, which flatter the flat model.
-_SCOPE, _LOPSIDED, _ROWS = (4.0, 0.02, 2.0), (1.0, 0.1, 1.0), (3.0, 0.05, 1.0)
+_SCOPE, _LOPSIDED, _ROWS = (4.0, 0.04, 2.0), (1.0, 0.1, 1.0), (3.0, 0.05, 1.0)
 #: A scope of this many rows counts half.
 _HALF_ROWS = 30
 #: A way is tried no further once it is this many nats behind the best. From this many scopes on, no further one
 #: is tried once a family is this likely.
 _HOPELESS, _ENOUGH_SCOPES, _SETTLED = 6.0, 3, 0.99
-#: Whole clusters can be misnamed, however well a few held-out scopes went. So with scopes, and with rows alone, these
-#: are the power and the blend of `Tempering`, and a share of the rows that are taken to be of their second class.
-_CAUTION = {True: (0.8, 0.04, 0.01), False: (0.3, 0.1, 0.07)}
+#: Whole clusters can be misnamed, however well a few held-out scopes went. So the blend is this share of the flat
+#: model's error on them, and the temperature is fitted as if the second share were rows of their second class.
+_BLEND, _SECOND = 0.15, 0.05
+#: The temperature's power of the distance; that with no held-out scope, and the flat error that is then assumed.
+_POWER, _LONE_POWER, _LONE_ERROR = 0.8, 0.3, 0.7
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Trial:
     projected: Floats
 
     def logits(self, way: Way, rules: Rules) -> Floats:
-        """The log of the marginals."""
+        """The log of the marginals, with the classes evened."""
         from pp_scope.inference.ep.driver import search
 
         if not way.precision:
@@ -82,7 +83,8 @@ class Trial:
         placement, mixture = arrange(self.space, way, Rows(self.projected, flat), rules)
         network = Network(placement.scores(mixture.points, flat), np.zeros((len(flat), 0)), mixture=mixture)
         logits = np.full(self.held.logits.shape, np.log(np.finfo(float).tiny))
-        logits[:, self.classes] = np.maximum(search(network, _PATIENCE), logits[0, 0])
+        found = np.maximum(search(network, _PATIENCE), logits[0, 0])
+        logits[:, self.classes] = found + self.space.evening(rules.half_steadiness)
         return logits
 
     def reported(self, logits: Floats, tempering: Tempering) -> Floats:
@@ -152,7 +154,7 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
     if not way.precision:
         return Learned(found, held, [each.logits for each in held])
     adapted = [trial.logits(way, rules) for trial in trials]
-    tempering = _tempering(trials, adapted, *_CAUTION[flat.unit != "rows"])
+    tempering = _tempering(trials, adapted, flat.unit != "rows")
     reported = [trial.reported(logits, tempering) for trial, logits in zip(trials, adapted, strict=True)]
     return Learned(replace(found, way=way, tempering=tempering), held, reported)
 
@@ -212,8 +214,10 @@ def _sample(rows: Integers, labels: Integers) -> Integers:
     return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
 
 
-def _tempering(trials: list[Trial], adapted: list[Floats], power: float, blend: float, second: float) -> Tempering:
+def _tempering(trials: list[Trial], adapted: list[Floats], are_scopes: bool) -> Tempering:
     """That of least log loss, with each scope counting alike."""
+    error = float(np.mean([trial.error(trial.held.logits) for trial in trials])) if are_scopes else _LONE_ERROR
+    power, blend, second = _POWER if are_scopes else _LONE_POWER, _BLEND * (error + 0.01), _SECOND * (error + 0.01)
     targets = []
     for trial, logits in zip(trials, adapted, strict=True):
         each = np.eye(logits.shape[1])

@@ -51,9 +51,7 @@ class Way:
         """For a sentence of ``validation_``."""
         if self.centres:
             return "the model will follow the shift of all the measurements, and each class's own move"
-        if self.shift:
-            return "the model will follow the shift of all the measurements, but no class's own move"
-        return "the model will follow the class mix, but no shift of the measurements"
+        return "the model will follow the shift of all the measurements, but no class's own move"
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Tempering:
 class Measurements:
     """What training taught. With no ``way``, held-out rows spoke against adapting, and it only describes a scope.
 
-    ``class_offset`` is what the user's class weights add to adapted logits.
+    ``balanced`` says that the user's weights ask for equal classes.
     """
 
     gauge: Gauge
@@ -84,7 +82,7 @@ class Measurements:
     profile: Profile
     way: Way | None = None
     tempering: Tempering = field(default_factory=Tempering)
-    class_offset: Floats | float = 0.0
+    balanced: bool = False
 
     def plan(self, evidence: Evidence, rules: Rules, flat_offset: Floats | float) -> Plan | None:
         """None if there is nothing to adapt to. ``flat_offset`` is what class weights added to the flat logits."""
@@ -105,7 +103,12 @@ class Measurements:
         points = np.zeros_like(projected)
         points[present] = mixture.points
         offset = np.zeros(logits.shape[1])
-        offset[: len(self.space.mix)] = 0.0 if evidence.from_base else self.class_offset
+        mix = np.full(len(offset), 1 / len(offset)) if evidence.class_mix is None else evidence.class_mix
+        calibration = self.tempering.calibration(self.space.distance(scope.projected), mix)
+        if evidence.class_mix is None:
+            evening = self.space.evening(1e9 if self.balanced else rules.half_steadiness)
+            offset[: len(evening)] = evening / calibration.temperature
+        offset += flat_offset
         # A row with no measurement keeps its flat logits, once the final offset is added.
         scores = np.where(present[:, None], placement.scores(points, logits), evidence.logits - offset)
         network = Network(
@@ -116,8 +119,6 @@ class Measurements:
             mixture=mixture.replace(points=points),
         )
         placement = replace(placement, flat_offset=placement.flat_offset - flat_offset)
-        mix = np.full(len(offset), 1 / len(offset)) if evidence.class_mix is None else evidence.class_mix
-        calibration = self.tempering.calibration(self.space.distance(scope.projected), mix)
         calibration = replace(calibration, flat_offset=-offset, network_offset=offset, final_offset=offset)
         return Plan(network, calibration=calibration, placer=Placer(self.gauge, self.space.projection, fill, placement))
 

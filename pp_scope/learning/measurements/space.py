@@ -87,6 +87,10 @@ class Space:
         moved = points.mean(axis=0) - self.mix @ self.centres
         return float(np.sqrt(moved @ moved / (np.trace(self.between(self.mix)) + 1) + _NEAR))
 
+    def evening(self, half: float) -> Floats:
+        """What takes training's mix out of a mixture's logits: all of it, but for as much as its scopes agreed on."""
+        return -np.log(self.mix * len(self.mix)) * half / (half + self.steadiness)
+
     def between(self, mix: Floats) -> Floats:
         """The covariance of the centres under this class mix."""
         centred = self.centres - mix @ self.centres
