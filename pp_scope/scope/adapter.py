@@ -37,7 +37,7 @@ from pp_scope.scope.tags.adaptation import adapt_tags
 from pp_scope.scope.tags.predictor import NO_OUTSIDE
 from pp_scope.spellings import Note
 
-NO_MIX = "`class_mix` and `edit` are not for tags; `class_weight` moves a tag's threshold"
+NO_MIX = "tags take no class mix and no edit of their networks; in fitting, a class weight moves a tag's threshold"
 
 
 class Adaptable(Protocol):

@@ -57,12 +57,13 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
     estimate = scope_estimate(scope).take(rows)
     alerts = scope_alerts(scope, rows, estimate.expected, scope.experience)
     drawn = drawn_labels(scope, random_labels, rows)
+    meaning = "" if scope.exclusive else "It counts the rows with any tag wrong or missing. "
     if not (count := len(drawn["wrong"])):
         return {
             "expected_error": estimate.expected,
             "error_interval": (0.0, 1.0) if (blind := scope.experience.names) else estimate.interval,
             "alerts": [UNKNOWN_ERROR] * bool(blind) + alerts,
-            "basis": _basis(scope, rows),
+            "basis": meaning + _basis(scope, rows),
             "class_mix_intervals": mix_intervals(scope, rows, estimate),
         }
     wrong = sum(drawn["wrong"].values())
@@ -75,7 +76,7 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
         "expected_error": wrong / count,
         "error_interval": share_interval(wrong, count),
         "alerts": alerts,
-        "basis": f"It is measured on {count:,} random label(s).",
+        "basis": f"{meaning}It is measured on {count:,} random label(s).",
         "random_labels": count,
         "class_mix_intervals": {
             str(name): share_interval(hits, count) for name, hits in zip(scope.classes, drawn["counts"], strict=True)
