@@ -9,7 +9,7 @@ import numpy as np
 from comparisons.data import DATA
 
 SUITES = ("defects", "digits", "electricity", "emg", "gas", "office_googlenet", "vowel")
-#: These played no part in the design or in its numbers.
+#: These were not looked at until the design was fixed.
 SET_ASIDE = ("defects", "office_googlenet")
 
 

@@ -138,7 +138,7 @@ def publish() -> None:
         rows.append(
             [
                 name(suite),
-                f"{mean(suite, 'flat'):.1f} → **{mean(suite, 'adapted'):.1f}**",
+                f"{mean(suite, 'flat'):.1f} → {mean(suite, 'adapted'):.1f}",
                 f"{peers[rival][best(peers[rival])][suite]:.1f}, {rival.replace('_', ' ')}",
                 f"{int((np.subtract(runs['adapted'], runs['flat']) > 2).sum())} of {len(runs['flat'])}",
                 f"{mean(suite, 'flat_loss'):.2f} → {mean(suite, 'loss'):.2f}",
@@ -148,6 +148,9 @@ def publish() -> None:
         )
     header = ["Suite", "Error, %", "Best other method", "Tasks harmed", "Log loss", "Miss of health", "Audit"]
     results.publish(PAGE, "suites", results.table(header, rows))
+    headline = [[row[0], row[2], *row[1].split(" → ")] for row in rows]
+    header = ["Error, %", "Best other method", "pp_scope `flat`", "pp_scope `auto`"]
+    results.publish("../README.md", "measurements", results.table(header, headline))
 
     rows = [
         [

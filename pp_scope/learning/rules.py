@@ -121,7 +121,7 @@ class Rules:
     mix_rows: float = 12.0
     steady_rows: int = 50
     #: The flat model takes the classes as equal. Training's mix counts half beside that at this steadiness.
-    half_steadiness: float = 30.0
+    half_steadiness: float = 200.0
     #: The steadiness of a class mix that the user gave.
     given_steadiness: float = 300.0
     #: In the first look, a scope counts as at most this many rows, and a steady mix has these log-odds.
