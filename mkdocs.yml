@@ -11,11 +11,11 @@ nav:
   - measurements-guide.md
   - How-to:
       [production.md, health.md, serving.md, compare.md, embeddings.md, outside-models.md, known-labels.md, report.md, streams.md,
-       tables.md, audit.md, numpyro.md, context.md, files.md, cluster.md]
+       tables.md, tags.md, audit.md, numpyro.md, context.md, files.md, cluster.md]
   - Reference: [api.md, cli.md, model-file.md, limits.md, glossary.md]
   - The maths: [model.md, default.md, ep.md, gibbs.md, paper.md]
   - Measurements:
       [measurements/vectors.md, measurements/field.md, measurements/evidence.md, measurements/health.md, measurements/one-scope.md,
        measurements/peers.md, measurements/audits.md, measurements/speed.md, measurements/scaling.md,
-       measurements/night.md, measurements/streams.md, measurements/tables.md, measurements/context.md]
+       measurements/night.md, measurements/streams.md, measurements/tables.md, measurements/tags.md, measurements/context.md]
   - architecture.md

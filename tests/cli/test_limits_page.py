@@ -2,7 +2,7 @@
 
 from comparisons.results import DOCS
 from pp_scope.context import discrete, scopes, search
-from pp_scope.features import labels
+from pp_scope.features import labels, tags
 from pp_scope.inference import exact, sampling
 from pp_scope.io import grid, source
 from pp_scope.io.table import MAX_MATRIX_COLUMNS
@@ -17,6 +17,7 @@ def test_the_page_is_current():
         f"svmlight file | {MAX_MATRIX_COLUMNS:,} |",
         f"covers {grid.MAX_TITLE_ROWS} rows",
         f"Classes | 2 to {labels.MAX_CLASSES:,}.",
+        f"Tags | {tags.MAX_TAGS} |",
         f"| {archive.MAX_UNPACKED_BYTES // 2**30} GiB",
         f"NUTS | {sampling.MAX_ROWS:,} rows, or {sampling.MAX_DIMENSIONS:,} /",
         f"| {exact.MAX_LABELLINGS:,} labellings",
