@@ -119,7 +119,7 @@ def _tagged(held_out: Sequence[HeldOut], name: str) -> tuple[Any, Any, Any]:
     """All the rows' tags, those that a method gave them, and which rows are wrong."""
     parts: list[Any] = [scope.outcomes[name].tagged for scope in held_out]
     truth, found = _pooled(held_out, name)[0], tags.Tagged(*map(np.concatenate, zip(*parts, strict=True)))
-    return truth, found, Given(truth * 1.0, {}).wrong(found.chosen)
+    return truth, found, Given(truth.astype(float), {}).wrong(found.chosen)
 
 
 def _reliability(held_out: Sequence[HeldOut], name: str) -> list[dict[str, float]]:
