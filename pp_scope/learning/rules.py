@@ -161,6 +161,8 @@ class Rules:
     new_topic_variance: float = 20.0
     #: A known row of a new class counts as this many, since it must stand for all that training lacked.
     new_class_rows: float = 2.0
+    #: Beside a new class, the flat model's surest rows stand in for the other classes until this many are known.
+    stand_in_rows: float = 10.0
     #: The variance of a new class's intercept, and of the factor on the flat logits; and the least factor.
     new_intercept_variance: float = 20.0
     trust_variance: float = 0.1

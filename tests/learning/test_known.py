@@ -41,7 +41,7 @@ def test_the_update_is_the_mode_of_its_posterior(new):
     block = Block("numbers", sparse.csr_array(values), pd.RangeIndex(5))
     rows, labels = FeatureRows(n, {"x": block}), dict(enumerate(rng.integers(0, k, 15).tolist()))
     group = known.Group(FeatureMap((Weighting("x", block.names, np.ones(5)),)), 10.0, counts, topical=True)
-    rules = replace(RULES, known_intercept_variances=(2.0, 2.0))
+    rules = replace(RULES, known_intercept_variances=(2.0, 2.0), stand_in_rows=1.0)
     after = 2 * known.fit_update([group], rows, logits, 2.0, labels, new, rules).applied(logits, rows)
 
     gradient = np.eye(k)[list(labels.values())] - softmax(after[:15], axis=1)

@@ -76,6 +76,12 @@ def test_a_known_label_becomes_a_class_of_its_scope(model, learned, tmp_path):
     assert learned.audit(method="gibbs").verdict == "agree"
 
 
+def test_labelling_only_the_new_group_does_not_make_every_row_new(model):
+    examples = model.adapt(NEW["text"]).new_groups()["examples"][0]
+    scope = model.adapt(NEW["text"], dict.fromkeys(examples, "refund"), new_classes=True)
+    assert (scope.labels == NEW["label"]).mean() > 0.95 and scope.proba[~IS_NEW, 2].mean() < 0.2
+
+
 def test_on_top_of_another_model_and_with_a_given_mix(model):
     given = pd.DataFrame(model.predict_flat_proba(NEW["text"]), columns=model.classes_)
     scope = ScopeClassifier().adapt(NEW["text"], KNOWN, given, new_classes=True)

@@ -22,6 +22,8 @@ from pp_scope.network import Floats
 
 #: The fit stops within this share of the update's length.
 _TOLERANCE = 0.001
+#: This share of a new class's known rows may be surer than a row that stands in for training.
+_BY_CHANCE = 0.2
 
 
 class Group(NamedTuple):
@@ -73,7 +75,10 @@ def fit_update(
     That does not hold for the last ``untrained`` classes, which also follow the scope's topics more closely.
     ``scale`` brings ``logits`` to the spread that the priors assume, however confident their source.
     """
-    positions, n_classes = np.array(sorted(known)), logits.shape[1]
+    n_classes = logits.shape[1]
+    stand_ins, share = _stand_ins(logits, known, untrained, rules)
+    known = {**stand_ins, **known}
+    positions = np.array(sorted(known))
     labels, is_new = np.array([known[row] for row in positions]), np.arange(n_classes) >= n_classes - untrained
     sample = np.unique(np.linspace(0, rows.n_rows - 1, rules.known_sample).round().astype(int))
     terms = _Terms.of(groups, rows, positions, sample, is_new, rules)
@@ -81,8 +86,8 @@ def fit_update(
     start = scale * logits[positions]
     swing = start - scale * logits.mean(axis=0)
     swing = (swing - swing.mean(axis=1, keepdims=True)).T
-    old = ~is_new[labels]
-    drift = rules.new_intercept_variance
+    old = ~is_new[labels] & ~np.isin(positions, list(stand_ins))
+    drift = rules.known_intercept_variances[0]
     if old.any():
         kept = n_classes - untrained
         drift = intercept_variance(softmax(start[old, :kept], axis=1), np.eye(kept)[labels[old]], rules)
@@ -94,11 +99,33 @@ def fit_update(
         return (terms.scores(dual.T).T + shared + scaling).astype(np.float32)
 
     weights = np.where(is_new[labels] & (untrained < n_classes), rules.new_class_rows, 1.0)
+    weights[np.isin(positions, list(stand_ins))] = share
     dual = fit_logistic(gram, labels, n_classes, weights, 1.0, None, _TOLERANCE, start.T.astype("f"))
     trust = max(1 + rules.trust_variance * float(np.vdot(swing, dual)), rules.least_trust)
     # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
     intercept = intercepts * dual.sum(axis=1) + (1 - trust) * scale * logits.mean(axis=0)
     return Update(terms.linear(dual.T / (scale * trust), intercept / (scale * trust)), trust)
+
+
+def _stand_ins(logits: Floats, known: Mapping[int, int], untrained: int, rules: Rules) -> tuple[dict[int, int], float]:
+    """Rows of which the flat model is sure, with its labels, and the weight of each.
+
+    A person who has found a new class may label only that. These then show what is not of it, as training rows would.
+    They are surer than most of its known rows. Where no more rows are than by chance, the whole scope may be new.
+    """
+    kept = logits.shape[1] - untrained
+    new = [row for row, label in known.items() if label >= kept]
+    lacking = 1 - (len(known) - len(new)) / rules.stand_in_rows
+    if not (new and kept) or lacking <= 0:
+        return {}, 0.0
+    sureness, free = softmax(logits[:, :kept], axis=1).max(axis=1), np.setdiff1d(np.arange(len(logits)), list(known))
+    surer = free[sureness[free] > max(np.median(sureness), np.quantile(sureness[new], 1 - _BY_CHANCE))]
+    excess = len(surer) / max(len(free), 1) / _BY_CHANCE - 1 - 1 / np.sqrt(len(new))
+    apart = min(max(excess, 0.0) + (rules.stand_in_rows / 2 / len(new)) ** 2, 1.0)
+    total = lacking * apart * np.clip(len(new), rules.stand_in_rows, 2 * rules.stand_in_rows)
+    chosen = surer[:: 1 + len(surer) // 100]
+    labels = logits[chosen, :kept].argmax(axis=1)
+    return dict(zip(chosen.tolist(), labels.tolist(), strict=True)), min(total / max(len(chosen), 1), 1.0)
 
 
 @dataclass(frozen=True)
