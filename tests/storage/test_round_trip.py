@@ -92,7 +92,9 @@ def test_a_base_is_left_out_and_given_again(tmp_path, texts):
 LABELS = st.one_of(
     st.lists(kind, min_size=2, max_size=3, unique=True)
     for kind in (
-        st.text(st.characters(exclude_characters="\0"), min_size=1).filter(lambda name: spelling(name) == name),
+        st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1).filter(
+            lambda name: spelling(name) == name
+        ),
         st.integers(-(2**63), 2**63 - 1),
         st.booleans(),
     )
