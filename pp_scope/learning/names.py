@@ -97,7 +97,7 @@ def _texts_by_class(names: Names) -> dict[Any, list[str]]:
         texts = list(more) if isinstance(more, Iterable) and not isinstance(more, str) else [more]
         if not all(isinstance(text, str) or not written(text) for text in texts):
             raise InputError(f"the class {name!r} needs a description or a list of examples, as text; got {more!r:.60}")
-        seen[loose(name)], said[name] = name, [text for text in texts if written(text)]
+        seen[loose(name)], said[name] = name, [str(text) for text in texts if written(text)]
     if len(said) < 2:
         found = f"only one name, {listed[0]!r}" if listed else "no name"
         raise InputError(f"there is {found}, and a classifier needs at least two; name what the other rows are too")

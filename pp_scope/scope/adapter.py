@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -232,7 +232,7 @@ class Adapter:
 
 def _mix(class_mix: ClassMix, classes: Labels, known: Known) -> Floats:
     """If the user's shares leave out the new classes, each gets its share of the known labels."""
-    if not known.new or len(class_mix) > len(classes):
+    if not known.new or (isinstance(class_mix, Sized) and len(class_mix) > len(classes)):
         return class_shares(class_mix, with_new(classes, known.new))
     new = np.bincount(list(known.positions.values()))[len(classes) :] / (len(known.positions) + len(classes))
     return np.append((1 - new.sum()) * class_shares(class_mix, classes), new)

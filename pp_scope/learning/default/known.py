@@ -96,7 +96,7 @@ def fit_update(
     def gram(dual: Scores) -> Scores:
         shared = intercepts[:, None] * dual.sum(axis=1, keepdims=True)
         scaling = rules.trust_variance * np.vdot(swing, dual) * swing
-        return (terms.scores(dual.T).T + shared + scaling).astype(np.float32)
+        return (terms.scores(dual.T.astype(float)).T + shared + scaling).astype(np.float32)
 
     weights = np.where(is_new[labels] & (untrained < n_classes), rules.new_class_rows, 1.0)
     weights[np.isin(positions, list(stand_ins))] = share
@@ -104,7 +104,7 @@ def fit_update(
     trust = max(1 + rules.trust_variance * float(np.vdot(swing, dual)), rules.least_trust)
     # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
     intercept = intercepts * dual.sum(axis=1) + (1 - trust) * scale * logits.mean(axis=0)
-    return Update(terms.linear(dual.T / (scale * trust), intercept / (scale * trust)), trust)
+    return Update(terms.linear(dual.T.astype(float) / (scale * trust), intercept / (scale * trust)), trust)
 
 
 def _stand_ins(logits: Floats, known: Mapping[int, int], untrained: int, rules: Rules) -> tuple[dict[int, int], float]:
