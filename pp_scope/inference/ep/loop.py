@@ -17,6 +17,8 @@ _REVERSAL = 0.5
 _SHRINK, _GROW = 0.5, 1.1
 #: Momentum begins after this many sweeps, by when most scopes have settled in their mode.
 _PLAIN_SWEEPS, _MOMENTUM = 8, 0.7
+#: It can carry a row of a mixture's small class to and fro for ever, so there it ends after this many.
+_CIRCLING_SWEEPS = 100
 
 
 class Pace(NamedTuple):
@@ -98,7 +100,8 @@ def iterate(
         change = _change(problem, beliefs, proposal)  # before damping, or small steps would pass for a fixed point
         repairs = run.found.repairs + report.repairs
         found = Findings(proposal, report.weight_mean, jnp.abs(change).max(), sweeps + 1, repairs)
-        return EPRun(EPState(*take_step(beliefs, proposal, change, pace, damping, sweeps)), found)
+        age = sweeps * (sweeps < _CIRCLING_SWEEPS) if problem.mixture else sweeps
+        return EPRun(EPState(*take_step(beliefs, proposal, change, pace, damping, age)), found)
 
     return jax.lax.while_loop(unfinished, advance, resumed or begin(problem, damping))
 

@@ -50,17 +50,17 @@ _MOST_KEPT, _MOST_SCOPES, _MOST_HELD = 6000, 6, 512
 _PATIENCE = 0.6
 #: A scope multiplies a way's probability by (its error + a floor) to minus a power, with harm counted so many times.
 #: Its lopsided version counts less, and so do held-out rows, which flatter the flat model.
-_SCOPE, _LOPSIDED, _ROWS = (4.0, 0.04, 2.0), (1.0, 0.1, 1.0), (3.0, 0.05, 1.0)
+_SCOPE, _LOPSIDED, _ROWS = (9.0, 0.04, 2.0), (2.5, 0.1, 1.0), (5.0, 0.05, 1.0)
 #: A scope of this many rows counts half.
-_HALF_ROWS = 30
+_HALF_ROWS = 150
 #: A way is tried no further once it is this many nats behind the best. From this many scopes on, no further one
 #: is tried once a family is this likely.
 _HOPELESS, _ENOUGH_SCOPES, _SETTLED = 6.0, 3, 0.99
 #: Whole clusters can be misnamed, however well a few held-out scopes went. So the blend is this share of the flat
 #: model's error on them, and the temperature is fitted as if the second share were rows of their second class.
-_BLEND, _SECOND = 0.15, 0.05
+_BLEND, _SECOND = 0.3, 0.05
 #: The temperature's power of the distance; that with no held-out scope, and the flat error that is then assumed.
-_POWER, _LONE_POWER, _LONE_ERROR = 0.8, 0.3, 0.7
+_POWER, _LONE_POWER, _LONE_ERROR = 0.6, 0.3, 0.45
 
 
 @dataclass(frozen=True)
