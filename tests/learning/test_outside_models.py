@@ -34,8 +34,11 @@ def test_a_useless_embedding_gets_no_weight_and_does_no_harm():
 
 def test_rows_that_share_meaning_but_no_word_inform_each_other():
     rows = training_scopes([150, 150])
-    model = ScopeClassifier().fit(with_vectors(rows, 1.0)[["vector"]], rows["label"], rows["scope"])
-    scope = model.adapt(with_vectors(NEW, 1.0, 1)[["vector"]])
+    vectors = [*with_vectors(rows, 1.0)["vector"], *with_vectors(NEW, 1.0, 1)["vector"]]
+    texts = [chr(0x4E00 + number) for number in range(len(vectors))]  # one character each, and no two alike
+    by_text = dict(zip(texts, vectors, strict=True))
+    model = ScopeClassifier(embeddings=lambda batch: [by_text[text] for text in batch])
+    scope = model.fit(texts[: len(rows)], rows["label"], rows["scope"]).adapt(texts[len(rows) :])
     assert mends_beyond_chance(scope, NEW)
     row = int((scope.labels != scope.flat_labels).argmax())
     parts = scope.explain(row).set_index("feature")["contribution"]
