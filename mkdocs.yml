@@ -15,7 +15,7 @@ nav:
   - Reference: [api.md, cli.md, model-file.md, limits.md, glossary.md]
   - The maths: [model.md, default.md, ep.md, gibbs.md, paper.md]
   - Measurements:
-      [measurements/vectors.md, measurements/field.md, measurements/evidence.md, measurements/health.md, measurements/one-scope.md,
+      [measurements/vectors.md, measurements/field.md, measurements/evidence.md, measurements/labels.md, measurements/health.md, measurements/one-scope.md,
        measurements/peers.md, measurements/audits.md, measurements/speed.md, measurements/scaling.md,
        measurements/night.md, measurements/streams.md, measurements/tables.md, measurements/tags.md, measurements/context.md]
   - architecture.md

@@ -26,16 +26,17 @@ _STYLE = {
 
 
 @contextmanager
-def _figure(name: str, xlabel: str = "") -> Iterator[Any]:
+def figure(name: str, xlabel: str = "", columns: int = 4) -> Iterator[Any]:
+    """The axes of docs/figures/NAME.svg, whose legend has so many columns."""
     with matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(7.2, 3.2), layout="constrained")
-        axes = figure.subplots()
+        page = Figure(figsize=(7.2, 3.2), layout="constrained")
+        axes = page.subplots()
         yield axes
         axes.set(xlabel=xlabel, ylabel="Test error, %", ylim=(0, None))
         axes.grid(axis="y", color="#e4e8ec")
-        figure.legend(loc="outside upper center", ncols=4)
+        page.legend(loc="outside upper center", ncols=columns)
         (results.DOCS / "figures").mkdir(exist_ok=True)
-        figure.savefig(results.DOCS / "figures" / f"{name}.svg", metadata={"Date": None})
+        page.savefig(results.DOCS / "figures" / f"{name}.svg", metadata={"Date": None})
 
 
 def by_pairing(name: str, errors: pd.DataFrame, pairings: Sequence[str]) -> None:
@@ -43,7 +44,7 @@ def by_pairing(name: str, errors: pd.DataFrame, pairings: Sequence[str]) -> None
     means = errors.groupby(list(pairings)).mean()
     means.loc["average"] = errors.mean()
     width = 0.8 / len(means.columns)
-    with _figure(name) as axes:
+    with figure(name) as axes:
         for place, model in enumerate(means):
             left = np.arange(len(means)) - 0.4 + place * width
             axes.bar(left, means[model], width, align="edge", label=model, color=_COLOURS[model])
@@ -53,7 +54,7 @@ def by_pairing(name: str, errors: pd.DataFrame, pairings: Sequence[str]) -> None
 def by_distance(name: str, errors: pd.DataFrame, distances: Sequence[int]) -> None:
     """Fig. 4: a line for each model."""
     means = errors.groupby(list(distances)).mean()
-    with _figure(name, "Temporal distance from the test scope (1 is segment 5, the nearest)") as axes:
+    with figure(name, "Temporal distance from the test scope (1 is segment 5, the nearest)") as axes:
         for model in means:
             axes.plot(means[model], "o-", label=model, color=_COLOURS[model])
         axes.set_xticks(means.index)
@@ -62,7 +63,7 @@ def by_distance(name: str, errors: pd.DataFrame, distances: Sequence[int]) -> No
 
 def by_strength(name: str, strengths: Sequence[float], curves: Mapping[str, Sequence[float]]) -> None:
     """Error as the prior variance grows, for each strength of Flat's own prior."""
-    with _figure(name, "Coupling strength ρ of the test scope") as axes:
+    with figure(name, "Coupling strength ρ of the test scope") as axes:
         for (label, curve), colour in zip(curves.items(), COLOURS, strict=False):
             axes.plot(curve, "o-", label=label, color=colour)
         axes.set_xticks(range(len(strengths)), [f"{strength:g}" for strength in strengths])

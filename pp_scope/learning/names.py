@@ -61,7 +61,7 @@ def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Trained:
         flat,
         np.zeros(len(weights), int),
         validation=validation | {"summary": [UNKNOWN_ERROR]},
-        experience=Experience(approach=Approach(free=0.0), names=used),
+        experience=Experience(approach=Approach(boost=Rules().name_boost, free=0.0), names=used),
     )
     return Trained(classes, schema, recipe)
 

@@ -173,7 +173,7 @@ class Rules:
     # Names alone.
     #: Logits for each unit of an embedding's cosine with a name, and what that of their spellings counts beside it.
     name_sharpness: float = 20.0
-    name_spelling: float = 0.5
+    name_spelling: float = 0.6
     #: The share of the logits' spread that the scope's own rows decide: against names, and against a zero-shot model.
     name_feedback: float = 0.7
     zero_shot_feedback: float = 0.5
@@ -184,6 +184,8 @@ class Rules:
     name_bias: float = 0.5
     #: The confidence to which the logits are brought.
     name_confidence: float = 0.5
+    #: The factor on the gain. The rows have informed each other once already.
+    name_boost: float = 0.3
 
     # Another model's answers.
     #: The share of hard answers that are taken to be right. The guess counts as this many known labels, which are
