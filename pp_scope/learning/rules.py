@@ -267,7 +267,7 @@ class Rules:
     #: or if such words are this share of all that its rows share;
     group_word_share: float = 0.06
     #: or if its doubt has risen by this many logits, plus this many over the root of its rows;
-    group_rise: float = 0.25
+    group_rise: float = 0.45
     group_noise: float = 2.0
     #: or if this share of its measurements lie this many times as far from a class, squared, as the median row.
     far_share: float = 0.1
