@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ PAGE = "measurements/audits.md"
 #: Above what the default chooses, and still inside the trusted range.
 STRONG = {"amazon": 9.0, "newsgroups": 12.0}
 _FLAT = "On {name} the default kept the flat model ({status}), so that audit had nothing to test."
+_FAILED = "On {name}, at ρ = {strength:.2f}: {}"
 
 
 def scopes() -> Iterator[tuple[str, str, Scope]]:
@@ -76,12 +79,19 @@ def publish() -> None:
         "Labels that change": "{labels_differing}",
         "Seconds": "{processor_seconds}",
     }
-    for table in ("field", "large", "strong"):
-        own = [found for found in audits if found["table"] == table]
-        rows = [[cell.format(**found) for cell in columns.values()] for found in own]
-        notes = [_FLAT.format(**found) for found in own if found["status"] != "ok"]
-        notes += [f"On {found['name']}: {found['reasons'][0]}" for found in own if found["verdict"] != "agree"]
-        results.publish(PAGE, table, "\n\n".join([results.table(list(columns), rows), *notes]))
+    field = [found for found in audits if found["table"] == "field"]
+    largest = {key: max(found[key] for found in field) for key, value in field[0].items() if isinstance(value, Real)}
+    verdicts = Counter(found["verdict"] for found in field)
+    summary = largest | {
+        "name": f"Field suite, the most of {len(field)}",
+        "reference": ", ".join(sorted({found["reference"] for found in field})),
+        "verdict": ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items())),
+    }
+    shown = [summary, *(found for found in audits if found["table"] != "field")]
+    rows = [[cell.format(**found) for cell in columns.values()] for found in shown]
+    notes = [_FLAT.format(**found) for found in audits if found["status"] != "ok"]
+    notes += [_FAILED.format(found["reasons"][0], **found) for found in audits if found["verdict"] != "agree"]
+    results.publish(PAGE, "audits", "\n\n".join([results.table(list(columns), rows), *notes]))
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def publish() -> None:
         ]
         for case in results.load("change_points")["cases"]
     ]
-    results.publish("measurements/streams.md", "change-points", results.table(header, rows))
+    results.publish("measurements/field.md", "change-points", results.table(header, rows))
 
 
 if __name__ == "__main__":

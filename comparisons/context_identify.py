@@ -188,7 +188,7 @@ def publish(result: dict[str, Any]) -> None:
 
     rows = [[row["problem"], *(cell(row, name) for name in METHODS)] for row in result["peers"]]
     machine = f"\n\nTimes are CPU seconds in one thread, on a machine with {result['environment']['machine']}."
-    results.publish("measurements/context.md", "peers", results.table(["Problem", *METHODS], rows) + machine)
+    results.publish("measurements/context.md", "context-peers", results.table(["Problem", *METHODS], rows) + machine)
 
 
 if __name__ == "__main__":

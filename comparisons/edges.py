@@ -125,7 +125,7 @@ def publish() -> None:
             row.append(f"{flat[figure]:.3f} → {auto[figure]:.3f}" if figure in flat else "")
         rows.append(row)
     header = ["Case", "Scopes", "Error, %", "Log loss", "Average precision"]
-    results.publish("measurements/one-scope.md", "edges", results.table(header, rows))
+    results.publish("measurements/field.md", "edges", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def measure() -> dict[str, Any]:
 
 def publish() -> None:
     rows = [[f"`{name}`", how, f"{cosine:.5f}"] for name, how, cosine in results.load("embedding_models")["models"]]
-    results.publish("embeddings.md", "faithful", results.table(["Model", "Run as", "Least cosine"], rows))
+    results.publish("measurements/field.md", "faithful", results.table(["Model", "Run as", "Least cosine"], rows))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def publish() -> None:
         ["*÷ `flat` on words, without the Chinese suite*", *(f"{geometric_mean(column):.3f}" for column in ratios.T)]
     )
     header = ["Error, %", "Embeddings + logistic regression", "`auto`, words alone", "`flat`, both", "`auto`, both"]
-    results.publish("measurements/evidence.md", "embeddings", results.table(header, rows))
+    results.publish("measurements/field.md", "embeddings", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -86,17 +86,6 @@ def publish() -> None:
 
     for row in errors.values():
         row["best"] = min(row[name] for name in PEERS)
-    shown = ("plain", "best", "flat", "auto")
-    rows = [[suite, *results.lowest_in_bold([row[m] for m in shown])] for suite, row in errors.items()]
-    header = [
-        "Error, %",
-        "TF-IDF + logistic regression",
-        "Best semi-supervised peer",
-        "pp_scope `flat`",
-        "pp_scope `auto`",
-    ]
-    results.publish("../README.md", "headline", results.table(header, rows))
-
     ratios = [
         geometric_mean(row["auto"] / row[other] for row in errors.values()) for other in ("plain", "best", "flat")
     ]

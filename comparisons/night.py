@@ -158,7 +158,7 @@ def main() -> None:
         return
     if not options.publish_only:
         results.save("night", measure(SCOPES, LARGEST, options.jobs))
-    results.publish("measurements/night.md", "night", markdown := as_markdown(results.load("night")))
+    results.publish("measurements/speed.md", "night", markdown := as_markdown(results.load("night")))
     print(markdown)
 
 

@@ -139,12 +139,12 @@ def publish() -> None:
         for name, settings in best_settings().items()
     ]
     results.publish(
-        "measurements/peers.md", "peer-settings", results.table(["Peer", "Setting", "Settings tried"], rows)
+        "measurements/field.md", "peer-settings", results.table(["Peer", "Setting", "Settings tried"], rows)
     )
     if not (results.RESULTS / "suite.json").exists():
         raise SystemExit("the table also needs results/suite.json; run python -m comparisons.suite")
     table = error_table(results.load("peers")["suites"], results.load("suite")["suites"])
-    results.publish("measurements/peers.md", "peers", table)
+    results.publish("measurements/field.md", "peers", table)
 
 
 @click.command(help=__doc__)

@@ -61,7 +61,7 @@ def publish() -> None:
         cells = [f"{usual[key]:{spec}} → {large[key]:{spec}}" for key, spec in formats.items()]
         lines.append([f"`{usual['command']}`", *cells])
     table = results.table(["Command", "Rows", "Seconds", "CPU seconds", "Peak memory, GiB"], lines)
-    results.publish("measurements/scaling.md", "scaling", f"{table}\n\n{measured_on(result)}")
+    results.publish("measurements/speed.md", "scaling", f"{table}\n\n{measured_on(result)}")
 
 
 if __name__ == "__main__":

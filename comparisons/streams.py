@@ -66,7 +66,7 @@ def publish() -> None:
         ]
         for every, w in result["windows"].items()
     ]
-    results.publish("measurements/streams.md", "streams", results.table(header, rows))
+    results.publish("measurements/field.md", "streams", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from comparisons.field import HARM_HEADER, harm_cells
 from comparisons.runs import LASTING, adapted, by_method, fitted, flat_and_adapted, mean, score, tracked
 from pp_scope.evaluation.peers import logistic
 
-PAGE = "measurements/one-scope.md"
+PAGE = "measurements/field.md"
 
 
 def vectoriser() -> TfidfVectorizer:

@@ -71,7 +71,7 @@ def publish() -> None:
         flat, adapted = np.array(errors["flat"]), np.array(errors["adapted"])
         rows.append([loyalty, flat.mean(), adapted.mean(), f"{(adapted < flat).sum()} of {len(flat)}"])
     header = ["Loyalty", "Flat error, %", "Adapted error, %", "Scopes improved"]
-    results.publish("measurements/tables.md", "tables", results.table(header, rows))
+    results.publish("measurements/field.md", "tables", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -118,9 +118,9 @@ def publish() -> None:
         "Audits that agree; largest gap",
     ]
     cost = [[count, f"{seconds:.1f}", f"{peak:,}"] for count, (seconds, peak) in stored["cost"].items()]
-    results.publish("measurements/tags.md", "accuracy", results.table(["Suite", *METHODS.values(), "Time"], accuracy))
-    results.publish("measurements/tags.md", "trust", results.table(["Suite", *titles], trust))
-    results.publish("measurements/tags.md", "cost", results.table(["Tags", "Seconds", "NumPy's peak, MB"], cost))
+    results.publish("measurements/field.md", "accuracy", results.table(["Suite", *METHODS.values(), "Time"], accuracy))
+    results.publish("measurements/field.md", "trust", results.table(["Suite", *titles], trust))
+    results.publish("measurements/field.md", "cost", results.table(["Tags", "Seconds", "NumPy's peak, MB"], cost))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Expectation propagation, the production solver. docs/ep.md derives it."""
+"""Expectation propagation, the production solver. docs/inference.md derives it."""
 
 from pp_scope.inference.ep.driver import solve
 

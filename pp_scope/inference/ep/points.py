@@ -1,4 +1,4 @@
-"""EP's messages between the labels and a `Mixture`: the mathematics alone. docs/ep.md derives them.
+"""EP's messages between the labels and a `Mixture`: the mathematics alone. docs/inference.md derives them.
 
 Row j's site is Gaussian in each centre, and counts the row in each class by its probability. Taking that out gives the
 cavity, under which the row's factor is a mixture of K Gaussians, whose weights are the new probabilities.

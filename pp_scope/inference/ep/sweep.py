@@ -1,4 +1,4 @@
-"""One parallel EP sweep: the mathematics alone. docs/ep.md derives it.
+"""One parallel EP sweep: the mathematics alone. docs/inference.md derives it.
 
 Every edge gets the message's closed form to second order in its feature value, which needs two sparse products:
 

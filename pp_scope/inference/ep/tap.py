@@ -1,4 +1,4 @@
-"""Adaptive TAP over groups of 0/1 variables. docs/ep.md derives it.
+"""Adaptive TAP over groups of 0/1 variables. docs/inference.md derives it.
 
 For log p(s) = b·s + ½ sᵀJs, with means m, group g has the distribution
 

@@ -1,4 +1,4 @@
-"""Blocked Gibbs sampling: an exact method for scopes of any size. docs/gibbs.md derives it."""
+"""Blocked Gibbs sampling: an exact method for scopes of any size. docs/inference.md derives it."""
 
 from pp_scope.inference.gibbs.chains import GibbsChains, solve
 
