@@ -16,7 +16,7 @@ GRIDS: dict[str, dict[str, list[Any]]] = {
     "standardised": {"scale": [False, True], "C": [0.03, 1.0]},
     "coral": {"shrinkage": ["auto", 0.5], "C": [0.03, 1.0]},
     "subspace_alignment": {"components": [10, 40], "C": [0.03, 1.0]},
-    "optimal_transport": {"blur": [0.02, 0.1], "C": [1.0, 30.0]},
+    "optimal_transport": {"blur": [0.02, 0.1]},
     "self_training": {"C": [0.03, 1.0]},
     "extra_trees": {"leaf": [1, 5]},
 }

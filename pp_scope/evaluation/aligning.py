@@ -19,7 +19,7 @@ from pp_scope.evaluation.peers import logistic
 from pp_scope.network import Floats
 
 #: A transport plan has a cell for each pair of rows, so it takes at most this many of each side.
-_TRANSPORTED_ROWS = 2000
+_TRANSPORTED_ROWS = 750
 #: Values are cut to this many deviations, since a row far from all others would be sent nowhere.
 _FAR = 6.0
 
@@ -65,7 +65,7 @@ def optimal_transport(data: Measured, blur: float = 0.1, C: float = 1.0) -> Floa
     kept = np.union1d(kept, np.unique(data.labels, return_index=True)[1])
     train, scope = (rows.clip(-_FAR, _FAR) for rows in (data.train[kept], data.scope))
     sample = data._replace(train=train, labels=data.labels[kept], scope=scope)
-    settings = {"reg_e": blur, "norm": "median", "max_iter": 200, "tol": 1e-6}
+    settings = {"reg_e": blur, "norm": "median", "max_iter": 100, "tol": 1e-3}
     return _aligned(sample, C, "EntropicOTMappingAdapter", _TRANSPORTED_ROWS, **settings)
 
 

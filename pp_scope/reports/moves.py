@@ -38,7 +38,7 @@ def _draw(training: list[list[float]], scope: list[list[float]], limits: np.ndar
             variances, directions = np.linalg.eigh(np.cov(own.T))
             width, height = 4 * np.sqrt(np.maximum(variances, 0))
             angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-            style = {"fill": False, "color": colour(int(label)), "linestyle": "--", "linewidth": 1.1}
-            axes.add_patch(Ellipse(own.mean(axis=0), width, height, angle=angle, **style))
+            ring: dict[str, Any] = {"fill": False, "color": colour(int(label)), "linestyle": "--", "linewidth": 1.1}
+            axes.add_patch(Ellipse(own.mean(axis=0), width, height, angle=angle, **ring))
     axes.set(xlim=limits[0], ylim=limits[1], xticks=[], yticks=[])
     axes.spines[:].set_visible(True)

@@ -128,8 +128,8 @@ class GibbsChains:
     def weight_error(self, columns: Indices) -> Floats:
         """The same for some weights' means, (columns, K), which are linear in the probabilities."""
         part, k = self.network.design.take_columns(columns), self.network.n_classes
-        free = np.isin(np.arange(self.network.n_rows), self._model.rows)[:, None]
-        sums = [part.transpose_dot(free * (b.proba - b.draws / k).reshape(len(free), -1)) for b in self.batches]
+        free = np.isin(np.arange(self.network.n_rows), self._model.rows).astype(float)[:, None]
+        sums = [part.transpose_dot((b.proba - b.draws / k).reshape(len(free), -1) * free) for b in self.batches]
         shape = len(columns), *self.batches[0].proba.shape[1:]
         error = batches.standard_error(self.batches, [total.reshape(shape) for total in sums])
         return np.broadcast_to(k * part.variance[:, None] * error, (len(columns), k))
