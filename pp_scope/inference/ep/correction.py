@@ -1,6 +1,6 @@
 """Solve the doubtful labels again, with the correlations among weights that EP's beliefs leave out.
 
-A *rival* is a class other than a row's most probable. The likeliest rivals become 0/1 variables for adaptive TAP,
+A *rival* is a class other than a row's most probable. The weightiest rivals become 0/1 variables for adaptive TAP,
 and everything else stays at EP's means while they settle.
 """
 
@@ -96,14 +96,14 @@ def _sum_over_pairs(first: Design, second: Design, terms: Floats) -> Floats:
 
 
 def _rivals(network: Network, proba: Floats) -> tuple[Indices, Indices]:
-    """The row and the class of each rival, the likeliest first."""
+    """The row and the class of each rival, by the variance that it sends: its chance times its row's own coupling."""
     rows = free_rows(network)
     classes = np.argsort(-proba[rows], axis=1, kind="stable")[:, 1 : 1 + _RIVALS_PER_ROW]
     chances = proba[rows[:, None], classes]
     # Two copies of a row could lower its rival's log-odds by as much as its coupling with itself.
-    floor = _MIN_PROBABILITY * np.exp(-_self_couplings(network)[rows, None])
-    eligible = np.flatnonzero(chances > floor)
-    chosen = eligible[np.argsort(-chances.ravel()[eligible], kind="stable")[:_MANY_RIVALS]]
+    own = _self_couplings(network)[rows, None]
+    eligible = np.flatnonzero(chances > _MIN_PROBABILITY * np.exp(-own))
+    chosen = eligible[np.argsort(-(chances * own).ravel()[eligible], kind="stable")[:_MANY_RIVALS]]
     return rows[chosen // classes.shape[1]], classes.ravel()[chosen]
 
 
