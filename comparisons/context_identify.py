@@ -178,7 +178,7 @@ def publish(result: dict[str, Any]) -> None:
         share = f"{rate['hits'] / rate['runs']:.1%} ({low:.1%} to {high:.1%})"
         rows.append([rate["data"], rate["event"], f"{rate['hits']} of {rate['runs']}", share])
     results.publish(
-        "measurements/context.md", "rates", results.table(["Data", "Event", "Runs", "Rate (95% interval)"], rows)
+        "measurements/vectors.md", "rates", results.table(["Data", "Event", "Runs", "Rate (95% interval)"], rows)
     )
 
     def cell(row: dict[str, Any], name: str) -> str:
@@ -188,7 +188,7 @@ def publish(result: dict[str, Any]) -> None:
 
     rows = [[row["problem"], *(cell(row, name) for name in METHODS)] for row in result["peers"]]
     machine = f"\n\nTimes are CPU seconds in one thread, on a machine with {result['environment']['machine']}."
-    results.publish("measurements/context.md", "context-peers", results.table(["Problem", *METHODS], rows) + machine)
+    results.publish("measurements/vectors.md", "context-peers", results.table(["Problem", *METHODS], rows) + machine)
 
 
 if __name__ == "__main__":

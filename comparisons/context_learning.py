@@ -110,7 +110,7 @@ def publish(result: dict[str, Any]) -> None:
             ]
         )
     header = ["Task", "No context, %", "With context, %", "Gain (95% interval)", "Paired over", "Chosen"]
-    results.publish("measurements/context.md", "learning", results.table(header, rows))
+    results.publish("measurements/vectors.md", "learning", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -148,9 +148,6 @@ def publish() -> None:
         )
     header = ["Suite", "Error, %", "Best other method", "Tasks harmed", "Log loss", "Miss of health", "Audit"]
     results.publish(PAGE, "suites", results.table(header, rows))
-    headline = [[row[0], row[2], *row[1].split(" → ")] for row in rows]
-    header = ["Error, %", "Best other method", "pp_scope `flat`", "pp_scope `auto`"]
-    results.publish("../README.md", "measurements", results.table(header, headline))
 
     rows = [
         [
