@@ -16,18 +16,18 @@ class Roles:
     vectors: tuple[str, ...] = ()
     id: str | None = None
     known: str | None = None
-    new_classes: bool = False
     base_proba: tuple[str, ...] = ()
     base_logits: tuple[str, ...] = ()
     base_label: str | None = None
     base_accuracy: float | None = None
-    zero_shot: bool = False
     classes: tuple[str, ...] = ()
     class_mix: tuple[str, ...] = ()
     strength: float | None = None
     embeddings: str | None = None
     time: str | None = None
     keep: tuple[str, ...] = ()
+    new_classes: bool = False
+    zero_shot: bool = False
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.base_proba, self.base_logits, self.base_label))) > 1:
