@@ -222,3 +222,11 @@ def test_each_text_is_embedded_once_and_methods_that_read_no_vectors_keep_the_wo
         np.testing.assert_allclose(proba, by_function.proba[name], atol=1e-3)  # vectors are in single precision
     assert list(by_function.proba) == ["flat", "auto", "unseen"]
     assert "only vectors" in compare(table[["vector"]], **given).summary["skipped"]["unseen"]
+
+
+def test_a_tie_is_not_coloured_as_a_loss(tmp_path):
+    tie = compare(TEXT, LABEL, SCOPE, methods=[], estimator=ScopeClassifier(strength=0, C=1.0))
+    tie.to_html(tmp_path / "r.html")
+    body = (tmp_path / "r.html").read_text(encoding="utf-8").partition("</style>")[2]
+    assert tie.summary["recommendation"]["verdict"] == "does not help"
+    assert 'id="recommendation"' in body and 'bad"' not in body
