@@ -13,5 +13,5 @@ nav:
   - Reference: [api.md, cli.md, limits.md, glossary.md]
   - The maths: [model.md, default.md, inference.md, paper.md]
   - Results:
-      [measurements/vectors.md, measurements/field.md, measurements/labels.md, measurements/health.md, measurements/audits.md, measurements/speed.md]
+      [measurements/vectors.md, measurements/field.md, measurements/labels.md, measurements/health.md, measurements/speed.md]
   - architecture.md

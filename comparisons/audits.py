@@ -18,7 +18,7 @@ from pp_scope.inference import solve
 from pp_scope.inference.ep.driver import default_precision
 from pp_scope.inference.ep.layout import lay_out
 
-PAGE = "measurements/audits.md"
+PAGE = "measurements/health.md"
 #: Above what the default chooses, and still inside the trusted range.
 STRONG = {"amazon": 9.0, "newsgroups": 12.0}
 _FLAT = "On {name} the default kept the flat model ({status}), so that audit had nothing to test."

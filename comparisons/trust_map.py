@@ -96,7 +96,7 @@ def publish() -> None:
         f"have no gap above 0.05, and the largest is {part['max_gap'].max():.2f}."
         for side, part in (("Inside", runs[trusted & runs["mixed"]]), ("Outside", runs[~trusted & runs["mixed"]]))
     ]
-    results.publish("measurements/audits.md", "trust-map", "\n\n".join([results.table(header, rows), " ".join(notes)]))
+    results.publish("measurements/health.md", "trust-map", "\n\n".join([results.table(header, rows), " ".join(notes)]))
 
 
 if __name__ == "__main__":
