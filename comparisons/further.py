@@ -12,7 +12,7 @@ from comparisons import results
 from comparisons.data import FIELD_SUITES, corpus
 from comparisons.runs import adapted, by_method, fitted, flat_and_adapted, geometric_mean, mean, tracked
 
-SEED, MOST_TASKS, SCOPE_ROWS = 2026, 8, 1500
+SEED, MOST_TASKS, SCOPE_ROWS = 2027, 5, 1500
 
 
 class Way(NamedTuple):
