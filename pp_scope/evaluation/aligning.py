@@ -48,12 +48,12 @@ def standardised(data: Measured, scale: bool = True, C: float = 1.0) -> Floats:
     return np.asarray(logistic(C).fit(train, data.labels).predict_proba(scaler.fit_transform(data.scope)))
 
 
-def coral(data: Measured, shrinkage: float | str = "auto", C: float = 1.0) -> Floats:
+def coral(data: Measured, shrinkage: float | str = "auto", C: float = 0.03) -> Floats:
     """Training's rows are given the scope's covariance (Sun, Feng and Saenko, 2016)."""
     return _aligned(data, C, "CORALAdapter", reg=shrinkage)
 
 
-def subspace_alignment(data: Measured, components: int = 40, C: float = 1.0) -> Floats:
+def subspace_alignment(data: Measured, components: int = 40, C: float = 0.03) -> Floats:
     """Training's principal directions are turned to the scope's (Fernando et al., 2013)."""
     components = min(components, *data.train.shape, len(data.scope))
     return _aligned(data, C, "SubspaceAlignmentAdapter", n_components=components, random_state=0)
@@ -69,13 +69,13 @@ def optimal_transport(data: Measured, blur: float = 0.1, C: float = 1.0) -> Floa
     return _aligned(sample, C, "EntropicOTMappingAdapter", _TRANSPORTED_ROWS, **settings)
 
 
-def self_training(data: Measured, C: float = 1.0) -> Floats:
+def self_training(data: Measured, C: float = 0.03) -> Floats:
     """scikit-learn's self-training over logistic regression."""
     rows, labels = np.vstack([data.train, data.scope]), np.r_[data.labels, np.full(len(data.scope), -1)]
     return np.asarray(SelfTrainingClassifier(logistic(C)).fit(rows, labels).predict_proba(data.scope))
 
 
-def extra_trees(data: Measured, leaf: int = 1) -> Floats:
+def extra_trees(data: Measured, leaf: int = 5) -> Floats:
     """A tree ensemble, which does not adapt, but needs no class to be a cluster."""
     trees = ExtraTreesClassifier(200, min_samples_leaf=leaf, class_weight="balanced", random_state=0)
     return np.asarray(trees.fit(data.train, data.labels).predict_proba(data.scope))
