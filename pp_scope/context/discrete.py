@@ -12,7 +12,7 @@ import pandas as pd
 from pp_scope.context import columns as policy
 from pp_scope.context.columns import Column
 from pp_scope.errors import InputError
-from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import to_pandas
 
 MAX_CLASSES = 100
 MAX_COLUMNS = 2_000

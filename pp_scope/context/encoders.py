@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from pp_scope.context import columns as policy
 from pp_scope.errors import InputError
-from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import to_pandas
 
 BINS = 4  # of a continuous context, where a discrete one is needed
 

@@ -14,8 +14,7 @@ from pp_scope.batch.asking import DRAWN, SUGGESTED
 from pp_scope.batch.rows import POOLED, SEPARATOR
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.frames import to_pandas
-from pp_scope.features.inputs import as_text
+from pp_scope.features.inputs import as_text, to_pandas
 from pp_scope.features.kinds import Labels, Objects
 from pp_scope.features.labels import cells
 from pp_scope.features.tags import given_tags, read_cells

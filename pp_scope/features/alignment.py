@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import to_pandas
 from pp_scope.features.kinds import Integers, PerRow
 
 

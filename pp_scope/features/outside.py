@@ -12,7 +12,7 @@ import pandas as pd
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.answers import answer_positions, distinct_classes
-from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import to_pandas
 from pp_scope.features.kinds import Integers, Labels, Mask, PerRow
 from pp_scope.features.labels import cells
 from pp_scope.features.score_forms import labelled_scores, score_matrix, score_table

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import to_pandas
 from pp_scope.features.kinds import Integers, Labels, Mask, Objects
 from pp_scope.network import Floats
 from pp_scope.spellings import Classes, Note, is_missing, listed, loose, name_some, read_tags, written

@@ -1,4 +1,9 @@
-"""The centred features A as padded arrays, and their two products in JAX. EP and Gibbs both run on these."""
+"""A network in the form that EP and Gibbs both run on: its *channels*, and its features as padded arrays.
+
+Two classes have one channel, the log-odds of +1, whose weights are w = 2λ with prior variance τ² = 4σ². K classes have
+K, the logits, with independent weights of variance τ² = Kσ²: the direction that this adds to the prior moves all logits
+alike, and no label feels it.
+"""
 
 from typing import NamedTuple, cast
 
@@ -6,11 +11,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
-from pp_scope.network import Design, Indices
+from pp_scope.network import Design, Floats, Indices
 from pp_scope.network.design import Parts
+
+
+def to_channels(per_class: Floats) -> Floats:
+    """Logits or weights, with a column for each channel in place of each class."""
+    return per_class[:, 1:] - per_class[:, :1] if per_class.shape[1] == 2 else per_class
+
+
+def from_channels(channels: ArrayLike) -> Floats:
+    """The reverse, on the last axis, in float64. With two classes, what both shared is in no channel."""
+    values = np.asarray(channels, dtype=np.float64)
+    return np.concatenate([-values, values], axis=-1) / 2 if values.shape[-1] == 1 else values
+
+
+def variance_factor(n_classes: int) -> float:
+    """τ² / σ²."""
+    return 4.0 if n_classes == 2 else float(n_classes)
+
+
+def class_variances(variance: Floats, widening: Floats) -> Floats:
+    """The variances of λ, (D, K), from the prior's σ² and each channel's variance over its prior's."""
+    n_channels = widening.shape[1]
+    # λ = w/2 for two classes; for K, the direction that moves all logits alike is taken out again.
+    return variance[:, None] * (np.tile(widening, 2) if n_channels == 1 else n_channels * widening - 1)
+
 
 BLOCK = 8
 #: Up to the last of these numbers of blocks, all shapes follow from them, so that scopes share compilations.

@@ -17,9 +17,8 @@ from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.io.progress import Progress, silent
-from pp_scope.learning.calibration import Calibration
+from pp_scope.learning.calibration import Calibration, offset_to_given_mix
 from pp_scope.learning.linear import Linear, as_scores
-from pp_scope.learning.mix import offset_to_given_mix
 from pp_scope.learning.placement import Placer
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network

@@ -78,6 +78,7 @@ def adapt(
     proba[list(network.known_labels)] = np.eye(len(model.classes))[list(network.known_labels.values())]
 
     new_share = unseen_share(rows, flat) if flat else None
+    measured = getattr(model.recipe, "measurements", None) is not None
     if new_share == 1 and not from_base and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values()):
         message = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
         notices.append(ScopeWarning(message))
@@ -103,7 +104,7 @@ def adapt(
         terms.spelled if terms else (),
         plan.novelty,
         plan.passage,
-        moved=moved(model, rows, network, posterior if status == OK else None),
+        moved=moved(model, rows, network, posterior if status == OK else None) if measured else None,
     )
 
 

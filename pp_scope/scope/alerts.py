@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from pp_scope.features.kinds import Integers
+from pp_scope.learning.calibration import departure
 from pp_scope.learning.default.experience import Experience
-from pp_scope.learning.mix import departure
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import NOTHING_SHARED
 from pp_scope.scope.groups import new_groups

@@ -17,9 +17,9 @@ from pp_scope.inference import Posterior
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
 from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.linear import Spelled
 from pp_scope.learning.measurements.profile import Moved
 from pp_scope.learning.rules import Rules
-from pp_scope.learning.spelling import Spelled
 from pp_scope.network import Floats, Network
 from pp_scope.scope.error import with_mean
 from pp_scope.scope.predictor import Predictor

@@ -20,7 +20,7 @@ from pp_scope.inference.posterior import Centres
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.default.experience import Approach, Experience
-from pp_scope.learning.linear import Linear
+from pp_scope.learning.linear import Linear, Spelled, Spelling
 from pp_scope.learning.measurements.planner import Measurements, Tempering, Way
 from pp_scope.learning.measurements.profile import Moved, Profile
 from pp_scope.learning.measurements.space import Space
@@ -29,7 +29,6 @@ from pp_scope.learning.paper.options import PaperOptions
 from pp_scope.learning.paper.presets import Paper
 from pp_scope.learning.placement import Neighbours, Placement, Placer
 from pp_scope.learning.rules import Rules
-from pp_scope.learning.spelling import Spelled, Spelling
 from pp_scope.learning.tags.informing import Informing
 from pp_scope.learning.tags.measurements import Drift, Neighbourhoods
 from pp_scope.learning.tags.planner import Tagging, TagMap

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.frames import to_pandas
+from pp_scope.features.inputs import to_pandas
 from pp_scope.io import Columns, read_chunks, read_table, reading, source
 from tests.io.saving import arrow, npz, workbook
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from pp_scope import ScopeClassifier
+from pp_scope.features.weighting import relevance
 from pp_scope.learning.flat import views
-from pp_scope.learning.relevance import relevance
 from tests.support.tickets import tickets, trained
 from tests.support.topics import topic_rows
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pp_scope.inference.channels import variance_factor
 from pp_scope.inference.ep.layout import STRONG_COUPLING
 from pp_scope.inference.ep.tap import adaptive_tap
+from pp_scope.inference.layout import variance_factor
 from pp_scope.inference.potts import free_rows
 from pp_scope.network import Design, Floats, Indices, Network
 

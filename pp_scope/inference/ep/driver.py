@@ -9,13 +9,11 @@ from scipy.special import softmax
 
 from pp_scope.errors import InputError
 from pp_scope.inference.centres import centres_from
-from pp_scope.inference.channels import class_variances, from_channels, to_channels, variance_factor
 from pp_scope.inference.ep.layout import STRONG_COUPLING, Problem, lay_out, without_certain_rows
-from pp_scope.inference.ep.loop import EPRun, Findings, begin, iterate
+from pp_scope.inference.ep.loop import EPRun, Findings, begin, iterate, precise_jax
 from pp_scope.inference.ep.messages import probabilities
-from pp_scope.inference.ep.process import precise_jax
 from pp_scope.inference.ep.search import PATIENCE, heaviest_mode
-from pp_scope.inference.layout import pad
+from pp_scope.inference.layout import class_variances, from_channels, pad, to_channels, variance_factor
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.network import Floats, Network
 from pp_scope.network.mixture import given, log_densities
@@ -213,5 +211,5 @@ def marginals(network: Network, problem: Problem, found: Findings, tolerance: fl
     variance = class_variances(design.variance, widening)
     run = {"status": status, "iterations": sweeps, "residual": residual, "repairs": repairs, "failure": failure}
     return Posterior.from_design(
-        network, proba, mean, variance, method="ep", centres=centres_from(network, proba), **run
+        network, proba, mean, variance, method="ep", centres=network.mixture and centres_from(network, proba), **run
     )

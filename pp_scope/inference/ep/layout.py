@@ -7,7 +7,6 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from pp_scope.inference.channels import to_channels, variance_factor
 from pp_scope.inference.ep.points import Points, lay_out_points
 from pp_scope.inference.layout import (
     SHARED_BLOCKS,
@@ -17,6 +16,8 @@ from pp_scope.inference.layout import (
     lay_out_design,
     pad,
     round_up,
+    to_channels,
+    variance_factor,
 )
 from pp_scope.network import Design, Floats, Indices, Network
 
@@ -77,7 +78,7 @@ def lay_out(network: Network, dtype: DTypeLike, quadrature_threshold: float) -> 
         self_couplings=pad(factor * design.self_couplings(), n_rows, dtype),
         mean=pad(to_channels(design.mean), n_features, dtype),
         variance=pad(factor * design.variance, n_features, dtype),
-        mixture=lay_out_points(network, n_rows, dtype),
+        mixture=lay_out_points(network, n_rows, dtype) if network.mixture else None,
     )
 
 

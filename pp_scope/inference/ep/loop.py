@@ -1,6 +1,11 @@
-"""The compiled iteration: sweep, judge the change, take a step, and stop."""
+"""The compiled iteration: sweep, judge the change, take a step, and stop. And the JAX context in which it runs."""
 
-from functools import partial
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -112,3 +117,19 @@ def _change(problem: Problem, old: Beliefs, new: Beliefs) -> Float[Array, "belie
     moved = (new.shifts - old.shifts) / jnp.where(prior_scale > 0, prior_scale, 1)
     labels = probabilities(new.fields) - probabilities(old.fields)
     return jnp.concatenate([labels, moved / new.widths, 1 - old.widths / new.widths])
+
+
+#: The id of the process that first asked. A forked child inherits the answer.
+_first_process = cache(os.getpid)
+
+
+@contextmanager
+def precise_jax() -> Iterator[None]:
+    """Double precision, for this thread alone. A child of a process that ran JAX lacks its threads, and would hang."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "this process was forked after adapting, so JAX cannot run in it; "
+            "use n_jobs, joblib, or multiprocessing.get_context('spawn')"
+        )
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield

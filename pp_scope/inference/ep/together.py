@@ -7,12 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from pp_scope.inference.channels import to_channels
 from pp_scope.inference.ep.driver import COARSE, is_strong, marginals
 from pp_scope.inference.ep.layout import STRONG_COUPLING, Problem, lay_out
-from pp_scope.inference.ep.loop import Findings, iterate
-from pp_scope.inference.ep.process import precise_jax
-from pp_scope.inference.layout import pad
+from pp_scope.inference.ep.loop import Findings, iterate, precise_jax
+from pp_scope.inference.layout import pad, to_channels
 from pp_scope.inference.posterior import Posterior
 from pp_scope.network.tags import TagNetworks
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope.inference.channels import class_variances, from_channels, to_channels, variance_factor
 from pp_scope.inference.gibbs import batches
 from pp_scope.inference.gibbs.batches import BATCHES, Batch
 from pp_scope.inference.gibbs.clusters import choose_clusters
 from pp_scope.inference.gibbs.mixture import Conjugate, MixtureChains
 from pp_scope.inference.gibbs.runner import Runner
+from pp_scope.inference.layout import class_variances, from_channels, to_channels, variance_factor
 from pp_scope.inference.posterior import Posterior, Status
 from pp_scope.inference.potts import LabelModel
 from pp_scope.inference.sampling import CHAINS, DRAWS, MAX_ERROR, MAX_R_HAT, MIN_ESS, WARMUP, check_settings, may_double

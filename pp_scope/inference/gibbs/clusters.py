@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pp_scope.inference.channels import variance_factor
+from pp_scope.inference.layout import variance_factor
 from pp_scope.inference.potts import LabelModel
 from pp_scope.network import Design, Floats, Indices
 

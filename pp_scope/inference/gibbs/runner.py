@@ -10,11 +10,10 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from pp_scope.inference.channels import to_channels
 from pp_scope.inference.gibbs.batches import Batch
 from pp_scope.inference.gibbs.tally import Sums, Watch, run_round
 from pp_scope.inference.gibbs.target import DTYPE, lay_out_target
-from pp_scope.inference.layout import pad, round_up
+from pp_scope.inference.layout import pad, round_up, to_channels
 from pp_scope.inference.potts import LabelModel
 from pp_scope.io.progress import Advance
 from pp_scope.network import Floats

@@ -6,10 +6,9 @@ import numpy as np
 from jaxtyping import Array
 from scipy import sparse
 
-from pp_scope.inference.channels import to_channels, variance_factor
 from pp_scope.inference.gibbs.clusters import MAX_CLUSTERS, summed
 from pp_scope.inference.gibbs.kernel import Clusters, Target
-from pp_scope.inference.layout import Layout, lay_out_design, pad
+from pp_scope.inference.layout import Layout, lay_out_design, pad, to_channels, variance_factor
 from pp_scope.inference.potts import LabelModel
 from pp_scope.network import Design, Floats
 

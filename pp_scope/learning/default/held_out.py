@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.features.kinds import Integers
+from pp_scope.learning.calibration import departure
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits, judging_weights
 from pp_scope.learning.measurements.planner import Measurements
-from pp_scope.learning.mix import departure
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats

@@ -15,9 +15,8 @@ from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.flat.logistic import Scores, fit_logistic
-from pp_scope.learning.linear import Linear
+from pp_scope.learning.linear import Linear, Spelling
 from pp_scope.learning.rules import Rules
-from pp_scope.learning.spelling import Spelling
 from pp_scope.network import Floats
 
 #: The fit stops within this share of the update's length.

@@ -11,12 +11,10 @@ from scipy import sparse
 
 from pp_scope.features.blocks import FeatureRows, as_dense, is_full, presence
 from pp_scope.features.kinds import Integers
-from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency, side_by_side
+from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency, relevance, side_by_side
 from pp_scope.learning.flat.dense import fit_dense, is_large
 from pp_scope.learning.flat.logistic import Scores, fit_logistic
-from pp_scope.learning.linear import Linear
-from pp_scope.learning.relevance import relevance
-from pp_scope.learning.spelling import Spelling
+from pp_scope.learning.linear import Linear, Spelling
 from pp_scope.network import Floats
 
 FEATURES, SPELLING, EMBEDDINGS = "features", "spelling", "embeddings"

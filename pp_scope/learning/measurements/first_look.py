@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from pp_scope.learning.mix import probabilities
+from pp_scope.learning.calibration import probabilities
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats
 from pp_scope.network.mixture import log_densities

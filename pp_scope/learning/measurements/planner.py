@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pp_scope.features.gauge import Gauge, Readings, column_means
-from pp_scope.learning.calibration import Calibration
+from pp_scope.learning.calibration import Calibration, offset_to_mix
 from pp_scope.learning.measurements.first_look import Look, first_look
 from pp_scope.learning.measurements.profile import Profile
 from pp_scope.learning.measurements.space import Space
-from pp_scope.learning.mix import offset_to_mix
 from pp_scope.learning.placement import Neighbours, Placement, Placer, project
 from pp_scope.learning.recipe import Evidence, Plan
 from pp_scope.learning.rules import Rules

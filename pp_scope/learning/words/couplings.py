@@ -11,10 +11,9 @@ from scipy.special import fdtri
 
 from pp_scope.features.blocks import BAGS, FeatureRows, presence
 from pp_scope.features.kinds import Mask
-from pp_scope.features.weighting import FeatureMap, Weighting
+from pp_scope.features.weighting import FeatureMap, Weighting, relevance
 from pp_scope.learning.linear import as_scores
 from pp_scope.learning.recipe import is_named
-from pp_scope.learning.relevance import relevance
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network
 

@@ -11,11 +11,10 @@ from scipy.special import softmax
 from pp_scope.features.blocks import BAGS, FeatureRows, word_block
 from pp_scope.features.tokens import tokenise_all
 from pp_scope.features.weighting import FeatureMap, tf_idf
+from pp_scope.learning.calibration import spread
 from pp_scope.learning.default.known import Update
-from pp_scope.learning.linear import Linear
-from pp_scope.learning.mix import spread
+from pp_scope.learning.linear import Linear, Spelling
 from pp_scope.learning.rules import Rules
-from pp_scope.learning.spelling import Spelling
 from pp_scope.learning.words.survey import Survey
 from pp_scope.network import Floats
 

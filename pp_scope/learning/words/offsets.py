@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pp_scope.learning.calibration import balance, departure, offset_to_mix, probabilities, spread
 from pp_scope.learning.default.experience import Approach
-from pp_scope.learning.mix import balance, departure, offset_to_mix, probabilities, spread
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network
 

@@ -11,11 +11,10 @@ from pp_scope.features.blocks import BAGS, FeatureRows, presence
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.inference.posterior import trusted_strength
-from pp_scope.learning.calibration import Calibration, free_weights
+from pp_scope.learning.calibration import Calibration, balance, free_weights, probabilities, spread
 from pp_scope.learning.default.experience import Approach, Experience
 from pp_scope.learning.default.known import Group, Update, fit_update
 from pp_scope.learning.linear import Linear, as_scores
-from pp_scope.learning.mix import balance, probabilities, spread
 from pp_scope.learning.outside import ABSENT, zero_floor
 from pp_scope.learning.recipe import Evidence, Plan, uncoupled_plan
 from pp_scope.learning.rules import Rules
