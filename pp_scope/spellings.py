@@ -175,7 +175,8 @@ def class_of_each(labels: Iterable[Hashable], where: str, note: Note, exact: boo
     # Beside 0 and 1, NA is how R writes a gap.
     counted = len(others) > 1 and all(re.fullmatch(r"[+-]?(0|[1-9]\d*)|true|false", name) for name in others)
     if exact or (exact is None and not counted):
-        if exact is None and (doubtful := sorted(gaps - {"", "-"})):
+        # Beside only one other label, it has to be a class.
+        if exact is None and len(others) > 1 and (doubtful := sorted(gaps - {"", "-"})):
             note(f"{where}: {name_some(doubtful)} is taken for a class; `exact_labels=False` makes it no label")
         gaps = {""}
     form = spelling if exact else usual if exact is None else loose

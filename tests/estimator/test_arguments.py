@@ -101,7 +101,7 @@ def test_labels_of_a_nullable_type_come_back_as_given(y):
     [
         [["a"], ["a", "b"], ["b"], []],
         [["a", "b"]] * 4,
-        pd.Series([{"a"}, {"b"}] * 2),
+        pd.Series([{"a"}, {"a", "b"}] * 2),
         pl.Series([["a"], ["a", "b"]] * 2),
         np.eye(4),
         sparse.eye_array(4),
@@ -110,7 +110,7 @@ def test_labels_of_a_nullable_type_come_back_as_given(y):
     ids=type,
 )
 def test_several_labels_for_a_row_are_refused_with_the_way_round(y):
-    with pytest.raises(InputError, match="one classifier for each tag"):
+    with pytest.raises(InputError, match="use TagClassifier"):
         ScopeClassifier().fit(TEXTS, y)
 
 

@@ -76,7 +76,7 @@ def test_every_function_of_ep_keeps_to_its_axes(checked):
     never_called = checked(*(f"ep.{name}" for name in EP_MODULES))
     trace_ep(2)
     trace_ep(3, Mixture(np.zeros((150, 4)), np.zeros((3, 4))))
-    assert not never_called
+    assert never_called == {"precise_jax"}  # which takes no array
 
 
 def test_every_function_of_gibbs_keeps_to_its_axes(checked):
