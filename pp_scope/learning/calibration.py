@@ -87,11 +87,12 @@ class Calibration:
     """For a row that is wholly in the network, with flat logits x:
 
         global logits   = scale · (x + flat_offset) + network_offset
-        reported logits = log(marginals) / temperature + final_offset
+        reported logits = (log(marginals) + evening) / temperature + final_offset
 
     A row outside it keeps only the flat and the final offset, so it stays flat, and a near-copy lies between.
     ``final_offset`` holds the user's class weights and class mix. ``floor`` bounds x under its row's largest.
-    A mixture's whole cluster may be misnamed, so its reported probabilities p become (1 − Σ blend) · p + ``blend``.
+    Only a mixture has an ``evening``, which takes training's class mix out again. One of its clusters may be misnamed,
+    so its reported probabilities p become (1 − Σ blend) · p + ``blend``.
     """
 
     flat_offset: Floats | float = 0.0
@@ -101,6 +102,7 @@ class Calibration:
     final_offset: Floats | float = 0.0
     floor: float | None = None
     blend: Floats | None = None
+    evening: Floats | float = 0.0
 
     def floored(self, logits: Floats, row_weights: Floats) -> Floats:
         """Logits of which none is further than ``floor`` under the largest of its row."""
@@ -116,7 +118,7 @@ class Calibration:
 
     def after(self, logits: Floats, row_weights: Floats) -> Floats:
         """The logits that are reported."""
-        logits = logits / self.temperatures(row_weights)[:, None] + self.final_offset
+        logits = logits / self.temperatures(row_weights)[:, None] + self.offsets(row_weights)
         if self.blend is None:
             return logits
         blends = np.outer(row_weights > 0, self.blend)
@@ -130,6 +132,12 @@ class Calibration:
         """Each row's divisor after it."""
         inside = np.minimum(row_weights, 1.0)
         return inside * self.temperature + (1.0 - inside) * self.scales(row_weights)
+
+    def offsets(self, row_weights: Floats) -> Floats | float:
+        """What is added to each row after that division."""
+        if not np.any(self.evening):
+            return self.final_offset
+        return self.final_offset + np.outer(row_weights > 0, self.evening) / self.temperature
 
     def fitted(self, network: Network, marginals: Floats, widest: float | None, mix: Floats | None) -> Calibration:
         """With what only the network's `marginal_logits` can settle.

@@ -99,7 +99,7 @@ class Plan:
     once `Calibration.fitted` has brought them within ``spread``. With ``back_off``, a reason, flat probabilities are
     reported instead. ``check`` sees the log of the marginals, and may return another plan to take this one's place.
     ``novelty`` and ``passage`` (its text and rows) are for the scope's health. With a ``placer``, the network has a
-    mixture, and the placer's scores stand in for the flat logits.
+    mixture, the placer's scores stand in for the flat logits, and ``temper`` completes the calibration.
     """
 
     network: Network
@@ -112,6 +112,7 @@ class Plan:
     novelty: float | None = None
     passage: tuple[str, int] | None = None
     placer: Placer | None = None
+    temper: Callable[[Calibration, Floats], Calibration] | None = None
 
 
 def uncoupled_plan(evidence: Evidence, class_offset: Floats | float, update: Linear | None = None) -> Plan:

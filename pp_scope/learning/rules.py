@@ -148,6 +148,9 @@ class Rules:
     surprising_moves: float = 3.0
     #: The least weight of another model's scores.
     outside_weight: float = 0.5
+    #: A scope's dissent from the flat model is at least this, and the second share of it is spread over the classes.
+    least_dissent: float = 0.01
+    blended_dissent: float = 0.3
 
     # Known labels.
     #: The prior variance of the change in a feature's weight, and the training rows that halve it.

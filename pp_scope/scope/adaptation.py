@@ -66,7 +66,8 @@ def adapt(
         status = f"backed off: {plan.back_off}" if plan.back_off else "not converged"
         predictor, proba = Predictor(model, from_base=from_base, base_accuracy=accuracy), flat_proba.copy()
     else:
-        status, calibration = OK, plan.calibration.fitted(network, marginals, plan.spread, mix)
+        calibration = plan.temper(plan.calibration, marginals) if plan.temper else plan.calibration
+        status, calibration = OK, calibration.fitted(network, marginals, plan.spread, mix)
         local, placer = _local_model(plan, posterior), plan.placer and plan.placer.solved(network, posterior)
         predictor = Predictor(model, local, plan.update, calibration, from_base, accuracy, placer)
         proba = softmax(calibration.after(marginals, network.row_weights), axis=1)

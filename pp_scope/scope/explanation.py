@@ -188,7 +188,7 @@ def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[
             parts.append(("(neighbouring rows)", "scope", np.nan, whole - centres - effects.sum()))
     else:
         parts.append(("(measurements)", "local", np.nan, whole))
-    mix = np.log(placer.mix) + placement.flat_weight * placement.flat_offset
+    mix = np.log(placer.mix) + placement.flat_weight * placement.flat_offset + calibration.evening
     parts.append(
         ("(class mix)", "scope", np.nan, (mix + calibration.temperature * calibration.final_offset) @ contrast)
     )

@@ -229,13 +229,10 @@ class Scope(Solution):
                 raise InputError(f"`table` must hold the scope's rows, with the columns prediction and {PROBA}CLASS")
             proba[: len(table)], labels[: len(table)] = table[columns].to_numpy(float), table["prediction"].to_numpy()
         positions = pd.Index(self.classes.astype(str)).get_indexer(labels.astype(str))
-        temperatures, flat = (
-            calibration.temperatures(self.network.row_weights),
-            None if self.status == OK else self.flat_proba,
-        )
-        inferred = (self.network.row_weights > 0) & ~self.known
-        blends = None if calibration.blend is None else np.outer(inferred, calibration.blend)
-        return Output(temperatures, calibration.final_offset, proba if judged else None, positions, flat, blends=blends)
+        weights, flat = self.network.row_weights, None if self.status == OK else self.flat_proba
+        temperatures, offsets = calibration.temperatures(weights), calibration.offsets(weights)
+        blends = None if calibration.blend is None else np.outer((weights > 0) & ~self.known, calibration.blend)
+        return Output(temperatures, offsets, proba if judged else None, positions, flat, blends=blends)
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""

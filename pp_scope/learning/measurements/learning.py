@@ -10,6 +10,7 @@ from scipy.special import softmax
 from pp_scope.features.gauge import Gauge, Readings, measured_blocks, plain_features
 from pp_scope.features.kinds import Integers
 from pp_scope.io.progress import Advance
+from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits
 from pp_scope.learning.flat.folds import folds_of, windows_of
 from pp_scope.learning.measurements.planner import Measurements, Rows, Tempering, Way, arrange
@@ -56,11 +57,9 @@ _HALF_ROWS = 150
 #: A way is tried no further once it is this many nats behind the best. From this many scopes on, no further one
 #: is tried once a family is this likely.
 _HOPELESS, _ENOUGH_SCOPES, _SETTLED = 6.0, 3, 0.99
-#: Whole clusters can be misnamed, however well a few held-out scopes went. So the blend is this share of the flat
-#: model's error on them, and the temperature is fitted as if the second share were rows of their second class.
-_BLEND, _SECOND = 0.3, 0.05
-#: The temperature's power of the distance; that with no held-out scope, and the flat error that is then assumed.
-_POWER, _LONE_POWER, _LONE_ERROR = 0.6, 0.3, 0.45
+#: Whole clusters can be misnamed, however well a few held-out scopes went. So the temperature is fitted as if this
+#: share of the flat model's error were rows of their second class. With no held-out scope, that error is assumed.
+_SECOND, _LONE_ERROR = 0.05, 0.45
 
 
 @dataclass(frozen=True)
@@ -87,10 +86,11 @@ class Trial:
         logits[:, self.classes] = found + self.space.evening(rules.half_steadiness)
         return logits
 
-    def reported(self, logits: Floats, tempering: Tempering) -> Floats:
+    def reported(self, logits: Floats, tempering: Tempering, rules: Rules) -> Floats:
         """The log of the probabilities that a user would get."""
         n, k = logits.shape
-        return tempering.calibration(self.space.distance(self.projected), np.full(k, 1 / k)).after(logits, np.ones(n))
+        calibration = tempering.applied(Calibration(), self.held.logits, logits, np.full(k, 1 / k), rules)
+        return calibration.after(logits, np.ones(n))
 
     def error(self, logits: Floats) -> float:
         return float(np.mean(logits.argmax(axis=1) != self.labels))
@@ -154,8 +154,8 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
     if not way.precision:
         return Learned(found, held, [each.logits for each in held])
     adapted = [trial.logits(way, rules) for trial in trials]
-    tempering = _tempering(trials, adapted, flat.unit != "rows")
-    reported = [trial.reported(logits, tempering) for trial, logits in zip(trials, adapted, strict=True)]
+    tempering = _tempering(trials, adapted, flat.unit != "rows", rules)
+    reported = [trial.reported(logits, tempering, rules) for trial, logits in zip(trials, adapted, strict=True)]
     return Learned(replace(found, way=way, tempering=tempering), held, reported)
 
 
@@ -214,17 +214,18 @@ def _sample(rows: Integers, labels: Integers) -> Integers:
     return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
 
 
-def _tempering(trials: list[Trial], adapted: list[Floats], are_scopes: bool) -> Tempering:
+def _tempering(trials: list[Trial], adapted: list[Floats], are_scopes: bool, rules: Rules) -> Tempering:
     """That of least log loss, with each scope counting alike."""
     error = float(np.mean([trial.error(trial.held.logits) for trial in trials])) if are_scopes else _LONE_ERROR
-    power, blend, second = _POWER if are_scopes else _LONE_POWER, _BLEND * (error + 0.01), _SECOND * (error + 0.01)
-    targets = []
+    second, targets = _SECOND * (error + 0.01), []
     for trial, logits in zip(trials, adapted, strict=True):
         each = np.eye(logits.shape[1])
         targets.append(((1 - second) * each[trial.labels] + second * each[logits.argsort()[:, -2]]) / len(logits))
 
     def loss(tempering: Tempering) -> float:
         scopes = zip(trials, adapted, targets, strict=True)
-        return -sum(float((target * trial.reported(logits, tempering)).sum()) for trial, logits, target in scopes)
+        return -sum(
+            float(np.vdot(target, trial.reported(logits, tempering, rules))) for trial, logits, target in scopes
+        )
 
-    return min((Tempering(float(each), power, blend) for each in np.geomspace(0.5, 500, 40)), key=loss)
+    return min((Tempering(float(each), are_scopes) for each in np.geomspace(0.5, 2000, 48)), key=loss)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from pp_scope.features.gauge import Gauge, Readings, column_means
 from pp_scope.learning.calibration import Calibration, offset_to_mix
@@ -55,18 +56,23 @@ class Way:
 
 @dataclass(frozen=True)
 class Tempering:
-    """A scope's temperature is ``temperature`` · its `Space.distance` to this ``power``: the further, the less sure.
+    """The more the network overturns the flat model, the less sure is its answer.
 
-    ``blend`` is the share of each row's probability that is then spread over all the classes.
+    The *dissent* is the chance that the two give a row different classes. A scope's temperature is ``temperature``,
+    times the dissent if it is ``proportional``, which takes held-out scopes to measure.
     """
 
     temperature: float = 1.0
-    power: float = 0.0
-    blend: float = 0.0
+    proportional: bool = False
 
-    def calibration(self, distance: float, mix: Floats) -> Calibration:
-        """The map for one scope, which spreads by this ``mix``."""
-        return Calibration(temperature=self.temperature * distance**self.power, blend=self.blend * mix)
+    def applied(
+        self, calibration: Calibration, flat: Floats, marginals: Floats, mix: Floats, rules: Rules
+    ) -> Calibration:
+        """The map for the scope with these logits, which spreads a share of each row's probability by this ``mix``."""
+        agreement = softmax(flat, axis=1) * softmax(marginals + calibration.evening, axis=1)
+        dissent = 1 + rules.least_dissent - float(agreement.sum(axis=1).mean())
+        temperature = self.temperature * (dissent if self.proportional else 1.0)
+        return replace(calibration, temperature=temperature, blend=rules.blended_dissent * dissent * mix)
 
 
 @dataclass(frozen=True)
@@ -101,13 +107,10 @@ class Measurements:
 
         points = np.zeros_like(projected)
         points[present] = mixture.points
-        offset = np.zeros(logits.shape[1])
-        mix = np.full(len(offset), 1 / len(offset)) if evidence.class_mix is None else evidence.class_mix
-        calibration = self.tempering.calibration(self.space.distance(scope.projected), mix)
-        if evidence.class_mix is None:
-            evening = self.space.evening(1e9 if self.balanced else rules.half_steadiness)
-            offset[: len(evening)] = evening / calibration.temperature
-        offset += flat_offset
+        evening, offset = np.zeros(k := logits.shape[1]), np.zeros(k) + flat_offset
+        if (mix := evidence.class_mix) is None:
+            evening[: len(self.space.mix)] = self.space.evening(1e9 if self.balanced else rules.half_steadiness)
+            mix = np.full(k, 1 / k)
         # A row with no measurement keeps its flat logits, once the final offset is added.
         scores = np.where(present[:, None], placement.scores(points, logits), evidence.logits - offset)
         network = Network(
@@ -118,8 +121,12 @@ class Measurements:
             mixture=mixture.replace(points=points),
         )
         placement = replace(placement, flat_offset=placement.flat_offset - flat_offset)
-        calibration = replace(calibration, flat_offset=-offset, network_offset=offset, final_offset=offset)
-        return Plan(network, calibration=calibration, placer=Placer(self.gauge, self.space.projection, fill, placement))
+        return Plan(
+            network,
+            calibration=Calibration(-offset, network_offset=offset, final_offset=offset, evening=evening),
+            placer=Placer(self.gauge, self.space.projection, fill, placement),
+            temper=lambda given, marginals: self.tempering.applied(given, scope.logits, marginals[present], mix, rules),
+        )
 
 
 class Rows(NamedTuple):

@@ -21,7 +21,6 @@ _RIDGE = 0.1
 _FEW_ROWS = 10
 #: The range of the steadiness.
 _STEADINESS = 1.0, 250.0
-_NEAR = 0.05
 _ROUNDS, _POWER_STEPS = 12, 2
 
 
@@ -81,11 +80,6 @@ class Space:
         counts = np.bincount(found, sizes, n_scopes * n_classes).reshape(n_scopes, n_classes)
         counted = int(n_scopes), len(values), _steadiness(counts.astype(float))
         return cls(projection, centres, whiten.T @ within @ whiten, shared, own, mix, *counted)
-
-    def distance(self, points: Floats) -> float:
-        """How far the points' mean lies from training's, over how far the classes lie apart; but never quite zero."""
-        moved = points.mean(axis=0) - self.mix @ self.centres
-        return float(np.sqrt(moved @ moved / (np.trace(self.between(self.mix)) + 1) + _NEAR))
 
     def evening(self, half: float) -> Floats:
         """What takes training's mix out of a mixture's logits: all of it, but for as much as its scopes agreed on."""
