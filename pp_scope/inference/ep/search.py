@@ -18,7 +18,7 @@ from pp_scope.network.mixture import given, log_densities
 Settle = Callable[[Floats], Floats]
 
 #: The search ends once this many moves for each class have found nothing heavier, or after the second number in all.
-PATIENCE, _MOST_MOVES = 3.0, 80
+PATIENCE, _MOST_MOVES = 6.0, 160
 #: A gain of under this many nats is the same mode, settled a little further.
 _GAIN = 0.05
 #: The logit by which a move puts a row into a class or out of it.
