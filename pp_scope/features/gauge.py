@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,12 @@ _SCALES = ((0.5, 30.0), (0.5, 1.0), (0.5, 0.3), (0.0, 1.0), (0.0, 0.3))
 _MARGIN = 0.02
 #: A scale is chosen on about this many rows, and rows are read in chunks of the second number of cells.
 _SAMPLE_ROWS, _CHUNK_CELLS = 1500, 2**20
+#: A reading is wild, as −9999 would be, if it lies further from its scope's than training's whole span, and this many
+#: times as far as all but the second share of its scope's do. More rows than that may well be a class.
+_WILD, _WILD_SHARE = 3.0, 0.05
+#: Gaps are filled from this many axes of training's covariance, beside at least this much noise, in this many rounds.
+_AXES, _NOISE, _FILLING_ROUNDS = 31, 0.1, 12
+_POWER_STEPS = 2
 
 
 def measured_blocks(rows: FeatureRows) -> dict[str, Block]:
@@ -78,19 +84,33 @@ class Readings:
 
 
 @dataclass(frozen=True)
+class Usual:
+    """Each column's mean reading in a scope, and how far from that a reading can be without being wild."""
+
+    mean: Values
+    reach: Values
+
+
+@dataclass(frozen=True)
 class Gauge:
-    """A measurement x is read as gain · asinh((x − origin) / knee): linear near the origin, and logarithmic beyond."""
+    """A measurement x is read as gain · asinh((x − origin) / knee): linear near the origin, and logarithmic beyond.
+
+    ``span`` is the range of training's readings, and ``axes`` (columns, r) are their leading axes, each shrunk by the
+    root of its share that is not noise.
+    """
 
     features: FeatureMap
     origin: Values
     knee: Values
     gain: Values
+    span: Values
+    axes: Values
 
     @classmethod
     def learn(cls, features: FeatureMap, readings: Readings, cells: Integers) -> Gauge:
         """Each column gets the scale under which its values are likeliest, given a mean for each of the ``cells``."""
         rows = readings.sample(_SAMPLE_ROWS)
-        values, cells = filled(readings.dense(rows)), np.unique(cells[rows], return_inverse=True)[1]
+        values, cells = filled(given := readings.dense(rows)), np.unique(cells[rows], return_inverse=True)[1]
         deviation, ordered = values.std(axis=0), np.sort(values, axis=0)
         deviation[deviation < 1e-6] = 1.0
         origins = np.stack([ordered[int(place * len(rows))] for place, _ in _SCALES])
@@ -104,12 +124,66 @@ class Gauge:
             spreads.append(read.std(axis=0))
         best, each = np.argmax(fits, axis=0), np.arange(len(deviation))
         spread, knees = np.array(spreads)[best, each], np.array(_SCALES, np.float32)[best, 1]
-        return cls(features, origins[best, each], knees * deviation, (spread > 1e-7) / np.maximum(spread, 1e-7))
+        gain, no_axes = (spread > 1e-7) / np.maximum(spread, 1e-7), np.zeros((len(spread), 0), np.float32)
+        gauge = cls(features, origins[best, each], knees * deviation, gain, 0 * gain, no_axes)
+        gauge = replace(gauge, span=np.ptp(gauge._scaled(ordered[[0, -1]]), axis=0))
+        for _ in range(1 + 2 * bool(np.isnan(given).any())):  # The axes fill the gaps, which then sharpen the axes.
+            gauge = replace(gauge, axes=_axes(gauge.read(given)))
+        return gauge
 
-    def read(self, values: Values, fill: Floats | None = None) -> Values:
-        """An empty cell counts as ``fill``, or else as its column's mean."""
-        steps = (filled(values, fill) - self.origin) / self.knee
+    def usual(self, values: Values) -> Usual:
+        """That of these rows. A column that is empty in all of them has training's mean."""
+        read = self._scaled(np.where(np.isnan(values).all(axis=0), 0, values))
+        away = np.abs(read - _quantile(read, 0.5))
+        reach = np.maximum(_WILD * _quantile(away, 1 - _WILD_SHARE), self.span)
+        return Usual(column_means(np.where(away <= reach, read, np.nan)).astype(np.float32), reach)
+
+    def read(self, values: Values, usual: Usual | None = None) -> Values:
+        """An empty or wild cell gets its mean given the rest of its row, as if rows were normal about ``usual``.
+
+        The column's plain mean would put the row far off the few directions along which its class spreads.
+        """
+        if not len(values):
+            return values
+        usual = usual or self.usual(values[:: 1 + len(values) // _SAMPLE_ROWS])
+        gaps = ~(np.abs((read := self._scaled(values)) - usual.mean) <= usual.reach)
+        if len(rows := np.flatnonzero(gaps.any(axis=1))):
+            gaps = gaps[rows]
+            away = np.where(gaps, 0, read[rows] - usual.mean)
+            for _ in range(_FILLING_ROUNDS):
+                np.copyto(away, away @ self.axes @ self.axes.T, where=gaps)
+            read[rows] = usual.mean + away
+        return read
+
+    def _scaled(self, values: Values) -> Values:
+        steps = (values - self.origin) / self.knee
         return np.multiply(np.arcsinh(steps, out=steps), self.gain, out=steps)
+
+
+def _quantile(values: Values, share: float) -> Values:
+    """Of each column's filled cells, rounded down to one of them. NumPy's own would loop over the columns."""
+    places = (share * ((~np.isnan(values)).sum(axis=0) - 1)).astype(int)
+    return np.sort(values, axis=0)[places, np.arange(len(places))]  # NaN comes last.
+
+
+def _axes(read: Values) -> Values:
+    centred = (read - read.mean(axis=0)) / np.float32(len(read) ** 0.5)
+    basis = leading_directions(centred, _AXES, centred[:0].T)
+    variances, turn = np.linalg.eigh((narrow := centred @ basis).T @ narrow)
+    noise = max((float(np.vdot(centred, centred)) - variances.sum()) / max(len(basis) - _AXES, 1), _NOISE)
+    return basis @ turn * np.sqrt(1 - noise / np.maximum(variances, noise))
+
+
+def leading_directions(spread: Values, count: int, fixed: Values) -> Values:
+    """An orthonormal basis of the ``fixed`` columns, and of ``count`` leading directions of ``spread`` beside them."""
+    width = spread.shape[1]
+    if width <= fixed.shape[1] + count:
+        return np.eye(width, dtype=np.float32)
+    basis = np.random.default_rng(0).standard_normal((width, count), np.float32)
+    for _ in range(1 + _POWER_STEPS):  # Subspace iteration, which forms no matrix of columns × columns.
+        whole = np.linalg.qr(np.hstack([fixed, spread.T @ (spread @ basis)]))[0]
+        basis = whole[:, fixed.shape[1] :]
+    return whole
 
 
 def plain_features(blocks: dict[str, Block]) -> FeatureMap:
@@ -119,11 +193,11 @@ def plain_features(blocks: dict[str, Block]) -> FeatureMap:
     )
 
 
-def filled(values: Values, fill: Floats | None = None) -> Values:
-    """With ``fill``, or else each column's mean, in the empty cells."""
+def filled(values: Values) -> Values:
+    """With each column's mean in its empty cells."""
     if not np.isnan(values.sum()):
         return values
-    return np.where(np.isnan(values), column_means(values) if fill is None else fill, values).astype(np.float32)
+    return np.where(np.isnan(values), column_means(values), values).astype(np.float32)
 
 
 def column_means(values: Values) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.gauge import Gauge, Readings, Values
+from pp_scope.features.gauge import Gauge, Readings, Usual, Values
 from pp_scope.features.kinds import Integers
 from pp_scope.inference import Posterior
 from pp_scope.network import Floats, Network
@@ -91,14 +91,14 @@ class Placement:
 
 @dataclass(frozen=True)
 class Placer:
-    """All that places a scope's rows. ``fill`` is the scope's mean of each column, for empty cells.
+    """All that places a scope's rows.
 
     Once the scope is solved, each class has its ``centres``, the ``variance`` of a new point about them, and ``mix``.
     """
 
     gauge: Gauge
     projection: Values
-    fill: Floats
+    usual: Usual
     placement: Placement
     centres: Floats | None = None
     variance: Floats | None = None
@@ -114,11 +114,11 @@ class Placer:
         """Further rows' logits from their flat ones, and their weights: zero for a row with no measurement."""
         assert self.mix is not None
         readings = Readings.of(rows, self.gauge.features)
-        points = self.placement.points(project(readings, self.gauge, self.projection, self.fill))
+        points = self.placement.points(project(readings, self.gauge, self.projection, self.usual))
         placed = self.placement.scores(points, logits) + log_densities(points, self.centres, self.variance)
         return np.where(readings.present[:, None], placed + np.log(self.mix), logits), readings.present.astype(float)
 
 
-def project(readings: Readings, gauge: Gauge, projection: Values, fill: Floats) -> Floats:
+def project(readings: Readings, gauge: Gauge, projection: Values, usual: Usual) -> Floats:
     """The rows in training's space."""
-    return np.vstack([gauge.read(values, fill) @ projection for _, values in readings.chunks()], dtype=float)
+    return np.vstack([gauge.read(values, usual) @ projection for _, values in readings.chunks()], dtype=float)

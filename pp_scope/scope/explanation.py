@@ -179,8 +179,8 @@ def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[
     features, own = placer.gauge.features, 1 - (placement.neighbours.share if placement.neighbours else 0)
     if flat and scope.global_features is not None and all(part.block.startswith("numbers") for part in features.parts):
         values = features.look_up(flat.features, scope.global_features[[row]].toarray()[0]).astype(np.float32)
-        read, usual = placer.gauge.read(np.stack([values, placer.fill.astype(np.float32)]))
-        effects = own * (read - usual) * (placer.projection @ placement.rescale @ slope)
+        away = placer.gauge.read(values[None], placer.usual)[0] - placer.usual.mean
+        effects = own * away * (placer.projection @ placement.rescale @ slope)
         parts += [(name, "local", x, effect) for name, x, effect in zip(features.names, values, effects, strict=True)]
         centres = slope @ (mixture.points[scope.network.row_weights > 0].mean(axis=0) - point) + whole
         parts.append(("(class centres)", "scope", np.nan, centres))

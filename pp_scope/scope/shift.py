@@ -40,7 +40,7 @@ def moved(model: Trained, rows: FeatureRows, network: Network, posterior: Poster
         sample = sample[trained] if trained.any() else sample
     values = readings.dense(sample)
     mean, after = column_means(values), None
-    before = known.gauge.read(readings.dense(shown), mean) @ known.space.projection @ plane
+    before = known.gauge.read(readings.dense(shown)) @ known.space.projection @ plane
     if network.mixture and posterior and posterior.centres and len(network.mixture.centres.T) == len(plane):
         moves = posterior.proba[shown] @ (posterior.centres.mean - network.mixture.centres)
         after = (network.mixture.points[shown] - moves) @ plane

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from pp_scope.errors import InputError
 from pp_scope.features.embeddings import Embedder, EmbeddingModel
-from pp_scope.features.gauge import Gauge
+from pp_scope.features.gauge import Gauge, Usual
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, Weighting
@@ -96,11 +96,12 @@ PARTS: dict[str, tuple[type, str]] = {
     "centres": (Centres, "mean variance shift shift_variance mix"),
     "measurements": (Measurements, "gauge space profile way tempering balanced"),
     "tempering": (Tempering, "temperature proportional"),
-    "gauge": (Gauge, "features origin knee gain"),
+    "gauge": (Gauge, "features origin knee gain span axes"),
+    "usual": (Usual, "mean reach"),
     "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows steadiness"),
     "profile": (Profile, "means counts deviation usual plane picture picture_labels"),
     "way": (Way, "shift centres neighbours flat prior precision steadiness"),
-    "placer": (Placer, "gauge projection fill placement centres variance mix"),
+    "placer": (Placer, "gauge projection usual placement centres variance mix"),
     "placement": (Placement, "neighbours rescale offset flat_weight flat_offset prior_weight slopes intercepts doubt"),
     "neighbours": (Neighbours, "landmarks targets count share"),
     "moved": (Moved, "mean variance counts rows before after"),

@@ -184,3 +184,14 @@ def test_saved_files_give_the_same_answers_and_the_predictor_needs_no_jax(tmp_pa
 
 def test_the_audit_agrees_with_what_the_user_gets():
     assert adapted().audit().verdict == "agree"
+
+
+def test_a_few_wild_cells_in_a_scope_change_no_other_row():
+    wild = NEW.copy()
+    wild[:3, 3] = -9999
+    assert_array_equal(model().adapt(wild).labels[3:], adapted().labels[3:])
+
+
+def test_a_scope_with_no_measurement_at_all_stays_flat():
+    scope = model().adapt(np.full((8, 6), np.nan))
+    assert_array_equal(scope.proba, scope.flat_proba)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope.features.gauge import Gauge, Readings, column_means
+from pp_scope.features.gauge import Gauge, Readings
 from pp_scope.learning.calibration import Calibration, offset_to_mix
 from pp_scope.learning.measurements.first_look import Look, first_look
 from pp_scope.learning.measurements.profile import Profile
@@ -94,8 +94,8 @@ class Measurements:
         readings, way = Readings.of(evidence.rows, self.gauge.features), self.way
         if way is None or readings.present.sum() < rules.fewest_points:
             return None
-        fill = column_means(readings.dense(readings.sample(rules.landmarks)))
-        projected, present = project(readings, self.gauge, self.space.projection, fill), readings.present
+        usual = self.gauge.usual(readings.dense(readings.sample(rules.landmarks)))
+        projected, present = project(readings, self.gauge, self.space.projection, usual), readings.present
         if self.space.scopes == 1 and not (evidence.edited or has_moved(self.space, projected[present], rules)):
             return None
         if evidence.from_base:  # Nothing is known of its bias, and the user means it to count.
@@ -124,7 +124,7 @@ class Measurements:
         return Plan(
             network,
             calibration=Calibration(-offset, network_offset=offset, final_offset=offset, evening=evening),
-            placer=Placer(self.gauge, self.space.projection, fill, placement),
+            placer=Placer(self.gauge, self.space.projection, usual, placement),
             temper=lambda given, marginals: self.tempering.applied(given, scope.logits, marginals[present], mix, rules),
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from pp_scope.features.gauge import Values, group_means
+from pp_scope.features.gauge import Values, group_means, leading_directions
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.network import Floats
 
@@ -21,7 +21,7 @@ _RIDGE = 0.1
 _FEW_ROWS = 10
 #: The range of the steadiness.
 _STEADINESS = 1.0, 250.0
-_ROUNDS, _POWER_STEPS = 12, 2
+_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Space:
             kept = _informative(values, residuals, len(found), n_classes)
         spread = np.vstack([residuals, shifts / np.sqrt(n_scopes, dtype=np.float32)])
         basis = np.zeros((len(kept), min(kept.sum(), n_classes - 1 + _FURTHER_DIRECTIONS)), np.float32)
-        basis[kept] = _directions(spread if kept.all() else spread[:, kept], (centres - centres.mean(axis=0))[:, kept])
+        differences = (centres - centres.mean(axis=0))[1:, kept].T
+        basis[kept] = leading_directions(spread if kept.all() else spread[:, kept], _FURTHER_DIRECTIONS, differences)
         narrow = (residuals @ basis).astype(float)
         variances, axes = np.linalg.eigh(within := narrow.T @ narrow)
         ridge = _RIDGE * max(float(np.einsum("nc,nc->c", residuals, residuals)[kept].mean()), 1e-3)
@@ -107,16 +108,3 @@ def _informative(values: Values, residuals: Values, n_cells: int, n_classes: int
     ratios = (len(values) * values.var(axis=0) - spare * within) / max(n_cells - 1, 1) / (within + 1e-9)
     clearest = ratios >= np.sort(ratios)[-max(n_classes, 8)]
     return clearest | (fdtrc(max(n_cells - 1, 1), spare, np.maximum(ratios, 0)) < _NOISE_LEVEL)
-
-
-def _directions(spread: Values, differences: Values) -> Values:
-    """An orthonormal basis of the classes' ``differences``, and of the leading directions of ``spread`` beside them."""
-    width = spread.shape[1]
-    if width <= len(differences) - 1 + _FURTHER_DIRECTIONS:
-        return np.eye(width, dtype=np.float32)
-    fixed = differences[1:].T
-    basis = np.random.default_rng(0).standard_normal((width, _FURTHER_DIRECTIONS), np.float32)
-    for _ in range(1 + _POWER_STEPS):  # Subspace iteration, which forms no matrix of columns × columns.
-        whole = np.linalg.qr(np.hstack([fixed, spread.T @ (spread @ basis)]))[0]
-        basis = whole[:, fixed.shape[1] :]
-    return whole
