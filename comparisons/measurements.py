@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -28,6 +29,7 @@ SITUATIONS = {
     "few": "First 50 rows",
     "one": "One training scope",
     "noise": "500 columns of noise",
+    "trees": "Extra trees' scores, no training rows",
 }
 
 
@@ -61,6 +63,8 @@ def situations(task: Task, alone: Task) -> dict[str, dict[str, Any]]:
         "noise": (fitted(noisy), noisy),
     }
     found = {name: figures(own.adapt(each.new), each.truth) for name, (own, each) in runs.items()}
+    trees = ExtraTreesClassifier(random_state=0).fit(task.X, task.y)
+    found["trees"] = figures(ScopeClassifier(base=trees).adapt(task.new), task.truth)
     return {"whole": figures(model.adapt(task.new), task.truth), **found}
 
 

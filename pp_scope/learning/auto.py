@@ -16,6 +16,7 @@ from pp_scope.features.wording import PairCounter, mark_block
 from pp_scope.learning.default.experience import Experience
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.measurements.planner import Measurements
+from pp_scope.learning.measurements.untrained import plan_untrained
 from pp_scope.learning.recipe import Evidence, Plan, uncoupled_plan
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import WordPlanner
@@ -55,7 +56,10 @@ class Auto:
         settings, offset = evidence.settings, 0.0 if evidence.from_base else self.experience.class_offset
         if settings.preset == "flat" or (settings.strength == 0 and not evidence.known_labels):
             return uncoupled_plan(evidence, offset)
-        measured = None if settings.strength == 0 or settings.local_columns else self.measurements
+        by_words = settings.strength == 0 or settings.local_columns
+        if self.flat is None and not (by_words or self.experience.new_classes):
+            return plan_untrained(evidence, self.rules) or self.words.plan(evidence)
+        measured = None if by_words else self.measurements
         if measured and self.experience.new_classes:  # The known labels first give each new class flat logits.
             update = self.words.plan(replace(evidence, settings=replace(settings, strength=0.0))).update
             assert update is not None

@@ -104,6 +104,10 @@ class Rules:
     calibrating_rows: float = 6.0
 
     # Measurements.
+    #: Centres are learned from at least this many rows, and this many for each class; for at most this many classes.
+    centre_rows: int = 30
+    rows_per_centre: int = 3
+    most_centres: int = 100
     #: A scope with fewer measured rows is left flat.
     fewest_points: int = 5
     #: With one training scope, a scope has moved if its mean is this many deviations of χ² away, once the class mix
@@ -148,6 +152,10 @@ class Rules:
     surprising_moves: float = 3.0
     #: The least weight of another model's scores.
     outside_weight: float = 0.5
+    #: With no training rows: the `Way`, the temperature, and the marginals' mean doubt that rules clusters out.
+    untrained_way: tuple[float, ...] = (1.0, 1.0, 0.35, 0.5, 0.1, 0.75, 1.0)
+    untrained_temperature: float = 10.0
+    most_overlap: float = 0.05
     #: A scope's dissent from the flat model is at least this, and the second share of it is spread over the classes.
     least_dissent: float = 0.01
     blended_dissent: float = 0.3
@@ -282,3 +290,7 @@ class Rules:
     group_cosine: float = 0.3
     group_rows: int = 8
     group_share: float = 0.03
+
+    def places_centres(self, n_rows: int, n_classes: int) -> bool:
+        """Whether these rows are enough to learn where each class lies."""
+        return n_classes <= self.most_centres and n_rows >= max(self.centre_rows, self.rows_per_centre * n_classes)

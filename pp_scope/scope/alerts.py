@@ -7,6 +7,7 @@ import numpy as np
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.calibration import departure
 from pp_scope.learning.default.experience import Experience
+from pp_scope.learning.measurements.untrained import OVERLAPPING
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.planner import NOTHING_SHARED
 from pp_scope.scope.groups import new_groups
@@ -15,7 +16,7 @@ from pp_scope.scope.solution import OK, Solution
 from pp_scope.spellings import name_some
 
 #: A quiet night of one row is no cause for alarm.
-_ORDINARY_STATUSES = (OK, f"backed off: {NOTHING_SHARED}")
+_ORDINARY_STATUSES = (OK, f"backed off: {NOTHING_SHARED}", f"backed off: {OVERLAPPING}")
 _SHOWN_GROUPS, _SHOWN_WORDS = 3, 6
 
 

@@ -141,6 +141,26 @@ def test_a_given_mix_and_another_models_scores_count():
     assert (scope.proba[range(120), TRUTH] > against.proba[range(120), TRUTH])[~wrong].all()
 
 
+@pytest.mark.parametrize("form", ["base_labels", "base_proba"])
+def test_another_models_answers_are_mended_with_no_training_rows(form, tmp_path):
+    wrong = np.random.default_rng(0).random(len(TRUTH)) < 0.2
+    answers = (TRUTH + wrong) % 3
+    given = {form: answers if form == "base_labels" else 0.1 + 0.7 * np.eye(3)[answers]}
+    scope = ScopeClassifier().adapt(NEW, **given)
+    assert error(scope.flat_labels) == wrong.mean() and error(scope.labels) < 0.04
+    assert scope.audit(draws=400).verdict == "agree"
+    scope.predictor.save(tmp_path / "served")
+    assert error(pp_scope.load(tmp_path / "served").predict(NEW, **given)) < 0.04
+
+
+def test_answers_that_cut_one_cloud_in_two_are_left_alone():
+    rows = np.random.default_rng(0).normal(size=(400, 4))
+    proba = 1 / (1 + np.exp(np.outer(rows[:, 0], [1, -1])))
+    answers = np.random.default_rng(1).random(400) < proba[:, 1]
+    scope = ScopeClassifier().adapt(rows, base_labels=answers)
+    assert scope.status == "backed off: the classes form no clusters here" and (scope.labels == answers).all()
+
+
 def test_an_edit_can_hold_the_centres_still():
     def still(network):
         return network.replace(mixture=network.mixture.replace(shift_variance=0, centre_variance=0))

@@ -13,8 +13,7 @@ from pp_scope.io.progress import Advance
 from pp_scope.learning.calibration import Calibration
 from pp_scope.learning.flat.fitting import Flat, HeldOutLogits
 from pp_scope.learning.flat.folds import folds_of, windows_of
-from pp_scope.learning.measurements.planner import Measurements, Rows, Tempering, Way, arrange
-from pp_scope.learning.measurements.profile import Profile
+from pp_scope.learning.measurements.planner import Measurements, Rows, Tempering, Way, arrange, sample_of
 from pp_scope.learning.measurements.space import Space
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.rules import Rules
@@ -43,10 +42,8 @@ FOR_ROWS: Families = (
         Way(1.0, 1.0, 0.35, flat=0.45, prior=0.1, precision=0.75, steadiness=1.0): 0.7,
     },
 )
-#: Centres are learned from at least this many rows, and this many for each class; and for at most this many classes.
-_FEWEST_ROWS, _FEWEST_PER_CLASS, _MOST_CLASSES = 30, 3, 100
-#: A space is learned from at most this many rows, and tried on this many scopes of at most this many.
-_MOST_KEPT, _MOST_SCOPES, _MOST_HELD = 6000, 6, 512
+#: A way is tried on this many scopes of at most this many rows.
+_MOST_SCOPES, _MOST_HELD = 6, 512
 #: A rehearsal gives up its search for modes after this many moves for each class.
 _PATIENCE = 0.6
 #: A scope multiplies a way's probability by (its error + a floor) to minus a power, with harm counted so many times.
@@ -126,7 +123,7 @@ class Learned:
 
 def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned | None:
     """None if there are no measurements, or too few rows to place the classes by."""
-    if not (blocks := measured_blocks(training.rows)) or training.n_classes > _MOST_CLASSES:
+    if not (blocks := measured_blocks(training.rows)) or training.n_classes > rules.most_centres:
         return None
     labels, readings = training.labels, Readings.of(training.rows, features := plain_features(blocks))
     if len(np.unique(labels[readings.present])) < training.n_classes:
@@ -136,16 +133,10 @@ def learn_measurements(training: Training, flat: Flat, rules: Rules) -> Learned 
         scopes = 1 + training.scopes
     elif flat.unit == "windows" and training.times is not None:
         scopes = 1 + windows_of(training.times)
-    gauge = Gauge.learn(features, readings, scopes * training.n_classes + labels)
-    rows = _sample(np.flatnonzero(readings.present), labels)
-    read = gauge.read(values := readings.dense(rows))
-    space = Space.learn(read, labels[rows], scopes[rows])
-    found = Measurements(
-        gauge, space, Profile.learn(values, read @ space.projection, labels[rows], scopes[rows], space)
-    )
-    if training.settings.preset == "flat" or len(rows) < max(_FEWEST_ROWS, _FEWEST_PER_CLASS * training.n_classes):
+    found = Measurements.learn(features, readings, labels, scopes)
+    if training.settings.preset == "flat" or not rules.places_centres(readings.present.sum(), training.n_classes):
         return Learned(found, [], [])
-    if not (trials := _trials(training, flat, readings, gauge, scopes, rules)):
+    if not (trials := _trials(training, flat, readings, found.gauge, scopes, rules)):
         return Learned(found, [], [])
 
     with training.progress("Adapting to held-out scopes", len(trials)) as advance:
@@ -192,7 +183,7 @@ def _trials(
     trials: list[Trial] = []
     labels, each_held = training.labels, iter(flat.held_out)
     for fold in folds_of(training)[1]:
-        kept, space = _sample(fold.kept[readings.present[fold.kept]], labels), None
+        kept, space = sample_of(fold.kept[readings.present[fold.kept]], labels), None
         classes, positions = np.unique(labels[kept], return_inverse=True)
         for held in [next(each_held) for _ in fold.held]:
             usable = np.flatnonzero(readings.present[held.rows] & np.isin(labels[held.rows], classes))
@@ -204,14 +195,6 @@ def _trials(
             projected = (gauge.read(readings.dense(held.rows)) @ space.projection).astype(float)
             trials.append(Trial(held, labels[held.rows], space, classes, projected))
     return trials
-
-
-def _sample(rows: Integers, labels: Integers) -> Integers:
-    """A bounded sample that has every class in its share, and at least once."""
-    if len(rows) <= _MOST_KEPT:
-        return rows
-    rows = np.random.default_rng(0).permutation(rows)
-    return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
 
 
 def _tempering(trials: list[Trial], adapted: list[Floats], are_scopes: bool, rules: Rules) -> Tempering:

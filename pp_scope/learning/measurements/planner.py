@@ -10,6 +10,8 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.features.gauge import Gauge, Readings
+from pp_scope.features.kinds import Integers
+from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.calibration import Calibration, offset_to_mix
 from pp_scope.learning.measurements.first_look import Look, first_look
 from pp_scope.learning.measurements.profile import Profile
@@ -19,6 +21,9 @@ from pp_scope.learning.recipe import Evidence, Plan
 from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Mixture, Network
 from pp_scope.network.mixture import given
+
+#: A space is learned from at most this many rows.
+_MOST_KEPT = 6000
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,15 @@ class Measurements:
     tempering: Tempering = field(default_factory=Tempering)
     balanced: bool = False
 
+    @classmethod
+    def learn(cls, features: FeatureMap, readings: Readings, labels: Integers, scopes: Integers) -> Measurements:
+        """Where the classes lie, from the rows that are present. It has no ``way`` yet."""
+        gauge = Gauge.learn(features, readings, scopes * (labels.max() + 1) + labels)
+        rows = sample_of(np.flatnonzero(readings.present), labels)
+        read = gauge.read(values := readings.dense(rows))
+        space = Space.learn(read, labels[rows], scopes[rows])
+        return cls(gauge, space, Profile.learn(values, read @ space.projection, labels[rows], scopes[rows], space))
+
     def plan(self, evidence: Evidence, rules: Rules, flat_offset: Floats | float) -> Plan | None:
         """None if there is nothing to adapt to. ``flat_offset`` is what class weights added to the flat logits."""
         readings, way = Readings.of(evidence.rows, self.gauge.features), self.way
@@ -96,7 +110,8 @@ class Measurements:
             return None
         usual = self.gauge.usual(readings.dense(readings.sample(rules.landmarks)))
         projected, present = project(readings, self.gauge, self.space.projection, usual), readings.present
-        if self.space.scopes == 1 and not (evidence.edited or has_moved(self.space, projected[present], rules)):
+        wanted = self.space.scopes > 1 or evidence.edited or evidence.from_base
+        if not (wanted or has_moved(self.space, projected[present], rules)):
             return None
         if evidence.from_base:  # Nothing is known of its bias, and the user means it to count.
             way = replace(way, flat=max(way.flat, rules.outside_weight))
@@ -127,6 +142,14 @@ class Measurements:
             placer=Placer(self.gauge, self.space.projection, usual, placement),
             temper=lambda given, marginals: self.tempering.applied(given, scope.logits, marginals[present], mix, rules),
         )
+
+
+def sample_of(rows: Integers, labels: Integers) -> Integers:
+    """A bounded sample that has every class in its share, and at least once."""
+    if len(rows) <= _MOST_KEPT:
+        return rows
+    rows = np.random.default_rng(0).permutation(rows)
+    return np.union1d(rows[:_MOST_KEPT], rows[np.unique(labels[rows], return_index=True)[1]])
 
 
 class Rows(NamedTuple):
