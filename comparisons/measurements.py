@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -29,6 +30,7 @@ SITUATIONS = {
     "few": "First 50 rows",
     "one": "One training scope",
     "noise": "500 columns of noise",
+    "gaps": "A tenth of the cells empty",
     "trees": "Extra trees' scores, no training rows",
 }
 
@@ -56,11 +58,15 @@ def situations(task: Task, alone: Task) -> dict[str, dict[str, Any]]:
     noisy = task._replace(
         **{key: np.hstack([X, rng.normal(size=(len(X), 500))]) for key, X in (("X", task.X), ("new", task.new))}
     )
+    gapped = task._replace(
+        **{key: np.where(rng.random(X.shape) < 0.1, np.nan, X) for key, X in (("X", task.X), ("new", task.new))}
+    )
     runs = {
         "lopsided": (model, task.lopsided()),
         "few": (model, task.take(slice(50))),
         "one": (fitted(alone), alone),
         "noise": (fitted(noisy), noisy),
+        "gaps": (fitted(gapped), gapped),
     }
     found = {name: figures(own.adapt(each.new), each.truth) for name, (own, each) in runs.items()}
     trees = ExtraTreesClassifier(random_state=0).fit(task.X, task.y)
@@ -76,6 +82,24 @@ def measure_errors() -> dict[str, Any]:
         found[suite] = {name: pd.DataFrame([task[name] for task in each]).to_dict("list") for name in SITUATIONS}
         print(suite, {name: np.mean(runs["adapted"]).round(1) for name, runs in found[suite].items()}, file=sys.stderr)
     return found
+
+
+def with_a_class_cut(task: Task) -> dict[str, float]:
+    """The scope's second largest class is cut from training."""
+    cut = pd.Series(task.truth).value_counts().index[1]
+    kept, is_new = task.y != cut, task.truth == cut
+    scope = ScopeClassifier().fit(task.X[kept], task.y[kept], scopes=task.scopes[kept]).adapt(task.new)
+    return {
+        "doubt": roc_auc_score(is_new, -scope.flat_proba.max(axis=1)),
+        "unfamiliar": roc_auc_score(is_new, scope.unfamiliar),
+        "groups": len(scope.new_groups()) > 0,
+    }
+
+
+def measure_cut() -> dict[str, float]:
+    """Means over the tasks of more than two classes."""
+    several = [task for suite in SUITES for task in tasks(suite) if len(set(task.y)) > 2]
+    return pd.DataFrame(map(with_a_class_cut, several)).mean().round(3).to_dict() | {"tasks": len(several)}
 
 
 def measure_audits() -> dict[str, Any]:
@@ -122,7 +146,7 @@ def measure_speed() -> dict[str, float]:
 
 def measure() -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
-        return {"speed": measure_speed(), "errors": measure_errors(), "audits": measure_audits()}
+        return {"speed": measure_speed(), "errors": measure_errors(), "cut": measure_cut(), "audits": measure_audits()}
 
 
 def publish() -> None:
@@ -170,6 +194,13 @@ def publish() -> None:
         for title, suites in groups.items()
     ]
     results.publish(PAGE, "ratios", results.table(["Adapted ÷ flat", *SITUATIONS.values()], rows))
+    results.publish(
+        PAGE,
+        "cut",
+        "With the scope's second largest class cut from training, in {tasks} tasks, `unfamiliar` finds its rows with "
+        "an AUC of {unfamiliar:.2f}, and the flat model's doubt with {doubt:.2f}. "
+        "`new_groups` shows a group in {groups:.0%}.".format(**stored["cut"]),
+    )
     rows = [
         ["`StandardScaler` and `LogisticRegression`: fit on 20,000 rows, and predict 20,000", speed["scikit-learn"]],
         ["`fit` on the same rows, as four scopes", speed["fit"]],

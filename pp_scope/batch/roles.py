@@ -28,6 +28,7 @@ class Roles:
     keep: tuple[str, ...] = ()
     new_classes: bool = False
     zero_shot: bool = False
+    numeric: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.base_proba, self.base_logits, self.base_label))) > 1:

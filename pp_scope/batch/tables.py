@@ -147,7 +147,11 @@ def _warn_of_pooling(adapter: Adapter, table: Table) -> None:
 
 def _inputs(adapter: Adapter, table: Table, roles: Roles) -> Any:
     if adapter.classes is None:
-        return Columns.choose(table, roles.text, vectors=roles.vectors).inputs(table)
+        if not (roles.text or roles.numeric or roles.vectors or table.format == "svmlight"):
+            table.column("text", "`text`, `numeric` or `vectors`")
+        return Columns.choose(table, roles.text, numeric=roles.numeric, vectors=roles.vectors).inputs(table)
+    if roles.numeric:
+        raise InputError("a model reads the columns that it was fitted on, so leave out `numeric`")
     trained = here = _trained_columns(adapter)
     for kind, names in (("text", roles.text), ("vectors", roles.vectors)):
         if names and len(names) != len(getattr(trained, kind)):

@@ -45,6 +45,7 @@ def role_options(command: Command) -> Command:
         add("--embeddings", metavar="DIR", help="Where the model's embedding model is, if it has moved since `fit`."),
         *base_options(_BASE),
         flag(_BASE, "--zero-shot", is_flag=True, help="It was never trained on such rows, so correct its bias."),
+        flag(_BASE, "--numeric", multiple=True, metavar="COL,...", help="With no MODEL: the columns of measurements."),
         flag(
             _BASE,
             "--classes",

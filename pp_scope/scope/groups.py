@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.calibration import log_proba
 from pp_scope.network import Floats
+from pp_scope.network.mixture import log_densities
 from pp_scope.scope.likeness import Likeness, evenly
 from pp_scope.scope.solution import Solution
 
@@ -174,9 +175,10 @@ class Misfits:
     @cached_property
     def _scores(self) -> Floats:
         """About standard normal. A new class shows in a group and not in a row, so each row's neighbours count too."""
-        scope, words, scores = self.scope, self._likeness.words, self._doubt
+        scope, words = self.scope, self._likeness.words
+        scores: Any = self._doubt
         if self._distances is not None:
-            scores = 0.5 * scores + _normal(self._distances)
+            scores = sum(map(_normal, self._signs_in_a_mixture()))
         elif scope.experience.training_rows and self._likeness.is_word.any():
             here, ratios = self._usage
             doubts = presence(words).T @ self._doubt / (here + 5)
@@ -215,6 +217,18 @@ class Misfits:
         squares = (points**2).sum(axis=1) + ((centres.mean**2).sum(axis=1) - 2 * points @ centres.mean.T).min(axis=1)
         squares = squares * (self.scope.network.row_weights > 0)
         return squares / max(np.median(squares), 1e-9)
+
+    def _signs_in_a_mixture(self) -> list[Floats]:
+        """The flat model's doubt, its disbelief in the adapted label, and the distance from where classes should be.
+
+        That from the inferred centres would say little, since one of them can move over to a new class.
+        """
+        scope, mixture, found = self.scope, self.scope.network.mixture, self.scope.posterior.centres
+        assert mixture is not None and found is not None
+        variance = np.tile(1 + mixture.centre_variance, (len(mixture.centres), 1))
+        near = log_densities(mixture.points, mixture.centres + found.shift, variance).max(axis=1)
+        believed = np.take_along_axis(scope.flat_proba, scope.proba.argmax(axis=1)[:, None], axis=1)[:, 0]
+        return [-scope.flat_proba.max(axis=1), -believed, -np.where(scope.network.row_weights > 0, near, near.max())]
 
     @cached_property
     def _usage(self) -> tuple[Integers, Floats]:

@@ -187,6 +187,14 @@ def answered(rows):
     return rows.assign(answer=rows["label"].mask(rows.index % 10 == 1, wrong).mask(rows.index % 10 == 2))
 
 
+def test_answers_on_measurements_need_no_model_but_name_their_columns():
+    truth = np.arange(120) % 2
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 2)) + 6 * truth[:, None], columns=["x", "y"])
+    rows["answer"] = np.where(np.arange(120) % 7 == 0, 1 - truth, truth)
+    table, _, _ = predict(rows, "--base-label", "answer", "--numeric", "x,y", model=())
+    assert list(table["prediction"].astype(int)) == list(truth)
+
+
 def test_hard_answers_need_no_model_and_the_doubted_ones_are_listed(answered):
     untidy = answered.assign(answer=answered["answer"].mask(answered.index == 0, answered["answer"].str.title() + "."))
     flags = "--base-label", "answer", "--base-accuracy", 0.75, "--strength", 4, "--report", "r.html"

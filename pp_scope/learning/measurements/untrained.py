@@ -55,5 +55,5 @@ def _voted(readings: Readings, labels: Integers, answered: Mask, k: int, rules: 
     voters = replace(readings, present=answered).sample(rules.landmarks)
     landmarks, count = np.nan_to_num(readings.dense(voters)), min(rules.neighbours, len(voters) // k)
     near = np.vstack([nearest(np.nan_to_num(part), landmarks, count) for _, part in readings.chunks()])
-    votes = sum(np.eye(k, dtype=np.int8)[column] for column in labels[voters][near].T)
+    votes = np.eye(k, dtype=np.int8)[labels[voters][near]].sum(axis=1, dtype=np.int8)
     return np.where(2 * votes.max(axis=1) > count, votes.argmax(axis=1), labels)
