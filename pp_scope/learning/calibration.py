@@ -73,6 +73,11 @@ def departure(mix: Floats, usual: Floats) -> float:
     return float(np.sqrt((mix - usual) @ (mix - usual) * len(mix) / (len(mix) - 1)))
 
 
+def dissent(first: Floats, second: Floats) -> float:
+    """The chance that two sets of (n, K) probabilities give a row different classes."""
+    return 1 - float(np.vdot(first, second)) / len(first)
+
+
 def balance(mix: Floats) -> float:
     """From 1 for equal classes to 0 for a single one."""
     return float(1 - mix @ mix) / (1 - 1 / len(mix))

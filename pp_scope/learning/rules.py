@@ -241,7 +241,7 @@ class Rules:
     half_shift: float = 0.25
     shift_cost: float = 0.4
     #: With a mixture, this share of the expected error comes from the labels that it overturned, and its own doubt.
-    overturned_weight: float = 0.6
+    overturned_weight: float = 0.8
     #: With nothing to stand on, the interval reaches this share of the way to the error of guessing. It reaches all
     #: the way for a scope whose novelty is the second number above any held-out scope's.
     untested_reach: float = 0.5

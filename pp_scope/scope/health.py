@@ -19,6 +19,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Integers, KnownLabels
 from pp_scope.features.labels import cells, name_some
+from pp_scope.learning.calibration import dissent
 from pp_scope.learning.names import UNKNOWN_ERROR
 from pp_scope.network import Floats
 from pp_scope.scope.alerts import median_shift, scope_alerts
@@ -128,8 +129,10 @@ def _with_measurements(
     found = estimate_error(doubt, guessing, trials, novelty, changed, rules)
     if scope.network.mixture is None or scope.status != OK or scope.predictor.from_base:
         return found
-    untempered = 1 - scope.posterior.proba.max(axis=1)[~scope.known]
-    own = changed * guessing + (1 - changed) * untempered.mean()
+    marginals, flat = scope.posterior.proba[~scope.known], scope.flat_proba[~scope.known]
+    untempered = 1 - marginals.max(axis=1)
+    # An overturned label is as doubtful as the two models are at odds, or a guess if no held-out scope has tried this.
+    own = changed * (dissent(flat, marginals) if trials else guessing) + (1 - changed) * untempered.mean()
     chances = with_mean(found.chances, found.expected + rules.overturned_weight * (own - found.expected))
     return replace(found, chances=chances, best=np.minimum(chances, untempered))
 

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from pp_scope.features.gauge import Gauge, Readings
 from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.calibration import Calibration, offset_to_mix
+from pp_scope.learning.calibration import Calibration, dissent, offset_to_mix
 from pp_scope.learning.measurements.first_look import Look, first_look
 from pp_scope.learning.measurements.profile import Profile
 from pp_scope.learning.measurements.space import Space
@@ -63,8 +63,7 @@ class Way:
 class Tempering:
     """The more the network overturns the flat model, the less sure is its answer.
 
-    The *dissent* is the chance that the two give a row different classes. A scope's temperature is ``temperature``,
-    times the dissent if it is ``proportional``, which takes held-out scopes to measure.
+    A scope's temperature is ``temperature``, times their `dissent` if held-out scopes found it ``proportional``.
     """
 
     temperature: float = 1.0
@@ -74,10 +73,9 @@ class Tempering:
         self, calibration: Calibration, flat: Floats, marginals: Floats, mix: Floats, rules: Rules
     ) -> Calibration:
         """The map for the scope with these logits, which spreads a share of each row's probability by this ``mix``."""
-        agreement = softmax(flat, axis=1) * softmax(marginals + calibration.evening, axis=1)
-        dissent = 1 + rules.least_dissent - float(agreement.sum(axis=1).mean())
-        temperature = self.temperature * (dissent if self.proportional else 1.0)
-        return replace(calibration, temperature=temperature, blend=rules.blended_dissent * dissent * mix)
+        apart = rules.least_dissent + dissent(softmax(flat, axis=1), softmax(marginals + calibration.evening, axis=1))
+        temperature = self.temperature * (apart if self.proportional else 1.0)
+        return replace(calibration, temperature=temperature, blend=rules.blended_dissent * apart * mix)
 
 
 @dataclass(frozen=True)
