@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -13,7 +13,7 @@ from scipy import sparse
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import to_pandas
-from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, Mask, Objects, PerRow
+from pp_scope.features.kinds import ClassMix, Integers, Labels, Mask, Objects, PerRow
 from pp_scope.io.labelled import ID_COLUMN_ROWS
 from pp_scope.network import Floats
 from pp_scope.spellings import (
@@ -158,39 +158,6 @@ def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
     names, _ = read_scopes(scopes, Alignment(rows) if isinstance(rows, int) else rows)
     return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
-
-
-def stray_labels(labels: Iterable[object], classes: Labels, name: str) -> list[Hashable]:
-    """The distinct labels that are no class."""
-    known, single = Classes(classes), (one_label(label, name) for label in labels)
-    return [label for label in dict.fromkeys(single) if known.find(label) is None and not known.is_no_label(label)]
-
-
-def known_positions(known_labels: KnownLabels | None, classes: Labels, rows: Alignment) -> dict[int, int]:
-    """{row: class position}. Blank labels are unknown; labels outside the classes are reported and skipped."""
-    if known_labels is None:
-        return {}
-    if not isinstance(known_labels, Mapping):
-        known_labels = dict(enumerate(cells(rows.align(known_labels, "known_labels", sparse=True), "known_labels")))
-    elif known_labels and not rows.is_numbered:
-        rows.note(
-            "the keys of known_labels are taken as positions, but the index of their rows is not 0, 1, 2...; "
-            "pass a Series to match labels to rows by index"
-        )
-    names, known, strangers = Classes(classes), {}, []
-    for row, label in known_labels.items():
-        if row not in range(rows.n_rows):
-            advice = "" if rows.is_numbered else "; pass a Series to match labels to rows by index"
-            raise InputError(f"known_labels names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
-        if (position := names.find(label)) is not None:
-            known[int(row)] = position
-        elif not names.is_no_label(one_label(label, "known_labels")):
-            strangers.append(label)
-    if strangers:
-        rows.note(
-            f"{len(strangers)} known labels are not among the model's classes, and were ignored: {name_some(strangers)}"
-        )
-    return known
 
 
 def class_shares(class_mix: ClassMix, classes: Labels) -> Floats:
