@@ -19,7 +19,7 @@ from scipy.linalg import lapack
 from pp_scope.network import Floats, Indices
 
 #: Variables coupled more strongly than this share a group, up to a size whose states are all enumerated.
-_JOIN_ABOVE, _MAX_GROUP = 1.0, 10
+_JOIN_ABOVE, _MAX_GROUP = 0.5, 10
 #: Each round settles the means, and then updates V at the cost of one inverse.
 _MAX_ROUNDS, _MAX_STEPS = 12, 300
 #: The rounds end when one moves no mean by more than the first; the steps, by more than the second.
