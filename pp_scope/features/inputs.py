@@ -166,7 +166,8 @@ def _matrix(X: Data) -> sparse.csr_array:
         raise InputError(f"X is not a matrix of numbers: {' '.join(dict.fromkeys([lines[0], lines[-1]]))}") from None
     matrix = sparse.csr_array(checked) if sparse.issparse(checked) else as_matrix(checked)
     if not matrix.has_canonical_format or not (is_full(matrix) or matrix.data.all()):
-        matrix = matrix.copy()
+        # There and back is a counting sort, which beats sorting each row unless most columns are empty.
+        matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     if len(bad := np.flatnonzero(np.isinf(matrix.data))):

@@ -131,14 +131,14 @@ def count_blocks(matrix: sparse.csr_array) -> int:
 
 
 def cut_into_blocks(matrix: sparse.csr_array, size: int, dtype: DTypeLike) -> Blocks:
-    counts = _blocks_per_row(matrix)
-    starts = BLOCK * (np.cumsum(counts) - counts)
-    places = np.arange(matrix.nnz) + np.repeat(starts - matrix.indptr[:-1], np.diff(matrix.indptr))
-    places = places % BLOCK * size + places // BLOCK
-    columns, values = np.zeros(size * BLOCK, np.int32), np.zeros(size * BLOCK, dtype)
-    columns[places], values[places] = matrix.indices, matrix.data
+    counts, lengths = _blocks_per_row(matrix), np.diff(matrix.indptr)
+    filled = np.repeat(
+        np.tile([True, False], len(counts)), np.column_stack([lengths, BLOCK * counts - lengths]).ravel()
+    )
+    columns, values = np.zeros((size, BLOCK), np.int32), np.zeros((size, BLOCK), dtype)
+    columns.ravel()[: len(filled)][filled], values.ravel()[: len(filled)][filled] = matrix.indices, matrix.data
     owners = pad(np.repeat(np.arange(len(counts)), counts), size, np.int32, fill=len(counts) - 1)
-    return Blocks(cast(Array, columns.reshape(BLOCK, size)), cast(Array, values.reshape(BLOCK, size)), owners)
+    return Blocks(cast(Array, columns.T.copy()), cast(Array, values.T.copy()), owners)
 
 
 def pad(array: np.ndarray, size: int, dtype: DTypeLike, fill: int = 0) -> Array:

@@ -174,11 +174,12 @@ def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask], rules: Rules) 
     held = side_by_side([presence(block.values)[:, np.flatnonzero(shared[key])] for key, block in blocks.items()])
     messages = _messages(held, filled, buckets, sizes, rules)
     if messages.shape[0]:
-        sizes = np.outer(np.diff(held.indptr), np.diff(messages.indptr))
-        cosines = (held @ messages.T).toarray() / np.sqrt(np.maximum(sizes, 1))
-        copies = np.flatnonzero(cosines.max(axis=1) >= rules.copy_cosine)
+        lengths = np.diff(held.indptr)  # A copy has at least the squared cosine's share of its features in a message.
+        near = np.flatnonzero(held @ (messages.sum(axis=0) > 0) >= rules.copy_cosine**2 * lengths - 1e-3)
+        sizes = np.outer(lengths[near], np.diff(messages.indptr))
+        matches = (held[near] @ messages.T).toarray() / np.sqrt(np.maximum(sizes, 1)) >= rules.copy_cosine
         # The first match is the most common message, so its variants form no groups of their own.
-        groups = (cosines[copies] >= rules.copy_cosine).argmax(axis=1)
+        copies, groups = near[matches.any(axis=1)], matches[matches.any(axis=1)].argmax(axis=1)
         weights[copies] = np.minimum(1, rules.copy_rows / np.bincount(groups)[groups])
     return weights
 
@@ -189,8 +190,9 @@ def _lowest_hashes(block: Block, shared: Mask) -> NDArray[np.uint32]:
     named = pd.util.hash_array(block.names.to_numpy()[shared], categorize=False)
     codes[:, shared] = np.multiply.outer(_MULTIPLIERS, named) >> np.uint64(33)
     lowest, filled = np.full((_HASHES, values.shape[0]), _NO_HASH), np.flatnonzero(np.diff(values.indptr))
+    columns = values.indices.astype(np.intp)
     for own, code in zip(lowest, codes, strict=True):
-        own[filled] = np.minimum.reduceat(code[values.indices], values.indptr[filled])
+        own[filled] = np.minimum.reduceat(code.take(columns), values.indptr[filled])
     return lowest
 
 
