@@ -1,5 +1,8 @@
 """The default preset: what it promises on synthetic messages, and its error on real news."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -143,3 +146,15 @@ def test_identical_rows_are_not_coupled_by_rounding_error():
     scope = trained().adapt(TEXTS[:1] * 50)
     assert scope.converged and scope.network.coupling_strength == 0
     assert_array_equal(scope.labels, scope.flat_labels)
+
+
+def test_a_scope_is_freed_without_the_garbage_collector():
+    """A cycle would keep a large scope's features until the next collection, and so double the peak memory."""
+    texts = [f"{word} {word}s {other}" for word in ("pay", "bug") for other in ("now", "today", "again")] * 5
+    model = ScopeClassifier().fit(texts, [text[:3] for text in texts])
+    gc.disable()
+    try:
+        features = weakref.ref(model.adapt(texts).network.local_features)
+        assert features() is None
+    finally:
+        gc.enable()

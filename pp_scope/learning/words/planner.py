@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,7 @@ from pp_scope.learning.recipe import Evidence, Plan, uncoupled_plan
 from pp_scope.learning.rules import Rules
 from pp_scope.learning.words.couplings import Couplings, local_features
 from pp_scope.learning.words.feedback import fed_back, spelled_like
-from pp_scope.learning.words.offsets import OffsetSearch
+from pp_scope.learning.words.offsets import Found, OffsetSearch
 from pp_scope.learning.words.survey import Survey, Vocabulary, survey
 from pp_scope.network import Design, Floats
 
@@ -73,32 +74,13 @@ class WordPlanner:
         calibration = replace(
             calibration, scale=trust * search.sharpening, temperature=search.sharpening / experience.sharpness
         )
-        weights = free_weights(gentle)
         # Hard answers have no spread of their own to return to.
-        widest = experience.sharpness * spread(start.T, weights) if evidence.answers is None else None
-
-        def coupled(approach: Approach, halvings: int) -> Plan:
-            found = search.run(approach)
-            maps = replace(calibration, network_offset=found.offset)
-            network = gentle.with_strength(approach.boost * gentle.coupling_strength)
-            network = network.with_scores(as_scores(maps.before(logits, network.row_weights)))
-
-            def check(marginals: Floats) -> Plan | None:
-                if halvings and search.tipped(found, marginals, weights) > rules.most_tipped:
-                    return coupled(replace(approach, boost=approach.boost / 2), halvings - 1)
-                changed = weights @ (marginals.argmax(axis=1) != start.argmax(axis=1))
-                if (
-                    evidence.informed
-                    or experience.names
-                    or changed <= rules.most_changed + network.row_weights.sum() ** -0.5
-                ):
-                    return None
-                return replace(alone, back_off=f"adapting would have overturned {changed:.0%} of the labels")
-
-            return replace(alone, network=network, local=local, calibration=maps, spread=widest, check=check)
-
+        widest = experience.sharpness * spread(start.T, free_weights(gentle)) if evidence.answers is None else None
+        plan = replace(alone, local=local, calibration=calibration, spread=widest)
+        labels = None if evidence.informed or experience.names else start.argmax(axis=1)
         approach = self._approach(evidence, experience.approach, search, "categories" in kinds)
-        return coupled(approach, rules.most_halvings * (evidence.settings.strength is None))
+        halvings = rules.most_halvings * (evidence.settings.strength is None)
+        return _Coupler(search, logits, plan, alone, labels).at(approach, halvings)
 
     def survey(self, rows: FeatureRows) -> Survey:
         """What can be said of a scope without any logits."""
@@ -197,6 +179,37 @@ class WordPlanner:
         scale = self._sharpening(logits[:, :kept].T, seen.weights, own)
         untrained = logits.shape[1] if self.experience.names and own else added
         return fit_update(groups, rows, logits, scale, evidence.known_labels, untrained, rules)
+
+
+@dataclass(frozen=True)
+class _Coupler:
+    """Gives ``plan`` its network at any strength, and the checks on the solver's answer.
+
+    The plan ``alone`` takes its place if too many of the flat ``labels`` would change, unless those are None.
+    """
+
+    search: OffsetSearch
+    logits: Floats
+    plan: Plan
+    alone: Plan
+    labels: Integers | None
+
+    def at(self, approach: Approach, halvings: int) -> Plan:
+        found, gentle = self.search.run(approach), self.search.network
+        maps = replace(self.plan.calibration, network_offset=found.offset)
+        network = gentle.with_strength(approach.boost * gentle.coupling_strength)
+        network = network.with_scores(as_scores(maps.before(self.logits, network.row_weights)))
+        check = partial(self._check, approach, halvings, found)
+        return replace(self.plan, network=network, calibration=maps, check=check)
+
+    def _check(self, approach: Approach, halvings: int, found: Found, marginals: Floats) -> Plan | None:
+        search, weights = self.search, free_weights(self.search.network)
+        if halvings and search.tipped(found, marginals, weights) > search.rules.most_tipped:
+            return self.at(replace(approach, boost=approach.boost / 2), halvings - 1)
+        changed = 0.0 if self.labels is None else weights @ (marginals.argmax(axis=1) != self.labels)
+        if changed <= search.rules.most_changed + search.network.row_weights.sum() ** -0.5:
+            return None
+        return replace(self.alone, back_off=f"adapting would have overturned {changed:.0%} of the labels")
 
 
 def _factor(logits: Floats, weights: Floats, least: float, most: float) -> float:
