@@ -46,7 +46,7 @@ def passage_alert(text: str, rows: int) -> str:
 def median_shift(scope: Solution) -> tuple[float, float]:
     """That of its measurements, beyond sampling, and that of training's scopes, in deviations within a class."""
     table = shift_table(scope)
-    size, usual = (np.nan_to_num(table[name].abs().median()) for name in ("size", "usual_size"))
+    size, usual = (np.nan_to_num(table[name].dropna().abs().median()) for name in ("size", "usual_size"))
     return max(float(size) - len(scope.proba) ** -0.5, 0.0), float(usual)
 
 

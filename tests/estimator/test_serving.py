@@ -30,7 +30,7 @@ def test_it_is_a_fitted_classifier_that_nothing_refits(saved, new):
     proba = predictor.predict_proba(X)
     check_is_fitted(predictor)
     assert is_classifier(predictor) and predictor.score(X, y) == np.mean(predictor.predict(X) == y)
-    assert get_scorer("neg_log_loss")(predictor, X, y) == -log_loss(y, proba)
+    assert get_scorer("neg_log_loss")(predictor, X, y) == pytest.approx(-log_loss(y, proba))  # to rounding
     assert get_scorer("roc_auc")(predictor, X, y) == roc_auc_score(y, proba[:, 1])
     pipeline = make_pipeline(FunctionTransformer(pd.Series.to_frame), predictor)
     for each in (pipeline, clone(pipeline).fit(X, y[::-1])):

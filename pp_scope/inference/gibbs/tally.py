@@ -1,5 +1,6 @@
 """Running sums over draws, so that memory does not grow with their number, and the compiled loop that fills them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -26,7 +27,7 @@ class Sums(NamedTuple):
     weight_mean_squared: Float[Array, "features chains channels"]
 
 
-@jax.jit(donate_argnames="sums")
+@partial(jax.jit, donate_argnames="sums")
 def run_round(
     target: Target,
     watch: Watch,
