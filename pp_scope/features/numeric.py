@@ -72,7 +72,7 @@ class Numeric:
         if narrowed := _narrowed(matrix, self.measured):
             matrix, kept = narrowed
             narrow = replace(self, width=len(kept), measured=np.searchsorted(kept, self.measured))
-            return narrow.blocks(matrix, names[kept], suffix)
+            return narrow.blocks(matrix, names.take(kept), suffix)
         blocks = {}
         if len(self.measured):
             values = _columns(matrix, self.measured)
