@@ -14,9 +14,11 @@ import pandas as pd
 import psutil
 import pytest
 
+from pp_scope import load
 from pp_scope.batch import Roles, Workers, predict_to_file, read_rows
 from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, Job, bundles
 from pp_scope.cli.cache import use_compilation_cache
+from pp_scope.demo.walk import run_demo
 from pp_scope.errors import DependencyError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
 from tests.support import tagged
@@ -216,3 +218,12 @@ def test_workers_give_the_serial_tags(workers, tmp_path):
         predict_to_file(tagged.model(), chunks, tmp_path / f"{name}.csv", how)
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
     assert set(read_csv(tmp_path / "parallel.csv")["status"]) == {"ok"}
+
+
+def test_workers_give_the_serial_answer_on_measurements(workers, tmp_path):
+    *_, new, model, serial = run_demo(tmp_path, measurements=True).files
+    model = load(model)
+    predict_to_file(model, read_rows(model, new, Roles(scope="scope")), tmp_path / "parallel.csv", workers)
+    assert_same(serial, tmp_path / "parallel.csv")
+    found = read_csv(tmp_path / "parallel.csv")
+    assert (found["prediction"] != found["flat_prediction"]).any()
