@@ -6,7 +6,8 @@ or `no_quotes=True`, and the command line shows it through `with_flags`.
 
 import re
 import shlex
-from collections.abc import Container
+import warnings
+from collections.abc import Container, Iterable
 
 #: The arguments whose flags have another name. Any other flag is its argument with hyphens.
 FLAGS = {
@@ -33,6 +34,12 @@ class DependencyError(RuntimeError):
 
 class ScopeWarning(UserWarning):
     """The result is valid, but something about the data deserves the user's attention."""
+
+
+def issue(notices: Iterable[Warning], depth: int = 0) -> None:
+    """Warn at the user's line. ``depth`` counts the calls between the public method and the caller of this."""
+    for notice in notices:
+        warnings.warn(notice, stacklevel=3 + depth)
 
 
 def with_flags(message: str, flags: Container[str]) -> str:

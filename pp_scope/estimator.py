@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar
 
@@ -16,7 +15,7 @@ from sklearn.utils import Tags
 from pp_scope import storage
 from pp_scope.batch.arguments import checked_rows
 from pp_scope.batch.each import AdaptedScopes
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.inputs import as_inputs, has_named_columns, reusable
@@ -398,9 +397,3 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         run = checked.run(method, self.n_jobs, keep_scopes=False)
         issue(run.notices, depth=1)
         return run
-
-
-def issue(notices: Iterable[Warning], depth: int = 0) -> None:
-    """Warn at the user's line. ``depth`` counts the calls between the public method and the caller of this."""
-    for notice in notices:
-        warnings.warn(notice, stacklevel=3 + depth)

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from pp_scope.errors import InputError
-from pp_scope.estimator import ScopeClassifier, issue
+from pp_scope.errors import InputError, issue
+from pp_scope.estimator import ScopeClassifier
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.inputs import as_inputs, has_named_columns, reusable

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -22,7 +21,7 @@ from pp_scope.batch.predictors import predictor_paths
 from pp_scope.batch.record import NO_SCOPE, Record, notices_of
 from pp_scope.batch.rows import Rows, by_position
 from pp_scope.batch.work import Job, Task, bundles, health_of
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels
 from pp_scope.features.labels import cells, scope_name
@@ -208,8 +207,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
             )
             said = [text for text in (review and review.shortfall(max_error), unsure) if text]
             records.append(replace(outcome.record, status="", warnings=said))
-        for notice in notices_of(records):
-            warnings.warn(notice, stacklevel=3)
+        issue(notices_of(records), depth=1)
 
     def _adapted(self) -> Iterator[tuple[Scope, Rows]]:
         return ((o.scope, self._rows.take(o.members)) for o in self._outcomes.values() if o.scope)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -17,7 +16,7 @@ from pp_scope.batch.memory import machine_bytes
 from pp_scope.batch.output import Outcome
 from pp_scope.batch.record import FAILED
 from pp_scope.batch.work import TASKS_PER_WORKER, Job, Keyed, Pool, Task
-from pp_scope.errors import DependencyError, InputError
+from pp_scope.errors import DependencyError, InputError, issue
 from pp_scope.io.progress import Progress, silent
 
 #: Workers start only if they promise to save this many seconds, about what each spends on imports and compiling.
@@ -97,8 +96,7 @@ class _Processes:
                     return
                 for future in wait(keys, return_when=FIRST_COMPLETED).done:
                     outcomes, caught = future.result()
-                    for warning in caught:
-                        warnings.warn(warning, stacklevel=2)
+                    issue(caught)
                     yield keys.pop(future), outcomes
         except BrokenExecutor:
             self.close()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
@@ -13,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from pp_scope.errors import ScopeWarning
+from pp_scope.errors import ScopeWarning, issue
 from pp_scope.features.inputs import as_inputs
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.scope.adapter import Adaptable, Adapter
@@ -129,8 +128,7 @@ class Rows:
         notes: list[str] = []
         adapter = Adapter.of(model).vetted(rows.known_labels.values(), rows.classes(model), notes.append)
         scope = adapter.adapt(rows.inputs, known, class_mix=rows.class_mix, method=method, **rows.outside())
-        for notice in (*map(ScopeWarning, notes), *scope.notices):
-            warnings.warn(notice, stacklevel=2)
+        issue((*map(ScopeWarning, notes), *scope.notices))
         return scope
 
 

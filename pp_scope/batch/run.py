@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
@@ -17,7 +16,7 @@ from pp_scope.batch.record import Record, notices_of
 from pp_scope.batch.rows import Rows
 from pp_scope.batch.spool import Spool
 from pp_scope.batch.work import Inspect, Job
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, issue
 from pp_scope.io.cells import warn
 from pp_scope.io.output import PathLike, is_stream
 from pp_scope.io.progress import Progress, silent
@@ -85,8 +84,7 @@ def predict_to_file(
             with progress("Writing predictions", None):
                 write_frames(output, checkpoint.frames(classes, cells) if spool.rows else [header])
         records = [checkpoint.records[name] for name in spool.names]
-    for notice in notices_of(records):
-        warnings.warn(notice, stacklevel=2)
+    issue(notices_of(records))
     return Run(classes, records, len(finished))
 
 

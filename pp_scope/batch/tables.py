@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pp_scope.batch.roles import Roles
 from pp_scope.batch.rows import POOLED, Rows
 from pp_scope.batch.tagged import known_tag_column
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.answers import distinct_classes
 from pp_scope.features.kinds import Labels
@@ -116,8 +116,7 @@ def _outside(table: Table, roles: Roles, classes: Labels | None) -> dict[str, An
     if classes is None:
         classes = given.classes()
     outside = given.read(classes, rows)
-    for notice in rows.notices:
-        warnings.warn(notice, stacklevel=2)
+    issue(rows.notices)
     assert outside is not None
     return {"base_labels": pd.Categorical.from_codes(outside.answers, classes), "base_accuracy": roles.base_accuracy}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +21,7 @@ from pp_scope.cli.common import (
 )
 from pp_scope.cli.model import open_model, role_options
 from pp_scope.cli.timing import Timing, time_options
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, issue
 from pp_scope.io import ReadOptions
 
 #: The exit status of each verdict.
@@ -141,8 +140,7 @@ def command(
         past = f", of which {len(rows) - len(scopes[name]):,} are earlier ones" if scopes[name].past else ""
         note(f"Auditing {name if named else data}: {len(rows):,} row(s){past}.")
         scope, table = predicted(classifier, scopes[name])
-        for notice in scope.notices:
-            warnings.warn(notice, stacklevel=1)
+        issue(scope.notices)
         if scope.status != "ok":
             note(f"`predict` leaves this scope flat ({scope.status}); the audit checks its network all the same.")
         audit = scope.audit(table=table, row_ids=rows.ids, progress=progress, **options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation.methods import MethodResult, Trial, choose_methods, run_methods
 from pp_scope.evaluation.recommendation import recommend
@@ -124,8 +123,7 @@ def compare(
     names = choose_methods([preset] if preset not in PRESETS else methods, foreign or bool(outside), preset, measured)
     grouping = group_rows(rows, scopes, times, every, inputs, schema)
     splits, notes = choose_splits(grouping, labels, copy_groups(read), max_scopes, max_train_rows, seed)
-    for notice in [*rows.notices, *map(ScopeWarning, notes)]:
-        warnings.warn(notice, stacklevel=2)
+    issue([*rows.notices, *map(ScopeWarning, notes)])
 
     tested = estimator if foreign else _embedded_once(own, inputs, schema)
 

@@ -14,7 +14,7 @@ from scipy.special import betaincinv
 from pp_scope.batch.each import adapt_each
 from pp_scope.batch.reading import read_run
 from pp_scope.batch.roles import Roles
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.features.tags import read_cells
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
@@ -93,8 +93,7 @@ def _judged(
     labels, positions, labelled = rows.drawn[drawn], rows.positions[drawn], rows.take(np.flatnonzero(drawn))
     needed = np.flatnonzero(pd.Index(rows.scopes).isin(labelled.scopes))
     run = adapt_each(adapter, replace(rows.take(needed), positions=np.arange(len(needed))), keep_scopes=False)
-    for notice in run.notices:
-        warnings.warn(notice, stacklevel=3)
+    issue(run.notices, depth=1)
     if adapter.tagging:
         given = read_cells([labels.tolist()], run.classes, "`random_from`")
         wrong = given.wrong(run.proba[drawn[needed]] >= adapter.tagging.thresholds).tolist()

@@ -5,7 +5,6 @@ It speaks scikit-learn's protocol without its base classes, whose import would s
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope import storage
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import reusable
 from pp_scope.features.kinds import Classifier, Data, Labels, Mask, PerRow
@@ -90,8 +89,7 @@ class Predictor:
         rows = self.model.read(X)
         alignment = Alignment.of(X, rows.n_rows)
         logits = self.model.logits(rows, self.model.outside(X, given, alignment))
-        for notice in (*alignment.notices, *map(ScopeWarning, rows.notices)):
-            warnings.warn(notice, stacklevel=2)
+        issue((*alignment.notices, *map(ScopeWarning, rows.notices)))
         if self.update:
             logits = logits + self.update.logits(rows)
         if self.placer:
@@ -141,8 +139,7 @@ class Predictor:
 
         predicted = self.predict(X)
         (rows := Alignment.of(X, len(predicted))).check_order(y, "y")
-        for notice in rows.notices:
-            warnings.warn(notice, stacklevel=2)
+        issue(rows.notices)
         return float(accuracy_score(as_labels(y, len(predicted)), predicted, sample_weight=sample_weight))
 
     def fit(self, X: Data, y: PerRow | None = None, **ignored: Any) -> Predictor:

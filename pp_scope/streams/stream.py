@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -19,7 +18,7 @@ from pp_scope.batch.output import Extras, joined_table
 from pp_scope.batch.record import NO_SCOPE, notices_of
 from pp_scope.batch.rows import POOLED, SEPARATOR, Positions, Rows
 from pp_scope.batch.work import Job, Task
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.inputs import as_text
 from pp_scope.features.kinds import Data, KnownLabels, PerRow
@@ -123,8 +122,7 @@ class Stream:
             for outcome in job(Task(part, None if part.scopes[0] else NO_SCOPE))
         ]
         records = [outcome.record for _, outcome in parts]
-        for notice in notices_of(records, (notice for _, outcome in parts for notice in outcome.notices)):
-            warnings.warn(notice, stacklevel=2)
+        issue(notices_of(records, (notice for _, outcome in parts for notice in outcome.notices)))
         if report is not None:
             from pp_scope.reports.predict import write_report
 
@@ -222,8 +220,7 @@ class Stream:
     ) -> tuple[Adapter, Rows]:
         checked = checked_rows(Adapter.of(self.model).learning(new_classes), X, scopes, given, known_labels)
         rows = dated(checked.rows, checked.alignment, times, ids)
-        for notice in checked.alignment.notices:
-            warnings.warn(notice, stacklevel=3)
+        issue(checked.alignment.notices, depth=1)
         return checked.adapter, rows
 
 
