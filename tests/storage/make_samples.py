@@ -1,4 +1,4 @@
-"""How format_1/ and format_2/ were written, from synthetic data, by checkouts of the commits cf297e1 and 1c6e267:
+"""How format_1/, 2 and 3 were written, from synthetic data, by checkouts of the commits cf297e1, 1c6e267 and 12f27b8:
 
     cd CHECKOUT && PYTHONPATH=. python PATH/TO/make_samples.py FOLDER
 
@@ -37,7 +37,7 @@ def fitted_by_the_command():
 
 def write(name, model, X, kinds, **given):
     scope = model.adapt(X, **given)
-    assert scope.status == "ok" and scope.network.n_features
+    assert scope.status == "ok" and (scope.network.n_features or scope.network.mixture)
     for kind in kinds:
         {"model": model, "scope": scope, "predictor": scope.predictor}[kind].save(FOLDER / f"{name}.{kind}.ppscope")
     expected = {
@@ -48,6 +48,45 @@ def write(name, model, X, kinds, **given):
         "served": scope.predict_proba(X, given.get("base_proba")).round(12).tolist(),
     }
     (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+
+
+def blobs(seed, scopes):
+    """Three classes in four columns, which each scope shifts. One column has gaps."""
+    rng, labels = np.random.default_rng(seed), np.arange(45 * scopes) % 3
+    shifts = np.repeat(rng.normal(0, 1.5, (scopes, 4)), 45, axis=0)
+    X = pd.DataFrame(
+        (20 + 4 * np.eye(3, 4)[labels] + shifts + rng.normal(size=shifts.shape)).round(3), columns=list("abcd")
+    )
+    X.loc[::11, "d"] = np.nan
+    return X, np.array(["rest", "walk", "run"])[labels], np.repeat(np.arange(scopes), 45)
+
+
+def write_format_3():
+    """What format 3 was the first to hold: measurements, new classes, names and tags."""
+    from pp_scope import TagClassifier
+
+    every, new = ["model", "scope", "predictor"], NEW[["text"]]
+    (X, y, people), (new_X, new_y, _) = blobs(0, 4), blobs(1, 1)
+    measured = ScopeClassifier().fit(X, y, people)
+    write("measurements", measured, new_X, every)
+    write("one_scope", ScopeClassifier().fit(X[:45], y[:45]), new_X, every)
+    two, known = y != "run", dict(enumerate(new_y[:6]))
+    lacking = ScopeClassifier().fit(X[two], y[two], people[two])
+    write("new_class", lacking, new_X, every[1:], known_labels=known, new_classes=True)
+    mixed = ScopeClassifier().fit(X.assign(room=list("xyz") * 60), y, people)
+    write("mixed", mixed, new_X.assign(room=list("xyw") * 15), every)
+    named = ScopeClassifier.from_names(sorted(set(TRAIN["label"])), "Xenova/all-MiniLM-L6-v2")
+    write("names_embeddings", named, new[:20], every)
+    tags = [
+        [label] + ["urgent"] * ("Urgent" in text) for label, text in zip(TRAIN["label"], TRAIN["text"], strict=True)
+    ]
+    tagger = TagClassifier(strength=0.3).fit(TRAIN["text"], tags, TRAIN["scope"])
+    write("tags", tagger, new, every, known_labels={0: [NEW["label"][0]]})
+    marks = pd.DataFrame({"rest": y == "rest", "fast": y == "run"})
+    write("measured_tags", TagClassifier(strength=0.5).fit(X, marks, people), new_X, every)
+    stream = Stream(measured, "7d")
+    stream.predict(new_X[:40], NEW["date"], ids=range(100, 140), known_labels={3: new_y[3]})
+    stream.save(FOLDER / "measurements.state.ppscope")
 
 
 def main():
@@ -73,6 +112,9 @@ def main():
         numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(130, 3)).round(3), columns=list("abc"))
         measured = ScopeClassifier(local_columns=["a"], strength=0.5).fit(numbers[:90], numbers["a"][:90] > 0)
         write("numbers", measured, numbers[90:], ["model", "predictor"])
+
+    if FOLDER.name == "format_3":
+        write_format_3()
 
     stream = Stream(default, "7d")
     stream.predict(NEW["text"], NEW["date"], ids=range(100, 140), known_labels={3: NEW["label"][3]})
