@@ -34,6 +34,7 @@ class Settings:
     C: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     zero_shot: bool = False
+    estimator: Any = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,9 @@ from pp_scope.learning.auto import Auto
 from pp_scope.learning.linear import Linear
 from pp_scope.learning.outside import ABSENT, outside_logits, with_absent
 from pp_scope.learning.recipe import Recipe
+from pp_scope.learning.tags.planner import Tagging
 from pp_scope.network import Floats
+from pp_scope.target import Tags, Target
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class Trained:
     schema: Schema
     recipe: Recipe
     base: Classifier | None = None
+
+    @property
+    def target(self) -> Target:
+        """Classes or tags."""
+        if isinstance(recipe := self.recipe, Tagging):
+            return Tags(self.classes, recipe.thresholds, recipe.experience.sharpness)
+        return Target(self.classes)
 
     @property
     def trained_classes(self) -> Labels:

@@ -23,6 +23,7 @@ from pp_scope.learning.rules import Rules
 from pp_scope.network import Floats, Network
 from pp_scope.scope.error import with_mean
 from pp_scope.scope.predictor import Predictor
+from pp_scope.target import Target
 
 OK = "ok"
 EMPTY = "empty"
@@ -60,6 +61,11 @@ class Solution:
     def classes(self) -> Labels:
         """The labels, in the order of the columns of ``proba``."""
         return self.predictor.classes_
+
+    @property
+    def target(self) -> Target:
+        """Classes or tags."""
+        return self.predictor.model.target
 
     @property
     def labels(self) -> Labels:
