@@ -10,7 +10,7 @@ import numpy as np
 
 from comparisons import results
 from comparisons.measured import SUITES, tasks
-from pp_scope.evaluation import aligning
+from pp_scope.evaluation import numeric
 
 GRIDS: dict[str, dict[str, list[Any]]] = {
     "standardised": {"scale": [False, True], "C": [0.03, 1.0]},
@@ -26,10 +26,10 @@ def measure() -> dict[str, Any]:
     """Peer → setting → suite → mean error."""
     found: dict[str, dict[str, dict[str, float]]] = {peer: {} for peer in GRIDS}
     for suite in SUITES:
-        each = [(aligning.Measured.of(t.X, t.y, t.new, t.scopes), np.unique(t.y), t.truth) for t in tasks(suite)]
+        each = [(numeric.Measured.of(t.X, t.y, t.new, t.scopes), np.unique(t.y), t.truth) for t in tasks(suite)]
         for peer, grid in GRIDS.items():
             for values in product(*grid.values()):
-                settings, run = dict(zip(grid, values, strict=True)), getattr(aligning, peer)
+                settings, run = dict(zip(grid, values, strict=True)), getattr(numeric, peer)
                 with warnings.catch_warnings(action="ignore"):
                     wrong = [
                         np.mean(classes[run(data, **settings).argmax(1)] != truth) for data, classes, truth in each

@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 
 from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
-from pp_scope.evaluation import aligning, peers
+from pp_scope.evaluation import numeric, peers
 from pp_scope.evaluation.tags import Tagged
 from pp_scope.features.gauge import Readings, measured_blocks, plain_features
 from pp_scope.features.inputs import Inputs, as_inputs
@@ -100,7 +100,7 @@ class Trial:
         return peers.Joint(narrow.sorted_indices(), np.unique(self.labels, return_inverse=True)[1])
 
     @cached_property
-    def measured(self) -> aligning.Measured:
+    def measured(self) -> numeric.Measured:
         """What the peers for measurements read: the numeric columns and vectors alone."""
         both = sparse.vstack([self.train, self.scope], format="csr") if sparse.issparse(self.train) else None
         both = as_inputs(pd.concat([self.train, self.scope]) if both is None else both)
@@ -108,7 +108,7 @@ class Trial:
         if not (blocks := measured_blocks(rows)):
             raise InputError("the rows hold no measurements")
         train, scope = np.split(Readings.of(rows, plain_features(blocks)).dense(slice(None)), [len(self.labels)])
-        return aligning.Measured.of(train, self.labels, scope, self.train_scopes)
+        return numeric.Measured.of(train, self.labels, scope, self.train_scopes)
 
     def widen(self, proba: Floats) -> Floats:
         """With a column of zeros for each class that a trained method never saw."""
@@ -173,7 +173,7 @@ def _peer(function: Callable[[peers.Joint], Floats], about: str, probabilities: 
     return Method("peer", about, lambda trial: function(trial.joint), probabilities)
 
 
-def _aligner(function: Callable[[aligning.Measured], Floats], about: str) -> Method:
+def _aligner(function: Callable[[numeric.Measured], Floats], about: str) -> Method:
     return Method("peer", about, lambda trial: function(trial.measured), measured=True)
 
 
@@ -200,12 +200,12 @@ METHODS = {
     "em-naive-bayes": _peer(peers.em_naive_bayes, "naive Bayes, refitted on the scope by EM"),
     "prior-correction": _peer(peers.prior_correction, "logistic regression, with class shares found by EM"),
     "tsvm": _peer(peers.transductive_svm, "a linear transductive SVM", probabilities=False),
-    "standardised": _aligner(aligning.standardised, "logistic regression, with each scope standardised by itself"),
-    "coral": _aligner(aligning.coral, "skada's CORAL, which gives training the scope's covariance"),
-    "subspace-alignment": _aligner(aligning.subspace_alignment, "skada's alignment of principal directions"),
-    "optimal-transport": _aligner(aligning.optimal_transport, "skada's entropic transport of training to the scope"),
-    "dense-self-training": _aligner(aligning.self_training, "self-training, with settings for measurements"),
-    "extra-trees": _aligner(aligning.extra_trees, "a tree ensemble, which does not adapt"),
+    "standardised": _aligner(numeric.standardised, "logistic regression, with each scope standardised by itself"),
+    "coral": _aligner(numeric.coral, "skada's CORAL, which gives training the scope's covariance"),
+    "subspace-alignment": _aligner(numeric.subspace_alignment, "skada's alignment of principal directions"),
+    "optimal-transport": _aligner(numeric.optimal_transport, "skada's entropic transport of training to the scope"),
+    "dense-self-training": _aligner(numeric.self_training, "self-training, with settings for measurements"),
+    "extra-trees": _aligner(numeric.extra_trees, "a tree ensemble, which does not adapt"),
 }
 
 

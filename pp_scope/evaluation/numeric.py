@@ -5,19 +5,30 @@ The defaults are the settings that did best in ``python -m comparisons.measureme
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn import config_context
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import SelfTrainingClassifier
+from sklearn.svm import SVC
 
 from pp_scope.errors import InputError
 from pp_scope.evaluation.peers import logistic
 from pp_scope.network import Floats
 
+#: An SVM's time grows as the square of its rows, so it learns from at most this many, as does the choice of a model.
+_KERNEL_ROWS = 5_000
+_FOLDS = 3
 #: A transport plan has a cell for each pair of rows, so it takes at most this many of each side.
 _TRANSPORTED_ROWS = 750
 #: Values are cut to this many deviations, since a row far from all others would be sent nowhere.
@@ -38,6 +49,72 @@ class Measured(NamedTuple):
         train, scope = (np.nan_to_num(scaler.transform(part).astype(float)) for part in (train, scope))
         groups = np.zeros(len(train)) if train_scopes is None else np.asarray(train_scopes)
         return cls(train, np.unique(labels, return_inverse=True)[1], scope, groups)
+
+
+def within(rows: Floats) -> Floats:
+    """One scope's rows less their mean, over their deviation. A tenth of each variance is that of all the columns."""
+    variance = rows.var(axis=0)
+    return np.asarray((rows - rows.mean(axis=0)) / np.sqrt(0.9 * variance + 0.1 * variance.mean() + 1e-9))
+
+
+def practitioner(data: Measured, standardise: Callable[[Floats], Floats] = within) -> Floats:
+    """What a capable user of scikit-learn would do. The result only ranks the classes.
+
+    Five models are each tried on the rows as they are, and on rows that are standardised within each scope. The one
+    that errs least on held-out training scopes predicts the new scope, which ``standardise`` prepares.
+    """
+    width = data.train.shape[1]
+    boosting = {"max_iter": 40, "learning_rate": 0.15, "max_bins": 32, "max_leaf_nodes": 12}
+    models = (
+        LogisticRegression(C=min(1, 30 / width), max_iter=200),
+        LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2),
+        SVC(C=3),
+        ExtraTreesClassifier(100, random_state=0),
+        HistGradientBoostingClassifier(**boosting, max_features=min(1.0, 20 / width), random_state=0),
+    )
+    candidates = list(product((None, standardise), models))
+    errors = np.zeros(len(candidates))
+    rows = _sample(data.labels, _KERNEL_ROWS)
+    groups = data.train_scopes[rows] if len(set(data.train_scopes[rows])) > 1 else np.arange(len(rows))
+    for kept, held in GroupKFold(min(len(set(groups)), _FOLDS)).split(rows, groups=groups):
+        kept, held = rows[kept], rows[held]
+        if len(set(data.labels[kept])) > 1:
+            fold = Measured.of(data.train[kept], data.labels[kept], data.train[held], data.train_scopes[kept])
+            for number, candidate in enumerate(candidates):
+                ranking = _ranking(fold, data.train_scopes[held], *candidate)
+                errors[number] += np.mean(np.unique(data.labels[kept])[ranking.argmax(axis=1)] != data.labels[held])
+    return _ranking(data, np.zeros(len(data.scope)), *candidates[errors.argmin()])
+
+
+def _ranking(data: Measured, scopes: Any, standardise: Callable[[Floats], Floats] | None, model: Any) -> Floats:
+    """Half goes to the predicted class, which for an SVM need not be that of the highest margin."""
+    train, scope = data.train, data.scope
+    if standardise:
+        train, scope = _each_scope(within, train, data.train_scopes), _each_scope(standardise, scope, scopes)
+    rows = _sample(data.labels, _KERNEL_ROWS if isinstance(model, SVC) else len(train))
+    try:
+        model.fit(train[rows], data.labels[rows])
+    except ValueError:  # Too few rows for this model, which then loses to the others.
+        model = DummyClassifier().fit(train, data.labels)
+    shares = _from_margins(model.decision_function(scope)) if isinstance(model, SVC) else model.predict_proba(scope)
+    return np.asarray((shares + (model.predict(scope)[:, None] == model.classes_)) / 2)
+
+
+def _from_margins(margins: Floats) -> Floats:
+    return np.asarray(softmax(margins if margins.ndim == 2 else np.outer(margins, [-1, 1]), axis=1))
+
+
+def _each_scope(standardise: Callable[[Floats], Floats], rows: Floats, scopes: Any) -> Floats:
+    result = rows.copy()
+    for name in np.unique(scopes):
+        result[scopes == name] = standardise(rows[scopes == name])
+    return result
+
+
+def _sample(labels: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """About so many random rows, in their order, with one of each class among them."""
+    drawn = np.random.default_rng(0).permutation(len(labels))[:most]
+    return np.union1d(drawn, np.unique(labels, return_index=True)[1])
 
 
 def standardised(data: Measured, scale: bool = True, C: float = 1.0) -> Floats:
@@ -61,8 +138,7 @@ def subspace_alignment(data: Measured, components: int = 40, C: float = 0.03) ->
 
 def optimal_transport(data: Measured, blur: float = 0.1, C: float = 1.0) -> Floats:
     """Training's rows are moved onto the scope's by entropic transport (Courty et al., 2017)."""
-    kept = np.random.default_rng(0).permutation(len(data.train))[:_TRANSPORTED_ROWS]
-    kept = np.union1d(kept, np.unique(data.labels, return_index=True)[1])
+    kept = _sample(data.labels, _TRANSPORTED_ROWS)
     train, scope = (rows.clip(-_FAR, _FAR) for rows in (data.train[kept], data.scope))
     sample = data._replace(train=train, labels=data.labels[kept], scope=scope)
     settings = {"reg_e": blur, "norm": "median", "max_iter": 100, "tol": 1e-3}
