@@ -1,1 +1,1 @@
-"""The experiments behind the figures in the docs. Run each as `python -m comparisons.<name>`."""
+"""The experiments behind the published figures. README.md lists them; run each as `python -m comparisons.NAME`."""

@@ -52,7 +52,7 @@ def measure() -> dict[str, Any]:
 
 def publish() -> None:
     rows = [[suite, *(row[c] for c in COLUMNS)] for suite, row in results.load("answers")["suites"].items()]
-    results.publish("measurements/labels.md", "answers", results.table(["Error, %", *COLUMNS.values()], rows))
+    results.show("outside-answers", results.table(["Error, %", *COLUMNS.values()], rows))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,12 @@ def lopsided(rows: pd.DataFrame, ratio: int = 20) -> pd.DataFrame:
     return rows[larger | ((~larger).cumsum() <= counts.max() // ratio)]
 
 
+def lopsided_classes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Up to 400 rows, in which every second class by name is cut to a tenth."""
+    rare = rows["label"].isin(sorted(set(rows["label"]))[1::2])
+    return rows[~rare | (rare.cumsum() % 10 == 0)][:400]
+
+
 def tasks(suite: str) -> list[Task]:
     if suite.endswith(" lopsided"):
         return [task._replace(scope=lopsided(task.scope)) for task in tasks(suite.removesuffix(" lopsided"))]

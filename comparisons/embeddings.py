@@ -9,10 +9,19 @@ import numpy as np
 
 from comparisons import results
 from comparisons.data import FIELD_SUITES, Task, field_tasks
-from comparisons.runs import LASTING, adapted, by_method, flat_and_adapted, geometric_mean, mean, score, tracked
-from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.evaluation.peers import logistic
-from pp_scope.features.embeddings import Embedder, EmbeddingModel
+from comparisons.runs import (
+    LASTING,
+    adapted,
+    by_method,
+    flat_and_adapted,
+    geometric_mean,
+    logistic,
+    mean,
+    score,
+    tracked,
+)
+from pp_scope import EmbeddingModel, ScopeClassifier, ScopeWarning
+from pp_scope.features.embeddings import Embedder
 
 MODEL = EmbeddingModel("Xenova/all-MiniLM-L6-v2", max_tokens=192, weights="onnx/model_quantized.onnx")
 #: The model is English, so this suite shows only whether it does harm.
@@ -56,7 +65,7 @@ def publish() -> None:
         ["*÷ `flat` on words, without the Chinese suite*", *(f"{geometric_mean(column):.3f}" for column in ratios.T)]
     )
     header = ["Error, %", "Embeddings + logistic regression", "`auto`, words alone", "`flat`, both", "`auto`, both"]
-    results.publish("measurements/field.md", "embeddings", results.table(header, rows))
+    results.show("text-embeddings", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from comparisons import results
-from comparisons.data import Task, whole_banking77
+from comparisons.data import Task, lopsided_classes, whole_banking77
 from comparisons.runs import (
     LASTING,
     adapted,
@@ -18,6 +18,7 @@ from comparisons.runs import (
     fitted,
     flat_and_adapted,
     geometric_mean,
+    logistic,
     mean,
     over_field,
     score,
@@ -33,7 +34,7 @@ PEERS: dict[str, Callable[[peers.Joint], Any]] = {
     "EM naive Bayes": peers.em_naive_bayes,
     "prior correction": peers.prior_correction,
 }
-PAGE = "measurements/field.md"
+CUTS = ("lopsided", "one class")
 
 
 @LASTING.cache
@@ -41,7 +42,7 @@ def plain_proba(train: list[str], labels: list[Any], scope: list[str]) -> Any:
     """Balanced logistic regression with C = 100, on sublinear TF-IDF of the same words as ours."""
     words = TfidfVectorizer(analyzer=tokenise, sublinear_tf=True)
     with warnings.catch_warnings(action="ignore"):
-        return peers.logistic(100).fit(words.fit_transform(train), labels).predict_proba(words.transform(scope))
+        return logistic(100).fit(words.fit_transform(train), labels).predict_proba(words.transform(scope))
 
 
 @LASTING.cache
@@ -57,12 +58,13 @@ def as_lists(task: Task) -> tuple[list[str], list[Any], list[str]]:
 
 
 def measure_task(task: Task) -> dict[str, dict[str, float]]:
-    scope = adapted(fitted(task.train, by_scope=True), task.scope)
+    scope = adapted(model := fitted(task.train, by_scope=True), task.scope)
     others = {"plain": plain_proba(*as_lists(task))} | peer_proba(*as_lists(task))
     found = {name: score(proba, scope.classes, task.scope["label"]) for name, proba in others.items()}
     found |= flat_and_adapted(scope, task.scope)
-    gain = scope.network.coupling_strength * len(scope.classes)
-    found["auto"] |= {"gain": round(gain, 2), "adapted": int(scope.status == "ok")}
+    largest = task.scope["label"] == task.scope["label"].mode()[0]
+    for kind, rows in zip(CUTS, (lopsided_classes(task.scope), task.scope[largest][:400]), strict=True):
+        found |= {f"{name}, {kind}": each for name, each in flat_and_adapted(adapted(model, rows), rows).items()}
     return found
 
 
@@ -82,7 +84,7 @@ def publish() -> None:
     methods = ["plain", *PEERS, "flat", "auto"]
     rows = [[suite, *results.lowest_in_bold([row[m] for m in methods])] for suite, row in errors.items()]
     header = ["Error, %", "Plain", *(name[0].upper() + name[1:] for name in PEERS), "`flat`", "`auto`"]
-    results.publish(PAGE, "field", results.table(header, rows))
+    results.show("text-field", results.table(header, rows))
 
     for row in errors.values():
         row["best"] = min(row[name] for name in PEERS)
@@ -92,14 +94,17 @@ def publish() -> None:
     sentence = (
         "As a geometric mean, `auto` has {:.3f} of Plain's error, {:.3f} of the best peer's and {:.3f} of `flat`'s."
     )
-    results.publish(PAGE, "ratios", sentence.format(*ratios))
+    results.show("text-ratios", sentence.format(*ratios))
 
     rows = [[suite, *harm_cells(columns)] for suite, columns in suites.items()]
     whole = found["whole_banking77"]
     rows.append(["All of banking77", *harm_cells(by_method([whole]))])
-    results.publish(PAGE, "harm", results.table(["Suite", *HARM_HEADER], rows))
+    results.show("text-harm", results.table(["Suite", *HARM_HEADER], rows))
+    if cuts := [f"{name}, {kind}" for kind in CUTS for name in ("flat", "auto") if f"flat, {kind}" in errors["amazon"]]:
+        rows = [[suite, *(row[cut] for cut in cuts)] for suite, row in errors.items()]
+        results.show("text-cuts", results.table(["Error, %", *cuts], rows))
     sentence = "Trained on all of banking77's `train`, the error on all of `test` is {:.2f}% flat and {:.2f}% adapted."
-    results.publish(PAGE, "banking77", sentence.format(whole["flat"]["error"], whole["auto"]["error"]))
+    results.show("text-banking77", sentence.format(whole["flat"]["error"], whole["auto"]["error"]))
 
 
 HARM_HEADER = ["Tasks better : worse", "Over 2 points worse", "Log loss", "Macro-F1"]

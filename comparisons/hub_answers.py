@@ -75,7 +75,7 @@ def publish() -> None:
     rows = [[f"{'Sentiment' if model == SENTIMENT else 'Instructed'}, {suite}", *rest] for model, suite, *rest in pairs]
     rows.append(["*Ratio*", "", *(f"{geometric_mean(row[place] / row[2] for row in pairs):.3f}" for place in (3, 4))])
     header = ["Error, %", "The model", "Adapted", "With `zero_shot=True`"]
-    results.publish("measurements/labels.md", "zero-shot", results.table(header, rows))
+    results.show("outside-zero-shot", results.table(header, rows))
 
 
 if __name__ == "__main__":

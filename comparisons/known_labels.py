@@ -13,14 +13,11 @@ from sklearn.metrics import roc_auc_score
 
 from comparisons import results
 from comparisons.data import Task, corpus, field_tasks
-from comparisons.embeddings import MODEL, texts_of, vectors_of
+from comparisons.embeddings import texts_of, vectors_of
 from comparisons.field import plain_proba
-from comparisons.paper_figures import figure
-from comparisons.runs import adapted, fitted, geometric_mean, tracked
+from comparisons.results import BLUE, GREY, LIGHT_BLUE, ORANGE, figure
+from comparisons.runs import adapted, fitted, geometric_mean, logistic, tracked
 from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.evaluation.peers import logistic
-from pp_scope.features.embeddings import Embedder
-from pp_scope.reports.page import COLOURS, GREY
 
 ROWS, COUNTS, ROUNDS, ASKED = 1000, (0, 20, 50, 100), 5, 10
 CUT = ("airline_tweets", "commit_types", "crisis_tweets", "nyt_headlines", "support_intents", "webkb")
@@ -35,14 +32,13 @@ NAMED = (
     "webkb",
     "youtube",
 )
-PAGE = "measurements/labels.md"
 
 
 @cache
 def embedding(suite: str) -> Callable[[Any], Any]:
     """The suite's vectors are cached, and any other text, such as a class's name, is embedded."""
-    vectors, embedder = dict(zip(texts_of(suite), vectors_of(texts_of(suite)), strict=True)), Embedder.pin(MODEL, "")
-    return lambda texts: np.array([vectors[text] if text in vectors else embedder.embed([text])[0] for text in texts])
+    vectors = dict(zip(texts_of(suite), vectors_of(texts_of(suite)), strict=True))
+    return lambda texts: np.array([vectors[text] if text in vectors else vectors_of([text])[0] for text in texts])
 
 
 def taught(model: ScopeClassifier, rows: pd.DataFrame, known: Any, new_classes: bool = True) -> Any:
@@ -145,7 +141,7 @@ def publish() -> None:
         """Each column has a key, and that of the figure to which its ratio is taken."""
         rows = [[suite, *(row[key] for key, _ in columns.values())] for suite, row in frame.iterrows()]
         ratios = [f"{geometric_mean(frame[key] / frame[base]):.3f}" if base else "" for key, base in columns.values()]
-        results.publish(PAGE, block, results.table(["Error, %", *columns], [*rows, ["*Ratio*", *ratios]]))
+        results.show(f"labels-{block}", results.table(["Error, %", *columns], [*rows, ["*Ratio*", *ratios]]))
 
     ways = {"known": "words", "refitted": "refit"}
     columns: dict[str, tuple[str, str | None]] = {"No labels": ("none 0", None)}
@@ -166,23 +162,23 @@ def publish() -> None:
     rows += [["AUC of `unfamiliar`", f"{cut['unfamiliar'].mean():.3f}", ""]]
     for title, key in (("Scopes with a group", "group"), ("Scopes with any alert", "alert")):
         rows.append([title, f"{shares[key]:.0%}", f"{shares[f'{key}, uncut']:.0%}"])
-    results.publish(PAGE, "found", results.table(["With no labels", "A class cut", "None cut"], rows))
+    results.show("labels-found", results.table(["With no labels", "A class cut", "None cut"], rows))
 
     lines = {
         "labels-trained": (
             known,
             {
                 "plain": ("TF-IDF, logistic regression, retrained", GREY),
-                "embedded": ("Embeddings, logistic regression, retrained", COLOURS[5]),
-                "words": ("pp_scope, words", COLOURS[0]),
-                "both": ("pp_scope, words and embeddings", COLOURS[1]),
+                "embedded": ("Embeddings, logistic regression, retrained", LIGHT_BLUE),
+                "words": ("pp_scope, words", BLUE),
+                "both": ("pp_scope, words and embeddings", ORANGE),
             },
         ),
         "labels-names": (
             names.assign(**{"peer 0": names["nearest"]}),
             {
-                "peer": ("Nearest name, then logistic regression on the labels", COLOURS[5]),
-                "names": ("pp_scope from names", COLOURS[1]),
+                "peer": ("Nearest name, then logistic regression on the labels", LIGHT_BLUE),
+                "names": ("pp_scope from names", ORANGE),
             },
         ),
     }

@@ -1,8 +1,7 @@
-"""A night's work: 300 synthetic scopes of 5 to 50,000 rows with 40 uneven classes, through the CLI."""
+"""Whole commands on synthetic texts: a night of 300 scopes, and five commands on ten times their usual rows."""
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import sys
@@ -28,6 +27,17 @@ COMMON_WORDS, SHARED_CLASS_WORDS, OWN_CLASS_WORDS = 5000, 30, 8
 SOURCES = (0.7, 0.15, 0.15)
 STRAY_RATE = 0.2  # A class's word comes from another class.
 BANDS = ((0, 49), (50, 499), (500, 4999), (5000, LARGEST))
+
+FEW_CLASSES, FEW_SCOPES, FACTOR = 5, 4, 10
+#: Each command's usual number of rows, and its arguments. Those of `predict` need the model that `fit` leaves.
+COMMANDS = {
+    "fit": (2000, "fit rows.csv --scope scope -o fitted"),
+    "predict --report": (5000, "predict model rows.csv --scope scope --report report.html -o out.csv"),
+    "predict --time": (2000, "predict model rows.csv --time date --every 7d -o out.csv"),
+    "compare": (400, "compare rows.csv --scope scope --methods self-training -o report.html"),
+    "context": (1000, "context rows.csv --ignore text --ignore date -o report.html"),
+}
+ROWS_A_DAY = 100
 
 
 def scope_sizes(scopes: int, largest: int) -> np.ndarray:
@@ -65,7 +75,7 @@ def make_scope(rng: np.random.Generator, name: str, rows: int, classes: int = CL
 
 def timed(folder: Path, *arguments: str) -> dict[str, Any]:
     """Run one command with an empty compilation cache. Memory is the sum over its processes."""
-    command = [sys.executable, "-c", "from pp_scope.cli.app import main; main()", *arguments, "--json"]
+    command = [Path(sys.executable).with_name("pp-scope"), *arguments, "--json"]
     environment = os.environ | {"PP_SCOPE_CACHE": tempfile.mkdtemp(dir=folder)}
     start, before, peak = time.perf_counter(), os.times(), 0
     with (folder / "said.json").open("w") as said:
@@ -84,7 +94,7 @@ def timed(folder: Path, *arguments: str) -> dict[str, Any]:
     }
 
 
-def measure(scopes: int, largest: int, jobs: int) -> dict[str, Any]:
+def measure_night(scopes: int = SCOPES, largest: int = LARGEST, jobs: int = 2) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     train = pd.concat(make_scope(rng, f"t{i}", TRAINING_ROWS) for i in range(TRAINING_SCOPES))
     night = pd.concat(make_scope(rng, f"s{i}", rows) for i, rows in enumerate(scope_sizes(scopes, largest)))
@@ -142,25 +152,48 @@ def as_markdown(result: dict[str, Any]) -> str:
         results.table(["Command", "Seconds", "CPU seconds", "Peak memory, GiB"], costs),
         results.table(["Rows in a scope", "Scopes", "Rows", "Status", "Flat error, %", "Adapted, %"], bands),
     ]
-    if "environment" in result:
-        parts.append(measured_on(result))
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, measured_on(result)])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--small", action="store_true", help="print a run of 30 scopes, and save nothing")
-    parser.add_argument("--publish-only", action="store_true")
-    options = parser.parse_args()
-    if options.small:
-        print(as_markdown(measure(SCOPES // 10, LARGEST // 10, options.jobs)))
-        return
-    if not options.publish_only:
-        results.save("night", measure(SCOPES, LARGEST, options.jobs))
-    results.publish("measurements/speed.md", "night", markdown := as_markdown(results.load("night")))
-    print(markdown)
+def make_rows(count: int, seed: int) -> pd.DataFrame:
+    """More rows mean more days, and larger scopes. For `context`: a reading, its unit, and noise."""
+    rng = np.random.default_rng(seed)
+    scopes = [make_scope(rng, f"s{seed}x{number}", count // FEW_SCOPES, FEW_CLASSES) for number in range(FEW_SCOPES)]
+    rows = pd.concat(scopes).sample(frac=1, random_state=rng, ignore_index=True)
+    unit = rng.integers(3, size=count)
+    return rows.assign(
+        date=np.datetime64("2025-01-06") + np.arange(count) // ROWS_A_DAY,
+        unit=np.array(list("abc"))[unit],
+        reading=rng.normal(rows["label"].str[-1].astype(int) + 2 * unit).round(2),
+        noise=rng.normal(size=count).round(2),
+    )
+
+
+def measure() -> dict[str, Any]:
+    runs = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        make_rows(COMMANDS["fit"][0], seed=0).to_csv(folder / "rows.csv", index=False)
+        timed(folder, "fit", "rows.csv", "--scope", "scope", "-o", "model")
+        for title, (usual, arguments) in COMMANDS.items():
+            for count in (usual, FACTOR * usual):
+                make_rows(count, seed=1).to_csv(folder / "rows.csv", index=False)
+                cost = timed(folder, *arguments.split())
+                del cost["said"]
+                runs.append({"command": title, "rows": count} | cost)
+    return measure_night() | {"runs": runs}
+
+
+def publish() -> None:
+    result, lines = results.load("night"), []
+    for usual, large in zip(result["runs"][::2], result["runs"][1::2], strict=True):
+        formats = {"rows": ",", "seconds": ".1f", "cpu_seconds": ".1f", "peak_gib": ".2f"}
+        cells = [f"{usual[key]:{spec}} → {large[key]:{spec}}" for key, spec in formats.items()]
+        lines.append([f"`{usual['command']}`", *cells])
+    table = results.table(["Command", "Rows", "Seconds", "CPU seconds", "Peak memory, GiB"], lines)
+    results.show("time-night", as_markdown(result))
+    results.show("time-scaling", table)
 
 
 if __name__ == "__main__":
-    main()
+    results.command("night", __doc__, measure, publish)

@@ -1,4 +1,4 @@
-"""Results are small JSON files; the tables in the docs are generated from them."""
+"""Results are small JSON files; the tables of README.md, here, and of the manual are generated from them."""
 
 from __future__ import annotations
 
@@ -7,15 +7,27 @@ import json
 import platform
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import matplotlib.style
 from joblib import cpu_count
+from matplotlib.figure import Figure
 
 RESULTS = Path(__file__).resolve().parent / "results"
 DOCS = RESULTS.parents[1] / "docs"
+GREY, LIGHT_BLUE, BLUE, ORANGE = "#8a939e", "#56b4e9", "#0072b2", "#d55e00"
+_STYLE = {
+    "svg.hashsalt": "pp_scope",
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "legend.frameon": False,
+}
 
 
 def save(name: str, result: dict[str, Any]) -> None:
@@ -60,11 +72,31 @@ def publish(page: str, block: str, markdown: str) -> None:
     path.write_text(text, encoding="utf-8")
 
 
-def command(name: str, about: str | None, measure: Callable[[], dict[str, Any]], show: Callable[[], None]) -> None:
-    """A comparison's command line: measure, store the result as ``name``, and let ``show`` write the docs."""
+def show(block: str, markdown: str) -> None:
+    """`publish` to every page that has this block: README.md here, the project's own, and those of the manual."""
+    pages = RESULTS.parent / "README.md", DOCS.parent / "README.md", *DOCS.rglob("*.md")
+    for page in [page for page in pages if f"<!-- {block} -->" in page.read_text(encoding="utf-8")] or pages[:1]:
+        publish(str(page), block, markdown)
+
+
+@contextmanager
+def figure(name: str, xlabel: str = "", columns: int = 4) -> Iterator[Any]:
+    """The axes of docs/figures/NAME.svg, whose legend has so many columns."""
+    with matplotlib.style.context(["default", _STYLE]):
+        page = Figure(figsize=(7.2, 3.2), layout="constrained")
+        axes = page.subplots()
+        yield axes
+        axes.set(xlabel=xlabel, ylabel="Test error, %", ylim=(0, None))
+        axes.grid(axis="y", color="#e4e8ec")
+        page.legend(loc="outside upper center", ncols=columns)
+        page.savefig(DOCS / "figures" / f"{name}.svg", metadata={"Date": None})
+
+
+def command(name: str, about: str | None, measure: Callable[[], dict[str, Any]], write: Callable[[], None]) -> None:
+    """A comparison's command line: measure, store the result as ``name``, and ``write`` its tables."""
     parser = argparse.ArgumentParser(description=about)
-    parser.add_argument("--publish-only", action="store_true", help="rewrite the docs from the stored results")
+    parser.add_argument("--publish-only", action="store_true", help="rewrite the tables from the stored results")
     if not parser.parse_args().publish_only:
         started = time.perf_counter()
         save(name, measure() | {"seconds": round(time.perf_counter() - started)})
-    show()
+    write()

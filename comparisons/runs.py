@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 import pandas as pd
+from rich.console import Console
+from rich.progress import track
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
 
 import pp_scope
 from comparisons.data import FIELD_SUITES, Task, field_tasks
 from pp_scope import Scope, ScopeClassifier, ScopeWarning
-from pp_scope.cli.common import progress
 
 T = TypeVar("T")
 
 _PACKAGE, _FOLDER = Path(pp_scope.__file__).parent, Path(__file__).resolve().parent / ".cache"
 
 
-def cache_of(*folders: str) -> joblib.Memory:
-    """A cache that lasts until the code in these folders of the package changes."""
-    paths = sorted(path for folder in folders for path in (_PACKAGE / folder).rglob("*.py"))
-    return joblib.Memory(_FOLDER / joblib.hash([path.read_bytes() for path in paths]), verbose=0)
-
-
 #: For what no change to the package can outdate, such as a peer's predictions.
-LASTING = cache_of()
+LASTING = joblib.Memory(_FOLDER / "lasting", verbose=0)
+_UNTIL_CHANGED = joblib.Memory(
+    _FOLDER / joblib.hash([*map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py")))]), verbose=0
+)
+
+
+def logistic(C: float) -> LogisticRegression:
+    """The regression of the baselines, which weighs the classes alike."""
+    return LogisticRegression(C=C, class_weight="balanced", max_iter=500)
 
 
 def fitted(train: pd.DataFrame, by_scope: bool = False, **settings: Any) -> ScopeClassifier:
@@ -39,7 +43,7 @@ def fitted(train: pd.DataFrame, by_scope: bool = False, **settings: Any) -> Scop
     )
 
 
-@cache_of("features", "learning").cache
+@_UNTIL_CHANGED.cache
 def _fit(texts: list[str], labels: list[Any], scopes: list[Any] | None, settings: dict[str, Any]) -> ScopeClassifier:
     with warnings.catch_warnings(action="ignore", category=ScopeWarning):
         return ScopeClassifier(**settings).fit(texts, labels, scopes)
@@ -100,8 +104,5 @@ def over_field(title: str, measure: Callable[[Task], T], suites: Sequence[str] =
     return {suite: [measure(task) for task in tracked(f"{title}: {suite}", field_tasks(suite))] for suite in suites}
 
 
-def tracked(title: str, items: Sequence[T]) -> Iterator[T]:
-    with progress(title, len(items)) as advance:
-        for item in items:
-            yield item
-            advance()
+def tracked(title: str, items: Sequence[T]) -> Iterable[T]:
+    return track(items, title, console=Console(stderr=True))

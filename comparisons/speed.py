@@ -15,26 +15,20 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
 
 from comparisons import results
 from comparisons.data import corpus, large_scope, tasks, whole_banking77
-from comparisons.runs import adapted, fitted, tracked
-from comparisons.suite import self_training, vectoriser
+from comparisons.runs import adapted, fitted, logistic, tracked
 from pp_scope import ScopeClassifier, ScopeWarning, infer, load
-from pp_scope.inference.ep import driver as ep
-from pp_scope.inference.ep.layout import lay_out
-from pp_scope.learning.linear import penalty
 
-_SWEEPS = 20
-_COMMAND = sys.executable, "-c", "from pp_scope.cli.app import main; main()"
-PAGE = "measurements/speed.md"
+_COMMAND = (str(Path(sys.executable).with_name("pp-scope")),)
 
 
 def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
@@ -51,19 +45,16 @@ def cold_and_warm(work: Callable[[], Any], repeats: int = 3) -> dict[str, float]
     return {"cold": seconds(work), "warm": seconds(work, repeats)}
 
 
-def sweep() -> dict[str, float]:
-    """One sweep of the default's own network, quadrature included."""
-    task = large_scope()
-    network = adapted(fitted(task.train), task.scope).network
-    usual, features, vector = ep.default_precision(network), network.local_features, np.ones(network.n_rows)
-    problem = jax.device_put(lay_out(network, np.dtype(usual.dtype), usual.quadrature_threshold))
-    limits = np.int32(_SWEEPS), usual.dtype(0.9), usual.dtype(0)  # a tolerance of zero is never met
+def vectoriser() -> TfidfVectorizer:
+    return TfidfVectorizer(token_pattern=r"\b[a-zA-Z]{2,}\b", sublinear_tf=True)
 
-    def run() -> None:
-        assert ep.iterate(problem, *limits, nodes=usual.nodes).found.sweeps == _SWEEPS
 
-    ours = cold_and_warm(run, 5)["warm"] / _SWEEPS
-    return {"ours": ours, "baseline": seconds(lambda: features @ (features.T @ vector), 25), "edges": features.nnz}
+def self_training(matrix: Any, labels: Any) -> Any:
+    """The probabilities of the rows that follow the labelled ones. ``labels`` are class positions."""
+    partial = np.r_[labels, np.full(matrix.shape[0] - len(labels), -1)]
+    with warnings.catch_warnings(action="ignore"):
+        model = SelfTrainingClassifier(logistic(100).set_params(max_iter=100)).fit(matrix, partial)
+    return model.predict_proba(matrix[len(labels) :])
 
 
 def against_self_training(from_text: bool) -> dict[str, float]:
@@ -86,7 +77,7 @@ def against_nuts() -> dict[str, float]:
 def many_classes() -> dict[str, float]:
     task = whole_banking77()
     texts, labels, scope = task.train["text"].tolist(), task.train["label"].tolist(), task.scope["text"].tolist()
-    usual = make_pipeline(TfidfVectorizer(), LogisticRegression(**penalty(30), max_iter=300))
+    usual = make_pipeline(TfidfVectorizer(), LogisticRegression(C=30, max_iter=300))
     ours = cold_and_warm(lambda: ScopeClassifier().fit(texts, labels).adapt(scope))
     return ours | {"baseline": seconds(lambda: usual.fit(texts, labels).predict(scope), 3)}
 
@@ -95,7 +86,7 @@ def thousand_classes() -> dict[str, float]:
     """Each of banking77's intents is dealt out among thirteen classes."""
     rows = corpus("banking77").sample(5000, random_state=0)
     texts, labels = rows["text"].tolist(), pd.factorize(rows["label"] + (np.arange(5000) % 13).astype(str))[0] % 1000
-    usual = make_pipeline(TfidfVectorizer(), LogisticRegression(**penalty(30), max_iter=300))
+    usual = make_pipeline(TfidfVectorizer(), LogisticRegression(C=30, max_iter=300))
     return {
         "ours": seconds(lambda: ScopeClassifier().fit(texts, labels), 3),
         "baseline": seconds(lambda: usual.fit(texts, labels), 3),
@@ -153,7 +144,6 @@ def serving() -> dict[str, float]:
 
 
 JOBS: dict[str, tuple[Any, ...]] = {
-    "sweep": (sweep,),
     "matrix": (against_self_training, False),
     "text": (against_self_training, True),
     "nuts": (against_nuts,),
@@ -199,12 +189,11 @@ def publish() -> None:
         beside("`pp-scope predict` on the demo's files", "start", "Importing JAX, pandas and SciPy"),
         ["The same with `--jobs 2`", shown(found["start"]["two_jobs"]), "", "", ""],
         beside("Serving one Reuters story", "serving", "A pipeline of TF-IDF and logistic regression"),
-        beside("One EP sweep of the large scope", "sweep", "SciPy's `Z @ (Z.T @ v)`"),
         beside(f"EP on {found['nuts']['rows']} Reuters stories", "nuts", "NUTS"),
     ]
     note = "Measured on {machine}, with Python {python}, JAX {jax} and scikit-learn {scikit-learn}."
     table = results.table(["Job", "Time", "Baseline", "Its time", "Ours is"], rows)
-    results.publish(PAGE, "speed", f"{table}\n\n{note.format(**found['environment'])}")
+    results.show("time-speed", f"{table}\n\n{note.format(**found['environment'])}")
 
     jobs = [job for name, job in found.items() if name.startswith("growth")]
     rows = [
@@ -220,7 +209,7 @@ def publish() -> None:
         for j in jobs
     ]
     header = ["Classes", "Training rows", "`fit`", "Scope's rows", "Sweeps", "`adapt`", "Peak, GiB"]
-    results.publish(PAGE, "growth", results.table(header, rows))
+    results.show("time-growth", results.table(header, rows))
 
 
 if __name__ == "__main__":

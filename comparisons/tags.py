@@ -19,7 +19,6 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from comparisons import results
 from comparisons.data import Task, field_tasks
 from pp_scope import ScopeWarning, TagClassifier
-from pp_scope.learning.linear import penalty
 
 SUITES = ("comment_tags", "disaster_messages", "reuters_tags")
 METHODS = {"plain": "scikit-learn", "flat": "`flat`", "auto": "`auto`", "known": "`auto`, 100 known rows"}
@@ -30,7 +29,7 @@ def plain(task: Task) -> np.ndarray:
     vectoriser = TfidfVectorizer(sublinear_tf=True)
     train, scope = vectoriser.fit_transform(task.train["text"]), vectoriser.transform(task.scope["text"])
     columns = MultiLabelBinarizer().fit_transform(task.train["labels"]).T
-    model = LogisticRegression(**penalty(10), class_weight="balanced", max_iter=1000)
+    model = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
     return np.column_stack([model.fit(train, column).predict_proba(scope)[:, 1] for column in columns])
 
 
@@ -118,9 +117,9 @@ def publish() -> None:
         "Audits that agree; largest gap",
     ]
     cost = [[count, f"{seconds:.1f}", f"{peak:,}"] for count, (seconds, peak) in stored["cost"].items()]
-    results.publish("measurements/field.md", "accuracy", results.table(["Suite", *METHODS.values(), "Time"], accuracy))
-    results.publish("measurements/field.md", "trust", results.table(["Suite", *titles], trust))
-    results.publish("measurements/field.md", "cost", results.table(["Tags", "Seconds", "NumPy's peak, MB"], cost))
+    results.show("tags-accuracy", results.table(["Suite", *METHODS.values(), "Time"], accuracy))
+    results.show("tags-trust", results.table(["Suite", *titles], trust))
+    results.show("tags-cost", results.table(["Tags", "Seconds", "NumPy's peak, MB"], cost))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from sklearn.svm import SVC
 
 from pp_scope.errors import InputError
 from pp_scope.evaluation.peers import logistic
+from pp_scope.learning.linear import penalty
 from pp_scope.network import Floats
 
 #: An SVM's time grows as the square of its rows, so it learns from at most this many, as does the choice of a model.
@@ -66,7 +67,7 @@ def practitioner(data: Measured, standardise: Callable[[Floats], Floats] = withi
     width = data.train.shape[1]
     boosting = {"max_iter": 40, "learning_rate": 0.15, "max_bins": 32, "max_leaf_nodes": 12}
     models = (
-        LogisticRegression(C=min(1, 30 / width), max_iter=200),
+        LogisticRegression(**penalty(min(1, 30 / width)), max_iter=200),
         LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2),
         SVC(C=3),
         ExtraTreesClassifier(100, random_state=0),

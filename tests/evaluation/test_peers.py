@@ -1,4 +1,3 @@
-import inspect
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +9,6 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
-from comparisons import peers as study
 from pp_scope.evaluation import peers
 from pp_scope.evaluation.tsvm import switches, transductive_margins
 
@@ -82,20 +80,3 @@ def test_prior_correction_finds_the_likeliest_class_shares():
     best = minimize_scalar(lambda s: -np.log(s * second + (1 - s) * (1 - second)).sum(), bounds=(0, 1)).x
     corrected = peers.correct_priors(np.column_stack([1 - second, second]))
     assert corrected[:, 1].mean() == pytest.approx(best, abs=1e-3)  # EM stops at steps of 1e-4
-
-
-def test_compare_runs_the_peers_as_they_were_tuned():
-    for name, settings in study.best_settings().items():
-        if name != "skada":
-            parameters = inspect.signature(study.PEERS[name][0]).parameters
-            assert {key: parameters[key].default for key in settings} == settings
-
-
-def test_the_table_joins_both_results_and_marks_the_best():
-    own = {"a": {name: {"error": [2.0, 4.0]} for name in study.SUITE_METHODS}}
-    own["a"]["auto"] = {"error": [1.0, 2.0]}
-    others = {"a": {name: {"error": [5.0, 6.0]} for name in study.PEERS}}
-    assert "| a | 3.00 | **1.50** | 3.00 | 5.50 |" in study.error_table(others, own)
-    others["a"]["tsvm"] = {"error": [5.0]}
-    with pytest.raises(SystemExit, match="different tasks"):
-        study.error_table(others, own)
