@@ -35,6 +35,7 @@ from pp_scope.scope.parameters import LocalColumns, Parameters
 from pp_scope.scope.result import Scope
 
 _NOT_FITTED = "this ScopeClassifier is not fitted yet: call fit, or give base, base_proba or base_labels"
+_NEVER_REFITTED = ("base__", "embeddings__")
 
 
 class ScopeClassifier(ClassifierMixin, BaseEstimator):
@@ -46,6 +47,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         "auto", the default; "flat", its global model alone; or one of the paper's models, `presets.PAPER_PRESETS`.
     base
         A fitted classifier or pipeline to adapt, in place of the flat model. It is never refitted.
+    estimator
+        An unfitted scikit-learn classifier for the flat model. It is cloned, fitted, and tried on held-out scopes.
     strength
         The coupling strength ρ, instead of the preset's choice. Zero turns adapting off.
     local_columns
@@ -70,6 +73,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes_
         The labels, in the order of the columns of `predict_proba`.
+    estimator_
+        The fitted clone of ``estimator``. It is never saved: give it back with ``load(path, estimator=...)``.
     input_columns_
         The columns that the model reads, by kind: "text", "categorical" and "numeric", and "vector" if any.
     n_features_in_, feature_names_in_
@@ -94,6 +99,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         preset: str = "auto",
         *,
         base: Classifier | None = None,
+        estimator: BaseEstimator | None = None,
         strength: float | None = None,
         local_columns: LocalColumns | None = None,
         text_columns: Sequence[str] | None = None,
@@ -108,6 +114,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.preset = preset
         self.base = base
+        self.estimator = estimator
         self.strength = strength
         self.local_columns = local_columns
         self.text_columns = text_columns
@@ -128,6 +135,13 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         if self.base is None:
             raise NotFittedError(_NOT_FITTED)
         return base_classes(self.base)
+
+    @property
+    def estimator_(self) -> Classifier:
+        """The fitted clone of ``estimator``."""
+        if self.estimator is None or not hasattr(self, "model_") or self.model_.base is None:
+            raise AttributeError("there is no estimator_ until a ScopeClassifier with an `estimator` is fitted")
+        return self.model_.base
 
     def fit(
         self,
@@ -315,7 +329,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         embedder, names = self.model_.schema.embedder, getattr(self, "feature_names_in_", None)
         embeddings = embedder and embedder.source
         return {
-            "parameters": self.get_params(deep=False) | {"base": None, "embeddings": embeddings},
+            "parameters": self.get_params(deep=False) | {"base": None, "estimator": None, "embeddings": embeddings},
             "model": self.model_,
             "with_scopes": self.fitted_with_scopes_,
             "metadata": self.metadata_,
@@ -330,17 +344,13 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         classifier._adopt(**state)
         return classifier
 
-    def use_base(self, base: Classifier) -> None:
-        """Give a loaded model the classifier that it adapts."""
-        self.model_, self.base = self.model_.given(base), base
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments. Those inside ``base`` are not this classifier's to set."""
-        return super().get_params(deep=False)
+        """The constructor's arguments, and with ``deep`` those of ``estimator``. Those of ``base`` cannot be set."""
+        return {name: value for name, value in super().get_params(deep).items() if not name.startswith(_NEVER_REFITTED)}
 
     def set_params(self, **params: Any) -> ScopeClassifier:
         """As usual, but ``base`` and ``embeddings`` are the user's own objects, and are never changed."""
-        for name in (name for name in params if name.startswith(("base__", "embeddings__"))):
+        for name in (name for name in params if name.startswith(_NEVER_REFITTED)):
             part = name.partition("__")[0]
             raise InputError(
                 f"{name} cannot be set, since {part} is never refitted; search over ready ones, as {{'{part}': [a, b]}}"

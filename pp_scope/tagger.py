@@ -48,7 +48,7 @@ class TagClassifier(ScopeClassifier):
         The probability from which a row has each tag, as held-out rows advised.
     """
 
-    base = options = None
+    base = estimator = options = None
     zero_shot = False
 
     def __init__(
@@ -135,7 +135,8 @@ class TagClassifier(ScopeClassifier):
 
     def to_record(self) -> dict[str, Any]:
         """What `save` writes."""
-        del (record := super().to_record())["parameters"]["base"]
+        record = super().to_record()
+        del record["parameters"]["base"], record["parameters"]["estimator"]
         return record
 
     def _ready(self, given: OutsideArguments, method: str = "ep") -> Adapter:

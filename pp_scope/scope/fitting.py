@@ -80,7 +80,8 @@ def fit(
 
 def fit_from_names(parameters: Parameters, names: Names) -> Trained:
     """As `ScopeClassifier.from_names`."""
-    needless = ("base", "C", "class_weight", "options", "text_columns", "categorical_columns", "vector_columns")
+    columns = "text_columns", "categorical_columns", "vector_columns"
+    needless = ("base", "estimator", "C", "class_weight", "options", *columns)
     given = [name for name in needless if getattr(parameters, name) is not None]
     for name in given + ["preset"] * (parameters.preset not in DEFAULT_PRESETS):
         raise InputError(f"that `{name}` needs training rows, so it cannot go with names alone")

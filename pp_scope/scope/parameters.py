@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pp_scope.features.inputs import Inputs
 from pp_scope.features.kinds import Classifier
 from pp_scope.features.schema import Schema
 from pp_scope.learning.recipe import Settings
-from pp_scope.presets import PRESETS
+from pp_scope.presets import DEFAULT_PRESETS, PRESETS
 
 #: Words or column names; for a matrix, positions, a mask or a slice.
 LocalColumns: TypeAlias = Iterable[str | int] | str | int | slice
@@ -27,6 +27,7 @@ class Parameters:
 
     preset: str = "auto"
     base: Classifier | None = None
+    estimator: Any = None
     strength: float | None = None
     local_columns: LocalColumns | None = None
     text_columns: Sequence[str] | None = None
@@ -53,8 +54,16 @@ class Parameters:
             raise InputError(f"C must be a positive number; got {self.C!r}")
         if self.options is not None and not isinstance(self.options, Mapping):
             raise InputError(f"options must be a dict; got {self.options!r}")
+        if self.estimator is not None:
+            if self.base is not None:
+                raise InputError("give `base`, a fitted classifier, or `estimator`, one to fit; not both")
+            if self.preset not in DEFAULT_PRESETS:
+                raise InputError(f"`estimator` needs the preset 'auto' or 'flat'; got {self.preset!r}")
+            if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict_proba")):
+                raise InputError("`estimator` needs fit and predict_proba; wrap it in CalibratedClassifierCV")
         local = None if self.local_columns is None else _local_names(self.local_columns, schema)
-        return Settings(self.preset, self.strength, local, self.C, dict(self.options or {}), bool(self.zero_shot))
+        options = dict(self.options or {})
+        return Settings(self.preset, self.strength, local, self.C, options, bool(self.zero_shot), self.estimator)
 
 
 def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:
