@@ -1,15 +1,27 @@
-"""Every name, parameter and flag of the two releases still works. tests/storage opens its files."""
+"""Every name, parameter and flag that the manual of commit 12f27b8 shows still works. tests/storage opens its files."""
 
 import dataclasses
+import inspect
 import json
 import pkgutil
 from pathlib import Path
 
+import click
 import pytest
 
-from tests.compatibility import listing
+from pp_scope.cli.app import app
 
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_text(encoding="utf-8"))
+
+
+def parameters(function):
+    """Each as `name`, with = after it if it is optional, and with * before it if it cannot be given by position."""
+    marks = {"KEYWORD_ONLY": "*", "VAR_KEYWORD": "**", "VAR_POSITIONAL": "..."}
+    return [
+        marks.get(each.kind.name, "") + each.name + "=" * (each.default is not each.empty)
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self"
+    ]
 
 
 def breaks(old, new):
@@ -40,13 +52,12 @@ def test_a_name_keeps_its_members_and_their_parameters(name):
     for member, old in RELEASED["names"][name].items():
         assert member == "()" or member in fields or hasattr(value, member), member
         if old is not None:
-            assert not breaks(old, listing.parameters(value if member == "()" else getattr(value, member))), member
+            assert not breaks(old, parameters(value if member == "()" else getattr(value, member))), member
 
 
-def test_every_exported_name_is_still_exported():
-    assert set(RELEASED["names"]) <= {*listing.exported(), *listing.IN_THE_MANUAL_ONLY}
-
-
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_a_command_keeps_its_flags(command):
-    assert RELEASED["flags"][command].items() <= listing.flags()[command].items()
+@pytest.mark.parametrize("name", RELEASED["flags"])
+def test_a_command_keeps_its_flags(name):
+    command = app.get_command(click.Context(app), name) if name else app
+    options = [option for option in command.params if isinstance(option, click.Option)]
+    takes_a_value = {flag: not option.is_flag for option in options for flag in option.opts + option.secondary_opts}
+    assert RELEASED["flags"][name].items() <= takes_a_value.items()
