@@ -15,6 +15,7 @@ FLAGS = {
     "categorical_columns": "--categorical",
     "exact_labels=False": "--loose-labels",
     "known_labels": "--known",
+    "missing_values": "--missing",
     "n_jobs": "--jobs",
     "sample_weight": "--weight",
     "scopes": "--scope",
@@ -34,6 +35,16 @@ class DependencyError(RuntimeError):
 
 class ScopeWarning(UserWarning):
     """The result is valid, but something about the data deserves the user's attention."""
+
+
+def warn(message: str) -> None:
+    """Tell the user something about the data."""
+    warnings.warn(message, ScopeWarning, stacklevel=3)
+
+
+def install_advice(extra: str) -> str:
+    """How to get an optional part. The project's name on PyPI is not ours, so it is never given."""
+    return f"run pip install '.[{extra}]' in the folder of pp_scope's source"
 
 
 def issue(notices: Iterable[Warning], depth: int = 0) -> None:

@@ -17,7 +17,7 @@ from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.scopes import ScopeRanking, rank_scopes
 from pp_scope.context.search import DEFAULT_BUDGET
 from pp_scope.errors import InputError
-from pp_scope.io.columns import split_names
+from pp_scope.features.columns import as_numbers, kind_of, split_names
 from pp_scope.io.dates import is_date
 from pp_scope.io.labelled import labelled_rows
 from pp_scope.io.output import PathLike, file_title
@@ -142,8 +142,8 @@ def _guessed(table: Table, name: str) -> object:
         and is_ordered(values := typed(pd.Series(cells, dtype=object)))
     ):
         return values.array
-    if table.is_numeric(name):
-        return table.numbers(name, allow_missing=True)
+    if kind_of(table.series(name)) == "numeric":
+        return as_numbers(table.series(name, numeric=True)).values
     categories = table.categories(name)
     first = [cell for cell in pd.unique(categories)[:100] if not is_missing(cell)]
     return (

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.inputs import to_pandas
-from pp_scope.features.kinds import Integers, PerRow
+from pp_scope.features.kinds import Integers, PerRow, to_pandas
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.inputs import to_pandas
-from pp_scope.features.kinds import ClassMix, Integers, Labels, Mask, Objects, PerRow
+from pp_scope.features.kinds import ClassMix, Integers, Labels, Mask, Objects, PerRow, to_pandas
 from pp_scope.io.labelled import ID_COLUMN_ROWS
 from pp_scope.network import Floats
 from pp_scope.spellings import (

@@ -1,5 +1,6 @@
-"""Meta-features: features of a word, from which its weight can be guessed before any label is seen.
+"""The paper's further features: a web page's formatting, and meta-features.
 
+Meta-features are features of a word, from which its weight can be guessed before any label is seen.
 Besides the paper's context, a source is a function of a text's tokens, as written, and a position among them. It
 returns names that describe the word there.
 """
@@ -9,7 +10,7 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, groupby
 
@@ -18,8 +19,9 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import FeatureRows, listed_block, word_block
 from pp_scope.features.kinds import Integers
-from pp_scope.features.tokens import Tokens, tokenise
+from pp_scope.features.tokens import Tokens, tokenise, tokenise_all
 
 Describe = Callable[[Sequence[str], int], Iterable[str]]
 #: How often each word (a row) is given each name (a column) over all its occurrences, and those names.
@@ -28,6 +30,21 @@ Counts = tuple[sparse.csr_array, pd.Index]
 WINDOW = 3
 MIN_COUNT = 10
 MAX_CONTEXT_COUNT = 250
+#: Formatting features are named "html:…", and ``local_columns=["html"]`` names them all.
+PREFIX = "html:"
+
+
+def as_pages(rows: FeatureRows) -> FeatureRows:
+    """Read each text as HTML: its words become the visible ones, and its formatting a block of its own."""
+    from pp_scope.io.documents import parse_page  # lxml and email, which other presets do without
+
+    pages = {key: [parse_page(text) for text in texts] for key, texts in rows.texts.items()}
+    texts = {key: [page.text for page in column] for key, column in pages.items()}
+    tokens = {key: tokenise_all(column) for key, column in texts.items()}
+    blocks = {key: word_block(tokens[key], rows.blocks[key].prefix) for key in pages}
+    formatting = ([name for page in row for name in page.formatting] for row in zip(*pages.values(), strict=True))
+    blocks[PREFIX] = listed_block("counts", formatting, PREFIX)
+    return replace(rows.with_blocks(blocks), texts=dict(texts), tokens=tokens)
 
 
 def count_context(texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:

@@ -1,25 +1,42 @@
-"""What each column of the input is, as learned from training, and how a batch becomes blocks."""
+"""From whatever the user passes as X to blocks of features, by what each column was in training."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
-from pp_scope.errors import InputError
-from pp_scope.features.blocks import FeatureRows, as_matrix, listed_block, word_block
+from pp_scope.errors import InputError, warn
+from pp_scope.features.blocks import FeatureRows, as_matrix, full_rows, is_full, listed_block, word_block
+from pp_scope.features.columns import MANY, as_numbers, bookkeeping, kind_of, nearly_all_differ
 from pp_scope.features.embeddings import Embedder, EmbeddingSource
-from pp_scope.features.inputs import TEXT, Inputs, as_texts
-from pp_scope.features.labels import is_blank
+from pp_scope.features.kinds import Data, Integers, Mask, to_pandas
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.tokens import tokenise_all
-from pp_scope.features.vectors import column_vectors, directions, embedding_block, holds_vectors, is_direction
-from pp_scope.io.cells import is_prose
+from pp_scope.features.vectors import column_vectors, directions, embedding_block, is_direction
+from pp_scope.io.cells import quantity
 from pp_scope.io.progress import Progress, silent
+from pp_scope.spellings import name_some, spelling, tidy, whole
+
+Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
+#: The user's codes for an empty cell, such as -999 or "ERR".
+MissingValues: TypeAlias = float | str | Iterable[float | str] | None
+
+#: The name of the one column that plain texts become.
+TEXT = "text"
+_TEXT_COLUMN = pd.Index([TEXT])
+
+
+class _NotNumbers(InputError, TypeError):
+    """scikit-learn's contract asks for a TypeError here."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +45,9 @@ class Schema:
 
     ``vectors`` has the length of each column of vectors. Those in ``measured`` are read like numeric columns, and the
     others are embeddings. ``embedder`` gives vectors to the columns of text too.
-    In training, the ``blank`` columns were empty, and the ``lettered`` ones held no cell that reads as a number.
+    In training, the ``blank`` columns were empty, the ``lettered`` ones held no cell that reads as a number, and
+    those in ``units`` had one after their numbers. ``missing`` holds the user's codes for an empty cell.
+    Without ``whole_categories``, as in files of format 3 and before, 10 and 10.0 are two categories.
     """
 
     text: tuple[str, ...] = ()
@@ -40,6 +59,9 @@ class Schema:
     blank: tuple[str, ...] = ()
     lettered: tuple[str, ...] = ()
     measured: dict[str, Numeric] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    units: dict[str, str] = field(default_factory=dict)
+    whole_categories: bool = False
 
     @classmethod
     def learn(
@@ -49,15 +71,17 @@ class Schema:
         categorical: Sequence[str] | None = None,
         vectors: Sequence[str] | None = None,
         embeddings: EmbeddingSource | None = None,
+        missing_values: MissingValues = None,
     ) -> Schema:
         """The kind of each column that is not named is guessed."""
-        named = {"text": _listed(text), "categorical": _listed(categorical), "vector": _listed(vectors)}
+        named = {"text": _listed(text), "categorical": _listed(categorical), "vectors": _listed(vectors)}
+        schema = cls(missing=missing_codes(missing_values), whole_categories=True)
         if isinstance(inputs, pd.DataFrame):
-            schema = cls._of_frame(inputs, named)
+            schema = schema._of_frame(inputs, named)
         elif any(named.values()):
             raise InputError("text_columns, categorical_columns and vector_columns need a DataFrame, but X is a matrix")
         else:
-            schema = cls(numbers=Numeric.learn(inputs))
+            schema = replace(schema, numbers=Numeric.learn(schema._with_gaps(inputs)))
         if embeddings is None:
             return schema
         if not schema.text:
@@ -65,29 +89,43 @@ class Schema:
         sample = next((text for name in schema.text for text in as_texts(inputs[name]) if text.strip()), TEXT)
         return replace(schema, embedder=Embedder.pin(embeddings, sample))
 
-    @classmethod
-    def _of_frame(cls, frame: pd.DataFrame, named: dict[str, list[str]]) -> Schema:
+    def _of_frame(self, frame: pd.DataFrame, named: dict[str, list[str]]) -> Schema:
         _require(frame, [name for names in named.values() for name in names])
-        kinds: dict[str, list[str]] = {"text": [], "categorical": [], "numeric": [], "vector": []}
-        for name in frame.columns:
-            asked = [kind for kind, names in named.items() if name in names]
-            if len(asked) > 1:
-                raise InputError(f"column {name!r} is in both {asked[0]}_columns and {asked[1]}_columns")
-            kinds[asked[0] if asked else _guess(frame[name], alone=frame.shape[1] == 1)].append(name)
-        vectors = {name: column_vectors(frame[name]) for name in kinds["vector"]}
-        return cls(
-            tuple(kinds["text"]),
-            tuple(kinds["categorical"]),
-            tuple(kinds["numeric"]),
-            Numeric.learn(_numbers(frame, kinds["numeric"])[0]) if kinds["numeric"] else None,
-            {name: values.shape[1] for name, values in vectors.items()},
-            blank=tuple(name for name in frame.columns if _is_empty(frame[name])),
+        kinds: dict[str, list[str]] = {"text": [], "categorical": [], "numeric": [], "vectors": []}
+        for name, column in frame.items():
+            kind, *others = [k for k in named if name in named[k]] or [
+                kind_of(column, self.missing, frame.shape[1] == 1)
+            ]
+            if others:
+                raise InputError(f"column {name!r} is in both {kind}_columns and {others[0].rstrip('s')}_columns")
+            if kind == "dates":
+                raise InputError(f"column {name!r} holds dates, which make scopes, not features; drop it from X")
+            kinds[kind].append(name)
+            if kind == "categorical" and nearly_all_differ(column):
+                warn(
+                    f"column {name!r} is read as categories, but nearly all its values differ: {name_some(column[:3])}"
+                )
+            elif kind == "numeric" and len(frame) >= MANY and (what := bookkeeping(column, kind)):
+                warn(f"column {name!r} seems to hold {what}, which would mislead in a new scope; if so, leave it out")
+        vectors = {name: column_vectors(frame[name]) for name in kinds["vectors"]}
+        matrix, strangers, units = self._numbers(frame, kinds["numeric"]) if kinds["numeric"] else (None, {}, {})
+        for name, cells in strangers.items():
+            warn(f"column {name!r} holds numbers; its other values count as missing: {cells} (see `missing_values`)")
+        return replace(
+            self,
+            text=tuple(kinds["text"]),
+            categorical=tuple(kinds["categorical"]),
+            numeric=tuple(kinds["numeric"]),
+            numbers=None if matrix is None else Numeric.learn(matrix),
+            vectors={name: values.shape[1] for name, values in vectors.items()},
+            blank=tuple(name for name, column in frame.items() if _is_empty(column)),
             lettered=tuple(name for name in kinds["text"] + kinds["categorical"] if _is_lettered(frame[name])),
             measured={
-                name: Numeric.learn(as_matrix(values))
+                name: Numeric.learn(self._with_gaps(as_matrix(values)))
                 for name, values in vectors.items()
                 if not is_direction(values, bool(kinds["text"]))
             },
+            units=units,
         )
 
     @property
@@ -122,18 +160,18 @@ class Schema:
         if self.numbers and self.is_matrix and not (self.numeric and isinstance(inputs, pd.DataFrame)):
             return self._read_matrix(inputs, self.numbers)
         frame = self.select(inputs)
-        rows = FeatureRows(len(frame), {})
+        rows, notices = FeatureRows(len(frame), {}), list[str]()
         for name in self.text:
             key = f"words:{name}"
             rows.texts[key] = as_texts(frame[name])
             rows.tokens[key] = tokenise_all(rows.texts[key])
             rows.blocks[key] = word_block(rows.tokens[key], f"{name}:" if len(self.text) > 1 else "")
         for name in self.categorical:
-            listed = ([cell] if cell else [] for cell in map(str.strip, as_texts(frame[name])))
-            rows.blocks[f"categories:{name}"] = listed_block("categories", listed, f"{name}=")
-        notices: dict[str, str] = {}
+            cells = as_texts(frame[name])
+            listed = {cell: self._category(cell) for cell in set(cells)}
+            rows.blocks[f"categories:{name}"] = listed_block("categories", map(listed.__getitem__, cells), f"{name}=")
         if self.numbers:
-            matrix, notices = _numbers(frame, self.numeric)
+            matrix, notices = self._later_numbers(frame, self.numeric)
             rows.blocks.update(self.numbers.blocks(matrix, pd.Index(self.numeric, dtype=object)))
         if self.embedder:
             for name, (key, texts) in zip(self.text, rows.texts.items(), strict=True):
@@ -143,16 +181,15 @@ class Schema:
             values = column_vectors(frame[name], width)
             if name in self.measured:
                 names = pd.Index([f"{name}[{number}]" for number in range(width)], dtype=object)
-                rows.blocks.update(self.measured[name].blocks(as_matrix(values), names, f":{name}"))
+                rows.blocks.update(self.measured[name].blocks(self._with_gaps(as_matrix(values)), names, f":{name}"))
             else:
                 rows.blocks[f"embedding:{name}"] = embedding_block(directions(values), f"{name}:")
-        for name in self.lettered:
-            if frame[name].dtype.kind in "biufmM" and not _is_empty(frame[name]):
-                notices[name] = f"column {name!r} held text in training; its values of another type are read as text"
-        for name in self.blank:
-            if not _is_empty(frame[name]):
-                notices[name] = f"column {name!r} was empty in training, so the model learned nothing about it"
-        return replace(rows, notices=tuple(notices.values()))
+        for name in (*self.lettered, *self.blank):
+            if name in self.blank and not _is_empty(frame[name]):
+                notices.append(f"column {name!r} was empty in training, so the model learned nothing about it")
+            elif frame[name].dtype.kind in "biufmM" and not _is_empty(frame[name]):
+                notices.append(f"column {name!r} held text in training; its values of another type are read as text")
+        return replace(rows, notices=tuple(notices))
 
     def check(self, inputs: Inputs) -> None:
         """Refuse the cells that `read` would, while a row's number is still its place in all of X."""
@@ -165,26 +202,195 @@ class Schema:
             column_vectors(frame[name], width)
 
     def select(self, inputs: Inputs) -> pd.DataFrame:
-        """A frame that has the model's columns. A model of one text takes it under another name too."""
+        """A frame that has the model's columns. 1100.0 names 1100, and a model of one text takes it under any name."""
         if not isinstance(inputs, pd.DataFrame):
             raise InputError(f"the model reads the columns {', '.join(self.columns)}, but X is a matrix")
-        alone = len(self.columns) == 1 and not self.numeric
-        if alone and self.columns[0] not in inputs and (inputs.shape[1] == 1 or TEXT in inputs):
-            inputs = pd.DataFrame({self.columns[0]: inputs[TEXT] if TEXT in inputs else inputs.iloc[:, 0]})
-        _require(inputs, self.columns)
+        if absent := {whole(name): name for name in self.columns if name not in inputs}:
+            if len(self.columns) == 1 and not self.numeric and (inputs.shape[1] == 1 or TEXT in inputs):
+                return pd.DataFrame({self.columns[0]: inputs[TEXT] if TEXT in inputs else inputs.iloc[:, 0]})
+            inputs = inputs.rename(columns=lambda name: name if name in self.columns else absent.pop(whole(name), name))
+            _require(inputs, self.columns)
         return inputs
 
     def _read_matrix(self, inputs: Inputs, numbers: Numeric) -> FeatureRows:
+        notices: list[str] = []
         if isinstance(inputs, pd.DataFrame):
-            inputs, faults = _numbers(inputs, list(inputs.columns))
-            for name in faults:
+            for name in (name for name, column in inputs.items() if kind_of(column, self.missing) == "text"):
                 raise InputError(f"the model reads numbers, but column {name!r} of X holds text")
+            inputs, notices = self._later_numbers(inputs, list(inputs.columns))
+        else:
+            inputs = self._with_gaps(inputs)
         if inputs.shape[1] != numbers.width:
             raise InputError(
                 f"X has {inputs.shape[1]} features, but ScopeClassifier is expecting {numbers.width} features as input"
             )
         names = pd.Index(self.numeric, dtype=object) if self.numeric else pd.RangeIndex(numbers.width)
-        return FeatureRows(inputs.shape[0], numbers.blocks(inputs, names))
+        return FeatureRows(inputs.shape[0], numbers.blocks(inputs, names), notices=tuple(notices))
+
+    def _category(self, cell: str) -> list[str]:
+        """The cell's category, if it has one. Each program spells 10 and True in its own way."""
+        name = cell.strip()
+        if self.whole_categories:
+            name = name.title() if name.lower() in ("true", "false") else whole(tidy(name))
+        return [name] if name and name not in self.missing else []
+
+    def _later_numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
+        matrix, strangers, _ = self._numbers(frame, names)
+        notice = "column {!r} held numbers in training; its other values count as missing: {}"
+        return matrix, [notice.format(*each) for each in strangers.items() if each[0] not in self.blank]
+
+    def _numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[Any, dict[str, str], dict[str, str]]:
+        """The columns as a matrix, with NaN for what is no number; and by column, some such cells and the unit."""
+        chosen, shown, units = frame[list(names)], {}, {}
+        if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in chosen.dtypes):
+            matrix = sparse.csr_array(chosen.sparse.to_coo(), dtype=np.float64)
+        elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in chosen.dtypes):
+            matrix = as_matrix(np.ascontiguousarray(chosen.to_numpy(np.result_type(np.float32, *set(chosen.dtypes)))))
+        else:
+            values = np.empty(chosen.shape)
+            for at, name in enumerate(names):
+                values[:, at], strangers, unit = as_numbers(chosen[name], self.missing, self.units.get(name, ""))
+                units |= {name: unit} if unit else {}
+                shown |= {name: name_some(strangers) + f", not in {unit}" * bool(unit)} if strangers else {}
+            matrix = as_matrix(values)
+        return self._with_gaps(matrix, names), shown, units
+
+    def _with_gaps(self, matrix: sparse.csr_array, names: Sequence[str] = ()) -> sparse.csr_array:
+        """With NaN for each of the user's codes. Infinity is refused, unless it is one of them."""
+        if codes := [found[0] for code in self.missing if (found := quantity(code, "."))]:
+            matrix = full_rows(matrix.toarray()) if 0 in codes else matrix.copy()
+            matrix.data[np.isin(matrix.data, np.array(codes, matrix.dtype))] = np.nan
+        for at in np.flatnonzero(np.isinf(matrix.data)):
+            row, column = np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at]
+            place = f"column {names[column]!r} of X contains infinity" if names else ""
+            place = place or f"X contains infinity, first in row {row}, column {column}"
+            raise InputError(
+                f"{place}; if that stands for an empty cell, train with `missing_values='{matrix.data[at]}'`"
+            )
+        return matrix
+
+
+def missing_codes(given: MissingValues) -> tuple[str, ...]:
+    """The codes as text."""
+    codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given, Mapping) or not all(map(pd.api.types.is_scalar, codes)):
+        raise InputError(f"`missing_values` must be a number, a word, or a list of them; got {given!r:.60}")
+    return tuple(filter(None, map(spelling, codes)))
+
+
+def as_inputs(X: Data) -> Inputs:
+    """Texts become a frame of one column; arrays become a sparse matrix, with NaN for a missing or masked cell.
+
+    A sparse one is never densified, and a dense one is not copied.
+    """
+    if isinstance(X, str | bytes | os.PathLike):
+        raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
+    if isinstance(X, np.ma.MaskedArray) and not X.dtype.names:
+        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+    given: Any = X if isinstance(X, list | pd.Series | pd.DataFrame) else to_pandas(reusable(X))
+    are_records = isinstance(given, list | tuple) and any(isinstance(row, Mapping) for row in given[:1])
+    is_structured = isinstance(given, np.ndarray) and given.dtype.names
+    if are_records and not all(isinstance(row, Mapping) for row in given):
+        raise InputError("X is not a table: its first row is a mapping, and another is not")
+    if are_records or is_structured or (isinstance(given, Mapping) and not sparse.issparse(given)):
+        try:
+            given = pd.DataFrame(list(given) if are_records else given)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InputError(f"X is not a table: {error}") from None
+    if (given.shape[:1] == (0,)) if hasattr(given, "shape") else (isinstance(given, list | tuple) and not given):
+        raise InputError("X has no rows")
+    if isinstance(given, pd.Series) and isinstance(next(iter(given.dropna()), None), list | np.ndarray):
+        given = given.to_frame("vector")
+    if isinstance(given, pd.DataFrame):
+        return _frame(given)
+    texts = _texts(given)
+    return _matrix(given) if texts is None else pd.DataFrame(texts[:, None], columns=_TEXT_COLUMN, dtype=object)
+
+
+def reusable(X: Data) -> Data:
+    """X, but as a list if it could be read only once, or is Arrow's texts, which scikit-learn cannot read."""
+    if isinstance(X, pa.Array | pa.ChunkedArray) and not pa.types.is_nested(X.type):
+        return list(X.to_pylist())
+    return list(X) if isinstance(X, Iterator) else X
+
+
+def has_named_columns(X: Data) -> bool:
+    """Whether X is a table whose columns all have strings for names, which is when scikit-learn keeps them."""
+    names = getattr(X, "column_names", None) or getattr(X, "columns", None)  # Arrow's columns are the arrays
+    return names is not None and all(isinstance(name, str) for name in names)
+
+
+def take(inputs: Inputs, positions: Integers | Mask) -> Inputs:
+    """These rows."""
+    return inputs.iloc[positions] if isinstance(inputs, pd.DataFrame) else inputs[positions]
+
+
+def as_texts(column: pd.Series) -> list[str]:
+    """`as_text` of each cell. A refusal names the cell."""
+    texts: list[Any] = column.tolist()
+    if set(map(type, texts)) != {str}:
+        for row, cell in enumerate(texts):
+            try:
+                texts[row] = as_text(cell)
+            except InputError as error:
+                raise InputError(f"row {row}, column {column.name!r} of X: {error}") from None
+    return texts
+
+
+def as_text(cell: object) -> str:
+    """A missing cell is empty. 7.0 is "7", since one missing cell turns a column of integers into floats."""
+    if isinstance(cell, bytes | bytearray):
+        with suppress(UnicodeDecodeError):
+            if 0 not in cell:  # Western text in UTF-16 is valid UTF-8, with a zero beside each letter.
+                return cell.decode()
+        raise InputError("a cell holds bytes that are not UTF-8; decode them with their own encoding")
+    if pd.api.types.is_list_like(cell):
+        raise InputError(f"a cell holds a {type(cell).__name__}; it must be a string or a number")
+    if pd.isna(cell):
+        return ""
+    return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
+
+
+def _frame(frame: pd.DataFrame) -> pd.DataFrame:
+    names = [str(name) for name in frame.columns]
+    if not names:
+        raise InputError("X has no columns")
+    if len(set(names)) < len(names):
+        raise InputError(f"X has two columns named {next(n for n in names if names.count(n) > 1)!r}")
+    return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
+
+
+def _texts(X: Data) -> np.ndarray | None:
+    if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUST"):
+        return None
+    cells = np.asarray(X, dtype=object)
+    if cells.ndim == 0 or cells.shape[1:] not in ((), (1,)):
+        return None
+    cells = cells.ravel()
+    is_text = any(isinstance(cell, str | bytes) for cell in cells) or all(cell is None for cell in cells)
+    return cells if is_text else None
+
+
+def _matrix(X: Any) -> sparse.csr_array:
+    """The refusals are worded as scikit-learn's, which serving does without."""
+    try:
+        values = X if sparse.issparse(X) else np.asarray(X)
+        if values.dtype.kind in "cmM":
+            raise ValueError("Complex data not supported, nor dates")
+        if values.ndim != 2:
+            raise ValueError(f"Expected 2D array, got {values.ndim}D. Reshape your data to a row for each case")
+        if not values.shape[1]:
+            raise ValueError(f"0 feature(s) (shape={values.shape}) while a minimum of 1 is required.")
+        values = values.astype(np.float32 if values.dtype == np.float32 else np.float64, copy=False)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _NotNumbers(f"X is not a matrix of numbers: {error!s:.200}") from None
+    matrix = sparse.csr_array(values) if sparse.issparse(values) else as_matrix(values)
+    if not matrix.has_canonical_format or not (is_full(matrix) or matrix.data.all()):
+        # There and back is a counting sort, which beats sorting each row unless most columns are empty.
+        matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
 
 
 def _listed(names: Sequence[str] | str | None) -> list[str]:
@@ -192,62 +398,15 @@ def _listed(names: Sequence[str] | str | None) -> list[str]:
 
 
 def _require(frame: pd.DataFrame, names: Sequence[str]) -> None:
-    for name in names:
-        if name not in frame:
-            near = get_close_matches(name, list(frame.columns), n=1)
-            raise InputError(f"X has no column {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+    for name in (name for name in names if name not in frame):
+        near = get_close_matches(name, list(frame.columns), n=1)
+        raise InputError(f"X has no column {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
 
 
 def _is_empty(column: pd.Series) -> bool:
-    return bool(column.isna().all()) if column.dtype.kind in "biuf" else all(map(is_blank, column))
+    return all(isinstance(cell, str) and not cell.strip() for cell in column.dropna())
 
 
 def _is_lettered(column: pd.Series) -> bool:
     cells = column.dropna().astype(object)
     return pd.api.types.infer_dtype(cells) == "string" and bool(pd.to_numeric(cells, errors="coerce").isna().all())
-
-
-def _guess(column: pd.Series, alone: bool) -> str:
-    if (
-        pd.api.types.is_numeric_dtype(column)
-        or column.dtype.kind == "b"
-        or pd.api.types.infer_dtype(column) == "decimal"
-    ):
-        return "numeric"
-    if column.dtype.kind in "mM" and not _is_empty(column):
-        raise InputError(f"column {column.name!r} holds dates, which make scopes, not features; drop it from X")
-    if holds_vectors(column):
-        return "vector"
-    if alone or str(column.name).casefold() == TEXT:
-        return "text"
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return "categorical"
-    return "text" if is_prose(as_texts(column)) else "categorical"
-
-
-def _numbers(frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_array, dict[str, str]]:
-    """The columns as a matrix, with NaN for a cell that is no number; and a notice for each column that has those."""
-    chosen, notices = frame[list(names)], {}
-    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in chosen.dtypes):
-        matrix = sparse.csr_array(chosen.sparse.to_coo(), dtype=np.float64)
-    elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in chosen.dtypes):
-        matrix = as_matrix(np.ascontiguousarray(chosen.to_numpy(np.result_type(np.float32, *set(chosen.dtypes)))))
-    else:
-        values = np.empty(chosen.shape)
-        for position, name in enumerate(names):
-            values[:, position], strange = as_numbers(chosen[name])
-            if strange:
-                notices[name] = f"column {name!r} held numbers in training; its other values count as missing"
-        matrix = as_matrix(values)
-    if len(infinite := matrix.indices[np.isinf(matrix.data)]):
-        raise InputError(f"column {names[infinite[0]]!r} of X contains infinity")
-    return matrix, notices
-
-
-def as_numbers(column: pd.Series) -> tuple[np.ndarray, bool]:
-    """Floats, with NaN for a cell that is missing or no number; and whether any is no number."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(np.float64, na_value=np.nan), False
-    cells = pd.Series([None if is_blank(cell) else cell for cell in column.tolist()], dtype=object)
-    values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    return values, bool((np.isnan(values) & cells.notna()).any())

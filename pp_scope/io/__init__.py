@@ -1,6 +1,20 @@
 """Read the files that users have, and write files that are never left half done."""
 
-import lazy_loader
+from typing import TYPE_CHECKING, Any
 
-# The names are in __init__.pyi. The readers need pandas, which writing a file or printing --help should not wait for.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from pp_scope.io.options import ReadOptions
+from pp_scope.io.output import check_outputs as check_outputs
+
+if TYPE_CHECKING:
+    from pp_scope.io.reading import read_table
+
+__all__ = ["ReadOptions", "read_table"]
+
+
+def __getattr__(name: str) -> Any:
+    """The readers need pandas, which writing a file or printing --help should not wait for."""
+    if name != "read_table":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from pp_scope.io.reading import read_table
+
+    return read_table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -16,38 +17,50 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import TEXT, Cells, Grid, as_texts, cell_text, name_key
-from pp_scope.io.source import Source
+from pp_scope.io.cells import TEXT, as_texts, cell_text, index_columns, name_key
+from pp_scope.io.source import Cells, Grid, Source
 
 _WIDE = 64  # With more columns, a page of each takes more memory than a whole row group read column by column.
-_TEXTS = ("string", "large_string", "string_view")
+#: The bytes of one value of each of Parquet's types. A text takes as many as a number, besides its characters.
+_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+#: How a frame of Zstandard and one of LZ4 begin. Arrow writes the unpacked size in the eight bytes before it.
+_FRAMES = (rb"\x28\xb5\x2f\xfd[^\0]", rb"\x04\x22\x4d\x18[\x40-\x7f]")
 
 pa.array(pd.array([], dtype="period[M]"))  # Has pandas tell Arrow of its periods and intervals.
 
 
-def index_columns(schema: pa.Schema) -> list[str]:
-    """The columns in which pandas stored a frame's index. They are no features."""
-    listed = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in schema.names if name in listed or re.fullmatch(r"__index_level_\d+__", name)]
-
-
 def read_parquet(source: Source) -> Grid:
+    """The size is known from the number of values, which a dictionary or a run may store in hardly any bytes."""
     with source.damaged(problem := "not a readable Parquet file"):
-        schema = pq.read_schema(source.stream)
-        # A dictionary lets a small file repeat a huge text in every row, so texts are measured while packed.
-        texts = [field.name for field in schema if str(field.type) in _TEXTS]
+        stored = pq.read_metadata(source.stream)
+        leaves, groups = list(stored.schema), range(stored.num_row_groups)
+        source.check_expansion(
+            sum(
+                max(part.total_uncompressed_size, part.num_values * (leaf.length or _BYTES.get(leaf.physical_type, 8)))
+                for group in map(stored.row_group, groups)
+                for at, leaf in enumerate(leaves)
+                for part in [group.column(at)]
+            )
+        )
+        # A dictionary also lets a small file repeat a huge text in every row, so texts are measured while packed.
+        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
         file = pq.ParquetFile(source.stream, read_dictionary=texts, buffer_size=2**16, pre_buffer=False)
-        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        source.check_expansion(sum(max(g.total_byte_size, g.num_rows * g.num_columns) for g in groups))
-        if len(set(names := schema.names)) < max(_WIDE, len(names)):
+        schema = stored.schema.to_arrow_schema()
+        is_nested = not set(texts) <= set(names := schema.names)  # Arrow gives such dictionaries only by row group.
+        if len(set(names)) < len(names) or not (is_nested or len(names) >= _WIDE):
             return _grid(source, schema, file.iter_batches(2**13), problem)
         read = partial(file.read_row_group, use_threads=False)
-        pieces = (pa.table([read(group, [name])[name] for name in names], names) for group in range(len(groups)))
-        return _grid(source, schema, pieces, problem)
+        return _grid(
+            source, schema, (pa.table([read(g, [name])[name] for name in names], names) for g in groups), problem
+        )
 
 
 def read_arrow(source: Source) -> Grid:
     with source.damaged(problem := "not a readable Arrow file"):
+        with mmap.mmap(source.stream.fileno(), 0, access=mmap.ACCESS_READ) as packed:
+            starts = [found.start() for frame in _FRAMES for found in re.finditer(frame, packed)]
+            sizes = [int.from_bytes(packed[at - 8 : at], "little") for at in starts if not at % 8]
+        source.check_expansion(sum(size for size in sizes if size < 2**40))
         if source.start(6) != b"ARROW1":
             return _grid(source, (stream := pa.ipc.open_stream(source.stream)).schema, stream, problem)
         file = pa.ipc.open_file(source.stream)
@@ -91,32 +104,39 @@ def _is_wanted(source: Source, name: str) -> bool:
 def _grid(source: Source, schema: pa.Schema, pieces: Iterable[pa.Table | pa.RecordBatch], problem: str) -> Grid:
     described = (schema.pandas_metadata or {}).get("columns", [])
     categories = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
+    fields = _flat(pa.Table.from_batches([], schema)).schema
+
+    def plain(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if isinstance(field.type, pa.BaseExtensionType):
+            if field.type.extension_name.startswith("pandas."):  # a period or an interval
+                return pa.array(map(cell_text, column.to_pandas()), TEXT)
+            column = pa.chunked_array([part.storage for part in column.chunks], field.type.storage_type)  # a tensor
+        elif "string" in str(field.type) and field.type.num_fields == 0 and not pa.types.is_dictionary(field.type):
+            return column.cast(TEXT)
+        if field.name in categories or pa.types.is_dictionary(field.type):  # Parquet keeps no categories of numbers.
+            return pa.array(as_texts(column), TEXT).dictionary_encode()
+        # Arrow can do little with Polars's views of texts, or with dictionaries inside lists.
+        return pa.array(as_texts(column), TEXT) if re.search("view|dictionary", str(column.type)) else column
 
     def blocks() -> Iterator[Cells]:
         start, size = 1, 0
         with source.damaged(problem):
-            for piece in map(pa.table, pieces):
-                columns = []
-                for field, column in zip(schema, piece.columns, strict=True):
-                    if str(field.type) in _TEXTS:
-                        source.check_expansion(size := size + sum(map(_text_bytes, column.chunks)))
-                        column = column.cast(TEXT)
-                    elif isinstance(field.type, pa.BaseExtensionType):  # a period or an interval; a tensor
-                        storage = pa.chunked_array([part.storage for part in column.chunks], field.type.storage_type)
-                        is_pandas = field.type.extension_name.startswith("pandas.")
-                        column = pa.array(map(cell_text, column.to_pandas()), TEXT) if is_pandas else storage
-                    elif field.name in categories:  # Parquet itself keeps only the numbers that name them.
-                        column = pa.array(as_texts(column), TEXT)
-                    columns.append(column)
-                yield Cells(_flat(pa.table(columns, schema.names)), np.arange(start, start := start + len(piece)))
+            for piece in map(_flat, map(pa.table, pieces)):
+                source.check_expansion(size := size + sum(_unpacked(part) for c in piece.columns for part in c.chunks))
+                data = pa.table(list(map(plain, fields, piece.columns)), fields.names)
+                yield Cells(data, np.arange(start, start := start + len(piece)))
 
-    return Grid(_flat(pa.Table.from_batches([], schema)).column_names, blocks(), index=index_columns(schema))
+    return Grid(fields.names, blocks(), index=index_columns(schema))
 
 
-def _text_bytes(texts: pa.Array) -> int:
-    if not isinstance(texts, pa.DictionaryArray):
-        return int(texts.nbytes)
-    return pc.sum(pc.binary_length(texts.dictionary).take(texts.indices)).as_py() or 0
+def _unpacked(values: pa.Array) -> int:
+    """The bytes that the values would take with no dictionary."""
+    if isinstance(values, pa.DictionaryArray) and re.search("string|binary", str(values.type)):
+        return pc.sum(pc.binary_length(values.dictionary.cast(pa.large_binary())).take(values.indices)).as_py() or 0
+    if isinstance(values, pa.StructArray):
+        return sum(map(_unpacked, values.flatten()))
+    inside = values.values if hasattr(values.type, "value_field") else None
+    return _unpacked(inside) if inside is not None else int(max(values.get_total_buffer_size(), len(values)))
 
 
 def _flat(table: pa.Table) -> pa.Table:

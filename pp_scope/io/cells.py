@@ -1,94 +1,84 @@
-"""What every reader gives: columns in Arrow's form, each of the type that the file gave it, or else text."""
+"""What a cell says, as people, spreadsheets and instruments write it: its text, its number, and a column's name."""
 
 from __future__ import annotations
 
 import datetime
 import json
+import math
 import re
 import unicodedata
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from decimal import Decimal
-from typing import Any, NamedTuple
+from uuid import UUID
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from pp_scope.errors import ScopeWarning
+from pp_scope.errors import warn as warn
+from pp_scope.spellings import whole
 
-#: A row's number, as a spreadsheet would show it, and its cells.
-NumberedRow = tuple[int, list[str]]
+TEXT = pa.large_string()
 #: Stands for a spreadsheet's formula that has no saved value. It is refused only if its column is used.
 UNSAVED = "=..."
-TEXT = pa.large_string()
-BLOCK_CHARACTERS = 8_000_000
+#: A whole number with a zero in front, such as 007, is a code.
+PADDED = r"^\s*0\d+\s*$"
+
+_PLAIN = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
+_PLAIN |= {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # Full-width forms, as East Asian keyboards type.
+_USUAL = re.compile(r"(?ai)[+-]?(\d+(\.\d*)?(e[+-]?\d+)?|inf(inity)?)")
+_CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+_TRUTHS = {"true": "1", "false": "0"}
+_NUMBERS = {
+    decimal: re.compile(
+        rf"([+-]?(?:(?:[1-9]\d{{0,2}}(?:(?:[{group} ']\d{{3}})+|(?:[{group}]\d\d)+[{group}]\d{{3}})|\d+)"
+        rf"(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?)"
+        r" ?(%|(?:% ?|° ?)?[^\W\d_][\w/^·*°.-]{0,11}|[°℃℉‰]|)"  # its unit, such as mV, °C, %RH or m/s2
+    )
+    for decimal, group in (".,", ",.")
+}
 
 
-class Cells(NamedTuple):
-    """Some rows, and the number of each in its file."""
-
-    data: pa.Table
-    rows: NDArray[np.int64]
-
-
-class Grid(NamedTuple):
-    """Column names, then blocks of rows of that width. ``index`` names the columns that were a frame's index."""
-
-    header: list[str]
-    blocks: Iterator[Cells]
-    separator: str | None = None
-    index: Sequence[str] = ()  # type: ignore[assignment]
+def quantity(cell: str, decimal: str) -> tuple[float, str] | None:
+    """The number that the cell spells with this decimal mark, and the unit after it or ""; or else None."""
+    if _USUAL.fullmatch(cell) and (decimal == "." or "." not in cell):
+        return float(cell), ""
+    if len(cell) > 400:
+        return None
+    text = _CURRENCY.sub("", cell.translate(_PLAIN).strip().removeprefix("'"), count=1)
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # Accountants' negative numbers.
+    if not (found := _NUMBERS[decimal].fullmatch(_TRUTHS.get(text.lower(), text))):
+        return None
+    value = float(re.sub(r"[ '.]" if decimal == "," else r"[ ',]", "", found[1]).replace(",", "."))
+    return (value / 100, "") if found[2] == "%" else (value, found[2])
 
 
-def batches(rows: Iterator[tuple[int, Any]], size: Any) -> Iterator[tuple[NDArray[np.int64], list[Any]]]:
-    """Numbered rows, gathered until their ``size`` adds up to a block's."""
-    numbers, batch, total = [], [], 0
-    for number, row in rows:
-        numbers.append(number)
-        batch.append(row)
-        if (total := total + size(row)) >= BLOCK_CHARACTERS:
-            yield np.array(numbers), batch
-            numbers, batch, total = [], [], 0
-    if batch:
-        yield np.array(numbers), batch
+def parse_number(cell: str, decimal: str) -> float | None:
+    """The `quantity`, if it is finite and has no unit."""
+    value, unit = quantity(cell, decimal) or (math.nan, "")
+    return value if math.isfinite(value) and not unit else None
 
 
-def in_blocks(rows: Iterator[NumberedRow], column: Any = lambda cells: pa.array(cells, TEXT)) -> Iterator[Cells]:
-    """Rows of text as blocks, in which a cell takes little more memory than its characters."""
-    for numbers, batch in batches(rows, lambda cells: len("".join(cells)) + 8 * len(cells)):
-        yield Cells(pa.table({str(at): column(cells) for at, cells in enumerate(zip(*batch, strict=True))}), numbers)
+def decimal_evidence(cells: Iterable[str]) -> str | None:
+    """The decimal mark under which more of the cells are numbers, or None if that does not settle it."""
+    marked = [cell for cell in cells if len(cell) < 50 and ("." in cell or "," in cell)]
+    point, comma = (sum(quantity(cell, mark) is not None for cell in marked[:2000]) for mark in ".,")
+    return None if point == comma else "." if point > comma else ","
 
 
-def typed(values: Sequence[Any], decimal: str | None = None) -> pa.Array:
-    """Python's values as numbers, dates or vectors if they all are that, and otherwise as text."""
-    kinds = {type(value) for value in values if value is not None and value == value}
-    if kinds <= {int, float} or kinds in ({list}, {datetime.datetime}):
-        try:
-            if (column := pa.array(values, from_pandas=True)).type.num_fields == 0 or is_vector(column.type):
-                return column
-        except (pa.ArrowException, OverflowError):
-            pass
-    return pa.array([cell_text(value, decimal) for value in values], TEXT)
-
-
-def stacked(blocks: Sequence[Cells], decimal: str | None) -> Cells:
-    """One block, without copying. A column whose types cannot be reconciled becomes text."""
-    tables = [block.data for block in blocks]
-    for at, name in enumerate(tables[0].column_names):
-        try:
-            pa.unify_schemas([pa.schema([table.field(at)]) for table in tables], promote_options="permissive")
-        except pa.ArrowException:
-            tables = [table.set_column(at, name, pa.array(as_texts(table[at], decimal), TEXT)) for table in tables]
-    return Cells(pa.concat_tables(tables, promote_options="permissive"), np.concatenate([b.rows for b in blocks]))
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
-def is_vector(kind: pa.DataType) -> bool:
-    return hasattr(kind, "value_field") and is_number(kind.value_type)
+def cell_text(value: object, decimal: str | None = None) -> str:
+    """A typed value as a person would have typed it. Numbers take the decimal mark that the user named."""
+    if value is None or (not isinstance(value, Sized) and value != value):
+        return ""
+    if isinstance(value, float | Decimal):
+        text = str(value) if isinstance(value, float) else re.sub(r"(\.\d+?)0+$", r"\1", f"{value:f}")
+        return text.removesuffix(".0").replace(".", decimal or ".")
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, bytes):  # Databases keep a UUID as its 16 bytes.
+        text = value.decode("utf-8", "backslashreplace")
+        return (
+            str(UUID(bytes=value)) if len(value) == 16 and not (text.isprintable() and value == text.encode()) else text
+        )
+    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
 
 
 def as_texts(column: pa.ChunkedArray, decimal: str | None = None) -> list[str]:
@@ -100,46 +90,24 @@ def as_texts(column: pa.ChunkedArray, decimal: str | None = None) -> list[str]:
     return [cell_text(value, decimal) for value in column.to_pylist()]
 
 
-def cell_text(value: object, decimal: str | None = None) -> str:
-    """A typed value as a person would have typed it. Numbers take the decimal mark that the user named."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float | Decimal):
-        text = str(value) if isinstance(value, float) else re.sub(r"(\.\d+?)0+$", r"\1", f"{value:f}")
-        return text.removesuffix(".0").replace(".", decimal or ".")
-    if isinstance(value, datetime.datetime):
-        return value.isoformat().removesuffix("T00:00:00")
-    if isinstance(value, bytes):
-        return value.decode("utf-8", "backslashreplace")
-    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
-def name_key(name: str) -> str:
-    """Column names match whatever their case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_\u200b-]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def distinct_names(header: Iterable[str]) -> dict[str, str]:
-    """Distinct names, and what each was before a repeat got its number. A blank one is named by its position."""
-    names: dict[str, str] = {}
-    for position, cell in enumerate(header, 1):
-        name = base = " ".join(cell.replace("\u200b", "").split()) or f"column {position}"
-        copy = 1
-        while name in names:
-            name = f"{base} ({(copy := copy + 1)})"
-        names[name] = base
-    return names
+def is_vector(kind: pa.DataType) -> bool:
+    return hasattr(kind, "value_field") and is_number(kind.value_type)
 
 
 def is_blank(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def is_prose(cells: Sequence[str]) -> bool:
-    """Whether most filled cells have four words or more, or over 40 characters."""
-    filled = [cell for cell in cells if cell.strip()]
-    return 2 * sum(cell.count(" ") >= 3 or len(cell) > 40 for cell in filled) > len(filled)
+def name_key(name: str) -> str:
+    """Column names match whatever their case, spaces, hyphens and underscores, and 1100.0 is 1100."""
+    return re.sub(r"[\s_\u200b]|(?!^)-", "", whole(unicodedata.normalize("NFKC", name).casefold().strip()))
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, ScopeWarning, stacklevel=3)
+def index_columns(schema: pa.Schema) -> list[str]:
+    """The columns in which pandas stored a frame's index. They are no features."""
+    listed = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in listed or re.fullmatch(r"__index_level_\d+__", name)]

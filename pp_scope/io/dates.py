@@ -44,7 +44,9 @@ def readings(cell: str) -> Readings:
     with suppress(KeyError, OverflowError):
         if clock := _CLOCK.search(text):
             hours, minutes, seconds, half, zone, sign, zone_hours, zone_minutes = clock.groups("")
-            if int(hours) > (12 if half else 24) or max(minutes, seconds[:2]) > "60":
+            # Only 24:00 itself ends a day, and only a leap second is the 60th of its minute.
+            is_late = int(hours) > (12 if half else 23 if (minutes + seconds).strip("0.,") else 24)
+            if is_late or minutes > "59" or seconds[:2] > ("60" if minutes == "59" else "59"):
                 return {}
             ahead = int(sign + zone_hours) + int(sign + (zone_minutes or "0")) / 60 if sign else _ZONES[zone or "z"]
             hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import email.policy
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from charset_normalizer.utils import any_specified_encoding
 from lxml import etree
 
+from pp_scope.errors import warn
 from pp_scope.io import source as limits
-from pp_scope.io.cells import Grid, cell_text, in_blocks, warn
-from pp_scope.io.encoding import WESTERN, choose_encoding, unicode_form
+from pp_scope.io.cells import cell_text
 from pp_scope.io.options import MBOX, ReadOptions
-from pp_scope.io.source import Source, open_source, oversized
+from pp_scope.io.source import WESTERN, Grid, Source, in_blocks, open_source, oversized
 
 MAIL_COLUMNS = ["text", "source", "subject", "from", "to", "date"]
 
@@ -29,7 +29,9 @@ _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE
 #: Charsets that Python does not know, or that mail names when it means a larger one.
 _CHARSETS = {rb"windows-(\d{3})": rb"cp\2", rb"gb2312|gbk": b"gb18030", rb"(iso-8859-[68])-[ie]": rb"\2"}
 _CHARSETS |= {rb"sjis|shift.jis|windows-31j": b"cp932", rb"ks_c_5601-1987|euc-kr": b"cp949", rb"iso-8859-1": b"cp1252"}
-_INLINE = ("a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
+_INLINE = re.compile("a|b|big|em|font|i|small|span|strong|sub|sup|tt|u")
+#: The attributes that say how a page looks, or which image it shows.
+_LOOKS = re.compile("v?align|[av]?link|bgcolor|border|color|face|size|style|text|background|src")
 
 
 def read_documents(root: Path, paths: list[Path], options: ReadOptions) -> Grid:
@@ -45,7 +47,7 @@ def read_documents(root: Path, paths: list[Path], options: ReadOptions) -> Grid:
         noted: dict[str, list[str]] = {}
         for path, home in zip(paths, homes, strict=True):
             name, *folders = (cell_text(os.fsencode(part)) for part in [path.as_posix(), *home, *[""] * depth])
-            with open_source(str(root / path), options, frozenset()) as source:
+            with open_source(str(root / path), options) as source:
                 for copy, cells in enumerate(_documents(source, noted), 1):
                     identity, cells = name + f"#{copy}" * (copy > 1), (cells + [""] * 4)[: len(columns)]
                     yield [identity, *cells, *folders[: min(depth, 1)], *folders[:depth]]
@@ -67,14 +69,16 @@ def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str
     else:
         markup = _decoded(source, noted).lstrip("\ufeff")
         is_html = source.suffix in (".html", ".htm", ".xhtml") or _HTML.search(markup[:2048])
-        yield [_visible(markup) if is_html else markup, markup]
+        yield [parse_page(markup).text if is_html else markup, markup]
 
 
 def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
     """One odd file does not stop a folder, unless it contradicts the encoding that the user named."""
-    raw = source.start(-1)
+    if source.options.encoding:
+        return "".join(source.lines())
+    raw, found = source.start(-1), source.encoding()
     with suppress(UnicodeError):
-        return raw.decode(choose_encoding(source) if source.options.encoding else unicode_form(source))
+        return raw.decode("utf_8" if found == WESTERN else found)
     with suppress(UnicodeError, LookupError):
         return raw.decode(any_specified_encoding(raw) or "utf-8")
     noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
@@ -117,26 +121,73 @@ def _message(raw: bytes) -> list[str]:
         raw = re.sub(rb"""(?i)(charset=["']?|=\?)(?:x-)?(?:%b)(?![\w-])""" % names, rb"\g<1>" + known, raw)
     message = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=_POLICY)
     encoded = (str(message.get(name, "")).encode(errors="surrogateescape") for name in MAIL_COLUMNS[2:])
-    headers, markup = [header.decode(errors="replace") for header in encoded], ""
-    if (body := message.get_body(("plain", "html"))) is not None:  # A part with no headers is false.
-        content = body.get_payload(decode=True)
-        assert isinstance(content, bytes)
-        try:  # Mail that says it is ASCII, or says nothing, often is not.
-            charset = body.get_content_charset("us-ascii")
-            markup = content.decode() if charset == "us-ascii" else content.decode(charset, "replace")
-        except (LookupError, ValueError):
-            markup = content.decode(WESTERN, "replace")
-            if charset != "us-ascii" and not content.isascii():
-                warn(f"mail in the unknown charset {charset[:40]!r} was read as Western European")
-    text = _visible(markup) if body and body.get_content_subtype() == "html" else markup
+    headers = [header.decode(errors="replace") for header in encoded]
+    markup = text = _body(message, "plain")
+    if not text.strip():
+        text = parse_page(markup := _body(message, "html")).text
     return [f"{headers[0]}\n\n{text}".strip(), markup, *headers]
 
 
-def _visible(markup: str) -> str:
-    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    page = etree.fromstring(markup.encode(), parser) if markup.strip() else None
-    if page is None:
+def _body(message: Any, kind: str) -> str:
+    if (body := message.get_body((kind,))) is None:  # A part with no headers is false.
         return ""
-    etree.strip_elements(page, "script", "style", "template", with_tail=False)
-    etree.strip_tags(page, *_INLINE)
-    return " ".join(" ".join(page.itertext()).split())
+    content: bytes = body.get_payload(decode=True)
+    try:  # Mail that says it is ASCII, or says nothing, often is not.
+        charset = body.get_content_charset("us-ascii")
+        return content.decode() if charset == "us-ascii" else content.decode(charset, "replace")
+    except (LookupError, ValueError):
+        if charset != "us-ascii" and not content.isascii():
+            warn(f"mail in the unknown charset {charset[:40]!r} was read as Western European")
+        return content.decode(WESTERN, "replace")
+
+
+class Page(NamedTuple):
+    text: str
+    formatting: list[str]
+
+
+def parse_page(html: str) -> Page:
+    """The visible text, and a feature for each nesting (``ul>li``), class, style attribute and image file.
+
+    Broken markup is repaired as a browser would repair it, and plain text is a page too.
+    """
+    parser = etree.HTMLParser(target=_Reader(), encoding="utf-8", huge_tree=True)
+    parser.feed(html.replace("\0", " ").encode(errors="replace") + b" ")
+    page: Page = parser.close()
+    return page
+
+
+class _Reader:
+    """Takes the parser's events. With no tree, thousands of unclosed tags lose no text."""
+
+    def __init__(self) -> None:
+        self.open: list[str] = []
+        self.text: list[str] = []
+        self.formatting: list[str] = []
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if self.open and self.open[-1] != "html":
+            self.formatting.append(f"{self.open[-1]}>{tag}")
+        for name, given in attributes.items():
+            value = " ".join(given.casefold().split())
+            if name == "class":
+                self.formatting += [f"{tag}.{part}" for part in value.split()]
+            elif _LOOKS.fullmatch(name):
+                self.formatting.append(f"{tag}[{name}={value.rpartition('/')[2][:60]}]")
+        self.open.append(tag)
+        self._separate(tag)
+
+    def end(self, tag: str) -> None:
+        del self.open[-1:]
+        self._separate(tag)
+
+    def data(self, text: str) -> None:
+        if self.open[-1:] not in (["script"], ["style"]):
+            self.text.append(text)
+
+    def close(self) -> Page:
+        return Page(" ".join("".join(self.text).split()), self.formatting)
+
+    def _separate(self, tag: str) -> None:
+        if not _INLINE.fullmatch(tag):
+            self.text.append(" ")

@@ -13,9 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 from pp_scope.errors import InputError
-from pp_scope.io.cells import Cells, Grid, batches, name_key, typed
-from pp_scope.io.encoding import read_lines
-from pp_scope.io.source import Source
+from pp_scope.io.cells import name_key
+from pp_scope.io.source import Cells, Grid, Source, batches, typed
 
 
 class _Numeral(float):
@@ -86,8 +85,8 @@ def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:
     """The JSON values that follow one another in the file, with arrays opened, and the row of each."""
-    lines = read_lines(source)
-    whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, read_lines(source))), ""))
+    lines = source.lines()
+    whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, source.lines())), ""))
     count = 0
     for line, text in [(1, "".join(lines))] if whole else enumerate(lines, 1):
         position, text = 0, _HALVES.sub(lambda found: "\\" + (found[1] or "ufffd"), text.rstrip())

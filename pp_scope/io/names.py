@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from pp_scope.errors import InputError
-from pp_scope.io.encoding import choose_encoding
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.reading import read_table
 from pp_scope.io.source import open_source
@@ -23,10 +22,8 @@ def read_names(path: str, label: str, texts: Sequence[str], options: ReadOptions
     """Lines of "name" or "name: description"; JSON as `from_names` takes it; or a table with a row for each text."""
     suffix = Path(path).suffix.lower()
     if options.format is None and suffix in ("", ".txt", ".json"):
-        with open_source(path, options, frozenset()) as source:
-            encoding = choose_encoding(source)
-            source.stream.seek(0)
-            content = source.stream.read().decode(encoding).removeprefix("\ufeff")
+        with open_source(path, options) as source:
+            content = "".join(source.as_text().lines())
         if suffix != ".json":
             lines = [_BEFORE_DESCRIPTION.split(line.strip(), 1) for line in content.splitlines() if line.strip()]
             if len(lines) == 1 and "," in lines[0][0]:

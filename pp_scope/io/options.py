@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "arrow", "npz", "xlsx", "svmlight", "mbox")
+#: These say which columns are numbers, so their text was meant as text.
+TYPED_FORMATS = ("parquet", "arrow", "npz")
 SUFFIXES = {f".{name}": name for name in FORMATS}
 SUFFIXES |= {".tab": "tsv", ".ndjson": "jsonl", ".svm": "svmlight", ".libsvm": "svmlight", ".eml": "mbox"}
 SUFFIXES |= {".feather": "arrow", ".ipc": "arrow"}

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import csv
 import errno
+import glob
+import gzip
+import json
 import os
 import re
 import secrets
 import stat
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from pp_scope.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PathLike = str | os.PathLike[str]
 
+_FORMATS = {".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_MISLEADING = (".xlsx", ".xls", ".json", ".html", ".zip", ".bz2", ".xz", ".ppscope", ".npz", ".arrow", ".feather")
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
@@ -27,6 +38,7 @@ def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
 
     ``mode`` is "w" (UTF-8, line ends as written) or "wb". A link is followed, and an earlier
     file keeps its permissions. A device or a pipe cannot be replaced, so it is written directly.
+    What a killed run left of this file is removed.
     """
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     target = Path(path).resolve()
@@ -36,7 +48,14 @@ def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
             with Path(path).open(mode, **text) as handle:
                 yield handle
             return
+        for left in target.parent.glob(f".{glob.escape(target.name[:40])}.{'[0-9a-f]' * 8}.partial"):
+            with suppress(OSError):
+                with left.open("rb") as abandoned:
+                    _hold(abandoned)
+                left.unlink()
         with partial.open(mode.replace("w", "x"), **text) as handle:
+            with suppress(OSError):  # Some file systems have no locks.
+                _hold(handle)
             if target.exists():
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
             yield handle
@@ -79,6 +98,14 @@ def temporary_space() -> Iterator[None]:
             raise
         problem = f"{error.strerror} in the temporary folder {tempfile.tempdir or ''}".strip()
         raise OSError(error.errno, f"{problem}; make room, or set TMPDIR to another folder") from None
+
+
+def _hold(file: IO[Any]) -> None:
+    """Fail if a living run has this file open for writing. Windows does not remove such a file anyway."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _remove(path: Path) -> None:
@@ -135,3 +162,57 @@ def _same_file(output: Path, other: Path) -> bool:
         except OSError:
             return False
     return output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()
+
+
+def output_format(path: PathLike) -> str:
+    """CSV, unless the name ends as another format's does. Call it before the work, since it may refuse."""
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in _MISLEADING:
+        raise InputError(f"cannot write {path}: a table's name may end in .csv, .tsv, .jsonl or .parquet")
+    return _FORMATS.get(suffix, "csv")
+
+
+def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
+    """Write frames of text, numbers, booleans and lists as one table; "-" is standard output, and .gz compresses."""
+    kind = output_format(path)
+    with ExitStack() as stack:
+        stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path, "wb"))
+        if str(path).lower().endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
+        if kind == "parquet":
+            _write_parquet(stream, iter(frames))
+        elif kind == "jsonl":
+            rows = chain.from_iterable(frame.to_dict("records") for frame in frames)
+            stream.writelines(f"{json.dumps(row, ensure_ascii=False)}\n".encode() for row in rows)
+        else:
+            stream.writelines(_delimited(frame, kind, at == 0).encode() for at, frame in enumerate(frames))
+        stream.flush()
+
+
+def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
+    shown = frame.rename(columns=as_spreadsheet_text)
+    for name, column in shown.items():
+        if column.dtype.kind not in "fi":
+            shown[name] = column.map(json.dumps if column.dtype.kind == "b" else _as_text)
+    layout = {"sep": "\t" if kind == "tsv" else ",", "float_format": "%.9g", "lineterminator": "\n", "na_rep": "nan"}
+    text = shown.to_csv(index=False, header=header, **layout)
+    # Some releases of Python leave a carriage return unquoted.
+    return str(shown.to_csv(index=False, header=header, quoting=csv.QUOTE_ALL, **layout) if "\r" in text else text)
+
+
+def _as_text(cell: Any) -> Any:
+    return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else as_spreadsheet_text(cell)
+
+
+def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    first = next(frames)
+    fields = pyarrow.Schema.from_pandas(first, preserve_index=False)
+    # A column with no rows shows no type, and is text; and likewise one of empty lists.
+    text = {pyarrow.null(): pyarrow.string(), pyarrow.list_(pyarrow.null()): pyarrow.list_(pyarrow.string())}
+    schema = pyarrow.schema(field.with_type(text.get(field.type, field.type)) for field in fields)
+    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+        for frame in chain([first], frames):
+            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))

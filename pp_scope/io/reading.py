@@ -3,27 +3,47 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, warn
 from pp_scope.io import source as limits
-from pp_scope.io.cells import TEXT, Cells, distinct_names, name_key, stacked
-from pp_scope.io.folder import read_folder
-from pp_scope.io.formats import read_file
-from pp_scope.io.options import ReadOptions
+from pp_scope.io.cells import TEXT, as_texts, name_key
+from pp_scope.io.delimited import read_delimited
+from pp_scope.io.json_records import read_json
+from pp_scope.io.options import MBOX, SUFFIXES, TYPED_FORMATS, ReadOptions
 from pp_scope.io.output import PathLike
-from pp_scope.io.source import open_source, oversized
+from pp_scope.io.source import Cells, Grid, NumberedRow, Source, in_blocks, open_source, oversized
 from pp_scope.io.table import Table
 
 CHUNK_ROWS = 20_000
 CHUNK_BYTES = 32_000_000
+
+_SIGNATURES = {
+    rb"PAR1.*\x15": "parquet",
+    rb"ARROW1|\xff\xff\xff\xff...\0": "arrow",
+    rb"PK\x03\x04.{26}[^\0]*\.npy": "npz",
+    rb"PK\x03\x04.*(\[Content_Types\]|xl/|docProps/|_rels/)": "xlsx",
+    MBOX: "mbox",
+}
+_NOT_TABLES = {
+    rb"PK\x03\x04": "a zip archive or a model, not a table; unpack an archive first",
+    rb"\x93NUMPY": "one array; save it with the labels, as numpy.savez('data.npz', X=X, y=y) does",
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as xlsx or CSV",
+    rb"(?=.*\0).{257}ustar": "a tar archive; unpack it and give the folder",
+}
+_LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
+_PART = re.compile(r".*\.(parquet|parq|pq|arrow|feather)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?", re.IGNORECASE)
+_PAIR = re.compile(r"(\d{1,9}):[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_LINE = re.compile(r"(?:([^\s:]+)(?:\s+|$))?(?:qid:(\S+)\s*)?(.*)")
 
 
 def read_table(
@@ -53,7 +73,15 @@ def read_chunks(
 
 
 def _joined(tables: list[Table]) -> Table:
-    return replace(tables[0], cells=stacked([Cells(t.data, t.rows) for t in tables], tables[0].options.decimal))
+    """One table, without copying. A column whose types cannot be reconciled becomes text."""
+    parts, decimal = [table.data for table in tables], tables[0].options.decimal
+    for at, name in enumerate(tables[0].columns):
+        try:
+            pa.unify_schemas([pa.schema([part.field(at)]) for part in parts], promote_options="permissive")
+        except pa.ArrowException:
+            parts = [part.set_column(at, name, pa.array(as_texts(part[at], decimal), TEXT)) for part in parts]
+    data = pa.concat_tables(parts, promote_options="permissive")
+    return replace(tables[0], data=data, rows=np.concatenate([table.rows for table in tables]))
 
 
 def _blocks(
@@ -64,21 +92,147 @@ def _blocks(
     asked = asked or {"text": "text", "label": "label"}
     with ExitStack() as stack:
         if name != "-" and Path(name).is_dir():
-            kind, grid = read_folder(Path(name), options, frozenset(asked))
+            kind, grid = _read_folder(Path(name), options, frozenset(asked))
         else:
             file = stack.enter_context(open_source(name, options, frozenset(asked)))
-            name, (kind, grid) = file.name, read_file(file)
-        bases = distinct_names(grid.header or list(asked.values()))  # JSON with no rows has no header either.
+            name, (kind, grid) = file.name, _read_file(file)
+        bases = _distinct_names(grid.header or list(asked.values()))  # JSON with no rows has no header either.
         names, repeats = list(bases), {column: base for column, base in bases.items() if column != base}
-        none = Cells(pa.table({column: pa.array([], TEXT) for column in names}), np.arange(0))
-        table = Table(name, none, options, kind, grid.separator, repeats=repeats, index=tuple(grid.index))
+        none = pa.table({column: pa.array([], TEXT) for column in names})
+        table = Table(name, none, np.arange(0), options, kind, grid.separator, repeats, tuple(grid.index))
         for data, rows in (block for block in grid.blocks if len(block.rows)):
             for column, cells in zip(names, data.columns, strict=True):
                 if cells.type == TEXT and cells.nbytes > limits.MAX_CELL_CHARACTERS:
                     for row in rows[pc.utf8_length(cells).to_numpy() > limits.MAX_CELL_CHARACTERS]:
                         raise oversized(f"{name}, row {row}, column {column!r}")
-            yield (table := replace(table, cells=Cells(data.rename_columns(names), rows)))
+            yield (table := replace(table, data=data.rename_columns(names), rows=rows))
         if not len(table):
             if not allow_empty:
                 raise InputError(f"{name} has no rows" + " below its header" * bool(grid.separator or kind == "xlsx"))
             yield table
+
+
+def _distinct_names(header: Iterable[str]) -> dict[str, str]:
+    """Distinct names, and what each was before a repeat got its number. A blank one is named by its position."""
+    names: dict[str, str] = {}
+    for position, cell in enumerate(header, 1):
+        name = base = " ".join(cell.replace("\u200b", "").split()) or f"column {position}"
+        copy = 1
+        while name in names:
+            name = f"{base} ({(copy := copy + 1)})"
+        names[name] = base
+    return names
+
+
+def _read_file(source: Source) -> tuple[str, Grid]:
+    """The format, and what the file holds. The heavy readers are imported when needed, so that CSV stays light."""
+    kind = source.options.format or source.matching(_SIGNATURES)
+    if not kind and (what := source.matching(_NOT_TABLES)) and not (source.suffix == ".xlsx" and "zip" in what):
+        raise InputError(f"{source.name} is {what}")
+    kind = kind or SUFFIXES.get(source.suffix)
+    if kind in TYPED_FORMATS:
+        from pp_scope.io.arrays import read_arrow, read_npz, read_parquet
+
+        return kind, {"parquet": read_parquet, "arrow": read_arrow, "npz": read_npz}[kind](source)
+    if kind == "xlsx":
+        from pp_scope.io.xlsx import read_xlsx as read
+    elif kind == "mbox":
+        from pp_scope.io.documents import read_mbox as read
+    else:
+        source = replace(source, options=replace(source.options, format=kind)).as_text()
+        kind = kind or _text_format(source)
+        read = {"json": read_json, "jsonl": read_json, "svmlight": _read_svmlight}.get(kind, read_delimited)
+    return kind, read(source)
+
+
+def _text_format(source: Source) -> str:
+    first = next((line.strip() for line in source.lines() if line.strip() and line[0] != "#"), "")
+    if re.match(r'\{\s*("|$)|\[\s*(\{|\]?$)', first):
+        return "jsonl"
+    return "svmlight" if re.match(rf"[^\s,;]+\s+(qid:\S+\s+)?{_PAIR.pattern}(\s|$)", first) else "csv"
+
+
+def _read_svmlight(source: Source) -> Grid:
+    """Labels and groups stay as typed. `Table.matrix` gives the features to scikit-learn, which wants them in order."""
+    return Grid(["label", "qid", "features"], in_blocks(_svmlight_rows(source)))
+
+
+def _svmlight_rows(source: Source) -> Iterator[NumberedRow]:
+    for number, line in enumerate(source.lines(), 1):
+        if (content := " ".join(line.partition("#")[0].split())) and (match := _LINE.fullmatch(content)):
+            pairs: dict[int, str] = {}
+            for pair in match[3].split():
+                if not (found := _PAIR.fullmatch(pair)) or pairs.setdefault(int(found[1]), pair) is not pair:
+                    problem = "repeats an index" if found else "is not index:number, with an index of up to 9 digits"
+                    raise InputError(f"{source.name}, row {number}: {pair[:40]!r} {problem}")
+            yield number, [*match.groups("")[:2], " ".join(pairs[index] for index in sorted(pairs))]
+
+
+def _read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
+    """Either one table in many parts, as Spark, Dask and Arrow write it, or a file for each row."""
+    paths = sorted(_files(root))
+    if not paths:
+        raise InputError(f"the folder {root} holds no files")
+    if (root / "_delta_log").exists():
+        raise InputError(f"{root} is a Delta table, whose files also hold deleted rows; export it as Parquet")
+    data = [path for path in paths if not any(part.startswith("_") and "=" not in part for part in path.parts)]
+    parts = [path for path in data if (root / "_SUCCESS").exists() or _is_part(root / path)]
+    if 2 * len(parts) < len(data) or not (parts or (root / "_SUCCESS").exists()):
+        from pp_scope.io.documents import read_documents
+
+        return "folder", read_documents(root, paths, options)
+    if others := sorted(set(data) - set(parts)):
+        warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
+    parts = [path for path in parts if (root / path).stat().st_size]
+    parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
+    names, index, separator, kind = dict[str, str](), list[str](), None, ""
+    for path in parts:
+        with open_source(str(root / path), options, wanted) as source:
+            kind, (header, _, separator, own_index) = _read_file(source)
+        index += own_index
+        for named in (header, _partitions(path)):
+            names |= {key: name for key, name in zip(_keys(named), named, strict=True) if key not in names}
+
+    def blocks() -> Iterator[Cells]:
+        start = 1
+        for path in parts:
+            with open_source(str(root / path), options, wanted) as source:
+                (_, grid), partitions = _read_file(source), _partitions(path)
+                for data, rows in grid.blocks:
+                    shared = [pa.repeat(pa.scalar(value, TEXT), len(rows)) for value in partitions.values()]
+                    own = dict(zip(_keys(partitions) + _keys(grid.header), shared + data.columns, strict=True))
+                    data = pa.table([own.get(key, pa.nulls(len(rows))) for key in names], list(names.values()))
+                    yield Cells(data, np.arange(start, start := start + len(rows)))
+
+    return kind if kind in TYPED_FORMATS else "parts", Grid(list(names.values()), blocks(), separator, index)
+
+
+def _keys(header: Iterable[str]) -> list[str]:
+    """What matches a column across parts."""
+    return list(_distinct_names(map(name_key, header)))
+
+
+def _is_part(path: Path) -> bool:
+    if path.suffix:
+        return bool(_PART.fullmatch(path.name))
+    with path.open("rb") as file:  # Hive and Athena give their Parquet files no suffix.
+        return file.read(5) == b"PAR1\x15"
+
+
+def _partitions(path: Path) -> dict[str, str]:
+    """The columns that folders such as site=007 stand for. Arrow's own reader would make 7 of that."""
+    pairs = (map(unquote, part.split("=", 1)) for part in path.parts[:-1] if "=" in part)
+    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
+
+
+def _files(root: Path) -> Iterator[Path]:
+    """Regular files, without hidden ones and systems' litter. Links are followed, but not back up."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+
+    for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder).relative_to(root)
+        above = {(root / path).resolve() for path in (here, *here.parents)} | set(Path(folder).resolve().parents)
+        subfolders[:] = [n for n in subfolders if not _LITTER.fullmatch(n) and Path(folder, n).resolve() not in above]
+        yield from (here / name for name in files if not _LITTER.fullmatch(name) and Path(folder, name).is_file())

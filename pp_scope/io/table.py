@@ -15,53 +15,49 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from pp_scope.errors import InputError
-from pp_scope.io.cells import TEXT, UNSAVED, Cells, as_texts, is_number, is_vector, name_key, typed, warn
+from pp_scope.errors import InputError, warn
+from pp_scope.io.cells import (
+    PADDED,
+    TEXT,
+    UNSAVED,
+    as_texts,
+    cell_text,
+    decimal_evidence,
+    is_number,
+    is_vector,
+    name_key,
+    quantity,
+)
 from pp_scope.io.dates import PLAIN, fitting_formats, readings
-from pp_scope.io.numbers import decimal_evidence, parse_number
-from pp_scope.io.options import DATE_ORDERS, MAX_FOOTER_ROWS, ReadOptions
+from pp_scope.io.options import DATE_ORDERS, MAX_FOOTER_ROWS, TYPED_FORMATS, ReadOptions
 from pp_scope.spellings import is_missing, lookalike_scopes, spelling, tidy, written
 
 if TYPE_CHECKING:
     from scipy import sparse
 
 MAX_MATRIX_COLUMNS = 50_000_000
-
-
-class _AsText:
-    """A field that is stored as ``data`` and ``rows``, and becomes a frame of text only for whoever asks."""
-
-    def __set__(self, table: Table, cells: pd.DataFrame | Cells) -> None:
-        if isinstance(cells, pd.DataFrame):
-            cells = Cells(pa.table({name: typed(cells[name].tolist()) for name in cells}), cells.index.to_numpy())
-        vars(table).update(cells._asdict())
-
-    def __get__(self, table: Table, owner: type) -> pd.DataFrame:
-        texts = {name: as_texts(table.data[name], table.options.decimal) for name in table.columns}
-        return pd.DataFrame(texts, table.rows, dtype=object)
+_VECTOR = re.compile(r"\s*[\[{](?=.*\S[,\s]+\S)([-+\d.eE,\s\"]|null|None|nan|NaN)+[\]}]\s*", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """``data`` holds the columns, as an Arrow table, and ``rows`` the number of each row in the source.
 
-    ``cells`` shows both as a frame of `str`, with "" for an empty cell. Every method that takes a column's name
-    ignores its case, spaces, hyphens and underscores.
+    Every method that takes a column's name ignores its case, spaces, hyphens and underscores.
     """
 
     name: str
-    cells: _AsText = _AsText()
+    data: pa.Table
+    rows: NDArray[np.int64]
     options: ReadOptions = field(default_factory=ReadOptions)
     format: str = "csv"
     separator: str | None = None
-    #: Decimal marks, date orders and the like that a column has shown. A file's chunks share it, and so read alike.
-    settled: dict[tuple[str, str], str] = field(default_factory=dict)
     #: For each column whose name the header repeats, such as "Comment (2)", the first column of that name.
     repeats: dict[str, str] = field(default_factory=dict)
     #: The columns that were a frame's index.
     index: tuple[str, ...] = ()
-    data: pa.Table = field(init=False, repr=False)
-    rows: NDArray[np.int64] = field(init=False, repr=False)
+    #: Decimal marks, date orders and the like that a column has shown. A file's chunks share it, and so read alike.
+    settled: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -76,7 +72,7 @@ class Table:
         if np.array_equal(positions := np.arange(len(self))[rows], np.arange(len(self))):  # type: ignore[index]
             return self
         data = self.data[rows] if isinstance(rows, slice) else self.data.take(positions)
-        return replace(self, cells=Cells(data, self.rows[positions]))
+        return replace(self, data=data, rows=self.rows[positions])
 
     def find(self, name: str) -> str | None:
         """The column's name as the file spells it, or None. The label may be called y, unless that is a coordinate."""
@@ -90,8 +86,7 @@ class Table:
 
     def column(self, name: str, flag: str | None = None) -> str:
         """`find`, or an error with the nearest name and the flag or argument that chooses another column."""
-        found = self.find(name)
-        if found is not None:
+        if found := self.find(name):
             return found
         keys = {name_key(column): column for column in self.columns}
         near = get_close_matches(name_key(name), keys, 1, 0.7) or [key for key in keys if name_key(name) in key]
@@ -100,15 +95,11 @@ class Table:
         raise InputError(f"{self.name} has no column {name!r}; {hint}" + (f" (choose with {flag})" if flag else ""))
 
     def error(self, position: int, column: str, problem: str) -> InputError:
-        """An error about one cell: ``problem`` continues a sentence that starts with the cell's content."""
-        return InputError(self.describe(position, column, problem))
-
-    def describe(self, position: int, column: str, problem: str) -> str:
-        """A message that names the file, row, column and cell, and the ``problem``."""
+        """An error that names the file, row and column. ``problem`` goes on from the cell's content."""
         column = self.column(column)
         [cell] = as_texts(self.data[column][position : position + 1], self.options.decimal)
-        shown = cell if len(cell) <= 40 else cell[:40] + "..."
-        return f"{self.name}, row {self.rows[position]}, column {column!r}: {shown!r} {problem}"
+        shown = cell[:40] + "..." * (len(cell) > 40)
+        return InputError(f"{self.name}, row {self.rows[position]}, column {column!r}: {shown!r} {problem}")
 
     def footer_advice(self, count: int) -> str:
         """How to skip the last rows, to end a message with; or "" if they cannot be a footer."""
@@ -132,9 +123,8 @@ class Table:
 
     def joined(self, name: str) -> list[str]:
         """The `copies` as one text for each row."""
-        first, *others = self.copies(name)
-        rows = zip(first, *others, strict=True)
-        return ["\n".join(dict.fromkeys(filter(None, row))) for row in rows] if others else first
+        first, *others = copies = self.copies(name)
+        return ["\n".join(dict.fromkeys(filter(None, row))) for row in zip(*copies, strict=True)] if others else first
 
     def _copies(self, name: str) -> list[pa.ChunkedArray]:
         name = self.column(name)
@@ -150,62 +140,59 @@ class Table:
 
     def scopes(self, name: str) -> NDArray[np.object_]:
         """`categories`, with 7.0 read as 7. Beside a scope such as 7.1, and none named 7, it keeps its spelling."""
-        cells = self.text(name)
-        keys = {cell: spelling(cell) for cell in dict.fromkeys(cells)}
+        cells, names = self.text(name), self.settled.setdefault(("scopes", ""), {})
+        keys, before = {cell: spelling(cell) for cell in dict.fromkeys(cells)}, len(names)
         versions = any(re.fullmatch(r"\d+\.\d+", key) for key in keys.values())
-        is_new = any(("scope", key) not in self.settled for key in keys.values())
-        names = {
-            cell: self.settled.setdefault(("scope", key), written(cell) if versions and key not in keys else key)
-            for cell, key in keys.items()
-        }
-        if is_new and (doubt := lookalike_scopes(key for kind, key in self.settled if kind == "scope")):
+        for cell, key in keys.items():
+            names.setdefault(key, written(cell) if versions and key not in keys else key)
+        if len(names) > before and (doubt := lookalike_scopes(names)):
             warn(f"{self.name}: {doubt}")
-        return np.array([names[cell] for cell in cells], dtype=object)
+        return np.array([names[keys[cell]] for cell in cells], dtype=object)
 
-    def is_numeric(self, name: str) -> bool:
-        """Is every cell a number or missing? Codes such as 007 are not. Warns when most are."""
-        if (column := self.values(name)).type != TEXT or self.format in ("parquet", "arrow", "npz"):
-            return is_number(column.type)
-        if pc.any(pc.match_substring_regex(column, r"^\s*0\d")).as_py():
-            return False
-        if self.options.decimal != "," and (plain := _plain_numbers(column)) is not None:
-            return not np.isnan(plain).all()
-        cells = self.text(name)
-        values = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
-        mark = self.options.decimal or decimal_evidence(values) or "."
-        others = [cell for cell in values if len(cell) > 400 or parse_number(cell, mark) is None]
-        if others and 3 * len(others) <= len(values):
-            warn(self.describe(cells.index(others[0]), name, "is not a number, so the column is read as categories"))
-        return bool(values) and not others
+    def series(self, name: str, numeric: bool = False) -> pd.Series:
+        """The column as Python would hold it. What kind of input that is, `features.columns` decides for both.
+
+        In a file that stores only text, a cell that spells a number becomes one, and any other stays as it is. So do
+        codes such as 007, and the text of a file with types, unless the column is known to be ``numeric``.
+        """
+        column, index = self.values(name), pd.RangeIndex(len(self))
+        if is_number(column.type) or column.type == pa.bool_():
+            return pd.Series(_floats(column), index, name=name, copy=False)
+        if not numeric and (self.format in TYPED_FORMATS or column.type != TEXT):
+            return pd.Series(
+                self.text(name), index, "category" if pa.types.is_dictionary(column.type) else object, name
+            )
+        mark = self.options.decimal or (self._decimal_mark(name) if numeric else decimal_evidence(self.text(name)))
+        with suppress(pa.ArrowException):  # Nearly always, there is nothing but plain numbers and empty cells.
+            if numeric and mark == ".":
+                return pd.Series(_floats(pc.if_else(pc.equal(column, ""), None, column)), name=name)
+        cells, held = self.text(name), dict[str, Any]()
+        for cell in dict.fromkeys(cells):
+            if (found := quantity(cell, mark or ".")) and (numeric or not re.match(PADDED, cell)):
+                held[cell] = "{} {}".format(*found) if found[1] else found[0]
+            elif numeric and quantity(cell, "," if mark == "." else "."):
+                raise self.error(
+                    cells.index(cell), name, f"is no number with the decimal mark {mark!r} (see `decimal`)"
+                )
+            else:
+                held[cell] = np.nan if is_missing(cell) else cell
+        return pd.Series([held[cell] for cell in cells], index, object if cells else float, name).infer_objects()
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
-        """Finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
-        return self.floats(name, allow_missing).astype(np.float64)
-
-    def floats(self, name: str, allow_missing: bool = True) -> NDArray[np.floating]:
-        """`numbers` in the file's own precision and, if possible, without a copy."""
-        is_typed = is_number((column := self.values(name)).type)
-        mark = self.options.decimal or ("." if is_typed else self._decimal_mark(name))
-        plain = _plain_numbers(column) if is_typed or mark == "." else None
-        if plain is not None and (allow_missing or not np.isnan(plain).any()):
-            return plain
-        cells = self.text(name)
-        values = {cell: parse_number(cell, mark) for cell in dict.fromkeys(cells)}
-        for cell, value in values.items():
-            if value is None and not (allow_missing and is_missing(cell)):
-                other = parse_number(cell, "," if mark == "." else ".") is not None
-                hint = f" with the decimal mark {mark!r} (see `decimal`)" if other else ""
-                raise self.error(cells.index(cell), name, f"is not a finite number{hint}")
-        return np.array([values[cell] for cell in cells], dtype=np.float64)
+        """Nothing but finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
+        cells = self.series(name, numeric=True)
+        values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
+        for row in np.flatnonzero(~np.isfinite(values) & (cells.notna().to_numpy() | (not allow_missing))):
+            raise self.error(row, name, "is not a finite number")
+        return values
 
     def _decimal_mark(self, name: str) -> str:
         column, key = self.values(name), ("decimal", self.column(name))
         if mark := self.settled.get(key) or decimal_evidence(as_texts(column[:50])):
-            return self.settled.setdefault(key, mark)
-        texts = column if column.type == TEXT else pa.array(self.text(name), TEXT)
-        marked = texts.filter(pc.match_substring_regex(texts, "[.,]")).unique().to_pylist()
+            return str(self.settled.setdefault(key, mark))
+        marked = [cell for cell in dict.fromkeys(self.text(name)) if "." in cell or "," in cell]
         mark = decimal_evidence(marked)
-        if not mark and (unsure := next((c for c in marked if parse_number(c, ",") is not None), None)):
+        if not mark and (unsure := next((cell for cell in marked if quantity(cell, ",")), None)):
             if ("decimal", "") not in self.settled:
                 shown = {decimal_evidence(as_texts(c[:1000])) or "" for c in self.data.columns if c.type == TEXT}
                 self.settled["decimal", ""] = "".join(shown)
@@ -214,7 +201,7 @@ class Table:
             if ("," in mark) if is_plain else len(mark) != 1:
                 problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
                 raise self.error(self.text(name).index(unsure), name, problem)
-        return self.settled.setdefault(key, mark or ".") if marked else "."
+        return str(self.settled.setdefault(key, mark or ".")) if marked else "."
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
@@ -226,10 +213,10 @@ class Table:
         if order and any(DATE_ORDERS & own.keys() for own in found.values()):  # Plain dates may stand beside these.
             formats, fitting = [order], {cell: own.get(order, own.get(PLAIN)) for cell, own in found.items()}
         else:
-            formats = [self.settled[key]] if key in self.settled else fitting_formats(found)
+            formats = self.settled.get(key) or fitting_formats(found)
             fitting = {cell: own.get(formats[0]) if own else None for cell, own in found.items()}
             if len(formats) == 1:
-                self.settled[key] = formats[0]
+                self.settled[key] = formats
         for cell, own in found.items():
             if len({own.get(each) for each in formats}) > 1:
                 choices = " or ".join(f"`date_order={each!r}`" for each in formats)
@@ -241,6 +228,14 @@ class Table:
                 hint = hint or self.footer_advice(len(self) - cells.index(cell))
                 raise self.error(cells.index(cell), name, f"is not a date{hint}")
         return np.array([fitting[cell] for cell in cells], dtype="datetime64[us]")
+
+    def holds_vectors(self, name: str) -> bool:
+        """Whether the first filled cells are lists of numbers. Uneven lists of whole numbers are rather tags."""
+        if is_number((column := self.values(name)).type):
+            return False
+        first = [cell for cell in as_texts(column.drop_null()[:20]) if not is_missing(cell.strip("[]"))]
+        is_even = len({len(cell.replace(",", " ").strip("[ ]").split()) for cell in first}) == 1
+        return bool(first) and all(map(_VECTOR.fullmatch, first)) and (is_even or "." in "".join(first))
 
     def vectors(self, name: str) -> NDArray[np.floating]:
         """An (n, d) array from lists of numbers, or cells such as [0.1, -2]. What is missing is NaN."""
@@ -255,13 +250,13 @@ class Table:
             column = pa.chunked_array([pa.array(lists, pa.large_list(pa.float64()))])
         lengths, numbers = pc.list_value_length(column).fill_null(0).to_numpy(), _floats(pc.list_flatten(column))
         key, filled = ("width", self.column(name)), lengths > 0
-        width = int(self.settled.setdefault(key, str(lengths[filled][0])) if filled.any() else self.settled.get(key, 0))
-        for row in np.flatnonzero(filled & (lengths != width))[:1]:
+        width = self.settled[key] = self.settled.get(key) or next(iter(lengths[filled]), 0)
+        for row in np.flatnonzero(filled & (lengths != width)):
             raise self.error(row, name, f"has {lengths[row]:,} numbers, but the rows before it have {width}")
         matrix = present = numbers.reshape(filled.sum(), width)
         if not filled.all():
             (matrix := np.full((len(self), width), np.nan, numbers.dtype))[filled] = present
-        for row in np.flatnonzero(np.isinf(matrix).any(axis=1))[:1]:
+        for row in np.flatnonzero(np.isinf(matrix).any(axis=1)):
             raise self.error(row, name, "holds a number that is not finite")
         return matrix
 
@@ -282,14 +277,17 @@ class Table:
         return matrix
 
 
+def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
+    """Dates, times or their spellings from Python, read as a file's would be. A blank is NaT."""
+    if isinstance(times, str) or np.ndim(times) != 1:
+        raise InputError("`times` must hold a date for each row, such as a column of a DataFrame")
+    cells = pd.Series(times)
+    column = pa.array(
+        cells if cells.dtype.kind == "M" else ["" if pd.isna(c) else cell_text(c) for c in cells.tolist()]
+    )
+    return Table("times", pa.table({"times": column}), np.arange(len(cells))).dates("times", allow_missing=True)
+
+
 def _floats(column: pa.ChunkedArray) -> NDArray[np.floating]:
+    """In the file's own precision and, if possible, without a copy."""
     return (column if column.type == pa.float32() else column.cast(pa.float64(), safe=False)).to_numpy()
-
-
-def _plain_numbers(column: pa.ChunkedArray) -> NDArray[np.floating] | None:
-    """The column in one step, if it holds finite numbers, or text that is nothing but those and empty cells."""
-    with suppress(pa.ArrowInvalid):
-        if column.type == TEXT or is_number(column.type):
-            values = _floats(pc.if_else(pc.equal(column, ""), None, column) if column.type == TEXT else column)
-            return None if np.isinf(values).any() else values
-    return None

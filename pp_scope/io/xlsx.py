@@ -12,10 +12,10 @@ from lxml import etree
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
-from pp_scope.errors import InputError
-from pp_scope.io.cells import UNSAVED, Grid, NumberedRow, cell_text, in_blocks, is_blank, name_key, typed, warn
-from pp_scope.io.grid import SAMPLE_ROWS, split_header
-from pp_scope.io.source import Source
+from pp_scope.errors import InputError, warn
+from pp_scope.io.cells import UNSAVED, cell_text, is_blank, name_key
+from pp_scope.io.delimited import SAMPLE_ROWS, split_header
+from pp_scope.io.source import Grid, NumberedRow, Source, in_blocks, typed
 
 
 class _Shown(str):
@@ -58,7 +58,7 @@ def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
                     for column, (last, text) in merged.items():
                         if number <= last and column < len(cells):
                             cells[column] = text
-                    source.check_expansion(size := size + sum(map(len, cells)))
+                    source.check_expansion(size := size + sum(map(len, cells), 8 * len(cells)))
                     yield number, cells[:width] if is_blank(cells[width:]) else cells
 
 

@@ -49,7 +49,10 @@ CONTENTS["tag-scope"] = CONTENTS["scope"] + " own_logits lengths"
 #: All that a file can ask to have built. A subclass stands before its base.
 PARTS: dict[str, tuple[type, str]] = {
     "model": (Trained, "classes schema recipe"),
-    "schema": (Schema, "text categorical numeric numbers vectors embedder blank lettered measured"),
+    "schema": (
+        Schema,
+        "text categorical numeric numbers vectors embedder blank lettered measured missing units whole_categories",
+    ),
     "numeric": (Numeric, "width kind measured mean deviation low high"),
     "embedder": (
         Embedder,

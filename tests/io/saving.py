@@ -4,6 +4,22 @@ import io
 
 import numpy as np
 import openpyxl
+import pandas as pd
+import pyarrow as pa
+
+from pp_scope.io import ReadOptions
+from pp_scope.io.table import Table
+
+
+def table(options=None, **columns):
+    """As a CSV file with these cells is read."""
+    data = pa.table({name: pa.array(list(cells), pa.large_string()) for name, cells in columns.items()})
+    return Table("in.csv", data, np.arange(len(data)) + 2, options or ReadOptions())
+
+
+def shown(table):
+    """The cells as a frame of text."""
+    return pd.DataFrame({name: table.text(name) for name in table.columns}, table.rows, dtype=object)
 
 
 def npz(**arrays):

@@ -1,17 +1,13 @@
-"""From cells of text to columns, numbers, dates, labels and probabilities."""
+"""From cells of text to columns, numbers and dates."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io import Columns, ReadOptions, Table, labelled_rows
-from pp_scope.io.probabilities import read_probabilities
-
-
-def table(options=None, **columns):
-    cells = pd.DataFrame(columns, dtype=object)
-    return Table("in.csv", cells.set_axis(cells.index + 2), options or ReadOptions())
+from pp_scope.features.columns import Columns
+from pp_scope.io import ReadOptions
+from tests.io.saving import table
 
 
 @pytest.mark.parametrize(
@@ -42,12 +38,6 @@ def test_decimal_commas_in_another_column_put_a_point_in_doubt():
     assert table(x=["4.000", "12"], other=["a, b", "0.5"]).numbers("x").tolist() == [4, 12]
     with pytest.raises(InputError, match=r"'4.000'.*`decimal="):
         table(x=["4.000", "12"], other=["1.234,5", "0,5"]).numbers("x")
-
-
-def test_a_stray_word_among_numbers_is_reported_and_a_spreadsheets_error_is_a_gap():
-    assert table(x=["1", "2", "#DIV/0!"]).is_numeric("x")
-    with pytest.warns(ScopeWarning, match="row 4.*is not a number"):
-        assert not table(x=["1", "2", "about 3"]).is_numeric("x")
 
 
 @pytest.mark.parametrize("cell", ["NaN", "inf", "1e999", "#DIV/0!", "about 3", ""])
@@ -91,6 +81,7 @@ def test_spellings_of_dates(cell):
         ("2024-01-08/2024-01-14", "2024-01-08"),
         ("2024Q2", "2024-04-01"),
         ("2024-W02", "2024-01-08"),
+        ("Mar 15, 2024 24:00", "2024-03-16"),
         ("2024-03", "2024-03-01"),
         ("2024-03-01 10:00:00 UTC +01:00", "2024-03-01T09"),
         ("2024-03-01 10:00:00.5 -0330 NST", "2024-03-01T13:30:00.5"),
@@ -105,7 +96,20 @@ def test_every_part_of_a_moment_counts(cell, moment):
     assert table(x=[cell]).dates("x")[0] == np.datetime64(moment)
 
 
-@pytest.mark.parametrize("cell", ["2024-03-01 2024-03-07", "2024-03-01 10:00 IST", "2024-03-01 10:00-11:00 am", "1 2"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Mar 15, 2024 24:59",
+        "Mar 15, 2024 10:60",
+        "2024-03-15 10:60",
+        "2024-03-15 10:30:60",
+        "2024-03-15 24:00:01",
+        "2024-03-01 2024-03-07",
+        "2024-03-01 10:00 IST",
+        "2024-03-01 10:00-11:00 am",
+        "1 2",
+    ],
+)
 def test_a_date_with_a_part_that_is_not_understood_is_refused(cell):
     with pytest.raises(InputError, match="is not a date"):
         table(x=[cell]).dates("x")
@@ -167,29 +171,6 @@ def test_columns_are_found_loosely_and_a_near_miss_is_suggested():
         table(Text=["a"], TEXT=["b"]).column("text")
 
 
-def test_labels_stay_as_typed_and_rows_without_one_are_counted():
-    with (
-        pytest.warns(ScopeWarning, match="is taken for a class"),
-        pytest.warns(match=r"2 row\(s\) have no label.*row 4"),
-    ):
-        rows, labels = labelled_rows(table(label=["007", "NA", "", "None", " ", "-1", "NA"]))
-    assert labels.tolist() == ["007", "NA", "None", "-1", "NA"]
-    assert list(rows.cells.index) == [2, 3, 5, 7, 8]
-
-
-@pytest.mark.parametrize(
-    ("labels", "message"),
-    [
-        (["a", "a"], "only one class, 'a'"),
-        (["", ""], "no labels"),
-        (list(map(str, range(50))), "look like ids"),
-    ],
-)
-def test_a_column_that_cannot_be_the_label_is_refused(labels, message):
-    with pytest.raises(InputError, match=f"in.csv, column 'label': .*{message}"):
-        labelled_rows(table(label=labels))
-
-
 def test_all_columns_are_sorted_by_kind_without_ids_dates_or_the_label():
     mail = table(
         id=["1", "2"],
@@ -200,7 +181,8 @@ def test_all_columns_are_sorted_by_kind_without_ids_dates_or_the_label():
         size=["1,5", "NA"],
         queue=["x", "y"],
     )
-    columns = Columns.choose(mail, all_columns=True, label="queue", reserved=["site"])
+    with pytest.warns(ScopeWarning, match=r"left out of the inputs: 'sent' \(dates\)"):
+        columns = Columns.choose(mail, all_columns=True, label="queue", reserved=["site"])
     assert columns == Columns(text=("body",), categorical=("zip",), numeric=("size",))
     assert Columns.from_json(columns.to_json()) == columns
     np.testing.assert_array_equal(columns.inputs(mail)["size"], [1.5, np.nan])
@@ -224,7 +206,7 @@ def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
     np.testing.assert_array_equal(rows.vectors("v"), [[0.5, -2]] * 3 + [[np.nan] * 2])
     columns = Columns.choose(rows, vectors=["v"])
     assert Columns.from_json(columns.to_json()) == columns == Columns(text=("text",), vectors=("v",))
-    assert columns.inputs(rows)["v"][1].tolist() == [0.5, -2] and columns.inputs(rows)["v"][3] is None
+    assert columns.inputs(rows)["v"][1].tolist() == [0.5, -2] and np.isnan(columns.inputs(rows)["v"][3]).all()
 
 
 @pytest.mark.parametrize(
@@ -233,46 +215,3 @@ def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
 def test_a_bad_vector_is_refused_by_row(cell, message):
     with pytest.raises(InputError, match=f"row 3, column 'v'.*{message}"):
         table(v=["[1, 2]", cell]).vectors("v")
-
-
-def test_probabilities_may_be_missing_rounded_top_k_or_a_hair_out_of_range():
-    scores = table(p_a=["", "0.33", "0.8", "1.0000001"], p_b=["NA", "0.33", "", "-1e-9"], p_c=["", "0.33", "", "0"])
-    expected = [[np.nan] * 3, [1 / 3] * 3, [0.8, 0.1, 0.1], [1, 0, 0]]
-    np.testing.assert_allclose(read_probabilities(scores, ["p_"]), expected)
-
-
-def test_logits_become_probabilities():
-    scores = table(z_a=["0", "-inf", ""], z_b=[str(np.log(3)), "2", ""])
-    expected = [[0.25, 0.75], [0, 1], [np.nan] * 2]
-    np.testing.assert_allclose(read_probabilities(scores, ["z_"], logits=True), expected)
-    np.testing.assert_allclose(read_probabilities(scores, ["b=z_b"], ["a", "b"], logits=True)[::2], expected[::2])
-
-
-SCORES = table(p_spam=["0.25", "90%"], p_ham=["0.75", "0.1"], wild=["0.5", "1.5"], half=["0.75", "0.5"])
-
-
-@pytest.mark.parametrize("columns", [["p_"], ["spam=p_spam", "ham=P ham"], ["spam=p_spam"]])
-def test_probabilities_follow_the_classes_however_they_are_named(columns):
-    frame = read_probabilities(SCORES, columns, ["ham", "spam"])
-    assert list(frame.columns) == ["ham", "spam"]
-    np.testing.assert_allclose(frame, [[0.75, 0.25], [0.1, 0.9]])
-
-
-def test_one_probability_with_no_model_implies_the_other_class():
-    assert list(read_probabilities(SCORES, ["spam=p_spam"]).columns) == ["not spam", "spam"]
-
-
-@pytest.mark.parametrize(
-    ("columns", "classes", "message"),
-    [
-        (["q_"], None, "no columns named 'q_'"),
-        (["a=wild"], None, "row 3: 1.5 is not a probability"),
-        (["a=p_spam", "b=half"], None, "row 3: the probabilities sum to 1.4"),
-        (["p_"], ["ham", "spam", "eggs"], "no column for the class 'eggs'"),
-        (["p_"], ["ham", "spams"], "did you mean 'spams'"),
-        (["spam=p_spam", "Spam=p_ham"], ["ham", "spam"], "two columns for the class 'spam'"),
-    ],
-)
-def test_wrong_probabilities_are_refused(columns, classes, message):
-    with pytest.raises(InputError, match=message):
-        read_probabilities(SCORES, columns, classes)

@@ -3,7 +3,8 @@
 import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io import Columns
+from pp_scope.features.columns import Columns
+from tests.io.saving import shown
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -73,7 +74,7 @@ def test_one_column_keeps_its_separators_even_if_every_row_has_one(read, separat
 def test_joined_files_may_order_their_columns_differently(read, second):
     with pytest.warns(ScopeWarning, match=r"2 row\(s\) repeat the header"):
         table = read("a.csv", f"id,text,label\n1,one,x\n{second}\ny,2,two\nid,text,label\n3,three,z\n")
-    assert table.cells.to_numpy().tolist() == [["1", "one", "x"], ["2", "two", "y"], ["3", "three", "z"]]
+    assert shown(table).to_numpy().tolist() == [["1", "one", "x"], ["2", "two", "y"], ["3", "three", "z"]]
 
 
 def test_rows_that_happen_to_spell_the_header_backwards_are_data(read):
@@ -139,7 +140,7 @@ def test_wide_text_is_read_wherever_its_sample_ends(read, encoding, first):
 
 @pytest.mark.parametrize("start", ["text\nit’s off\n", "text\n打印机\n", "text\nok 😀\n", "\ufefftext\nplain\n"])
 def test_utf_8_with_a_stray_byte_is_not_taken_for_windows_1252(read, start):
-    with pytest.raises(InputError, match=r"line 3: a byte that is not UTF-8.*`encoding`"):
+    with pytest.raises(InputError, match=r"line 3: not valid text in utf_8.*`encoding`"):
         read("a.csv", start.encode() + b"caf\xe9\n")
 
 

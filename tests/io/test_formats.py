@@ -16,8 +16,9 @@ import pandas as pd
 import pytest
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io import read_chunks, read_table, reading, source
-from tests.io.saving import arrow, npz, workbook
+from pp_scope.io import read_table, reading, source
+from pp_scope.io.reading import read_chunks
+from tests.io.saving import arrow, npz, shown, workbook
 
 HEADER = ["id", "text", "label"]
 ROWS = [
@@ -83,8 +84,8 @@ REFUSED = {
     "ragged.csv": ("id,text\n1,a\n2,b\n3,c,d\n4,e\n", "row 4: 3 cells, but the header has 2"),
     "open-quote.csv": ('id,text\n1,"a\nb"\n2,"cut short\n', r"row 3 \(line 4\).*`no_quotes=True`"),
     "cyrillic.csv": ("id,text\n1,Привет как дела\n".encode("cp1251"), "line 2.*`encoding`"),
-    "mixed.csv": ("id,text\n1,éé\n".encode() + b"2,\xe9\n", "line 3: a byte that is not UTF-8"),
-    "cut-wide.csv": ("id,text\n1,a\n".encode("utf-16")[:-1], "line 2: not valid utf_16"),
+    "mixed.csv": ("id,text\n1,éé\n".encode() + b"2,\xe9\n", "line 3: not valid text in utf_8"),
+    "cut-wide.csv": ("id,text\n1,a\n".encode("utf-16")[:-1], "line 1: not valid text"),
     "broken.jsonl": ('{"text": "a"}\n{"text": }\n', "line 2, character 10"),
     "scalars.jsonl": ('{"text": "a"}\n5\n', "row 2: expected an object"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
@@ -204,10 +205,10 @@ def test_a_full_temporary_folder_is_named(read, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
-def test_a_row_of_units_is_kept_and_reported(read, name):
+def test_a_row_of_units_is_skipped_and_reported(read, name):
     rows = [["id", "text", "height", "mass"], ["", "", "cm", "kg"], [1, "a", 170, 61.5], [2, "b", 182, "NA"]]
-    with pytest.warns(ScopeWarning, match="look like units.*row 2"):
-        assert len(read(name, workbook(data=rows) if name == "a.xlsx" else delimited(rows=rows))) == 3
+    with pytest.warns(ScopeWarning, match="hold units.*row 2"):
+        assert len(read(name, workbook(data=rows) if name == "a.xlsx" else delimited(rows=rows))) == 2
 
 
 @pytest.mark.parametrize("first", ["a,NA,", "a,unknown,60", "a,$5,"])
@@ -216,7 +217,7 @@ def test_a_first_row_with_gaps_or_odd_numbers_is_not_taken_for_units(read, first
 
 
 def test_typed_cells_read_as_they_are_shown(read):
-    assert read("a.jsonl", '{"id": 1.10, "n": 12345678901234567890, "m": {"x": null}}').cells.to_dict("list") == {
+    assert shown(read("a.jsonl", '{"id": 1.10, "n": 12345678901234567890, "m": {"x": null}}')).to_dict("list") == {
         "id": ["1.10"],
         "n": ["12345678901234567890"],
         "m.x": [""],
@@ -225,7 +226,7 @@ def test_typed_cells_read_as_they_are_shown(read):
     book = openpyxl.load_workbook(io.BytesIO(workbook(data=[["id", "day"], [7, date(2024, 2, 1)]])))
     book.active["A2"].number_format = "000"
     book.save(saved := io.BytesIO())
-    assert read("a.xlsx", saved.getvalue()).cells.iloc[0].tolist() == ["007", "2024-02-01"]
+    assert shown(read("a.xlsx", saved.getvalue())).iloc[0].tolist() == ["007", "2024-02-01"]
 
 
 def test_svmlight_gives_labels_groups_and_a_sparse_matrix(read):
@@ -307,7 +308,7 @@ def test_chunks_keep_row_numbers_and_what_earlier_chunks_showed(tmp_path, monkey
     monkeypatch.setattr(reading, "CHUNK_ROWS", 2)
     (tmp_path / "a.tsv").write_text("day\tamount\n13/01/2024\t1,5\n14/01/2024\t2\n\n01/02/2024\t1.234\n")
     chunks = list(read_chunks(tmp_path / "a.tsv"))
-    assert [list(chunk.cells.index) for chunk in chunks] == [[2, 3], [5]]
+    assert [list(shown(chunk).index) for chunk in chunks] == [[2, 3], [5]]
     assert [chunk.numbers("amount").tolist() for chunk in chunks] == [[1.5, 2], [1234]]
     assert [str(chunk.dates("day")[-1])[:10] for chunk in chunks] == ["2024-01-14", "2024-02-01"]
 

@@ -6,9 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pp_scope.errors import InputError
-from pp_scope.io import atomic_write, check_outputs
-from pp_scope.io.output import locked
-from pp_scope.io.writing import write_frames
+from pp_scope.io.output import atomic_write, check_outputs, locked, write_frames
 
 
 @pytest.fixture

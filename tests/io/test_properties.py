@@ -14,10 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io import as_spreadsheet_text, read_table
+from pp_scope.io import read_table
+from pp_scope.io.cells import parse_number
 from pp_scope.io.dates import PLAIN, readings
-from pp_scope.io.numbers import parse_number
-from pp_scope.io.writing import write_frames
+from pp_scope.io.output import as_spreadsheet_text, write_frames
+from tests.io.saving import shown
 
 HEADER = ["id", "text", "label"]
 # U+FEFF is left out: at the start of a line it is taken for a byte-order mark.
@@ -26,11 +27,9 @@ CELLS = st.text(
     max_size=12,
 )
 TABLES = st.lists(
-    st.tuples(st.sampled_from(["007", "NA", "1.10", "x"]), CELLS, CELLS).map(list), min_size=1, max_size=6
+    st.tuples(st.sampled_from(["007", "NA", "1.10", "-"]), CELLS, CELLS).map(list), min_size=1, max_size=6
 )
 THOROUGH = settings(max_examples=200)
-# The id x above the ids 007 and 1.10 is rightly doubted, and is read all the same.
-pytestmark = pytest.mark.filterwarnings("ignore:.*look like units")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,7 @@ def folder(tmp_path_factory):
 
 def read_back(path, content):
     path.write_bytes(content)
-    return read_table(path).cells.to_numpy().tolist()
+    return shown(read_table(path)).to_numpy().tolist()
 
 
 @THOROUGH
@@ -69,7 +68,7 @@ def test_what_is_written_reads_back(folder, rows, suffix):
     frame = pd.DataFrame(rows, columns=HEADER)
     write_frames(path := folder / f"out.{suffix}", [frame, frame])
     escape = as_spreadsheet_text if "sv" in suffix else str
-    assert read_table(path).cells.to_numpy().tolist() == [list(map(escape, row)) for row in rows] * 2
+    assert shown(read_table(path)).to_numpy().tolist() == [list(map(escape, row)) for row in rows] * 2
 
 
 STARTS = [

@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.inputs import to_pandas
-from pp_scope.io import Columns, read_chunks, read_table, reading, source
-from tests.io.saving import arrow, npz, workbook
+from pp_scope.errors import InputError
+from pp_scope.features.columns import Columns
+from pp_scope.features.kinds import to_pandas
+from pp_scope.io import read_table, reading, source
+from pp_scope.io.reading import read_chunks
+from tests.io.saving import arrow, npz, shown, workbook
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*left out of the inputs")
 FRAME = pd.DataFrame({"text": ["it hums", "no power", "thanks"], "site": ["007", "a/b", "007"]})
 
 
@@ -35,7 +38,7 @@ def test_json_may_number_its_columns(read):
 def test_objects_with_the_same_keys_may_differ_further_in(read):
     rows = ['{"m": {"a": 1.10}}', '{"m": {"a": {"b": "\\uD83D"}}}', '{"m": "\\\\ud83d"}']
     expected = {"m.a": ["1.10", "", ""], "m.a.b": ["", "\ufffd", ""], "m": ["", "", "\\ud83d"]}
-    assert read("a.jsonl", "\n".join(rows)).cells.to_dict("list") == expected
+    assert shown(read("a.jsonl", "\n".join(rows))).to_dict("list") == expected
 
 
 def test_one_json_object_is_a_row_unless_it_holds_columns(read):
@@ -54,7 +57,7 @@ def test_parquet_cells_read_as_a_person_would_type_them(read):
         }
     )
     expected = [["2024-01", "100", "0.1", "7"], ["", "0.00000005", "", ""]]
-    assert read("a.parquet", frame.to_parquet()).cells.to_numpy().tolist() == expected
+    assert shown(read("a.parquet", frame.to_parquet())).to_numpy().tolist() == expected
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.csv"])
@@ -84,7 +87,7 @@ def test_typed_numbers_are_never_text(read, name, monkeypatch):
 
 
 def test_a_matrix_and_wide_columns_share_the_memory_that_they_were_read_into(read, monkeypatch):
-    monkeypatch.setattr("pp_scope.io.columns.SHARED_BYTES", 0)
+    monkeypatch.setattr("pp_scope.features.columns.SHARED_BYTES", 0)
     X = np.random.default_rng(0).normal(size=(5, 70)).astype(np.float32)
     wide = pd.DataFrame(X).add_prefix("f").assign(y=[*"ababa"]).to_parquet()
     for table in (read("a.npz", npz(X=X, y=[*"ababa"], names=[*"abc"])), read("a.parquet", wide)):
@@ -106,13 +109,13 @@ def test_the_index_of_a_frame_is_no_feature(read, tmp_path, index):
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.csv"])
-def test_vectors_are_found_and_one_with_missing_values_is_none(read, name):
+def test_vectors_are_found_and_one_with_missing_values_keeps_its_gaps(read, name):
     frame = pd.DataFrame({"v": [[None, None], [0.5, None], None, [], [0.25, -2.0]], "label": [*"ababa"]})
     table = read(name, SAVED.get(name, pd.DataFrame.to_csv)(frame))
     columns = Columns.choose(table, all_columns=True, label="label")
-    with pytest.warns(ScopeWarning, match="has missing values"):
-        *gaps, last = columns.inputs(table)["v"]
-    assert columns == Columns(vectors=("v",)) and gaps == [None] * 4 and last.tolist() == [0.25, -2]
+    assert columns == Columns(vectors=("v",))
+    gap = [np.nan] * 2
+    np.testing.assert_array_equal(columns.inputs(table)["v"].tolist(), [gap, [0.5, np.nan], gap, gap, [0.25, -2]])
 
 
 def test_types_tell_codes_from_numbers_and_dates_keep_their_zone(read):
@@ -127,11 +130,11 @@ def test_types_tell_codes_from_numbers_and_dates_keep_their_zone(read):
 
 
 def test_a_column_whose_type_changes_between_blocks_becomes_text(read, tmp_path, monkeypatch):
-    monkeypatch.setattr("pp_scope.io.cells.BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr("pp_scope.io.source.BLOCK_CHARACTERS", 1)
     monkeypatch.setattr(reading, "CHUNK_ROWS", 2)
     rows = [{"id": 2**53 + 1, "n": 1}, {"id": 7, "n": 2.5, "text": "\ud83d"}, {"id": "a", "n": None, "text": "😀"}]
     table = read("a.jsonl", "\n".join(map(json.dumps, rows)))
-    assert table.cells.to_numpy().tolist() == [[str(2**53 + 1), "1", ""], ["7", "2.5", "\ufffd"], ["a", "", "😀"]]
+    assert shown(table).to_numpy().tolist() == [[str(2**53 + 1), "1", ""], ["7", "2.5", "\ufffd"], ["a", "", "😀"]]
     assert [chunk.rows.tolist() for chunk in read_chunks(tmp_path / "a.jsonl")] == [[1, 2], [3]]
 
 
@@ -147,18 +150,18 @@ def test_a_partitioned_data_set_gives_its_rows(tmp_path, marker):
     FRAME.to_parquet(tmp_path, partition_cols=["site"])
     if marker:
         (tmp_path / "_SUCCESS").touch()
-    assert sorted(read_table(tmp_path).cells.to_numpy().tolist()) == sorted(FRAME.to_numpy().tolist())
+    assert sorted(shown(read_table(tmp_path)).to_numpy().tolist()) == sorted(FRAME.to_numpy().tolist())
 
 
 def test_parquet_parts_need_no_suffix(tmp_path):
     FRAME.to_parquet(tmp_path / "000000_0")
-    assert read_table(tmp_path).cells.to_dict("list") == FRAME.to_dict("list")
+    assert shown(read_table(tmp_path)).to_dict("list") == FRAME.to_dict("list")
 
 
 def test_parts_are_read_in_order_and_matched_by_name(tmp_path):
     FRAME[:1].to_csv(tmp_path / "part-2.csv", index=False)
     FRAME[1:][["site", "text"]].to_csv(tmp_path / "part-10.csv", index=False)
-    assert read_table(tmp_path).cells.to_dict("list") == FRAME.to_dict("list")
+    assert shown(read_table(tmp_path)).to_dict("list") == FRAME.to_dict("list")
 
 
 def test_parts_keep_repeated_names_and_match_names_loosely(tmp_path):
@@ -177,7 +180,7 @@ def test_parts_with_semicolons_leave_a_doubtful_number_in_doubt(tmp_path):
 def test_a_workbook_reads_as_it_is_shown(read):
     rows = [["site", "text", "label"], ["north", "a_x000A_b", "#N/A"], [None, "c", "x"], [None, "d", "y"]]
     table = read("a.xlsx", workbook(lambda sheet: sheet.merge_cells("A2:A3"), data=rows))
-    assert table.cells.to_numpy().tolist() == [["north", "a\nb", ""], ["north", "c", "x"], ["", "d", "y"]]
+    assert shown(table).to_numpy().tolist() == [["north", "a\nb", ""], ["north", "c", "x"], ["", "d", "y"]]
 
 
 def test_a_formula_with_no_saved_value_is_refused_only_where_it_is_used(read):

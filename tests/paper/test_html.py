@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pp_scope import InputError, ScopeClassifier
-from pp_scope.features.html import parse_page
+from pp_scope.io.documents import parse_page
 
 
 def test_a_page_is_its_visible_words_and_its_formatting():

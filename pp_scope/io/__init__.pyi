@@ -1,9 +1,0 @@
-from .columns import Columns as Columns
-from .labelled import labelled_rows as labelled_rows
-from .options import ReadOptions as ReadOptions
-from .output import as_spreadsheet_text as as_spreadsheet_text
-from .output import atomic_write as atomic_write
-from .output import check_outputs as check_outputs
-from .reading import read_chunks as read_chunks
-from .reading import read_table as read_table
-from .table import Table as Table
