@@ -17,9 +17,18 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.model_files import TOKENISER, Declared, Files, NeedsLibrary, checksum
-from pp_scope.features.onnx import WEIGHTS, Encoder, data_files
-from pp_scope.features.sentence_library import LibraryEncoder
+from pp_scope.features.encoders import (
+    POOLINGS,
+    TOKENISER,
+    WEIGHTS,
+    Declared,
+    Encoder,
+    Files,
+    LibraryEncoder,
+    NeedsLibrary,
+    checksum,
+    data_files,
+)
 from pp_scope.features.vectors import Vectors, unit_rows
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
@@ -95,6 +104,15 @@ class Embedder:
     asked: EmbeddingModel | None = None
     function: Embed | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        """The fields may come from a stranger's file, and the hub's client makes paths of the name and revision."""
+        if self.kind == "hub" and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self.name):
+            raise InputError(f"the embedding model {self.name!r:.80} is no folder, and no name on the Hugging Face hub")
+        if self.revision is not None and not self.revision.isalnum():
+            raise InputError(f"the embedding model's revision must be a commit's hash; got {self.revision!r:.80}")
+        if self.kind not in ("hub", "folder", "function") or self.pooling not in (None, *POOLINGS):
+            raise InputError("the embedding model's kind or pooling is not known")
+
     @classmethod
     def pin(cls, source: EmbeddingSource, sample: str) -> Embedder:
         """The model as it is now. A function that only looks up known texts is measured on ``sample``."""
@@ -112,9 +130,11 @@ class Embedder:
     @property
     def source(self) -> str | EmbeddingModel | None:
         """What to give as ``embeddings`` for this model again. A function has no such name."""
-        if self.kind == "function":
-            return None
-        return replace(self.asked, name=self.name) if self.asked else self.name
+        if self.kind == "function" or not (asked := self.asked):
+            return None if self.kind == "function" else self.name
+        prompt = None if asked.prompt is None else self.prompt  # Each option is shown as it is used.
+        used = asked.max_tokens and self.max_tokens, asked.weights and self.weights
+        return EmbeddingModel(self.name, prompt, asked.pieces, *used)
 
     def at(self, source: EmbeddingSource) -> Embedder:
         """The same model from another source, such as its function given again. It is checked at once."""
@@ -169,6 +189,8 @@ class Embedder:
         if self.kind == "hub":  # The client keeps each revision in a folder of its name.
             files = replace(files, revision=files.need(TOKENISER, "modules.json", "config.json").parent.name)
         found = replace(self, revision=files.revision)
+        if asked.max_tokens:
+            files.check_length(asked.max_tokens)
         try:
             if asked.weights:
                 files.need(asked.weights)
@@ -233,7 +255,7 @@ class Embedder:
         return function
 
     def _call(self, function: Embed, texts: list[str]) -> Vectors:
-        answer = function(list(texts))
+        answer = function([text.encode(errors="replace").decode() for text in texts])  # without half an emoji
         if isinstance(answer, sparse.sparray | sparse.spmatrix):
             answer = answer.toarray()
         try:

@@ -120,7 +120,7 @@ GOOD = "id,text,label,size\n" + "".join(f"r{i},word{i % 3} more,{'ab'[i % 2]},{i
         (GOOD, ["--label", "id"], "look like ids"),
         (GOOD, ["--text", "label"], "'label' is the label"),
         (GOOD, ["--scope", "label"], "'label' is the label"),
-        (GOOD.replace(",7\n", ",inf\n"), ["--numeric", "size"], "column 'size' of X contains infinity"),
+        ("size,label\n1,a\ninf,b\n", [], "column 'size' of X contains infinity"),
         ("text,label\n,a\n,b\n", [], "every labelled row is empty"),
         (GOOD, ["--class-weight", "a:2"], "give balanced, or weights"),
         (GOOD.replace(",7\n", ",-7\n"), ["--weight", "size"], "row 9, column 'size': '-7' is negative"),

@@ -2,6 +2,9 @@
 
 import json
 import sys
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
@@ -84,6 +87,7 @@ PROMPTED = {"config_sentence_transformers.json": {"prompts": {"q": "query "}, "d
     [
         ({}, "Fresh bread", "[CLS] [UNK] bread [SEP]"),
         ({}, "bread " * 300 + "tennis", "[CLS] " + "bread " * 300 + "tennis [SEP]"),
+        ({}, " " * 100_000 + "bread", "[CLS] bread [SEP]"),
         ({"sentence_bert_config.json": {"do_lower_case": True}}, "Fresh", "[CLS] fresh [SEP]"),
         ({"sentence_bert_config.json": {"max_seq_length": 3}}, "fresh bread", "[CLS] fresh [SEP]"),
         ({"tokenizer_config.json": {"model_max_length": 3}}, "fresh bread", "[CLS] fresh [SEP]"),
@@ -117,6 +121,7 @@ def test_inputs_of_32_bits(folder):
         ({"modules.json": MODULES}, "has no pool/config.json"),
         ({"1_Pooling/config.json": {"pooling_mode": ["cls", "max"]}}, "pools by cls and max"),
         ({"config_sentence_transformers.json": {"truncate_dim": 8}}, "shortens"),
+        ({"tokenizer_config.json": {"split_special_tokens": True}}, "splits its special tokens"),
         ({"sentence_bert_config.json": {"tokenizer_args": {"padding_side": "left"}}}, "sets tokenizer_args"),
     ],
 )
@@ -190,3 +195,135 @@ def test_a_model_with_no_onnx_file_runs_through_the_library_and_is_pinned_by_its
     Model.salt = "other weights"
     with pytest.raises(InputError, match="has changed since"):
         load(saved).predict(["bread"])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"strip_accents": False},
+        {"tokenize_chinese_chars": False},
+        {"do_lower_case": True},
+        {"tokenizer_class": "BertTokenizer"},  # which lowers the case unless it is told not to
+    ],
+    ids=str,
+)
+def test_settings_that_override_the_tokenisers_file_need_the_library(folder, no_library, settings):
+    steps = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": False}
+    tokeniser = json.loads((folder / "tokenizer.json").read_text()) | {"normalizer": {"type": "BertNormalizer"} | steps}
+    agreeing = {"strip_accents": None, "tokenize_chinese_chars": True, "do_lower_case": False}
+    write(folder, {"tokenizer.json": tokeniser, "tokenizer_config.json": agreeing})
+    assert_allclose(vector(folder, "bread"), mean_of("[CLS] bread [SEP]"), atol=SINGLE)
+    write(folder, {"tokenizer_config.json": settings})
+    with pytest.raises(InputError, match="two ways"):
+        fitted(folder)
+
+
+@pytest.fixture
+def library(folder, monkeypatch):
+    """Stands in for sentence-transformers, whose tokeniser fails if two threads are in it. It lists what it loaded."""
+    loaded, users = [], []
+
+    def alone(result):
+        users.append(None)
+        time.sleep(0.001)  # which lets another thread in
+        assert len(users) == 1, "Already borrowed"
+        users.pop()
+        return result
+
+    def load_model(name, revision, trust_remote_code):
+        loaded.append(name)
+        return SimpleNamespace(
+            prompts={},
+            default_prompt_name=None,
+            max_seq_length=8,
+            encode=lambda texts, **options: alone(hashed(texts)),
+            tokenizer=lambda text, **options: alone(SimpleNamespace(input_ids=text.split())),
+        )
+
+    (folder / "model.onnx").unlink()
+    monkeypatch.setitem(sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=load_model))
+    return loaded
+
+
+def test_threads_share_a_model_that_reads_in_pieces(folder, library):
+    texts = [f"bread {number} " * 10 for number in range(16)]
+    alone, shared = (Embedder.pin(EmbeddingModel(folder, pieces=True), "") for _ in range(2))
+    with ThreadPoolExecutor(8) as pool:
+        assert_allclose(list(pool.map(lambda text: shared.embed([text])[0], texts)), alone.embed(texts), atol=SINGLE)
+
+
+@pytest.mark.parametrize("positions", [512, 514])
+@pytest.mark.parametrize("by_library", [False, True])
+def test_more_tokens_than_the_model_has_positions_are_refused(folder, request, positions, by_library):
+    if by_library:
+        request.getfixturevalue("library")
+    write(folder, {"config.json": {"max_position_embeddings": positions}})
+    assert Embedder.pin(EmbeddingModel(folder, max_tokens=512), "").max_tokens == 512
+    with pytest.raises(InputError, match=r"max_tokens is 513, but .* at most 512"):
+        fitted(EmbeddingModel(folder, max_tokens=513))
+
+
+def edited(saved, old, new):
+    """The saved file, with one text changed in its description."""
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(copy := saved.with_name("edited"), "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            target.writestr(name, content.replace(old.encode(), new.encode()) if name.endswith(".json") else content)
+    return copy
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"modules.json": [{"type": "own_module.Layer", "path": ""}]},
+        {"modules.json": [{"type": "sentence_transformers.models.Router", "path": ""}]},
+        {"modules.json": [MODULES[0] | {"path": "../model"}]},
+        {"modules.json": MODULES, "sentence_xlnet_config.json": {"model_args": {"weights_only": False}}},
+        {
+            "modules.json": [{"type": "sentence_transformers.models.Dense", "path": "dense"}],
+            "dense/config.json": {"activation_function": "own_module.run"},
+        },
+    ],
+    ids=["own layer", "layer that names others", "layer elsewhere", "pickled weights", "own activation"],
+)
+def test_a_saved_file_cannot_point_the_library_at_code(folder, library, files):
+    write(folder, {"modules.json": MODULES})
+    fitted(folder).save(saved := folder.parent / "saved")
+    write(other := folder.with_name("other"), files)
+    with pytest.raises(InputError, match=r"never run|outside it"):
+        load(edited(saved, str(folder), str(other))).predict(["bread"])
+    assert library == [str(folder)]
+
+
+def test_a_name_on_the_hub_is_never_taken_for_a_folder(folder, library, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    with pytest.raises(InputError, match="also the name of a folder"):
+        Embedder(folder.name, "hub", by_library=True).embed(["bread"])
+    assert not library
+
+
+@pytest.mark.parametrize("revision", ["/elsewhere", "../up"])
+def test_a_revision_that_is_a_path_is_refused_on_loading(folder, revision):
+    fitted(folder).save(saved := folder.parent / "saved")
+    with pytest.raises(InputError, match="revision"):
+        load(edited(saved, '"revision": null', f'"revision": "{revision}"'))
+
+
+def test_nothing_is_written_into_the_hubs_cache(tmp_path, monkeypatch):
+    import huggingface_hub
+
+    def absent(*arguments, **options):
+        (error := OSError()).response = SimpleNamespace(status_code=404)
+        raise error
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", absent)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match="has no"):
+        Embedder("some/model", "hub", revision="a" * 40).embed(["bread"])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_extra_is_not_installed_by_the_projects_name(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(InputError, match=r"pip install '\.\[embeddings\]'"):
+        fitted(folder)

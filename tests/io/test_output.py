@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -96,3 +98,15 @@ def test_formulas_stay_text_and_numbers_stay_numbers(earlier):
     write_frames(earlier, [pd.DataFrame({"=id": ids, "p": 0.5})])
     written = [line.removesuffix(",0.5") for line in earlier.read_text().splitlines()]
     assert written == ["'=id,p", "'=1+1", "'@cell", "' +A1", "-1", "+1", "''=x", "a=b"]
+
+
+def test_the_next_run_removes_what_a_killed_one_left_but_not_what_a_living_one_writes(earlier):
+    killed = "import os, sys; from pp_scope.io.output import atomic_write\nwith atomic_write(sys.argv[1]): os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed, earlier], check=True)
+    [left] = earlier.parent.glob(".*.partial")
+    with atomic_write(earlier) as slow:
+        assert not left.exists()
+        with atomic_write(earlier) as quick:
+            quick.write("quick")
+        slow.write("slow")
+    assert earlier.read_text() == "slow" and list(earlier.parent.iterdir()) == [earlier]

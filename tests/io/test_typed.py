@@ -4,12 +4,15 @@ import json
 import mailbox
 from decimal import Decimal
 from email.message import EmailMessage
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 from pp_scope.errors import InputError
 from pp_scope.features.columns import Columns
@@ -145,6 +148,48 @@ def test_the_limit_on_size_holds_for_cells_that_are_stored_once(read, monkeypatc
         read_table(tmp_path / "a.parquet")
 
 
+COUNT = 2**19
+COUNTED = pa.proxy_memory_pool(pa.default_memory_pool())  # It must outlive whatever it allocated.
+RUNS = {
+    "floats": lambda: pa.array(np.zeros(COUNT)),
+    "vectors": lambda: pa.FixedSizeListArray.from_arrays(np.zeros(COUNT), 2**12),
+    "lists of texts": lambda: pa.array([["x" * 2000] * 10] * 200),
+    "bytes": lambda: pa.array([b"x" * 2000] * 2000),
+}
+
+
+@pytest.mark.parametrize("values", RUNS)
+@pytest.mark.parametrize("write", [pq.write_table, feather.write_feather], ids=["parquet", "arrow"])
+def test_the_limit_on_size_holds_before_the_memory_is_taken(monkeypatch, tmp_path, values, write):
+    monkeypatch.setattr(source, "FREE_EXPANSION_BYTES", 2**20)
+    write(pa.table({"x": RUNS[values]()}), tmp_path / "a", compression="zstd")
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(COUNTED)
+    try:
+        with pytest.raises(InputError, match=r"expands to more than \d MiB"):
+            read_table(tmp_path / "a")
+    finally:
+        pa.set_memory_pool(usual)
+    assert COUNTED.max_memory() < 2**20  # Each column unpacks to four times that.
+
+
+IDS = [UUID(int=7), UUID("c9a646d3-9c61-4cb7-bfcd-ee2522c8f633")]
+
+
+@pytest.mark.parametrize("kind", [pa.uuid(), pa.binary(16), pa.binary()], ids=str)
+def test_a_uuid_is_read_as_it_is_typed(tmp_path, kind):
+    pq.write_table(pa.table({"id": pa.array([each.bytes for each in IDS], kind)}), tmp_path / "a")
+    assert read_table(tmp_path / "a").text("id") == list(map(str, IDS))
+
+
+@pytest.mark.parametrize("write", ["write_ipc", "write_ipc_stream", "write_parquet"])
+def test_the_types_of_polars_are_read(tmp_path, write):
+    columns = {"text": ["it hums", None], "tags": [["a", "b"], []], "by": [{"name": "Ann"}, {"name": "Bo"}]}
+    getattr(pl.DataFrame(columns).with_columns(kind=pl.Series(["7", "8"], dtype=pl.Categorical)), write)(tmp_path / "a")
+    expected = {"text": ["", "it hums"], "tags": ["[]", '["a", "b"]'], "by.name": ["Bo", "Ann"], "kind": ["8", "7"]}
+    assert shown(read_table(tmp_path / "a").take([1, 0])).to_dict("list") == expected
+
+
 @pytest.mark.parametrize("marker", [True, False])
 def test_a_partitioned_data_set_gives_its_rows(tmp_path, marker):
     FRAME.to_parquet(tmp_path, partition_cols=["site"])
@@ -246,3 +291,10 @@ def test_an_mbox_file_gives_a_row_for_each_message(tmp_path):
     for table in (read_table(tmp_path / "ham.mbox"), read_table(tmp_path)):
         assert (table.text("text"), table.text("from")) == (["Reçu\n\nUn café"] * 3, ["ann@example.org"] * 3)
     assert (table.text("label"), table.text("id")) == (["ham"] * 3, ["ham.mbox", "ham.mbox#2", "ham.mbox#3"])
+
+
+@pytest.mark.parametrize("plain", ["", " \n"])
+def test_a_mail_whose_plain_part_is_empty_gives_its_html(read, plain):
+    (message := EmailMessage()).set_content(plain)
+    message.add_alternative("<p>It <b>hums</b></p>", subtype="html")
+    assert read("a.eml", bytes(message)).text("text") == ["It hums"]

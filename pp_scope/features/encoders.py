@@ -1,0 +1,356 @@
+"""A sentence-embedding model, on the Hugging Face hub or in a folder, run as its own files declare.
+
+It is run from its ONNX file where that gives the vectors of sentence-transformers, and else by that library.
+A saved classifier may name any model, so nothing here runs a model's own code, or writes outside the hub's client.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import mmap
+import posixpath
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pp_scope.errors import InputError, install_advice
+
+#: Where a model's weights are looked for, in this order. Quantised ones give nearly the same vectors, but not quite.
+WEIGHTS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
+#: The pooling of a model that has it built in, and the name of that output.
+POOLED = "sentence_embedding"
+#: A huge cell is not tokenised for nothing: this many characters for each token are tried first.
+_CHARACTERS = 50
+#: How protobuf writes the pair ("location", a file's name), which a tensor holds in place of its numbers.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+TOKENISER = "tokenizer.json"
+POOLINGS = {
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(axis=0),
+    "lasttoken": lambda tokens: tokens[-1],
+    "weightedmean": lambda tokens: np.arange(1, len(tokens) + 1) @ tokens,
+}
+#: The length of a model that declares none. A tokeniser with no limit declares a huge one.
+_USUAL_TOKENS, _NO_LIMIT = 512, 10**6
+#: The settings of sentence_bert_config.json that are followed here, or that never change a text's vector.
+_UNDERSTOOD = {"max_seq_length", "do_lower_case", "modality_config", "module_output_name", "unpad_inputs"}
+#: Settings of tokenizer_config.json that override tokenizer.json: their names there, and BERT's defaults.
+_OVERRIDES = {
+    "do_lower_case": ("lowercase", True),
+    "strip_accents": ("strip_accents", None),
+    "tokenize_chinese_chars": ("handle_chinese_chars", True),
+    "add_prefix_space": ("add_prefix_space", False),
+}
+#: The layers of sentence-transformers whose files name no further code. It imports any other, even if told not to.
+_OWN_LAYER = re.compile(
+    r"sentence_transformers\.[\w.]*\b"
+    r"(Transformer|Pooling|Normalize|Dense|LayerNorm|Dropout|StaticEmbedding|WeightedLayerPooling|CNN|LSTM)"
+)
+#: What else in a layer's settings would have code imported or unpickled.
+_CODE = re.compile(r'"activation_function": "(?!torch\.nn\.)|"weights_only"|"trust_remote_code": (?!false)')
+_FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+_OWN_LOADING = "if the model needs arguments or code of its own, load it yourself and pass it as embeddings"
+
+
+class NeedsLibrary(InputError):
+    """Only sentence-transformers itself gives this model's vectors. The message says what the model does."""
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files of a folder, or of one revision of a model on the hub (by default the latest)."""
+
+    name: str
+    on_hub: bool
+    revision: str | None = None
+
+    def first(self, names: Sequence[str]) -> tuple[str, Path] | None:
+        """The first of these files that the model has, and where it is. Offline, the first that is cached."""
+        return next(((name, path) for name in names if (path := self.find(name, certain=False))), None)
+
+    def need(self, *names: str) -> Path:
+        """As `first`, where the model is no use without one."""
+        if found := self.first(names):
+            return found[1]
+        if not self.on_hub:
+            raise InputError(f"the embedding model's folder {self.name} has no {' or '.join(names)}")
+        place = "its cache, offline," if library("huggingface_hub").constants.HF_HUB_OFFLINE else "it"
+        raise InputError(
+            f"the embedding model {self.name!r} is no folder; on the Hugging Face hub, {place} has no {names[-1]}"
+        )
+
+    def find(self, name: str, certain: bool = True) -> Path | None:
+        """Where the file is, or None if the model has none. A failure to find out is an error."""
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise InputError(f"the embedding model {self.name} has no file {name!r:.80}, which lies outside it")
+        path = self._fetch(name, certain) if self.on_hub else Path(self.name, name)
+        if path is None or not path.is_file():
+            return None
+        with path.open("rb") as handle:
+            if handle.read(32).startswith(b"version https://git-lfs"):
+                raise InputError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder")
+        return path
+
+    def settings(self, name: str, kind: type = dict, certain: bool = True) -> Any:
+        """The content of a JSON file, which is empty if the model has none."""
+        path = self.find(name, certain)
+        try:
+            content = json.loads(path.read_bytes()) if path else kind()
+        except ValueError as error:
+            raise InputError(f"{path} is not JSON: {error}") from None
+        if not isinstance(content, kind):
+            raise InputError(f"{path} is not a JSON {'object' if kind is dict else 'list'}")
+        return content
+
+    def check_length(self, max_tokens: int) -> None:
+        """Refuse more tokens than the model has positions. RoBERTa's 514 and the like count two that it cannot use."""
+        positions = self.settings("config.json").get("max_position_embeddings") or 0
+        limit = positions - 2 * (positions % 8 == 2) or self.settings("tokenizer_config.json").get("model_max_length")
+        if limit and 0 < limit < max_tokens:
+            raise InputError(f"max_tokens is {max_tokens}, but the embedding model {self.name} reads at most {limit}")
+
+    def _fetch(self, name: str, certain: bool) -> Path | None:
+        hub = library("huggingface_hub")
+        try:
+            return Path(hub.hf_hub_download(self.name, name, revision=self.revision))
+        except Exception as error:  # the client's errors differ with its version and its HTTP library
+            cause = error.__cause__ or error
+            if 404 in [getattr(getattr(each, "response", None), "status_code", None) for each in (error, cause)]:
+                return None
+            if not hub.constants.HF_HUB_OFFLINE:
+                raise InputError(
+                    f"the embedding model {self.name!r} is no folder, and fetching its {name} from the Hugging Face "
+                    f"hub failed ({type(cause).__name__}); try again, or set HF_HUB_OFFLINE=1 to use cached files"
+                ) from None
+            # The cache answers None only where it has never asked; it remembers a file that the hub lacks.
+            if certain and hub.try_to_load_from_cache(self.name, name, revision=self.revision) is None:
+                raise InputError(
+                    f"offline, the cache cannot tell whether the embedding model {self.name!r} has a {name}, which "
+                    "would change its vectors; fit once online, or give the folder of a whole copy of the model"
+                ) from None
+            return None
+
+
+class Declared(NamedTuple):
+    """How a model wants to be run. With no ``pooling``, it has its own or else takes the mean."""
+
+    pooling: str | None
+    prompt: str
+    pools_prompt: bool
+    max_tokens: int
+    lower_case: bool
+
+    @classmethod
+    def read(cls, files: Files, prompt: str | None = None) -> Declared:
+        """From the files of sentence-transformers. What `Encoder` would not follow raises `NeedsLibrary`."""
+        model, tokeniser = files.settings("config.json"), files.settings("tokenizer_config.json")
+        general, own = files.settings("config_sentence_transformers.json"), files.settings("sentence_bert_config.json")
+        pooling, pools_prompt = _pooling(files, model)
+        if prompt is None:
+            prompt = (general.get("prompts") or {}).get(general.get("default_prompt_name")) or ""
+        rules = files.settings(TOKENISER)
+        steps = (rules.get("pre_tokenizer") or {}) | (rules.get("normalizer") or {})
+        is_bert = "BertTokenizer" in str(tokeniser.get("tokenizer_class"))
+        overridden = [
+            key
+            for key, (name, usual) in _OVERRIDES.items()
+            if name in steps and tokeniser.get(key, usual if is_bert else steps[name]) != steps[name]
+        ]
+        ends = (rules.get("post_processor") or {}).get("type", "ByteLevel") != "ByteLevel"
+        others = {key for key, value in own.items() if value and value != "feature-extraction"} - _UNDERSTOOD
+        for sign, what in [
+            (others, f"sets {', '.join(sorted(others))}"),
+            (set(own.get("modality_config") or ()) - {"text"}, "reads more than plain text"),
+            (general.get("truncate_dim"), "shortens its vectors"),
+            (tokeniser.get("truncation_side") == "left", "cuts long texts from the left"),
+            (tokeniser.get("split_special_tokens"), "splits its special tokens"),
+            (overridden, f"sets {' and '.join(overridden)} two ways"),
+            (prompt and not pools_prompt and (pooling in ("cls", "weightedmean") or not ends), "pools past its prompt"),
+        ]:
+            if sign:
+                raise NeedsLibrary(what)
+        limits = [tokeniser.get("model_max_length"), model.get("max_position_embeddings")]
+        longest = min((each for each in limits if each and 0 < each < _NO_LIMIT), default=_USUAL_TOKENS)
+        return cls(
+            pooling, prompt, pools_prompt, int(own.get("max_seq_length") or longest), bool(own.get("do_lower_case"))
+        )
+
+
+def _pooling(files: Files, model: dict[str, Any]) -> tuple[str | None, bool]:
+    """The mode, and whether it takes in the prompt."""
+    modules = files.settings("modules.json", list)
+    steps = [str(module.get("type")).rpartition(".")[2] for module in modules]
+    if modules and (steps not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])):
+        raise NeedsLibrary(f"has the layers {', '.join(steps)}")
+    if modules and modules[0].get("path"):
+        raise NeedsLibrary(f"keeps its encoder in {modules[0]['path']}")
+    name = f"{modules[1].get('path') if modules else '1_Pooling'}/config.json"
+    if modules:
+        files.need(name)
+    pool = files.settings(name)
+    modes = [key.split("_")[2] for key, on in pool.items() if key.startswith("pooling_mode_") and on]
+    modes = sorted(set(np.ravel(pool.get("pooling_mode") or modes).tolist()))
+    if len(modes) > 1 or not POOLINGS.keys() >= set(modes):
+        raise NeedsLibrary(f"pools by {' and '.join(modes)}")
+    if not modes and str(model.get("architectures")).count("ForCausalLM") and model.get("is_causal", True):
+        modes = ["lasttoken"]
+    return modes[0] if modes else None, pool.get("include_prompt", True)
+
+
+def checksum(*paths: Path) -> str:
+    """SHA-256 of the files' own digests."""
+    total = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as handle:
+            total.update(hashlib.file_digest(handle, "sha256").digest())
+    return total.hexdigest()
+
+
+def library(name: str) -> Any:
+    """One of the packages of the extra."""
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(f"embeddings need an extra: {install_advice('embeddings')}") from None
+
+
+def data_files(name: str, path: Path) -> tuple[str, ...]:
+    """The further files in which the weights file of this ``name`` keeps its numbers, as large models do."""
+    if not path.stat().st_size:
+        return ()
+    with path.open("rb") as handle, mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        found = {content[each.end() : each.end() + each[1][0]] for each in _LOCATION.finditer(content)}
+    return tuple(sorted(posixpath.join(posixpath.dirname(name), each.decode(errors="replace")) for each in found))
+
+
+class Encoder:
+    """A function from texts to vectors."""
+
+    def __init__(self, tokeniser: Path, weights: Path, declared: Declared) -> None:
+        tokenizers, runtime = library("tokenizers"), library("onnxruntime")
+        try:
+            loaded = tokenizers.Tokenizer.from_file(str(tokeniser))
+            self._session = runtime.InferenceSession(str(weights), providers=["CPUExecutionProvider"])
+        except Exception as error:  # both libraries raise types of their own
+            raise InputError(f"the embedding model {weights} or its tokeniser is damaged ({_brief(error)})") from None
+        if hasattr(loaded, "compile"):  # tokenizers 1 and later
+            loaded.padding, loaded.truncation = None, tokenizers.Truncation(max_length=declared.max_tokens)
+            loaded = loaded.compile()
+        else:
+            loaded.no_padding()
+            loaded.enable_truncation(declared.max_tokens)
+        self._tokeniser, self._declared = loaded, declared
+        outputs = [output.name for output in self._session.get_outputs()]
+        preferred = [POOLED] * (declared.pooling is None) + ["last_hidden_state", "token_embeddings"]
+        self._output = next((name for name in preferred if name in outputs), outputs[0])
+        skips = declared.prompt and not declared.pools_prompt and declared.pooling != "cls"
+        self._skipped = len(self._encoded("").ids) - 1 if skips else 0
+
+    def __call__(self, texts: list[str]) -> NDArray[np.floating]:
+        """Texts go one at a time. A quantised model scales each batch as a whole, so they would affect each other."""
+        return np.array([self._vector(text) for text in texts])
+
+    def holds(self, text: str) -> bool:
+        """Whether the model reads all of this text."""
+        return len(self._encoded(text).ids) < self._declared.max_tokens
+
+    def _encoded(self, text: str, characters: int = _CHARACTERS) -> Any:
+        """Spaces and the like give no token, so a start that falls short of the limit is made longer."""
+        prompt, end = self._declared.prompt, characters * self._declared.max_tokens
+        start = prompt + text[:end]
+        encoded = self._tokeniser.encode(start.lower() if self._declared.lower_case else start)
+        is_enough = end >= len(text) or len(encoded.ids) >= self._declared.max_tokens
+        return encoded if is_enough else self._encoded(text, 4 * characters)
+
+    def _vector(self, text: str) -> NDArray[np.floating]:
+        encoded = self._encoded(text)
+        given = {
+            "input_ids": encoded.ids,
+            "attention_mask": encoded.attention_mask,
+            "token_type_ids": encoded.type_ids,
+            "position_ids": range(len(encoded.ids)),
+        }
+        wanted = {each.name: np.int32 if "int32" in each.type else np.int64 for each in self._session.get_inputs()}
+        if unknown := sorted(wanted.keys() - given.keys()):
+            raise NeedsLibrary(f"needs the input {unknown[0]!r}")
+        try:
+            inputs = {name: np.array([given[name]], kind) for name, kind in wanted.items()}
+            output = self._session.run([self._output], inputs)[0][0]
+        except Exception as error:
+            raise _failure(error, len(encoded.ids)) from None
+        return output if output.ndim == 1 else POOLINGS[self._declared.pooling or "mean"](output[self._skipped :])
+
+
+class LibraryEncoder:
+    """As `Encoder`. With no ``prompt`` or ``max_tokens``, the model's own hold. ``reason`` is why it is needed."""
+
+    def __init__(self, files: Files, prompt: str | None, max_tokens: int | None, reason: str) -> None:
+        try:
+            from sentence_transformers import SentenceTransformer
+        except ImportError:
+            advice = "so it needs its own library: pip install sentence-transformers"
+            raise InputError(f"the embedding model {files.name} {reason}, {advice}") from None
+        if code := _named_code(files):
+            raise InputError(f"the embedding model {files.name} {code}, which is never run; {_OWN_LOADING}")
+        try:
+            self._model = SentenceTransformer(files.name, revision=files.revision, trust_remote_code=False)
+        except Exception as error:  # each kind of model raises types of its own
+            problem = f"sentence-transformers could not load {files.name} ({_brief(error)})"
+            raise InputError(f"{problem}; {_OWN_LOADING}") from None
+        declared = self._model.prompts.get(self._model.default_prompt_name)
+        self.prompt: str = (declared or "") if prompt is None else prompt
+        longest = self._model.max_seq_length
+        #: Zero for a model that reads a text of any length.
+        self.max_tokens: int = max_tokens or (int(longest) if longest and longest < float("inf") else 0)
+        if max_tokens and max_tokens != longest:
+            self._model.max_seq_length = max_tokens
+        self._lock = threading.Lock()  # Each call changes the settings of the model's tokeniser.
+
+    def __call__(self, texts: list[str]) -> Any:
+        """A vector for each text."""
+        with self._lock:
+            try:
+                return self._model.encode(texts, prompt=self.prompt, show_progress_bar=False)
+            except (RuntimeError, IndexError) as error:
+                raise _failure(error, self.max_tokens) from None
+
+    def holds(self, text: str) -> bool:
+        """Whether the model reads all of this text."""
+        with self._lock:
+            most = self.max_tokens
+            return (
+                not most
+                or len(self._model.tokenizer(self.prompt + text, truncation=True, max_length=most).input_ids) < most
+            )
+
+
+def _named_code(files: Files) -> str | None:
+    """How the model's files would make sentence-transformers run code that is not the library's own, if they would."""
+    if files.on_hub and Path(files.name).exists():
+        return "is also the name of a folder here, which the library would take, with any code in it"
+    for module in files.settings("modules.json", list, certain=False):
+        if not (isinstance(module, dict) and _OWN_LAYER.fullmatch(str(module.get("type")))):
+            return f"names the layer {module!r:.100}"
+        names = [f"sentence_{family}_config.json" for family in _FAMILIES if module["type"].endswith("Transformer")]
+        for name in (posixpath.join(str(module.get("path", "")), name) for name in names or ["config.json"]):
+            if _CODE.search(json.dumps(files.settings(name, certain=False))):
+                return f"names code in {name}"
+    return None
+
+
+def _failure(error: Exception, tokens: int) -> InputError:
+    message = f"the embedding model failed on a text of up to {tokens} tokens ({_brief(error)})"
+    return InputError(f"{message}; if that is too long for the model, set max_tokens")
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:160]
