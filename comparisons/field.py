@@ -24,11 +24,11 @@ from comparisons.runs import (
     score,
 )
 from pp_scope.evaluation import peers
-from pp_scope.evaluation.methods import Trial
 from pp_scope.features.inputs import as_inputs
+from pp_scope.features.schema import Schema
 from pp_scope.features.tokens import tokenise
 
-PEERS: dict[str, Callable[[peers.Joint], Any]] = {
+PEERS: dict[str, Callable[[peers.Matrices], Any]] = {
     "self-training": peers.self_training,
     "label spreading": peers.label_spreading,
     "EM naive Bayes": peers.em_naive_bayes,
@@ -47,8 +47,8 @@ def plain_proba(train: list[str], labels: list[Any], scope: list[str]) -> Any:
 
 @LASTING.cache
 def peer_proba(train: list[str], labels: list[Any], scope: list[str]) -> dict[str, Any]:
-    classes, positions = np.unique(labels, return_inverse=True)
-    joint = Trial(as_inputs(train), positions, as_inputs(scope), len(classes)).joint
+    texts = as_inputs(train + scope)
+    joint = peers.weighted_words(Schema.learn(texts).read(texts), labels)
     with warnings.catch_warnings(action="ignore"):
         return {name: peer(joint) for name, peer in PEERS.items()}
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -33,14 +31,14 @@ from pp_scope.io.output import file_title
 from pp_scope.presets import PAPER_PRESETS
 
 if TYPE_CHECKING:
-    from pp_scope.evaluation import Comparison
+    from pp_scope.evaluation.result import Comparison
 
 _SPLIT, _METHODS, _COST = "What is held out (give --scope or --time)", "Methods and scores", "For large files"
+_BASE = "Another classifier, or an LLM, to compare and adapt"
 #: The printed table: each score's key, title and format.
 _COLUMNS = (
     ("error", "error", ".1%"),
     ("micro_f1", "micro-F1", ".3f"),
-    ("mean_average_precision", "mean AP", ".3f"),
     ("macro_f1", "macro-F1", ".3f"),
     ("log_loss", "log loss", ".3f"),
     ("calibration_error", "calibration", ".3f"),
@@ -54,7 +52,7 @@ _COLUMNS = (
 
 def _base_options(command: Command) -> Command:
     names = ["base_proba", "base_logits", "base_label", "base_accuracy"]
-    return gather(command, "base", Roles, names, base_options("Another classifier, or an LLM, to compare and adapt"))
+    return gather(command, "base", Roles, names, base_options(_BASE))
 
 
 @click.command("compare", cls=Sectioned, short_help="Measure whether adapting helps on your labelled rows.")
@@ -74,8 +72,10 @@ def _base_options(command: Command) -> Command:
     "--methods",
     multiple=True,
     metavar="NAME,...",
-    help=f"Run only these, besides flat, auto and --preset: {', '.join(PAPER_PRESETS)}, "
-    "self-training, label-spreading, em-naive-bayes, prior-correction, tsvm. Default: all.",
+    help="Run only these, besides commonest-class, flat, auto, --preset, and for another classifier base and "
+    f"base-adapted. For any rows: {', '.join(PAPER_PRESETS)}, self-training, label-spreading, em-naive-bayes, "
+    "prior-correction, tsvm. For numbers and tables: practitioner, standardised, coral, subspace-alignment, "
+    "optimal-transport, dense-self-training, extra-trees. Default: all that suit the rows.",
 )
 @flag(
     _METHODS,
@@ -96,6 +96,7 @@ def _base_options(command: Command) -> Command:
 @flag(_COST, "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of those samples.")
 @flag(_COST, "--jobs", "n_jobs", type=click.IntRange(1), metavar="N", help="Processes that share the scopes.")
 @_base_options
+@flag(_BASE, "--zero-shot", is_flag=True, help="It was never trained on such rows, so correct its bias.")
 @model_options
 @column_options
 @reading_options
@@ -104,12 +105,13 @@ def command(
     output: str | None,
     as_json: bool,
     methods: tuple[str, ...],
+    zero_shot: bool,
     settings: dict[str, Any],
     roles: TrainingRoles,
     reading: ReadOptions,
     **how: Any,
 ) -> None:
-    """Compare the flat model, the presets and other semi-supervised methods on the labelled rows of DATA.
+    """Compare the flat model, the presets, plain scikit-learn and other methods on the labelled rows of DATA.
 
     Each held-out scope is predicted without its labels, which serve only to score the predictions. The
     model is the one that `fit` would make with the same flags.
@@ -128,8 +130,9 @@ def command(
     from pp_scope.evaluation import compare_files
 
     estimator = classifier(settings, roles)
-    with _counted("Comparing") as show:
-        result = compare_files(data, roles, reading, estimator=estimator, methods=names or None, progress=show, **how)
+    if zero_shot:
+        estimator.set_params(zero_shot=True)
+    result = compare_files(data, roles, reading, estimator=estimator, methods=names or None, progress=progress, **how)
 
     if output:
         result.to_html(output, ", ".join(map(file_title, data)))
@@ -138,21 +141,6 @@ def command(
         print_json(result.summary)
     else:
         _print(result)
-
-
-@contextmanager
-def _counted(description: str) -> Iterator[Callable[[int, int], None]]:
-    """A progress bar that starts when its total is known."""
-    with ExitStack() as stack:
-        advance: list[Callable[..., None]] = []
-
-        def show(done: int, total: int) -> None:
-            if done:
-                advance[0]()
-            else:
-                advance.append(stack.enter_context(progress(description, total)))
-
-        yield show
 
 
 def _print(result: Comparison) -> None:

@@ -65,14 +65,15 @@ def command(
     """Score PREDICTIONS, the output of `predict`, on the rows that LABELS has a label for.
 
     It shows flat beside adapted for each scope and class, and the error that was expected beside the real one.
-    The figures speak for all rows only if the labelled ones were not picked for being hard.
+    The figures speak for all rows only if the labelled ones were not picked for being hard. Each label counts by
+    the size of its scope.
 
     \b
       pp-scope score out.csv labels.csv -o score.html
     """
     check_files([output], [predictions, labels])
 
-    from pp_scope.evaluation.later import score
+    from pp_scope.evaluation import score
 
     scores = score(predictions, labels, options=reading, **columns)
     summary = scores.summary

@@ -53,6 +53,8 @@ def command(
 ) -> None:
     """Adapt the models OLD and NEW to each scope of DATA, and count their errors on the same random labels.
 
+    Each label counts by the size of its scope, so the errors are those of all the rows.
+
     \b
       pp-scope versus desk.ppscope next.ppscope new.csv --random-from checked.csv && mv next.ppscope desk.ppscope
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,27 +12,37 @@ from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
+from pp_scope import ScopeClassifier, TagClassifier
+from pp_scope.batch.roles import Roles, TrainingRoles
+from pp_scope.batch.training import read_labelled, read_tables, read_validation
 from pp_scope.errors import InputError, ScopeWarning, issue
-from pp_scope.estimator import ScopeClassifier
-from pp_scope.evaluation.methods import MethodResult, Trial, choose_methods, run_methods
-from pp_scope.evaluation.recommendation import recommend
-from pp_scope.evaluation.result import Comparison
-from pp_scope.evaluation.scoring import HeldOut, Rare, before_and_after, rarest, score
-from pp_scope.evaluation.splits import Grouping, Positions, Split, choose_splits, group_rows
+from pp_scope.evaluation.methods import Trial, choose_methods, run_methods
+from pp_scope.evaluation.result import Comparison, HeldOut, summarise
+from pp_scope.evaluation.scoring import Truth
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.copies import copy_groups
+from pp_scope.features.copies import copy_groups, without_copies_of
 from pp_scope.features.embeddings import Embedder
 from pp_scope.features.gauge import measured_blocks
-from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable, take
-from pp_scope.features.kinds import Data, Labels, PerRow
-from pp_scope.features.labels import encode_labels, row_weights, training_labels
+from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable
+from pp_scope.features.kinds import Data, Integers, Labels, PerRow
+from pp_scope.features.labels import encode_labels, read_scopes, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.features.tags import training_tags
+from pp_scope.features.times import as_times
 from pp_scope.features.vectors import Vectors
-from pp_scope.presets import PRESETS
+from pp_scope.io.options import ReadOptions
+from pp_scope.io.output import PathLike
+from pp_scope.io.probabilities import probability_columns, read_probabilities
+from pp_scope.io.progress import Progress, silent
 from pp_scope.spellings import Classes
-from pp_scope.tagger import TagClassifier
+from pp_scope.streams.windows import cut_windows
+from pp_scope.target import Tags, Target
+
+WINDOWS, MIN_WINDOW_ROWS = 8, 30
+RARE_SHARE = 0.1
+#: Most data has a few near-copies, which need no remark until they are this share of training.
+_NOTABLE_COPIES = 0.1
 
 
 def compare(
@@ -46,13 +56,11 @@ def compare(
     base_proba: PerRow | None = None,
     rare: Any = None,
     precision: float = 0.9,
-    text_columns: Sequence[str] | None = None,
-    categorical_columns: Sequence[str] | None = None,
     max_scopes: int | None = None,
     max_train_rows: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress = silent,
     estimator: BaseEstimator | None = None,
     sample_weight: PerRow | None = None,
     validation: tuple[Data, PerRow] | None = None,
@@ -71,7 +79,7 @@ def compare(
         Instead of scopes, each row's date. Each window is held out, with the earlier ones for training.
         ``every`` is a length such as "30d", or "auto"; without it, up to eight windows share the rows equally.
     methods
-        Names from `METHODS`; unless given, all that suit the rows. "flat" and "auto" always run.
+        Names from `METHODS`; unless given, all that suit the rows. "commonest-class", "flat" and "auto" always run.
     estimator
         What you would deploy; it is cloned and fitted afresh for each held-out scope. A `ScopeClassifier` is
         tested with its preset, embeddings and other settings. With a `TagClassifier`, ``y`` holds tags.
@@ -86,104 +94,152 @@ def compare(
     max_scopes, max_train_rows, seed
         Hold out only a random sample of the scopes, or train on only a random sample of rows.
     progress
-        Called with the number of fits done, and their total.
+        As in `ScopeClassifier.fit`.
     """
-    if not 0 < precision <= 1:
-        raise InputError(f"precision must be above 0 and at most 1; got {precision}")
     inputs = as_inputs(X := reusable(X))
     rows = Alignment.of(X, inputs.shape[0])
-    classes, labels, truth = _read_labels(y, rows, exact_labels, tagged := isinstance(estimator, TagClassifier))
-    if tagged:
-        unfit = rare, validation, base_proba, base_labels, base_logits
-        if any(each is not None for each in unfit) or not {*(methods or ())} <= {"flat", "auto"}:
-            raise InputError("for tags, only flat and auto are compared, and every tag is reported: give no more")
-        methods = []
-    if (rare_class := None if rare is None else Classes(classes).find(rare)) is None and rare is not None:
-        raise InputError(f"the rare class {rare!r} is not among the labels")
-    outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(classes, rows)
     own = estimator if isinstance(estimator, ScopeClassifier) else ScopeClassifier()
-    foreign = estimator is not None and estimator is not own
-    if foreign and not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
-        raise InputError(f"estimator must be a scikit-learn classifier; got {estimator!r:.60}")
-    if foreign and outside:
-        raise InputError("give your own classifier either as estimator or by its answers, and not both")
-    preset = "auto" if own.preset == "flat" else own.preset
+    foreign = None if estimator is own else estimator
+    target, truth = _read_labels(y, rows, exact_labels, tags := isinstance(own, TagClassifier))
+    outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(target.classes, rows)
+    if foreign is not None and (outside or not hasattr(foreign, "get_params")):
+        raise InputError("give your own classifier either as a scikit-learn estimator or by its answers")
+    if tags and (outside or validation or rare is not None or {*(methods or ())} - {"flat", "auto"}):
+        raise InputError("for tags, only flat and auto are compared, and every tag is reported: give no more")
+    watched = None if tags else _rare_class(rare, precision, target.classes, truth)
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
+
     # Kinds are settled once, so that no column changes its kind from one split to the next.
-    kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
-    schema = Schema.learn(inputs, *kinds)
-    columns = {
-        "text_columns": schema.text,
-        "categorical_columns": schema.categorical,
-        "vector_columns": tuple(schema.vectors),
-    }
-
-    read = schema.read(inputs)
-    measured = bool(measured_blocks(read))
-    names = choose_methods([preset] if preset not in PRESETS else methods, foreign or bool(outside), preset, measured)
-    grouping = group_rows(rows, scopes, times, every, inputs, schema)
-    splits, notes = choose_splits(grouping, labels, copy_groups(read), max_scopes, max_train_rows, seed)
+    schema = Schema.learn(inputs, own.text_columns, own.categorical_columns, own.vector_columns)
+    own = _embedded_once(own, inputs, schema).set_params(
+        text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)
+    )
+    features, preset = schema.read(inputs), "auto" if own.preset == "flat" else own.preset
+    tabular = bool(measured_blocks(features) or (schema.categorical and not schema.text))
+    names = choose_methods([] if tags else methods, foreign is not None or bool(outside), preset, tabular)
+    codes, scope_names, dates = _group(rows, scopes, times, every, inputs, schema)
+    forward, copies = dates is not None, copy_groups(features)
+    splits, notes = _choose_splits(codes, scope_names, forward, truth, copies, max_scopes, max_train_rows, seed)
     issue([*rows.notices, *map(ScopeWarning, notes)])
+    # Another classifier gets the rows in the form that the user gave.
+    given = inputs if foreign is None and own.base is None and own.estimator is None else X
 
-    tested = estimator if foreign else _embedded_once(own, inputs, schema)
-
-    def trial(split: Split) -> Trial:
-        train, held_out = split.train, split.held_out
-        per_row = {"sample_weight": weights, "times": grouping.times}
-        fitting = {name: values[train] for name, values in per_row.items() if values is not None}
-        as_given = foreign or own.base is not None
+    def trial(train: Integers, held: Integers) -> Trial:
+        per_row = {"scopes": None if forward else codes, "times": dates, "sample_weight": weights}
+        fitting = {name: None if values is None else values[train] for name, values in per_row.items()}
         return Trial(
-            train=take(inputs, train),
-            labels=truth[train],
-            scope=take(inputs, held_out),
-            n_classes=len(classes),
-            train_scopes=None if grouping.forward else grouping.codes[train],
-            outside=_said_of(held_out, outside, classes),
-            columns=columns,
-            classes=classes,
-            fitting=fitting | ({} if validation is None else {"validation": validation}),
-            estimator=tested,
-            given=(_safe_indexing(X, train), _safe_indexing(X, held_out)) if as_given else None,
+            train=_safe_indexing(given, train),
+            truth=truth[train],
+            scope=_safe_indexing(given, held),
+            target=target,
+            rows=features.take(np.r_[train, held]),
+            train_scopes=codes[train],
+            estimator=own,
+            fitting=fitting | {"validation": validation},
+            other=_said_of(held, outside, target.classes) if outside else foreign,
         )
 
-    outcomes = _run(names, splits, trial, n_jobs, progress or (lambda done, total: None))
-    skipped = _skipped(names, splits, outcomes, preset)
-    held_out = [
-        HeldOut(split, truth[split.held_out], {n: o for n, o in found.items() if n not in skipped})
-        for split, found in zip(splits, outcomes, strict=True)
-    ]
-    position = rarest(labels) if rare is None and not tagged else rare_class
-    summary = _header(grouping, classes, held_out, notes, skipped)
-    summary |= score(held_out, None if position is None else Rare(position, str(classes[position]), precision), preset)
-    summary |= before_and_after(held_out, summary["adapted"], list(summary["classes"]))
-    summary["estimator"] = None if estimator is None else " ".join(repr(estimator).split())
-    proba = {name: np.full((len(labels), len(classes)), np.nan) for name in summary["methods"]}
-    for scope in held_out:
-        for name, outcome in scope.outcomes.items():
-            proba[name][scope.split.held_out] = outcome.proba
-    return Comparison({"recommendation": recommend(summary), **summary}, classes, proba)
+    runs = Parallel(n_jobs, return_as="generator")(
+        delayed(run_methods)(names, trial(*split)) for split in splits.values()
+    )
+    matrix = truth if tags else np.eye(len(target.classes), dtype=np.float32)[truth]
+    proba = {name: np.full(matrix.shape, np.nan) for name in names}
+    held_out, skipped = [], {}
+    with progress("Comparing", len(splits)) as advance:
+        for (scope, (train, held)), outcomes in zip(splits.items(), runs, strict=True):
+            for name, outcome in outcomes.items():
+                if not isinstance(outcome, str):
+                    proba[name][held] = outcome.answers.proba
+                elif name in ("flat", "auto", preset, "base", "base-adapted"):
+                    raise InputError(f"{name} cannot predict {scope!r}: {outcome}")
+                else:
+                    skipped[name] = outcome
+            held_out.append(HeldOut(scope, len(train), Truth(matrix[held], np.ones(len(held))), outcomes))
+            advance(1)
+    for name in skipped:  # A method that cannot predict every scope is left out, as its figures would not compare.
+        del proba[name]
+        for each in held_out:
+            del each.outcomes[name]
+    summary = summarise(held_out, list(map(str, target.classes)), tags, watched, preset) | {
+        "split": "forward in time" if forward else "each scope in turn",
+        "notes": notes,
+        "skipped": skipped,
+        "estimator": None if estimator is None else " ".join(repr(estimator).split()),
+    }
+    return Comparison(summary, target.classes, proba)
 
 
-def _read_labels(y: PerRow, rows: Alignment, exact: bool | None, tagged: bool) -> tuple[Labels, Any, Any]:
-    """The classes; a number for each row, equal for equal labels; and what is scored, which is that or a matrix."""
-    labels: Any
-    if tagged:
+def compare_files(
+    sources: PathLike | Sequence[PathLike],
+    roles: TrainingRoles,
+    options: ReadOptions | None = None,
+    *,
+    estimator: ScopeClassifier | None = None,
+    base: Roles | None = None,
+    validation: PathLike | None = None,
+    **settings: Any,
+) -> Comparison:
+    """What ``pp-scope compare`` does. ``roles`` names the scope or the time, and ``settings`` go to `compare`.
+
+    ``base`` names the columns of another classifier's answers, which are then never inputs.
+    """
+    tables, base = read_tables(sources, roles, options), base or Roles()
+    scores = base.base_proba or base.base_logits
+    reserved = [*probability_columns(tables[0], scores).values(), *filter(None, [base.base_label])]
+    rows = read_labelled(tables, roles, reserved)
+    classes = sorted(set(rows.y))
+    if scores:
+        frames = [read_probabilities(table, scores, classes, logits=bool(base.base_logits)) for table in rows.tables]
+        settings["base_proba"] = pd.concat(frames, ignore_index=True)
+    if base.base_label:
+        answers = [table.categories(table.column(base.base_label, "`base_label`")) for table in rows.tables]
+        settings |= {"base_labels": np.concatenate(answers), "base_accuracy": base.base_accuracy}
+    return compare(
+        rows.X,
+        rows.y,
+        rows.scopes,
+        times=rows.times,
+        estimator=clone(estimator or (TagClassifier if roles.tags else ScopeClassifier)()).set_params(
+            **rows.columns.estimator_options()
+        ),
+        sample_weight=rows.weights,
+        validation=read_validation(validation, rows, roles, options),
+        exact_labels=True,  # They were settled in reading.
+        **settings,
+    )
+
+
+def _read_labels(y: PerRow, rows: Alignment, exact: bool | None, tags: bool) -> tuple[Target, Any]:
+    """The classes, and each row's position among them; or the tags, and their matrix."""
+    if tags:
         classes, truth = training_tags(y, rows, exact)
-        labelled, labels = ~np.isnan(truth).all(axis=1), np.unique(truth == 1, axis=0, return_inverse=True)[1].ravel()
+        labelled = ~np.isnan(truth).all(axis=1)
     else:
-        given, labelled = training_labels(y, rows, exact)
+        labels, labelled = training_labels(y, rows, exact)
     if not labelled.all():
         raise InputError(f"y has no label in {(~labelled).sum():,} rows, first in row {labelled.argmin()}; drop them")
-    if not tagged:
-        classes, labels = encode_labels(given)
-    return classes, labels, truth if tagged else labels
+    if tags:
+        return Tags(classes, np.full(len(classes), 0.5)), truth
+    classes, positions = encode_labels(labels)
+    return Target(classes), positions
+
+
+def _rare_class(rare: Any, precision: float, classes: Labels, truth: Integers) -> dict[str, Any] | None:
+    """The class that was named; or else the smallest, if it has under a tenth of the rows and half an even share."""
+    if not 0 < precision <= 1:
+        raise InputError(f"precision must be above 0 and at most 1; got {precision}")
+    shares = np.bincount(truth) / len(truth)
+    if rare is None and shares.min() >= min(RARE_SHARE, 0.5 / len(shares)):
+        return None
+    name = classes[shares.argmin()] if rare is None else Classes(classes).require(rare, "`rare`")
+    return {"class": str(name), "precision": precision}
 
 
 def _embedded_once(estimator: ScopeClassifier, inputs: Inputs, schema: Schema) -> ScopeClassifier:
     """A copy that looks up the vectors of these rows' texts, which every fit would otherwise compute again."""
     texts = [text for name in schema.text for text in as_texts(inputs[name]) if text.strip()]
     if estimator.embeddings is None or not texts:
-        return estimator
+        return clone(estimator)
     vectors = Embedder.pin(estimator.embeddings, texts[0]).embed(texts)
     return clone(estimator).set_params(embeddings=partial(_look_up, dict(zip(texts, vectors, strict=True))))
 
@@ -192,62 +248,80 @@ def _look_up(vectors: dict[str, Vectors], texts: list[str]) -> list[Vectors]:
     return [vectors[text] for text in texts]
 
 
-def _said_of(rows: Positions, outside: Outside | None, classes: Labels) -> dict[str, Any]:
-    if outside is None:
-        return {}
+def _said_of(rows: Integers, outside: Outside, classes: Labels) -> dict[str, Any]:
     if outside.answers is None:
-        return {"base_proba": pd.DataFrame(outside.proba, columns=classes).iloc[rows].reset_index(drop=True)}
+        return {"base_proba": pd.DataFrame(np.asarray(outside.proba)[rows], columns=classes)}
     answers = pd.Categorical.from_codes(outside.answers[rows], pd.Index(classes))
     return {"base_labels": answers, "base_accuracy": outside.accuracy}
 
 
-def _run(
-    names: list[str],
-    splits: list[Split],
-    trial: Callable[[Split], Trial],
-    n_jobs: int | None,
-    progress: Callable[[int, int], object],
-) -> list[dict[str, MethodResult]]:
-    trials: Any = map(trial, splits)
-    if n_jobs in (None, 1):
-        runs = (run_methods(names, one) for one in trials)
-    else:
-        runs = Parallel(n_jobs, return_as="generator")(delayed(_run_all)(names, one) for one in trials)
-    outcomes: list[dict[str, MethodResult]] = [{} for _ in splits]
-    progress(0, total := len(splits) * len(names))
-    for number, (found, run) in enumerate(zip(outcomes, runs, strict=True)):
-        for name, outcome in zip(names, run, strict=True):
-            found[name] = outcome
-            progress(number * len(names) + len(found), total)
-    return outcomes
+def _group(
+    rows: Alignment, scopes: Any, times: Any, every: str | None, inputs: Inputs, schema: Schema
+) -> tuple[Integers, Sequence[str], Any]:
+    """Each row's scope, or −1 for none; the scopes' names; and any dates, whose windows stand oldest first."""
+    if (scopes is None) == (times is None):
+        raise InputError("give either each row's scope or each row's time")
+    if every is not None and times is None:
+        raise InputError("`every` is the length of a window of time, so it needs times")
+    if isinstance(scopes, str) or isinstance(times, str):
+        raise InputError("give a scope or a time for each row, not the name of a column")
+    if times is None:
+        codes, names = pd.factorize(np.array([name or None for name in read_scopes(scopes, rows)[0]], dtype=object))
+        return codes, list(names), None
+    dates = as_times(rows.align(times, "times"))
+    if every is not None:
+        windows = cut_windows(dates, every, inputs, schema=schema)
+        return windows.codes, windows.names, dates
+    # The windows share the rows equally, but rows of the same moment stay together.
+    ordered = np.sort(dates[~np.isnat(dates)])
+    count = np.clip(len(ordered) // MIN_WINDOW_ROWS, 2, WINDOWS)
+    starts = pd.DatetimeIndex([part[0] for part in np.array_split(ordered, count) if len(part)]).unique()
+    codes = np.where(np.isnat(dates), -1, np.searchsorted(starts.to_numpy(), dates, side="right") - 1)
+    days = starts.normalize()
+    return codes, [f"from {name}" for name in (days if days.is_unique else starts).astype(str)], dates
 
 
-def _run_all(names: list[str], trial: Trial) -> list[MethodResult]:
-    return list(run_methods(names, trial))
+def _choose_splits(
+    codes: Integers,
+    names: Sequence[str],
+    forward: bool,
+    truth: Any,
+    copies: Integers,
+    max_scopes: int | None,
+    max_train_rows: int | None,
+    seed: int,
+) -> tuple[dict[str, tuple[Integers, Integers]], list[str]]:
+    """Each held-out scope's training rows and its own, and a sentence for each thing that is left out.
 
-
-def _skipped(
-    names: list[str], splits: list[Split], outcomes: list[dict[str, MethodResult]], preset: str
-) -> dict[str, str]:
-    """A method that cannot predict every scope is left out, since its figures would not be comparable."""
-    skipped: dict[str, str] = {}
-    for split, found in zip(splits, outcomes, strict=True):
-        for name in (name for name in names if found[name].proba is None):
-            if name in ("flat", "auto", preset, "base", "base-adapted"):
-                raise InputError(f"{name} cannot predict {split.name!r}: {found[name].status}")
-            skipped.setdefault(name, found[name].status)
-    return skipped
-
-
-def _header(
-    grouping: Grouping, classes: Labels, held_out: list[HeldOut], notes: list[str], skipped: dict[str, str]
-) -> dict[str, Any]:
-    truth = np.concatenate([scope.truth for scope in held_out])
-    counts = (truth == 1).sum(axis=0) if truth.ndim == 2 else np.bincount(truth, minlength=len(classes))
-    return {
-        "split": "forward in time" if grouping.forward else "each scope in turn",
-        "rows": len(truth),
-        "classes": dict(zip(map(str, classes), counts.tolist(), strict=True)),
-        "notes": notes,
-        "skipped": skipped,
-    }
+    Training has the other scopes or, going ``forward`` in time, the earlier windows. ``copies`` is `copy_groups`.
+    """
+    unit = "window" if forward else "scope"
+    if len(names) < 2:
+        raise InputError(f"comparing needs at least two {unit}s, and the rows have {len(names)}")
+    if (max_scopes is not None and max_scopes < 1) or (max_train_rows is not None and max_train_rows < 2):
+        raise InputError("max_scopes must be 1 or more, and max_train_rows 2 or more")
+    random, notes, splits = np.random.default_rng(seed), {}, {}
+    if blank := (codes < 0).sum():
+        notes["blank"] = f"{blank:,} row(s) have no {'date' if forward else 'scope'}, and are left out"
+    candidates = np.arange(forward, len(names))
+    if max_scopes and max_scopes < len(candidates):
+        notes["scopes"] = f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out"
+        candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
+    most_copies = 0
+    for scope in candidates:
+        held = np.flatnonzero(codes == scope)
+        others = np.flatnonzero((codes >= 0) & (codes < scope if forward else codes != scope))
+        train = without_copies_of(held, others, copies)
+        if (copied := len(others) - len(train)) > max(_NOTABLE_COPIES * len(others), most_copies):
+            most_copies = copied
+            notes["copies"] = f"up to {copied:,} near-copies of a held-out {unit}'s rows are left out of its training"
+        if max_train_rows and max_train_rows < len(train):
+            notes["rows"] = f"training is cut to a random {max_train_rows:,} rows"
+            train = np.sort(random.choice(train, max_train_rows, replace=False))
+        if len(np.unique(np.nan_to_num(truth[train]), axis=0)) > 1:
+            splits[names[scope]] = train, held
+        else:
+            notes["class"] = f"{unit}s such as {names[scope]!r} are not held out, since training would have one class"
+    if not splits:
+        raise InputError(f"whichever {unit} is held out, training has only one class ({'; '.join(notes.values())})")
+    return splits, list(notes.values())

@@ -1,38 +1,43 @@
-"""`score`: set predictions against the labels that came later."""
+"""`score`: find the prediction that each later label belongs to, and set the two against each other."""
 
 from __future__ import annotations
 
+import os
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import FLAT_PROBA
+from pp_scope.batch.answers import LabelIndex, unescaped
+from pp_scope.batch.asking import DRAWN, SUGGESTED
+from pp_scope.batch.rows import POOLED, SEPARATOR
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.evaluation import breakdown, tags
-from pp_scope.evaluation.matching import Names, as_table, match, scopes_of, texts
+from pp_scope.evaluation import scoring
+from pp_scope.evaluation.result import Summarised
+from pp_scope.evaluation.scoring import Answers, Figures, Truth
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.inputs import as_text, to_pandas
 from pp_scope.features.kinds import Mask, Objects, PerRow
+from pp_scope.features.labels import cells
 from pp_scope.features.score_forms import PROBA
-from pp_scope.features.tags import read_cells
+from pp_scope.features.tags import given_tags, read_cells
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
+from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
 from pp_scope.network import Floats
-from pp_scope.spellings import Classes, listed, name_some, one_label, written
+from pp_scope.spellings import Classes, listed, loose, name_some, one_label, written
 
 #: Up to this many labels may all be of new classes; more mean a wrong column.
 FEW_ROWS = 10
+#: From this many matched rows on, predictions that beat chance would show it.
+CHANCE_ROWS = 50
 
 
-@dataclass(repr=False, eq=False)
-class Scores:
-    """The result of `score`. ``summary`` holds every figure as plain values: what ``pp-scope score --json`` prints."""
-
-    summary: dict[str, Any]
+class Scores(Summarised):
+    """The result of `score`."""
 
     def __repr__(self) -> str:
         return "Scores({rows:,} rows, error {error:.1%}, flat error {flat_error:.1%})".format(**self.summary)
@@ -40,17 +45,6 @@ class Scores:
     def by_scope(self) -> pd.DataFrame:
         """A row for each scope: its real error, flat and adapted, and the error that was expected."""
         return pd.DataFrame(self.summary["scopes"]).set_index("name").rename_axis("scope")
-
-    def by_class(self) -> pd.DataFrame:
-        """A row for each class or tag: its precision and recall, adapted and flat, and a tag's average precision."""
-        return pd.DataFrame(self.summary["by_class"]).set_index("name").rename_axis("class")
-
-    def to_html(self, path: PathLike, source: str = "") -> None:
-        """Write the report as one page. ``source`` names the data in its subtitle."""
-        from pp_scope.reports.page import write_page
-        from pp_scope.reports.score import render_scores
-
-        write_page(path, render_scores(self.summary, source))
 
 
 def score(
@@ -63,6 +57,8 @@ def score(
     options: ReadOptions | None = None,
 ) -> Scores:
     """Score the rows that have a label, for each scope and class. Those whose label the model was told are set apart.
+
+    Where only some rows have labels, each counts by the size of its scope in the figures for all scopes.
 
     Parameters
     ----------
@@ -77,146 +73,271 @@ def score(
     options
         How to read the file of labels.
     """
-    made = as_table(predictions, "predictions", ["id", "prediction", "flat_prediction"])
+    made = _as_table(predictions, "predictions", ["id", "prediction", "flat_prediction"])
     if not (made.find("prediction") and made.find("flat_prediction")):
         raise InputError(f"{made.name} is not a table of predictions: it lacks 'prediction' or 'flat_prediction'")
-    classes = _classes(made)
-    tagged = len(made) > 0 and all(
-        listed(cell) is not None and cell not in classes for cell in set(made.text("prediction"))
+    after = made.columns[made.columns.index("status") + 1 :] if "status" in made.columns else []
+    classes = [name.removeprefix(PROBA) for name in takewhile(lambda name: name.startswith(PROBA), after)]
+    if not (tags := all(listed(cell) is not None and cell not in classes for cell in set(made.text("prediction")))):
+        classes = list(dict.fromkeys([*classes, *_texts(made, "prediction"), *_texts(made, "flat_prediction")]))
+    elif not classes:
+        raise InputError(f"{made.name} lacks the columns {PROBA}TAG, which follow 'status' and name the tags")
+    given, unused = _match(
+        made, predictions, labels, (label, id, scope), options, np.array(classes, object) if tags else None
     )
-    given, unused = match(
-        made, predictions, labels, Names(label, id, scope, np.array(classes, object) if tagged else None), options
-    )
-    if not tagged:
-        classes = list(dict.fromkeys([*classes, *texts(made, "prediction"), *texts(made, "flat_prediction")]))
-        given = _spelled(given, classes)
-    known = np.equal([cell.lower() for cell in made.text("known")], "true") if "known" in made.columns else False
-    present, told = (given != "") & ~np.asarray(known), int(((given != "") & known).sum())
-    if told and not present.any():
+    names, matrix = read_truth(given, classes, tags)
+    labelled, known = ~np.isnan(matrix).all(axis=1), _flags(made, "known")
+    if not labelled.any():
+        raise InputError(f"no label belongs to a row of {made.name}" + (f", not even {unused[0]!r}" if unused else ""))
+    if not (scored := labelled & ~known).any():
         raise InputError(
             f"every label belongs to a row of {made.name} whose label was known in predicting, so it says nothing of "
             "the model; score other rows, such as those of `pp-scope predict --draw`"
         )
-    if not present.any():
-        raise InputError(f"no label belongs to a row of {made.name}" + (f", not even {unused[0]!r}" if unused else ""))
     if unused:
         message = f"{len(unused):,} label(s) belong to no prediction, such as that of the id {unused[0]!r}"
         warnings.warn(message, ScopeWarning, stacklevel=2)
-    summary = (_tag_summary if tagged else _class_summary)(made.take(present), given[present], classes)
-    apart = {"unlabelled_rows": int((given == "").sum()), "known_rows": told, "unmatched_labels": len(unused)}
-    return Scores(summary | apart)
+    truth = Truth(matrix[scored], scoring.scope_weights(_scopes(made)[~known], labelled[~known]))
+    apart = {"unlabelled_rows": ~labelled, "known_rows": labelled & known}
+    counts = {name: int(rows.sum()) for name, rows in apart.items()} | {"unmatched_labels": len(unused)}
+    return Scores(_summary(made.take(scored), truth, names, tags) | counts)
 
 
-def _classes(made: Table) -> list[str]:
-    """Those of the columns of probabilities, which follow ``status``."""
-    after = made.columns[made.columns.index("status") + 1 :] if "status" in made.columns else []
-    return [name.removeprefix(PROBA) for name in takewhile(lambda name: name.startswith(PROBA), after)]
-
-
-def _spelled(labels: Objects, classes: list[str]) -> Objects:
-    """Each label as the predictions spell it, or "". One that is no class is kept, and so counts as an error."""
+def read_truth(labels: Objects, classes: list[str], tags: bool) -> tuple[list[str], Floats]:
+    """The classes, followed by any others that the labels name; and the labels as the matrix of a `Truth`."""
     known = Classes(classes)
-
-    def spell(cell: str) -> str:
-        if (position := known.find(cell)) is not None:
-            return classes[position]
-        return "" if known.is_no_label(cell) else written(one_label(cell, "labels"))
-
-    spelled = {cell: spell(cell) for cell in set(labels)}
-    if strangers := sorted(set(spelled.values()) - {"", *classes}):
-        if set(classes).isdisjoint(spelled.values()) and sum(spelled[cell] != "" for cell in labels) > FEW_ROWS:
-            raise InputError(
-                f"no label is among the classes {classes[:5]}, such as {strangers[0]!r} (choose with `label`)"
-            )
-        names = ", ".join(map(repr, strangers[:5]))
-        message = f"{len(strangers):,} label(s) are no class of the model, so their rows count as wrong: {names}"
+    if tags:
+        named = [
+            tag
+            for row in read_cells([labels.tolist()], np.array(classes, object), "labels").strangers.values()
+            for tag in row
+        ]
+    else:
+        named = [
+            written(one_label(cell, "labels"))
+            for cell in set(labels)
+            if known.find(cell) is None and not known.is_no_label(cell)
+        ]
+    names = [*classes, *(others := sorted(set(map(str, named))))]
+    if tags:
+        matrix = read_cells([labels.tolist()], np.array(names, object), "labels").matrix
+    else:
+        positions = np.array(list(map(Classes(names).find, labels)), float)[:, None]
+        matrix = np.where(np.isnan(positions), np.nan, positions == np.arange(len(names)))
+    if np.nansum(matrix) > FEW_ROWS and 1 not in matrix[:, : len(classes)]:
+        raise InputError(f"no label is among the classes {classes[:5]}, such as {others[0]!r} (choose with `label`)")
+    if others:
+        message = (
+            f"{len(others):,} label(s) are no class of the model, so their rows count as wrong: {name_some(others)}"
+        )
         warnings.warn(message, ScopeWarning, stacklevel=3)
-    return np.array([spelled[cell] for cell in labels], dtype=object)
+    return names, matrix
 
 
-def _confidence(made: Table, predicted: Objects) -> tuple[Floats | None, str | None]:
+def _summary(made: Table, truth: Truth, names: list[str], tags: bool) -> Figures:
+    flat, adapted = _answers(made, "flat_", names, tags), _answers(made, "", names, tags)
     if "confidence" in made.columns:
-        return made.numbers("confidence"), "confidence"
-    if any(PROBA + name not in made.columns for name in set(predicted)):
-        return None, None
-    confidence = np.empty(len(made))
-    for name in set(predicted):
-        confidence[predicted == name] = made.take(predicted == name).numbers(PROBA + name)
-    return confidence, "probabilities"
+        adapted = adapted._replace(confidence=made.numbers("confidence"))
+    wrong, was_wrong, review = truth.wrong(adapted.chosen), truth.wrong(flat.chosen), _flags(made, "review")
 
-
-def _class_summary(made: Table, labels: Objects, classes: list[str]) -> dict[str, Any]:
-    spelled, predicted = labels.tolist(), texts(made, "prediction")
-    names = pd.Index(list(dict.fromkeys([*classes, *spelled])))
-    truth, flat, adapted = map(names.get_indexer, (spelled, texts(made, "flat_prediction"), predicted))
-    return _summary(made, adapted != truth, flat != truth, *_confidence(made, predicted)) | {
-        "by_class": breakdown.by_class(truth, flat, adapted, list(names)),
-        "confusions": breakdown.confusions(truth, flat, adapted, list(names)),
-    }
-
-
-def _tag_summary(made: Table, labels: Objects, names: list[str]) -> dict[str, Any]:
-    """The flat average precision needs the columns of ``--flat-proba``."""
-    if not names:
-        raise InputError(f"{made.name} lacks the columns {PROBA}TAG, which follow 'status' and name the tags")
-    given = read_cells([labels.tolist()], classes := np.array(names, object), "labels")
-    if given.strangers:
-        named = name_some(tag for tags in given.strangers.values() for tag in tags)
-        if len(given.strangers) > FEW_ROWS and not (given.matrix == 1).any():
-            raise InputError(f"no label is among the tags {names[:5]}, such as {named} (choose with `label`)")
-        message = f"{len(given.strangers):,} row(s) have tags that the model lacks, and count as wrong: {named}"
-        warnings.warn(message, ScopeWarning, stacklevel=3)
-
-    def read(column: str, prefix: str) -> tags.Tagged:
-        complete = all(prefix + name in made.columns for name in names)
-        proba = np.column_stack([made.numbers(prefix + name) for name in names]) if complete else None
-        return tags.Tagged(read_cells([made.text(column)], classes, column).matrix == 1, proba)
-
-    flat, adapted = read("flat_prediction", FLAT_PROBA), read("prediction", PROBA)
-    assert adapted.proba is not None
-    confidence, basis = np.where(adapted.chosen, adapted.proba, 1 - adapted.proba).prod(axis=1), "probabilities"
-    if "confidence" in made.columns:
-        confidence, basis = made.numbers("confidence"), "confidence"
-
-    def figures(rows: Any) -> dict[str, Any]:
-        truth = given.matrix[rows]
-        return tags.overall(truth, adapted.take(rows)) | tags.overall(truth, flat.take(rows), "flat_")
-
-    summary = _summary(made, given.wrong(adapted.chosen), given.wrong(flat.chosen), confidence, basis, figures)
-    return summary | {"by_class": tags.by_tag(given.matrix, flat, adapted, names), "confusions": []}
-
-
-def _summary(
-    made: Table,
-    wrong: Mask,
-    flat_wrong: Mask,
-    confidence: Floats | None,
-    basis: str | None,
-    more: Callable[[Any], dict[str, Any]] = lambda rows: {},
-) -> dict[str, Any]:
-    marks = [cell.lower() for cell in made.text("review")] if "review" in made.columns else [""]
-    review = np.equal(marks, "true") if set(marks) <= {"true", "false"} else None
-
-    def figures(rows: Any) -> dict[str, Any]:
-        found = {
-            "rows": len(rows),
-            "error": float(wrong[rows].mean()),
-            "flat_error": float(flat_wrong[rows].mean()),
-            "expected_error": None if confidence is None else float(1 - confidence[rows].mean()),
-            "fixed": int((flat_wrong & ~wrong)[rows].sum()),
-            "broken": int((wrong & ~flat_wrong)[rows].sum()),
-        }
-        if review is not None:
-            rest = wrong[rows][~review[rows]]
+    def figures(rows: Any) -> Figures:
+        own = scoring.take(truth, rows)
+        found = {"rows": len(rows), "expected_error": own.mean(1 - adapted.confidence[rows])}
+        for prefix, answers in (("", adapted), ("flat_", flat)):
             found |= {
-                "reviewed": float(review[rows].mean()),
-                "unreviewed_error": float(rest.mean()) if len(rest) else None,
+                prefix + key: value for key, value in scoring.label_scores(own, answers.chosen[rows], tags).items()
             }
-        return found | more(rows)
+        if "review" in made.columns:
+            rest = rows[~review[rows]]
+            found |= {
+                "reviewed": own.mean(review[rows]),
+                "unreviewed_error": scoring.take(truth, rest).mean(wrong[rest]),
+            }
+        return found | scoring.changes(was_wrong[rows], wrong[rows])
 
-    members = pd.Series(wrong).groupby(scopes_of(made), sort=False).indices
-    return figures(np.arange(len(wrong))) | {
-        "expected_from": basis,
+    members = pd.Series(wrong).groupby(_scopes(made), sort=False).indices
+    return {
+        **figures(np.arange(len(wrong))),
         "scopes": [{"name": name} | figures(rows) for name, rows in members.items()],
-        "automation": {} if confidence is None else {"adapted": breakdown.automation(wrong, confidence)},
+        **scoring.breakdown(truth, {"flat": flat, "adapted": adapted}, names, tags),
     }
+
+
+def _answers(made: Table, prefix: str, names: list[str], tags: bool) -> Answers:
+    """The flat probabilities are there only with ``--flat-proba``. A class that the model lacks has none."""
+    predicted, columns = _texts(made, f"{prefix}prediction"), [prefix + PROBA + name for name in names]
+    proba = np.column_stack(
+        [made.numbers(name) if name in made.columns else np.full(len(made), np.nan) for name in columns]
+    )
+    if not tags:
+        chosen = pd.Index(names).get_indexer(pd.Index(predicted))[:, None] == np.arange(len(names))
+        return Answers(chosen, proba, proba[chosen])
+    chosen = read_cells([predicted.tolist()], np.array(names, object), "predictions").matrix == 1
+    right = pd.DataFrame(np.where(chosen, proba, 1 - proba))
+    return Answers(chosen, proba, right.prod(axis=1, min_count=1).to_numpy())
+
+
+def _match(
+    made: Table,
+    predictions: Any,
+    labels: Any,
+    columns: tuple[Any, ...],
+    options: ReadOptions | None,
+    tags: Objects | None,
+) -> tuple[Objects, list[str]]:
+    """A label or "" for each prediction, and the ids of the labels that found none.
+
+    They go by the index if both have one, by scope and id in a table, and otherwise by order.
+    """
+    (label, id_, scope), index = columns, labels.index if isinstance(labels, pd.Series | pd.DataFrame) else None
+    if not _is_table(labels := to_pandas(labels), label, tags):
+        rows = Alignment(len(made) if index is None else len(index), index)
+        if tags is None:
+            found = np.array(list(map(_as_cell, cells(rows.align(labels, "labels"), "labels"))), object)
+        else:
+            found = given_tags(labels, tags, rows, "labels").cells(tags)
+        return (found, []) if index is None else _by_index(pd.Series(found, index, object), predictions)
+    given = _as_table(labels, "labels", list(columns), options)
+    column = given.column(label, "`label`")
+    found = _texts(given, column) if tags is None else read_cells(given.copies(column), tags, given.name).cells(tags)
+    if index is not None and not id_ and _goes_by_index(made, predictions, given, index):
+        return _by_index(pd.Series(found, index, object), predictions)
+    id_column = given.column(id_, "`id`") if id_ else given.find("id")
+    scope_column = given.column(scope, "`scope`") if scope else given.find("scope")
+    scopes = given.scopes(scope_column) if scope_column else np.full(len(given), "", dtype=object)
+    if id_column is None:
+        _check_order(made, given, scopes)
+        return found, []
+    ids, own_ids, own = _texts(given, id_column), _texts(made, "id"), _streams(made)
+    if np.array_equal(ids, own_ids) and ((own == POOLED) | (own == scopes)).all():
+        return found, []  # The file that was predicted, in which an id may well repeat.
+    filed = LabelIndex(given.name, "name the column of scopes with `scope`")
+    filed.add(scopes, ids, [cell or None for cell in found])
+    keys = zip(np.where(own == POOLED, own, _scopes(made)), own_ids, range(len(made)), strict=True)
+    matched = np.array([filed.find(*key) or "" for key in keys], dtype=object)
+    # `predict` wrote a sheet of suggested or drawn rows, with its own ids.
+    if not (id_ or given.columns in (DRAWN, SUGGESTED) or np.array_equal(ids, own_ids)) and _are_row_numbers(own_ids):
+        _check_row_numbers(made, given, found, matched)
+    return matched, filed.unused()
+
+
+def _is_table(labels: object, label: str, tags: Objects | None) -> bool:
+    """Whether the labels are one column of a file or a frame. A frame may instead have a column for each tag."""
+    if not isinstance(labels, pd.DataFrame):
+        return isinstance(labels, str | os.PathLike)
+    return (
+        tags is None or Classes(labels.columns).find(label) is not None or {*map(Classes(tags).find, labels)} == {None}
+    )
+
+
+def _goes_by_index(made: Table, predictions: object, given: Table, index: pd.Index) -> bool:
+    """`to_frame` has X's index for ids, which need not be the ids that X's own frame has in a column."""
+    if not isinstance(predictions, pd.DataFrame) or not index.isin(predictions.index).all():
+        return False
+    if not (given.find("id") and made.find("id")):
+        return True
+    own, ids = _texts(made, "id").tolist(), _texts(given, "id").tolist()
+    if own != list(map(_as_cell, predictions.index)) or ids == list(map(_as_cell, index)):
+        return False
+    if set(ids) <= set(own):
+        raise InputError(
+            "labels could be matched by its index or by its column 'id', and the two differ; "
+            "pass the column of labels alone to go by the index, or id='id'"
+        )
+    return True
+
+
+def _by_index(labels: pd.Series, predictions: object) -> tuple[Objects, list[str]]:
+    if not isinstance(predictions, pd.DataFrame):
+        raise InputError("a Series of labels needs a frame of predictions, whose index it shares")
+    index = predictions.index
+    if not labels.index.equals(index) and not (labels.index.is_unique and index.is_unique):
+        raise InputError("the index of labels or of predictions repeats a value, so they cannot be matched")
+    unused = labels.index[labels.astype(bool)].difference(index)
+    return labels.reindex(index, fill_value="").to_numpy(), list(map(str, unused))
+
+
+def _check_order(made: Table, given: Table, scopes: Objects) -> None:
+    """With no ids, the other columns that the two share must show that the order is the same."""
+    advice = "no column 'id' to match them by (choose with `id`)"
+    if len(given) != len(made):
+        raise InputError(f"{given.name} has {len(given):,} rows for {len(made):,} predictions, and {advice}")
+    own = _streams(made)
+    differs = (own != POOLED) & (scopes != "") & (own != "") & (own != scopes)
+    if made.find("text") and given.find("text"):
+        differs |= _texts(made, "text") != _texts(given, "text")
+    if differs.any():
+        row = given.rows[differs.argmax()]
+        raise InputError(f"{given.name} is not in the order of the predictions, from row {row} on, and has {advice}")
+    if made.find("id") and not _are_row_numbers(_texts(made, "id")):
+        message = f"{given.name} is taken to be in the order of the predictions, since it has {advice}"
+        warnings.warn(message, ScopeWarning, stacklevel=4)
+
+
+def _check_row_numbers(made: Table, given: Table, labels: Objects, matched: Objects) -> None:
+    """Predictions of a file with no ids are numbered 1, 2, 3..., and may only happen to share numbers with the labels.
+
+    Real ids may look the same, so the match is refused only if something speaks against it.
+    """
+    predicted, by_id, in_order = (
+        np.array(list(map(loose, each))) for each in (made.text("prediction"), matched, labels)
+    )
+    right, present = np.sum(predicted == by_id), by_id != ""
+    chances = pd.Series(predicted[present]).value_counts(normalize=True).reindex(by_id[present], fill_value=0)
+    luck = 2 * np.sqrt(chances.sum() * (1 - chances.mean()))  # two standard deviations of the lucky matches
+    pairs = ({*zip(_texts(each, "id"), _texts(each, "text"), strict=True)} for each in (made, given))
+    if len(given) == len(made) and (present.sum() < np.sum(in_order != "") or np.sum(predicted == in_order) > right):
+        doubt = "they fit the order of the rows better"
+    elif present.sum() >= CHANCE_ROWS and luck and right <= chances.sum() + luck:
+        doubt = "so matched, they agree no more than by chance"
+    elif made.find("text") and given.find("text") and len(set.intersection(*pairs)) < present.sum():
+        doubt = "their texts differ"
+    else:
+        return
+    raise InputError(
+        f"the ids of {made.name} look like row numbers, as for a file with no ids, and not like those of "
+        f"{given.name}: {doubt}. Predict again from a file with the ids, or remove them from the labels to match "
+        "by order, or pass `id='id'` if the two are the same ids"
+    )
+
+
+def _as_table(source: object, name: str, wanted: list[str | None], options: ReadOptions | None = None) -> Table:
+    """A file, or a frame as if it were one."""
+    if isinstance(frame := to_pandas(source), pd.DataFrame):
+        typed = {str(key): [_as_cell(cell) for cell in frame[key].tolist()] for key in frame}
+        return Table(name, pd.DataFrame(typed, dtype=object))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{name} must be a file's path or a frame, such as to_frame(); got a {type(source).__name__}")
+    return read_table(source, options, wanted=wanted)
+
+
+def _texts(table: Table, name: str) -> Objects:
+    """A column's cells, as they were before `predict` wrote them."""
+    return np.array([unescaped(cell) for cell in table.categories(name)], dtype=object)
+
+
+def _scopes(made: Table) -> Objects:
+    """The scope of each prediction."""
+    return _texts(made, "scope") if made.find("scope") else np.full(len(made), POOLED, dtype=object)
+
+
+def _as_cell(value: object) -> str:
+    if pd.api.types.is_scalar(value):
+        return as_text(value).strip()
+    return str(value) if isinstance(value, tuple) else "" if (items := listed(value)) is None else str(items)
+
+
+def _flags(made: Table, name: str) -> Mask:
+    return np.strings.lower(made.text(name)) == "true" if name in made.columns else np.zeros(len(made), bool)
+
+
+def _streams(made: Table) -> Objects:
+    """Each prediction's scope without its window, which stands alone where the rows had no scopes."""
+    if not made.find("window"):
+        return _scopes(made)
+    pairs = zip(_scopes(made), _texts(made, "window"), strict=True)
+    return np.array([POOLED if name == last else name.removesuffix(SEPARATOR + last) for name, last in pairs], object)
+
+
+def _are_row_numbers(ids: Objects) -> bool:
+    return any(ids.tolist() == list(map(str, range(first, first + len(ids)))) for first in (0, 1))

@@ -1,16 +1,17 @@
-"""The peers for measurements. Each returns the scope's probabilities, of shape (n, K).
+"""The peers for numbers and tables. Each returns the scope's probabilities, of shape (n, K).
 
-The defaults are the settings that did best in ``python -m comparisons.measurement_peers``.
+Each one's defaults are the best of a small grid, on seven public sets of measurements.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import softmax
 from sklearn import config_context
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -18,31 +19,29 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
-from sklearn.preprocessing import StandardScaler
-from sklearn.semi_supervised import SelfTrainingClassifier
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC
 
 from pp_scope.errors import InputError
-from pp_scope.evaluation.peers import logistic
+from pp_scope.evaluation import peers
+from pp_scope.evaluation.peers import Matrices, logistic
+from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.gauge import measured_blocks
 from pp_scope.learning.linear import penalty
 from pp_scope.network import Floats
 
 #: An SVM's time grows as the square of its rows, so it learns from at most this many, as does the choice of a model.
 _KERNEL_ROWS = 5_000
 _FOLDS = 3
+_CATEGORIES = 50  # of each column
 #: A transport plan has a cell for each pair of rows, so it takes at most this many of each side.
 _TRANSPORTED_ROWS = 750
 #: Values are cut to this many deviations, since a row far from all others would be sent nowhere.
 _FAR = 6.0
 
 
-class Measured(NamedTuple):
-    """Training's measurements and the scope's, standardised by training's, with that mean in an empty cell."""
-
-    train: Floats
-    labels: NDArray[np.intp]
-    scope: Floats
-    train_scopes: NDArray[Any]
+class Measured(Matrices):
+    """Training's rows and the scope's, standardised by training's, with that mean in an empty cell."""
 
     @classmethod
     def of(cls, train: NDArray[Any], labels: Any, scope: NDArray[Any], train_scopes: Any = None) -> Measured:
@@ -50,6 +49,18 @@ class Measured(NamedTuple):
         train, scope = (np.nan_to_num(scaler.transform(part).astype(float)) for part in (train, scope))
         groups = np.zeros(len(train)) if train_scopes is None else np.asarray(train_scopes)
         return cls(train, np.unique(labels, return_inverse=True)[1], scope, groups)
+
+
+def measured(rows: FeatureRows, labels: Any, train_scopes: Any) -> Measured:
+    """The numbers, vectors and commonest categories of training's rows, and of the scope's, which follow."""
+    columns = [block.values for block in measured_blocks(rows).values()]
+    for block in rows.blocks.values():
+        if block.kind == "categories":
+            columns.append(block.values[:, np.argsort(-block.row_counts, kind="stable")[:_CATEGORIES]])
+    if not columns:
+        raise InputError("the rows hold no numbers or categories")
+    train, scope = np.split(sparse.hstack(columns).toarray(), [len(labels)])
+    return Measured.of(train, labels, scope, train_scopes)
 
 
 def within(rows: Floats) -> Floats:
@@ -97,12 +108,12 @@ def _ranking(data: Measured, scopes: Any, standardise: Callable[[Floats], Floats
         model.fit(train[rows], data.labels[rows])
     except ValueError:  # Too few rows for this model, which then loses to the others.
         model = DummyClassifier().fit(train, data.labels)
-    shares = _from_margins(model.decision_function(scope)) if isinstance(model, SVC) else model.predict_proba(scope)
+    if isinstance(model, SVC):
+        margins = model.decision_function(scope)
+        shares = softmax(margins if margins.ndim == 2 else np.outer(margins, [-1, 1]), axis=1)
+    else:
+        shares = model.predict_proba(scope)
     return np.asarray((shares + (model.predict(scope)[:, None] == model.classes_)) / 2)
-
-
-def _from_margins(margins: Floats) -> Floats:
-    return np.asarray(softmax(margins if margins.ndim == 2 else np.outer(margins, [-1, 1]), axis=1))
 
 
 def _each_scope(standardise: Callable[[Floats], Floats], rows: Floats, scopes: Any) -> Floats:
@@ -118,12 +129,10 @@ def _sample(labels: NDArray[np.intp], most: int) -> NDArray[np.intp]:
     return np.union1d(drawn, np.unique(labels, return_index=True)[1])
 
 
-def standardised(data: Measured, scale: bool = True, C: float = 1.0) -> Floats:
-    """Logistic regression, once each scope has lost its own mean, and with ``scale`` its own deviation."""
-    train, scaler = data.train.copy(), StandardScaler(with_std=scale)
-    for name in np.unique(data.train_scopes):
-        train[data.train_scopes == name] = scaler.fit_transform(train[data.train_scopes == name])
-    return np.asarray(logistic(C).fit(train, data.labels).predict_proba(scaler.fit_transform(data.scope)))
+def standardised(data: Measured, C: float = 1.0) -> Floats:
+    """Logistic regression, once each scope has lost its own mean and deviation."""
+    fitted = logistic(C).fit(_each_scope(scale, data.train, data.train_scopes), data.labels)
+    return np.asarray(fitted.predict_proba(scale(data.scope)))
 
 
 def coral(data: Measured, shrinkage: float | str = "auto", C: float = 0.03) -> Floats:
@@ -147,9 +156,7 @@ def optimal_transport(data: Measured, blur: float = 0.1, C: float = 1.0) -> Floa
 
 
 def self_training(data: Measured, C: float = 0.03) -> Floats:
-    """scikit-learn's self-training over logistic regression."""
-    rows, labels = np.vstack([data.train, data.scope]), np.r_[data.labels, np.full(len(data.scope), -1)]
-    return np.asarray(SelfTrainingClassifier(logistic(C)).fit(rows, labels).predict_proba(data.scope))
+    return peers.self_training(data, C)
 
 
 def extra_trees(data: Measured, leaf: int = 5) -> Floats:

@@ -1,6 +1,6 @@
 """Other ways to use a scope's unlabelled rows. Each returns the scope's probabilities, of shape (n, K).
 
-The defaults are the settings that did best in ``python -m comparisons.peers --tune``.
+Each one's defaults are the best of a small grid, on public corpora of news, reviews and web pages.
 """
 
 from __future__ import annotations
@@ -15,51 +15,58 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from sklearn.svm import LinearSVC
 
 from pp_scope.errors import InputError
-from pp_scope.evaluation.tsvm import transductive_margins
+from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.learning.linear import penalty
 from pp_scope.network import Floats
 
 _EM_STEPS = 100
 _EM_TOLERANCE = 1e-4
+#: In the transductive SVM, the weight of the unlabelled rows rises to that of the labelled ones by these steps.
+_SCHEDULE = np.geomspace(1e-3, 1, 7)
+_SWITCHES_PER_STEP = 5
 
 
-class Joint(NamedTuple):
-    """The training rows and then the scope's, vectorised together; only the former have labels (0 to K−1)."""
+class Matrices(NamedTuple):
+    """What a peer reads: training's rows, with their labels (0 to K−1) and scopes; and the new scope's rows."""
 
-    rows: sparse.csr_matrix
+    train: Any
     labels: NDArray[np.intp]
+    scope: Any
+    train_scopes: Any = None
 
-    @property
-    def train(self) -> sparse.csr_matrix:
-        return self.rows[: len(self.labels)]
+    def together(self) -> tuple[Any, NDArray[np.intp]]:
+        """All the rows, with the label −1 for the scope's, as scikit-learn's semi-supervised estimators expect."""
+        stack = sparse.vstack if sparse.issparse(self.train) else np.vstack
+        return stack([self.train, self.scope]), np.r_[self.labels, np.full(self.scope.shape[0], -1)]
 
-    @property
-    def scope(self) -> sparse.csr_matrix:
-        return self.rows[len(self.labels) :]
 
-    @property
-    def partial_labels(self) -> NDArray[np.intp]:
-        """With −1 for the scope's rows, as scikit-learn's semi-supervised estimators expect."""
-        return np.r_[self.labels, np.full(self.rows.shape[0] - len(self.labels), -1)]
-
-    @property
-    def class_shares(self) -> Floats:
-        return np.bincount(self.labels) / len(self.labels)
+def weighted_words(rows: FeatureRows, labels: Any, train_scopes: Any = None) -> Matrices:
+    """The estimator's own features but for vectors, weighted over training's rows and the scope's, which follow."""
+    blocks = {key: block for key, block in rows.blocks.items() if block.kind != "embedding"}
+    features = FeatureMap(tuple(tf_idf(key, block, block.row_counts > 0) for key, block in blocks.items()))
+    if not len(features):
+        raise InputError("the rows hold no word or feature that it can read")
+    matrix, n = features.transform(rows), len(labels)
+    # liblinear takes only 32-bit indices, which this constructor chooses wherever they suffice.
+    matrix = sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape).sorted_indices()
+    return Matrices(matrix[:n], np.unique(labels, return_inverse=True)[1], matrix[n:], train_scopes)
 
 
 def logistic(C: float) -> LogisticRegression:
     return LogisticRegression(**penalty(C), solver="lbfgs", class_weight="balanced", max_iter=500)
 
 
-def self_training(data: Joint, C: float = 100) -> Floats:
+def self_training(data: Matrices, C: float = 100) -> Floats:
     """scikit-learn's self-training over logistic regression."""
-    model = SelfTrainingClassifier(logistic(C)).fit(data.rows, data.partial_labels)
+    model = SelfTrainingClassifier(logistic(C)).fit(*data.together())
     return np.asarray(model.predict_proba(data.scope))
 
 
-def label_spreading(data: Joint, neighbours: int = 100, alpha: float = 0.5) -> Floats:
+def label_spreading(data: Matrices, neighbours: int = 100, alpha: float = 0.5) -> Floats:
     """scikit-learn's label spreading on a symmetric cosine nearest-neighbour graph, with balanced classes."""
 
     def graph(rows: Any, _: Any) -> sparse.csr_matrix:
@@ -67,17 +74,18 @@ def label_spreading(data: Joint, neighbours: int = 100, alpha: float = 0.5) -> F
         near.data = np.maximum(1 - near.data, 0)
         return near.maximum(near.T)
 
-    model = LabelSpreading(kernel=graph, alpha=alpha, max_iter=200).fit(data.rows, data.partial_labels)
-    mass = model.label_distributions_[len(data.labels) :] / data.class_shares
-    mass[mass.sum(axis=1) == 0] = data.class_shares  # rows that no label reaches
+    model = LabelSpreading(kernel=graph, alpha=alpha, max_iter=200).fit(*data.together())
+    sizes = np.bincount(data.labels)
+    mass = model.label_distributions_[len(data.labels) :] / sizes
+    mass[mass.sum(axis=1) == 0] = sizes  # rows that no label reaches
     return np.asarray(normalize(mass, "l1"))
 
 
-def em_naive_bayes(data: Joint, smoothing: float = 0.1, scope_weight: float = 0.03) -> Floats:
+def em_naive_bayes(data: Matrices, smoothing: float = 0.1, scope_weight: float = 0.03) -> Floats:
     """Multinomial naive Bayes, refitted by EM on the scope's expected labels (Nigam et al., 2000)."""
-    if data.rows.min() < 0:
+    if data.together()[0].min() < 0:
         raise InputError("naive Bayes needs features that are never negative")
-    scope, n_classes = data.scope, len(data.class_shares)
+    scope, n_classes = data.scope, data.labels.max() + 1
     indicators = np.eye(n_classes)[data.labels]
     labelled_counts, labelled_rows = data.train.T @ indicators, indicators.sum(axis=0)
     proba = np.zeros((scope.shape[0], n_classes))
@@ -90,7 +98,7 @@ def em_naive_bayes(data: Joint, smoothing: float = 0.1, scope_weight: float = 0.
     return proba
 
 
-def prior_correction(data: Joint, C: float = 1e5) -> Floats:
+def prior_correction(data: Matrices, C: float = 1e5) -> Floats:
     """Logistic regression, reweighted to the class shares that EM finds in the scope (Saerens et al., 2002)."""
     return correct_priors(logistic(C).fit(data.train, data.labels).predict_proba(data.scope))
 
@@ -106,9 +114,46 @@ def correct_priors(balanced: Floats) -> Floats:
     return proba
 
 
-def transductive_svm(data: Joint, C: float = 1.0) -> Floats:
-    """One transductive SVM for two classes, or one for each of more. The result only ranks the classes."""
-    train, scope, n_classes = data.train, data.scope, len(data.class_shares)
+def transductive_svm(data: Matrices, C: float = 1.0) -> Floats:
+    """One linear transductive SVM (Joachims, 1999) for two classes, or one for each of more."""
+    train, scope, n_classes = data.train, data.scope, data.labels.max() + 1
     positives = [1] if n_classes == 2 else range(n_classes)
     margins = [transductive_margins(train, data.labels == label, scope, C) for label in positives]
     return np.asarray(softmax(np.column_stack([-margins[0], *margins][-n_classes:]), axis=1))
+
+
+def transductive_margins(train: Any, positive: NDArray[np.bool_], scope: Any, C: float) -> Floats:
+    """The margins of the scope's rows, having sought their labels y* together with the hyperplane:
+
+        min ½‖w‖² + C Σᵢ hinge(yᵢ f(xᵢ)) + C* Σⱼ hinge(y*ⱼ f(x*ⱼ))
+
+    As in the original, the scope is given the training rows' share of positives, C* rises in steps, and pairs
+    of opposite labels are switched while that lowers the objective. All such pairs are switched at once
+    (Sindhwani and Keerthi, 2006), which needs far fewer refits.
+    """
+    n_train, n_scope = train.shape[0], scope.shape[0]
+    both = sparse.vstack([train, scope], format="csr")
+    svm = LinearSVC(C=C, loss="hinge", tol=0.05, random_state=0)
+    margins: Floats = svm.fit(train, positive).decision_function(scope)
+    guess = np.zeros(n_scope, dtype=bool)
+    guess[np.argsort(-margins, kind="stable")[: round(positive.mean() * n_scope)]] = True
+    for share in _SCHEDULE:
+        weights = np.r_[np.ones(n_train), np.full(n_scope, share)]
+        for _ in range(_SWITCHES_PER_STEP):
+            margins = svm.fit(both, np.r_[positive, guess], sample_weight=weights).decision_function(scope)
+            switched = switches(margins, guess)
+            if not len(switched):
+                break
+            guess[switched] ^= True
+    return margins
+
+
+def switches(margins: Floats, guess: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The rows of every pair that meets Joachims's rule: opposite labels, and slacks ξ > 0 that sum above 2."""
+    slack = 1 - np.where(guess, margins, -margins)
+    order = np.argsort(-slack, kind="stable")
+    order = order[slack[order] > 0]
+    positives, negatives = order[guess[order]], order[~guess[order]]
+    count = min(len(positives), len(negatives))
+    pairs = np.stack([positives[:count], negatives[:count]])
+    return pairs[:, slack[pairs].sum(axis=0) > 2].ravel()

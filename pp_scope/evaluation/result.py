@@ -1,30 +1,49 @@
-"""What `compare` returns."""
+"""What `compare` returns: every method's scores, and what to do, in plain words."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from pp_scope.evaluation import scoring
+from pp_scope.evaluation.methods import COMMONEST, METHODS, Outcome
+from pp_scope.evaluation.scoring import Answers, Figures, Truth
 from pp_scope.features.kinds import Labels
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 
+WORST_SCOPES = 5
+#: A smaller share of the baseline's errors is not worth a change of method, unless the scopes prove it.
+NEGLIGIBLE = 0.02
+#: A worse log loss is mentioned from this ratio on.
+NOTABLE = 1.1
+
 
 @dataclass(repr=False, eq=False)
-class Comparison:
-    """The result of `compare`.
+class Summarised:
+    """``summary`` holds every figure as plain values: what the command's ``--json`` prints."""
 
-    Attributes
-    ----------
-    summary
-        Every figure, as plain values: what ``pp-scope compare --json`` prints.
-    proba
-        Each method's (n, K) probabilities, in the order of ``classes``; NaN for rows never held out.
-    """
+    summary: Figures
 
-    summary: dict[str, Any]
+    def by_class(self) -> pd.DataFrame:
+        """A row for each class or tag: its precision and recall, adapted and flat, and a tag's average precision."""
+        return pd.DataFrame(self.summary["by_class"]).set_index("name").rename_axis("class")
+
+    def to_html(self, path: PathLike, source: str = "") -> None:
+        """Write the report as one page. ``source`` names the data in its subtitle."""
+        from pp_scope.reports.evaluation import write_report  # Matplotlib is slow to import
+
+        write_report(path, self.summary, source)
+
+
+@dataclass(repr=False, eq=False)
+class Comparison(Summarised):
+    """``proba`` has each method's (n, K) probabilities, in the order of ``classes``; NaN for rows never held out."""
+
     classes: Labels
     proba: dict[str, Floats]
 
@@ -40,12 +59,8 @@ class Comparison:
     def overall(self) -> pd.DataFrame:
         """A row for each method, over all held-out rows."""
         methods = self.summary["methods"]
-        rows = [{k: v for k, v in scores.items() if k not in ("about", "reliability")} for scores in methods.values()]
-        return pd.json_normalize(rows, sep="_").set_axis(pd.Index(list(methods), name="method"))
-
-    def by_class(self) -> pd.DataFrame:
-        """A row for each class or tag: its precision and recall, adapted and flat, and a tag's average precision."""
-        return pd.DataFrame(self.summary["by_class"]).set_index("name").rename_axis("class")
+        table = pd.json_normalize(list(methods.values()), sep="_").drop(columns=["about", "reliability"])
+        return table.set_axis(pd.Index(list(methods), name="method"))
 
     def by_scope(self) -> pd.DataFrame:
         """A row for each held-out scope and method."""
@@ -56,9 +71,140 @@ class Comparison:
         ]
         return pd.DataFrame(rows).set_index(["scope", "method"])
 
-    def to_html(self, path: PathLike, source: str = "") -> None:
-        """Write the report as one page. ``source`` names the data in its subtitle."""
-        from pp_scope.reports.compare import render_comparison
-        from pp_scope.reports.page import write_page
 
-        write_page(path, render_comparison(self.summary, source))
+class HeldOut(NamedTuple):
+    """One scope, and what each method made of it."""
+
+    name: str
+    train_rows: int
+    truth: Truth
+    outcomes: dict[str, Outcome]
+
+
+def summarise(
+    held_out: Sequence[HeldOut], classes: list[str], tags: bool, rare: Figures | None, preset: str
+) -> Figures:
+    """Every method on each scope, and on all their rows. ``rare`` has a "class", and the "precision" asked of it."""
+
+    def scores(truth: Truth, answers: dict[str, Answers], name: str) -> Figures:
+        own, start = answers[name], answers[_against(name)]
+        found = scoring.label_scores(truth, own.chosen, tags) | scoring.probability_scores(truth, own, tags)
+        if not METHODS[name].probabilities:
+            found |= {"log_loss": None, "calibration_error": None}
+        if rare:
+            found |= scoring.rare_scores(truth, own.proba, classes.index(rare["class"]), rare["precision"])
+        return found | scoring.changes(truth.wrong(start.chosen), truth.wrong(own.chosen))
+
+    scopes: list[Figures] = []
+    for scope_name, train_rows, truth, outcomes in held_out:
+        answers = {name: outcome.answers for name, outcome in outcomes.items()}
+        methods = {
+            name: scores(truth, answers, name) | {"status": outcome.status, "seconds": outcome.seconds}
+            for name, outcome in outcomes.items()
+        }
+        scopes.append({"name": scope_name, "rows": len(truth.matrix), "train_rows": train_rows, "methods": methods})
+    truth = scoring.join([scope.truth for scope in held_out])
+    answers = {name: scoring.join([scope.outcomes[name].answers for scope in held_out]) for name in answers}
+    methods = {
+        name: scores(truth, answers, name)
+        | {
+            "seconds": sum(scope.outcomes[name].seconds for scope in held_out),
+            "fell_back": sum(scope.outcomes[name].status != "ok" for scope in held_out),
+            "against": _against(name),
+            "difference": _difference(scopes, name, _against(name)),
+            "reliability": scoring.reliability(truth, answers[name]),
+            "about": METHODS[name].about,
+        }
+        for name in answers
+    }
+    adapted = "base-adapted" if "base" in methods else preset
+    baseline = _against(adapted)
+    worst = sorted(scopes, key=lambda scope: _gap(scope, baseline, adapted))[:WORST_SCOPES]
+    summary = scoring.breakdown(truth, {name: answers[name] for name in (baseline, adapted)}, classes, tags) | {
+        "rows": len(truth.matrix),
+        "baseline": baseline,
+        "adapted": adapted,
+        "rare": rare,
+        "methods": methods,
+        "worst_scopes": [scope["name"] for scope in worst],
+        "scopes": scopes,
+    }
+    return {"recommendation": _recommend(summary), **summary}
+
+
+def _against(name: str) -> str:
+    """The method that this one's changes are counted from."""
+    return "base" if METHODS[name].kind == "base" else "flat"
+
+
+def _gap(scope: Figures, name: str, other: str) -> float:
+    return float(scope["methods"][name]["error"] - scope["methods"][other]["error"])
+
+
+def _difference(scopes: list[Figures], name: str, other: str, level: float = 0.95) -> Figures:
+    gaps, rows = np.array([(_gap(scope, name, other), scope["rows"]) for scope in scopes]).T
+    return scoring.paired(gaps, rows, level)
+
+
+def _recommend(summary: Figures) -> Figures:
+    """``verdict`` is "helps", "unclear" or "does not help", and ``method`` is the one to use.
+
+    The question is fixed before any score is seen: does adapting beat what it starts from? Any other method is
+    recommended only if it beats that answer with an interval widened for the number of methods tried.
+    """
+    methods, scopes, baseline, adapted = (summary[key] for key in ("methods", "scopes", "baseline", "adapted"))
+    before, after = methods[baseline], methods[adapted]
+    gap, gaps = after["difference"], np.array([_gap(scope, adapted, baseline) for scope in scopes])
+    if (gap["high"] or 0) < 0:
+        verdict, choice, headline = "helps", adapted, "Adapting helps here"
+    elif gap["mean"] < -NEGLIGIBLE * before["error"]:
+        verdict, choice, headline = "unclear", adapted, "Adapting may help here, but these scopes do not prove it"
+    else:
+        verdict, choice, headline = "does not help", baseline, "Adapting does not help here"
+    start = "your classifier" if baseline == "base" else "the flat model"
+    reasons = [
+        f"Error is {before['error']:.1%} with {start} and {after['error']:.1%} after adapting, which fixed "
+        f"{after['fixed']:,} of {summary['rows']:,} rows and broke {after['broken']:,}.",
+        "With one held-out scope there is no interval."
+        if gap["low"] is None
+        else f"It did better on {sum(gaps < 0)} and worse on {sum(gaps > 0)} of {len(scopes)} scopes; the 95% interval "
+        f"of the change in error is {100 * gap['low']:+.1f} to {100 * gap['high']:+.1f} points.".replace("-", "−"),
+        f"Always giving training's commonest answer errs on {methods[COMMONEST]['error']:.1%}.",
+        *_side_effects(summary, before, after),
+    ]
+    best = min(methods, key=lambda name: methods[name]["error"])
+    if methods[best]["error"] < methods[choice]["error"] and best != adapted:
+        found = f"The lowest error is that of {best}, {methods[best]['error']:.1%}"
+        if (_difference(scopes, best, choice, 1 - 0.05 / (len(methods) - 1))["high"] or 0) < 0:
+            reasons.append(f"{found}, and its lead holds after allowing for the {len(methods)} methods tried.")
+            choice, headline = best, f"{headline}; {best} does better"
+        else:
+            reasons.append(f"{found}, but among {len(methods)} methods that lead could be chance.")
+    reasons.append(_action(choice, proven=verdict != "unclear" or choice != adapted))
+    return {"verdict": verdict, "method": choice, "headline": headline, "reasons": reasons}
+
+
+def _side_effects(summary: Figures, before: Figures, after: Figures) -> Any:
+    def moved(key: str) -> str:
+        return f"from {before[key] or 0:.3f} to {after[key] or 0:.3f}"
+
+    if after["log_loss"] > NOTABLE * before["log_loss"]:
+        yield f"The probabilities got worse: log loss rose {moved('log_loss')}."
+    if "micro_f1" in before:
+        yield f"A row is an error if any of its tags is. Micro-F1 went {moved('micro_f1')}."
+    if before.get("average_precision"):
+        yield (
+            f"For the class {summary['rare']['class']}, average precision went {moved('average_precision')}; "
+            "if that class is what matters, judge by this and not by error."
+        )
+
+
+def _action(choice: str, proven: bool) -> str:
+    if choice == COMMONEST:
+        return "Use none of these models: they need better inputs, or more training rows."
+    if choice == "base":
+        return "Keep your classifier as it is."
+    if METHODS[choice].kind not in ("base", "preset"):
+        return f"Consider {choice}, which is {METHODS[choice].about}."
+    how = "your classifier, adapted" if choice == "base-adapted" else f"the preset {choice}"
+    return f"Use {how}." if proven else f"Try {how}, and compare again when you have more scopes."

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from pp_scope.batch.each import adapt_each
 from pp_scope.batch.reading import read_run
 from pp_scope.batch.roles import Roles
 from pp_scope.errors import InputError, ScopeWarning, issue
-from pp_scope.features.tags import read_cells
+from pp_scope.evaluation import scoring
+from pp_scope.evaluation.later import read_truth
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.scope.adaptation import unseen_share
 from pp_scope.scope.adapter import Adaptable, Adapter
-from pp_scope.spellings import Classes
+from pp_scope.target import Target
 
 #: A model that is no better than the margin is switched to with at most this probability.
 _RISK = 0.1
@@ -37,7 +37,8 @@ def versus(
 ) -> dict[str, Any]:
     """What ``pp-scope versus --json`` prints. Each model adapts to the scopes of ``data``, as in `predict`.
 
-    ``switch`` is true if, with 90% confidence, the new model's error is below the old one's plus ``margin``.
+    Errors are those of all the rows of the labelled scopes, so each label counts by the size of its scope. ``switch``
+    is true if, with 90% confidence, the new error is below the old one plus ``margin``; ``most_change`` is that bound.
     """
     (before, unseen), (after, still) = (_judged(m, data, random_from, roles or Roles(), options) for m in (old, new))
     if unseen and still == 0:
@@ -48,58 +49,34 @@ def versus(
             stacklevel=2,
         )
     rows = before.join(after["wrong"].rename("wrong_now"), how="inner")
-    return switch_verdict(rows["wrong"], rows["wrong_now"], margin) | {
-        "scopes": [{"name": name} | _figures(own["wrong"], own["wrong_now"]) for name, own in rows.groupby("scope")]
-    }
+    most = scoring.highest_mean(rows["wrong_now"].astype(int) - rows["wrong"], rows["weight"], 1 - _RISK)
+    scopes = [{"name": name} | _figures(own) for name, own in rows.groupby("scope")]
+    return {"switch": most < margin, "margin": margin, "most_change": most, **_figures(rows), "scopes": scopes}
 
 
-def switch_verdict(before: Any, after: Any, margin: float = 0.0) -> dict[str, Any]:
-    """From masks of the same rows' errors. With no margin it is McNemar's exact test, one-sided.
-
-    ``most_change`` bounds the change in error: by the broken rows' share of those that differ, times how many may.
-    """
-    found = _figures(before, after)
-    differ = found["fixed"] + found["broken"]
-    lean = 2 * _upper(found["broken"], differ) - 1
-    most = lean * (differ / found["rows"] if lean < 0 else _upper(differ, found["rows"]))
-    return {"switch": most < margin, "margin": margin, "most_change": most, **found}
-
-
-def _upper(hits: int, draws: int) -> float:
-    return float(betaincinv(hits + 1, draws - hits, 1 - _RISK)) if hits < draws else 1.0
-
-
-def _figures(before: Any, after: Any) -> dict[str, Any]:
-    errors = {"old_error": float(np.mean(before)), "new_error": float(np.mean(after))}
-    return {
-        "rows": len(before),
-        **errors,
-        "fixed": int(np.sum(before & ~after)),
-        "broken": int(np.sum(after & ~before)),
-    }
+def _figures(rows: pd.DataFrame) -> dict[str, Any]:
+    old, new = np.average(rows[["wrong", "wrong_now"]], axis=0, weights=rows["weight"]).tolist()
+    return {"rows": len(rows), "old_error": old, "new_error": new, **scoring.changes(rows["wrong"], rows["wrong_now"])}
 
 
 def _judged(
     model: Adaptable, data: PathLike, random_from: Sequence[PathLike], roles: Roles, options: ReadOptions | None
 ) -> tuple[pd.DataFrame, float | None]:
-    """Each labelled row's scope and whether it is wrong, by its position; and the share of their words that is new."""
+    """Each labelled row's scope, weight and whether it is wrong, by position; and the share of new words in them."""
     adapter = Adapter.of(model)
     [rows] = read_run(adapter, data, roles, options, random_from=random_from, whole=True)
-    drawn = np.zeros(len(rows), bool) if rows.drawn is None else pd.notna(rows.drawn)
-    if rows.known is not None:
-        drawn &= pd.isna(rows.known)
-    if rows.drawn is None or not drawn.any():
+    free = np.ones(len(rows), bool) & pd.isna(rows.known)
+    drawn = free & pd.notna(rows.drawn)
+    if not drawn.any():
         raise InputError("`random_from` labels no row of the data; fill in a file that `pp-scope predict --draw` wrote")
-    labels, positions, labelled = rows.drawn[drawn], rows.positions[drawn], rows.take(np.flatnonzero(drawn))
+    labelled, weights = rows.take(np.flatnonzero(drawn)), scoring.scope_weights(rows.scopes[free], drawn[free])
     needed = np.flatnonzero(pd.Index(rows.scopes).isin(labelled.scopes))
     run = adapt_each(adapter, replace(rows.take(needed), positions=np.arange(len(needed))), keep_scopes=False)
     issue(run.notices, depth=1)
-    if adapter.tagging:
-        given = read_cells([labels.tolist()], run.classes, "`random_from`")
-        wrong = given.wrong(run.proba[drawn[needed]] >= adapter.tagging.thresholds).tolist()
-    else:
-        find, predicted = Classes(run.classes).find, run.proba[drawn[needed]].argmax(axis=1)
-        wrong = [find(label) != position for label, position in zip(labels, predicted, strict=True)]
+    target = adapter.model.target if adapter.tagging else Target(run.classes)
+    names, matrix = read_truth(labelled.drawn, list(map(str, run.classes)), not target.exclusive)
+    chosen = np.pad(target.chosen(run.proba[drawn[needed]]), [(0, 0), (0, len(names) - len(run.classes))])
+    wrong = scoring.Truth(matrix, weights).wrong(chosen)
     flat = adapter.model and adapter.model.recipe.flat
     unseen = unseen_share(adapter.read(labelled.inputs).rows, flat) if flat else None
-    return pd.DataFrame({"scope": labelled.scopes, "wrong": wrong}, positions), unseen
+    return pd.DataFrame({"scope": labelled.scopes, "weight": weights, "wrong": wrong}, labelled.positions), unseen

@@ -8,7 +8,7 @@ import math
 import re
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -17,7 +17,7 @@ from cycler import cycler
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from pp_scope.io.output import PathLike, atomic_write
 from pp_scope.version import __version__
@@ -37,6 +37,7 @@ _STYLE = {
     "axes.edgecolor": GREY,
     "axes.prop_cycle": cycler(color=COLOURS),
     "legend.frameon": False,
+    "date.converter": "concise",
 }
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _STYLE_LOCK = threading.Lock()
@@ -76,6 +77,30 @@ def chart(draw: Callable[[Any], object], alt: str, size: tuple[float, float] = (
     return tag.format(encoded, alt, *(round(inches * 104) for inches in size))
 
 
+def line_chart(lines: Mapping[str, Any], across: str, up: str, colours: Sequence[str] = COLOURS) -> Markup:
+    """A `chart` of named lines, each a list of (x, y). Both are shares; or with no title ``across``, x is a date."""
+
+    def draw(axes: Any) -> None:
+        drawn = [
+            axes.plot(*zip(*points, strict=True), color=own, clip_on=False) or axes.plot([], color=own)
+            for points, own in zip(lines.values(), colours, strict=False)
+        ]
+        if len(lines) > 1:
+            axes.legend([line for [line] in drawn], [shorten(name, 20) for name in lines], fontsize=9)
+        axes.set(xlabel=across, ylabel=up, ylim=(0, max(0.05, axes.get_ylim()[1])))
+        axes.grid(alpha=0.3)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if across:
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+    return chart(draw, f"{up}, against {across.lower() or 'time'}", (4.4, 2.8))
+
+
+def colour(label: int) -> str:
+    """That of the class at this position."""
+    return COLOURS[label % len(COLOURS)]
+
+
 def shorten(text: object, limit: int = 40) -> str:
     """One line of at most ``limit`` characters, for a chart's label or a table's cell."""
     line = " ".join(str(text).split())
@@ -102,4 +127,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"shorten": shorten, "number": number, "counted": counted}
+    environment.globals["colour"] = colour
     return environment

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
+from matplotlib.patches import Ellipse
 
 from pp_scope.io.output import PathLike
-from pp_scope.reports.moves import pictures
-from pp_scope.reports.page import COLOURS, chart, render, write_page
-from pp_scope.reports.ranking import MAX_ERRORS
-from pp_scope.reports.trends import colour, trends
+from pp_scope.reports.page import COLOURS, chart, colour, line_chart, render, write_page
 
 LISTED_SCOPES = 500
-ALERTED_SCOPES = 10  # whose alerts open the page
 DETAIL_BYTES = 2_500_000
-MIX_CLASSES = 12  # the largest, in a scope's bar
-OPENING_CLASSES = 7  # the largest, at the top of the page
+#: A wider interval of a share says nothing. So many random labels bring any within ten points of what they measure.
+WIDEST, LABELS_FOR_TEN_POINTS = 0.5, 80
+STREAMS = 12  # the largest, whose trends are shown
+PERIODS = 24
+PERIOD_ROWS = 20  # Thinner windows are merged, or chance would look like a trend.
+TREND_FEATURES = 20
 
 #: One scope's name, rows, status, failed, changed, warnings, health and details.
 ScopeRecord = Mapping[str, Any]
@@ -28,103 +31,125 @@ ScopeRecord = Mapping[str, Any]
 def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "") -> None:
     """Where there are too many scopes to show, those that need attention come first, then the largest.
 
-    ``source`` names the data in the subtitle.
+    ``source`` names the data in the subtitle. Every figure for all scopes weighs each by its rows.
     """
-    by_need = sorted(range(len(records)), key=lambda i: (*_calm(records[i]), -records[i]["rows"]))
-    listed = {i: _overview(i, records[i]) for i in sorted(by_need[:LISTED_SCOPES])}
-    room = DETAIL_BYTES
-    for i in by_need[:LISTED_SCOPES]:
-        section = render(
-            "predict_scope.html", scope=listed[i], colour=colour, pictures=pictures, opened=len(records) <= 3
-        )
-        room -= len(section.encode(errors="replace"))
-        if room < 0:
+    scopes = [
+        {**record, "report": record["details"].get("report"), "anchor": f"scope-{number}", "section": None}
+        for number, record in enumerate(records, 1)
+    ]
+    by_need, room = sorted(scopes, key=_need, reverse=True), DETAIL_BYTES
+    for scope in by_need[:LISTED_SCOPES]:
+        section = render("predict_scope.html", scope=scope, pictures=_pictures, opened=len(scopes) <= 3, widest=WIDEST)
+        if (room := room - len(section.encode(errors="replace"))) < 0:
             break
-        listed[i]["section"] = Markup(section)
-    digests = [record["details"]["report"] for record in records if "report" in record["details"]]
-    windows = [digest["window"] for digest in digests if digest["window"]]
-    earlier = {key for window in windows for key in window["earlier_labels"]}
-    rows = sum(record["rows"] for record in records)
-    reviewed = any("review" in record["details"] for record in records)
-    shown_trends, more_trends = trends(records)
+        scope["section"] = Markup(section)
+    judged, rows = [scope for scope in scopes if scope["report"]], sum(scope["rows"] for scope in scopes)
+    streams = defaultdict(list)
+    for scope in judged:
+        if window := scope["report"]["window"]:
+            streams[window["stream"]].append(scope)
+    earlier = {key for own in streams.values() for scope in own for key in scope["report"]["window"]["earlier_labels"]}
+    largest = sorted(streams, key=lambda name: -sum(scope["rows"] for scope in streams[name]))[:STREAMS]
+    errors = [(scope["health"]["expected_error"], *scope["health"]["error_interval"]) for scope in scopes]
+    listed = {scope["anchor"] for scope in by_need[:LISTED_SCOPES]}
     page = render(
         "predict.html",
         source=source,
-        scopes=list(listed.values()),
-        count=len(records),
-        detailed=sum(scope["section"] is not None for scope in listed.values()),
+        everyone=scopes,
+        scopes=[scope for scope in scopes if scope["anchor"] in listed],
+        alerted=[scope for scope in by_need if scope["health"]["alerts"]],
+        judged=judged,
         rows=rows,
-        expected_error=sum(r["health"]["expected_error"] * r["rows"] for r in records) / rows if rows else None,
-        alerted=[listed[i] for i in by_need[:LISTED_SCOPES] if records[i]["health"]["alerts"]][:ALERTED_SCOPES],
-        alerted_count=sum(bool(record["health"]["alerts"]) for record in records),
-        changed=sum(record["changed"] for record in records),
-        review=sum(r["details"].get("review", r["rows"]) for r in records) if reviewed else None,
-        adapted=sum(record["status"] == "ok" for record in records),
-        known=sum(digest["known_labels"] for digest in digests) + len(earlier),
-        unit="window" if windows else "scope",
-        trends=shown_trends,
-        more_trends=more_trends,
-        bases=list(dict.fromkeys(r["health"]["basis"] for r in records if "basis" in r["health"])),
-        automation=_automation(records) if digests else None,
-        mix=_mix(records) if digests else None,
-        colour=colour,
+        error=np.average(errors, axis=0, weights=[scope["rows"] for scope in scopes]) if rows else None,
+        review=sum(scope["details"].get("review", scope["rows"]) for scope in scopes),
+        known=sum(scope["report"]["known_labels"] for scope in judged) + len(earlier),
+        unit="window" if streams else "scope",
+        trends={name: _trend(streams[name]) for name in largest if len(streams[name]) > 1},
+        automation=judged and _automation(judged, rows),
+        mix=judged and class_shares(judged, rows),
+        widest=WIDEST,
+        enough=LABELS_FOR_TEN_POINTS,
     )
     write_page(path, page)
 
 
-def _automation(records: Sequence[ScopeRecord]) -> dict[str, Any]:
+def _need(scope: ScopeRecord) -> tuple[bool, bool, bool, int]:
+    return scope["failed"], bool(scope["health"]["alerts"]), scope["status"] != "ok", scope["rows"]
+
+
+def _automation(judged: Sequence[ScopeRecord], rows: int) -> dict[str, Any]:
     """The share of all rows that passes at each ``max_error``. None pass in a scope that was never judged."""
-    passing = [r["rows"] * np.array(r["details"]["report"]["automated"]) for r in records if "report" in r["details"]]
-    shares = np.sum(passing, axis=0) / sum(record["rows"] for record in records)
-    shown = slice(max(int(shares.argmax()), 5) + 1)
-
-    def draw(axes: Any) -> None:
-        axes.plot(shares[shown], MAX_ERRORS[shown], color=COLOURS[0], clip_on=False)
-        axes.set(xlim=(0, 1), xlabel="Share of rows that need no review", ylabel="Error allowed among them")
-        axes.set_ylim(0)
-        axes.grid(alpha=0.3)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter("{x:.0%}")
-        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
-
+    shares = sum(scope["rows"] / rows * np.array(scope["report"]["automated"]) for scope in judged)
+    points = [(share, percent / 100) for percent, share in enumerate(np.asarray(shares))]
+    shown = {"": points[: max(int(np.argmax(shares)), 5) + 1]}
     return {
-        "chart": chart(draw, "The error allowed, against the share of rows that need no review", (4.4, 2.6)),
-        "half": MAX_ERRORS[(shares >= 0.5).argmax()] if shares.max() >= 0.5 else None,
-        "guaranteed": all("random_labels" in record["health"] for record in records),
+        "chart": line_chart(shown, "Share of rows that need no review", "Error allowed among them"),
+        "half": next((allowed for share, allowed in points if share >= 0.5), None),
     }
 
 
-def _mix(records: Sequence[ScopeRecord]) -> dict[str, Any]:
-    """Each class's share of all rows, with the mean of the scopes' bounds. An unjudged scope may hold anything."""
-    shares: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
-    total, judged = sum(record["rows"] for record in records), 0
-    for record in (record for record in records if "report" in record["details"]):
-        report, bounds = record["details"]["report"], record["health"].get("class_mix_intervals", {})
-        judged += record["rows"]
-        for name, share in zip(report["classes"], report["mix"], strict=True):
-            low, high = bounds.get(name, (0, 1))
-            shares[name] += record["rows"] * np.array([np.clip(share, low, high), low, high])
-    names, table = list(shares), np.array(list(shares.values()))
-    table = (table + np.array([0, 0, total - judged])) / [judged, total, total]
-    largest = np.argsort(-table[:, 0], kind="stable")[:OPENING_CLASSES].tolist()
-    return {"classes": names, "lines": [(position, *table[position]) for position in largest]}
+def class_shares(judged: Sequence[ScopeRecord], rows: int) -> list[tuple[Any, ...]]:
+    """Each class's position, name, share of all ``rows`` and bounds. A scope that was not judged may hold anything."""
+    totals: dict[str, Any] = defaultdict(float)
+    for scope in judged:
+        for name, share in zip(scope["report"]["classes"], scope["report"]["mix"], strict=True):
+            low, high = scope["health"].get("class_mix_intervals", {}).get(name, (0, 1))
+            totals[name] += scope["rows"] * np.array([np.clip(share, low, high), low, high])
+    seen = sum(scope["rows"] for scope in judged)
+    return [
+        (position, name, share / seen, low / rows, 1 - (seen - high) / rows)
+        for position, (name, (share, low, high)) in enumerate(totals.items())
+    ]
 
 
-def _calm(record: ScopeRecord) -> tuple[bool, bool, bool]:
-    return not record["failed"], not record["health"]["alerts"], record["status"] == "ok"
-
-
-def _overview(number: int, record: ScopeRecord) -> dict[str, Any]:
-    report = record["details"].get("report")
-    largest = np.sort(np.argsort(report["mix"])[::-1][:MIX_CLASSES]).tolist() if report else []
+def _trend(windows: list[ScopeRecord]) -> dict[str, Any]:
+    """A stream's class mix through time, and the features whose influence peaks furthest above its median."""
+    windows = sorted(windows, key=lambda scope: scope["report"]["window"]["first"])
+    sizes = pd.Series([scope["rows"] for scope in windows])
+    count = np.clip(sizes.sum() // PERIOD_ROWS, 2, min(PERIODS, len(windows)))
+    period = np.arange(len(windows)) * count // len(windows)
+    rows = sizes.groupby(period).sum()
+    starts = pd.Series([np.datetime64(scope["report"]["window"]["first"]) for scope in windows]).groupby(period).min()
+    mix = pd.DataFrame([scope["details"]["class_mix"] for scope in windows]).mul(sizes, axis=0).groupby(period).sum()
+    largest = np.sort(np.argsort(-mix.sum().to_numpy(), kind="stable")[: len(COLOURS)])
+    lines = {name: list(zip(starts, mix[name] / rows, strict=True)) for name in mix.columns[largest]}
+    influence: dict[tuple[Any, ...], Any] = defaultdict(lambda: np.zeros(count))
+    for place, scope in zip(period, windows, strict=True):
+        for word in scope["report"]["window"]["tracked"]:
+            key = word["name"], word["label"], scope["report"]["classes"][word["label"]], word["training_rows"] == 0
+            influence[key][place] += word["influence"] / max(rows[place], PERIOD_ROWS)
+    shown = sorted(influence.items(), key=lambda item: np.median(item[1]) - item[1].max())[:TREND_FEATURES]
     return {
-        "anchor": f"scope-{number + 1}",
-        "record": {**record, "name": record["name"] or "(no scope or date)"},
-        # No tone for "ok", which says that adapting ran, and nothing of how many rows are right.
-        "tone": "" if record["status"] == "ok" else "bad" if record["failed"] else "warn",
-        "health": record["health"],
-        "summary": record["details"],
-        "report": report,
-        "largest": largest,
-        "section": None,
+        "windows": len(windows),
+        "periods": starts.dt.strftime("%Y-%m-%d" if starts.dt.date.is_unique else "%Y-%m-%d %H:%M").tolist(),
+        "features": sorted(shown, key=lambda item: item[1].argmax()),
+        "peak": max((own.max() for _, own in shown), default=1),
+        "chart": line_chart(lines, "", "Share of rows", list(map(colour, largest))),
     }
+
+
+def _pictures(moves: dict[str, Any]) -> dict[str, Markup]:
+    """The scope's measurements over training's, by caption. They share their axes, so that the eye can compare."""
+    stages = {f"{key.capitalize()} adapting": np.array(moves[key]) for key in ("before", "after") if moves[key]}
+    training = np.array(moves["training"])
+    low, high = np.quantile(np.vstack([training, *stages.values()])[:, :2], [0.002, 0.998], axis=0)
+    limits = np.column_stack([low, high]) + np.outer(0.06 * (high - low) + 0.01, [-1, 1])
+    return {
+        name: chart(partial(_draw, training, rows, limits), f"The rows, {name.lower()}")
+        for name, rows in stages.items()
+    }
+
+
+def _draw(training: np.ndarray, scope: np.ndarray, limits: np.ndarray, axes: Any) -> None:
+    """Each row is x, y and a class. Training's are faint, within a ring of two standard deviations for each class."""
+    for rows, alpha in ((training, 0.16), (scope, 0.85)):
+        colours = list(map(colour, rows[:, 2].astype(int)))
+        axes.scatter(rows[:, 0], rows[:, 1], 9, colours, alpha=alpha, linewidths=0, rasterized=True)
+    for label in np.unique(training[:, 2]):
+        if len(own := training[training[:, 2] == label, :2]) > 2:
+            variances, directions = np.linalg.eigh(np.cov(own.T))
+            angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+            ring = Ellipse(own.mean(axis=0), *4 * np.sqrt(abs(variances)), angle=angle, fill=False, linestyle="--")
+            axes.add_patch(ring).set_color(colour(int(label)))
+    axes.set(xlim=limits[0], ylim=limits[1], xticks=[], yticks=[])
+    axes.spines[:].set_visible(True)

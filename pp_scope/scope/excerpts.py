@@ -41,27 +41,21 @@ def plain_inputs(X: Data, schema: Schema) -> Inputs:
     return pd.DataFrame(columns)
 
 
-def excerpt(inputs: Inputs, schema: Schema, row: int, features: Sequence[str], width: int) -> list[dict[str, Any]]:
-    """The row's fields, each a ``name`` and ``pieces``. A text is cut to about ``width`` characters.
+def excerpt(cells: pd.Series, texts: Sequence[str], features: Sequence[str], width: int) -> dict[str, Pieces]:
+    """One row's cells, by column. Those of the columns of ``texts`` are cut to about ``width`` characters.
 
-    ``features`` are named as in `Scope.features`, the most important first. A matrix has no fields.
+    ``features`` are named as in `Scope.features`, the most important first.
     """
-    if not isinstance(inputs, pd.DataFrame):
-        return []
-    fields: list[dict[str, Any]] = []
-    for name in schema.text + schema.categorical + schema.numeric:
-        cell = " ".join(as_text(inputs[name].iloc[row])[:_SEARCHED_CHARACTERS].split())
-        if name in schema.text:
-            prefix = f"{name}:" if len(schema.text) > 1 else ""
+    fields = {}
+    for name, value in cells.items():
+        cell = " ".join(as_text(value)[:_SEARCHED_CHARACTERS].split())
+        if name in texts:
+            prefix = f"{name}:" if len(texts) > 1 else ""
             words = [word for f in features if f.startswith(prefix) for word in f[len(prefix) :].split()]
-            pieces = _pieces(cell, words, width // min(len(schema.text), 2))
+            fields[str(name)] = _pieces(cell, words, width // min(len(texts), 2))
         else:
-            pieces = [(cell[:40], f"{name}={cell}" in features or name in features)]
-        if cell:
-            fields.append({"name": name if len(schema.columns) - len(schema.vectors) > 1 else "", "pieces": pieces})
-    if len(fields) > MAX_FIELDS:
-        fields.sort(key=lambda field: not any(marked for _, marked in field["pieces"]))
-    return fields[:MAX_FIELDS]
+            fields[str(name)] = [(cell[:40], f"{name}={cell}" in features or name in features)]
+    return fields
 
 
 def _pieces(text: str, words: list[str], width: int) -> Pieces:
@@ -114,7 +108,9 @@ def _spans(text: str, words: set[str]) -> Iterator[tuple[int, int, str]]:
 
 
 def one_line(inputs: Any, schema: Schema, row: int, width: int) -> str:
-    """A row's `excerpt` as plain text."""
-    fields = excerpt(inputs, schema, row, [], width)
-    cells = [(field["name"], "".join(piece for piece, _ in field["pieces"])) for field in fields]
-    return " | ".join(f"{name}: {cell}" if name else cell for name, cell in cells)
+    """A row's first few cells as plain text. A matrix has none."""
+    if not isinstance(inputs, pd.DataFrame):
+        return ""
+    fields = excerpt(inputs.iloc[row].drop(list(schema.vectors)), schema.text, [], width)
+    cells = {name: cell for name, pieces in fields.items() if (cell := "".join(piece for piece, _ in pieces))}
+    return " | ".join([f"{name}: {cell}" if len(fields) > 1 else cell for name, cell in cells.items()][:MAX_FIELDS])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers, Mask
@@ -18,8 +19,6 @@ from pp_scope.network import Floats
 RISK = 0.1
 #: The shares of the rows that random labels can vouch for, and the points of a curve that has none.
 _TESTED_STEPS, _CURVE_STEPS = 20, 100
-#: The first share that is tested should hold this many times the fewest labels that could pass.
-_ROOM = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,43 +32,33 @@ class Review:
     chances: Floats
     known: Mask
     barred: Mask
-    wrong: Mapping[int, bool] | None = field(default=None)
+    wrong: Mapping[int, bool] | None = None
 
     def marks(self, max_error: float) -> Mask:
         """The rows for review. One that a random label has shown to be wrong is always among them."""
         if not (isinstance(max_error, Real) and 0 <= max_error <= 1):
             raise InputError(f"`max_error` must be a share from 0 to 1, such as 0.05; got {max_error!r}")
         review = ~self.known
-        review[self._order[: self._passing(np.array([max_error], float))[0]]] = False
+        review[self._order[: self._passing(max_error)]] = False
         review[[row for row, wrong in (self.wrong or {}).items() if wrong and max_error < 1]] = True
         return review
 
     def curve(self) -> pd.DataFrame:
         """See `Scope.review_curve`."""
-        cuts, known = self._cuts(_CURVE_STEPS if self.wrong is None else _TESTED_STEPS), int(self.known.sum())
-        errors = np.cumsum(self.chances[self._order])[cuts - 1]
-        table = {
-            "automated": (known + cuts) / len(self.chances),
-            "rows": known + cuts,
-            "error": errors / (known + cuts),
-        }
+        known, steps = self.known.sum(), self._steps
         if self.wrong is None:
-            table["max_error"] = self._bounds[cuts - 1]
-            return pd.DataFrame(table)
-        levels, (labels, wrong) = np.arange(1, 101) / 100, self._counts(cuts)
-        table["error"] = np.where(labels > 0, wrong / np.maximum(labels, 1), np.nan) * cuts / (known + cuts)
-        table["max_error"] = levels[(self._passing(levels) >= cuts[:, None]).argmax(axis=1)]
-        return pd.DataFrame(table | {"random_labels": labels})
+            steps = steps.loc[self._cuts(_CURVE_STEPS)]
+        rows = known + steps.index
+        shares = steps.assign(error=steps["error"] * steps.index / rows).reset_index(drop=True)
+        return pd.DataFrame({"automated": rows / len(self.chances), "rows": rows}).join(shares)
 
     def shortfall(self, max_error: float) -> str | None:
         """If no row passes, a sentence that says so, and what would let half of them."""
-        if not len(self._order) or self._passing(np.array([max_error], float))[0]:
+        if not len(self._order) or self._passing(max_error):
             return None
         cause = f"No row can meet an error of {100 * max_error:.3g}%"
         if self.wrong is not None:
-            cause = (
-                f"{len(self.wrong):,} random label(s) cannot vouch for an error of {100 * max_error:.3g}% in any rows"
-            )
+            cause = f"{len(self.wrong):,} random label(s) cannot vouch for an error of {100 * max_error:.3g}%"
         if len(half := (curve := self.curve())[curve["automated"] >= 0.5]) == 0:
             return f"{cause}, so all go to review."
         least = np.ceil(round(100 * half["max_error"].min(), 6))
@@ -81,46 +70,52 @@ class Review:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(~self.known & ~self.barred))
         return rows[np.argsort(self.chances[rows], kind="stable")]
 
-    @cached_property
-    def _bounds(self) -> Floats:
-        """The least ``max_error`` at which each row passes: the expected errors so far plus one standard deviation."""
-        chances = self.chances[self._order]
-        errors = np.cumsum(chances) + np.sqrt(np.cumsum(chances * (1 - chances)))
-        bounds = np.minimum(errors / (self.known.sum() + np.arange(1, len(chances) + 1)), 1.0)
-        return np.minimum.accumulate(bounds[::-1])[::-1]
+    def _passing(self, max_error: float) -> int:
+        """The number of rows that pass, besides the known ones."""
+        return int(np.max(self._steps.index[self._steps["max_error"] <= max_error].to_numpy(), initial=0))
 
     def _cuts(self, steps: int) -> Integers:
         return np.unique(-(-np.arange(1, steps + 1) * len(self._order) // steps))[: len(self._order)]
 
-    def _counts(self, cuts: Integers) -> tuple[Integers, Integers]:
-        """The random labels among the rows up to each cut, and those of them that show an error."""
-        seen = np.zeros((2, len(self.chances)), int)
-        for row, wrong in (self.wrong or {}).items():
-            seen[:, row] = 1, wrong
-        labels, errors = np.cumsum(seen[:, self._order], axis=1)[:, cuts - 1]
-        return labels, errors
+    @cached_property
+    def _steps(self) -> pd.DataFrame:
+        """For each number of rows that may pass, their ``error``, and the least ``max_error`` that passes them.
 
-    def _passing(self, levels: Floats) -> Integers:
-        """How many rows pass at each of these values of ``max_error``.
-
-        With random labels this is Learn then Test (Angelopoulos et al., 2021), by a fixed sequence: each share in turn
-        gets the exact test that its error is too high, until one fails. Only the first wrong verdict can do harm, so
-        each test may spend all of `RISK`. The model chooses only where the sequence starts, and sees no label for that.
+        Without labels, that is their expected errors plus one standard deviation.
         """
-        if self.wrong is None:
-            return np.searchsorted(self._bounds, levels, side="right")
-        if not len(cuts := self._cuts(_TESTED_STEPS)):
-            return np.zeros(len(levels), int)
-        from scipy.stats import hypergeom
+        if self.wrong is not None and len(self._order):
+            return self._tested(self.wrong)
+        chances, rows = self.chances[self._order], np.arange(1, len(self._order) + 1)
+        bounds = (np.cumsum(chances) + np.sqrt(np.cumsum(chances * (1 - chances)))) / (self.known.sum() + rows)
+        least = np.minimum.accumulate(np.minimum(bounds, 1)[::-1])[::-1]
+        return pd.DataFrame({"error": np.cumsum(chances) / rows, "max_error": least}, rows)
 
-        (labels, errors), level = self._counts(cuts), levels[:, None]
-        too_many = np.floor(level * cuts + 1e-9).astype(int) + 1
-        p_values = np.where(
-            labels > 0, hypergeom.cdf(errors, cuts, np.minimum(too_many, cuts), np.maximum(labels, 1)), 1
-        )
-        passes = (p_values <= RISK) | (too_many > cuts)
-        due = len(self.wrong) * cuts / (~self.known).sum()
-        leeway = (level - np.cumsum(self.chances[self._order])[cuts - 1] / cuts) * np.sqrt(due)
-        possible = ((1 - level) ** (due / _ROOM) <= RISK) | (cuts == cuts[-1])
-        skipped = np.arange(len(cuts)) < np.where(possible, leeway, -np.inf).argmax(axis=1)[:, None]
-        return (cuts * (np.cumprod(passes | skipped, axis=1) * ~skipped)).max(axis=1)
+    def _tested(self, wrong: Mapping[int, bool]) -> pd.DataFrame:
+        """Learn then Test (Angelopoulos et al., 2021): ever larger shares get an exact test, until one fails.
+
+        Only the first wrong verdict can do harm, so each test may spend all of `RISK`. The sequence starts at the share
+        whose bound the model expects to be lowest. That depends on no label and on no ``max_error``, so a larger
+        ``max_error`` never passes fewer rows. Smaller shares are not tested, and nothing is claimed of them.
+        """
+        cuts = self._cuts(_TESTED_STEPS)
+        due = max(len(wrong), 1) * cuts / (~self.known).sum()
+        expected = due * np.cumsum(self.chances[self._order])[cuts - 1] / cuts
+        cuts = cuts[np.argmin(betaincinv(expected + 1, due - expected + 1e-9, 1 - RISK)) :]
+        seen = pd.Series(wrong, dtype=float).reindex(self._order)
+        labels, errors = np.cumsum([seen.notna(), seen == 1], axis=1)[:, cuts - 1]
+        bounds = np.maximum.accumulate(list(map(_most_wrong, cuts, labels, errors)) / cuts)
+        measured = errors / np.where(labels > 0, labels, np.nan)
+        return pd.DataFrame({"error": measured, "max_error": bounds, "random_labels": labels}, cuts)
+
+
+def _most_wrong(rows: int, labels: int, errors: int) -> int:
+    """The most wrong rows that the exact hypergeometric test leaves possible, if ``labels`` of them show ``errors``.
+
+    The test's p-value for m more errors among the unlabelled rows is the chance that a beta-binomial is m or more.
+    """
+    from scipy.stats import betabinom  # Serving imports this module, and scipy.stats is slow to load.
+
+    if errors == labels:
+        return rows
+    chances = betabinom.pmf(np.arange(rows - labels + 1), rows - labels, errors + 1, labels - errors)
+    return errors + int(np.searchsorted(np.cumsum(chances), 1 - RISK))

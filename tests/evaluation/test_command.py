@@ -1,13 +1,14 @@
-import copy
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pp_scope import ScopeClassifier
-from pp_scope.evaluation import METHODS, compare
+from pp_scope.evaluation import compare
+from pp_scope.evaluation.methods import METHODS
 from pp_scope.presets import PAPER_PRESETS
-from pp_scope.reports.compare import MAX_SCOPES, render_comparison
 from tests.support.browser import open_report
 from tests.support.cli import refusal, run
 from tests.support.tickets import tickets
@@ -27,7 +28,7 @@ def rows(tmp_path, monkeypatch):
 def test_the_page_shows_the_figures_of_the_json(rows):
     summary = json.loads(run("compare", "rows.csv", "--scope", "scope", "-o", "r.html", "--json").stdout)
     assert list(summary["methods"]) == [
-        name for name, method in METHODS.items() if method.kind != "base" and not method.measured
+        name for name, method in METHODS.items() if method.kind not in ("base", "numbers")
     ]
     assert [scope["rows"] for scope in summary["scopes"]] == rows.groupby("scope", sort=False).size().tolist()
     with open_report("r.html") as page:
@@ -50,7 +51,7 @@ def test_the_page_shows_the_figures_of_the_json(rows):
             shown["auto"],
         ]
         assert page.locator("#worst td:first-child").all_inner_texts() == summary["worst_scopes"]
-        assert page.locator("img").count() == 4
+        assert page.locator("img").count() == 3
         first = page.locator("details.scope").first
         first.locator("summary").click()
         assert f"{summary['scopes'][0]['methods']['tsvm']['error']:.1%}" in first.locator("table").inner_text()
@@ -64,7 +65,7 @@ def test_users_text_stays_text_and_a_rare_class_gets_its_table(rows):
     with open_report("r.html") as page:
         assert {SCRIPT, "مدرسة 学校"} < set(page.locator("#worst td:first-child").all_inner_texts())
         assert f"Finding the class {SCRIPT}" in page.locator("h2").all_inner_texts()
-        assert page.locator("#rare tbody tr").count() == 3
+        assert page.locator("#rare tbody tr").count() == 4
         assert "at least 50.0%" in page.locator("main").inner_text()
 
 
@@ -94,10 +95,15 @@ def test_the_scope_and_the_probabilities_are_never_features(rows):
 
 
 def test_thousands_of_scopes_make_a_small_page(rows):
-    summary = compare(rows["text"], rows["label"], rows["scope"], methods=[]).summary
-    summary["scopes"] += [copy.deepcopy(summary["scopes"][0]) | {"name": str(n)} for n in range(5000)]
-    page = render_comparison(summary)
-    assert page.count('<details class="scope">') == MAX_SCOPES and len(page) < 500_000
+    found = compare(rows["text"], rows["label"], rows["scope"], methods=[])
+    found.summary["scopes"] += [found.summary["scopes"][0] | {"name": str(n)} for n in range(5000)]
+    found.to_html("r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert page.count('<details class="scope">') == 40 and len(page) < 500_000
+
+
+def test_the_help_lists_every_method():
+    assert set(METHODS) <= set(re.findall(r"[\w-]+", re.sub(r"-\n *", "-", run("compare", "--help").stdout)))
 
 
 @pytest.mark.parametrize(
@@ -124,12 +130,22 @@ def test_the_flags_of_fit_reach_the_model_that_is_compared(rows):
     rows = rows.assign(weight=1 + rows.index % 3, answer=rows["label"].mask(rows.index % 7 == 0))
     rows[:200].to_csv("first.csv", index=False)
     rows[200:].to_csv("second.tsv", sep="\t", index=False)
-    flags = "--strength", 0.5, "--class-weight", "billing=3", "--weight", "weight", "--base-label", "answer"
+    flags = (
+        "--strength",
+        0.5,
+        "--class-weight",
+        "billing=3",
+        "--weight",
+        "weight",
+        "--base-label",
+        "answer",
+        "--zero-shot",
+    )
     told = json.loads(
         run("compare", "first.csv", "second.tsv", "--scope", "scope", "--methods", "auto", *flags, "--json").stdout
     )
     given = {"sample_weight": rows["weight"], "base_labels": rows["answer"], "methods": []}
-    estimator = ScopeClassifier(strength=0.5, class_weight={"billing": 3})
+    estimator = ScopeClassifier(strength=0.5, class_weight={"billing": 3}, zero_shot=True)
     expected = compare(rows["text"], rows["label"], rows["scope"], estimator=estimator, **given).summary
     for name in ("auto", "base-adapted"):
         assert told["methods"][name]["log_loss"] == pytest.approx(expected["methods"][name]["log_loss"])

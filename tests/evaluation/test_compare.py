@@ -1,10 +1,14 @@
 import json
+import re
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import expit
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss
@@ -13,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
-from pp_scope.evaluation import METHODS, compare, methods
+from pp_scope.evaluation import compare, methods
+from pp_scope.evaluation.methods import METHODS
 from tests.support.tickets import tickets
 
 ROWS = tickets()
@@ -124,6 +129,7 @@ def test_methods_that_do_not_suit_the_data_are_left_out_with_the_reason():
     assert set(summary["skipped"]) == {"context", "em-naive-bayes"}
     assert "needs texts" in summary["skipped"]["context"]
     # Classes three deviations apart: the best rule errs on 7%, and chance on half.
+    assert summary["methods"].pop("commonest-class")["error"] > 0.4 and "practitioner" in summary["methods"]
     assert max(scores["error"] for scores in summary["methods"].values()) < 0.25
 
 
@@ -139,13 +145,49 @@ def test_a_peer_that_fails_does_not_cost_the_whole_run(monkeypatch):
 
     monkeypatch.setitem(methods.METHODS, "tsvm", METHODS["tsvm"]._replace(run=fail))
     summary = compare(TEXT, LABEL, SCOPE, methods=["tsvm"]).summary
-    assert "singular" in summary["skipped"]["tsvm"] and list(summary["methods"]) == ["flat", "auto"]
+    assert "singular" in summary["skipped"]["tsvm"] and list(summary["methods"]) == ["commonest-class", "flat", "auto"]
 
 
-def test_progress_counts_every_fit():
+def test_progress_counts_every_scope():
     calls = []
-    compare(TEXT, LABEL, SCOPE, methods=[], progress=lambda *counts: calls.append(counts))
-    assert calls == [(done, 6) for done in range(7)]
+
+    def progress(description, total):
+        calls.append(total)
+        return nullcontext(calls.append)
+
+    compare(TEXT, LABEL, SCOPE, methods=[], progress=progress)
+    assert calls == [3, 1, 1, 1]
+
+
+def test_the_commonest_class_is_trainings_and_is_always_shown():
+    expected = cross_val_predict(DummyClassifier(), TEXT, LABEL, groups=SCOPE, cv=LeaveOneGroupOut())
+    error = np.mean(expected != LABEL)
+    assert result().summary["methods"]["commonest-class"]["error"] == pytest.approx(error)
+    assert f"commonest answer errs on {error:.1%}" in result().recommendation
+
+
+@pytest.mark.parametrize("settings", [{"strength": 0}, {"zero_shot": True}], ids=str)
+def test_another_models_scores_are_adapted_by_the_estimator_under_test(settings):
+    """The scores lean far toward one class, as a zero-shot model's do."""
+    leaning = expit(np.random.default_rng(0).normal(np.where(LABEL == "technical", 3, 1)))
+    own, usual = (
+        compare(TEXT, LABEL, SCOPE, methods=[], base_proba=leaning, estimator=ScopeClassifier(**each)).proba
+        for each in (settings, {})
+    )
+    held = SCOPE == "school"
+    alone = ScopeClassifier(**settings).adapt(TEXT[held], base_proba=leaning[held])
+    np.testing.assert_allclose(own["base-adapted"][held], alone.proba, atol=1e-6)  # 1 − p is rounded
+    assert np.abs(own["base-adapted"] - usual["base-adapted"]).max() > 0.01
+
+
+def test_a_class_is_rare_only_beside_its_fellows():
+    def rare(*sizes):
+        y = np.repeat(np.arange(len(sizes)), sizes)
+        X = np.random.default_rng(0).normal(y)[:, None]
+        return compare(X, y, np.arange(100) % 2, methods=[], estimator=ScopeClassifier(strength=0)).summary["rare"]
+
+    assert rare(94, 6) == {"class": "1", "precision": 0.9}
+    assert rare(80, 20) is None and rare(*[8] * 11, 6, 6) is None
 
 
 @pytest.mark.parametrize(
@@ -161,7 +203,7 @@ def test_progress_counts_every_fit():
         ({"methods": ["svm"]}, "no method 'svm'"),
         ({"methods": ["base"]}, "needs your classifier's probabilities"),
         ({"base_proba": [0.5]}, "base_proba has 1"),
-        ({"rare": "fraud"}, "not among the labels"),
+        ({"rare": "fraud"}, "not one of the model's classes"),
         ({"precision": 90}, "at most 1"),
         ({"max_scopes": 0}, "1 or more"),
     ],
@@ -220,7 +262,7 @@ def test_each_text_is_embedded_once_and_methods_that_read_no_vectors_keep_the_wo
     table = rows[["text"]].assign(vector=list(embed(rows["text"]).toarray()))
     for name, proba in compare(table, **given).proba.items():
         np.testing.assert_allclose(proba, by_function.proba[name], atol=1e-3)  # vectors are in single precision
-    assert list(by_function.proba) == ["flat", "auto", "unseen"]
+    assert list(by_function.proba) == ["commonest-class", "flat", "auto", "unseen"]
     assert "only vectors" in compare(table[["vector"]], **given).summary["skipped"]["unseen"]
 
 
@@ -228,5 +270,6 @@ def test_a_tie_is_not_coloured_as_a_loss(tmp_path):
     tie = compare(TEXT, LABEL, SCOPE, methods=[], estimator=ScopeClassifier(strength=0, C=1.0))
     tie.to_html(tmp_path / "r.html")
     body = (tmp_path / "r.html").read_text(encoding="utf-8").partition("</style>")[2]
+    body = re.sub(r"commonest-class</th>.*?</tr>", "", body, flags=re.DOTALL)
     assert tie.summary["recommendation"]["verdict"] == "does not help"
     assert 'id="recommendation"' in body and 'bad"' not in body

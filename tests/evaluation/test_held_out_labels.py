@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pp_scope.evaluation import METHODS, compare, comparison
+from pp_scope.evaluation import compare, comparison
+from pp_scope.evaluation.methods import METHODS
 from tests.support.tickets import tickets
 
 ROWS = tickets().iloc[::2].reset_index(drop=True)
@@ -29,7 +30,7 @@ def test_changing_them_changes_the_scores_and_no_probability(split):
     changed = SPLITS[split][1]
     watched = changed if split == "scopes" else changed & (ROWS["date"] < "2025-05")
     before, after = run(ROWS["label"], split), run(flipped(changed), split)
-    assert list(before.proba) == [name for name, method in METHODS.items() if not method.measured]
+    assert list(before.proba) == [name for name, method in METHODS.items() if method.kind != "numbers"]
     name = "clinic" if split == "scopes" else before.summary["scopes"][0]["name"]
     for method in before.proba:
         assert np.isfinite(before.proba[method][watched]).all()
@@ -43,13 +44,13 @@ def test_changing_them_changes_the_scores_and_no_probability(split):
 
 def test_a_leak_would_be_seen(monkeypatch):
     """The test above, on splits whose training rows take in one held-out row."""
-    honest = comparison.choose_splits
+    honest = comparison._choose_splits
 
     def leaky(*arguments):
         splits, notes = honest(*arguments)
-        return [split._replace(train=np.r_[split.train, split.held_out[0]]) for split in splits], notes
+        return {name: (np.r_[train, held[0]], held) for name, (train, held) in splits.items()}, notes
 
-    monkeypatch.setattr(comparison, "choose_splits", leaky)
+    monkeypatch.setattr(comparison, "_choose_splits", leaky)
     watched = SPLITS["scopes"][1]
     before, after = (run(y, "scopes", methods=[]).proba["flat"] for y in (ROWS["label"], flipped(watched)))
     assert not np.array_equal(before[watched], after[watched])

@@ -10,14 +10,15 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from pp_scope.evaluation import peers
-from pp_scope.evaluation.tsvm import switches, transductive_margins
+from pp_scope.evaluation.peers import switches, transductive_margins
 
 
 def bridged(n_classes):
     """Each class has an old word and a new one. The scope's last rows hold only the new one."""
     old, new = np.eye(2 * n_classes)[:n_classes], np.eye(2 * n_classes)[n_classes:]
     rows = np.vstack([np.tile(old, (10, 1)), np.tile(old + new, (10, 1)), np.tile(new, (3, 1))])
-    return peers.Joint(sparse.csr_matrix(normalize(rows)), np.tile(np.arange(n_classes), 10))
+    rows = sparse.csr_matrix(normalize(rows))
+    return peers.Matrices(rows[: 10 * n_classes], np.tile(np.arange(n_classes), 10), rows[10 * n_classes :])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -64,7 +65,7 @@ def test_em_naive_bayes_is_a_fixed_point_of_scikit_learns():
     random = np.random.default_rng(0)
     truth = np.arange(90) % 3
     rows = sparse.csr_matrix(random.poisson(random.gamma(2, 0.2, (3, 12))[truth]).astype(float))
-    data = peers.Joint(rows, truth[:30])
+    data = peers.Matrices(rows[:30], truth[:30], rows[30:])
     proba = peers.em_naive_bayes(data, smoothing=0.5, scope_weight=0.4)
     refitted = MultinomialNB(alpha=0.5).fit(
         sparse.vstack([data.train, *[data.scope] * 3]),

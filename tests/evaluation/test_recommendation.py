@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from pp_scope.evaluation.methods import MethodResult
-from pp_scope.evaluation.recommendation import recommend
-from pp_scope.evaluation.scoring import HeldOut, Rare, score
-from pp_scope.evaluation.splits import Split
+from pp_scope.evaluation.methods import Outcome
+from pp_scope.evaluation.result import HeldOut, summarise
+from pp_scope.evaluation.scoring import Answers, Truth
 
 ROWS = 500
 FLAT = [100, 110, 90, 100, 105]
@@ -14,14 +13,19 @@ FLAT = [100, 110, 90, 100, 105]
 
 def scored(mistakes, confidence=None, rare=None):
     truth, held_out = np.arange(ROWS) % 2, []
+    mistakes = {"commonest-class": [ROWS // 2] * len(mistakes["flat"])} | mistakes
     for number, counts in enumerate(zip(*mistakes.values(), strict=True)):
         outcomes = {}
         for name, count in zip(mistakes, counts, strict=True):
             sure = (confidence or {}).get(name, 0.8)
             chosen = np.eye(2)[truth ^ (np.arange(ROWS) < count)]
-            outcomes[name] = MethodResult(chosen * sure + (1 - chosen) * (1 - sure))
-        held_out.append(HeldOut(Split(f"s{number}", truth, truth), truth, outcomes))
-    return {"rows": ROWS * len(held_out), **score(held_out, rare)}
+            outcomes[name] = Outcome(Answers(chosen == 1, np.where(chosen, sure, 1 - sure), np.full(ROWS, sure)))
+        held_out.append(HeldOut(f"s{number}", ROWS, Truth(np.eye(2)[truth], np.ones(ROWS)), outcomes))
+    return summarise(held_out, ["honest", "fraud"], False, rare, "auto")
+
+
+def recommend(summary):
+    return summary["recommendation"]
 
 
 @pytest.mark.parametrize(
@@ -39,6 +43,11 @@ def test_the_verdict(auto, verdict, method, action):
     assert (advice["verdict"], advice["method"]) == (verdict, method)
     assert advice["reasons"][-1].startswith(action)
     assert (advice["headline"] == "Adapting does not help here") == (verdict == "does not help")
+
+
+def test_models_that_lose_to_the_commonest_class_are_not_recommended():
+    advice = recommend(scored({"flat": [320, 330, 310, 325, 315], "auto": [300, 305, 295, 300, 290]}))
+    assert advice["method"] == "commonest-class" and advice["reasons"][-1].startswith("Use none of these models")
 
 
 def test_one_scope_proves_nothing():
@@ -62,7 +71,9 @@ def test_with_base_probabilities_the_question_is_about_them():
 
 
 def test_worse_probabilities_and_the_rare_class_are_mentioned():
-    summary = scored({"flat": FLAT, "auto": [60, 75, 50, 65, 70]}, {"auto": 0.9999}, Rare(1, "fraud", 0.9))
+    summary = scored(
+        {"flat": FLAT, "auto": [60, 75, 50, 65, 70]}, {"auto": 0.9999}, {"class": "fraud", "precision": 0.9}
+    )
     reasons = " ".join(recommend(summary)["reasons"])
     assert "log loss rose" in reasons and "For the class fraud" in reasons
 

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from pp_scope import InputError, ScopeWarning
-from pp_scope.evaluation import breakdown, score
+from pp_scope.evaluation import score
 from tests.support.browser import open_report
 from tests.support.cli import refusal, run
 
@@ -34,7 +33,8 @@ def test_the_command_counts_each_scope_and_class(tmp_path):
     summary = json.loads(
         run("score", tmp_path / "out.csv", "labels.csv", "--scope", "site", "--json", "-o", "r.html").stdout
     )
-    counted = {"rows": 4, "error": 0.25, "flat_error": 0.5, "fixed": 2, "broken": 1, "unlabelled_rows": 1}
+    # Two labels stand for north's three rows.
+    counted = {"rows": 4, "error": 0.2, "flat_error": 0.5, "fixed": 2, "broken": 1, "unlabelled_rows": 1}
     counted |= {"expected_error": 0.35, "reviewed": 0.5, "unreviewed_error": 0}
     assert {name: summary[name] for name in counted} == pytest.approx(counted)
     assert [(s["name"], s["error"], s["flat_error"]) for s in summary["scopes"]] == [
@@ -52,11 +52,11 @@ def test_the_command_counts_each_scope_and_class(tmp_path):
         assert page.locator("#classes tbody tr").last.inner_text().split("\t") == [
             "<b>",
             "2",
-            "50.0% → 100.0%",
+            "40.0% → 100.0%",
             "50.0% → 50.0%",
         ]
     lines = run("score", "out.csv", "labels.csv", "--scope", "site").stdout.splitlines()
-    assert lines[3].split() == ["(all)", "4", "50.0%", "25.0%", "35.0%", "50.0%", "0.0%"]
+    assert lines[3].split() == ["(all)", "4", "50.0%", "20.0%", "35.0%", "50.0%", "0.0%"]
 
 
 def test_labels_that_could_belong_to_two_rows_are_refused(tmp_path):
@@ -89,24 +89,18 @@ def test_a_window_takes_the_labels_of_its_scope(prefix):
     assert score(table.assign(scope=prefix + table["window"]), labels).by_scope()["error"].tolist() == [0, 1]
 
 
-def test_the_classes_and_confusions_are_scikit_learns():
-    truth, before, after = np.random.default_rng(0).integers(4, size=(3, 200))
-    table = pd.DataFrame(breakdown.by_class(truth, before, after, list("abcd")))
-    mistakes = breakdown.confusions(truth, before, after, range(4))
-    assert len(mistakes) == 12
-    for prefix, predicted in (("", after), ("flat_", before)):
-        precision, recall, _, rows = precision_recall_fscore_support(truth, predicted)
-        np.testing.assert_allclose(
-            table[[f"{prefix}precision", f"{prefix}recall", "rows"]].T, [precision, recall, rows]
-        )
-        matrix = confusion_matrix(truth, predicted)
-        assert all(line[f"{prefix}rows"] == matrix[line["label"], line["predicted"]] for line in mistakes)
-
-
-def test_automation_takes_the_surest_rows_first_and_ties_share_their_errors():
-    curve = breakdown.automation(np.array([True, False, True, False]), np.array([0.1, 0.9, 0.5, 0.5]))
-    errors = {point["share"]: point["error"] for point in curve}
-    assert [errors[share] for share in (0.25, 0.5, 0.75, 1)] == pytest.approx([0, 0.25, 1 / 3, 0.5])
+def test_labels_count_by_the_size_of_their_scope():
+    """Thirty rows of each scope are labelled, and each sample has its scope's own error."""
+    sizes = {"large": 3000, "a": 60, "b": 60}
+    table = pd.DataFrame({"scope": np.repeat(list(sizes), list(sizes.values())), "prediction": "x"})
+    table = table.assign(flat_prediction="y", confidence=np.where(table["scope"] == "large", 0.9, 0.5))
+    truth = pd.Series(np.where(table.index % np.where(table["scope"] == "large", 10, 2), "x", "y"))
+    drawn, whole = (score(table, labels).summary for labels in (truth.groupby(table["scope"]).head(30), truth))
+    assert drawn["rows"] == 90 and drawn["error"] == pytest.approx((truth != "x").mean())
+    for key in ("error", "flat_error", "expected_error", "macro_f1"):
+        assert drawn[key] == pytest.approx(whole[key])
+    assert drawn["by_class"][0]["precision"] == pytest.approx(whole["by_class"][0]["precision"])
+    pd.testing.assert_frame_equal(*(pd.DataFrame(each["automation"]["adapted"]) for each in (drawn, whole)))
 
 
 def test_the_file_that_was_predicted_is_scored_though_its_ids_repeat():

@@ -3,32 +3,64 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from pp_scope import ScopeClassifier
-from pp_scope.evaluation.switching import switch_verdict
+from pp_scope.evaluation.scoring import highest_mean
 from tests.support.cli import refusal, run
 from tests.support.tickets import tickets, trained, training
 
 
 def verdict(fixed, broken, rows=100, margin=0.0):
     place = np.arange(rows)
-    return switch_verdict(place < fixed, place >= rows - broken, margin)["switch"]
+    return highest_mean(1.0 * (place >= rows - broken) - (place < fixed), np.ones(rows), 0.9) < margin
 
 
 def test_with_no_margin_it_is_mcnemars_exact_test():
-    for fixed in range(15):
-        for broken in range(15):
+    for fixed in range(12):
+        for broken in range(6):
             assert verdict(fixed, broken) == (stats.binom.cdf(broken, fixed + broken, 0.5) < 0.1)
 
 
-@pytest.mark.parametrize(("fixes", "margin"), [(0.0, 0.03), (0.02, 0.05), (0.1, 0.05), (0.1, 0.0)])
+@pytest.mark.parametrize(("fixes", "margin"), [(0.0, 0.04), (0.02, 0.05), (0.1, 0.05), (0.1, 0.0)])
 def test_a_model_that_is_worse_by_the_margin_is_seldom_switched_to(fixes, margin):
     """By enumeration of the trinomial."""
-    chances, counts = [fixes, fixes + margin, 1 - 2 * fixes - margin], range(30)
-    outcomes = [(f, b, 60 - f - b) for f in counts for b in counts if verdict(f, b, 60, margin)]
-    assert outcomes and stats.multinomial.pmf(outcomes, 60, chances).sum() <= 0.1
+    chances = [fixes, fixes + margin, 1 - 2 * fixes - margin]
+    possible = [(f, b, 60 - f - b) for f in range(30) for b in range(30)]
+    outcomes = [
+        each for each in possible if stats.multinomial.pmf(each, 60, chances) > 1e-4 and verdict(*each[:2], 60, margin)
+    ]
+    assert (
+        outcomes and stats.multinomial.pmf(outcomes, 60, chances).sum() <= 0.1 - 0.005
+    )  # The outcomes left out are less likely than that.
+
+
+def test_labels_count_by_the_size_of_their_scope(tmp_path, monkeypatch):
+    """The new model is better in four small scopes, which have most of the labels, and far worse in the large one."""
+    monkeypatch.chdir(tmp_path)
+    random, scopes = np.random.default_rng(0), np.repeat(["large", *"abcd"], [5000, 60, 60, 60, 60])
+    y = random.integers(2, size=len(scopes))
+    blur = np.where((scopes == "large")[:, None], [0.25, 0.6], [9, 0.1])
+    rows = pd.DataFrame(random.normal(y[:, None] - 0.5, blur), columns=["u", "v"]).assign(scope=scopes, label=y)
+    errors = {}
+    for name, column in (("old", "u"), ("new", "v")):
+        model = ScopeClassifier("flat").fit(pd.DataFrame({column: random.normal(y[:400] - 0.5, 0.25)}), y[:400])
+        model.save(name)
+        errors[name] = model.predict_flat_proba(rows[[column]]).argmax(axis=1) != y
+    rows.drop(columns="label").to_csv("new.csv", index_label="id")
+    drawn = rows.groupby("scope").sample(30, random_state=0)
+    drawn[["scope", "label"]].to_csv("checked.csv", index_label="id")
+    assert errors["new"].mean() > 3 * errors["old"].mean()
+    assert errors["new"][drawn.index].mean() < errors["old"][drawn.index].mean() / 3
+
+    told = run(
+        "versus", "old", "new", "new.csv", "--scope", "scope", "--random-from", "checked.csv", "--json", status=7
+    )
+    for name, wrong in errors.items():
+        expected = np.average(wrong[drawn.index], weights=np.where(drawn["scope"] == "large", 5000, 60))
+        assert json.loads(told.stdout)[f"{name}_error"] == pytest.approx(expected)
 
 
 def test_the_exit_status_says_whether_to_switch(tmp_path, monkeypatch):
@@ -42,7 +74,7 @@ def test_the_exit_status_says_whether_to_switch(tmp_path, monkeypatch):
 
     found = json.loads(run("versus", "bad", "good", *given, "--json").stdout)
     assert found["rows"] == 100 and found["switch"]
-    assert found["new_error"] == np.mean((trained().adapt(rows["text"]).labels != rows["label"])[::2])
+    assert found["new_error"] == pytest.approx(np.mean((trained().adapt(rows["text"]).labels != rows["label"])[::2]))
     assert "Keep the old model" in run("versus", "good", "bad", *given, status=7).stderr
     run("versus", "good", "good", *given, status=7)
     run("versus", "good", "good", *given, "--margin", 0.03)

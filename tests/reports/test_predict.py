@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 
-from pp_scope import InputError, Stream
+from pp_scope import InputError, ScopeClassifier, Stream
 from pp_scope.batch import Record, Rows
 from pp_scope.batch.details import Details
-from pp_scope.features.schema import Schema
 from pp_scope.features.tokens import tokenise
-from pp_scope.reports.predict import write_report
+from pp_scope.reports.predict import class_shares, write_report
 from pp_scope.scope.excerpts import excerpt
 from tests.support.browser import open_report
 from tests.support.cli import read_csv, run
@@ -45,7 +45,7 @@ def test_the_page_shows_what_the_scope_learned(tmp_path):
                 assert int(count) == sum(name in row for row in words) and name in tokenise(example)
 
         changed = np.flatnonzero(scope.labels != scope.flat_labels)
-        assert page.locator(".changed li").count() == min(15, len(changed)) > 0
+        assert page.locator(".changed li").count() == min(10, len(changed)) > 0
         for item in page.locator(".changed li").all():
             row = int(item.locator(".id").inner_text().removeprefix("id "))
             helped = scope.explain(row).query("source == 'local' and contribution > 0")["feature"]
@@ -71,7 +71,8 @@ def test_the_first_screen_is_for_a_manager(tmp_path):
     with open_report(tmp_path / "r.html") as page:
         assert not re.search("ρ|sweep|EP", page.inner_text("main"))
         assert "4711" not in page.locator(".words tbody th").all_inner_texts()
-        assert f"{100 * low:.0f} to {high:.0%}" in page.locator("#classes tr", has_text="billing").inner_text()
+        shown = f"{100 * low:.0f} to {high:.0%}" if high - low <= 0.5 else "not known"
+        assert shown in page.locator("#classes tr", has_text="billing").inner_text()
         assert f"Allowing {half:.0f}% of errors would automate half" in page.inner_text("#automation")
         box = page.locator("#automation").bounding_box()
         assert box["y"] + box["height"] < 900
@@ -133,9 +134,56 @@ def test_thousands_of_windows_of_long_texts_fit_too_and_failures_come_first(tmp_
     assert re.search("Status: failed: out of memory", (tmp_path / "r.html").read_text(encoding="utf-8"))
 
 
+@pytest.mark.parametrize("named", [True, False], ids=["frame", "matrix"])
+def test_measurements_are_a_table_of_the_columns_that_mattered(tmp_path, named):
+    """Of twenty columns, only the last two tell the classes apart, and they alone move from scope to scope."""
+    random, y, scopes = np.random.default_rng(0), np.arange(500) % 2, np.arange(500) // 100
+    X = random.normal(size=(500, 20))
+    X[:, 18:] += (5 * y + np.array([0, 1.5, -1.5, 0.5, 3.5])[scopes])[:, None]
+    names = [f"sensor {number}" if named else f"column {number}" for number in range(20)]
+    rows = pd.DataFrame(X, columns=names) if named else X
+    scope = ScopeClassifier().fit(rows[:400], np.array(["rest", "fist"])[y[:400]], scopes[:400]).adapt(rows[400:])
+    scope.report(tmp_path / "r.html", rows[400:])
+    with open_report(tmp_path / "r.html") as page:
+        headings = page.locator("table.changed thead th").all_inner_texts()[2:]
+        assert len(headings) == 6 and set(headings[:2]) == set(names[18:])
+        for line in page.locator("table.changed tbody").all():
+            row, _, *cells, _, reason = line.locator("td").all_inner_texts()
+            expected = X[400 + int(row), list(map(names.index, headings))]
+            np.testing.assert_allclose(list(map(float, cells)), expected, rtol=1e-3)  # four digits are shown
+            assert re.fullmatch(r"Moved by .*(high|low) \w+ 1[89].* speaks? for (rest|fist)\.", reason)
+        assert not re.search(r"New words|class centres|\(intercept", page.inner_text("main"))
+
+
+def test_an_interval_that_says_nothing_gives_way_to_the_labels_that_would_narrow_it(tmp_path):
+    def opening(interval):
+        health = {"expected_error": 0.3, "error_interval": interval, "alerts": []}
+        write_report(tmp_path / "r.html", [Record("north", 500, "ok", health=health).as_dict()])
+        return (tmp_path / "r.html").read_text(encoding="utf-8")
+
+    assert "25 to 35%" in opening((0.25, 0.35)) and "random rows" not in opening((0.25, 0.35))
+    assert "10 to 100%" not in (page := opening((0.1, 1.0))) and "not known yet" in page
+    labels = int(re.search(r"Labels for (\d+) random rows would measure the error .* within 10 points", page)[1])
+    for wrong in range(labels + 1):
+        assert np.abs(np.subtract(binomtest(wrong, labels).proportion_ci(0.9), wrong / labels)).max() <= 0.1
+
+
+def test_the_shares_of_all_scopes_hold_the_truth_though_their_sizes_differ():
+    random, sizes, true = np.random.default_rng(0), np.array([5000, 60, 60, 60]), np.array([0.1, 0.9, 0.8, 0.9])
+
+    def holds():
+        scopes = []
+        for rows, hits in zip(sizes, random.binomial(30, true), strict=True):
+            health = {"class_mix_intervals": {"a": binomtest(hits, 30).proportion_ci(0.9)}}
+            scopes.append({"rows": rows, "health": health, "report": {"classes": ["a"], "mix": [0.5]}})
+        [(*_, low, high)] = class_shares(scopes, sizes.sum())
+        return low <= np.average(true, weights=sizes) <= high < 0.6
+
+    assert np.mean([holds() for _ in range(100)]) >= 0.9 - 2 * 0.03  # two standard errors
+
+
 def pieces(text, words, width=280):
-    [field] = excerpt(pd.DataFrame({"text": [text]}), Schema(("text",)), 0, words, width)
-    return field["pieces"]
+    return excerpt(pd.Series({"text": text}), ["text"], words, width)["text"]
 
 
 @pytest.mark.parametrize(
@@ -162,9 +210,7 @@ def test_marking_a_short_text_loses_and_repeats_nothing(text):
 
 def test_a_table_marks_each_feature_in_its_own_column():
     frame = pd.DataFrame({"subject": ["taxi home"], "note": ["taxi"], "merchant": ["Acme"], "amount": [7.0]})
-    schema = Schema(("subject", "note"), ("merchant",), ("amount",))
-    fields = excerpt(frame, schema, 0, ["note:taxi", "merchant=Acme"], 280)
-    assert {field["name"]: field["pieces"] for field in fields} == {
+    assert excerpt(frame.iloc[0], ["subject", "note"], ["note:taxi", "merchant=Acme"], 280) == {
         "subject": [("taxi home", False)],
         "note": [("taxi", True)],
         "merchant": [("Acme", True)],

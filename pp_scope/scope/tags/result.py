@@ -13,7 +13,7 @@ from pp_scope.features.kinds import Data
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.result import Scope
-from pp_scope.scope.tags import digest, health  # noqa: F401 (they register themselves)
+from pp_scope.scope.tags import health  # noqa: F401 (it registers itself)
 from pp_scope.scope.tags.explanation import explain_tag, tag_reasons
 from pp_scope.scope.tags.solution import TagSolution
 
