@@ -18,7 +18,7 @@ from comparisons.data import DATA, SCHOOLS, segments
 from comparisons.results import BLUE, GREY, LIGHT_BLUE, ORANGE, figure
 from comparisons.runs import tracked
 from pp_scope import Scope, ScopeClassifier, ScopeWarning
-from pp_scope.features.html import parse_page
+from pp_scope.io.documents import parse_page
 
 #: The paper's names for its models, and their presets.
 MODELS = {"Flat": "paper-flat", "Unseen": "unseen", "Unseen-fc": "unseen-fc", "Context": "context"}

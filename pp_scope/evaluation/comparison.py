@@ -23,18 +23,17 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.copies import copy_groups, without_copies_of
 from pp_scope.features.embeddings import Embedder
 from pp_scope.features.gauge import measured_blocks
-from pp_scope.features.inputs import Inputs, as_inputs, as_texts, reusable
 from pp_scope.features.kinds import Data, Integers, Labels, PerRow
 from pp_scope.features.labels import encode_labels, read_scopes, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import Schema
+from pp_scope.features.schema import Inputs, Schema, as_inputs, as_texts, reusable
 from pp_scope.features.tags import training_tags
-from pp_scope.features.times import as_times
 from pp_scope.features.vectors import Vectors
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.probabilities import probability_columns, read_probabilities
 from pp_scope.io.progress import Progress, silent
+from pp_scope.io.table import as_times
 from pp_scope.spellings import Classes
 from pp_scope.streams.windows import cut_windows
 from pp_scope.target import Tags, Target
@@ -110,7 +109,14 @@ def compare(
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
 
     # Kinds are settled once, so that no column changes its kind from one split to the next.
-    schema = Schema.learn(inputs, own.text_columns, own.categorical_columns, own.vector_columns)
+    schema = Schema.learn(
+        inputs,
+        own.text_columns,
+        own.categorical_columns,
+        own.vector_columns,
+        None,
+        getattr(own, "missing_values", None),
+    )
     own = _embedded_once(own, inputs, schema).set_params(
         text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)
     )

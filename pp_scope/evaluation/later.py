@@ -18,9 +18,9 @@ from pp_scope.evaluation import scoring
 from pp_scope.evaluation.result import Summarised
 from pp_scope.evaluation.scoring import Answers, Figures, Truth
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.inputs import as_text, to_pandas
-from pp_scope.features.kinds import Mask, Objects, PerRow
+from pp_scope.features.kinds import Mask, Objects, PerRow, to_pandas
 from pp_scope.features.labels import cells
+from pp_scope.features.schema import as_text
 from pp_scope.features.score_forms import PROBA
 from pp_scope.features.tags import given_tags, read_cells
 from pp_scope.io.options import ReadOptions

@@ -13,9 +13,8 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.inputs import Inputs, as_inputs, as_text
 from pp_scope.features.kinds import Data, PerRow
-from pp_scope.features.schema import Schema
+from pp_scope.features.schema import Inputs, Schema, as_inputs, as_text
 from pp_scope.io.output import PathLike
 from pp_scope.network import per_class
 from pp_scope.scope.excerpts import MAX_FIELDS, excerpt, one_line, plain_inputs

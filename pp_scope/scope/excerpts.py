@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import regex
 
-from pp_scope.features.inputs import Inputs, as_inputs, as_text, as_texts
 from pp_scope.features.kinds import Data
-from pp_scope.features.schema import Schema, as_numbers
+from pp_scope.features.schema import Inputs, Schema, as_inputs, as_numbers, as_text, as_texts
 from pp_scope.features.tokens import tokenise
 
 #: Pieces of text, each with whether it is marked.

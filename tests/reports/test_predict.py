@@ -162,7 +162,8 @@ def test_an_interval_that_says_nothing_gives_way_to_the_labels_that_would_narrow
         return (tmp_path / "r.html").read_text(encoding="utf-8")
 
     assert "25 to 35%" in opening((0.25, 0.35)) and "random rows" not in opening((0.25, 0.35))
-    assert "10 to 100%" not in (page := opening((0.1, 1.0))) and "not known yet" in page
+    page = opening((0.1, 1.0))
+    assert "10 to 100%" not in page and "not known yet" in page
     labels = int(re.search(r"Labels for (\d+) random rows would measure the error .* within 10 points", page)[1])
     for wrong in range(labels + 1):
         assert np.abs(np.subtract(binomtest(wrong, labels).proportion_ci(0.9), wrong / labels)).max() <= 0.1
