@@ -141,7 +141,8 @@ def compare(
             rows=features.take(np.r_[train, held]),
             train_scopes=codes[train],
             estimator=own,
-            fitting=fitting | {"validation": validation},
+            fitting=fitting,
+            validation=validation,
             other=_said_of(held, outside, target.classes) if outside else foreign,
         )
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pp_scope.batch.answers import LabelIndex, unescaped
 from pp_scope.batch.asking import DRAWN, SUGGESTED
@@ -23,6 +24,7 @@ from pp_scope.features.labels import cells
 from pp_scope.features.schema import as_text
 from pp_scope.features.score_forms import PROBA
 from pp_scope.features.tags import given_tags, read_cells
+from pp_scope.io.cells import TEXT
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.reading import read_table
@@ -305,7 +307,7 @@ def _as_table(source: object, name: str, wanted: list[str | None], options: Read
     """A file, or a frame as if it were one."""
     if isinstance(frame := to_pandas(source), pd.DataFrame):
         typed = {str(key): [_as_cell(cell) for cell in frame[key].tolist()] for key in frame}
-        return Table(name, pd.DataFrame(typed, dtype=object))
+        return Table(name, pa.table(typed, pa.schema(dict.fromkeys(typed, TEXT))), np.arange(1, len(frame) + 1))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{name} must be a file's path or a frame, such as to_frame(); got a {type(source).__name__}")
     return read_table(source, options, wanted=wanted)

@@ -43,6 +43,7 @@ class Trial:
     train_scopes: Any  # its windows, if the rows are split by time
     estimator: ScopeClassifier  # unfitted
     fitting: dict[str, Any]  # further arguments of its `fit`
+    validation: Any  # for the paper's presets
     other: Any  # the user's own classifier, unfitted; or what that said of the scope, as `adapt` takes it
 
     @property
@@ -77,9 +78,9 @@ def _preset(name: str, trial: Trial) -> Scope:
     model, train, scope, fitting = clone(trial.estimator), trial.train, trial.scope, trial.fitting
     if name != model.preset and not {name, model.preset} <= set(DEFAULT_PRESETS):
         model = ScopeClassifier(**{key: value for key, value in model.get_params().items() if key in _SHARED})
-    if name in DEFAULT_PRESETS:
-        fitting = fitting | {"validation": None}
-    elif model.vector_columns:  # The paper's presets read no vectors.
+    if name not in DEFAULT_PRESETS:
+        fitting = fitting | {"validation": trial.validation}
+    if name not in DEFAULT_PRESETS and model.vector_columns:  # The paper's presets read no vectors.
         train, scope = (pd.DataFrame(as_inputs(part)).drop(columns=[*model.vector_columns]) for part in (train, scope))
         if train.columns.empty:
             raise InputError("the rows hold only vectors, which it cannot read")
