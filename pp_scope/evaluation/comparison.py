@@ -55,6 +55,8 @@ def compare(
     base_proba: PerRow | None = None,
     rare: Any = None,
     precision: float = 0.9,
+    text_columns: Sequence[str] | None = None,
+    categorical_columns: Sequence[str] | None = None,
     max_scopes: int | None = None,
     max_train_rows: int | None = None,
     seed: int = 0,
@@ -109,14 +111,8 @@ def compare(
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
 
     # Kinds are settled once, so that no column changes its kind from one split to the next.
-    schema = Schema.learn(
-        inputs,
-        own.text_columns,
-        own.categorical_columns,
-        own.vector_columns,
-        None,
-        getattr(own, "missing_values", None),
-    )
+    kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
+    schema = Schema.learn(inputs, *kinds, None, getattr(own, "missing_values", None))
     own = _embedded_once(own, inputs, schema).set_params(
         text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)
     )
@@ -184,6 +180,7 @@ def compare_files(
     estimator: ScopeClassifier | None = None,
     base: Roles | None = None,
     validation: PathLike | None = None,
+    rare: str | None = None,
     **settings: Any,
 ) -> Comparison:
     """What ``pp-scope compare`` does. ``roles`` names the scope or the time, and ``settings`` go to `compare`.
@@ -211,6 +208,7 @@ def compare_files(
         ),
         sample_weight=rows.weights,
         validation=read_validation(validation, rows, roles, options),
+        rare=rare,
         exact_labels=True,  # They were settled in reading.
         **settings,
     )
