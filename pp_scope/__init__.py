@@ -1,53 +1,47 @@
 """Classify a new scope by learning its unseen features, with no new labels."""
 
-from typing import TYPE_CHECKING
-
-import lazy_loader
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from pp_scope.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from pp_scope.errors import InputError, ScopeWarning
-    from pp_scope.estimator import ScopeClassifier
-    from pp_scope.features.embeddings import EmbeddingModel
-    from pp_scope.inference import Posterior, infer
-    from pp_scope.loading import load
-    from pp_scope.network import Network
-    from pp_scope.scope.result import Scope
-    from pp_scope.scope.tags.result import TagScope
-    from pp_scope.streams import Stream
-    from pp_scope.tagger import TagClassifier
-
-__all__ = [
-    "EmbeddingModel",
-    "InputError",
-    "Network",
-    "Posterior",
-    "Scope",
-    "ScopeClassifier",
-    "ScopeWarning",
-    "Stream",
-    "TagClassifier",
-    "TagScope",
-    "infer",
-    "load",
-]
+    from pp_scope.errors import InputError as InputError
+    from pp_scope.errors import ScopeWarning as ScopeWarning
+    from pp_scope.estimator import ScopeClassifier as ScopeClassifier
+    from pp_scope.estimator import TagClassifier as TagClassifier
+    from pp_scope.features.embeddings import EmbeddingModel as EmbeddingModel
+    from pp_scope.inference import Posterior as Posterior
+    from pp_scope.inference import infer as infer
+    from pp_scope.loading import load as load
+    from pp_scope.network import Network as Network
+    from pp_scope.scope.result import Scope as Scope
+    from pp_scope.scope.tags.result import TagScope as TagScope
+    from pp_scope.streams import Stream as Stream
 
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
 _HOMES = {
-    "errors": ["InputError", "ScopeWarning"],
-    "features.embeddings": ["EmbeddingModel"],
-    "network": ["Network"],
-    "inference": ["Posterior", "infer"],
-    "scope.result": ["Scope"],
-    "estimator": ["ScopeClassifier"],
-    "scope.tags.result": ["TagScope"],
-    "tagger": ["TagClassifier"],
-    "streams": ["Stream"],
-    "loading": ["load"],
+    "EmbeddingModel": "features.embeddings",
+    "InputError": "errors",
+    "Network": "network",
+    "Posterior": "inference",
+    "Scope": "scope.result",
+    "ScopeClassifier": "estimator",
+    "ScopeWarning": "errors",
+    "Stream": "streams",
+    "TagClassifier": "estimator",
+    "TagScope": "scope.tags.result",
+    "infer": "inference",
+    "load": "loading",
 }
-__getattr__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)[0]
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *__all__])
+    return [*globals(), *__all__]

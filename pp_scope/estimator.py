@@ -1,41 +1,57 @@
-"""The scikit-learn face."""
+"""The scikit-learn face, for classes and for tags."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from pp_scope import storage
-from pp_scope.batch.arguments import checked_rows
-from pp_scope.batch.each import AdaptedScopes
-from pp_scope.errors import InputError, issue
+from pp_scope.batch.each import AdaptedScopes, adapt_each
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.embeddings import EmbeddingSource
-from pp_scope.features.inputs import as_inputs, has_named_columns, reusable
-from pp_scope.features.kinds import Classifier, ClassMix, Data, KnownLabels, Labels, PerRow
-from pp_scope.features.labels import accuracy
+from pp_scope.features.kinds import Classifier, ClassMix, Data, KnownLabels, Labels, Mask, PerRow
+from pp_scope.features.labels import (
+    as_labels,
+    class_positions,
+    class_weights,
+    encode_labels,
+    encode_scopes,
+    row_times,
+    row_weights,
+    training_labels,
+)
 from pp_scope.features.outside import OutsideArguments
-from pp_scope.inference import METHODS
+from pp_scope.features.schema import MissingValues, as_inputs, has_named_columns, reusable, take
+from pp_scope.features.tags import training_tags
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
-from pp_scope.learning.names import Names
+from pp_scope.learning import fitting
+from pp_scope.learning.names import Names, fit_names
+from pp_scope.learning.paper import presets as paper
+from pp_scope.learning.recipe import Training
+from pp_scope.learning.tags import fitting as tag_fitting
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
-from pp_scope.scope import fitting
+from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.adaptation import Edit
-from pp_scope.scope.adapter import Adapter
-from pp_scope.scope.parameters import LocalColumns, Parameters
+from pp_scope.scope.adapter import Adapter, LocalColumns
 from pp_scope.scope.result import Scope
+from pp_scope.scope.rows import Rows, accuracy
+from pp_scope.spellings import name_some
 
-_NOT_FITTED = "this ScopeClassifier is not fitted yet: call fit, or give base, base_proba or base_labels"
-_NEVER_REFITTED = ("base__", "embeddings__")
+#: The user's own objects, which are never refitted, copied or saved.
+_BORROWED = ("base", "embeddings")
+#: A class is tiny if it has at most this many rows, and this many times fewer than the classes have on average.
+_TINY_ROWS, _TINY_RATIO = 4, 10
 
 
 class ScopeClassifier(ClassifierMixin, BaseEstimator):
@@ -55,6 +71,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         The only features that may be local: words, column names, or positions in a matrix.
     text_columns, categorical_columns, vector_columns
         The kind of a DataFrame's columns, where it should not be guessed. A vector column holds embeddings.
+    missing_values
+        What else stands for an empty cell, such as -999 or "ERR": a number, a string, or a list of them.
     embeddings
         A function from a list of texts to an (n, d) array; or a sentence-embedding model, as a name on the
         Hugging Face hub, a folder, or an `EmbeddingModel` that has options.
@@ -105,6 +123,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         text_columns: Sequence[str] | None = None,
         categorical_columns: Sequence[str] | None = None,
         vector_columns: Sequence[str] | None = None,
+        missing_values: MissingValues = None,
         embeddings: EmbeddingSource | None = None,
         C: float | None = None,
         class_weight: Mapping[Hashable, float] | str | None = None,
@@ -120,6 +139,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         self.text_columns = text_columns
         self.categorical_columns = categorical_columns
         self.vector_columns = vector_columns
+        self.missing_values = missing_values
         self.embeddings = embeddings
         self.C = C
         self.class_weight = class_weight
@@ -130,11 +150,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> Labels:
         """The labels, in the order of the columns of `predict_proba`."""
-        if hasattr(self, "model_"):
-            return self.model_.classes
-        if self.base is None:
-            raise NotFittedError(_NOT_FITTED)
-        return base_classes(self.base)
+        return self.model_.classes if self._ready().model else base_classes(self.base)
 
     @property
     def estimator_(self) -> Classifier:
@@ -163,9 +179,40 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         one class, unless ``exact_labels`` is true; if it is false, so are hid and hId, and NA is no label.
         """
         inputs = as_inputs(X := reusable(X))
-        rows = Alignment.of(X, inputs.shape[0])
-        given = y, scopes, validation, sample_weight, times, progress or silent, exact_labels
-        model, with_scopes = fitting.fit(self._parameters(), inputs, rows, *given)
+        adapter, rows = Adapter(self.get_params(deep=False)), Alignment.of(X, inputs.shape[0])
+        weights = row_weights(1 if sample_weight is None else sample_weight, rows)
+        classes, labels, kept = self._labels(y, rows, exact_labels, weights > 0)
+        groups = None if scopes is None else encode_scopes(scopes, rows)[kept]
+        inputs = inputs if kept.all() else take(inputs, kept)
+        if self.estimator is not None:
+            adapter.need_default("`estimator` needs")
+            if self.base is not None or not hasattr(self.estimator, "predict_proba"):
+                raise InputError("`estimator` must be a classifier with predict_proba, and cannot go with `base`")
+        if self.base is not None:
+            model = self._on_base(adapter.with_model(inputs).model, classes)
+        else:
+            schema, by_class, held_out = adapter.schema(inputs), None, None
+            if self.class_weight is not None:
+                sizes = np.bincount(labels, weights[kept]) if labels.ndim == 1 else np.ones(len(classes))
+                by_class = class_weights(self.class_weight, classes, sizes)
+            if validation is not None:
+                features = schema.read(as_inputs(validation[0]))
+                held_out = features, class_positions(as_labels(validation[1], features.n_rows), classes, "validation")
+            training = Training(
+                adapter.settings(schema),
+                schema.read(inputs, progress or silent),
+                labels,
+                len(classes),
+                groups,
+                held_out,
+                None if sample_weight is None else weights[kept],
+                by_class,
+                None if times is None else row_times(times, rows)[kept],
+                progress or silent,
+            )
+            model = Trained(classes, schema, self._fitted(training))
+        adapter.settings(model.schema)
+        with_scopes = groups is not None and len(set(groups) - {-1}) > 1
         self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
         issue(rows.notices)
         return self
@@ -177,7 +224,12 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         ``names`` is a list, or {class: a description, or a list of examples}. ``embeddings`` says what they mean.
         """
         classifier = cls(embeddings=embeddings, **parameters)
-        classifier._adopt(fitting.fit_from_names(classifier._parameters(), names), False, {})
+        for name in parameters.keys() - {"preset", "strength", "local_columns", "n_jobs", "zero_shot"}:
+            if parameters[name] is not None:
+                raise InputError(f"that `{name}` needs training rows, so it cannot go with names alone")
+        Adapter(parameters).need_default("any other `preset` needs training rows, so names alone need")
+        classifier._adopt(fit_names(names, embeddings), False, {})
+        classifier._adapter().settings(classifier.model_.schema)
         return classifier
 
     def adapt(
@@ -214,18 +266,10 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         new_classes
             Whether a known label outside ``classes_`` becomes a class of this scope. It comes last in its ``classes``.
         """
-        adapter = self._ready(OutsideArguments(base_proba, base_labels, base_accuracy, base_logits), method)
-        scope = adapter.learning(new_classes).adapt(
-            X,
-            known_labels,
-            base_proba,
-            class_mix,
-            base_labels=base_labels,
-            base_accuracy=base_accuracy,
-            base_logits=base_logits,
-            method=method,
-            edit=edit,
-        )
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        adapter, rows = self._rows(X, given, known_labels=known_labels, class_mix=class_mix, new_classes=new_classes)
+        scope = adapter.for_run(rows, method, rows.note).adapt(rows, edit=edit)
+        scope.notices = (*rows.notices, *scope.notices)
         issue(scope.notices)
         return scope
 
@@ -249,9 +293,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         {scope id: what `adapt` takes for that scope}. A scope in which an error arises gets flat predictions.
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        adapter = self._ready(given, method).learning(new_classes)
-        checked = checked_rows(adapter, X, scopes, given, known_labels, class_mix)
-        run = checked.run(method, self.n_jobs, keep_scopes=True)
+        columns = {"scopes": scopes, "known_labels": known_labels, "class_mix": class_mix, "new_classes": new_classes}
+        run = adapt_each(*self._rows(X, given, **columns), method)
         issue(run.notices)
         return run
 
@@ -284,9 +327,10 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         base_logits: PerRow | None = None,
         method: str = "ep",
     ) -> Labels:
-        """The most probable class under `predict_proba`."""
+        """The most probable class under `predict_proba`; or for tags, an indicator matrix, as in scikit-learn."""
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        return self._predict(X, scopes, given, method).labels
+        run = self._predict(X, scopes, given, method)
+        return run.target.predictions(run.proba)
 
     def predict_flat_proba(
         self,
@@ -298,25 +342,15 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         base_logits: PerRow | None = None,
     ) -> Floats:
         """The probabilities before adapting."""
-        adapter = self._ready(OutsideArguments(base_proba, base_labels, base_accuracy, base_logits))
-        notices: list[Warning] = []
-        proba = adapter.flat_proba(
-            X,
-            base_proba,
-            base_labels=base_labels,
-            base_accuracy=base_accuracy,
-            base_logits=base_logits,
-            notices=notices,
-        )
-        issue(notices)
+        adapter, rows = self._rows(X, OutsideArguments(base_proba, base_labels, base_accuracy, base_logits))
+        proba = adapter.flat_proba(rows)
+        issue(rows.notices)
         return proba
 
     def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None, scopes: PerRow | None = None) -> float:
-        """The accuracy of `predict`."""
-        predicted = self.predict(X, scopes)
-        (rows := Alignment.of(X, len(predicted))).check_order(y, "y")
-        issue(rows.notices)
-        return accuracy(y, predicted, self.classes_, sample_weight)
+        """The accuracy of `predict`. With tags, a row is right if all of them are."""
+        run = self._predict(X, scopes, OutsideArguments())
+        return accuracy(run.target, run.proba, X, y, sample_weight)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one file, without ``base`` or an embedding function. `pp_scope.load` opens it."""
@@ -326,10 +360,9 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def to_record(self) -> dict[str, Any]:
         """What `save` writes: the arguments of `from_record`."""
-        embedder, names = self.model_.schema.embedder, getattr(self, "feature_names_in_", None)
-        embeddings = embedder and embedder.source
+        unsaved, names = {"estimator", *_BORROWED}, getattr(self, "feature_names_in_", None)
         return {
-            "parameters": self.get_params(deep=False) | {"base": None, "estimator": None, "embeddings": embeddings},
+            "parameters": {name: value for name, value in self.get_params(deep=False).items() if name not in unsaved},
             "model": self.model_,
             "with_scopes": self.fitted_with_scopes_,
             "metadata": self.metadata_,
@@ -339,18 +372,19 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def from_record(cls, parameters: dict[str, Any], **state: Any) -> ScopeClassifier:
-        """The fitted classifier that gave this `to_record`."""
-        classifier = cls(**parameters)
+        """The fitted classifier that gave this `to_record`. It shows the embedding model that it really uses."""
+        embedder = state["model"].schema.embedder
+        classifier = cls(**parameters | {"embeddings": embedder and embedder.source})
         classifier._adopt(**state)
         return classifier
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, and with ``deep`` those of ``estimator``. Those of ``base`` cannot be set."""
-        return {name: value for name, value in super().get_params(deep).items() if not name.startswith(_NEVER_REFITTED)}
+        return {name: value for name, value in super().get_params(deep).items() if not _is_borrowed(name)}
 
     def set_params(self, **params: Any) -> ScopeClassifier:
         """As usual, but ``base`` and ``embeddings`` are the user's own objects, and are never changed."""
-        for name in (name for name in params if name.startswith(_NEVER_REFITTED)):
+        for name in filter(_is_borrowed, params):
             part = name.partition("__")[0]
             raise InputError(
                 f"{name} cannot be set, since {part} is never refitted; search over ready ones, as {{'{part}': [a, b]}}"
@@ -362,8 +396,9 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> ScopeClassifier:
         """As usual, except that ``base`` stays fitted, and that a model behind ``embeddings`` is not copied."""
-        bare = copy.copy(self).set_params(base=None, embeddings=None)
-        return super(ScopeClassifier, bare).__sklearn_clone__().set_params(base=self.base, embeddings=self.embeddings)
+        own = {name: value for name, value in self.get_params(deep=False).items() if name in _BORROWED}
+        bare = copy.copy(self).set_params(**dict.fromkeys(own))
+        return super(ScopeClassifier, bare).__sklearn_clone__().set_params(**own)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -385,25 +420,173 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         if feature_names is not None:
             self.feature_names_in_ = np.array(feature_names, dtype=object)
 
-    def _parameters(self) -> Parameters:
-        return Parameters(**{field.name: getattr(self, field.name) for field in fields(Parameters)})
+    def _labels(self, y: Any, rows: Alignment, exact: bool | None, wanted: Mask) -> tuple[Labels, Any, Mask]:
+        """The classes; the truth about those of the ``wanted`` rows that have a label; and which rows those are."""
+        given, labelled = training_labels(y, rows, self.base is not None or exact)
+        classes, labels = encode_labels(given[wanted[labelled]])
+        sizes = np.bincount(labels)
+        if self.base is None and (tiny := (sizes <= _TINY_ROWS) & (_TINY_RATIO * sizes <= sizes.mean())).any():
+            few = "the class {} has only {} row(s)" if tiny.sum() == 1 else "the classes {} have at most {} row(s) each"
+            few = few.format(name_some(classes[tiny]), sizes[tiny].max())
+            rows.note(f"{few}, too few to learn from; check the spelling, or label more")
+        return classes, labels, wanted & labelled
+
+    def _fitted(self, training: Training) -> Any:
+        return (fitting if self.preset in DEFAULT_PRESETS else paper).fit(training)
+
+    def _on_base(self, model: Trained, seen: Labels) -> Trained:
+        """Only the columns are learned, since ``base`` is never refitted."""
+        if self.class_weight is not None:
+            raise InputError("class_weight cannot apply to base, which is never refitted; give it to base's own fit")
+        # VotingClassifier and cross_val_predict hand on each label's position, and expect positions back.
+        positions, labels = range(len(model.classes)), set(seen.tolist())
+        if seen.dtype.kind in "iu" and {positions[-1]} <= labels <= set(positions) and labels - set(model.classes):
+            return replace(model, classes=np.array(positions))
+        class_positions(seen, model.classes, "y")
+        return model
 
     def _adapter(self) -> Adapter:
-        if not hasattr(self, "model_"):
-            return Adapter(self._parameters())
-        return Adapter(self._parameters(), self.model_, self.fitted_with_scopes_, self.source_)
+        fitted = (self.model_, self.fitted_with_scopes_, self.source_) if hasattr(self, "model_") else ()
+        return Adapter(self.get_params(deep=False), *fitted)
 
-    def _ready(self, given: OutsideArguments, method: str = "ep") -> Adapter:
-        if not (given or self.__sklearn_is_fitted__()):
-            raise NotFittedError(_NOT_FITTED)
-        if method not in METHODS:
-            raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {method!r}")
+    def _ready(self, is_given_answers: bool = False) -> Adapter:
+        if not (is_given_answers or self.__sklearn_is_fitted__()):
+            advice = ", or give base, base_proba or base_labels" * ("base" in vars(self))
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit{advice}")
         return self._adapter()
 
-    def _predict(self, X: Data, scopes: PerRow | None, given: OutsideArguments, method: str) -> AdaptedScopes:
-        checked = checked_rows(self._ready(given, method), X, scopes, given)
-        if scopes is None and checked.adapter.with_scopes:
-            checked.alignment.note("the model was fitted with scopes but got none here, so all rows are pooled as one")
-        run = checked.run(method, self.n_jobs, keep_scopes=False)
-        issue(run.notices, depth=1)
+    def _rows(self, X: Data, given: OutsideArguments, **columns: Any) -> tuple[Adapter, Rows]:
+        return self._ready(bool(given) and "base" in vars(self)).parse(X, given, **columns)
+
+    def _predict(self, X: Data, scopes: PerRow | None, given: OutsideArguments, method: str = "ep") -> AdaptedScopes:
+        adapter, rows = self._rows(X, given, scopes=scopes)
+        run = adapt_each(adapter, rows, method, keep_scopes=False)
+        pooled = ScopeWarning("the model was fitted with scopes but got none here, so all rows are pooled as one")
+        issue([pooled] * (scopes is None and adapter.with_scopes) + run.notices, depth=1)
         return run
+
+
+class TagClassifier(ScopeClassifier):
+    """A `ScopeClassifier` for rows that have any number of tags. `adapt` returns a `TagScope`.
+
+    ``y`` holds a list or a set for each row, or a text such as "billing; login"; or it is an indicator matrix or
+    frame, or a frame with one tag in each cell. An empty list is a row with no tag, and a missing value is no label.
+    ``known_labels`` takes the same forms, and {tag: True or False} for a row of which only some tags are known.
+
+    Parameters
+    ----------
+    class_weight
+        {tag: weight} says how much worse it is to miss that tag than usual, and lowers its threshold to match.
+        "balanced" sets the thresholds for macro-F1, under which a rare tag counts as much as a common one.
+
+    The other parameters are those of `ScopeClassifier`, and ``preset`` is "auto" or "flat".
+
+    Attributes
+    ----------
+    classes_
+        The tags, in the order of the columns of `predict` and `predict_proba`.
+    thresholds_
+        The probability from which a row has each tag, as held-out rows advised.
+    """
+
+    base = estimator = options = None
+    zero_shot = False
+
+    def __init__(
+        self,
+        preset: str = "auto",
+        *,
+        strength: float | None = None,
+        local_columns: LocalColumns | None = None,
+        text_columns: Sequence[str] | None = None,
+        categorical_columns: Sequence[str] | None = None,
+        vector_columns: Sequence[str] | None = None,
+        missing_values: MissingValues = None,
+        embeddings: EmbeddingSource | None = None,
+        C: float | None = None,
+        class_weight: Mapping[Hashable, float] | str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.preset = preset
+        self.strength = strength
+        self.local_columns = local_columns
+        self.text_columns = text_columns
+        self.categorical_columns = categorical_columns
+        self.vector_columns = vector_columns
+        self.missing_values = missing_values
+        self.embeddings = embeddings
+        self.C = C
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    @classmethod
+    def from_names(cls, *names: Any, **parameters: Any) -> TagClassifier:
+        """Not for tags: names cannot say how many a row has."""
+        raise InputError("tags need training rows, since their names cannot say how many a row has")
+
+    @property
+    def thresholds_(self) -> Floats:
+        """The probability from which a row has each tag."""
+        return self._ready().model.target.thresholds
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Data,
+        y: Any,
+        scopes: PerRow | None = None,
+        sample_weight: PerRow | None = None,
+        *,
+        times: PerRow | None = None,
+        progress: Progress | None = None,
+        exact_labels: bool | None = None,
+    ) -> TagClassifier:
+        """Learn all the tags from texts, a table or a matrix. The arguments are those of `ScopeClassifier.fit`."""
+        self._adapter().need_default("tags need")
+        return super().fit(X, y, scopes, None, sample_weight, times=times, progress=progress, exact_labels=exact_labels)
+
+    def predict_tags(self, X: Data, scopes: PerRow | None = None, *, method: str = "ep") -> list[list[Any]]:
+        """`predict`, as a list of tags for each row."""
+        return list(self._predict(X, scopes, OutsideArguments(), method).labels)
+
+    def decision_function(self, X: Data, scopes: PerRow | None = None) -> Floats:
+        """Each tag's log-odds, less that of its threshold. Scorers such as "roc_auc" rank rows by this."""
+        proba, tiny = self._predict(X, scopes, OutsideArguments()).proba, np.finfo(float).eps
+        return logit(proba.clip(tiny, 1 - tiny)) - logit(self.thresholds_.clip(tiny, 1 - tiny))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+    def _labels(self, y: Any, rows: Alignment, exact: bool | None, wanted: Mask) -> tuple[Labels, Any, Mask]:
+        tags, matrix = training_tags(y, rows, exact)
+        if not (labelled := ~np.isnan(matrix).all(axis=1)).all():
+            rows.note(
+                f"{(~labelled).sum():,} row(s) have no label, and are left out (first: row {labelled.argmin()}); "
+                "a row that has no tag needs an empty list"
+            )
+        having, lacking = ((matrix[wanted] == value).sum(axis=0) for value in (1, 0))
+        if not having.any():
+            raise InputError("no row of y that has any weight has a tag")
+        for chosen, message in (
+            (having == 1, "only one row has the tag(s) {}; check the spelling, or label more"),
+            (having == 0, "no row has the tag(s) {}, so they will not be given"),
+            ((lacking == 0) & (having > 0), "every row has the tag(s) {}, so they will always be given"),
+        ):
+            if chosen.any():
+                rows.note(message.format(name_some(tags[chosen])))
+        return tags, matrix[wanted & labelled], wanted & labelled
+
+    def _fitted(self, training: Training) -> Any:
+        # The folds deal rows out by their rarest tag, so that each fold has some of every tag.
+        matrix, count = training.labels, training.n_classes
+        rarity = np.where(matrix == 1, np.nansum(matrix, axis=0), np.inf)
+        strata = np.where((matrix == 1).any(axis=1), rarity.argmin(axis=1), count)
+        return tag_fitting.fit(
+            replace(training, labels=strata, n_classes=count + 1), matrix, isinstance(self.class_weight, str)
+        )
+
+
+def _is_borrowed(parameter: str) -> bool:
+    owner, nested, _ = parameter.partition("__")
+    return bool(nested) and owner in _BORROWED

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -12,64 +12,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch import asking
-from pp_scope.batch.details import Details
-from pp_scope.batch.memory import estimate_bytes
-from pp_scope.batch.output import Extras, Outcome, joined_table, own_review
-from pp_scope.batch.pools import Workers, run_tasks
-from pp_scope.batch.predictors import predictor_paths
-from pp_scope.batch.record import NO_SCOPE, Record, notices_of
-from pp_scope.batch.rows import Rows, by_position
-from pp_scope.batch.work import Job, Task, bundles, health_of
-from pp_scope.errors import InputError, ScopeWarning, issue
+from pp_scope.batch.output import Details, Extras, Outcome, Record, joined_table, notices_of, predictor_paths
+from pp_scope.batch.pools import Spool, Workers, run
+from pp_scope.batch.work import Job
+from pp_scope.errors import InputError, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels
-from pp_scope.features.labels import cells, scope_name
-from pp_scope.features.tags import as_lists, given_tags
+from pp_scope.features.labels import scope_name
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.result import Scope
+from pp_scope.scope.rows import Rows, drawn_column
 
 
-def adapt_each(
-    adapter: Adapter,
-    rows: Rows,
-    *,
-    keys: Mapping[str, Hashable] | None = None,
-    index: pd.Index | None = None,
-    class_mixes: Mapping[str, Any] | None = None,
-    method: str = "ep",
-    n_jobs: int | None = None,
-    keep_scopes: bool = True,
-) -> AdaptedScopes:
-    """Adapt to each scope of ``rows``, whose positions count from 0. It issues no warning: see ``notices``.
+def outcomes_of(job: Job, chunks: Iterable[Rows]) -> list[Outcome]:
+    """That of each scope, in order of first appearance."""
+    spool, jobs = Spool(), job.adapter.parameters.get("n_jobs")
+    for chunk in chunks:
+        spool.add(chunk)
+    found = {each.record.name: each for each in chain(*run(job, spool, Workers(1 if jobs is None else jobs)))}
+    return [found[name] for name in spool.pieces]
 
-    ``keys`` holds the user's own id for each scope's name, and ``index`` the labels of the rows. Without
-    ``keep_scopes``, the result holds only probabilities and records.
+
+def adapt_each(adapter: Adapter, rows: Rows, method: str = "ep", keep_scopes: bool = True) -> AdaptedScopes:
+    """Adapt to each scope of ``rows``. It issues no warning: see ``notices``.
+
+    Without ``keep_scopes``, the result holds only probabilities and records.
     """
-    adapter, rows = rows.ready(adapter)
-    notes: list[str] = []
-    adapter = adapter.vetted(rows.labels_in_reach, rows.classes(adapter), notes.append)
-    job = Job(adapter, method, class_mixes or {}, Extras() if keep_scopes else None, keep_scopes=keep_scopes)
-    workers, members, classes = Workers(1 if n_jobs is None else n_jobs), rows.members(), rows.classes(adapter)
-    whole = estimate_bytes(rows, len(classes)) if workers.jobs != 1 else 0
-    needs = [whole * len(own) // len(rows) for own in members.values()]
-    sizes = sorted(((name, len(own)) for name, own in members.items() if name), key=lambda size: -size[1])
-
-    def tasks() -> Iterator[Task]:
-        if "" in members:
-            yield Task(rows.take(members[""]), NO_SCOPE)
-        for names in bundles(sizes):
-            yield Task(rows.take(np.concatenate([members[name] for name in names])))
-
-    with workers.start(job, needs) as pool, closing(run_tasks(pool, job, tasks())) as done:
-        found = {outcome.record.name: outcome for _, outcomes in done for outcome in outcomes}
-    outcomes = [found[name]._replace(members=own) for name, own in members.items()]
-    index = pd.RangeIndex(len(rows)) if index is None else index
-    run = AdaptedScopes(rows, outcomes, adapter.all_classes, keys or {}, index)
-    run.notices[:0] = map(ScopeWarning, notes)
-    return run
+    job = Job(adapter.for_run(rows, method, rows.note), Extras() if keep_scopes else None, keep_scopes=keep_scopes)
+    return AdaptedScopes(job, replace(rows, positions=np.arange(len(rows))))
 
 
 class AdaptedScopes(Mapping[Any, Scope]):
@@ -90,30 +62,27 @@ class AdaptedScopes(Mapping[Any, Scope]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(
-        self, rows: Rows, outcomes: list[Outcome], classes: Any, keys: Mapping[str, Hashable], index: pd.Index
-    ) -> None:
-        self._rows, self._index = rows, index
-        self._outcomes = {keys.get(o.record.name, o.record.name) if o.record.name else None: o for o in outcomes}
-        self._by_name = {outcome.record.name: outcome for outcome in outcomes}
-        self.classes, self._thresholds = classes, outcomes[0].thresholds if outcomes else None
+    def __init__(self, job: Job, rows: Rows) -> None:
+        outcomes = outcomes_of(job, [rows])
+        self._job, self._rows, self.target, self.classes = job, rows, job.target, job.target.classes
+        keys = rows.scopes if rows.keys is None else rows.keys
+        self._outcomes = {outcome.record.name: outcome for outcome in outcomes}
+        self._keys = {name: keys[each.positions[0]] if name else None for name, each in self._outcomes.items()}
         self.records: list[Record] = [outcome.record for outcome in outcomes]
-        self.notices: list[Warning] = notices_of(self.records, (n for outcome in outcomes for n in outcome.notices))
-        self.proba: Floats = np.empty((len(rows), len(classes)))
+        self.notices: list[Warning] = rows.notices + notices_of(self.records, chain(*(o.notices for o in outcomes)))
+        self.proba: Floats = np.empty((len(rows), len(self.classes)))
         self.flat_proba: Floats = np.empty_like(self.proba)
         for outcome in outcomes:
-            self.proba[outcome.members], self.flat_proba[outcome.members] = outcome.proba, outcome.flat_proba
+            self.proba[outcome.positions], self.flat_proba[outcome.positions] = outcome.proba, outcome.flat_proba
 
     def __getitem__(self, key: Any) -> Scope:
-        outcome = self._by_name.get(scope_name(key))
-        if outcome is None:
-            raise KeyError(key)
+        outcome = self._outcomes[scope_name(key)]
         if outcome.scope is None:
             raise KeyError(f"{key!r} has flat predictions and no Scope: {outcome.record.status}")
         return outcome.scope
 
     def __iter__(self) -> Iterator[Any]:
-        return (key for key, outcome in self._outcomes.items() if outcome.scope)
+        return (key for name, key in self._keys.items() if self._outcomes[name].scope)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -127,9 +96,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
     @property
     def labels(self) -> Any:
         """Each row's most probable class, or its list of tags."""
-        if self._thresholds is not None:
-            return as_lists(self.proba >= self._thresholds, self.classes)
-        return self.classes[self.proba.argmax(axis=1)]
+        return self.target.labels(self.proba)
 
     def to_frame(
         self,
@@ -144,16 +111,18 @@ class AdaptedScopes(Mapping[Any, Scope]):
 
         ``random_labels``, as for `health`, guarantee ``max_error`` in each scope that has some.
         """
-        extras, rows, classes = Extras(max_error, confidence, flat_proba, reasons), self._rows, self.classes.tolist()
-        if random_labels is not None:
-            rows = replace(rows, drawn=self._aligned(random_labels))
+        outcomes = self._again(random_labels, extras=Extras(max_error, confidence, flat_proba, reasons))
         if max_error:
-            self._warn_of_review(rows, max_error)
-        parts = [(rows, o._replace(cells=extras.cells(o, rows, classes))) for o in self._outcomes.values()]
-        table = joined_table(parts, self.classes)
-        keys = {outcome.record.name: key for key, outcome in self._outcomes.items()}
-        table["scope"] = pd.Series([keys[name] for name in rows.scopes], dtype=object).infer_objects()
-        return table.set_axis(self._index)
+            unsure = ["it has no random label, so nothing is guaranteed"] * (random_labels is not None)
+            records = [
+                replace(record, warnings=record.details["shortfall"] + unsure * ("random_labels" not in record.health))
+                for record, *_, scope in outcomes
+                if scope
+            ]
+            issue(notices_of(records))
+        table = joined_table(outcomes, self.classes)
+        table["scope"] = pd.Series(list(map(self._keys.get, self._rows.scopes)), dtype=object).infer_objects()
+        return table.set_axis(self._rows.ids)
 
     def health(self, random_labels: KnownLabels | None = None) -> pd.DataFrame:
         """A row for each scope, with its rows, status and `Scope.health`.
@@ -161,82 +130,48 @@ class AdaptedScopes(Mapping[Any, Scope]):
         ``random_labels`` are the true labels of rows from `draw`, which make the intervals valid: a Series on X's
         index, {row position: label}, or a label or blank for every row. Blank ones are skipped.
         """
-        drawn, table = self._aligned(random_labels), []
-        for outcome in self._outcomes.values():
-            record, labels = outcome.record, by_position(drawn, outcome.members)
-            health = health_of(outcome, labels) if labels else record.health
-            table.append({"rows": record.rows, "status": record.status, "changed": record.changed} | health)
-        return pd.DataFrame(table, pd.Index(list(self._outcomes), name="scope", tupleize_cols=False))
+        records = self.records if random_labels is None else [each.record for each in self._again(random_labels)]
+        table = [{"rows": each.rows, "status": each.status, "changed": each.changed} | each.health for each in records]
+        return pd.DataFrame(table, pd.Index(list(self._keys.values()), name="scope", tupleize_cols=False))
 
     def suggest(self, n: int = 10) -> pd.DataFrame:
         """The ``n`` rows most worth labelling over all scopes, the best first, on X's index."""
-        offers = [asking.offer(scope, rows, n) for scope, rows in self._adapted()]
-        return self._sheet(asking.share_suggestions(offers, n), asking.SUGGESTED)
+        return self._sheet(Details(suggest=n), n, "suggested")
 
     def draw(self, n: int = 30, seed: int = 0) -> pd.DataFrame:
         """``n`` random rows of each scope, on X's index. Fill in ``label``, and pass that column to `health`."""
-        if not isinstance(n, Integral) or n < 0:
-            raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-        entries = [entry for scope, rows in self._adapted() for entry in asking.draw(scope, rows, n, seed)]
-        return self._sheet(entries, asking.DRAWN)
+        return self._sheet(Details(draw=n, seed=seed), n, "drawn")
 
     def report(self, path: PathLike) -> None:
         """Write the page of ``predict --report``."""
         from pp_scope.reports.predict import write_report
 
-        details = {rows.scopes[0]: Details(report=True)(scope, rows) for scope, rows in self._adapted()}
-        write_report(path, [replace(r, details=details.get(r.name, {})).as_dict() for r in self.records])
+        write_report(path, [outcome.record.as_dict() for outcome in self._again(inspect=Details(report=True))])
 
     def save_predictors(self, folder: PathLike) -> dict[Any, Path]:
         """Save each scope's predictor in the folder, for serving. Returns each scope's file."""
-        by_name = predictor_paths(folder, [record.name for record in self.records])
-        paths = {key: by_name[self._outcomes[key].record.name] for key in self}
+        by_name = predictor_paths(folder, self._outcomes)
+        paths = {key: by_name[scope_name(key)] for key in self}
         for key, path in paths.items():
             self[key].predictor.save(path)
         return paths
 
-    def _warn_of_review(self, rows: Rows, max_error: float) -> None:
-        records = []
-        for outcome in (outcome for outcome in self._outcomes.values() if outcome.record.name):
-            review = outcome.scope and own_review(outcome.scope, rows, outcome.members)
-            unsure = (
-                review
-                and rows.drawn is not None
-                and review.wrong is None
-                and "it has no random label, so nothing is guaranteed"
-            )
-            said = [text for text in (review and review.shortfall(max_error), unsure) if text]
-            records.append(replace(outcome.record, status="", warnings=said))
-        issue(notices_of(records), depth=1)
+    def _again(self, random_labels: KnownLabels | None = None, **asked: Any) -> list[Outcome]:
+        """The outcomes that the job would have had with these random labels, had it been ``asked`` for more."""
+        job, rows = replace(self._job, **asked), self._rows
+        if random_labels is not None:
+            aligned = Alignment(len(rows), rows.ids)
+            rows = replace(rows, keys=None, drawn=drawn_column(random_labels, self.target, aligned))
+        return [
+            job.outcome(rows.take(each.positions), each.proba, each.flat_proba, each.scope or each.record.status)
+            for each in self._outcomes.values()
+        ]
 
-    def _adapted(self) -> Iterator[tuple[Scope, Rows]]:
-        return ((o.scope, self._rows.take(o.members)) for o in self._outcomes.values() if o.scope)
-
-    def _sheet(self, entries: list[asking.Entry], columns: list[str]) -> pd.DataFrame:
-        table = asking.sheet(entries, columns)
-        return table.set_axis(self._index[table.index])
-
-    def _aligned(self, labels: KnownLabels | None) -> Any:
-        if labels is None:
-            return None
-        if self._thresholds is not None:
-            rows = Alignment(len(self._rows), None if isinstance(labels, Mapping) else self._index)
-            return given_tags(labels, self.classes, rows, "random_labels").cells(self.classes)
-        if not isinstance(labels, pd.Series | Mapping):
-            every_row = Alignment(len(self._rows), self._index).align(labels, "random_labels")
-            labels = dict(enumerate(cells(every_row, "random_labels")))
-        if isinstance(labels, pd.Series):
-            if not self._index.is_unique:
-                raise InputError("X's index repeats a value, so give random_labels as {row position: label}")
-            places, values = self._index.get_indexer(labels.index).tolist(), labels.tolist()
-        else:
-            places, values = list(labels), list(labels.values())
-        aligned = np.full(len(self._rows), None)
-        for place, name, label in zip(places, labels.keys(), values, strict=True):
-            if place not in range(len(aligned)):
-                raise InputError(f"random_labels names the row {name!r}, which X does not have")
-            aligned[place] = None if pd.isna(label) or not str(label).strip() else label
-        return aligned
+    def _sheet(self, details: Details, n: int, kind: str) -> pd.DataFrame:
+        if not isinstance(n, Integral) or n < 0:
+            raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
+        table = details.sheet((each.record.details for each in self._again(extras=None, inspect=details)), kind)
+        return table.set_axis(self._rows.ids[table.index])
 
     def _headline(self) -> str:
         changed = sum(record.changed for record in self.records)

@@ -1,64 +1,86 @@
-"""The table of predictions: its columns and their order, for files and for frames alike."""
+"""What a run gives: the table of predictions, a record of each scope, and sheets of rows to label."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import hashlib
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+import regex
+from scipy.special import chdtrc
 
-from pp_scope.batch.record import Record
-from pp_scope.batch.rows import SEPARATOR, Positions, Rows, by_position
-from pp_scope.errors import InputError
-from pp_scope.features.kinds import Labels
-from pp_scope.features.score_forms import PROBA
-from pp_scope.features.tags import as_lists
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.kinds import Integers
+from pp_scope.features.outside import PROBA
+from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
+from pp_scope.scope.digest import digest
+from pp_scope.scope.excerpts import one_line, plain_inputs
 from pp_scope.scope.health import scope_review
-from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 from pp_scope.scope.review import Review
+from pp_scope.scope.rows import SEPARATOR, Rows, joined
 from pp_scope.spellings import Classes
+from pp_scope.target import Target
 
 FLAT_PROBA = "flat_" + PROBA
-PREDICTIONS = ("prediction", "flat_prediction")
-KEPT = "input_"  # Before the name of a kept column, if the output has a column of that name.
+#: How the status of a failed scope begins.
+FAILED = "failed: "
+SHOWN_WARNINGS = 10
+SUGGESTED = ["id", "scope", "label", "prediction", "text"]
+#: Drawn rows show no prediction, which would sway the person who labels them.
+DRAWN = ["id", "scope", "label", "text"]
+_TEXT_CHARACTERS = 2000
+#: At four bytes each, a name still fits every file system's 255.
+_STEM_CHARACTERS = 50
+#: Random labels were not drawn from pooled scopes as from one, if their spread over them is less likely than this.
+_UNEVEN = 1e-4
 
-Cells = dict[str, NDArray[Any]]
+#: Columns by name.
+Cells = dict[str, Any]
+#: A row of a sheet.
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Record:
+    """What happened to one scope. It holds JSON data only."""
+
+    name: str
+    rows: int
+    status: str
+    changed: int = 0  # rows whose prediction differs from the flat one
+    warnings: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    health: dict[str, Any] = field(default_factory=dict)  # as `Scope.health` gives it
+
+    @property
+    def failed(self) -> bool:
+        """Whether an error or the memory budget left the scope with flat predictions."""
+        return self.status.startswith(FAILED)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields and ``failed``, as a report takes them."""
+        return vars(self) | {"failed": self.failed}
 
 
 class Outcome(NamedTuple):
-    """The predictions for the rows of one scope, which stand at ``members`` among the rows of its task."""
+    """The predictions for the rows of one scope, which stand at ``positions`` in the input."""
 
     record: Record
-    members: Positions
+    positions: Integers
     proba: Floats
     flat_proba: Floats
-    cells: Cells  # each row's status, and the columns of `Extras`
-    notices: tuple[Warning, ...] = ()
-    scope: Scope | None = None
-    predictor: Predictor | None = None
-    thresholds: Floats | None = None  # only if the classes are tags
-
-    @property
-    def changed(self) -> int:
-        """The number of rows whose prediction differs from the flat one."""
-        if self.thresholds is None:
-            return int((self.proba.argmax(axis=1) != self.flat_proba.argmax(axis=1)).sum())
-        return int(((self.proba >= self.thresholds) != (self.flat_proba >= self.thresholds)).any(axis=1).sum())
-
-    @property
-    def confidence(self) -> Floats:
-        """The chance that each row's prediction is right. With no ``scope``, only the probabilities can say."""
-        if self.scope:
-            return self.scope.confidence[: len(self.proba)]
-        if self.thresholds is None:
-            return self.proba.max(axis=1)
-        return np.where(self.proba >= self.thresholds, self.proba, 1 - self.proba).prod(axis=1)
+    cells: Cells  # the table's other columns
+    notices: tuple[Warning, ...]
+    scope: Scope | None
 
 
 @dataclass(frozen=True)
@@ -87,104 +109,198 @@ class Extras:
         if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 <= self.max_error < 1):
             raise InputError(f"`max_error` must be a share of rows below 1, such as 0.05; got {self.max_error!r}")
 
-    def cells(self, outcome: Outcome, rows: Rows, classes: Sequence[Any]) -> Cells:
-        """Each row's status and further columns. Rows that have no ``scope`` were never judged, so need review."""
-        scope, n = outcome.scope, len(outcome.proba)
-        own = np.arange(n)  # without the rows of a window's past
-        cells = {"status": np.asarray(scope.row_status[:n] if scope else [outcome.record.status] * n, dtype=object)}
-        if outcome.thresholds is not None:  # These take the place of the most probable classes.
-            for name, proba in zip(PREDICTIONS, (outcome.proba, outcome.flat_proba), strict=True):
-                cells[name] = np.fromiter(as_lists(proba >= outcome.thresholds, np.array(classes, object)), object, n)
+    def cells(self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | str) -> Cells:
+        """All but the probabilities. Rows that have a status in place of a ``scope`` were never judged."""
+        n, adapted = len(rows), isinstance(scope, Scope)  # The scope's further rows are a window's past.
+        cells = {
+            "id": np.asarray(rows.ids),
+            "scope": rows.scopes,
+            "prediction": pd.Series(target.labels(proba), dtype=object).to_numpy(),
+            "flat_prediction": pd.Series(target.labels(flat), dtype=object).to_numpy(),
+            "status": scope.row_status[:n] if adapted else np.full(n, scope, object),
+        }
         if rows.times is not None:
-            cells["window"] = np.full(n, outcome.record.name.rpartition(SEPARATOR)[2], dtype=object)
+            cells["window"] = np.array([name.rpartition(SEPARATOR)[2] for name in rows.scopes], object)
         if rows.known is not None:
-            find = Classes(classes).find if outcome.thresholds is None else str
-            labels = rows.known[outcome.members]
-            cells["known"] = np.array([label is not None and find(label) is not None for label in labels], bool)
-        if rows.base_labels is not None:
-            cells["doubted"] = np.isin(own, scope.doubted() if scope else ())
+            cells["known"] = np.isin(np.arange(n), taught(target, rows))
+        if rows.outside and rows.outside.answers is not None:
+            cells["doubted"] = np.isin(np.arange(n), scope.doubted() if adapted else ())
         if self.confidence or self.max_error is not None:
-            cells["confidence"] = outcome.confidence
+            cells["confidence"] = scope.confidence[:n] if adapted else target.confidence(proba)
         if self.max_error is not None:
-            review = scope and own_review(scope, rows, outcome.members)
-            cells["review"] = review.marks(self.max_error) if review else np.ones(n, bool)
+            cells["review"] = own_review(scope, rows).marks(self.max_error) if adapted else np.ones(n, bool)
         if self.flat_proba:
-            cells |= _by_class(FLAT_PROBA, classes, outcome.flat_proba)
+            cells |= _by_class(FLAT_PROBA, target.classes, flat)
         if self.reasons:
-            cells["reasons"] = np.array([scope.reasons(row) if scope else "" for row in range(n)], dtype=object)
+            cells["reasons"] = np.array([scope.reasons(row) if adapted else "" for row in range(n)], object)
+        # A kept column gets a name that no column has, nor any that `score` reads.
+        taken = {"confidence", "known", *_by_class(PROBA, target.classes, proba)}
+        for name, column in () if rows.kept is None else rows.kept.items():
+            while name in taken or name in cells:
+                name = f"input_{name}"
+            cells[name] = column.to_numpy(object)
         return cells
 
 
-def own_review(scope: Scope, rows: Rows, members: Positions) -> Review:
+@dataclass(frozen=True)
+class Details:
+    """What a run gathers from a scope while it has it: its summary and, as asked, what a report or a sheet needs."""
+
+    report: bool = False
+    suggest: int = 0
+    draw: int = 0
+    seed: int = 0
+
+    def __call__(self, scope: Scope, rows: Rows) -> dict[str, Any]:
+        details, n = scope.summary(), len(rows)
+        if rows.past:
+            mix = dict(zip(map(str, scope.classes), scope.proba[:n].mean(axis=0).tolist(), strict=True))
+            details |= {
+                "rows": n,
+                "past_rows": len(rows.past),
+                "changed": int(scope.changed[:n].sum()),
+                "class_mix": mix,
+            }
+        if rows.outside and rows.outside.answers is not None:
+            details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < n]
+        if self.report:
+            report = details["report"] = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), rows.times)
+            if window := report["window"]:
+                # Several windows may draw on one labelled row of an earlier run, so each such row has a key.
+                earlier = [row for row in past.labels() if past.positions[row] < 0] if (past := rows.past) else []
+                window["earlier_labels"] = [f"{past.scopes[row]} {past.ids[row]} {past.times[row]}" for row in earlier]
+                window["stream"] = rows.scopes[0].rpartition(SEPARATOR)[0]
+        if self.suggest:
+            # Scopes share the labels in proportion to their expected errors, by the D'Hondt rule.
+            errors, best = float((1 - scope.confidence[:n]).sum()), scope.suggest(self.suggest, among=range(n))
+            details["suggested"] = [
+                row | {"claim": errors / rank} for rank, row in enumerate(_entries(scope, rows, best), 1)
+            ]
+        if self.draw:
+            random = np.random.default_rng([self.seed, zlib.crc32(rows.scopes[0].encode(errors="backslashreplace"))])
+            drawn = random.permutation(np.setdiff1d(np.arange(n), list(rows.labels())))[: self.draw]
+            details["drawn"] = _entries(scope, rows, drawn)
+        return details
+
+    def sheet(self, details: Iterable[Mapping[str, Any]], kind: str) -> pd.DataFrame:
+        """From all scopes' details, the "suggested" or "drawn" rows for a person to label, indexed by position."""
+        entries = [entry for own in details for entry in own.get(kind, ())]
+        if kind == "suggested":
+            entries = sorted(entries, key=lambda entry: -entry["claim"])[: self.suggest]
+        positions = np.array([entry["position"] for entry in entries], np.intp)
+        return pd.DataFrame(entries, positions, DRAWN if kind == "drawn" else SUGGESTED, dtype=object)
+
+
+def output_table(cells: Cells, proba: Floats, classes: Iterable[Any]) -> pd.DataFrame:
+    """The probabilities stand after the status."""
+    first = dict.fromkeys(("id", "scope", "prediction", "flat_prediction", "status"))
+    return pd.DataFrame(first | _by_class(PROBA, classes, proba) | cells)
+
+
+def joined_table(outcomes: Sequence[Outcome], classes: Iterable[Any]) -> pd.DataFrame:
+    """The table of these outcomes, in the order of the input."""
+    order = np.argsort(joined([outcome.positions for outcome in outcomes]))
+    cells = {name: joined([outcome.cells[name] for outcome in outcomes])[order] for name in outcomes[0].cells}
+    return output_table(cells, joined([outcome.proba for outcome in outcomes])[order], classes).infer_objects()
+
+
+def taught(target: Target, rows: Rows) -> list[int]:
+    """The rows whose known labels were used."""
+    find = Classes(target.classes).find if target.exclusive else str
+    return [row for row, label in rows.labels().items() if find(label) is not None]
+
+
+def random_labels(rows: Rows) -> tuple[dict[int, Any], list[Warning]]:
+    """Those that can judge a scope's rows, by position; and a warning of any others.
+
+    A run may pool several of a file's scopes, from each of which as many rows were drawn. So that each counts by
+    its size, a scope then keeps only as large a share of labelled rows as the most thinly labelled one has.
+    """
+    drawn, notices = rows.labels("drawn"), list[Warning]()
+    if known := drawn and drawn.keys() & rows.labels().keys():
+        notices.append(ScopeWarning(f"{len(known)} random label(s) are known labels too, so they judge nothing"))
+        drawn = {row: label for row, label in drawn.items() if row not in known}
+    if drawn and rows.keys is not None and len(set(rows.keys)) > 1:
+        scopes, chosen = (
+            pd.factorize(rows.keys, use_na_sentinel=False)[0],
+            np.random.default_rng(0).permutation(list(drawn)),
+        )
+        sizes, counts = np.bincount(scopes), np.bincount(scopes[chosen], minlength=scopes.max() + 1)
+        expected = sizes * len(drawn) / len(rows)
+        if chdtrc(len(sizes) - 1, ((counts - expected) ** 2 / expected).sum()) < _UNEVEN:
+            quota = np.round(sizes * (counts / sizes)[counts > 0].min())
+            kept = chosen[pd.Series(chosen).groupby(scopes[chosen]).cumcount() < quota[scopes[chosen]]]
+            uneven = (
+                f"the random labels are spread unevenly over the scopes that this run pools, so {len(kept)} of them"
+            )
+            notices.append(ScopeWarning(f"{uneven} are used, in proportion to the scopes' sizes"))
+            drawn = {row: drawn[row] for row in kept.tolist()}
+    return drawn, notices
+
+
+def own_review(scope: Scope, rows: Rows) -> Review:
     """That of a scope's own rows, without a window's past. It rests on their random labels, if they have any."""
-    drawn = {
-        row: label for row, label in by_position(rows.drawn, members).items() if row not in scope.network.known_labels
-    }
-    return scope_review(scope, drawn or None, np.arange(len(members)))
+    return scope_review(scope, random_labels(rows)[0] or None, np.arange(len(rows)))
 
 
-def output_table(
-    ids: ArrayLike,
-    scopes: ArrayLike,
-    labels: ArrayLike,
-    flat_labels: ArrayLike,
-    proba: Floats,
-    cells: Mapping[str, ArrayLike],
-    classes: Sequence[Any],
-) -> pd.DataFrame:
-    """The columns that every run has, and then the rest of ``cells``."""
-    first = {"id": ids, "scope": scopes, "prediction": labels, "flat_prediction": flat_labels}
-    return pd.DataFrame(first | {"status": cells["status"]} | _by_class(PROBA, classes, proba) | dict(cells))
+def notices_of(records: Sequence[Record], originals: Iterable[Warning] = ()) -> list[Warning]:
+    """Failures first. A night's run could have thousands of warnings, so the rest are counted.
+
+    A scope's warning keeps the category of its original, if that is given.
+    """
+    kinds = {str(warning): type(warning) for warning in originals}
+    lines = [f"scope {r.name!r} {r.status}; its rows got flat predictions" for r in records if r.failed]
+    lines += [
+        f"{record.rows:,} row(s) have no scope (a blank scope id or date), and got flat predictions"
+        for record in records
+        if not record.name
+    ]
+    notices: list[Warning] = [ScopeWarning(line) for line in lines]
+    # What every scope says, such as a remark on a column, is said once.
+    common = set.intersection(*(set(record.warnings) for record in records)) if records else set()
+    for record in records:
+        for text in record.warnings:
+            where = "" if len(records) == 1 else "every scope: " if text in common else f"scope {record.name!r}: "
+            if text not in common or record is records[0]:
+                notices.append(kinds.get(text, ScopeWarning)(where + text))
+    if len(notices) > SHOWN_WARNINGS + 1:
+        more = f"and {len(notices) - SHOWN_WARNINGS:,} more warnings, which each scope's record holds"
+        notices[SHOWN_WARNINGS:] = [ScopeWarning(more)]
+    return notices
 
 
-def empty_table(
-    rows: Rows, extras: Extras, classes: Sequence[Any], thresholds: Floats | None = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """The output's columns for rows like these, with no rows; and the names of those that come from cells."""
-    none, proba, text = np.arange(0), np.empty((0, len(classes))), np.empty(0, object)
-    cells = extras.cells(Outcome(Record("", 0, ""), none, proba, proba, {}, thresholds=thresholds), rows, classes)
-    cells |= kept_cells(rows.take(none), list(cells), classes)
-    table = output_table(text, text, text, text, proba, cells, classes)
-    return table.astype(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), "string")), list(cells)
+def predictor_paths(folder: PathLike, names: Collection[str]) -> dict[str, Path]:
+    """A file in the folder, which is made, for each scope: NAME.ppscope, if the name is safe on any system.
+
+    Otherwise, and where names differ only by case, a hash of the name follows what is left of it.
+    """
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise InputError(f"cannot save the predictors in {folder}: it is a file")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    alike, paths = Counter(name.casefold() for name in names), {}
+    for name in names:
+        stem = regex.sub(r"[^\w.-]+", "_", name).lstrip(".-")[:_STEM_CHARACTERS]
+        if stem != name or alike[name.casefold()] > 1:
+            stem += "_" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
+        paths[name] = Path(folder, f"{stem}.ppscope")
+    return paths
 
 
-def joined_table(parts: Sequence[tuple[Rows, Outcome]], classes: Labels) -> pd.DataFrame:
-    """The table of outcomes that are in memory, each with the rows of its task, in the order of the input."""
-    order = np.argsort(np.concatenate([rows.positions[outcome.members] for rows, outcome in parts]))
-
-    def joined(pieces: Iterable[NDArray[Any]]) -> NDArray[Any]:
-        return np.concatenate(list(pieces))[order]
-
-    outcomes = [outcome for _, outcome in parts]
-    proba, flat = joined(o.proba for o in outcomes), joined(o.flat_proba for o in outcomes)
-    ids = pd.Series(joined(rows.ids[outcome.members] for rows, outcome in parts)).infer_objects()
-    scopes = joined(rows.scopes[outcome.members] for rows, outcome in parts)
-    cells = {name: joined(o.cells[name] for o in outcomes) for name in outcomes[0].cells}
-    names = pd.Index(classes)
-    return output_table(ids, scopes, names[proba.argmax(axis=1)], names[flat.argmax(axis=1)], proba, cells, list(names))
-
-
-def kept_cells(rows: Rows, taken: Sequence[str], classes: Sequence[Any]) -> Cells:
-    """The columns that pass through, under names that no column has, nor any that `score` reads."""
-    if rows.kept is None:
-        return {}
-    names = {
-        "id",
-        "scope",
-        "prediction",
-        "flat_prediction",
-        "confidence",
-        "known",
-        *taken,
-        *(f"{PROBA}{name}" for name in classes),
-    }
-    cells: Cells = {}
-    for name, column in rows.kept.items():
-        while name in names or name in cells:
-            name = f"{KEPT}{name}"
-        cells[name] = column.to_numpy(object)
-    return cells
+def _entries(scope: Scope, rows: Rows, chosen: Integers) -> list[Entry]:
+    schema, labels, picked = scope.predictor.model.schema, scope.labels, rows.take(chosen)
+    inputs = plain_inputs(picked.inputs, schema) if len(picked) else None
+    return [
+        {
+            "position": int(rows.positions[row]),
+            "id": str(rows.ids[row]),
+            "scope": rows.scopes[row],
+            "label": "",
+            "prediction": str(labels[row]),
+            "text": one_line(inputs, schema, place, _TEXT_CHARACTERS),
+        }
+        for place, row in enumerate(chosen)
+    ]
 
 
-def _by_class(prefix: str, classes: Sequence[Any], proba: Floats) -> Cells:
+def _by_class(prefix: str, classes: Iterable[Any], proba: Floats) -> Cells:
     return {f"{prefix}{name}": column for name, column in zip(classes, proba.T, strict=True)}

@@ -1,28 +1,61 @@
-"""Where tasks run: this process, workers on this machine, or a Dask cluster; and what happens when a worker dies."""
+"""The one runner: rows are sorted into scopes, and adapted to in this process, in workers, or on a Dask cluster."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Generator, Iterator
+import pickle
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Container, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import numpy as np
+import pandas as pd
+import psutil
 
 from pp_scope.batch import worker
-from pp_scope.batch.memory import machine_bytes
-from pp_scope.batch.output import Outcome
-from pp_scope.batch.record import FAILED
-from pp_scope.batch.work import TASKS_PER_WORKER, Job, Keyed, Pool, Task
-from pp_scope.errors import DependencyError, InputError, issue
+from pp_scope.batch.output import FAILED, Outcome
+from pp_scope.batch.work import Job, Task
+from pp_scope.errors import DependencyError, InputError, install_advice, issue
+from pp_scope.features.kinds import Integers
+from pp_scope.io.output import temporary_space
 from pp_scope.io.progress import Progress, silent
+from pp_scope.scope.rows import Rows
 
+#: Small scopes share a task, and so are read and scored together. A task is closed when it reaches either number.
+TASK_SCOPES, TASK_ROWS = 64, 2000
+#: Tasks grow by a scope for every so many scopes sent, so that a short run still reaches every worker.
+GROWTH = 8
 #: Workers start only if they promise to save this many seconds, about what each spends on imports and compiling.
 START_SECONDS = 4.0
 #: A rough price of a scope, from the estimate of its memory. A sampler or an embedding model costs far more.
 SECONDS_PER_SCOPE, SECONDS_PER_BYTE, COSTLY = 0.01, 20e-9, 20
+CHARACTERS_PER_WORD = 6
+BYTES_PER_VALUE, BYTES_PER_VALUE_AND_CLASS, BYTES_PER_ROW_AND_CLASS = 200, 16, 200
+#: Where versions 2 and 1 of Linux's control groups keep a limit, by the controller that /proc names.
+_LIMITS = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
+
+
+class Pool(Protocol):
+    """Where tasks run. ``memory`` is each worker's, in bytes, and one that dies raises one of the ``deaths``."""
+
+    memory: int
+    deaths: type[Exception]
+
+    def workers(self) -> int:
+        """How many there are now."""
+
+    def submit(self, task: Task) -> Future[tuple[list[Outcome], list[Warning]]]:
+        """The task's outcomes, and any warnings of libraries."""
+
+    def close(self) -> None:
+        """Give up the tasks that are under way. Further ones may still be submitted."""
 
 
 @dataclass(frozen=True)
@@ -42,110 +75,183 @@ class Workers:
         if self.scheduler and self.jobs != 1:
             raise InputError("`jobs` is for this machine and `scheduler` for a cluster; give one of them")
 
-    def start(
-        self, predictor: Job, needs: Collection[int] | None = None, progress: Progress = silent
-    ) -> AbstractContextManager[Pool]:
-        """A pool for the job. ``needs`` is each scope's estimated memory: too little work stays in this process."""
+    def _start(self, job: Job, needs: Collection[int]) -> AbstractContextManager[Pool | None]:
+        """``needs`` is each scope's estimated memory. Too little work gets no pool, and stays in this process."""
         if self.scheduler:
             try:
                 from pp_scope.batch.cluster import dask_pool
             except ImportError:
-                raise DependencyError("`scheduler` needs Dask: pip install 'pp-scope[dask]'") from None
-            return dask_pool(predictor, self.scheduler)
-        if self.jobs != 1 and _pays(predictor, needs, self.jobs if self.jobs > 0 else os.cpu_count() or 1):
+                raise DependencyError(f"`scheduler` needs Dask: {install_advice('dask')}") from None
+            return dask_pool(job, self.scheduler, machine_bytes())
+        rate = COSTLY if job.adapter.method != "ep" or job.adapter.model.schema.embedder else 1
+        seconds = [rate * (SECONDS_PER_SCOPE + SECONDS_PER_BYTE * need) for need in needs]
+        share = sum(seconds) / (self.jobs if self.jobs > 0 else os.cpu_count() or 1)
+        if sum(seconds) - max([share, *seconds]) > START_SECONDS:
             import joblib
 
             if (jobs := joblib.effective_n_jobs(self.jobs)) > 1:
-                return closing(_Processes(predictor, jobs if needs is None else min(jobs, len(needs))))
-        return nullcontext(_Here(predictor, progress))
+                return closing(_Processes(job, min(jobs, len(needs))))
+        return nullcontext()
 
 
-def _pays(job: Job, needs: Collection[int] | None, jobs: int) -> bool:
-    if needs is None:
-        return True
-    rate = COSTLY if job.method != "ep" or job.adapter.parameters.embeddings is not None else 1
-    seconds = [rate * (SECONDS_PER_SCOPE + SECONDS_PER_BYTE * need) for need in needs]
-    return sum(seconds) - max([sum(seconds) / jobs, *seconds]) > START_SECONDS
+class Spool:
+    """The input, sorted into scopes. With a temporary ``file``, only the scopes in work need to be in memory."""
+
+    def __init__(self, file: IO[bytes] | None = None) -> None:
+        self._file = file
+        #: What fetches each piece of each scope, in order of first appearance.
+        self.pieces: dict[str, list[Callable[[], Rows]]] = defaultdict(list)
+        self.sizes: Counter[str] = Counter()
+        self.needs: Counter[str] = Counter()  # bytes, to adapt to each scope
+
+    def add(self, chunk: Rows) -> None:
+        """Rows of any scopes, or of one window."""
+        needs, past = row_bytes(chunk), row_bytes(chunk.past).sum() if chunk.past else 0
+        for name, members in chunk.members().items():
+            fetch = partial(chunk.take, members)
+            if self._file:
+                with temporary_space():
+                    fetch = partial(self._read, self._file.tell())
+                    pickle.dump(chunk.take(members), self._file, pickle.HIGHEST_PROTOCOL)
+                    self._file.flush()
+            self.pieces[name].append(fetch)
+            self.sizes[name] += len(members)
+            self.needs[name] += int(needs[members].sum() + past)
+
+    def tasks(self, budget: float, finished: Container[str]) -> Iterator[Task]:
+        """The largest first, so that no worker is left with a long scope when the others are done."""
+        held: list[Rows] = []
+        size = 0
+        for sent, (name, need) in enumerate(item for item in self.needs.most_common() if item[0] not in finished):
+            if not name or need > budget:  # These come piece by piece, since they may not fit in memory together.
+                status = "flat: the row has no scope"
+                if name:
+                    status = f"{FAILED}needs about {_shown(need)}, over the memory budget of {_shown(budget)}"
+                yield from (Task([fetch()], status) for fetch in self.pieces[name])
+                continue
+            held.append(rows := Rows.join([fetch() for fetch in self.pieces[name]]))
+            size += len(rows) + len(rows.past or ())
+            if size >= TASK_ROWS or need * TASK_SCOPES > budget or len(held) > min(TASK_SCOPES - 1, sent // GROWTH):
+                yield Task(held)
+                held, size = [], 0
+        if held:
+            yield Task(held)
+
+    def _read(self, offset: int) -> Any:
+        self._file.seek(offset)
+        return pickle.load(self._file)
 
 
-class _Here:
-    def __init__(self, job: Job, progress: Progress) -> None:
-        self.job, self.progress, self.memory = job, progress, machine_bytes()
+def run(
+    job: Job, spool: Spool, workers: Workers, finished: Container[str] = (), progress: Progress = silent
+) -> Iterator[list[Outcome]]:
+    """The outcomes of each task, as it ends, for all the scopes that are not ``finished``."""
+    with workers._start(job, [need for name, need in spool.needs.items() if name not in finished]) as pool:
+        # Rows that are in memory already are always tried.
+        budget = workers.memory or (np.inf if not spool._file else pool.memory if pool else machine_bytes())
+        tasks = spool.tasks(budget, finished)
+        yield from _in_pool(pool, job, tasks) if pool else (job(task, progress) for task in tasks)
 
-    def run(self, tasks: Iterator[Keyed]) -> Iterator[tuple[int, list[Outcome]]]:
-        return ((key, self.job(task, self.progress)) for key, task in tasks)
+
+def row_bytes(rows: Rows) -> Integers:
+    """The memory that adapting takes for each row, beyond the libraries and the model.
+
+    A value is a word of text, a cell of a table, a number of a vector or a non-zero of a matrix.
+    """
+    inputs, n_classes = rows.inputs, len(rows.classes)
+    if isinstance(inputs, pd.DataFrame):
+        cells = inputs.select_dtypes(exclude="number").to_numpy().tolist()
+        values = inputs.shape[1] + np.array([sum(map(_values, row)) for row in cells], int)
+    else:
+        values = np.diff(inputs.indptr).astype(int)
+    return values * (BYTES_PER_VALUE + BYTES_PER_VALUE_AND_CLASS * n_classes) + n_classes * BYTES_PER_ROW_AND_CLASS
+
+
+def machine_bytes(root: Path = Path("/")) -> int:
+    """This machine's memory, or the tightest limit of this process's control group and those around it."""
+    limits: list[int] = [psutil.virtual_memory().total]
+    groups = ["0::/", "0:memory:/"]  # A container may see its own group as the root.
+    with suppress(OSError):
+        groups += (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines()
+    for line in groups:
+        _, controllers, group = line.split(":", 2)
+        if controllers in _LIMITS:
+            mount, name = _LIMITS[controllers]
+            for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+                with suppress(OSError, ValueError):  # No such file, or "max".
+                    limits.append(int((root / mount / folder / name).read_text(encoding="ascii")))
+    return min(limits)
 
 
 class _Processes:
     """Workers are spawned, never forked, since JAX's threads do not survive a fork."""
 
+    deaths = BrokenExecutor
+
     def __init__(self, job: Job, jobs: int) -> None:
         import cloudpickle
 
-        self.jobs, self.memory = jobs, machine_bytes() // jobs
+        self._jobs, self.memory = jobs, machine_bytes() // jobs
         self._pickled, self._executor = cloudpickle.dumps(job), None
 
-    def run(self, tasks: Iterator[Keyed]) -> Iterator[tuple[int, list[Outcome]]]:
-        executor = self._executor = self._executor or self._spawn()
-        keys: dict[Future[Any], int] = {}
-        try:
-            while True:
-                for key, task in islice(tasks, TASKS_PER_WORKER * self.jobs - len(keys)):
-                    keys[executor.submit(worker.work, task)] = key
-                if not keys:
-                    return
-                for future in wait(keys, return_when=FIRST_COMPLETED).done:
-                    outcomes, caught = future.result()
-                    issue(caught)
-                    yield keys.pop(future), outcomes
-        except BrokenExecutor:
-            self.close()
-            raise
+    def workers(self) -> int:
+        return self._jobs
+
+    def submit(self, task: Task) -> Any:
+        from joblib.externals import loky
+
+        if not self._executor:
+            threads = str(max(1, loky.cpu_count() // self._jobs))
+            settings = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
+            settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Or each worker would claim most of a shared GPU.
+            environment = {name: os.environ.get(name, value) for name, value in settings.items()}
+            given = os.getpid(), self._pickled
+            self._executor = loky.ProcessPoolExecutor(
+                self._jobs, initializer=worker.start, initargs=given, env=environment
+            )
+        return self._executor.submit(worker.work, task)
 
     def close(self) -> None:
         if self._executor:
             self._executor.shutdown(kill_workers=True)
         self._executor = None
 
-    def _spawn(self) -> Any:
-        from joblib.externals import loky
 
-        threads = str(max(1, loky.cpu_count() // self.jobs))
-        settings = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
-        settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Or each worker would claim most of a shared GPU.
-        environment = {name: os.environ.get(name, value) for name, value in settings.items()}
-        given = os.getpid(), self._pickled
-        return loky.ProcessPoolExecutor(self.jobs, initializer=worker.start, initargs=given, env=environment)
+def _in_pool(pool: Pool, job: Job, tasks: Iterator[Task], is_suspect: bool = False) -> Iterator[list[Outcome]]:
+    """When a worker dies, each scope that was under way runs again alone.
 
-
-def run_tasks(pool: Pool, job: Job, tasks: Iterator[Task]) -> Generator[tuple[Task, list[Outcome]]]:
-    """Every task with its outcomes, as they finish.
-
-    When a worker dies, each scope that was under way runs again alone. That tells the one that kills workers,
-    which gets flat predictions, from those that were merely beside it.
+    That tells the one that kills workers, which gets flat predictions, from those that were merely beside it.
     """
-    under_way: dict[int, Task] = {}
-    keyed = enumerate(tasks)
-
-    def tracked() -> Iterator[Keyed]:
-        for key, task in keyed:
-            under_way[key] = task
-            yield key, task
-
+    under_way: list[Task] = []
+    futures: dict[Future[Any], Task] = {}
     while True:
         try:
-            for key, outcomes in pool.run(tracked()):
-                yield under_way.pop(key), outcomes
-            return
-        except BrokenExecutor:
+            # One at work and one waiting, so that a worker is not idle while results travel.
+            for task in islice(tasks, max(2 * pool.workers() - len(under_way), 0)):
+                under_way.append(task)
+                futures[pool.submit(task)] = task
             if not under_way:
-                raise
-        while under_way:
-            _, suspect = under_way.popitem()
-            for _, rows in suspect.rows.by_scope():
-                task = suspect._replace(rows=rows)
-                try:
-                    [(_, outcomes)] = pool.run(iter([(0, task)]))
-                except BrokenExecutor:
-                    outcomes = job(task._replace(refusal=task.refusal or f"{FAILED}its worker died"))
-                yield task, outcomes
+                return
+            for future in wait(futures, worker.WATCH_SECONDS, FIRST_COMPLETED).done:
+                outcomes, caught = future.result()
+                under_way.remove(futures.pop(future))
+                issue(caught)
+                yield outcomes
+        except pool.deaths:
+            pool.close()
+            for task in under_way:
+                for rows in task.scopes:
+                    if is_suspect or task.refusal:
+                        yield job(Task([rows], task.refusal or f"{FAILED}its worker died"))
+                    else:
+                        yield from _in_pool(pool, job, iter([Task([rows])]), is_suspect=True)
+            under_way, futures = [], {}
+
+
+def _values(cell: object) -> int:
+    return len(cell) // CHARACTERS_PER_WORD if isinstance(cell, str) else np.size(cell) - 1
+
+
+def _shown(size: float) -> str:
+    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
+    return f"{size / scale:,.1f}".removesuffix(".0") + f" {unit}"

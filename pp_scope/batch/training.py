@@ -10,19 +10,21 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from pp_scope.batch.roles import TrainingRoles
-from pp_scope.batch.rows import Rows
-from pp_scope.batch.tagged import tag_columns, tagged_tables
-from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io.columns import Columns
+from pp_scope.errors import InputError, ScopeWarning, warn
+from pp_scope.features.alignment import Alignment
+from pp_scope.features.columns import Columns, split_names
+from pp_scope.features.tags import CELLS, training_tags
 from pp_scope.io.labelled import labelled_rows, labelled_tables
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
+from pp_scope.scope.rows import joined
 
 
 class Trainable(Protocol):
@@ -133,12 +135,14 @@ def read_labelled(tables: Sequence[Table], roles: TrainingRoles, reserved: Seque
         and not any(cell.strip() for table in labelled for name in columns.names for cell in table.joined(name))
     ):
         raise InputError(f"{first.name}, column {columns.text[0]!r}: every labelled row is empty")
-    rows = Rows.join([_rows(table, columns, roles) for table in labelled])
-    weights = np.concatenate([_weights(table, roles.weight) for table in labelled]) if roles.weight else None
-    scopes = rows.scopes if roles.scope else None
-    return Labelled(
-        labelled, columns, rows.inputs, labels, scopes, rows.times, weights, sum(map(len, tables)) - len(rows)
+    inputs = [columns.inputs(table) for table in labelled]
+    X = [text for texts in inputs for text in texts] if columns.is_plain_text and not columns.width else joined(inputs)
+    scopes = joined([_scopes(table, roles.scope) for table in labelled]) if roles.scope else None
+    times = (
+        joined([t.dates(t.column(roles.time, "`time`"), allow_missing=True) for t in labelled]) if roles.time else None
     )
+    weights = np.concatenate([_weights(table, roles.weight) for table in labelled]) if roles.weight else None
+    return Labelled(labelled, columns, X, labels, scopes, times, weights, sum(map(len, tables)) - len(labels))
 
 
 def read_validation(
@@ -153,15 +157,48 @@ def read_validation(
     return training.columns.inputs(table), labels
 
 
-def _rows(table: Table, columns: Columns, roles: TrainingRoles) -> Rows:
-    scopes = np.full(len(table), table.name, dtype=object)
-    if roles.scope and table.find(roles.scope):
-        scopes = table.scopes(roles.scope)
-    elif roles.scope:
-        message = f"{table.name} has no column {roles.scope!r}, so its rows are taken as one scope"
-        warnings.warn(message, ScopeWarning, stacklevel=2)
-    times = table.dates(table.column(roles.time, "`time`"), allow_missing=True) if roles.time else None
-    return Rows(np.arange(len(table)), scopes, scopes, columns.inputs(table), times=times)
+def tag_columns(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns that ``names`` stand for, with those that repeat their names."""
+    named = [table.column(name, "`tags`") for name in split_names(names, table)]
+    return list(dict.fromkeys([*named, *(column for column, first in table.repeats.items() if first in named)]))
+
+
+def tagged_tables(tables: Sequence[Table], names: Sequence[str]) -> tuple[list[Table], pd.DataFrame]:
+    """As `labelled_tables`, with an indicator frame for the labels."""
+    place = f"{' and '.join(table.name for table in tables)}, column {', '.join(map(repr, names))}"
+    cells = pd.concat([_cells(table, names) for table in tables], ignore_index=True)
+    rows = Alignment(len(cells))
+    try:
+        tags, matrix = training_tags(cells, rows, tables[0].options.exact_labels, place)
+    except InputError as error:
+        raise InputError(f"{error} (choose with `tags`)") from None
+    for notice in rows.notices:
+        warn(str(notice))
+    if not (present := ~np.isnan(matrix).all(axis=1)).all():
+        first = np.concatenate([table.rows for table in tables])[present.argmin()]
+        warn(
+            f"{place}: {(~present).sum():,} row(s) have no label, and are left out (first: row {first}); "
+            "write [] for a row that has no tag"
+        )
+    masks = np.split(present, np.cumsum([len(table) for table in tables])[:-1])
+    kept = [table.take(mask) for table, mask in zip(tables, masks, strict=True) if mask.any()]
+    return kept, pd.DataFrame(matrix[present], columns=[str(tag) for tag in tags])
+
+
+def _cells(table: Table, names: Sequence[str]) -> pd.DataFrame:
+    """Only columns of different names can be an indicator."""
+    named = dict.fromkeys(table.column(name, "`tags`") for name in split_names(names, table))
+    if len(named) > 1:
+        copies = ((name, number, cells) for name in named for number, cells in enumerate(table.copies(name)))
+        return pd.DataFrame({f"{name} ({number + 1})" if number else name: cells for name, number, cells in copies})
+    return pd.DataFrame({(CELLS, number): cells for number, cells in enumerate(table.copies(*named))}, dtype=object)
+
+
+def _scopes(table: Table, name: str) -> NDArray[np.object_]:
+    if table.find(name):
+        return table.scopes(name)
+    warn(f"{table.name} has no column {name!r}, so its rows are taken as one scope")
+    return np.full(len(table), table.name, dtype=object)
 
 
 def _weights(table: Table, name: str) -> NDArray[np.float64]:

@@ -1,212 +1,136 @@
-"""The one path for many scopes: adapt to each, wherever it runs, or else give its rows flat predictions."""
+"""What a worker does: adapt to each scope of a task, or else give its rows flat predictions."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import Extras, Outcome, joined_table, own_review
-from pp_scope.batch.record import FAILED, Record
-from pp_scope.batch.rows import Positions, Rows, by_position
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.batch.output import FAILED, Extras, Outcome, Record, output_table, own_review, random_labels, taught
+from pp_scope.errors import InputError, warn
 from pp_scope.features.tags import read_cells
-from pp_scope.inference import METHODS
-from pp_scope.io.cells import warn
 from pp_scope.io.progress import Progress, silent
 from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter, Read
 from pp_scope.scope.result import Scope
+from pp_scope.scope.rows import Rows, joined
 from pp_scope.spellings import Classes
+from pp_scope.target import Target
 
 FLAT_BLOCK_ROWS = 5_000
-#: Small scopes share a task, and so are read and scored together. A task is closed when it reaches either number.
-TASK_SCOPES, TASK_ROWS = 64, 2000
-#: Tasks grow by a scope for every so many scopes sent, so that a short run still reaches every worker.
-GROWTH = 8
-TASKS_PER_WORKER = 2  # One at work and one waiting, so that a worker is not idle while results travel.
-
-Inspect = Callable[[Scope, Rows], dict[str, Any]]
-"""Runs beside an adapted scope, in its worker, and returns JSON data."""
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Task:
     """Whole scopes to adapt to; or, with a ``refusal`` to give as their status, rows to predict flat."""
 
-    rows: Rows
+    scopes: list[Rows]
     refusal: str | None = None
-
-
-Keyed = tuple[int, Task]
-
-
-class Pool(Protocol):
-    """Where tasks run. ``memory`` is each worker's, in bytes."""
-
-    memory: int
-
-    def run(self, tasks: Iterator[Keyed]) -> Iterator[tuple[int, list[Outcome]]]:
-        """Takes tasks as workers come free, and raises ``BrokenExecutor`` if a worker dies."""
-
-
-def bundles(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
-    """The names of the scopes of each task, given each scope's name and rows."""
-    names: list[str] = []
-    rows = 0
-    for sent, (name, size) in enumerate(sizes):
-        if names and rows + size > TASK_ROWS:
-            yield names
-            names, rows = [], 0
-        names.append(name)
-        rows += size
-        if len(names) >= min(TASK_SCOPES, 1 + sent // GROWTH):
-            yield names
-            names, rows = [], 0
-    if names:
-        yield names
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs besides its tasks. It is sent to each worker once.
 
-    The ``adapter`` must have a model: see `Rows.ready`. With no ``extras``, an outcome has neither cells nor health.
+    The ``adapter`` comes from `Adapter.for_run`. With no ``extras``, an outcome has neither cells nor health.
+    ``inspect`` runs beside each adapted scope, and returns the JSON data of its record's details.
     """
 
     adapter: Adapter
-    method: str = "ep"
-    class_mixes: Mapping[str, Any] = field(default_factory=dict)  # by scope
     extras: Extras | None = None
-    inspect: Inspect | None = None
+    inspect: Callable[[Scope, Rows], dict[str, Any]] | None = None
     keep_scopes: bool = False
-    keep_predictors: bool = False
 
-    def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {self.method!r}")
-
-    @property
-    def thresholds(self) -> Floats | None:
-        """The probability from which a row has each class, if those are tags."""
-        return self.adapter.tagging.thresholds if self.adapter.tagging else None
+    @cached_property
+    def target(self) -> Target:
+        """With the model's classes, and those that any scope adds."""
+        return self.adapter.model.with_classes(self.adapter.added).target
 
     def __call__(self, task: Task, progress: Progress = silent) -> list[Outcome]:
         """An outcome for each of the task's scopes. Whatever goes wrong in adapting, its rows get predictions."""
-        scopes = task.rows.members()
         if task.refusal:
-            return [self._flat(task.rows, members, task.refusal) for members in scopes.values()]
-        whole = task.rows.with_past()
-        read, cause = _attempt(lambda: self.adapter.read(whole.inputs, progress))
-        if read is None and len(scopes) > 1:  # Each is tried alone, so that only the culprit fails.
-            return [self(Task(task.rows.take(rows)))[0]._replace(members=rows) for rows in scopes.values()]
-        outcomes = []
-        for members in scopes.values():
-            outcome = None
-            if read is not None:
-                outcome, cause = _attempt(lambda: self._adapt(task.rows, whole, read, members))  # noqa: B023
-            outcomes.append(outcome or self._flat(task.rows, members, FAILED + cause))
+            return [self._flat(rows, task.refusal) for rows in task.scopes]
+        wholes = [rows.with_past() for rows in task.scopes]
+        read = _attempt(self.adapter.read, joined([whole.inputs for whole in wholes]), progress)
+        if isinstance(read, str):  # Each is tried alone, so that only the culprit fails.
+            return [self(Task([rows], None if wholes[1:] else read))[0] for rows in task.scopes]
+        outcomes, start = [], 0
+        for rows, whole in zip(task.scopes, wholes, strict=True):
+            own = read.take(np.arange(start, start := start + len(whole))) if wholes[1:] else read
+            outcome = _attempt(self._adapted, rows, whole, own)
+            outcomes.append(self._flat(rows, outcome) if isinstance(outcome, str) else outcome)
         return outcomes
 
-    def _adapt(self, rows: Rows, whole: Rows, read: Read, members: Positions) -> Outcome:
-        name, n = rows.scopes[members[0]], len(members)
-        alone = n == len(rows)
-        among = slice(None) if alone else members
-        scope = self.adapter.adapt(
-            read if alone else read.take(members),
-            by_position(whole.known, among) or None,
-            class_mix=self.class_mixes.get(name, rows.class_mix),
-            method=self.method,
-            **whole.outside(among),
-        )
-        details = self.inspect(scope, rows if alone else rows.take(members)) if self.inspect else {}
-        record = Record(name, n, scope.status, details=details)
-        proba, flat = (self._in_columns(each[:n], scope.classes) for each in (scope.proba, scope.flat_proba))
-        return self._finish(Outcome(record, members, proba, flat, {}, scope.notices, scope), rows)
-
-    def _in_columns(self, proba: Floats, classes: Any) -> Floats:
-        """With a column for each class of the run."""
-        if len(classes) == len(every := self.adapter.all_classes):
-            return proba
-        wide = np.zeros((len(proba), len(every)))
-        wide[:, list(map(Classes(every).find, classes.tolist()))] = proba  # type: ignore[index]
-        return wide
-
-    def _flat(self, rows: Rows, members: Positions, status: str) -> Outcome:
-        blocks = map(rows.take, np.array_split(members, -(-len(members) // FLAT_BLOCK_ROWS)))
-        flat = np.vstack([self.adapter.flat_proba(block.inputs, **block.outside()) for block in blocks])
-        flat = self._in_columns(flat, self.adapter.classes)
-        proba, classes = flat.copy(), Classes(self.adapter.all_classes)
-        for row, label in by_position(rows.known, members).items():
-            if self.adapter.tagging:
-                [said] = read_cells([[label]], self.adapter.all_classes, "known labels").matrix
-                proba[row] = np.where(np.isnan(said), proba[row], said)
-            elif (position := classes.find(label)) is not None:
-                proba[row] = np.arange(proba.shape[1]) == position
-        return self._finish(
-            Outcome(Record(rows.scopes[members[0]], len(members), status), members, proba, flat, {}), rows
-        )
-
-    def _finish(self, outcome: Outcome, rows: Rows) -> Outcome:
-        outcome = outcome._replace(thresholds=self.thresholds)
-        cells, health, notices, details = {}, {}, list(outcome.notices), outcome.record.details
+    def outcome(self, rows: Rows, proba: Floats, flat: Floats, found: Scope | str) -> Outcome:
+        """For a scope's rows, from the scope that was ``found``, or else their status."""
+        scope, cells, health = found if isinstance(found, Scope) else None, {}, {}
+        details = self.inspect(scope, rows) if scope and self.inspect else {}
+        drawn, notices = random_labels(rows)
         if self.extras:
-            drawn = by_position(rows.drawn, outcome.members)
-            if known := drawn.keys() & by_position(rows.known, outcome.members).keys():
-                notices.append(
-                    ScopeWarning(f"{len(known)} random label(s) are known labels too, so they judge nothing")
-                )
-                drawn = {row: label for row, label in drawn.items() if row not in known}
-            cells = self.extras.cells(outcome, rows, self.adapter.all_classes.tolist())
-            health = health_of(outcome, drawn)
-            if outcome.scope and (max_error := self.extras.max_error) is not None:
-                details = details | {"review": int(cells["review"].sum())}
-                if shortfall := own_review(outcome.scope, rows, outcome.members).shortfall(max_error):
-                    health["alerts"].append(shortfall)
-        record = replace(
-            outcome.record,
-            changed=outcome.changed,
-            warnings=list(dict.fromkeys(map(str, notices))),
-            details=details,
-            health=health,
-        )
-        scope = outcome.scope if self.keep_scopes else None
-        predictor = outcome.scope.predictor if outcome.scope and self.keep_predictors else None
-        return outcome._replace(record=record, cells=cells, notices=tuple(notices), scope=scope, predictor=predictor)
+            cells = self.extras.cells(self.target, rows, proba, flat, found)
+        if self.extras and scope:
+            health = dict(scope.health(drawn or None, among=np.arange(len(rows))))
+            if (max_error := self.extras.max_error) is not None:
+                shortfall = [*filter(None, [own_review(scope, rows).shortfall(max_error)])]
+                details |= {"review": int(cells["review"].sum()), "shortfall": shortfall}
+                health["alerts"] += shortfall
+        elif self.extras:
+            health = {
+                "expected_error": float(1 - self.target.confidence(proba).mean()),
+                "error_interval": [0.0, 1.0],
+                "alerts": [f"These rows have flat predictions, and their health was not checked ({found})."],
+            }
+        told = (*(scope.notices if scope else ()), *notices)
+        changed = int((self.target.chosen(proba) != self.target.chosen(flat)).any(axis=1).sum())
+        status, warnings = scope.status if scope else str(found), list(dict.fromkeys(map(str, told)))
+        record = Record(rows.scopes[0], len(rows), status, changed, warnings, details, health)
+        return Outcome(record, rows.positions, proba, flat, cells, told, scope if self.keep_scopes else None)
+
+    def _adapted(self, rows: Rows, whole: Rows, read: Read) -> Outcome:
+        scope = self.adapter.adapt(whole, read)
+        proba, flat = (self._widened(each[: len(rows)], scope.classes) for each in (scope.proba, scope.flat_proba))
+        return self.outcome(rows, proba, flat, scope)
+
+    def _flat(self, rows: Rows, status: str) -> Outcome:
+        blocks = map(rows.take, np.array_split(np.arange(len(rows)), -(-len(rows) // FLAT_BLOCK_ROWS)))
+        flat = self._widened(np.vstack(list(map(self.adapter.flat_proba, blocks))), self.adapter.model.classes)
+        known, classes = taught(self.target, rows), self.target.classes
+        proba, labels = flat.copy(), [rows.known[row] for row in known]
+        if self.target.exclusive:
+            proba[known] = np.eye(len(classes))[list(map(Classes(classes).find, labels))]
+        else:
+            said = read_cells([labels], classes, "known_labels").matrix
+            proba[known] = np.where(np.isnan(said), flat[known], said)
+        return self.outcome(rows, proba, flat, status)
+
+    def _widened(self, proba: Floats, classes: Any) -> Floats:
+        """With a column for each class of the run."""
+        if len(classes) == len(every := self.target.classes):
+            return proba
+        return proba @ np.eye(len(every))[list(map(Classes(every).find, classes.tolist()))]
 
 
 def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
     """The `Scope` of one scope's rows, and the table that `predict` writes for them, in the order of the rows."""
-    adapter, rows = rows.ready(adapter)
-    adapter = adapter.vetted(rows.labels_in_reach, rows.classes(adapter), warn)
-    [outcome] = Job(adapter, extras=Extras(), keep_scopes=True)(Task(rows))
+    job = Job(adapter.for_run(rows, "ep", warn), Extras(), keep_scopes=True)
+    [outcome] = job(Task([rows]))
     if outcome.scope is None:
         raise InputError(f"`predict` gives these rows flat predictions ({outcome.record.status})")
-    table = joined_table([(rows, outcome)], outcome.scope.classes)
-    return outcome.scope, table.iloc[np.argsort(np.argsort(rows.positions))]
+    return outcome.scope, output_table(outcome.cells, outcome.proba, job.target.classes)
 
 
-def health_of(outcome: Outcome, random_labels: Mapping[int, Any]) -> dict[str, Any]:
-    """`Scope.health` of a scope's own rows. Of rows that were never adapted to, only the flat model has a view."""
-    if outcome.scope:
-        return dict(outcome.scope.health(random_labels or None, among=np.arange(len(outcome.proba))))
-    return {
-        "expected_error": float(1 - outcome.confidence.mean()),
-        "error_interval": [0.0, 1.0],
-        "alerts": [f"These rows have flat predictions, and their health was not checked ({outcome.record.status})."],
-    }
-
-
-def _attempt(work: Callable[[], Any]) -> tuple[Any, str]:
-    """The result; or None and the cause, once the traceback no longer holds the failed attempt's arrays."""
+def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:
+    """The result; or a failed scope's status, once the traceback no longer holds the attempt's arrays."""
     try:
-        return work(), ""
+        return work(*arguments)
     except MemoryError:
-        return None, "out of memory"
+        return FAILED + "out of memory"
     except Exception as error:
         if os.environ.get("PP_SCOPE_DEBUG"):
             raise
-        return None, " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        return FAILED + " ".join(f"{type(error).__name__}: {error}".split())[:200]

@@ -1,4 +1,4 @@
-"""What the commands share: flags, messages, progress and JSON output. Imports nothing heavy."""
+"""What the commands share: tables of flags, messages, progress and JSON output. Imports nothing heavy."""
 
 from __future__ import annotations
 
@@ -10,130 +10,237 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from pp_scope.batch.roles import Roles
 from pp_scope.errors import InputError, with_flags
 from pp_scope.io.options import DATE_ORDERS, FORMATS, ReadOptions
 from pp_scope.io.output import check_outputs
 
+if TYPE_CHECKING:
+    from pp_scope.scope.adapter import Adapter
+    from pp_scope.streams import Stream
+
 LOG_EVERY_SECONDS = 30
+OPTIONS = "Options"
 
 Command = Callable[..., Any]
-
-
-class Flag(click.Option):
-    """An option that --help lists under a heading of its own."""
-
-    def __init__(self, *args: Any, section: str, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.section = section
+#: A flag as --help shows it; its help; and if it needs them, its type and its default.
+#:
+#: With no metavar, it is a switch. One in lower case lists its choices, as in "--method ep|gibbs". After "*" the flag
+#: may be repeated, and after "!" it is required.
+Row = tuple[Any, ...]
 
 
 class Sectioned(click.Command):
-    """Lists options under the headings of their `Flag`."""
+    """Lists options under the headings of their tables."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for section, options in sections(self, ctx):
             with formatter.section(section):
-                formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
+                formatter.write_dl([option.get_help_record(ctx) for option in options])
 
 
 def sections(command: click.Command, ctx: click.Context) -> list[tuple[str, list[click.Option]]]:
-    options = [parameter for parameter in command.get_params(ctx) if isinstance(parameter, click.Option)]
-    titles = {option: getattr(option, "section", "Options") for option in options}
-    order = ["Options", *titles.values()]
-    options.sort(key=lambda option: order.index(titles[option]))
-    return [(title, list(group)) for title, group in groupby(options, titles.__getitem__)]
+    """Each heading with its options."""
+    found: dict[str, list[click.Option]] = {OPTIONS: []}
+    for option in command.get_params(ctx):
+        if isinstance(option, click.Option):
+            found.setdefault(getattr(option, "section", OPTIONS), []).append(option)
+    return list(found.items())
 
 
-def flag(section: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
-    return click.option(*names, cls=Flag, section=section, **settings)
+def flag(section: str, *names: str, **settings: Any) -> Command:
+    """`click.option`, under a heading."""
+    return click.option(*names, cls=type("Flag", (click.Option,), {"section": section}), **settings)
 
 
-def _separator(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
-    if value is not None and (len(value) != 1 or value in '"\r\n'):
+def flags(section: str, *rows: Row) -> Command:
+    """A decorator that adds a table of flags to a command, under one heading."""
+
+    def option(shown: str, text: str, kind: Any = None, default: Any = None) -> Command:
+        names = shown.rstrip(" *!").split()
+        metavar = None if names[-1].startswith("-") else names.pop()
+        kind = click.Choice(metavar.split("|")) if metavar and metavar.islower() and not kind else kind
+        given = {"is_flag": not metavar, "multiple": shown.endswith("*"), "required": shown.endswith("!")}
+        if default is not None or "/" in shown:  # A pair of switches has a third state.
+            given["default"] = default
+        return flag(section, *names, metavar=metavar, help=text, type=kind, **given)
+
+    return stacked(*(option(*row) for row in rows))
+
+
+def stacked(*decorators: Command) -> Command:
+    """These decorators as one, in the order in which they would be written."""
+    return lambda command: functools.reduce(lambda inner, add: add(inner), reversed(decorators), command)
+
+
+def gathered(name: str, kind: type, but: Sequence[str] = ()) -> Command:
+    """A decorator by which a command gets the flags that are named as the fields of a dataclass as one of those."""
+    keys = [field.name for field in dataclasses.fields(kind) if field.name not in but]
+    return lambda command: gather(command, name, kind, keys, [])
+
+
+def gather(command: Command, name: str, build: Command, keys: list[str], options: list[Command]) -> Command:
+    """Add the options to a command, which receives those among ``keys`` as one argument."""
+
+    @functools.wraps(command)
+    def with_one(**given: Any) -> Any:
+        return command(**{name: build(**{key: given.pop(key) for key in keys if key in given})} | given)
+
+    return stacked(*options)(with_one)
+
+
+def _separator(value: str) -> str:
+    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value)
+    if len(value) != 1 or value in '"\r\n':
         raise click.BadParameter("give one character, or 'tab'")
     return value
 
 
-def gather(command: Command, name: str, build: Command, keys: list[str], flags: list[Command]) -> Command:
-    """Add the flags to a command, which receives them as one argument."""
-
-    @functools.wraps(command)
-    def gathered(*args: Any, **kwargs: Any) -> Any:
-        kwargs[name] = build(**{key: kwargs.pop(key) for key in keys})
-        return command(*args, **kwargs)
-
-    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(flags), gathered)
+def _strength(value: str) -> float:
+    if not 0 <= (number := click.FLOAT(value)) < math.inf:
+        raise click.BadParameter("give a number, zero or more")
+    return number
 
 
-def reading_options(command: Command) -> Command:
-    """Add the flags that say how to read a file; the command receives ``reading: ReadOptions``."""
-    add = functools.partial(flag, "Reading files (detected unless given)")
-    flags = [
-        add("--format", type=click.Choice(FORMATS), metavar="NAME", help=f"One of {', '.join(FORMATS)}."),
-        add("--encoding", metavar="NAME", help="Text encoding, such as utf-8 or cp1251."),
-        add("--separator", "--sep", metavar="CHAR", callback=_separator, help="Cell separator, or 'tab'."),
-        add(
-            "--decimal",
-            type=click.Choice([".", ","]),
-            metavar="MARK",
-            help="Decimal mark: a point or a comma.",
-        ),
-        add(
-            "--date-order",
-            type=click.Choice(DATE_ORDERS),
-            metavar="|".join(DATE_ORDERS),
-            help="How to read a date such as 01/02/03.",
-        ),
-        add("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
-        add("--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the column names."),
-        add("--footer-rows", type=click.IntRange(0), metavar="N", help="How many rows at the end are not data."),
-        add("--backslash-quotes", is_flag=True, help="A backslash stands before a quotation mark inside a cell."),
-        add("--no-quotes", is_flag=True, help="Quotation marks are plain text, and enclose nothing."),
-        add(
-            "--exact-labels/--loose-labels",
-            default=None,
-            help="In training labels, every spelling is a class; or case never matters, and NA is no label.",
-        ),
-    ]
-    return gather(command, "reading", ReadOptions, [f.name for f in dataclasses.fields(ReadOptions)], flags)
+def strength_option(section: str, default: str) -> Command:
+    """--strength, whose default differs between commands."""
+    text = f"How strongly to adapt, as the coupling strength; 0 is flat. Default: {default}."
+    return flags(section, ("--strength X", text, _strength))
 
 
 def base_options(section: str) -> list[Command]:
     """The flags that name another classifier's answers, for `Roles`."""
-    add = functools.partial(flag, section)
-    return [
-        add(
-            "--base-proba",
-            multiple=True,
-            metavar="PREFIX|CLASS=COL",
-            help="Your own classifier's probabilities: the prefix of their columns (p_ for p_ham and p_spam), "
-            "or CLASS=COL for each class. A row may be blank, where the call failed.",
+    return [flags(section, *_BASE_FLAGS)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    """The flags that make scopes from time."""
+
+    time: str | None = None
+    every: str | None = None
+    past: int | None = None
+    state: str | None = None
+
+    def open(self, model: Adapter) -> Stream | None:
+        """The stream that they describe, if any."""
+        from pp_scope.streams import Stream
+
+        if not self.every:
+            for name in (name for name, value in vars(self).items() if value is not None):
+                raise InputError(f"--{name} needs --every: a length such as 7d, 1s or 100rows, or auto")
+            return None
+        if is_new := self.state and not Path(self.state).exists():
+            note(f"{self.state} does not exist yet, so this run starts the stream.")
+        return Stream(model, self.every, state=None if is_new else self.state, past=self.past)
+
+
+def open_model(path: str | None, roles: Roles) -> Adapter:
+    """The saved model or, with no path, one that has no training data and relies on another classifier."""
+    if path is None and not roles.has_base:
+        raise InputError(
+            "give a model and the data, or the data alone with --base-proba, --base-logits or --base-label"
+        )
+    if path is None and roles.embeddings:
+        raise InputError("--embeddings finds a fitted model's embedder; with no model, give vectors with --vectors")
+    from pp_scope.scope.adapter import Adapter
+
+    adapter = Adapter() if path is None else Adapter.load(path, roles.embeddings)
+    given = {"strength": roles.strength, "zero_shot": roles.zero_shot or None}
+    changed = {name: value for name, value in given.items() if value is not None}
+    return dataclasses.replace(adapter, parameters={**adapter.parameters, **changed})
+
+
+_KNOWN = "Columns, and what you know"
+_BASE = "On top of another classifier, or an LLM (MODEL may be left out)"
+_BASE_FLAGS = (
+    (
+        "--base-proba PREFIX|CLASS=COL *",
+        "Your own classifier's probabilities: the prefix of their columns (p_ for p_ham and p_spam), "
+        "or CLASS=COL for each class. A row may be blank, where the call failed.",
+    ),
+    ("--base-logits PREFIX|CLASS=COL *", "The same, for logits."),
+    ("--base-label COL", "Its answers alone, such as an LLM's; blank where there is none."),
+    (
+        "--base-accuracy SHARE",
+        "The share of those answers that are right. Default: from known labels, or else cautious.",
+        click.FloatRange(0, 1, min_open=True),
+    ),
+)
+#: The command receives ``roles: Roles``.
+role_options = stacked(
+    flags(
+        _KNOWN,
+        ("--scope COL", "The column that names each row's scope. Default: one scope."),
+        ("--text COL *", "The text, if its column is not named as in training."),
+        ("--vectors COL *", "The same, for a column of embedding vectors."),
+        ("--id COL", "The column of row ids. Default: the one named id, or else 1, 2, 3..."),
+        ("--known COL", "A column with the labels that you know, and empty cells elsewhere."),
+        ("--new-classes", "A known label that the model lacks becomes a class of its scope."),
+        (
+            "--class-mix CLASS=SHARE,... *",
+            "The classes' shares in every scope, such as spam=0.1,ham=0.9. Default: estimated.",
         ),
-        add("--base-logits", multiple=True, metavar="PREFIX|CLASS=COL", help="The same, for logits."),
-        add("--base-label", metavar="COL", help="Its answers alone, such as an LLM's; blank where there is none."),
-        add(
-            "--base-accuracy",
-            type=click.FloatRange(0, 1, min_open=True),
-            metavar="SHARE",
-            help="The share of those answers that are right. Default: from known labels, or else cautious.",
+    ),
+    strength_option(_KNOWN, "as the model was fitted"),
+    flags(_KNOWN, ("--embeddings DIR", "Where the model's embedding model is, if it has moved since `fit`.")),
+    flags(
+        _BASE,
+        *_BASE_FLAGS,
+        ("--zero-shot", "It was never trained on such rows, so correct its bias."),
+        ("--numeric COL,... *", "With no MODEL: the columns of measurements."),
+        (
+            "--classes CLASS,... *",
+            "With no MODEL: the classes. Any other answer counts as none. Default: every answer or column.",
         ),
-    ]
-
-
-def strength_option(section: str, default: str) -> Callable[[Command], Command]:
-    def check(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-        if value is not None and not 0 <= value < math.inf:
-            raise click.BadParameter("give a number, zero or more")
-        return value
-
-    text = f"How strongly to adapt, as the coupling strength; 0 is flat. Default: {default}."
-    return flag(section, "--strength", type=float, callback=check, metavar="X", help=text)
+    ),
+    gathered("roles", Roles, but=["time"]),
+)
+#: The command receives ``timing: Timing``.
+time_options = stacked(
+    flags(
+        "Scopes from time",
+        ("--time COL", "A column of dates. With --scope, each scope is cut into windows."),
+        (
+            "--every LENGTH|auto",
+            "The windows' length, such as 250ms, 1s, 6h, 30d, 2w or 1mo; or 100rows, which needs no --time; "
+            "auto cuts where the vocabulary changes.",
+        ),
+        (
+            "--past N",
+            "Each window draws on this many earlier rows of its scope; 0 for none. Default: 1000.",
+            click.IntRange(0),
+        ),
+        ("--state FILE", "Continue from this file's recent rows; `predict` keeps the latest in it."),
+    ),
+    gathered("timing", Timing),
+)
+#: The command receives ``reading: ReadOptions``.
+reading_options = stacked(
+    flags(
+        "Reading files (detected unless given)",
+        ("--format NAME", f"One of {', '.join(FORMATS)}.", click.Choice(FORMATS)),
+        ("--encoding NAME", "Text encoding, such as utf-8 or cp1251."),
+        ("--separator --sep CHAR", "Cell separator, or 'tab'.", _separator),
+        ("--decimal MARK", "Decimal mark: a point or a comma.", click.Choice([".", ","])),
+        (f"--date-order {'|'.join(DATE_ORDERS)}", "How to read a date such as 01/02/03."),
+        ("--sheet NAME", "The sheet of an xlsx file."),
+        ("--header-row N", "The row that holds the column names.", click.IntRange(1)),
+        ("--footer-rows N", "How many rows at the end are not data.", click.IntRange(0)),
+        ("--backslash-quotes", "A backslash stands before a quotation mark inside a cell."),
+        ("--no-quotes", "Quotation marks are plain text, and enclose nothing."),
+        (
+            "--exact-labels/--loose-labels",
+            "In training labels, every spelling is a class; or case never matters, and NA is no label.",
+        ),
+    ),
+    gathered("reading", ReadOptions),
+)
 
 
 def check_files(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:

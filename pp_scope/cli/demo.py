@@ -3,64 +3,106 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pp_scope.cli.common import Sectioned, progress
-from pp_scope.demo import sample
+from pp_scope.cli.common import OPTIONS, Sectioned, flags, progress
+from pp_scope.errors import InputError
+from pp_scope.io.output import atomic_write, check_outputs
+
+if TYPE_CHECKING:
+    from pp_scope.scope.result import Scope
+    from pp_scope.scope.rows import Rows
+
+SHOWN_WORDS, SHOWN_SENSORS = 5, 3
+_TEXTS = """Synthetic data: messages to a help desk, labelled billing or technical.
+Trained on bookshop, gym and hotel. The new scopes, airline, clinic and school, have words of their
+own. Their labels are used only to count errors.
+"""
+_MEASUREMENTS = """Synthetic data: four hand gestures, recorded by a band of six sensors.
+Trained on the people p1, p2, p3 and p4. On p5 and p6, who are new, the band
+sits differently. Their labels are used only to count errors.
+"""
 
 
 @click.command("demo", cls=Sectioned, short_help="Fit and predict a small synthetic sample.")
-@click.option(
-    "-o",
-    "--output",
-    default="pp-scope-demo",
-    metavar="DIR",
-    help="The folder to write. Default: pp-scope-demo.",
+@flags(
+    OPTIONS,
+    ("-o --output DIR", "The folder to write. Default: pp-scope-demo.", None, "pp-scope-demo"),
+    ("--measurements", "Use sensor readings from new people, in place of texts."),
 )
-@click.option("--measurements", is_flag=True, help="Use sensor readings from new people, in place of texts.")
 def command(output: str, measurements: bool) -> None:
     """Fit and predict a small synthetic sample, and show the errors and what was learned.
 
     Needs no download. Leaves train.csv, new.csv, model.ppscope and predictions.csv in the folder, for you to
     imitate.
     """
-    from pp_scope.demo import gestures
-    from pp_scope.demo.walk import run_demo
+    from pp_scope import ScopeClassifier, batch, demo, evaluation
 
-    demo = run_demo(output, progress, measurements)
-    if measurements:
-        click.echo("Synthetic data: four hand gestures, recorded by a band of six sensors.")
-        click.echo(
-            f"Trained on the people {_names(gestures.TRAINING)}. On {_names(gestures.NEW)}, who are new, the band"
-        )
-        click.echo("sits differently. Their labels are used only to count errors.\n")
-    else:
-        old, new = (_names([business.name for business in each]) for each in (sample.TRAINING, sample.NEW))
-        click.echo("Synthetic data: messages to a help desk, labelled billing or technical.")
-        click.echo(f"Trained on {old}. The new scopes, {new}, have words of their")
-        click.echo("own. Their labels are used only to count errors.\n")
-    click.echo(f"  {'scope':<8} {'rows':>5} {'flat error':>12} {'adapted error':>15}")
-    for name, rows, flat, adapted in demo.errors.itertuples():
-        click.echo(f"  {name:<8} {rows:>5.0f} {flat:>12.1%} {adapted:>15.1%}")
+    paths = [Path(output, name) for name in ("train.csv", "new.csv", "model.ppscope", "predictions.csv")]
+    train, new, model, predictions = paths
+    _write_sample(paths, measurements)
+    roles = batch.TrainingRoles(scope="scope", numeric=demo.SENSORS * measurements)
+    (classifier := batch.fit_files(ScopeClassifier(), train, roles, progress=progress)).save(model)
+    rows, learned = batch.read_rows(classifier, new, batch.Roles(scope="scope")), _moved if measurements else _new_words
+    run = batch.predict_to_file(classifier, rows, predictions, inspect=learned, progress=progress)
+    scores = evaluation.score(predictions, new)
+    click.echo(_MEASUREMENTS if measurements else _TEXTS)
+    click.echo("  scope     rows   flat error   adapted error")
+    for name, figures in [*scores.by_scope().sort_index().iterrows(), ("all", scores.summary)]:
+        click.echo("  {:<8} {rows:>5.0f} {flat_error:>12.1%} {error:>15.1%}".format(name, **figures))
     click.echo(
         "\nThe sensors that were found to have moved most:"
         if measurements
         else "\nWords that training never saw, and the label that each was found to speak for:"
     )
-    for scope in demo.scopes:
-        lines = [f"{label:<10} {', '.join(words)}" for label, words in scope.details.items()] or [scope.status]
-        for position, line in enumerate(lines):
-            click.echo(f"  {'' if position else scope.name:<8} {line}")
-    train_name, new_name, model_name, out_name = (shlex.quote(str(path)) for path in demo.files)
-    columns = " --all-columns" * measurements
+    for scope in sorted(run.scopes, key=lambda scope: scope.name):
+        lines = [f"{label:<10} {found}" for label, found in scope.details.items()] or [scope.status]
+        click.echo(f"  {scope.name:<8} " + f"\n{'':11}".join(lines))
     click.echo(
         "\nTo do the same by hand, or with your own files:\n"
-        f"  pp-scope fit {train_name} --scope scope{columns} -o {model_name}\n"
-        f"  pp-scope predict {model_name} {new_name} --scope scope -o {out_name}"
+        "  pp-scope fit {0} --scope scope{4} -o {2}\n"
+        "  pp-scope predict {2} {1} --scope scope -o {3}".format(
+            *(shlex.quote(str(path)) for path in paths), " --all-columns" * measurements
+        )
     )
 
 
-def _names(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+def _write_sample(paths: list[Path], measurements: bool) -> None:
+    """The demo's names are common ones. It replaces files only in a folder that holds its own sample."""
+    import pandas as pd
+
+    from pp_scope import demo
+
+    if (folder := paths[0].parent).is_file():
+        raise InputError(f"cannot write the demo in {folder}: it is a file")
+    folder.mkdir(parents=True, exist_ok=True)
+    check_outputs(paths, [])
+    tables = (
+        demo.messages(demo.TRAINING, date(2024, 7, 1), seed=0),
+        demo.messages(demo.NEW, date(2025, 1, 1), seed=1),
+        demo.recordings(demo.TRAINING_PEOPLE, seed=0),
+        demo.recordings(demo.NEW_PEOPLE, seed=1),
+    )
+    samples = [pd.DataFrame(rows).to_csv(index=False, lineterminator="\n").encode() for rows in tables]
+    ours = [path for path in paths if path.exists() and path.read_bytes() in samples]
+    for path in paths[:2] if ours else paths:
+        if path.exists() and path not in ours:
+            raise InputError(f"{path} is not the demo's, and would be replaced; choose another folder with -o")
+    for path, content in zip(paths[:2], samples[2 * measurements :], strict=False):
+        with atomic_write(path, "wb") as handle:
+            handle.write(content)
+
+
+def _new_words(scope: Scope, rows: Rows) -> dict[str, Any]:
+    unseen = scope.features().query("training_rows == 0")
+    words = {label: ", ".join(own[:SHOWN_WORDS]) for label, own in unseen.groupby("favours")["feature"]}
+    return words if scope.status == "ok" else {}
+
+
+def _moved(scope: Scope, rows: Rows) -> dict[str, Any]:
+    lines = scope.shift().head(SHOWN_SENSORS).itertuples()
+    return {line.measurement: f"{line.shift:+.1f} ± {2 * line.standard_error:.1f}" for line in lines}

@@ -3,29 +3,48 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pp_scope.batch.roles import Roles
-from pp_scope.cli import outputs
-from pp_scope.cli.common import Sectioned, flag, json_option, note, print_json, progress, reading_options
-from pp_scope.cli.labelling import Labelling, labelling_options
-from pp_scope.cli.model import open_model, role_options
-from pp_scope.cli.timing import Timing, time_options
+from pp_scope.cli.common import (
+    OPTIONS,
+    Sectioned,
+    Timing,
+    as_flags,
+    flags,
+    json_option,
+    note,
+    open_model,
+    print_json,
+    progress,
+    reading_options,
+    role_options,
+    time_options,
+)
 from pp_scope.errors import InputError
-from pp_scope.io import ReadOptions, check_outputs
-from pp_scope.io.output import file_title, locked
-from pp_scope.io.writing import output_format
+from pp_scope.io.options import ReadOptions
+from pp_scope.io.output import check_outputs, file_title, locked, output_format, write_frames
+
+if TYPE_CHECKING:
+    from pp_scope.batch.output import Record
+    from pp_scope.batch.to_file import Run
 
 SCOPE_FAILED, UNHEALTHY = 5, 6
-_MANY = "Many scopes"
+SHOWN_ALERTS = 10
+_SHARE, _COUNT = click.FloatRange(0, 1, max_open=True), click.IntRange(1)
+#: The details that quote the user's rows. They are for files that the user asked for, and stay out of logs.
+_QUOTING = ("report", "suggested", "drawn")
 
 
-def _size(context: click.Context, parameter: click.Parameter, value: str | None) -> int | None:
-    if value is None:
-        return None
+def _size(value: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt])(i?)b?", value.strip().lower())
     size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1)) if match else 0
     if not size:
@@ -36,62 +55,74 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
 @click.command("predict", cls=Sectioned, short_help="Predict the rows of each new scope jointly.")
 @click.argument("model", nargs=-1, metavar="[MODEL]")
 @click.argument("data")
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="OUT.csv",
-    help="The predictions: .csv, .tsv, .jsonl or .parquet, or - for standard output.",
-)
-@click.option("--report", metavar="R.html", help="Write a page that shows each scope's health, and what was learned.")
-@click.option("--save-predictors", metavar="DIR", help="Save each scope's predictor in this folder, for serving.")
-@click.option(
-    "--method",
-    type=click.Choice(["ep", "gibbs"]),
-    default="ep",
-    metavar="ep|gibbs",
-    help="ep, the default, is fast. gibbs samples the same model, for a scope where an audit doubts ep.",
+@flags(
+    OPTIONS,
+    ("-o --output OUT.csv !", "The predictions: .csv, .tsv, .jsonl or .parquet, or - for standard output."),
+    ("--report R.html", "Write a page that shows each scope's health, and what was learned."),
+    ("--save-predictors DIR", "Save each scope's predictor in this folder, for serving."),
+    (
+        "--method ep|gibbs",
+        "ep, the default, is fast. gibbs samples the same model, for a scope where an audit doubts ep.",
+        None,
+        "ep",
+    ),
 )
 @json_option
-@outputs.output_options
+@flags(
+    "More columns in the output",
+    ("--keep COL *", "Copy this column of DATA; repeat for several."),
+    (
+        "--max-error SHARE",
+        "Add review, true for the rows that a person should see so that the rest have about this error, "
+        "such as 0.05; at most this error, with --random-from. It adds confidence too.",
+        _SHARE,
+    ),
+    ("--confidence", "Add confidence, the estimated chance that the prediction is right."),
+    ("--flat-proba", "Add flat_p_CLASS, the probabilities before adapting."),
+    ("--reasons", "Add reasons, the features that spoke most for the prediction."),
+)
+@flags(
+    "Failing a nightly job (status 6, once everything is written)",
+    ("--fail-on-alert", "Fail if any scope raises an alert."),
+    ("--fail-above SHARE", "Fail if any scope's expected error is above this.", _SHARE),
+)
 @role_options
 @time_options
-@labelling_options
-@flag(
-    _MANY,
-    "-j",
-    "--jobs",
-    default=1,
-    metavar="N",
-    help="Worker processes here, used if there is enough work to repay starting them; -1 for every core. Default: 1.",
+@flags(
+    "Labelling a few rows",
+    ("--suggest ASK.csv", "Write the rows that are most worth labelling, the best first."),
+    ("--suggest-rows N", "How many, over all scopes. Default: 10.", _COUNT, 10),
+    (
+        "--known-from ASK.csv *",
+        "Known labels from a file with the columns id and label, and scope if ids restart in each; "
+        "such as a filled-in --suggest.",
+    ),
+    ("--draw CHECK.csv", "Write randomly drawn rows, whose labels can measure the error."),
+    ("--draw-rows N", "How many of each scope. Default: 30.", _COUNT, 30),
+    (
+        "--random-from CHECK.csv *",
+        "Labels of randomly drawn rows, such as a filled-in --draw. They change no prediction, and give "
+        "valid intervals for each scope's error and class mix, and a guarantee for --max-error.",
+    ),
 )
-@flag(_MANY, "--scheduler", metavar="ADDRESS", help="Run on a Dask cluster, such as tcp://HOST:8786.")
-@flag(
-    _MANY,
-    "--memory",
-    metavar="SIZE",
-    callback=_size,
-    help="A scope that needs more than this, such as 4GB, is predicted flat. Default: a worker's memory.",
+@flags(
+    "Many scopes",
+    (
+        "-j --jobs N",
+        "Worker processes here, used if there is enough work to repay starting them; -1 for every core. Default: 1.",
+        int,
+        1,
+    ),
+    ("--scheduler ADDRESS", "Run on a Dask cluster, such as tcp://HOST:8786."),
+    (
+        "--memory SIZE",
+        "A scope that needs more than this, such as 4GB, is predicted flat. Default: a worker's memory.",
+        _size,
+    ),
 )
 @reading_options
 def command(
-    model: tuple[str, ...],
-    data: str,
-    output: str,
-    report: str | None,
-    save_predictors: str | None,
-    method: str,
-    as_json: bool,
-    columns: dict[str, Any],
-    keep: tuple[str, ...],
-    gate: outputs.Gate,
-    roles: Roles,
-    timing: Timing,
-    labelling: Labelling,
-    jobs: int,
-    scheduler: str | None,
-    memory: int | None,
-    reading: ReadOptions,
+    model: tuple[str, ...], data: str, output: str, roles: Roles, timing: Timing, reading: ReadOptions, **others: Any
 ) -> None:
     """Adapt MODEL to each scope of DATA, and write one row for each input row, in order.
 
@@ -107,62 +138,133 @@ def command(
 
     Exit status: 0 done, 1 failed, 2 bad usage or input, 5 every row written, but a scope failed, 6 unhealthy.
     """
+    from pp_scope.batch import Extras, Workers, predict_to_file, read_run
+    from pp_scope.batch.output import Details
+
+    given = SimpleNamespace(**others)
+    files, sheets = [given.report, timing.state, given.suggest, given.draw], {}
     if len(model) > 1:
         raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
-    if as_json and output == "-":
+    if given.as_json and output == "-":
         raise InputError("--json and -o - both need standard output; write the predictions to a file")
-    output_format(output)
-    files = [report, timing.state, labelling.suggest, labelling.draw]
     if "-" in files:
         raise InputError("--report, --state, --suggest and --draw each need a file; only -o can be standard output")
+    output_format(output)
     resume = None if output == "-" else f"{output}.resume"
-    check_outputs([output, resume, *files], [*model, data, *labelling.known_from, *labelling.random_from])
-    labelling.check()
-
-    from pp_scope.batch import Extras, Workers, predict_to_file, read_run
-    from pp_scope.batch.details import Details
-
-    workers, extras = Workers(jobs, scheduler, memory), Extras(**columns)
-    suggest, draw = labelling.suggest_rows * bool(labelling.suggest), labelling.draw_rows * bool(labelling.draw)
+    check_outputs([output, resume, *files], [*model, data, *given.known_from, *given.random_from])
+    _spare_labels(given.suggest, "--suggest")
+    _spare_labels(given.draw, "--draw")
+    if {Path(path).resolve() for path in given.known_from} & {Path(path).resolve() for path in given.random_from}:
+        raise InputError("labels that guide the predictions (--known-from) cannot judge them too (--random-from)")
+    details = Details(bool(given.report), given.suggest_rows * bool(given.suggest), given.draw_rows * bool(given.draw))
     with locked(output, *files):
         adapter = open_model(model[0] if model else None, roles)
-        stream = timing.open(adapter)
-        chunks = read_run(
-            adapter,
-            data,
-            replace(roles, time=timing.time, keep=keep),
-            reading,
-            known_from=labelling.known_from,
-            random_from=labelling.random_from,
-            stream=stream,
-            progress=progress,
-        )
+        stream, roles = timing.open(adapter), replace(roles, time=timing.time)
+        labels = {"known_from": given.known_from, "random_from": given.random_from}
         run = predict_to_file(
             adapter,
-            chunks,
+            read_run(adapter, data, roles, reading, **labels, stream=stream, progress=progress),
             output,
-            workers,
-            inspect=Details(bool(report), suggest, draw),
+            Workers(given.jobs, given.scheduler, given.memory),
+            inspect=details,
             progress=progress,
-            method=method,
-            extras=extras,
-            save_predictors=save_predictors,
+            method=given.method,
+            extras=Extras(given.max_error, given.confidence, given.flat_proba, given.reasons),
+            save_predictors=given.save_predictors,
         )
-        outputs.tell(run, output, extras.max_error)
-        if stream and timing.state and stream.has_state:
+        _tell(run, output, given.max_error)
+        if timing.state and stream.state:
             stream.save(timing.state)
-        asked = labelling.write(run.scopes)
-        if report:
+        for kind, path, back in (("suggested", given.suggest, "--known-from"), ("drawn", given.draw, "--random-from")):
+            if path:
+                write_frames(path, [sheet := details.sheet((scope.details for scope in run.scopes), kind)])
+                note(f"Wrote {len(sheet):,} row(s) to {path}; fill in 'label', and pass it to {back}.")
+                sheets[kind] = sheet[["id", "scope"]].to_dict("records")
+        if given.report:
             from pp_scope.reports.predict import write_report
 
             with progress("Writing the report"):
-                write_report(report, [scope.as_dict() for scope in run.scopes], file_title(data))
-            note(f"Wrote the report to {report}.")
-    if as_json:
-        print_json(outputs.as_json(run, output) | asked)
-    if complaint := gate.complaint(run.scopes):
+                write_report(given.report, [scope.as_dict() for scope in run.scopes], file_title(data))
+            note(f"Wrote the report to {given.report}.")
+    if given.as_json:
+        print_json(_as_json(run, output) | sheets)
+    if complaint := _complaint(run.scopes, given.fail_on_alert, given.fail_above):
         note(f"error: {complaint}")
-    if any(scope.failed for scope in run.scopes):
-        raise click.exceptions.Exit(SCOPE_FAILED)
-    if complaint:
-        raise click.exceptions.Exit(UNHEALTHY)
+    failed = any(scope.failed for scope in run.scopes)
+    raise click.exceptions.Exit(SCOPE_FAILED if failed else UNHEALTHY if complaint else 0)
+
+
+def _spare_labels(path: str | None, flag: str) -> None:
+    """Refuse, before any work, to write a sheet over one that someone has filled in."""
+    from pp_scope.io.reading import read_table
+
+    filled = False
+    if path and output_format(path) and Path(path).is_file():
+        with suppress(InputError):
+            filled = any(read_table(path).categories("label"))
+    if filled:
+        raise InputError(f"{path} holds labels; choose another name for {flag}")
+
+
+def _complaint(records: Sequence[Record], on_alert: bool, limit: float | None) -> str | None:
+    """Why the job fails, if it does."""
+    if on_alert and (alerted := [record for record in records if record.health["alerts"]]):
+        return f"{len(alerted):,} scope(s) raised an alert, such as {alerted[0].name!r} (--fail-on-alert)"
+    errors = [(record.health["expected_error"], record.name) for record in records]
+    if limit is not None and (over := [pair for pair in errors if pair[0] > limit]):
+        worst = "{1!r} expects {0:.1%}".format(*max(over))
+        return f"{len(over):,} scope(s) expect more than {limit:.1%} of errors; {worst} (--fail-above)"
+    return None
+
+
+def _as_json(run: Run, output: str) -> dict[str, Any]:
+    """What --json prints of a run. It quotes no row."""
+    command = click.get_current_context().command
+    scopes = [
+        vars(scope)
+        | {"warnings": [as_flags(text, command) for text in scope.warnings]}
+        | {"details": {key: value for key, value in scope.details.items() if key not in _QUOTING}}
+        for scope in run.scopes
+    ]
+    return {
+        "output": output,
+        "rows": sum(scope.rows for scope in run.scopes),
+        "classes": run.classes,
+        "failed": sum(scope.failed for scope in run.scopes),
+        "resumed": run.resumed,
+        "scopes": scopes,
+    }
+
+
+def _tell(run: Run, output: str, max_error: float | None) -> None:
+    """A few lines on what was written, and on its health."""
+    if run.resumed:
+        note(f"Resumed: {run.resumed:,} scope(s) were already finished.")
+    scopes = [scope for scope in run.scopes if scope.name]
+    kinds = Counter("failed" if s.failed else "adapted" if s.status == "ok" else "left flat" for s in scopes)
+    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("adapted", "left flat", "failed") if kinds[kind])
+    rows, changed = sum(scope.rows for scope in run.scopes), sum(scope.changed for scope in run.scopes)
+    where = "standard output" if output == "-" else output
+    note(f"Wrote {rows:,} row(s) to {where}; {changed:,} differ from flat. Scopes: {counts or 'none'}.")
+    if len(scopes) == 1 and kinds["left flat"]:
+        note(f"Status: {scopes[0].status}")
+    if not rows:
+        return
+    error = sum(scope.health["expected_error"] * scope.rows for scope in run.scopes) / rows
+    span = " (90% interval: {:.1%} to {:.1%})".format(*run.scopes[0].health["error_interval"])
+    bases = {scope.health["basis"] for scope in run.scopes if "basis" in scope.health}
+    basis = bases.pop() if len(bases) == 1 else ""
+    note(f"Expected error: {error:.1%}{'' if run.scopes[1:] else span}. {basis}".strip())
+    if max_error is not None:  # A scope that was never judged has no count, and all its rows are marked.
+        marked = sum(scope.details.get("review", scope.rows) for scope in run.scopes)
+        note(f"{marked:,} row(s) ({marked / rows:.0%}) are marked for review.")
+        if sure := sum("random_labels" in scope.health for scope in scopes):
+            others = f"; the other {len(scopes) - sure:,} have only an estimate" if sure < len(scopes) else ""
+            note(f"Random labels bound the error of the rest, with 90% confidence, in {sure:,} scope(s){others}.")
+    if doubted := sum(len(scope.details.get("doubted", ())) for scope in scopes):
+        note(f"{doubted:,} answer(s) are doubted; the column 'doubted' marks them.")
+    alerts = [(s.name, alert) for s in scopes if not s.failed for alert in s.health["alerts"]]
+    for name, alert in alerts[:SHOWN_ALERTS]:
+        note(f"alert: scope {name!r}: {alert}" if scopes[1:] else f"alert: {alert}")
+    if alerts[SHOWN_ALERTS:]:
+        note(f"alert: and {len(alerts) - SHOWN_ALERTS:,} more, which --json lists by scope.")

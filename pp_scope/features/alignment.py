@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set, Sized
+from collections.abc import Callable, Iterator, Mapping, Set, Sized
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.kinds import Integers, PerRow, to_pandas
+from pp_scope.features.kinds import PerRow, to_pandas
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """X's rows, with their ``index`` if X is of pandas. ``notices`` collects the warnings of one call."""
+    """X's rows, with their ``index`` if X is of pandas. ``notices`` collects the warnings of one call.
+
+    ``where`` names a place in a message, from an argument's name and a row's position. A file has its own.
+    """
 
     n_rows: int
     index: pd.Index | None = None
     notices: list[Warning] = field(default_factory=list)
+    where: Callable[[str, int], str] = "{}, row {}".format
 
     @classmethod
     def of(cls, X: object, n_rows: int) -> Alignment:
         """For X as the user gave it."""
         return cls(n_rows, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
-
-    @property
-    def is_numbered(self) -> bool:
-        """Whether a row's position is also its name."""
-        return self.index is None or _is_numbered(self.index)
-
-    def take(self, rows: Integers) -> Alignment:
-        """For some of the rows, with the same list of notices."""
-        return Alignment(len(rows), None if self.index is None else self.index[rows], self.notices)
 
     def note(self, message: str) -> None:
         """Keep a warning for the public method to issue, once."""
@@ -42,8 +37,10 @@ class Alignment:
     def align(self, values: object, name: str, *, sparse: bool = False) -> PerRow:
         """A value for each row. A Series or frame goes by X's index, and anything else by position.
 
-        A ``sparse`` Series may name only some of the rows, and the others get None.
+        If ``sparse``, a Series, a frame or {row position: value} may name only some rows, and the others are blank.
         """
+        if sparse and isinstance(values, Mapping):
+            return self._by_position(values, name)
         if self.index is not None and isinstance(values, pd.DataFrame | pd.Series):
             values = self._by_index(values, self.index, name, sparse)
         values = list(values) if isinstance(values, Iterator) else to_pandas(values)
@@ -58,8 +55,19 @@ class Alignment:
         """Labels go by position, as everywhere in scikit-learn. Note it if their index says otherwise."""
         if self.index is None or not isinstance(y, pd.DataFrame | pd.Series) or y.index.equals(self.index):
             return
-        if y.index.isin(self.index).all() and self.index.isin(y.index).all():
+        if set(y.index) == set(self.index):
             self.note(f"{name} has the index of X in another order, but is matched to X by position; reorder it first")
+
+    def _by_position(self, values: Mapping[int, object], name: str) -> PerRow:
+        advice = "" if self.index is None or _is_numbered(self.index) else "; pass a Series to match rows by index"
+        if values and advice:
+            self.note(f"the keys of {name} are taken as positions, but the index of X is not 0, 1, 2...{advice}")
+        cells = np.full(self.n_rows, None)
+        for row, value in values.items():
+            if row not in range(self.n_rows):
+                raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {self.n_rows - 1}{advice}")
+            cells[int(row)] = value
+        return cells
 
     def _by_index(self, values: pd.DataFrame | pd.Series, index: pd.Index, name: str, sparse: bool) -> PerRow:
         own, as_many = values.index, len(values) == self.n_rows
@@ -74,12 +82,11 @@ class Alignment:
                 )
             return values.iloc[places]
         # A new frame or Series, such as one made from an array, has no names for its rows.
-        overlaps = (places >= 0).any()
-        if as_many and _is_numbered(own) and not (sparse and overlaps):
+        names_some = sparse and (own.empty or (places >= 0).any())
+        if as_many and _is_numbered(own) and not names_some:
             return values
-        may_be_renumbered = as_many and (_is_numbered(own) or _is_numbered(index))
-        if sparse and values.ndim == 1 and index.is_unique and (own.empty or overlaps) and not may_be_renumbered:
-            return np.array([*values.tolist(), None], dtype=object)[places]
+        if names_some and index.is_unique and not (as_many and (_is_numbered(own) or _is_numbered(index))):
+            return values.astype(object).reindex(index)
         if not as_many:
             raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}, and another index")
         self.note(

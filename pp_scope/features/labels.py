@@ -1,8 +1,9 @@
-"""Checks on what the user gives beside X: labels, scope ids, dates, weights and class mixes."""
+"""What the user gives beside X: labels, known labels, scope ids, weights and class mixes."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -12,12 +13,14 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import ClassMix, Integers, Labels, Mask, Objects, PerRow, to_pandas
-from pp_scope.io.labelled import ID_COLUMN_ROWS
+from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, Mask, Objects, PerRow, to_pandas
+from pp_scope.io.table import as_times
 from pp_scope.network import Floats
 from pp_scope.spellings import (
     TAGS_ADVICE,
     Classes,
+    Note,
+    class_of_each,
     lookalike_scopes,
     one_label,
     spelling,
@@ -25,7 +28,11 @@ from pp_scope.spellings import (
 )
 from pp_scope.spellings import name_some as name_some
 
-MAX_CLASSES = 1000
+MAX_CLASSES, MOST_NEW_CLASSES = 1000, 100
+#: More labels than this, none of which comes twice, are ids or notes.
+MOST_ONE_OFFS = 20
+#: A near miss of a class is meant if it is given this often, and at least once for so many labels of that class.
+_MEANT, _MEANT_AMONG = 3, 20
 
 
 def as_labels(y: PerRow | None, n_rows: int) -> Labels:
@@ -85,7 +92,7 @@ def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None
             rows.note(f"{(~present).sum():,} row(s) have no label, and are left out (first: row {present.argmin()})")
         if found != given:
             labels = _plain_array([label for label in found if label is not None])
-    if not exact and len(pd.unique(labels)) == len(labels) > ID_COLUMN_ROWS:
+    if not exact and len(pd.unique(labels)) == len(labels) > MOST_ONE_OFFS:
         raise InputError(
             f"y has {len(labels)} classes in as many rows, and looks like an id; "
             "pass `exact_labels=True` if each is a class"
@@ -112,27 +119,65 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
 def class_positions(labels: Labels, classes: Labels, source: str) -> Integers:
     """Each label's position among the classes, which must hold them all."""
     known = Classes(classes)
-    positions = {label: known.find(label) for label in dict.fromkeys(labels.tolist())}
-    for label in (label for label, position in positions.items() if position is None):
-        raise InputError(f"{source} has the label {label!r}, which is not a class")
+    positions = {label: known.find(known.require(label, source)) for label in dict.fromkeys(labels.tolist())}
     return np.array([positions[label] for label in labels.tolist()], np.intp)
 
 
-def accuracy(y: PerRow, predicted: Labels, classes: Labels, sample_weight: PerRow | None) -> float:
-    """The share of right predictions among the rows that have a label. One that is no class counts as wrong."""
-    from sklearn.metrics import accuracy_score
+def labels_by_row(given: KnownLabels, classes: Labels, rows: Alignment, name: str) -> Objects:
+    """Each row's class, or None for a blank. A label that is no class stays as it was given."""
+    known, labels = Classes(classes), cells(rows.align(given, name, sparse=True), name)
+    found: dict[Hashable, Any] = {}
+    for row, label in enumerate(labels):
+        if label not in found:
+            position = known.find(label)
+            single = known.names[position] if position is not None else one_label(label, rows.where(name, row))
+            found[label] = None if known.is_no_label(single) else single
+    return np.fromiter(map(found.get, labels), object, len(labels))
 
-    labels, known = as_labels(y, len(predicted)), Classes(classes)
-    truth = {label: known.find(label) for label in dict.fromkeys(labels.tolist()) if not known.is_no_label(label)}
-    if all(position is None for position in truth.values()):  # scikit-learn refuses labels of another type
-        return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
-    present = np.array([label in truth for label in labels.tolist()])
-    right = [truth[label] for label in labels[present].tolist()] == class_positions(predicted[present], classes, "")
-    return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)[present]))
+
+def note_strangers(strangers: Sequence[tuple[int, Any]], classes: Labels, rows: Alignment, advice: str = "") -> None:
+    """Name the known labels that are no class, from pairs of row and label; and say what the first may mean."""
+    try:
+        for row, label in strangers:
+            Classes(classes).require(label, rows.where("known_labels", row))
+    except InputError as error:
+        named = name_some(label for _, label in strangers)
+        rows.note(f"{len(strangers)} known labels are no class, and were ignored: {named}{advice} ({error})")
 
 
-def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Hashable]]:
-    """Each row's scope by name, which is empty where its id is blank; and the id first given for each name.
+def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> list[Any]:
+    """The classes that these labels add, sorted. A rare near miss of a class, or of a commoner new label, adds none."""
+    old, given = Classes(classes), Counter(labels)
+    strangers = [label for label in given.elements() if old.find(label) is None]
+    spelled = class_of_each(strangers, "known labels", note, exact=False)
+    counts = Counter(name for label in strangers if (name := spelled[label]) is not None)
+    if len(counts) > MOST_NEW_CLASSES or len(counts) == counts.total() > MOST_ONE_OFFS:
+        raise InputError(
+            f"the known labels name {len(counts):,} new classes in {counts.total():,} rows ({name_some(counts)}), "
+            f"as ids or notes would; check the column. At most {MOST_NEW_CLASSES} can be added: for more, fit again"
+        )
+    new: list[Any] = []
+    for name, count in counts.most_common():
+        near = Classes([*old.names, *(other for other in new if counts[other] > count)]).near_miss(name)
+        if near is None or count >= max(_MEANT, given[near] / _MEANT_AMONG):
+            new.append(int(name) if isinstance(name, float) and name.is_integer() else name)
+        else:
+            note(
+                f"{count} known label(s) {str(name)!r} look like a slip for {str(near)!r}, and were ignored; "
+                "mend the spelling, or label more rows of a new class"
+            )
+    return sorted(new, key=lambda name: (isinstance(name, str), name))
+
+
+def with_new(classes: Labels, new: Sequence[Any]) -> Labels:
+    """The classes, then the new ones. None changes its type to suit the others."""
+    joined = [*classes.tolist(), *new]
+    is_mixed = classes.dtype == object or len(set(map(type, joined))) > 1
+    return np.array(joined, object if is_mixed else None) if new else classes
+
+
+def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, Objects]:
+    """Each row's scope by name, which is empty where its id is blank; and by its id as it was given.
 
     7, 7.0 and "7" are one scope, as they would be in a file. The columns of a frame name a scope together.
     """
@@ -144,8 +189,7 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, dict[str, Has
     names = {typed: scope_name(typed[1]) for typed in dict.fromkeys((type(id_), id_) for id_ in ids)}
     if doubt := lookalike_scopes(names.values()):
         rows.note(doubt)
-    first = {name: id_ for (_, id_), name in reversed(names.items())}
-    return np.array([names[type(id_), id_] for id_ in ids], dtype=object), first
+    return np.array([names[type(id_), id_] for id_ in ids], object), np.fromiter(ids, object)
 
 
 def scope_name(id_: Hashable) -> str:
@@ -159,16 +203,26 @@ def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
     return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
 
 
-def class_shares(class_mix: ClassMix, classes: Labels) -> Floats:
-    """Shares or counts, as shares in the order of the classes."""
-    names = classes.tolist()
+def class_shares(class_mix: ClassMix, classes: Labels, new: Sequence[Any] = ()) -> Floats:
+    """From shares or counts, an amount for each class and then for each ``new`` one, or NaN if that is left out.
+
+    Shares may also leave out one of the classes, which gets what remains.
+    """
+    every, name = with_new(classes, new), "`class_mix`"
     if isinstance(class_mix, Mapping | pd.Series):
         given = dict(class_mix)
-        shares = dict(zip(map(Classes(classes).find, given), given.values(), strict=True))
-        if None in shares or not len(shares) == len(given) == len(names):
-            raise InputError(f"class_mix must give a share for each of the classes {names}; got {list(given)}")
-        class_mix = [shares[position] for position in range(len(names))]
-    return (amounts := _amounts(class_mix, "class_mix", len(names))) / amounts.sum()
+        positions, class_mix = class_positions(np.fromiter(given, object), every, name), list(given.values())
+    else:
+        positions = np.arange(np.clip(np.size(class_mix), len(classes), len(every)))
+    if len(set(positions)) < len(positions):
+        raise InputError(f"{name} gives two shares for one class")
+    shares = np.full(len(every), np.nan)
+    shares[positions] = amounts = _amounts(class_mix, name, len(positions), may_vanish=len(positions) < len(classes))
+    absent = np.flatnonzero(np.isnan(shares[: len(classes)]))
+    if len(absent) > (amounts.sum() <= 1):
+        raise InputError(f"{name} gives no share for the class {str(classes[absent[0]])!r}")
+    shares[absent] = 1 - amounts.sum()
+    return shares
 
 
 def row_weights(sample_weight: PerRow | float, rows: Alignment) -> Floats:
@@ -197,10 +251,17 @@ def class_weights(class_weight: Mapping[Hashable, float] | str, classes: Labels,
     return _amounts(amounts, "`class_weight`", len(names))
 
 
+def row_times(times: PerRow, rows: Alignment) -> Floats:
+    """Numbers as they are, and dates as seconds since 1970. A blank is NaN."""
+    column = pd.Series(cells(rows.align(times, "times"), "times"))
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return (as_times(column) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
 def cells(values: PerRow, name: str) -> list[Hashable]:
     """One plain value for each row."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
+    values = values.squeeze(axis=1) if isinstance(values, pd.DataFrame) else values
     listed = [cell if pd.api.types.is_scalar(cell) else one_label(cell, name) for cell in _as_list(values)]
     if getattr(values, "ndim", 1) != 1 or not all(map(pd.api.types.is_scalar, listed)):
         raise InputError(f"{name} must hold one value, or a blank, for each row")
@@ -219,7 +280,7 @@ def _as_list(values: PerRow) -> list[Hashable]:
     return list(values)
 
 
-def _amounts(values: object, name: str, count: int) -> Floats:
+def _amounts(values: object, name: str, count: int, may_vanish: bool = False) -> Floats:
     try:
         amounts = np.array(values, dtype=np.float64)
     except (TypeError, ValueError):
@@ -228,6 +289,6 @@ def _amounts(values: object, name: str, count: int) -> Floats:
         raise InputError(f"{name} must be {count} numbers; got the shape {amounts.shape}")
     if not (valid := np.isfinite(amounts) & (amounts >= 0)).all():
         raise InputError(f"{name} must hold numbers, none negative; got {amounts[valid.argmin()]}")
-    if not amounts.any():
+    if not (may_vanish or amounts.any()):
         raise InputError(f"{name} is all zero: at least one weight must be above zero")
     return amounts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,10 +13,10 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.inputs import to_pandas
-from pp_scope.features.kinds import Integers, Labels, Mask, Objects
+from pp_scope.features.kinds import Integers, Labels, Mask, Objects, to_pandas
+from pp_scope.features.labels import note_strangers
 from pp_scope.network import Floats
-from pp_scope.spellings import Classes, Note, is_missing, listed, loose, name_some, read_tags, written
+from pp_scope.spellings import Classes, is_missing, listed, loose, name_some, read_tags, written
 
 #: Each tag has a weight for every feature, so the model's size is their product.
 MAX_TAGS = 500
@@ -29,9 +29,7 @@ def training_tags(y: Any, rows: Alignment, exact: bool | None = None, where: str
     """The tags, and their matrix. An indicator keeps its columns, in order; the tags of lists are sorted."""
     if y is None:
         raise InputError("TagClassifier requires y to be passed, but the target y is None")
-    table = _as_table(y, "y")
-    if len(table) != rows.n_rows:
-        raise InputError(f"X has {rows.n_rows} rows, but y has {len(table)}")
+    table = _as_table(y, "y", rows)
     rows.check_order(y, "y")
     if (matrix := _indicator(table)) is not None:
         names = table.columns.tolist()
@@ -51,10 +49,14 @@ def training_tags(y: Any, rows: Alignment, exact: bool | None = None, where: str
 
 
 class Given(NamedTuple):
-    """What is said of some rows' tags: their matrix, and each row's tags that the model lacks."""
+    """What is said of some rows' tags: their matrix, and each row's tags that the model lacks.
+
+    ``unknown`` has a row and a tag wherever such a tag is named, even to say that the row does not have it.
+    """
 
     matrix: Floats
     strangers: dict[int, list[Hashable]]
+    unknown: Sequence[tuple[int, Hashable]] = ()
 
     @property
     def labelled(self) -> Mask:
@@ -74,13 +76,6 @@ class Given(NamedTuple):
             cells[row] = json.dumps([tag for tag in tags if tags[tag]] if said.all() else tags, ensure_ascii=False)
         return cells
 
-    def without_strangers(self, name: str, note: Note) -> Given:
-        """For known labels, in which such a tag is reported and skipped."""
-        if self.strangers:
-            named = name_some(tag for tags in self.strangers.values() for tag in tags)
-            note(f"{name} names tags that the model lacks, which were ignored: {named}")
-        return Given(self.matrix, {})
-
     @property
     def _strange(self) -> Mask:
         return np.isin(np.arange(len(self.matrix)), list(self.strangers))
@@ -92,48 +87,26 @@ def given_tags(given: Any, classes: Labels, rows: Alignment, name: str) -> Given
     A list is all of a row's tags. {tag: True or False}, like an indicator's blank or absent column, says nothing of
     the others.
     """
-    matrix = np.full((rows.n_rows, len(classes)), np.nan)
-    if given is None or isinstance(given, Mapping):
-        for row in (row for row in given or () if row not in range(rows.n_rows)):
-            advice = "" if rows.is_numbered else "; pass a Series to match labels to rows by index"
-            raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {rows.n_rows - 1}{advice}")
-        if given and not rows.is_numbered:
-            rows.note(f"the keys of {name} are taken as positions; pass a Series to match labels to rows by index")
-        positions, cells = list(map(int, given or ())), list(given.values()) if given else []
-        matrix[positions], strangers = read_cells([cells], classes, name)
-        return Given(matrix, {positions[place]: tags for place, tags in strangers.items()})
-    given = to_pandas(given)
-    if isinstance(given, pd.DataFrame) and len(given) < rows.n_rows:  # A frame of the labelled rows alone.
-        places = rows.align(pd.Series(range(len(given)), given.index), name, sparse=True)
-        given = given.reset_index(drop=True).reindex([-1 if place is None else place for place in places])
-    elif isinstance(given, pd.Series | pd.DataFrame):
-        given = rows.align(given, name, sparse=True)
-    table = _as_table(given, name)
-    if len(table) != rows.n_rows:
-        raise InputError(f"X has {rows.n_rows} rows, but {name} has {len(table)}")
+    if given is None or (isinstance(given, Mapping | pd.Series | pd.DataFrame) and not sparse.issparse(given)):
+        given = rows.align({} if given is None else given, name, sparse=True)
+    table = _as_table(given, name, rows)
     if (values := _indicator(table)) is None:
         return read_cells([column.tolist() for _, column in table.items()], classes, name)
     if isinstance(table.columns, pd.RangeIndex):
         if values.shape[1] != len(classes):
             raise InputError(f"{name} has {values.shape[1]} columns, but the model has {len(classes)} tags")
         return Given(values, {})
-    known, strangers = Classes(classes), {}
-    for tag, column in zip(table.columns, values.T, strict=True):
-        if (place := known.find(tag)) is not None:
-            matrix[:, place] = column
-        else:
-            strangers |= {row: [*strangers.get(row, ()), tag] for row in np.flatnonzero(column == 1).tolist()}
-    return Given(matrix, strangers)
+    return read_cells([[dict(zip(table.columns, row, strict=True)) for row in values.tolist()]], classes, name)
 
 
-def known_tags(given: Any, classes: Labels, rows: Alignment) -> Floats:
-    """The matrix of `given_tags` for ``known_labels``."""
-    return given_tags(given, classes, rows, "known_labels").without_strangers("known_labels", rows.note).matrix
-
-
-def as_cells(matrix: Floats, classes: Labels) -> Objects:
-    """`Given.cells`."""
-    return Given(matrix, {}).cells(classes)
+def known_tags(known_labels: Any, classes: Labels, rows: Alignment) -> Objects:
+    """`Given.cells` of the known labels. A tag that the model lacks is skipped, and one that it may mean stays open."""
+    given, names = given_tags(known_labels, classes, rows, "known_labels"), Classes(classes)
+    note_strangers(given.unknown, classes, rows)
+    for row, tag in given.unknown:
+        if (near := names.near_miss(tag)) is not None and not given.matrix[row, names.find(near)]:
+            given.matrix[row, names.find(near)] = np.nan
+    return Given(given.matrix, {}).cells(classes)
 
 
 def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> Given:
@@ -152,15 +125,18 @@ def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> 
     named = dict.fromkeys(tag for row in (*lists, *partial.values()) for tag in row or ())
     places = {tag: place for tag in named if (place := known.find(tag)) is not None}
     matrix = _from_lists(lists, places, len(classes))
+    strangers = {row: found for row, tags in enumerate(lists) if (found := [t for t in tags or () if t not in places])}
+    unknown = [(row, tag) for row, tags in strangers.items() for tag in tags]
     for row, said in partial.items():
-        lists[row] = [tag for tag in said if _answer(said[tag]) == 1]
         for tag, value in said.items():
-            if (answer := _answer(value)) is None:
+            if (answer := value if value in (0, 1) else _answer(value)) is None:
                 raise InputError(f"{name}: the tag {tag!r} must be true, false or blank; got {value!r:.40}")
             if tag in places:
                 matrix[row, places[tag]] = answer
-    strangers = {row: [tag for tag in tags or () if tag not in places] for row, tags in enumerate(lists)}
-    return Given(matrix, {row: tags for row, tags in strangers.items() if tags})
+            elif answer >= 0:
+                unknown.append((row, tag))
+                strangers |= {row: [*strangers.get(row, ()), tag]} if answer else {}
+    return Given(matrix, strangers, unknown)
 
 
 def exact_share(y: Any, chosen: Integers, classes: Labels, rows: Alignment, sample_weight: Any = None) -> float:
@@ -179,17 +155,15 @@ def as_lists(chosen: Mask, classes: Labels) -> list[list[Any]]:
     return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def _as_table(given: Any, name: str) -> pd.DataFrame:
-    """One column of cells, or several of single values."""
-    given = given.toarray() if sparse.issparse(given) else list(given) if isinstance(given, Iterator) else given
-    given = to_pandas(given)
-    if isinstance(given, pd.DataFrame):
-        return given
-    if isinstance(given, str | bytes | Mapping) or not (isinstance(given, Iterable) or hasattr(given, "__array__")):
-        raise InputError(f"{name} must hold a list of tags for each row, or be an indicator matrix")
-    if not isinstance(given, list | tuple | pd.Series) and (given := np.asarray(given)).ndim != 1:
-        if given.ndim != 2:
-            raise InputError(f"{name} must have one or two dimensions; got the shape {given.shape}")
+def _as_table(given: Any, name: str, rows: Alignment) -> pd.DataFrame:
+    """One column of cells, or several of single values, by position."""
+    given = given.toarray() if sparse.issparse(given) else to_pandas(given)
+    if hasattr(given, "__array__") and not isinstance(given, pd.Series | pd.DataFrame):
+        given = np.asarray(given)
+    given = Alignment(rows.n_rows).align(given, name)
+    if getattr(given, "ndim", 1) > 2:
+        raise InputError(f"{name} must have one or two dimensions; got the shape {given.shape}")
+    if getattr(given, "ndim", 1) == 2:
         return pd.DataFrame(given)
     cells = list(given)
     widths = {len(cell) if isinstance(cell, list | tuple | np.ndarray) else 0 for cell in cells}

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pp_scope.errors import InputError
-from pp_scope.io.cells import warn
+from pp_scope.errors import InputError, warn
 from pp_scope.io.table import Table
 from pp_scope.spellings import training_classes
 

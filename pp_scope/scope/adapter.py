@@ -2,42 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from scipy.special import expit
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.alignment import Alignment
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import EmbeddingSource
-from pp_scope.features.inputs import Inputs, as_inputs, reusable
-from pp_scope.features.kinds import Classifier, ClassMix, Data, Integers, KnownLabels, Labels, PerRow
-from pp_scope.features.known import Known, known_by_row, new_classes_among, note_strangers, with_new
-from pp_scope.features.labels import class_shares
-from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import Schema
-from pp_scope.features.tags import known_tags
+from pp_scope.features.kinds import Data, Integers, Labels
+from pp_scope.features.labels import class_shares, new_classes_among
+from pp_scope.features.outside import OutsideArguments
+from pp_scope.features.schema import Inputs, Schema, as_inputs, reusable
+from pp_scope.features.tags import read_cells
+from pp_scope.inference import METHODS
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.auto import Auto
 from pp_scope.learning.linear import Terms
 from pp_scope.learning.outside import flat_probabilities
-from pp_scope.learning.tags.planner import Tagging
+from pp_scope.learning.recipe import Settings
 from pp_scope.learning.trained import Trained, base_classes
 from pp_scope.network import Floats
-from pp_scope.presets import DEFAULT_PRESETS
+from pp_scope.presets import DEFAULT_PRESETS, PRESETS
 from pp_scope.scope.adaptation import Edit, adapt
-from pp_scope.scope.parameters import Parameters
 from pp_scope.scope.result import Scope
+from pp_scope.scope.rows import Rows
 from pp_scope.scope.tags.adaptation import adapt_tags
-from pp_scope.scope.tags.predictor import NO_OUTSIDE
-from pp_scope.spellings import Note
+from pp_scope.spellings import Classes, Note, written
 
-NO_MIX = "tags take no class mix and no edit of their networks; in fitting, a class weight moves a tag's threshold"
+#: Words or column names; for a matrix, positions, a mask or a slice.
+LocalColumns: TypeAlias = Iterable[str | int] | str | int | slice
+#: The parameters that say how to read the columns, in the order of `Schema.learn`.
+COLUMN_PARAMETERS = ("text_columns", "categorical_columns", "vector_columns", "embeddings", "missing_values")
 
 
 class Adaptable(Protocol):
@@ -46,33 +47,32 @@ class Adaptable(Protocol):
     def _adapter(self) -> Adapter: ...
 
 
-@dataclass(frozen=True)
-class Read:
-    """Rows, the schema that read them, and what the flat model says of them, if there is one."""
+class Read(NamedTuple):
+    """The features of some rows, and what the flat model says of them, if there is one."""
 
-    schema: Schema
     rows: FeatureRows
     terms: Terms | None = None
 
     def take(self, positions: Integers) -> Read:
         """The rows at these positions."""
-        return Read(self.schema, self.rows.take(positions), self.terms and self.terms.take(positions))
+        return Read(self.rows.take(positions), self.terms and self.terms.take(positions))
 
 
 @dataclass(frozen=True)
 class Adapter:
-    """With no ``model`` it was never fitted, and adapts on top of another model's answers.
+    """The estimator's ``parameters`` and its ``model``. With none, it adapts on top of another model's answers.
 
-    ``with_scopes`` says whether training had several scopes. ``source`` describes the file that it was fitted on.
-    If it ``learns_classes``, known labels may name new ones. ``added`` holds those of a whole run, once it is `vetted`.
+    ``with_scopes`` says whether training had several scopes, and ``source`` describes the file that it was fitted on.
+    For one run, it has the ``method`` of inference, the classes that the known labels ``added``, and checked ``mixes``.
     """
 
-    parameters: Parameters = field(default_factory=Parameters)
-    model: Trained | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    model: Trained = None  # type: ignore[assignment]  # only until `with_model`
     with_scopes: bool = False
     source: dict[str, Any] = field(default_factory=dict)
-    learns_classes: bool = False
-    added: tuple[Any, ...] | None = None
+    method: str = "ep"
+    added: Sequence[Any] = ()
+    mixes: Mapping[str | None, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, classifier: Adaptable) -> Adapter:
@@ -80,159 +80,138 @@ class Adapter:
         return classifier._adapter()
 
     @classmethod
-    def load(cls, path: PathLike, base: Classifier | None = None, embeddings: EmbeddingSource | None = None) -> Adapter:
+    def load(cls, path: PathLike, embeddings: EmbeddingSource | None = None) -> Adapter:
         """As `pp_scope.load`, for a file that holds a classifier."""
         kind, fields = storage.read(path)
         if kind != "classifier":
             held = "a stream's state" if kind == "stream-state" else "an adapted scope"
             raise InputError(f"{path} holds {held}; this needs the model that it came from")
-        parameters, model = Parameters(**fields["parameters"] | {"base": base}), fields["model"].given(base, embeddings)
-        return cls(parameters, model, fields["with_scopes"], fields.get("source", {}))
+        model = fields["model"].given(None, embeddings)
+        return cls(fields["parameters"], model, fields["with_scopes"], fields.get("source", {}))
 
     @property
-    def classes(self) -> Labels | None:
-        """None where only another model's answers can tell."""
-        if self.model is not None:
-            return self.model.classes
-        return None if self.parameters.base is None else base_classes(self.parameters.base)
-
-    @property
-    def tagging(self) -> Tagging | None:
-        """The recipe, if the classes are tags."""
-        return self.model.recipe if self.model and isinstance(self.model.recipe, Tagging) else None
-
-    @property
-    def input_columns(self) -> dict[str, list[str]]:
-        """The columns that the model reads, by kind. It is empty with no model."""
-        return {} if self.model is None else self.model.schema.by_kind
-
-    @property
-    def n_features(self) -> int:
-        """The number of those columns, or the width of the model's matrix."""
-        return 0 if self.model is None else self.model.schema.width
-
-    def with_strength(self, strength: float | None) -> Adapter:
-        """A copy that couples at this ρ."""
-        return replace(self, parameters=replace(self.parameters, strength=strength))
-
-    def learning(self, new_classes: bool) -> Adapter:
-        """A copy for which a known label outside the classes is a new class, if ``new_classes`` is true."""
-        if not isinstance(new_classes, bool | np.bool_):
-            raise InputError(f"`new_classes` is True or False, and known labels name them; got {new_classes!r:.60}")
-        if new_classes and self.tagging:
-            raise InputError("`new_classes` is not for tags; fit again with rows that have the new tag")
-        if new_classes and self.parameters.preset not in DEFAULT_PRESETS:
-            raise InputError(f"`new_classes` needs the preset 'auto'; got {self.parameters.preset!r}")
-        return replace(self, learns_classes=True) if new_classes else self
-
-    def vetted(self, labels: Iterable[Any], classes: Iterable[Any], note: Note) -> Adapter:
-        """A copy with the new classes among all of a run's known ``labels``, so that its scopes spell them alike."""
-        return replace(self, added=tuple(new_classes_among(labels, classes, note)) if self.learns_classes else ())
-
-    @property
-    def all_classes(self) -> Labels:
-        """The columns of a run's output: the model's classes, and those that any scope adds."""
-        assert self.classes is not None
-        return with_new(self.classes, self.added or ())
+    def tagging(self) -> Any:
+        """The target, if the classes are tags."""
+        return None if not self.model or self.model.target.exclusive else self.model.target
 
     def schema(self, inputs: Inputs) -> Schema:
-        """The model's; or, with no model, one that reads inputs like these."""
-        return self.parameters.schema(inputs) if self.model is None else self.model.schema
+        """How to read inputs like these."""
+        return Schema.learn(inputs, *map(self.parameters.get, COLUMN_PARAMETERS))
 
-    def model_for(self, inputs: Inputs | Read, given: OutsideArguments) -> Trained:
-        """The model; or, with none, one for inputs like these that has the classes of the other model's answers."""
-        if self.tagging and given:
-            raise InputError(NO_OUTSIDE)
-        if self.model is not None:
-            return self.model
-        if self.parameters.preset not in DEFAULT_PRESETS:
-            preset = self.parameters.preset
-            raise InputError(f"base and base_proba with no training need the preset 'auto'; got {preset!r}")
-        if self.classes is None and not given:
+    def settings(self, schema: Schema) -> Settings:
+        """What learning and adapting are told, checked."""
+        given = Settings(**{name: value for name, value in self.parameters.items() if name in vars(Settings())})
+        if not isinstance(given.preset, str) or given.preset not in PRESETS:
+            raise InputError(f"preset must be one of {', '.join(PRESETS)}; got {given.preset!r}")
+        if given.strength is not None and not (isinstance(given.strength, Real) and 0 <= given.strength < np.inf):
+            raise InputError(f"strength must be a number, zero or more; got {given.strength!r}")
+        if given.C is not None and not (isinstance(given.C, Real) and 0 < given.C < np.inf):
+            raise InputError(f"C must be a positive number; got {given.C!r}")
+        if not isinstance(given.options, Mapping | None):
+            raise InputError(f"options must be a dict; got {given.options!r}")
+        local = None if given.local_columns is None else _local_names(given.local_columns, schema)
+        return replace(given, local_columns=local, options=given.options or {})
+
+    def with_model(self, inputs: Inputs, classes: Labels | None = None) -> Adapter:
+        """With no model, it gets one that reads inputs like these, and has the classes of ``base``, or else these."""
+        if self.model:
+            return self
+        self.need_default("base and base_proba with no training need")
+        if (base := self.parameters.get("base")) is None and classes is None:
             raise InputError("with no model, there must be `base_proba`, `base_logits` or `base_labels` to adapt")
-        classes = given.classes() if self.classes is None else self.classes
-        schema = inputs.schema if isinstance(inputs, Read) else self.schema(inputs)
-        return Trained(classes, schema, Auto(), self.parameters.base)
+        classes = classes if base is None else base_classes(base)
+        return replace(self, model=Trained(classes, self.schema(inputs), Auto(), base))
 
-    def read(self, X: Data, progress: Progress = silent) -> Read:
-        """The rows of many scopes, read once. `adapt` and `flat_proba` accept them, or some of them, as X."""
-        schema = self.schema(inputs := as_inputs(X))
-        recipe = Auto() if self.model is None else self.model.recipe
-        rows = recipe.expand(schema.read(inputs, progress))
-        return Read(schema, rows, recipe.flat.terms(rows) if recipe.flat else None)
+    def need_default(self, subject: str) -> None:
+        """Refuse the paper's presets."""
+        if (preset := self.parameters.get("preset", "auto")) not in DEFAULT_PRESETS:
+            raise InputError(f"{subject} the preset 'auto' or 'flat'; got {preset!r}")
 
-    def adapt(
-        self,
-        X: Data | Read,
-        known_labels: KnownLabels | None = None,
-        base_proba: PerRow | None = None,
-        class_mix: ClassMix | None = None,
-        *,
-        base_labels: PerRow | None = None,
-        base_accuracy: float | None = None,
-        base_logits: PerRow | None = None,
-        method: str = "ep",
-        edit: Edit | None = None,
-    ) -> Scope:
-        """As `ScopeClassifier.adapt`. The warnings are in the scope's ``notices``."""
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        model, rows, outside, alignment = self._begin(X, given)
-        if self.tagging:
-            if class_mix is not None or edit is not None:
-                raise InputError(NO_MIX)
-            tags, settings = known_tags(known_labels, model.classes, alignment), self.parameters.settings(model.schema)
+    def parse(self, X: Data, given: OutsideArguments, **columns: Any) -> tuple[Adapter, Rows]:
+        """An adapter that is sure to have a model, and `Rows.parse` for it."""
+        adapter = self
+        if not self.model:
+            named = given.classes() if self.parameters.get("base") is None else None
+            adapter = self.with_model(as_inputs(X := reusable(X)), named)
+        return adapter, Rows.parse(adapter.model, X, given, **columns)
+
+    def for_run(self, rows: Rows, method: str, note: Note, labels: Mapping[Any, Any] | None = None) -> Adapter:
+        """For all the scopes of a run, so that bad arguments fail before any, and all spell the new classes alike.
+
+        If ``rows`` are only a chunk, ``labels`` are the `Rows.labels_in_reach` of all of them.
+        """
+        if method not in METHODS:
+            raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {method!r}")
+        model, added = self.with_model(rows.inputs, rows.classes).model, []
+        self.settings(model.schema)
+        if rows.new_classes:
+            self.need_default("`new_classes` needs")
+            added = new_classes_among((labels or rows.labels_in_reach()).values(), model.classes, note)
+        mixes = {name: class_shares(mix, model.classes, added) for name, mix in rows.mixes.items()}
+        return replace(self, model=model, method=method, added=added, mixes=mixes)
+
+    def read(self, inputs: Inputs, progress: Progress = silent) -> Read:
+        """The rows of many scopes, read at once."""
+        recipe = self.model.recipe
+        rows = recipe.expand(self.model.schema.read(inputs, progress))
+        return Read(rows, recipe.flat.terms(rows) if recipe.flat else None)
+
+    def adapt(self, rows: Rows, read: Read | None = None, edit: Edit | None = None) -> Scope:
+        """To one scope's rows, which may be ``read`` already. The warnings are in the scope's ``notices``."""
+        model, settings, labels = self.model, self.settings(self.model.schema), rows.labels()
+        features, terms = read or Read(model.read(rows.inputs))
+        if not model.target.exclusive:
+            if edit is not None:
+                raise InputError("tags take no edit of their networks")
+            cells = [None] * len(rows) if rows.known is None else rows.known
             return adapt_tags(
-                model, settings, rows, tags, method, alignment.notices, X.terms if isinstance(X, Read) else None
+                model, settings, features, read_cells([cells], model.classes, "").matrix, self.method, (), terms
             )
-        labels, added = known_by_row(known_labels, model.classes, alignment), self.added
-        if added is None:
-            added = self.vetted(labels.values(), model.classes, alignment.note).added
-            if not self.learns_classes:
-                note_strangers(labels.values(), model.classes, alignment.note)
-        known = Known.of(labels, model.classes, added or ())
-        mix = None if class_mix is None else _mix(class_mix, model.classes, known)
-        settings = self.parameters.settings(model.schema)
-        if known.new and settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
-            settings = replace(settings, preset="auto", strength=0.0)
-        terms = X.terms if isinstance(X, Read) and not known.new else None
-        model = model.with_classes(known.new)
-        scope = adapt(model, settings, rows, outside, known.positions, mix, method, alignment.notices, terms, edit)
-        scope.strangers = known.strangers
+        # The scope has the model's classes, and those of the run's new ones that its own labels name.
+        old, find = len(model.classes), Classes([*model.classes.tolist(), *self.added]).find if labels else str
+        places = {row: place for row, label in labels.items() if (place := find(label)) is not None}
+        own = sorted({*range(old), *places.values()})
+        known = {row: own.index(place) for row, place in places.items()}
+        if new := [self.added[place - old] for place in own[old:]]:
+            model, terms = model.with_classes(new), None
+            if settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
+                settings = replace(settings, preset="auto", strength=0.0)
+        if (mix := self.mixes.get(rows.scopes[0], self.mixes.get(None))) is not None:
+            # A new class that the mix leaves out gets its share of the known labels.
+            left = (
+                np.isnan(mix := mix[own]) * np.bincount(list(known.values()), minlength=len(own)) / (len(known) + old)
+            )
+            mix = np.nan_to_num(mix) / np.nansum(mix) * (1 - left.sum()) + left
+        scope = adapt(model, settings, features, rows.outside, known, mix, self.method, (), terms, edit)
+        scope.strangers = {row: written(label) for row, label in labels.items() if row not in known}
         return scope
 
-    def flat_proba(
-        self,
-        X: Data | Read,
-        base_proba: PerRow | None = None,
-        *,
-        base_labels: PerRow | None = None,
-        base_accuracy: float | None = None,
-        base_logits: PerRow | None = None,
-        notices: list[Warning] | None = None,
-    ) -> Floats:
-        """The probabilities before adapting. Warnings are added to ``notices``."""
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        model, rows, outside, alignment = self._begin(X, given)
-        if notices is not None:
-            notices += [*alignment.notices, *map(ScopeWarning, rows.notices)]
-        if self.tagging:
-            return expit(self.tagging.flat_logits(model.logits(rows), rows))
-        return flat_probabilities(model.logits(rows, outside), outside)
+    def flat_proba(self, rows: Rows) -> Floats:
+        """The probabilities before adapting. Warnings are added to the rows' ``notices``."""
+        model = self.model
+        features = model.read(rows.inputs)
+        rows.notices.extend(map(ScopeWarning, features.notices))
+        if not model.target.exclusive:
+            return expit(model.recipe.flat_logits(model.logits(features), features))
+        return flat_probabilities(model.logits(features, rows.outside), rows.outside)
 
     def _adapter(self) -> Adapter:
         return self
 
-    def _begin(self, X: Data | Read, given: OutsideArguments) -> tuple[Trained, FeatureRows, Outside | None, Alignment]:
-        inputs = X if isinstance(X, Read) else as_inputs(X := reusable(X))
-        model = self.model_for(inputs, given)
-        rows = inputs.rows if isinstance(inputs, Read) else model.read(inputs)
-        alignment = Alignment.of(X, rows.n_rows)
-        return model, rows, model.outside(X, given, alignment), alignment
 
-
-def _mix(class_mix: ClassMix, classes: Labels, known: Known) -> Floats:
-    """If the user's shares leave out the new classes, each gets its share of the known labels."""
-    if not known.new or (isinstance(class_mix, Sized) and len(class_mix) > len(classes)):
-        return class_shares(class_mix, with_new(classes, known.new))
-    new = np.bincount(list(known.positions.values()))[len(classes) :] / (len(known.positions) + len(classes))
-    return np.append((1 - new.sum()) * class_shares(class_mix, classes), new)
+def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:
+    """Positions become the names of their features. Any word is allowed, since a scope may yet bring it."""
+    known: Sequence[str | int] = schema.numeric or range(schema.numbers.width if schema.numbers else 0)
+    if isinstance(columns, slice):
+        if not schema.is_matrix:
+            raise InputError("local_columns can be a slice only for a matrix; list the words or columns")
+        return list(known[columns])
+    names = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    if not schema.is_matrix:
+        return [str(name) for name in names]
+    if np.asarray(names).dtype == bool and len(names) == len(known):
+        names = np.flatnonzero(names).tolist()
+    for name in names:
+        if not (-len(known) <= int(name) < len(known) if isinstance(name, Integral) else name in schema.numeric):
+            raise InputError(f"local_columns names {name!r}, which is none of the {len(known)} columns of X")
+    return [known[int(name)] if isinstance(name, Integral) else name for name in names]

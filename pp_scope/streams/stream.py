@@ -1,9 +1,14 @@
-"""A model applied to a dated stream, window by window and from one run to the next."""
+"""A model applied to a dated stream, window by window and from one run to the next.
+
+Earlier rows join a window's network as they are. Carrying their posterior forward instead would count the model's
+own guesses as evidence. So all that a stream remembers is a bounded number of recent `Rows`, and no weights.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, count, pairwise, starmap
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,35 +16,39 @@ import numpy as np
 import pandas as pd
 
 from pp_scope import storage
-from pp_scope.batch.answers import LabelIndex
-from pp_scope.batch.arguments import checked_rows
-from pp_scope.batch.details import Details
-from pp_scope.batch.output import Extras, joined_table
-from pp_scope.batch.record import NO_SCOPE, notices_of
-from pp_scope.batch.rows import POOLED, SEPARATOR, Positions, Rows
-from pp_scope.batch.work import Job, Task
-from pp_scope.errors import InputError, issue
+from pp_scope.batch.each import outcomes_of
+from pp_scope.batch.output import Details, Extras, joined_table, notices_of
+from pp_scope.batch.reading import LabelIndex
+from pp_scope.batch.work import Job
+from pp_scope.errors import InputError, issue, warn
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.inputs import as_text
-from pp_scope.features.kinds import Data, KnownLabels, PerRow
+from pp_scope.features.kinds import Data, Integers, KnownLabels, PerRow
 from pp_scope.features.labels import scope_name
-from pp_scope.features.outside import OutsideArguments
-from pp_scope.io.cells import warn
+from pp_scope.features.outside import Outside, OutsideArguments
+from pp_scope.features.schema import as_text
 from pp_scope.io.output import PathLike
+from pp_scope.io.table import as_times
 from pp_scope.scope.adapter import Adaptable, Adapter
+from pp_scope.scope.excerpts import plain_inputs
 from pp_scope.scope.result import Scope
+from pp_scope.scope.rows import POOLED, SEPARATOR, Rows
 from pp_scope.spellings import Classes
-from pp_scope.streams.past import DEFAULT_PAST, Timeline
-from pp_scope.streams.rows import dated, normalised
-from pp_scope.streams.state import State, merged
-from pp_scope.streams.windows import check_every, cut_windows
+from pp_scope.streams.windows import cut_windows, period_of
+
+DEFAULT_PAST = 1000
+#: A known label outlasts its neighbours: a window draws on this many of the latest, however old.
+LABELLED_ROWS = 200
+#: The rows of an unfinished window that are remembered for the next run.
+OPEN_WINDOW_ROWS = 5000
+#: A model is recognised by its flat probabilities for this many remembered rows.
+_PROBE_ROWS = 20
 
 
 class Window(NamedTuple):
     """Row i of ``scope`` is row ``positions[i]`` of X. Its further rows are the past that it drew on."""
 
     name: str
-    positions: Positions
+    positions: Integers
     scope: Scope
 
 
@@ -49,27 +58,35 @@ class Stream:
     Parameters
     ----------
     every
-        The windows' length, such as "6h", "30d", "2w" or "1mo"; or "auto", to cut where the words change.
+        The windows' length, such as "250ms", "1s", "6h", "30d", "2w" or "1mo"; a number of rows, as 100 or "100rows";
+        or "auto", to cut where the words change.
     past
         The number of earlier rows of its own scope that each window draws on. Zero leaves windows alone.
     state
         A file written by `save`, to continue from.
     """
 
-    def __init__(self, model: Adaptable, every: str, *, past: int | None = None, state: PathLike | None = None) -> None:
-        check_every(every)
-        past = DEFAULT_PAST if past is None else past
-        if not isinstance(past, Integral) or past < 0:
+    def __init__(
+        self, model: Adaptable, every: str | int, *, past: int | None = None, state: PathLike | None = None
+    ) -> None:
+        self.model, self.every, self.past = model, every, DEFAULT_PAST if past is None else past
+        self._counts_rows = period_of(every)[1] == "rows"
+        if not isinstance(self.past, Integral) or self.past < 0:
             raise InputError(f"past must be a number of rows, zero or more; got {past!r}")
-        self.model: Adaptable = model
-        self.every: str = every
-        self.past: int = int(past)
-        self._state: State | None = None if state is None else State.load(state)
+        #: The remembered rows as plain values, as the file holds them.
+        self.state: dict[str, Any] = {}
+        if state is not None:
+            try:
+                kind, self.state = storage.read(state)
+            except InputError as error:
+                raise InputError(str(error).replace("model file", "state file")) from None
+            if kind != "stream-state":
+                raise InputError(f"{state} holds a model, not a stream's state")
 
     def adapt(
         self,
         X: Data,
-        times: PerRow,
+        times: PerRow | None = None,
         scopes: PerRow | None = None,
         *,
         ids: PerRow | None = None,
@@ -82,17 +99,18 @@ class Stream:
     ) -> Iterator[Window]:
         """Each scope's windows in order of time, adapted one at a time. Rows with no date are in none.
 
-        ``ids`` tell which rows an earlier call has seen. The rest is as in `ScopeClassifier.adapt`.
+        ``ids`` tell which rows an earlier call has seen. Windows of a number of rows need no ``times``.
+        The rest is as in `ScopeClassifier.adapt`.
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given, new_classes)
-        parts = self.split(rows, by_id=ids is not None, new_classes=new_classes)
-        return (Window(p.scopes[0], p.positions, p.adapt(adapter)) for p in parts if p.scopes[0])
+        columns = {"scopes": scopes, "known_labels": known_labels, "new_classes": new_classes}
+        adapter, windows = self._windows(X, times, ids, given, columns)
+        return (_adapted(adapter, rows) for rows in windows if rows.scopes[0])
 
     def predict(
         self,
         X: Data,
-        times: PerRow,
+        times: PerRow | None = None,
         scopes: PerRow | None = None,
         *,
         ids: PerRow | None = None,
@@ -111,143 +129,220 @@ class Stream:
         ``report`` names an HTML file to write, and ``extras`` adds columns, such as ``Extras(max_error=0.05)``.
         """
         given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        adapter, rows = self._rows(X, times, scopes, ids, known_labels, given, new_classes)
-        windows = list(self.split(rows, by_id=ids is not None, new_classes=new_classes))
-        labels = (label for window in windows for label in window.labels_in_reach)
-        adapter = adapter.vetted(labels, rows.classes(adapter), warn)
-        job = Job(adapter, method, extras=extras or Extras(), inspect=None if report is None else Details(report=True))
-        parts = [
-            (replace(part, past=None), outcome)
-            for part in windows
-            for outcome in job(Task(part, None if part.scopes[0] else NO_SCOPE))
-        ]
-        records = [outcome.record for _, outcome in parts]
-        issue(notices_of(records, (notice for _, outcome in parts for notice in outcome.notices)))
-        if report is not None:
+        columns = {"scopes": scopes, "known_labels": known_labels, "new_classes": new_classes}
+        adapter, windows = self._windows(X, times, ids, given, columns, method)
+        job = Job(adapter, extras or Extras(), Details(report=True) if report else None)
+        outcomes = outcomes_of(job, windows)
+        records = [outcome.record for outcome in outcomes]
+        issue(notices_of(records, (notice for outcome in outcomes for notice in outcome.notices)))
+        if report:
             from pp_scope.reports.predict import write_report
 
             write_report(report, [record.as_dict() for record in records])
-        table = joined_table(parts, adapter.all_classes)
-        table = (
-            table.drop(columns="id")
-            if ids is None
-            else table.assign(id=list(Alignment.of(X, len(rows)).align(ids, "ids")))
-        )
-        return table.set_axis(X.index) if isinstance(X, pd.DataFrame | pd.Series) else table
+        table = joined_table(outcomes, job.target.classes)
+        aligned = Alignment.of(X, len(table))
+        table = table.drop(columns="id") if ids is None else table.assign(id=list(aligned.align(ids, "ids")))
+        return table if aligned.index is None else table.set_axis(aligned.index)
 
     def label(self, labels: Mapping[Any, Any]) -> list[str]:
         """Give labels to rows of earlier calls, as {id: label} or {(scope, id): label}. Returns the ids found.
 
         An id that could mean two of the remembered rows is refused.
         """
-        if self._state is None:
-            return []
         keys = [key if isinstance(key, tuple) else ("", key) for key in labels]
-        index, state = LabelIndex("labels", "give (scope, id) as the key"), self._state
+        index, state = LabelIndex("labels", "give (scope, id) as the key"), self.state
         index.add([scope_name(scope) for scope, _ in keys], [as_text(id_).strip() for _, id_ in keys], labels.values())
-        known, found = state.known.copy(), []
-        for row, (scope, id_) in enumerate(zip(state.scopes, state.ids, strict=True)):
-            if (label := index.find(scope, id_, row)) is not None:
-                known[row] = label
-                found.append(id_)
-        self._state = replace(state, known=known)
-        return found
+        given = map(index.find, state.get("scopes", ()), state.get("ids", ()), count())
+        found = {row: label for row, label in enumerate(given) if label is not None}
+        for row, label in found.items():
+            state["known"][row] = label
+        return [state["ids"][row] for row in found]
 
     def save(self, path: PathLike) -> None:
         """Write the remembered rows, text included, for ``Stream(..., state=path)``."""
-        if self._state is None:
+        if not self.state:
             raise InputError("the stream has seen no dated rows, so it has no state to save")
-        storage.save(path, "stream-state", self._state)
+        storage.save(path, "stream-state", {"base_labels": None} | self.state)
 
-    @property
-    def has_state(self) -> bool:
-        """Whether the stream has rows to remember."""
-        return self._state is not None
-
-    def split(
-        self, rows: Rows, by_id: bool, label: Callable[[Rows], Rows] = lambda rows: rows, new_classes: bool = False
-    ) -> Iterator[Rows]:
+    def split(self, rows: Rows, label: Callable[[Rows], Rows] = lambda rows: rows) -> Iterable[Rows]:
         """Each window's rows with their ``past``, then any rows that are in no window; and remember them.
 
         ``label`` adds known labels to new and remembered rows, each of which it sees once.
         """
+        if rows.times is None:
+            if not self._counts_rows:
+                raise InputError("`times` is needed, unless `every` is a number of rows")
+            rows = replace(rows, times=np.zeros(len(rows), "datetime64[us]"))
         if not len(rows):
-            return iter([rows])
-        adapter = Adapter.of(self.model).learning(new_classes)
-        adapter, rows = rows.ready(adapter)
-        has_known = rows.known is not None
-        rows, schema = normalised(rows, adapter)
-        assert rows.times is not None
-        placed = ~np.isnat(rows.times) & (rows.scopes != "")
-        strays = label(rows.take(np.flatnonzero(~placed)))
-        strays = replace(strays, scopes=np.full(len(strays), "", object))
-        if not placed.any():
-            return iter([strays])
-        pool, origin = rows.take(np.flatnonzero(placed)), rows.times[placed].min()
-        if self._state:
-            old, origin = self._state.rows_for(adapter, rows), self._state.origin[0]
-            pool = merged(old, pool, by_id)
+            return [rows]
+        adapter, has_known = Adapter.of(self.model).with_model(rows.inputs, rows.classes), rows.known is not None
+        inputs, known = (
+            plain_inputs(rows.inputs, adapter.model.schema),
+            rows.known if has_known else np.full(len(rows), None),
+        )
+        rows = replace(rows, inputs=inputs, known=known, scopes=np.where(np.isnat(rows.times), "", rows.scopes))
+        strays, pool = label(rows.take(np.flatnonzero(rows.scopes == ""))), rows.take(np.flatnonzero(rows.scopes != ""))
+        if not pool:
+            return [strays]
+        # Under None, the date from which windows are counted. Under a scope, its last date, and the rows before that.
+        origin = self.state.get("origin", pool.times.min(keepdims=True))
+        origin = dict(origin) if isinstance(origin, dict) else {None: origin}
         # Row numbers start again in every file, so they cannot name a remembered row.
-        pool = label(pool) if by_id else _labelled_if_new(pool, label)
-        assert pool.times is not None
-
+        pool = pool if rows.has_ids else label(pool)
+        pool = _merged(self._remembered(adapter, rows), pool) if self.state else pool
+        pool = label(pool) if rows.has_ids else pool
         planned, remembered = [], []
         for name, scope in pool.take(np.argsort(pool.times, kind="stable")).by_scope():
-            if (is_new := scope.positions >= 0).any():
-                windows = cut_windows(scope.times, self.every, scope.inputs, origin=origin, schema=schema)
-                timeline = Timeline(windows.codes, is_new, pd.notna(scope.known), self.past)
-                prefix = "" if name == POOLED and (rows.scopes == POOLED).all() else name + SEPARATOR
-                whole = adapter.learns_classes or adapter.tagging
-                usable = scope if whole else _without_old_strangers(scope, rows.classes(adapter))
-                planned.append((usable, timeline, [prefix + window for window in windows.names]))
-                scope = scope.take(timeline.to_remember())
+            if (scope.positions >= 0).any():
+                ticks, start = scope.times.astype(np.int64), origin[None][0]
+                if self._counts_rows:
+                    last, before = origin.get(name, (ticks[0], 0))
+                    start = max(before - np.searchsorted(ticks, last), 0)
+                codes, names, _ = cut_windows(
+                    scope.times, self.every, scope.inputs, origin=start, schema=adapter.model.schema
+                )
+                *parts, kept = self._plan(scope, codes)
+                prefix = "" if set(rows.scopes) <= {POOLED, ""} else name + SEPARATOR
+                planned += [(prefix + names[codes[own[0]]], scope, own, past) for own, past in parts]
+                if self._counts_rows:
+                    origin[name] = ticks[-1], start + len(scope) - (ticks[kept] == ticks[-1]).sum()
+                scope = scope.take(kept)
             remembered.append(scope)
-        self._state = State.of(Rows.join(remembered), origin, adapter)
-        parts = _windows(rows, planned, strays)
-        if has_known or pd.notna(pool.known).any() or pd.notna(strays.known).any():
-            return parts
-        return (replace(part, known=None) for part in parts)  # so that the output has no column for them
+        self._remember(adapter, Rows.join(remembered), origin)
+        find = Classes(rows.classes).find if adapter.model.target.exclusive and not rows.new_classes else str
 
-    def _rows(
-        self,
-        X: Data,
-        times: PerRow,
-        scopes: PerRow | None,
-        ids: PerRow | None,
-        known_labels: KnownLabels | None,
-        given: OutsideArguments,
-        new_classes: bool = False,
-    ) -> tuple[Adapter, Rows]:
-        checked = checked_rows(Adapter.of(self.model).learning(new_classes), X, scopes, given, known_labels)
-        rows = dated(checked.rows, checked.alignment, times, ids)
-        issue(checked.alignment.notices, depth=1)
-        return checked.adapter, rows
+        def window(name: str, scope: Rows, own: Integers, earlier: Integers) -> Rows:
+            """A remembered label that is no class stays in the state alone, for a later run that learns it."""
+            past = scope.take(earlier)
+            usable = (
+                None if at < 0 and find(label) is None else label
+                for label, at in zip(past.known, past.positions, strict=True)
+            )
+            part = rows.take(np.searchsorted(rows.positions, scope.positions[own]))  # A state lacks some fields.
+            past = replace(past, known=np.fromiter(usable, object)) or None
+            return replace(part, scopes=np.full(len(own), name, object), known=scope.known[own], past=past)
+
+        windows = chain(starmap(window, planned), [strays] if strays else [])
+        if has_known or pool.labels() or strays.labels():
+            return windows
+        return (replace(part, known=None) for part in windows)  # so that the output has no column for them
+
+    def _windows(
+        self, X: Data, times: Any, ids: Any, given: OutsideArguments, columns: dict[str, Any], method: str = "ep"
+    ) -> tuple[Adapter, Iterable[Rows]]:
+        adapter, rows = Adapter.of(self.model).parse(X, given, **columns)
+        aligned = Alignment(len(rows), getattr(X, "axes", [None])[0], rows.notices)
+        names = [as_text(id_).strip() for id_ in (rows.positions + 1 if ids is None else aligned.align(ids, "ids"))]
+        dates = None if times is None else as_times(aligned.align(times, "times"))
+        issue(rows.notices, depth=1)
+        rows = replace(rows, times=dates, ids=np.array(names, object), has_ids=ids is not None)
+        windows, labels = self.split(rows), {}
+        if rows.new_classes:
+            windows = list(windows)
+            labels = dict(item for window in windows for item in window.labels_in_reach().items())
+        return adapter.for_run(rows, method, warn, labels), windows
+
+    def _plan(self, scope: Rows, windows: Integers) -> list[Any]:
+        """Of a scope's rows in order of time: each window's new ones with those that it draws on; then those to keep.
+
+        A window draws on its own rows of earlier runs and on the latest rows before it, and never on a later window.
+        What is kept is what the next run will draw on, and what this one would need in order to be repeated.
+        """
+        labelled, is_new = np.flatnonzero(pd.notna(scope.known)), scope.positions >= 0
+
+        def latest(start: int, stop: int, size: int) -> Integers:
+            """The last rows of a stretch and its last labelled ones, at a cost that does not grow with it."""
+            first, last = np.searchsorted(labelled, [start, stop if size else start])
+            return np.union1d(labelled[first:last][-LABELLED_ROWS:], np.arange(max(start, stop - size), stop))
+
+        parts = []
+        for start, stop in pairwise(np.searchsorted(windows, np.arange(windows[-1] + 2))):
+            own, old = (start + np.flatnonzero(is_new[start:stop] == side) for side in (True, False))
+            if len(own):
+                old = np.union1d(old[pd.notna(scope.known[old])][-LABELLED_ROWS:], old[-OPEN_WINDOW_ROWS:])
+                parts.append((own, np.append(latest(0, start, self.past), old)))
+        last = latest(start, stop, max(OPEN_WINDOW_ROWS, self.past))
+        return [*parts, np.unique(np.concatenate([parts[0][1], latest(0, start, self.past), last]))]
+
+    def _remember(self, adapter: Adapter, rows: Rows, origin: dict[Any, Any]) -> None:
+        inputs, outside, classes = rows.inputs, rows.outside or Outside(), rows.classes.tolist()
+        self.state = vars(rows) | {
+            "origin": origin,
+            "inputs": {name: _plain(cells) for name, cells in inputs.items()}
+            if isinstance(inputs, pd.DataFrame)
+            else inputs,
+            "base_proba": None if outside.proba is None else dict(zip(classes, outside.proba.T, strict=True)),
+            "base_labels": None if outside.answers is None else np.array([*classes, None], object)[outside.answers],
+            "probe": _probe(adapter, rows),
+        }
+
+    def _remembered(self, adapter: Adapter, new: Rows) -> Rows:
+        """The remembered rows, if they can stand beside the ``new`` ones. Any model scores them afresh."""
+        state, n = self.state, len(self.state["ids"])
+        if isinstance(inputs := state["inputs"], dict):
+            inputs = pd.DataFrame({name: _cells(values) for name, values in inputs.items()})
+        given = OutsideArguments(state["base_proba"] and pd.DataFrame(state["base_proba"]), state.get("base_labels"))
+        fields = {name: state[name] for name in ("ids", "scopes", "times", "known")}
+        outside = given.read(new.classes, Alignment(n))
+        rows = replace(
+            new, inputs=inputs, positions=np.full(n, -1), keys=None, drawn=None, kept=None, outside=outside, **fields
+        )
+        if _layout(rows) != _layout(new):
+            raise InputError(f"the state holds {_layout(rows)}, but this run has {_layout(new)}; start a new state")
+        probe = _probe(adapter, rows)
+        if probe.shape != state["probe"].shape or not np.allclose(probe, state["probe"], rtol=1e-5, atol=0):
+            warn("the model has changed since the state was saved; the new one rescores the remembered rows")
+        return rows
 
 
-def _without_old_strangers(rows: Rows, classes: list[Any]) -> Rows:
-    """A remembered label that is no class stays in the state, for a later run that learns it."""
-    assert rows.known is not None
-    find = Classes(classes).find
-    kept = [
-        label if new or find(label) is not None else None
-        for label, new in zip(rows.known, rows.positions >= 0, strict=True)
-    ]
-    return replace(rows, known=np.array(kept, object))
+def _adapted(adapter: Adapter, rows: Rows) -> Window:
+    issue((scope := adapter.adapt(rows.with_past())).notices, depth=1)
+    return Window(rows.scopes[0], rows.positions, scope)
 
 
-def _labelled_if_new(pool: Rows, label: Callable[[Rows], Rows]) -> Rows:
-    new = pool.positions >= 0
-    return Rows.join([pool.take(np.flatnonzero(~new)), label(pool.take(np.flatnonzero(new)))])
+def _merged(old: Rows, new: Rows) -> Rows:
+    """Old rows, then new. A row that comes again replaces its old copy, and keeps its label if it has none.
+
+    An id names the same row if its date or its content is the same too: some exports number each night's
+    rows from 1. Rows with no ids are known by date and content.
+    """
+
+    def keys(rows: Rows) -> list[list[Any]]:
+        times, contents = rows.times.astype(np.int64).tolist(), rows.contents()
+        pairs = [(rows.ids, times), (rows.ids, contents)] if new.has_ids else [(times, contents)]
+        return [list(zip(rows.scopes, *pair, strict=True)) for pair in pairs]
+
+    copies = np.full(len(old), -1)
+    for before, now in zip(keys(old), keys(new), strict=True):
+        place = {key: row for row, key in enumerate(now)}
+        copies = np.maximum(copies, [place.get(key, -1) for key in before])
+    known, labelled = new.known.copy(), (copies >= 0) & pd.notna(old.known)
+    known[copies[labelled]] = old.known[labelled]
+    new = replace(new, known=np.where(pd.isna(new.known), known, new.known))
+    return Rows.join([old.take(np.flatnonzero(copies < 0)), new])
 
 
-def _windows(rows: Rows, planned: list[tuple[Rows, Timeline, list[str]]], strays: Rows) -> Iterator[Rows]:
-    places = pd.Index(rows.positions)
-    for scope, timeline, names in planned:
-        for window, name in enumerate(names):
-            if len(own := timeline.own(window)):
-                # Taken from the new rows, since the pool has only the fields that a state holds too.
-                part = rows.take(places.get_indexer(scope.positions[own]))
-                known, past = scope.take(own).known, scope.take(timeline.drawn_on(window))
-                yield replace(part, scopes=np.full(len(own), name, object), known=known, past=past or None)
-    if strays:
-        yield strays
+def _probe(adapter: Adapter, rows: Rows) -> Any:
+    first = replace(rows.take(np.arange(min(len(rows), _PROBE_ROWS))), notices=[])
+    return np.zeros(0) if rows.outside else adapter.flat_proba(first)
+
+
+def _plain(column: pd.Series) -> Any:
+    """A column of vectors becomes a matrix, with NaN for a missing one."""
+    if not (vectors := [cell for cell in column if isinstance(cell, list | np.ndarray)]):
+        return column.to_numpy()
+    return np.array([cell if np.ndim(cell) else np.full(len(vectors[0]), np.nan) for cell in column], float)
+
+
+def _cells(values: Any) -> Any:
+    return values if values.ndim == 1 else [None if np.isnan(row).all() else row for row in values]
+
+
+def _layout(rows: Rows) -> str:
+    inputs, outside = rows.inputs, rows.outside
+    columns = f"the columns {sorted(inputs)}" if isinstance(inputs, pd.DataFrame) else f"{inputs.shape[1]} features"
+    return (
+        f"{columns} with another classifier's {'answers' if outside.proba is None else 'scores'}"
+        if outside
+        else columns
+    )

@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, load
-from pp_scope.batch.asking import share_suggestions
-from pp_scope.batch.predictors import predictor_paths
+from pp_scope.batch.output import predictor_paths
 from pp_scope.scope.adapter import Adapter
 from tests.support.browser import open_report
 from tests.support.cli import run
@@ -121,7 +120,7 @@ def test_drawn_rows_are_uniform_and_come_back_as_a_measured_error(each):
         assert low <= wrong[name] <= high and (low, high) == tuple(direct["error_interval"])
     every_row = labels.reindex(ROWS.index).tolist()
     assert each.health(every_row).equals(each.health(labels))
-    with pytest.raises(InputError, match="'nobody', which X does not have"):
+    with pytest.raises(InputError, match="random_labels has 1, and another index"):
         each.health(pd.Series({"nobody": "billing"}))
 
 
@@ -131,9 +130,9 @@ def test_a_scope_is_found_under_any_spelling_of_its_id():
 
 
 def test_scopes_share_suggestions_by_their_expected_errors(each):
-    offers = [{"expected_errors": errors, "rows": [name] * 9} for name, errors in (("a", 10), ("b", 31), ("c", 1))]
-    assert share_suggestions(offers, 4) == ["b", "b", "b", "a"]
+    claims = [((1 - scope.confidence).sum() / seat, name) for name, scope in each.items() for seat in range(1, 7)]
     asked = each.suggest(6)
+    assert list(asked["scope"]) == [name for _, name in sorted(claims, reverse=True)[:6]]
     for name, part in asked.groupby("scope"):
         assert list(part.index) == list(ROWS.index[name == SCOPE][each[name].suggest(len(part))])
     assert len(asked) == 6

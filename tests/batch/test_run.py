@@ -3,24 +3,26 @@
 import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from pp_scope import ScopeClassifier
-from pp_scope.batch import Rows, Workers, predict_to_file
-from pp_scope.batch.checkpoint import open_checkpoint
-from pp_scope.batch.memory import estimate_bytes, machine_bytes
-from pp_scope.batch.spool import Spool
+from pp_scope.batch import Roles, Workers, predict_to_file, read_rows
+from pp_scope.batch.pools import Spool, machine_bytes, row_bytes
+from pp_scope.batch.to_file import open_checkpoint
 from pp_scope.batch.work import Job
-from pp_scope.demo.sample import LABELS
+from pp_scope.demo import LABELS
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
+from pp_scope.scope.rows import Rows
 from tests.support.cli import PROBA, WRITTEN, read_csv, run
 from tests.support.faults import faulty_model, scoped_rows
 from tests.support.help_desk import training
@@ -74,7 +76,7 @@ def test_a_failed_scope_is_flat_keeps_its_known_labels_and_costs_the_others_noth
 def test_a_scope_over_the_budget_is_never_adapted_and_gets_flat_predictions(model, out):
     rows = scoped_rows()
     rows = replace(rows, scopes=np.where(rows.scopes == "s0", "small", "large").astype(object))
-    budget = estimate_bytes(rows, 2) // 2
+    budget = row_bytes(rows).sum() // 2
     with pytest.warns(ScopeWarning, match="scope 'large' failed: needs about .* over the memory budget"):
         result = predict_to_file(model, in_chunks(rows, 50), out, Workers(memory=budget))
     assert [(scope.rows, scope.failed) for scope in result.scopes] == [(30, False), (90, True)]
@@ -88,18 +90,24 @@ def test_input_is_held_a_scope_at_a_time():
     def chunk(number):
         positions = np.arange(100 * number, 100 * number + 100)
         names = (positions % 50).astype(str).astype(object)
-        return Rows(positions, names, names, [f"{row:>5000}" for row in positions])
+        return Rows(
+            pd.DataFrame({"text": [f"{row:>5000}" for row in positions]}, dtype=object),
+            positions,
+            names,
+            names,
+            classes=LABELS,
+        )
 
-    spool = Spool()
+    spool = Spool(file := tempfile.TemporaryFile())  # noqa: SIM115
     tracemalloc.start()
     try:
         for number in range(40):
-            spool.add(chunk(number), 2)
-        sizes = [len(task.rows) for task in spool.tasks(10**8, ())]
+            spool.add(chunk(number))
+        sizes = [sum(map(len, task.scopes)) for task in spool.tasks(10**8, ())]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-        spool.close()
+        file.close()
     assert sizes == [80] * 50
     assert peak < 20e6 / 5  # The texts are 20 MB in all; a chunk is 0.5 MB, and a scope 0.4 MB.
 
@@ -122,8 +130,8 @@ def test_the_tightest_limit_of_nested_control_groups_counts(tmp_path, group, fol
 
 def test_workers_start_only_for_work_that_they_can_share(model):
     def pool(needs):
-        with Workers(jobs=2).start(Job(Adapter.of(model)), needs) as started:
-            return getattr(started, "jobs", 1)
+        with Workers(jobs=2)._start(Job(Adapter.of(model)), needs) as started:
+            return started.workers() if started else 1
 
     assert pool([10**5] * 3) == pool([10**10, 10**5]) == 1
     assert pool([10**10] * 2) == pool([10**5] * 5000) == 2
@@ -136,8 +144,10 @@ def test_a_base_classifier_and_an_embedding_function_need_no_pickle_of_their_own
         embeddings=lambda texts: np.array([[len(text), text.count("e") + 1.0] for text in texts])
     )
     for model in (ScopeClassifier(base=base), embedded.fit(train["text"], train["label"])):
-        predict_to_file(model, in_chunks(rows, 25), out)
-        np.testing.assert_allclose(read_csv(out)[PROBA], model.predict_proba(rows.inputs, rows.scopes), atol=WRITTEN)
+        pd.DataFrame({"scope": rows.scopes, "text": rows.inputs["text"]}).to_csv(out.with_name("in.csv"), index=False)
+        predict_to_file(model, read_rows(model, out.with_name("in.csv"), Roles(scope="scope")), out)
+        expected = model.predict_proba(rows.inputs["text"], rows.scopes)
+        np.testing.assert_allclose(read_csv(out)[PROBA], expected, atol=WRITTEN)
 
 
 def interrupt(model, rows, out):
@@ -170,9 +180,9 @@ def test_an_interrupted_run_resumes_without_redoing_finished_scopes(model, out, 
 @pytest.mark.parametrize("changed", ["model", "text", "ids", "option"])
 def test_any_change_starts_afresh(model, out, interrupted, changed):
     changes = {
-        "text": {"inputs": [*interrupted.inputs[:-1], "another text"]},
+        "text": {"inputs": pd.DataFrame({"text": [*interrupted.inputs["text"][:-1], "another text"]})},
         "ids": {"ids": interrupted.ids[::-1]},
-        "option": {"class_mix": {"billing": 0.5, "technical": 0.5}},
+        "option": {"mixes": {None: {"billing": 0.5, "technical": 0.5}}},
     }
     if changed == "model":
         model.set_params(strength=0.5)
@@ -183,7 +193,7 @@ def test_any_change_starts_afresh(model, out, interrupted, changed):
 
 KILLED_AT_THE_THIRD_SCOPE = """
 import os, sys
-from pp_scope.batch.checkpoint import Checkpoint
+from pp_scope.batch.to_file import Checkpoint
 from pp_scope.cli.app import main
 
 add = Checkpoint.add
@@ -194,7 +204,9 @@ main()
 
 def test_a_killed_command_resumes_in_another_process(tmp_path, out):
     rows, data, saved = scoped_rows(), tmp_path / "new.csv", tmp_path / "model"
-    lines = (f"{s},{t},{LABELS[i % 2]}\n" for i, (s, t) in enumerate(zip(rows.scopes, rows.inputs, strict=True)))
+    lines = (
+        f"{s},{t},{LABELS[i % 2]}\n" for i, (s, t) in enumerate(zip(rows.scopes, rows.inputs["text"], strict=True))
+    )
     data.write_text("scope,text,label\n" + "".join(lines))
     run("fit", data, "-o", saved)
     arguments = ["predict", str(saved), str(data), "--scope", "scope", "-o", str(out)]

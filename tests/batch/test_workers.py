@@ -10,19 +10,22 @@ from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from scipy import sparse
 
 from pp_scope import load
 from pp_scope.batch import Roles, Workers, predict_to_file, read_rows
-from pp_scope.batch.work import TASK_ROWS, TASK_SCOPES, Job, bundles
-from pp_scope.cli.cache import use_compilation_cache
-from pp_scope.demo.walk import run_demo
+from pp_scope.batch.pools import TASK_ROWS, TASK_SCOPES, Spool
+from pp_scope.batch.work import Job
+from pp_scope.cli.app import use_compilation_cache
 from pp_scope.errors import DependencyError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
+from pp_scope.scope.rows import Rows
 from tests.support import tagged
-from tests.support.cli import read_csv
+from tests.support.cli import read_csv, run
 from tests.support.faults import faulty_model, scoped_rows
 
 distributed = pytest.importorskip("distributed")
@@ -106,28 +109,32 @@ def test_workers_give_the_serial_answer_and_its_warnings_and_get_the_model_once(
 
 def test_a_worker_killed_in_mid_run_costs_no_rows(workers, tmp_path):
     model, rows = faulty_model(tmp_path), scoped_rows(6, s2="DIE_ONCE")
-    run = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
-    assert (tmp_path / "spent").exists() and not any(scope.failed for scope in run.scopes)
+    done = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
+    assert (tmp_path / "spent").exists() and not any(scope.failed for scope in done.scopes)
     predict_to_file(model, [rows], tmp_path / "serial.csv")
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
 
 
 def test_small_scopes_travel_in_batches_and_a_killed_batch_costs_no_rows(workers, tmp_path, monkeypatch):
-    monkeypatch.setattr("pp_scope.batch.work.GROWTH", 3)  # so that tasks of three scopes begin within 12
+    monkeypatch.setattr("pp_scope.batch.pools.GROWTH", 3)  # so that tasks of three scopes begin within 12
     model, rows = faulty_model(tmp_path, preset="flat"), scoped_rows(12, s9="DIE_ONCE")
-    run = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
-    assert (tmp_path / "spent").exists() and not any(scope.failed for scope in run.scopes)
+    done = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
+    assert (tmp_path / "spent").exists() and not any(scope.failed for scope in done.scopes)
     predict_to_file(model, [rows], tmp_path / "serial.csv")
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
 
 
 def test_tasks_keep_every_scope_and_leave_large_and_early_ones_alone():
-    sizes = list(enumerate([5000] * 40 + [600] * 30 + [10] * 1000))
-    found = list(bundles(sizes))
-    assert [name for task in found for name in task] == list(range(len(sizes)))
-    assert {len(task) for task in found[:40]} == {1} and {len(task) for task in found[40:49]} == {TASK_ROWS // 600}
+    def tasks(sizes):
+        scopes, spool = np.repeat(np.arange(len(sizes)).astype(str), sizes).astype(object), Spool()
+        spool.add(Rows(sparse.csr_array((len(scopes), 1)), np.arange(len(scopes)), scopes, scopes, classes=[0, 1]))
+        return [[int(rows.scopes[0]) for rows in task.scopes] for task in spool.tasks(np.inf, ())]
+
+    found = tasks([TASK_ROWS] * 40 + [700] * 30 + [10] * 1000)
+    assert [name for task in found for name in task] == list(range(1070))
+    assert {len(task) for task in found[:40]} == {1} and {len(task) for task in found[40:50]} == {3}
     assert max(map(len, found)) == TASK_SCOPES
-    assert [len(task) for task in bundles(sizes[-8:])] == [1] * 8
+    assert [len(task) for task in tasks([10] * 8)] == [1] * 8
 
 
 def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):
@@ -136,8 +143,8 @@ def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):
             client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
     model, rows = faulty_model(tmp_path, preset="flat"), scoped_rows(2, s1="DIE")
     with pytest.warns(ScopeWarning, match="scope 's1' failed: its worker died"):
-        run = predict_to_file(model, [rows], tmp_path / "out.csv", workers)
-    assert [scope.failed for scope in run.scopes] == [False, True]
+        done = predict_to_file(model, [rows], tmp_path / "out.csv", workers)
+    assert [scope.failed for scope in done.scopes] == [False, True]
     assert read_csv(tmp_path / "out.csv")["id"].tolist() == rows.ids.tolist()
 
 
@@ -180,7 +187,7 @@ def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(t
     local = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with distributed.LocalCluster(memory_limit=10**7, local_directory=tmp_path, protocol="tcp://", **local) as small:
         workers = Workers(scheduler=small.scheduler_address)
-        with workers.start(Job(Adapter.of(model))) as pool:
+        with workers._start(Job(Adapter.of(model)), []) as pool:
             assert pool.memory == 0.8 * 10**7 - 10**6
         while small.workers[0].status.name != "paused":
             time.sleep(0.05)
@@ -188,16 +195,14 @@ def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(t
             predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
 
 
-def test_rows_that_another_pandas_cannot_read_name_both_versions(scheduler, tmp_path, monkeypatch):
-    class Unreadable(list):
-        def __reduce__(self):
-            return int, (None,)
-
-    ours, plain = cluster._versions(), cluster._Cluster.run
-    monkeypatch.setattr(cluster, "_versions", lambda: ours | {"pandas": "0.1"})
-    monkeypatch.setattr(cluster._Cluster, "run", lambda pool, tasks: plain(pool, iter([(0, Unreadable())])))
-    with pytest.raises(DependencyError, match=f"worker has pandas {pd.__version__}, but this machine has pandas 0.1"):
-        predict_to_file(faulty_model(tmp_path), [scoped_rows()], tmp_path / "out.csv", Workers(scheduler=scheduler))
+def test_other_versions_on_a_worker_are_named(scheduler, tmp_path, monkeypatch):
+    model, workers = faulty_model(tmp_path, preset="flat"), Workers(scheduler=scheduler)
+    monkeypatch.setattr(cluster, "version", lambda name: "0.1")
+    with pytest.warns(ScopeWarning, match=f"worker has .*pandas {pd.__version__}.* this machine has .*pandas 0.1"):
+        predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
+    monkeypatch.setattr(cluster, "__version__", "0.0")
+    with pytest.raises(DependencyError, match=r"this machine has pp-scope 0\.0"):
+        predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
@@ -221,8 +226,8 @@ def test_workers_give_the_serial_tags(workers, tmp_path):
 
 
 def test_workers_give_the_serial_answer_on_measurements(workers, tmp_path):
-    *_, new, model, serial = run_demo(tmp_path, measurements=True).files
-    model = load(model)
+    run("demo", "--measurements", "-o", tmp_path)
+    model, new, serial = load(tmp_path / "model.ppscope"), tmp_path / "new.csv", tmp_path / "predictions.csv"
     predict_to_file(model, read_rows(model, new, Roles(scope="scope")), tmp_path / "parallel.csv", workers)
     assert_same(serial, tmp_path / "parallel.csv")
     found = read_csv(tmp_path / "parallel.csv")

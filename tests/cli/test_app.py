@@ -8,8 +8,7 @@ from unittest import mock
 
 import pytest
 
-from pp_scope.cli.app import COMMANDS
-from pp_scope.cli.cache import use_compilation_cache
+from pp_scope.cli.app import COMMANDS, use_compilation_cache
 from pp_scope.cli.common import note, print_json, progress
 from pp_scope.errors import InputError
 from tests.support.cli import refusal, run

@@ -11,7 +11,7 @@ import pytest
 from scipy.special import logit
 
 from pp_scope import ScopeClassifier, load
-from pp_scope.cli.cache import healed
+from pp_scope.cli.app import healed
 from pp_scope.io.output import locked
 from pp_scope.scope.result import Scope
 from tests.support.browser import open_report

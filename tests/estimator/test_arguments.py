@@ -180,8 +180,8 @@ def test_each_scope_takes_its_own_labels_and_mix(model, new):
     assert_array_equal(model.adapt_each(new["text"], sites, class_mix=counts).proba[::2], run["north"].proba)
     with pytest.raises(InputError, match="class_mix is given for the scopes 'east', but X has 'north', 'south'"):
         model.adapt_each(new["text"], sites, class_mix={"east": mix})
-    with pytest.raises(InputError, match="a share for each of the classes"):
-        model.adapt_each(new["text"], sites, class_mix={"north": {"billing": 1}})
+    with pytest.raises(InputError, match="no share for the class 'technical'"):
+        model.adapt_each(new["text"], sites, class_mix={"north": {"billing": 2}})
 
 
 def test_the_table_of_many_scopes_is_on_the_index_of_x(model, filtered):

@@ -99,7 +99,7 @@ def test_rows_that_do_not_match_the_model(fitted_on, X, message):
         ("adapt", {"base_proba": np.ones((4, 2))}, "row 0: the probabilities sum to 2, not 1"),
         ("adapt", {"base_proba": np.ones((4, 3)) / 3}, "a column for each of 2 classes"),
         ("adapt", {"known_labels": {4: "billing"}}, "rows 0 to 3"),
-        ("adapt", {"class_mix": {"billing": 1}}, "a share for each of the classes"),
+        ("adapt", {"class_mix": {"billing": 2}}, "no share for the class"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

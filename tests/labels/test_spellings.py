@@ -6,8 +6,7 @@ import pytest
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.known import known_by_row
-from pp_scope.features.labels import class_shares, class_weights, read_scopes, training_labels
+from pp_scope.features.labels import class_shares, class_weights, labels_by_row, read_scopes, training_labels
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.spellings import Classes, class_of_each, read_tags
 
@@ -131,8 +130,13 @@ def test_training_labels_in_python():
 
 def test_every_argument_reads_a_label_alike():
     classes, rows = np.array(["billing", "sign_in"]), Alignment(4)
-    assert known_by_row(["Sign in", "#N/A", ["BILLING"], "null"], classes, rows) == {0: "sign_in", 2: "billing"}
-    assert class_shares({"Sign-In": 3, "Billing": 1}, classes).tolist() == [0.25, 0.75]
+    assert list(labels_by_row(["Sign in", "#N/A", ["BILLING"], "null"], classes, rows, "y")) == [
+        "sign_in",
+        None,
+        "billing",
+        None,
+    ]
+    assert class_shares({"Sign-In": 3, "Billing": 1}, classes).tolist() == [1, 3]
     assert class_weights({"Sign In": 3}, classes, np.ones(2)).tolist() == [1, 3]
     assert read_scopes(["7.0", 7, "7\u200b", "#N/A"], rows)[0].tolist() == ["7", "7", "7", ""]
     assert not rows.notices

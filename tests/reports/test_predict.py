@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from pp_scope import InputError, ScopeClassifier, Stream
-from pp_scope.batch import Record, Rows
-from pp_scope.batch.details import Details
+from pp_scope.batch.output import Details, Record
 from pp_scope.features.tokens import tokenise
 from pp_scope.reports.predict import class_shares, write_report
 from pp_scope.scope.excerpts import excerpt
+from pp_scope.scope.rows import Rows
 from tests.support.browser import open_report
 from tests.support.cli import read_csv, run
 from tests.support.tickets import tickets, trained
@@ -122,7 +122,7 @@ def test_100_000_rows_fit_in_5_mb(folder):
 def test_thousands_of_windows_of_long_texts_fit_too_and_failures_come_first(tmp_path):
     rows = tickets("airline")
     texts = list(rows["text"] + " <&語>" * 500)
-    given = Rows(np.arange(200), rows["id"].to_numpy(), rows["scope"].to_numpy(), texts)
+    given = Rows(texts, np.arange(200), rows["id"].to_numpy(), rows["scope"].to_numpy())
     details = Details(report=True)(
         trained().adapt(rows["text"]), replace(given, times=rows["date"].to_numpy("datetime64[us]"))
     )

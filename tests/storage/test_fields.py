@@ -7,12 +7,9 @@ import pytest
 from pp_scope import Scope
 from pp_scope.scope.predictor import Predictor
 from pp_scope.storage.records import CONTENTS, PARTS
-from pp_scope.streams.state import State
 
 NEVER_SAVED = {"model": {"base"}, "embedder": {"function"}, "scope": {"notices"}}
-RECORDS = PARTS | {
-    tag: (kind, CONTENTS[tag]) for tag, kind in {"scope": Scope, "predictor": Predictor, "stream-state": State}.items()
-}
+RECORDS = PARTS | {tag: (kind, CONTENTS[tag]) for tag, kind in {"scope": Scope, "predictor": Predictor}.items()}
 
 
 @pytest.mark.parametrize("tag", RECORDS)

@@ -65,8 +65,8 @@ def test_a_refused_run_leaves_the_state_alone(rows):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--every", "1d"], "--every needs --time"),
-        (["--state", "state"], "--state needs --time"),
+        (["--every", "1d"], "--time is needed, unless --every is a number of rows"),
+        (["--state", "state"], "--state needs --every"),
         (["--time", "date"], "--time needs --every"),
         (["--time", "date", "--every", "often"], "--every must be"),
         (["--time", "dates", "--every", "1d"], "did you mean 'date'"),

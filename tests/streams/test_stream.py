@@ -9,18 +9,15 @@ from sklearn.pipeline import make_pipeline
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, Stream, load
 from pp_scope.features.outside import OutsideArguments
-from pp_scope.streams import past
 from tests.support.tickets import tickets, trained, training
 
 
 def plan(stream, rows, with_ids=True):
     """{window: (its ids, the ids that it draws on)}, with no inference."""
     known, ids = rows.get("known"), rows["id"] if with_ids else None
-    _, given = stream._rows(rows["text"], rows["date"], rows["scope"], ids, known, OutsideArguments())
-    return {
-        part.scopes[0]: (list(part.ids), list(part.past.ids) if part.past else [])
-        for part in stream.split(given, with_ids)
-    }
+    columns = {"scopes": rows["scope"], "known_labels": known}
+    _, windows = stream._windows(rows["text"], rows["date"], ids, OutsideArguments(), columns)
+    return {part.scopes[0]: (list(part.ids), list(part.past.ids) if part.past else []) for part in windows}
 
 
 def predict(stream, rows, **options):
@@ -98,7 +95,7 @@ def test_ids_that_restart_each_night_are_not_replays(tmp_path):
 
 @pytest.mark.parametrize("every", ["1d", "1y", "auto"])
 def test_the_state_stays_bounded(every, tmp_path, monkeypatch):
-    monkeypatch.setattr(past, "OPEN_WINDOW_ROWS", 15)
+    monkeypatch.setattr("pp_scope.streams.stream.OPEN_WINDOW_ROWS", 15)
     rows, stream = tickets("airline"), Stream(trained(), every, past=10)
     for start in range(0, 200, 10):
         plan(stream, rows[start : start + 10])

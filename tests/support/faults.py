@@ -8,11 +8,12 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from pp_scope import ScopeClassifier
-from pp_scope.batch import Rows
-from pp_scope.demo import sample
-from pp_scope.scope.adapter import Adapter, Read
+from pp_scope import demo as sample
+from pp_scope.scope.adapter import Adapter
+from pp_scope.scope.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,9 @@ class FaultyAdapter(Adapter):
         vars(self).update(state)
         self._log("loaded")
 
-    def adapt(self, X, *known, **given):
+    def adapt(self, rows, *more, **given):
         self._log("adapted")
-        [texts] = X.rows.texts.values() if isinstance(X, Read) else [list(X)]
-        order, spent = texts[0].split()[0], self.folder / "spent"
+        order, spent = rows.inputs["text"].iloc[0].split()[0], self.folder / "spent"
         if order.endswith("_ONCE") and not spent.exists():
             spent.touch()
             order = order.removesuffix("_ONCE")
@@ -39,7 +39,7 @@ class FaultyAdapter(Adapter):
         errors = {"RAISE": RuntimeError("a\nbug"), "STARVE": MemoryError(), "INTERRUPT": KeyboardInterrupt()}
         if order in errors:
             raise errors[order]
-        return super().adapt(X, *known, **given)
+        return super().adapt(rows, *more, **given)
 
     def _log(self, event):
         with (self.folder / event).open("a") as log:
@@ -74,4 +74,5 @@ def scoped_rows(n_scopes=4, **orders):
         texts[int(name[1:])] = f"{order} {texts[int(name[1:])]}"
     positions = np.arange(len(texts))
     names = np.array([f"s{row % n_scopes}" for row in positions], dtype=object)
-    return Rows(positions, np.array([f"{row:04}" for row in positions], dtype=object), names, texts)
+    ids = np.array([f"{row:04}" for row in positions], dtype=object)
+    return Rows(pd.DataFrame({"text": texts}), positions, ids, names, classes=np.array(sample.LABELS))

@@ -4,7 +4,7 @@ from datetime import date
 
 import pandas as pd
 
-from pp_scope.demo import sample
+from pp_scope import demo as sample
 
 
 def training(rows=150):

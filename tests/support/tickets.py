@@ -6,7 +6,7 @@ from functools import cache
 import pandas as pd
 
 from pp_scope import ScopeClassifier
-from pp_scope.demo.sample import NEW, TRAINING, messages
+from pp_scope.demo import NEW, TRAINING, messages
 
 
 def training():

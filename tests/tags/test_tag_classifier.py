@@ -51,7 +51,7 @@ def test_known_labels_hold_and_teach_the_other_rows(scope):
     taught = model().adapt(TEXTS, known_labels=dict(enumerate(NEW["tags"][:60])))
     assert taught.labels[:60] == NEW["tags"][:60].tolist()
     assert np.abs(taught.proba - TRUTH)[60:].mean() < np.abs(scope.proba - TRUTH)[60:].mean()
-    with pytest.warns(ScopeWarning, match="lacks.*'spam'"):
+    with pytest.warns(ScopeWarning, match="ignored: 'spam'"):
         assert model().adapt(TEXTS, known_labels={0: ["spam", "login"]}).labels[0] == ["login"]
 
 

@@ -1,5 +1,6 @@
-"""The demo's synthetic data: messages to a help desk from six businesses, each with its own jargon.
+"""The demo's synthetic data: messages to a help desk, and hand gestures as a band of six sensors would record them.
 
+The messages come from six businesses, each with its own jargon.
 Some sentences carry a cue that all businesses share. Most name a thing in the sender's own words, which may
 follow the label, mislead, or mean nothing. A few labels are wrong, so no method can reach zero error.
 """
@@ -9,6 +10,8 @@ from __future__ import annotations
 import random
 from datetime import date, timedelta
 from typing import NamedTuple
+
+import numpy as np
 
 LABELS = ("billing", "technical")
 DAYS = 181
@@ -76,6 +79,13 @@ PLAIN = ("a question about the {}", "could you look at the {}", "something is wr
 OPENINGS = ("", "", "", "Hello.", "Hi.", "Good morning.", "Urgent.")
 CLOSINGS = ("", "", "", "Thanks.", "Thank you.", "Regards.", "Reference {}.")
 
+GESTURES = ("fist", "open", "pinch", "point")
+SENSORS = tuple(f"sensor_{number}" for number in range(1, 7))
+TRAINING_PEOPLE, NEW_PEOPLE = ("p1", "p2", "p3", "p4"), ("p5", "p6")
+ROWS = 240
+#: What each gesture does to each sensor.
+_PATTERNS = np.array([[5, 4, 1, 0, 1, 3], [1, 1, 4, 5, 2, 0], [4, 1, 0, 3, 4, 1], [1, 4, 2, 1, 5, 3]])
+
 
 def messages(businesses: tuple[Business, ...], start: date, seed: int) -> list[dict[str, str]]:
     """Half a year of messages in order of date, with the keys id, date, scope, text and label."""
@@ -106,3 +116,16 @@ def _sentence(chance: random.Random, business: Business, label: int, day: int) -
     weights = [1 / (1 + abs(place - day / DAYS * len(words))) for place in range(len(words))]
     pattern = chance.choice(cues if chance.random() < CUE_RATE else PLAIN)
     return pattern.format(chance.choices(words, weights)[0]).capitalize() + "."
+
+
+def recordings(people: tuple[str, ...], seed: int) -> list[dict[str, str]]:
+    """The band sits differently on each person, which moves every gesture; and each makes them in their own way."""
+    rng, rows = np.random.default_rng(seed), []
+    for person in people:
+        centres = 20 + _PATTERNS + rng.normal(0, 2.0, len(SENSORS)) + rng.normal(0, 0.6, _PATTERNS.shape)
+        for number, label in enumerate(rng.choice(len(GESTURES), ROWS, p=rng.dirichlet([15] * len(GESTURES)))):
+            values = {
+                name: f"{value:.2f}" for name, value in zip(SENSORS, rng.normal(centres[label], 1.2), strict=True)
+            }
+            rows.append({"id": f"{person}-{number + 1}", "scope": person, **values, "label": GESTURES[label]})
+    return rows

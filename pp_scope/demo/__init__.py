@@ -1,1 +1,0 @@
-"""The demo: synthetic messages, fitted and predicted."""
