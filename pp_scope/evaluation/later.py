@@ -14,7 +14,7 @@ import pyarrow as pa
 from pp_scope.batch.answers import LabelIndex, unescaped
 from pp_scope.batch.asking import DRAWN, SUGGESTED
 from pp_scope.batch.rows import POOLED, SEPARATOR
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.evaluation import scoring
 from pp_scope.evaluation.result import Summarised
 from pp_scope.evaluation.scoring import Answers, Figures, Truth
@@ -40,6 +40,8 @@ CHANCE_ROWS = 50
 
 class Scores(Summarised):
     """The result of `score`."""
+
+    template = "score.html"
 
     def __repr__(self) -> str:
         return "Scores({rows:,} rows, error {error:.1%}, flat error {flat_error:.1%})".format(**self.summary)
@@ -89,20 +91,19 @@ def score(
     )
     names, matrix = read_truth(given, classes, tags)
     labelled, known = ~np.isnan(matrix).all(axis=1), _flags(made, "known")
-    if not labelled.any():
-        raise InputError(f"no label belongs to a row of {made.name}" + (f", not even {unused[0]!r}" if unused else ""))
     if not (scored := labelled & ~known).any():
         raise InputError(
             f"every label belongs to a row of {made.name} whose label was known in predicting, so it says nothing of "
             "the model; score other rows, such as those of `pp-scope predict --draw`"
+            if labelled.any()
+            else f"no label belongs to a row of {made.name}"
         )
     if unused:
         message = f"{len(unused):,} label(s) belong to no prediction, such as that of the id {unused[0]!r}"
         warnings.warn(message, ScopeWarning, stacklevel=2)
-    truth = Truth(matrix[scored], scoring.scope_weights(_scopes(made)[~known], labelled[~known]))
-    apart = {"unlabelled_rows": ~labelled, "known_rows": labelled & known}
-    counts = {name: int(rows.sum()) for name, rows in apart.items()} | {"unmatched_labels": len(unused)}
-    return Scores(_summary(made.take(scored), truth, names, tags) | counts)
+    truth = Truth(matrix[scored], scoring.scope_weights(_texts(made, "scope", POOLED)[~known], labelled[~known]))
+    apart = {"unlabelled_rows": int(np.sum(~labelled)), "known_rows": int(np.sum(labelled & known))}
+    return Scores(_summary(made.take(scored), truth, names, tags) | apart | {"unmatched_labels": len(unused)})
 
 
 def read_truth(labels: Objects, classes: list[str], tags: bool) -> tuple[list[str], Floats]:
@@ -157,7 +158,7 @@ def _summary(made: Table, truth: Truth, names: list[str], tags: bool) -> Figures
             }
         return found | scoring.changes(was_wrong[rows], wrong[rows])
 
-    members = pd.Series(wrong).groupby(_scopes(made), sort=False).indices
+    members = pd.Series(wrong).groupby(_texts(made, "scope", POOLED), sort=False).indices
     return {
         **figures(np.arange(len(wrong))),
         "scopes": [{"name": name} | figures(rows) for name, rows in members.items()],
@@ -187,35 +188,35 @@ def _match(
     options: ReadOptions | None,
     tags: Objects | None,
 ) -> tuple[Objects, list[str]]:
-    """A label or "" for each prediction, and the ids of the labels that found none.
+    """A label or a blank for each prediction, and the ids of the labels that found none.
 
     They go by the index if both have one, by scope and id in a table, and otherwise by order.
     """
-    (label, id_, scope), index = columns, labels.index if isinstance(labels, pd.Series | pd.DataFrame) else None
+    (label, id_, scope), rows = columns, Alignment.of(predictions, len(made))
     if not _is_table(labels := to_pandas(labels), label, tags):
-        rows = Alignment(len(made) if index is None else len(index), index)
         if tags is None:
-            found = np.array(list(map(_as_cell, cells(rows.align(labels, "labels"), "labels"))), object)
+            found = np.array(cells(rows.align(labels, "labels", sparse=True), "labels"), object)
         else:
             found = given_tags(labels, tags, rows, "labels").cells(tags)
-        return (found, []) if index is None else _by_index(pd.Series(found, index, object), predictions)
+        issue(rows.notices, depth=2)
+        return found, []
     given = _as_table(labels, "labels", list(columns), options)
     column = given.column(label, "`label`")
     found = _texts(given, column) if tags is None else read_cells(given.copies(column), tags, given.name).cells(tags)
-    if index is not None and not id_ and _goes_by_index(made, predictions, given, index):
-        return _by_index(pd.Series(found, index, object), predictions)
+    if not id_ and _goes_by_index(made, rows.index, given, getattr(labels, "index", None)):
+        return np.asarray(rows.align(pd.Series(found, labels.index, object), "labels", sparse=True)), []
     id_column = given.column(id_, "`id`") if id_ else given.find("id")
     scope_column = given.column(scope, "`scope`") if scope else given.find("scope")
     scopes = given.scopes(scope_column) if scope_column else np.full(len(given), "", dtype=object)
     if id_column is None:
         _check_order(made, given, scopes)
         return found, []
-    ids, own_ids, own = _texts(given, id_column), _texts(made, "id"), _streams(made)
+    ids, own_ids, own = _texts(given, id_column), _texts(made, made.column("id")), _streams(made)
     if np.array_equal(ids, own_ids) and ((own == POOLED) | (own == scopes)).all():
         return found, []  # The file that was predicted, in which an id may well repeat.
     filed = LabelIndex(given.name, "name the column of scopes with `scope`")
     filed.add(scopes, ids, [cell or None for cell in found])
-    keys = zip(np.where(own == POOLED, own, _scopes(made)), own_ids, range(len(made)), strict=True)
+    keys = zip(np.where(own == POOLED, own, _texts(made, "scope", POOLED)), own_ids, range(len(made)), strict=True)
     matched = np.array([filed.find(*key) or "" for key in keys], dtype=object)
     # `predict` wrote a sheet of suggested or drawn rows, with its own ids.
     if not (id_ or given.columns in (DRAWN, SUGGESTED) or np.array_equal(ids, own_ids)) and _are_row_numbers(own_ids):
@@ -232,14 +233,14 @@ def _is_table(labels: object, label: str, tags: Objects | None) -> bool:
     )
 
 
-def _goes_by_index(made: Table, predictions: object, given: Table, index: pd.Index) -> bool:
+def _goes_by_index(made: Table, own_index: Any, given: Table, index: Any) -> bool:
     """`to_frame` has X's index for ids, which need not be the ids that X's own frame has in a column."""
-    if not isinstance(predictions, pd.DataFrame) or not index.isin(predictions.index).all():
+    if own_index is None or not isinstance(index, pd.Index) or not index.isin(own_index).all():
         return False
     if not (given.find("id") and made.find("id")):
         return True
-    own, ids = _texts(made, "id").tolist(), _texts(given, "id").tolist()
-    if own != list(map(_as_cell, predictions.index)) or ids == list(map(_as_cell, index)):
+    own, ids = made.text("id"), given.text("id")
+    if own != list(map(_as_cell, own_index)) or ids == list(map(_as_cell, index)):
         return False
     if set(ids) <= set(own):
         raise InputError(
@@ -247,16 +248,6 @@ def _goes_by_index(made: Table, predictions: object, given: Table, index: pd.Ind
             "pass the column of labels alone to go by the index, or id='id'"
         )
     return True
-
-
-def _by_index(labels: pd.Series, predictions: object) -> tuple[Objects, list[str]]:
-    if not isinstance(predictions, pd.DataFrame):
-        raise InputError("a Series of labels needs a frame of predictions, whose index it shares")
-    index = predictions.index
-    if not labels.index.equals(index) and not (labels.index.is_unique and index.is_unique):
-        raise InputError("the index of labels or of predictions repeats a value, so they cannot be matched")
-    unused = labels.index[labels.astype(bool)].difference(index)
-    return labels.reindex(index, fill_value="").to_numpy(), list(map(str, unused))
 
 
 def _check_order(made: Table, given: Table, scopes: Objects) -> None:
@@ -287,13 +278,10 @@ def _check_row_numbers(made: Table, given: Table, labels: Objects, matched: Obje
     right, present = np.sum(predicted == by_id), by_id != ""
     chances = pd.Series(predicted[present]).value_counts(normalize=True).reindex(by_id[present], fill_value=0)
     luck = 2 * np.sqrt(chances.sum() * (1 - chances.mean()))  # two standard deviations of the lucky matches
-    pairs = ({*zip(_texts(each, "id"), _texts(each, "text"), strict=True)} for each in (made, given))
     if len(given) == len(made) and (present.sum() < np.sum(in_order != "") or np.sum(predicted == in_order) > right):
         doubt = "they fit the order of the rows better"
     elif present.sum() >= CHANCE_ROWS and luck and right <= chances.sum() + luck:
         doubt = "so matched, they agree no more than by chance"
-    elif made.find("text") and given.find("text") and len(set.intersection(*pairs)) < present.sum():
-        doubt = "their texts differ"
     else:
         return
     raise InputError(
@@ -313,14 +301,9 @@ def _as_table(source: object, name: str, wanted: list[str | None], options: Read
     return read_table(source, options, wanted=wanted)
 
 
-def _texts(table: Table, name: str) -> Objects:
+def _texts(table: Table, name: str, absent: str = "") -> Objects:
     """A column's cells, as they were before `predict` wrote them."""
-    return np.array([unescaped(cell) for cell in table.categories(name)], dtype=object)
-
-
-def _scopes(made: Table) -> Objects:
-    """The scope of each prediction."""
-    return _texts(made, "scope") if made.find("scope") else np.full(len(made), POOLED, dtype=object)
+    return np.array(list(map(unescaped, table.categories(name))) if table.find(name) else [absent] * len(table), object)
 
 
 def _as_cell(value: object) -> str:
@@ -330,15 +313,13 @@ def _as_cell(value: object) -> str:
 
 
 def _flags(made: Table, name: str) -> Mask:
-    return np.strings.lower(made.text(name)) == "true" if name in made.columns else np.zeros(len(made), bool)
+    return np.isin(_texts(made, name), ["true", "True", "TRUE"])
 
 
 def _streams(made: Table) -> Objects:
     """Each prediction's scope without its window, which stands alone where the rows had no scopes."""
-    if not made.find("window"):
-        return _scopes(made)
-    pairs = zip(_scopes(made), _texts(made, "window"), strict=True)
-    return np.array([POOLED if name == last else name.removesuffix(SEPARATOR + last) for name, last in pairs], object)
+    pairs = zip(_texts(made, "scope", POOLED), _texts(made, "window"), strict=True)
+    return np.array([name.removesuffix(last).removesuffix(SEPARATOR) or POOLED for name, last in pairs], object)
 
 
 def _are_row_numbers(ids: Objects) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from pp_scope.evaluation.scoring import Answers, Figures, Truth
 from pp_scope.features.kinds import Labels
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
+from pp_scope.presets import PAPER_PRESETS
 
 WORST_SCOPES = 5
 #: A smaller share of the baseline's errors is not worth a change of method, unless the scopes prove it.
@@ -28,6 +29,7 @@ class Summarised:
     """``summary`` holds every figure as plain values: what the command's ``--json`` prints."""
 
     summary: Figures
+    template: ClassVar[str] = "compare.html"
 
     def by_class(self) -> pd.DataFrame:
         """A row for each class or tag: its precision and recall, adapted and flat, and a tag's average precision."""
@@ -35,9 +37,9 @@ class Summarised:
 
     def to_html(self, path: PathLike, source: str = "") -> None:
         """Write the report as one page. ``source`` names the data in its subtitle."""
-        from pp_scope.reports.evaluation import write_report  # Matplotlib is slow to import
+        from pp_scope.reports.page import render, write_page  # Matplotlib is slow to import
 
-        write_report(path, self.summary, source)
+        write_page(path, render(self.template, summary=self.summary, source=source, paper_presets=PAPER_PRESETS))
 
 
 @dataclass(repr=False, eq=False)
@@ -86,41 +88,46 @@ def summarise(
 ) -> Figures:
     """Every method on each scope, and on all their rows. ``rare`` has a "class", and the "precision" asked of it."""
 
-    def scores(truth: Truth, answers: dict[str, Answers], name: str) -> Figures:
-        own, start = answers[name], answers[_against(name)]
+    def pooled(part: Sequence[HeldOut], name: str) -> Answers:
+        return scoring.join([scope.outcomes[name].answers for scope in part])
+
+    def scores(part: Sequence[HeldOut], name: str) -> Figures:
+        truth, own = scoring.join([scope.truth for scope in part]), pooled(part, name)
         found = scoring.label_scores(truth, own.chosen, tags) | scoring.probability_scores(truth, own, tags)
         if not METHODS[name].probabilities:
             found |= {"log_loss": None, "calibration_error": None}
         if rare:
             found |= scoring.rare_scores(truth, own.proba, classes.index(rare["class"]), rare["precision"])
-        return found | scoring.changes(truth.wrong(start.chosen), truth.wrong(own.chosen))
+        found |= scoring.changes(truth.wrong(pooled(part, _against(name)).chosen), truth.wrong(own.chosen))
+        return found | {"seconds": sum(scope.outcomes[name].seconds for scope in part)}
 
-    scopes: list[Figures] = []
-    for scope_name, train_rows, truth, outcomes in held_out:
-        answers = {name: outcome.answers for name, outcome in outcomes.items()}
-        methods = {
-            name: scores(truth, answers, name) | {"status": outcome.status, "seconds": outcome.seconds}
-            for name, outcome in outcomes.items()
+    scopes = [
+        {
+            "name": scope.name,
+            "rows": len(scope.truth.matrix),
+            "train_rows": scope.train_rows,
+            "methods": {name: scores([scope], name) | {"status": own.status} for name, own in scope.outcomes.items()},
         }
-        scopes.append({"name": scope_name, "rows": len(truth.matrix), "train_rows": train_rows, "methods": methods})
+        for scope in held_out
+    ]
     truth = scoring.join([scope.truth for scope in held_out])
-    answers = {name: scoring.join([scope.outcomes[name].answers for scope in held_out]) for name in answers}
     methods = {
-        name: scores(truth, answers, name)
+        name: scores(held_out, name)
         | {
-            "seconds": sum(scope.outcomes[name].seconds for scope in held_out),
             "fell_back": sum(scope.outcomes[name].status != "ok" for scope in held_out),
             "against": _against(name),
             "difference": _difference(scopes, name, _against(name)),
-            "reliability": scoring.reliability(truth, answers[name]),
+            "reliability": scoring.reliability(truth, pooled(held_out, name)),
             "about": METHODS[name].about,
         }
-        for name in answers
+        for name in held_out[0].outcomes
     }
     adapted = "base-adapted" if "base" in methods else preset
     baseline = _against(adapted)
     worst = sorted(scopes, key=lambda scope: _gap(scope, baseline, adapted))[:WORST_SCOPES]
-    summary = scoring.breakdown(truth, {name: answers[name] for name in (baseline, adapted)}, classes, tags) | {
+    summary = scoring.breakdown(
+        truth, {name: pooled(held_out, name) for name in (baseline, adapted)}, classes, tags
+    ) | {
         "rows": len(truth.matrix),
         "baseline": baseline,
         "adapted": adapted,
@@ -184,14 +191,12 @@ def _recommend(summary: Figures) -> Figures:
     return {"verdict": verdict, "method": choice, "headline": headline, "reasons": reasons}
 
 
-def _side_effects(summary: Figures, before: Figures, after: Figures) -> Any:
+def _side_effects(summary: Figures, before: Figures, after: Figures) -> Iterator[str]:
     def moved(key: str) -> str:
-        return f"from {before[key] or 0:.3f} to {after[key] or 0:.3f}"
+        return f"from {before[key]:.2f} to {after[key]:.2f}"
 
     if after["log_loss"] > NOTABLE * before["log_loss"]:
         yield f"The probabilities got worse: log loss rose {moved('log_loss')}."
-    if "micro_f1" in before:
-        yield f"A row is an error if any of its tags is. Micro-F1 went {moved('micro_f1')}."
     if before.get("average_precision"):
         yield (
             f"For the class {summary['rare']['class']}, average precision went {moved('average_precision')}; "

@@ -122,7 +122,7 @@ def rare_scores(truth: Truth, proba: Floats, column: int, precision: float) -> F
 
 def breakdown(truth: Truth, pair: Mapping[str, Answers], names: Sequence[str], tags: bool) -> Figures:
     """Which classes go wrong, for which others, and how much can run unattended: before adapting, and after."""
-    sizes, mistakes, overall = (truth.matrix == 1).sum(axis=0).tolist(), [], {}
+    sizes, mistakes = (truth.matrix == 1).sum(axis=0).tolist(), []
     lines: list[Figures] = [{"name": name, "rows": rows} for name, rows in zip(names, sizes, strict=True)]
     for prefix, (chosen, proba, _) in zip(("flat_", ""), pair.values(), strict=True):
         right, given, held = truth.counts(chosen)
@@ -131,13 +131,10 @@ def breakdown(truth: Truth, pair: Mapping[str, Answers], names: Sequence[str], t
             line[f"{prefix}recall"] = _ratio(right[column], held[column])
             if tags:
                 line[f"{prefix}average_precision"] = truth.average_precision(proba, column)
-        if tags:
-            ranked = pd.DataFrame(lines)[f"{prefix}average_precision"].dropna()
-            overall[f"{prefix}mean_average_precision"] = _ratio(ranked.sum(), len(ranked))
         confused = truth.wrong(chosen) & (not tags)
         mistakes.append(Counter(zip(truth.matrix[confused].argmax(1), chosen[confused].argmax(1), strict=True)))
     before, after = mistakes
-    return overall | {
+    return {
         "by_class": lines,
         "confusions": [
             {"label": names[key[0]], "predicted": names[key[1]], "rows": after[key], "flat_rows": before[key]}

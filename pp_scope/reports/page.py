@@ -17,7 +17,7 @@ from cycler import cycler
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from pp_scope.io.output import PathLike, atomic_write
 from pp_scope.version import __version__
@@ -37,7 +37,6 @@ _STYLE = {
     "axes.edgecolor": GREY,
     "axes.prop_cycle": cycler(color=COLOURS),
     "legend.frameon": False,
-    "date.converter": "concise",
 }
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _STYLE_LOCK = threading.Lock()
@@ -64,12 +63,7 @@ def chart(draw: Callable[[Any], object], alt: str, size: tuple[float, float] = (
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # very long labels
         figure = Figure(figsize=size, layout="constrained")
-        axes = figure.subplots()
-        draw(axes)
-        for axis in (axes.xaxis, axes.yaxis):
-            if axis.get_scale() == "log" and axis.isDefault_majfmt:  # the default labels are mathtext
-                axis.set_major_formatter("{x:g}")
-                axis.set_minor_formatter(NullFormatter())
+        draw(figure.subplots())
         buffer = io.StringIO()
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
     encoded = base64.b64encode(_NOT_IN_XML.sub(" ", buffer.getvalue()).encode("utf-8", "replace")).decode()
@@ -77,23 +71,21 @@ def chart(draw: Callable[[Any], object], alt: str, size: tuple[float, float] = (
     return tag.format(encoded, alt, *(round(inches * 104) for inches in size))
 
 
-def line_chart(lines: Mapping[str, Any], across: str, up: str, colours: Sequence[str] = COLOURS) -> Markup:
-    """A `chart` of named lines, each a list of (x, y). Both are shares; or with no title ``across``, x is a date."""
+def line_chart(lines: Mapping[str, Sequence[Mapping[str, float]]], **titles: str) -> Markup:
+    """A `chart` of shares: a line before adapting, if any, and one after. ``titles`` has the keys of x and of y."""
+    (x, across), (y, up) = titles.items()
 
     def draw(axes: Any) -> None:
-        drawn = [
-            axes.plot(*zip(*points, strict=True), color=own, clip_on=False) or axes.plot([], color=own)
-            for points, own in zip(lines.values(), colours, strict=False)
-        ]
+        for (name, points), own in zip(reversed(list(lines.items())), (COLOURS[0], GREY), strict=False):
+            axes.plot([point[x] for point in points], [point[y] for point in points], color=own, label=name)
         if len(lines) > 1:
-            axes.legend([line for [line] in drawn], [shorten(name, 20) for name in lines], fontsize=9)
-        axes.set(xlabel=across, ylabel=up, ylim=(0, max(0.05, axes.get_ylim()[1])))
+            axes.legend()
+        axes.set(xlabel=across, ylabel=up, xlim=(0, 1), ylim=(0, max(0.05, axes.get_ylim()[1])))
         axes.grid(alpha=0.3)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        if across:
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
 
-    return chart(draw, f"{up}, against {across.lower() or 'time'}", (4.4, 2.8))
+    return chart(draw, f"{up}, against: {across}", (4.4, 2.8))
 
 
 def colour(label: int) -> str:
@@ -127,5 +119,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"shorten": shorten, "number": number, "counted": counted}
-    environment.globals["colour"] = colour
+    environment.globals |= {"colour": colour, "line_chart": line_chart}
     return environment

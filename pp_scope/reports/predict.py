@@ -8,12 +8,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
 from matplotlib.patches import Ellipse
 
 from pp_scope.io.output import PathLike
-from pp_scope.reports.page import COLOURS, chart, colour, line_chart, render, write_page
+from pp_scope.reports.page import chart, colour, render, write_page
 
 LISTED_SCOPES = 500
 DETAIL_BYTES = 2_500_000
@@ -34,12 +33,12 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     ``source`` names the data in the subtitle. Every figure for all scopes weighs each by its rows.
     """
     scopes = [
-        {**record, "report": record["details"].get("report"), "anchor": f"scope-{number}", "section": None}
+        {**record, "report": record["details"].get("report"), "number": number, "section": None}
         for number, record in enumerate(records, 1)
     ]
     by_need, room = sorted(scopes, key=_need, reverse=True), DETAIL_BYTES
     for scope in by_need[:LISTED_SCOPES]:
-        section = render("predict_scope.html", scope=scope, pictures=_pictures, opened=len(scopes) <= 3, widest=WIDEST)
+        section = render("predict_scope.html", scope=scope, pictures=_pictures, count=len(scopes), widest=WIDEST)
         if (room := room - len(section.encode(errors="replace"))) < 0:
             break
         scope["section"] = Markup(section)
@@ -51,22 +50,20 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     earlier = {key for own in streams.values() for scope in own for key in scope["report"]["window"]["earlier_labels"]}
     largest = sorted(streams, key=lambda name: -sum(scope["rows"] for scope in streams[name]))[:STREAMS]
     errors = [(scope["health"]["expected_error"], *scope["health"]["error_interval"]) for scope in scopes]
-    listed = {scope["anchor"] for scope in by_need[:LISTED_SCOPES]}
+    # None pass in a scope that was never judged.
+    passing = sum((scope["rows"] / rows * np.array(scope["report"]["automated"]) for scope in judged), np.zeros(1))
     page = render(
         "predict.html",
         source=source,
         everyone=scopes,
-        scopes=[scope for scope in scopes if scope["anchor"] in listed],
-        alerted=[scope for scope in by_need if scope["health"]["alerts"]],
-        judged=judged,
-        rows=rows,
+        by_need=by_need,
+        most_listed=LISTED_SCOPES,
         error=np.average(errors, axis=0, weights=[scope["rows"] for scope in scopes]) if rows else None,
-        review=sum(scope["details"].get("review", scope["rows"]) for scope in scopes),
-        known=sum(scope["report"]["known_labels"] for scope in judged) + len(earlier),
+        earlier_labels=len(earlier),
         unit="window" if streams else "scope",
         trends={name: _trend(streams[name]) for name in largest if len(streams[name]) > 1},
-        automation=judged and _automation(judged, rows),
-        mix=judged and class_shares(judged, rows),
+        automation=[{"share": share, "allowed": percent / 100} for percent, share in enumerate(passing)],
+        mix=class_shares(judged, rows),
         widest=WIDEST,
         enough=LABELS_FOR_TEN_POINTS,
     )
@@ -75,17 +72,6 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
 
 def _need(scope: ScopeRecord) -> tuple[bool, bool, bool, int]:
     return scope["failed"], bool(scope["health"]["alerts"]), scope["status"] != "ok", scope["rows"]
-
-
-def _automation(judged: Sequence[ScopeRecord], rows: int) -> dict[str, Any]:
-    """The share of all rows that passes at each ``max_error``. None pass in a scope that was never judged."""
-    shares = sum(scope["rows"] / rows * np.array(scope["report"]["automated"]) for scope in judged)
-    points = [(share, percent / 100) for percent, share in enumerate(np.asarray(shares))]
-    shown = {"": points[: max(int(np.argmax(shares)), 5) + 1]}
-    return {
-        "chart": line_chart(shown, "Share of rows that need no review", "Error allowed among them"),
-        "half": next((allowed for share, allowed in points if share >= 0.5), None),
-    }
 
 
 def class_shares(judged: Sequence[ScopeRecord], rows: int) -> list[tuple[Any, ...]]:
@@ -105,27 +91,17 @@ def class_shares(judged: Sequence[ScopeRecord], rows: int) -> list[tuple[Any, ..
 def _trend(windows: list[ScopeRecord]) -> dict[str, Any]:
     """A stream's class mix through time, and the features whose influence peaks furthest above its median."""
     windows = sorted(windows, key=lambda scope: scope["report"]["window"]["first"])
-    sizes = pd.Series([scope["rows"] for scope in windows])
-    count = np.clip(sizes.sum() // PERIOD_ROWS, 2, min(PERIODS, len(windows)))
-    period = np.arange(len(windows)) * count // len(windows)
-    rows = sizes.groupby(period).sum()
-    starts = pd.Series([np.datetime64(scope["report"]["window"]["first"]) for scope in windows]).groupby(period).min()
-    mix = pd.DataFrame([scope["details"]["class_mix"] for scope in windows]).mul(sizes, axis=0).groupby(period).sum()
-    largest = np.sort(np.argsort(-mix.sum().to_numpy(), kind="stable")[: len(COLOURS)])
-    lines = {name: list(zip(starts, mix[name] / rows, strict=True)) for name in mix.columns[largest]}
-    influence: dict[tuple[Any, ...], Any] = defaultdict(lambda: np.zeros(count))
-    for place, scope in zip(period, windows, strict=True):
-        for word in scope["report"]["window"]["tracked"]:
-            key = word["name"], word["label"], scope["report"]["classes"][word["label"]], word["training_rows"] == 0
-            influence[key][place] += word["influence"] / max(rows[place], PERIOD_ROWS)
+    count = np.clip(sum(scope["rows"] for scope in windows) // PERIOD_ROWS, 2, min(PERIODS, len(windows)))
+    periods, influence = [], defaultdict(partial(np.zeros, count))
+    for place, members in enumerate(np.array_split(np.array(windows), count)):
+        rows = sum(scope["rows"] for scope in members)
+        periods.append((members[0]["report"]["window"]["first"], class_shares(members, rows)))
+        for report in (scope["report"] for scope in members):
+            for word in report["window"]["tracked"]:
+                key = word["name"], word["label"], report["classes"][word["label"]], word["training_rows"] == 0
+                influence[key][place] += word["influence"] / max(rows, PERIOD_ROWS)
     shown = sorted(influence.items(), key=lambda item: np.median(item[1]) - item[1].max())[:TREND_FEATURES]
-    return {
-        "windows": len(windows),
-        "periods": starts.dt.strftime("%Y-%m-%d" if starts.dt.date.is_unique else "%Y-%m-%d %H:%M").tolist(),
-        "features": sorted(shown, key=lambda item: item[1].argmax()),
-        "peak": max((own.max() for _, own in shown), default=1),
-        "chart": line_chart(lines, "", "Share of rows", list(map(colour, largest))),
-    }
+    return {"periods": periods, "features": sorted(shown, key=lambda item: item[1].argmax())}
 
 
 def _pictures(moves: dict[str, Any]) -> dict[str, Markup]:

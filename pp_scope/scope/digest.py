@@ -31,6 +31,7 @@ WORDS = 48  # shared among those classes
 WORDS_PER_CLASS = 10
 ROWS = 10  # of each kind
 REASONS = 3
+MOVED = 0.5  # deviations within a class, from which a column's shift is given as a reason
 TRACKED = 200  # features of a window, for following them through time
 #: A word of digits alone, after any column's name. It may count, but tells a reader nothing.
 _BARE_NUMBER = r"([^=]*:)?[\W_]*\d[\d\W_]*"
@@ -52,9 +53,10 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
         "changed": changed[~answered],
         "uncertain": free[np.argsort(scope.confidence[free], kind="stable")],
     }
-    told = {row: _told(scope, row) for rows in kinds.values() for row in rows[:ROWS].tolist()}
+    told = {row: _told(scope, row, row in changed) for rows in kinds.values() for row in rows[:ROWS].tolist()}
     moves, inputs = moves_digest(scope, n), plain_inputs(X, model.schema)
-    mattered = [line["measurement"] for line in moves["columns"][:REASONS]] if moves else []
+    moved = [line for line in moves["columns"][:REASONS] if abs(line["size"]) > MOVED] if moves else []
+    mattered = [line["measurement"] for line in moved]
     mattered += [name for name, _ in Counter(name for row in told.values() for name in row["reasons"]).most_common()]
     table = _leading_columns(inputs, model.schema, mattered)
     middle = table.median(numeric_only=True)
@@ -86,7 +88,7 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
         "flat_mix": scope.flat_proba[:n].mean(axis=0).tolist(),
         "automated": passing.round(4).tolist(),  # at each whole percent of max_error
         "moves": moves,
-        "has_words": bool(model.schema.text or model.schema.categorical or scope.new_share),
+        "moved": moved,
         "texts": model.schema.text,
         "words": [
             {"label": label, "features": [word | shown(word.pop("example"), [word["name"]], 90) for word in own]}
@@ -96,7 +98,7 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
             {
                 "rows": len(members),
                 "words": [word[:80] for word in marks],
-                "examples": [_told(scope, row) | shown(row, marks) for row in members[:EXAMPLES].tolist()],
+                "examples": [_told(scope, row, False) | shown(row, marks) for row in members[:EXAMPLES].tolist()],
             }
             for members, marks in groups
             if len(members)
@@ -133,10 +135,10 @@ def _own_inputs(scope: Scope, X: Data) -> Any:
     return inputs
 
 
-def _told(scope: Scope, row: int) -> Json:
+def _told(scope: Scope, row: int, changed: bool) -> Json:
     """A row's label, before and after adapting; its rival; and the user's columns or words that spoke most for it.
 
-    Those are the ones that the scope taught, if it taught any. A row of tags is shown by the tag that adapting
+    For a ``changed`` row, only what the scope taught counts. A row of tags is shown by the tag that adapting
     changed, or else by the one most in doubt.
     """
     proba, flat = scope.proba[row], scope.flat_proba[row]
@@ -147,18 +149,15 @@ def _told(scope: Scope, row: int) -> Json:
         has, had = scope.target.chosen(np.array([proba, flat]))
         label = rival = was = np.argmax((has != had) - abs(proba - 0.5))
         parts, sign = scope.explain(row, scope.classes[label]), 1 if has[label] else -1
-    totals: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
+    totals: Counter[str] = Counter()
     for name, source, _, contribution in parts.itertuples(index=False):
-        if not _OURS.search(name):
-            totals[source == "local"][name] += sign * contribution
-    taught = bool(+totals[True])
-    leading = (+totals[taught]).most_common(REASONS)
+        totals[name] += sign * contribution * (source in ("local", "scope") or not changed)
+    least = max(0, *totals.values()) / 5
     return {
         "label": (int(label), float(proba[label])),
         "rival": (int(rival), float(proba[rival])),
         "flat": (int(was), float(flat[was])),
-        "reasons": [name for name, total in leading if total >= leading[0][1] / 10],
-        "taught": taught,
+        "reasons": [name for name, total in totals.most_common() if total > least and not _OURS.search(name)][:REASONS],
         "against": sign < 0,
     }
 

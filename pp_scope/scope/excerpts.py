@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,6 @@ Pieces = list[tuple[str, bool]]
 
 MAX_FIELDS = 6
 _SEARCHED_CHARACTERS = 50_000
-_MAX_MARKS = 12
 _RUN = regex.compile(r"[\p{L}\p{M}\p{N}\u00ad\u200c\u200d\u2060]+|\p{So}")
 
 
@@ -58,52 +59,27 @@ def excerpt(cells: pd.Series, texts: Sequence[str], features: Sequence[str], wid
 
 
 def _pieces(text: str, words: list[str], width: int) -> Pieces:
-    spans = list(_spans(text, set(words))) if words else []
-    pieces: Pieces = []
-    shown_to = 0
-    for start, stop in _stretches(text, spans, words, width):
-        if start > shown_to:
-            pieces.append((" … " if pieces else "… ", False))
-        shown_to = max(start, shown_to)
-        for first, last, _ in [span for span in spans if start <= span[0] < stop][:_MAX_MARKS]:
-            if last > shown_to:
-                pieces += [(text[shown_to:first], False), (text[max(first, shown_to) : last], True)]
-                shown_to = last
-        pieces.append((text[shown_to:stop], False))
-        shown_to = max(stop, shown_to)
-    if shown_to < len(text):
-        pieces.append((" …", False))
-    return [piece for piece in pieces if piece[0]]
-
-
-def _stretches(text: str, spans: list[tuple[int, int, str]], words: list[str], width: int) -> list[Any]:
-    """The whole of a short text; or else the surroundings of the three most important words."""
-    first_seen = {word: start for start, _, word in reversed(spans)}
-    centres = [first_seen[word] for word in dict.fromkeys(words) if word in first_seen][:3]
-    if len(text) <= width or max(centres, default=0) < 0.8 * width:
-        return [(0, _word_end(text, width))]
-    reach = width // (2 * len(centres))
-    return [(_word_end(text, centre - reach), _word_end(text, centre + reach)) for centre in sorted(centres)]
-
-
-def _word_end(text: str, position: int) -> int:
-    """The next space, if there is one close by."""
-    if not 0 < position < len(text):
-        return max(0, min(position, len(text)))
-    return max(position, text.find(" ", position, position + 15))
+    """The text's beginning; or the surroundings of the most important word, if that comes later."""
+    marked, places = np.zeros(len(text), bool), {}
+    for start, stop, word in _spans(text, set(words)):
+        marked[start:stop] = True
+        places.setdefault(word, start)
+    first = next((places[word] for word in words if word in places), 0)
+    start = 0 if len(text) <= width or first < 0.8 * width else first - width // 2
+    shown = zip(text[start : start + width], marked[start:].tolist(), strict=False)
+    pieces = [("".join(letter for letter, _ in run), mark) for mark, run in groupby(shown, itemgetter(1))]
+    return [("…", False)] * (start > 0) + pieces + [("…", False)] * (start + width < len(text))
 
 
 def _spans(text: str, words: set[str]) -> Iterator[tuple[int, int, str]]:
     for run in _RUN.finditer(text):
         tokens = tokenise(run[0])
         if len(tokens) == 1 and tokens[0] in words:
-            yield run.start(), run.end(), tokens[0]
+            yield *run.span(), tokens[0]
         elif len(tokens) > 1:  # a script without spaces
-            yield from sorted(
-                (run.start() + match.start(), run.start() + match.end(), word)
-                for word in words.intersection(tokens)
-                for match in regex.finditer(regex.escape(word), run[0], regex.IGNORECASE)
-            )
+            for word in words.intersection(tokens):
+                for match in regex.finditer(regex.escape(word), text, regex.IGNORECASE, *run.span()):
+                    yield *match.span(), word
 
 
 def one_line(inputs: Any, schema: Schema, row: int, width: int) -> str:

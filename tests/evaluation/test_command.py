@@ -51,7 +51,7 @@ def test_the_page_shows_the_figures_of_the_json(rows):
             shown["auto"],
         ]
         assert page.locator("#worst td:first-child").all_inner_texts() == summary["worst_scopes"]
-        assert page.locator("img").count() == 3
+        assert page.locator("img").count() == 2
         first = page.locator("details.scope").first
         first.locator("summary").click()
         assert f"{summary['scopes'][0]['methods']['tsvm']['error']:.1%}" in first.locator("table").inner_text()

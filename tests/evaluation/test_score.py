@@ -78,7 +78,7 @@ def test_a_frame_takes_a_series_on_its_index_and_a_new_class_counts_as_wrong():
         found = score(table, pd.Series({10: 2.0, 20: np.nan, 30: 1.0}))
     assert (found.summary["rows"], found.summary["error"], found.summary["flat_error"]) == (2, 0.5, 1)
     assert found.summary["expected_error"] == pytest.approx(0.15) and found.by_class().loc["2", "recall"] == 0
-    with pytest.raises(InputError, match="needs a frame"):
+    with pytest.raises(InputError, match="has 5 rows, but labels has 1"):
         score("out.csv", pd.Series(["a"]))
 
 

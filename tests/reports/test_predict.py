@@ -71,8 +71,8 @@ def test_the_first_screen_is_for_a_manager(tmp_path):
     with open_report(tmp_path / "r.html") as page:
         assert not re.search("ρ|sweep|EP", page.inner_text("main"))
         assert "4711" not in page.locator(".words tbody th").all_inner_texts()
-        shown = f"{100 * low:.0f} to {high:.0%}" if high - low <= 0.5 else "not known"
-        assert shown in page.locator("#classes tr", has_text="billing").inner_text()
+        line = page.locator("#classes tr", has_text="billing").inner_text()
+        assert (f"{100 * low:.0f} to {high:.0%}" in line) == (high - low <= 0.5)
         assert f"Allowing {half:.0f}% of errors would automate half" in page.inner_text("#automation")
         box = page.locator("#automation").bounding_box()
         assert box["y"] + box["height"] < 900
@@ -90,7 +90,7 @@ def test_markup_in_texts_ids_scopes_and_classes_stays_text(folder):
     with open_report("r.html") as page:
         assert page.locator(".uncertain .text").first.inner_text().startswith(SCRIPT)
         assert page.locator(".overview a").nth(1).inner_text() == f"{SCRIPT} / 2025-04..2025-06"
-        assert page.locator(".heat tbody tr").count() == 20 and page.locator("img").count() == 2
+        assert page.locator(".heat tbody tr").count() == 20 and page.locator("img").count() == 1
         assert "These rows have flat predictions. Status: flat" in page.inner_text("main")
 
 
@@ -151,7 +151,7 @@ def test_measurements_are_a_table_of_the_columns_that_mattered(tmp_path, named):
             row, _, *cells, _, reason = line.locator("td").all_inner_texts()
             expected = X[400 + int(row), list(map(names.index, headings))]
             np.testing.assert_allclose(list(map(float, cells)), expected, rtol=1e-3)  # four digits are shown
-            assert re.fullmatch(r"Moved by .*(high|low) \w+ 1[89].* speaks? for (rest|fist)\.", reason)
+            assert re.fullmatch(r"Allowing for this scope's higher \w+ 1[89] and higher \w+ 1[89], .*rest.*\.", reason)
         assert not re.search(r"New words|class centres|\(intercept", page.inner_text("main"))
 
 
@@ -194,7 +194,7 @@ def pieces(text, words, width=280):
         ("Straße, cafe\u0301 🎉", ["strasse", "caf\u00e9", "🎉"], ["Straße", "cafe\u0301", "🎉"]),
         ("请退款给我", ["退款"], ["退款"]),
         ("बिल गलत है", ["गलत"], ["गलत"]),
-        ("early " + "filler " * 2000 + "late", ["late", "early"], ["early", "late"]),
+        ("early " + "filler " * 2000 + "late", ["late", "early"], ["late"]),
     ],
     ids=range(5),
 )
