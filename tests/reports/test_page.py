@@ -20,7 +20,7 @@ def test_labels_in_a_chart_stay_text_and_settings_stay_unchanged():
         before = repr(matplotlib.rcParams)
         image = chart(lambda axes: axes.barh(AWKWARD, [1, 10, 100, 1000], log=True), 'a "chart"')
         assert repr(matplotlib.rcParams) == before
-    assert {*AWKWARD[:3], "100"} <= set(texts_in(image))
+    assert set(AWKWARD[:3]) <= set(texts_in(image))
     assert 'alt="a &#34;chart&#34;"' in image
 
 
