@@ -2,38 +2,33 @@
 
 from __future__ import annotations
 
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+import textwrap
+from typing import Any
 
 import click
 
 from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.cli.common import (
-    Command,
     Sectioned,
     base_options,
     check_files,
-    flag,
-    gather,
-    json_option,
+    flags,
+    gathered,
     note,
     print_json,
     print_table,
     printable,
     progress,
     reading_options,
+    stacked,
 )
-from pp_scope.cli.score import CLASSES, largest
+from pp_scope.cli.score import CLASSES, largest, report_options
 from pp_scope.cli.training import classifier, column_options, model_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
 from pp_scope.presets import PAPER_PRESETS
 
-if TYPE_CHECKING:
-    from pp_scope.evaluation.result import Comparison
-
-_SPLIT, _METHODS, _COST = "What is held out (give --scope or --time)", "Methods and scores", "For large files"
 _BASE = "Another classifier, or an LLM, to compare and adapt"
 #: The printed table: each score's key, title and format.
 _COLUMNS = (
@@ -50,53 +45,37 @@ _COLUMNS = (
 )
 
 
-def _base_options(command: Command) -> Command:
-    names = ["base_proba", "base_logits", "base_label", "base_accuracy"]
-    return gather(command, "base", Roles, names, base_options(_BASE))
-
-
 @click.command("compare", cls=Sectioned, short_help="Measure whether adapting helps on your labelled rows.")
 @click.argument("data", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="R.html", help="Write a report.")
-@json_option
-@flag(_SPLIT, "--scope", metavar="COL", help="Hold out each scope in turn, and train on the others.")
-@flag(_SPLIT, "--time", metavar="COL", help="Hold out each window of dates, and train on the earlier ones.")
-@flag(
-    _SPLIT,
-    "--every",
-    metavar="30d|auto",
-    help="The length of a window. Default: up to eight windows that share the rows equally.",
+@report_options
+@flags(
+    "What is held out (give --scope or --time)",
+    ("--scope COL", "Hold out each scope in turn, and train on the others."),
+    ("--time COL", "Hold out each window of dates, and train on the earlier ones."),
+    ("--every LENGTH|auto", "The length of a window, such as 30d. Default: up to eight that share the rows equally."),
 )
-@flag(
-    _METHODS,
-    "--methods",
-    multiple=True,
-    metavar="NAME,...",
-    help="Run only these, besides commonest-class, flat, auto, --preset, and for another classifier base and "
-    f"base-adapted. For any rows: {', '.join(PAPER_PRESETS)}, self-training, label-spreading, em-naive-bayes, "
-    "prior-correction, tsvm. For numbers and tables: practitioner, standardised, coral, subspace-alignment, "
-    "optimal-transport, dense-self-training, extra-trees. Default: all that suit the rows.",
+@flags(
+    "Methods and scores",
+    (
+        "--methods NAME,... *",
+        "Run only these, besides commonest-class, flat, auto, --preset, and for another classifier base and "
+        f"base-adapted. For any rows: {', '.join(PAPER_PRESETS)}, self-training, label-spreading, em-naive-bayes, "
+        "prior-correction, tsvm. For numbers and tables: practitioner, standardised, coral, subspace-alignment, "
+        "optimal-transport, dense-self-training, extra-trees. Default: all that suit the rows.",
+    ),
+    ("--rare CLASS", "Report average precision and recall for this class. Default: the smallest, if it is rare."),
+    ("--precision P", "The precision at which that recall is read. Default: 0.9.", float, 0.9),
 )
-@flag(
-    _METHODS,
-    "--rare",
-    metavar="CLASS",
-    help="Report average precision and recall for this class. Default: the smallest class, if it is rare.",
+@flags(
+    "For large files",
+    ("--max-scopes N", "Hold out only a random N scopes.", int),
+    ("--max-train-rows N", "Train on only a random N rows.", int),
+    ("--seed N", "The seed of those samples.", click.IntRange(0), 0),
+    ("--jobs N", "Processes that share the scopes.", click.IntRange(1)),
 )
-@flag(
-    _METHODS,
-    "--precision",
-    type=click.FloatRange(0, 1, min_open=True),
-    default=0.9,
-    metavar="P",
-    help="The precision at which that recall is read. Default: 0.9.",
-)
-@flag(_COST, "--max-scopes", type=click.IntRange(1), metavar="N", help="Hold out only a random N scopes.")
-@flag(_COST, "--max-train-rows", type=click.IntRange(2), metavar="N", help="Train on only a random N rows.")
-@flag(_COST, "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of those samples.")
-@flag(_COST, "--jobs", "n_jobs", type=click.IntRange(1), metavar="N", help="Processes that share the scopes.")
-@_base_options
-@flag(_BASE, "--zero-shot", is_flag=True, help="It was never trained on such rows, so correct its bias.")
+@stacked(*base_options(_BASE))
+@flags(_BASE, ("--zero-shot", "It was never trained on such rows, so correct its bias."))
+@gathered("base", Roles, but=["scope", "time", "text", "numeric", "vectors", "strength", "embeddings"])
 @model_options
 @column_options
 @reading_options
@@ -105,7 +84,7 @@ def command(
     output: str | None,
     as_json: bool,
     methods: tuple[str, ...],
-    zero_shot: bool,
+    jobs: int | None,
     settings: dict[str, Any],
     roles: TrainingRoles,
     reading: ReadOptions,
@@ -130,26 +109,21 @@ def command(
     from pp_scope.evaluation import compare_files
 
     estimator = classifier(settings, roles)
-    if zero_shot:
+    if how["base"].zero_shot:
         estimator.set_params(zero_shot=True)
-    result = compare_files(data, roles, reading, estimator=estimator, methods=names or None, progress=progress, **how)
+    result = compare_files(
+        data, roles, reading, estimator=estimator, methods=names or None, n_jobs=jobs, progress=progress, **how
+    )
 
     if output:
         result.to_html(output, ", ".join(map(file_title, data)))
         note(f"Wrote {output}.")
     if as_json:
-        print_json(result.summary)
-    else:
-        _print(result)
-
-
-def _print(result: Comparison) -> None:
-    import textwrap
-
+        return print_json(result.summary)
     click.echo(textwrap.fill(printable(result.recommendation), 100) + "\n")
     print_table("method", [scores | {"name": name} for name, scores in result.summary["methods"].items()], _COLUMNS)
     if "micro_f1" in result.summary["methods"]["flat"]:
         click.echo()
         print_table("tag", largest(result.summary["by_class"]), CLASSES)
-    for reason, names in groupby(skipped := result.summary["skipped"], skipped.get):
-        click.echo(printable(f"{', '.join(names)} left out: {reason}"))
+    for name, reason in result.summary["skipped"].items():
+        click.echo(printable(f"{name} left out: {reason}"))

@@ -7,20 +7,22 @@ from typing import Any
 import click
 
 from pp_scope.cli.common import (
+    OPTIONS,
     Sectioned,
     check_files,
-    flag,
+    flags,
     json_option,
     note,
     print_json,
     print_table,
     reading_options,
+    stacked,
 )
 from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
 
 SHOWN_LINES = 30
-_COLUMNS = "The columns of LABELS"
+report_options = stacked(flags(OPTIONS, ("-o --output R.html", "Write a report.")), json_option)
 #: The printed tables: each figure's key, title and format.
 _SCOPES = (
     ("rows", "rows", ","),
@@ -45,19 +47,13 @@ CLASSES = (
 @click.command("score", cls=Sectioned, short_help="Set predictions against labels that came later.")
 @click.argument("predictions")
 @click.argument("labels")
-@click.option("-o", "--output", metavar="R.html", help="Write a report.")
-@json_option
-@flag(
-    _COLUMNS,
-    "--label",
-    "--tags",
-    "label",
-    default="label",
-    metavar="COL",
-    help="The labels or tags. Default: the one named label.",
+@report_options
+@flags(
+    "The columns of LABELS",
+    ("--label --tags COL", "The labels or tags. Default: the one named label.", str, "label"),
+    ("--id COL", "The row ids. Default: the one named id, or else the rows' order."),
+    ("--scope COL", "The scopes, if ids restart in each. Default: the one named scope."),
 )
-@flag(_COLUMNS, "--id", metavar="COL", help="The row ids. Default: the one named id, or else the rows' order.")
-@flag(_COLUMNS, "--scope", metavar="COL", help="The scopes, if ids restart in each. Default: the one named scope.")
 @reading_options
 def command(
     predictions: str, labels: str, output: str | None, as_json: bool, reading: ReadOptions, **columns: Any

@@ -5,12 +5,22 @@ from __future__ import annotations
 import click
 
 from pp_scope.batch.roles import Roles
-from pp_scope.cli.common import Sectioned, json_option, note, print_json, print_table, reading_options
-from pp_scope.cli.model import open_model, role_options
+from pp_scope.cli.common import (
+    OPTIONS,
+    Sectioned,
+    flags,
+    json_option,
+    note,
+    open_model,
+    print_json,
+    print_table,
+    reading_options,
+    role_options,
+)
+from pp_scope.cli.score import largest
 from pp_scope.io import ReadOptions
 
 KEEP_OLD = 7
-SHOWN_SCOPES = 30
 _COLUMNS = (
     ("rows", "labels", ","),
     ("old_error", "old error", ".1%"),
@@ -24,19 +34,18 @@ _COLUMNS = (
 @click.argument("old")
 @click.argument("new")
 @click.argument("data")
-@click.option(
-    "--random-from",
-    multiple=True,
-    required=True,
-    metavar="CHECK.csv",
-    help="Labels of randomly drawn rows of DATA, such as a filled-in --draw, on which neither model was trained.",
-)
-@click.option(
-    "--margin",
-    type=click.FloatRange(0, 1, max_open=True),
-    default=0.0,
-    metavar="SHARE",
-    help="Switch also if NEW is at worst this much worse, such as 0.03. Default: only if it is better.",
+@flags(
+    OPTIONS,
+    (
+        "--random-from CHECK.csv *",
+        "Labels of randomly drawn rows of DATA, such as a filled-in --draw, on which neither model was trained.",
+    ),
+    (
+        "--margin SHARE",
+        "Switch also if NEW is at worst this much worse, such as 0.03. Default: only if it is better.",
+        click.FloatRange(0, 1, max_open=True),
+        0.0,
+    ),
 )
 @json_option
 @role_options
@@ -66,8 +75,7 @@ def command(
     if as_json:
         print_json(found)
     else:
-        scopes = sorted(found["scopes"], key=lambda line: line["fixed"] - line["broken"])[:SHOWN_SCOPES]
-        print_table("scope", [*scopes * (len(scopes) > 1), found | {"name": "(all)"}], _COLUMNS)
+        print_table("scope", [*largest(found["scopes"]), found | {"name": "(all)"}], _COLUMNS)
     most = 100 * found["most_change"]
     bound = f"at least {-most:.1f} points lower" if most < 0 else f"at most {most:.1f} points higher"
     note(f"{'Switch' if found['switch'] else 'Keep the old model'}: with 90% confidence, the new error is {bound}.")

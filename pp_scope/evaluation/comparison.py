@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
 from pp_scope import ScopeClassifier, TagClassifier
+from pp_scope.batch.reading import outside_in, score_columns
 from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.batch.training import read_labelled, read_tables, read_validation
 from pp_scope.errors import InputError, ScopeWarning, issue
@@ -31,9 +32,9 @@ from pp_scope.features.tags import training_tags
 from pp_scope.features.vectors import Vectors
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
-from pp_scope.io.probabilities import probability_columns, read_probabilities
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import as_times
+from pp_scope.scope.rows import joined
 from pp_scope.spellings import Classes
 from pp_scope.streams.windows import cut_windows
 from pp_scope.target import Tags, Target
@@ -112,7 +113,7 @@ def compare(
 
     # Kinds are settled once, so that no column changes its kind from one split to the next.
     kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
-    schema = Schema.learn(inputs, *kinds, None, getattr(own, "missing_values", None))
+    schema = Schema.learn(inputs, *kinds, None, own.missing_values)
     own = _embedded_once(own, inputs, schema).set_params(
         text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)
     )
@@ -188,16 +189,9 @@ def compare_files(
     ``base`` names the columns of another classifier's answers, which are then never inputs.
     """
     tables, base = read_tables(sources, roles, options), base or Roles()
-    scores = base.base_proba or base.base_logits
-    reserved = [*probability_columns(tables[0], scores).values(), *filter(None, [base.base_label])]
-    rows = read_labelled(tables, roles, reserved)
-    classes = sorted(set(rows.y))
-    if scores:
-        frames = [read_probabilities(table, scores, classes, logits=bool(base.base_logits)) for table in rows.tables]
-        settings["base_proba"] = pd.concat(frames, ignore_index=True)
-    if base.base_label:
-        answers = [table.categories(table.column(base.base_label, "`base_label`")) for table in rows.tables]
-        settings |= {"base_labels": np.concatenate(answers), "base_accuracy": base.base_accuracy}
+    rows = read_labelled(tables, roles, [*score_columns(tables[0], base).values(), *filter(None, [base.base_label])])
+    said = [outside_in(table, base) for table in rows.tables]
+    answers = {f"base_{key}": joined([getattr(each, key) for each in said]) for key in ("proba", "logits", "labels")}
     return compare(
         rows.X,
         rows.y,
@@ -209,8 +203,9 @@ def compare_files(
         sample_weight=rows.weights,
         validation=read_validation(validation, rows, roles, options),
         rare=rare,
+        base_accuracy=base.base_accuracy,
         exact_labels=True,  # They were settled in reading.
-        **settings,
+        **answers | settings,
     )
 
 

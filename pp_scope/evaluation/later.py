@@ -3,37 +3,36 @@
 from __future__ import annotations
 
 import os
-import warnings
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pp_scope.batch.answers import LabelIndex, unescaped
-from pp_scope.batch.asking import DRAWN, SUGGESTED
-from pp_scope.batch.rows import POOLED, SEPARATOR
-from pp_scope.errors import InputError, ScopeWarning, issue
+from pp_scope.batch.output import DRAWN, SUGGESTED
+from pp_scope.batch.reading import LabelIndex, unescaped
+from pp_scope.errors import InputError, issue, warn
 from pp_scope.evaluation import scoring
 from pp_scope.evaluation.result import Summarised
 from pp_scope.evaluation.scoring import Answers, Figures, Truth
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Mask, Objects, PerRow, to_pandas
-from pp_scope.features.labels import cells
+from pp_scope.features.outside import PROBA
 from pp_scope.features.schema import as_text
-from pp_scope.features.score_forms import PROBA
-from pp_scope.features.tags import given_tags, read_cells
+from pp_scope.features.tags import read_cells
 from pp_scope.io.cells import TEXT
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
 from pp_scope.network import Floats
-from pp_scope.spellings import Classes, listed, loose, name_some, one_label, written
+from pp_scope.scope.rows import POOLED, SEPARATOR, drawn_column
+from pp_scope.spellings import Classes, listed, name_some, written
+from pp_scope.target import Tags, Target
 
-#: Up to this many labels may all be of new classes; more mean a wrong column.
-FEW_ROWS = 10
+#: A few labels may all be of new classes. More of them, or very many new classes, mean a wrong column.
+FEW_ROWS, MANY_CLASSES = 10, 200
 #: From this many matched rows on, predictions that beat chance would show it.
 CHANCE_ROWS = 50
 
@@ -82,15 +81,14 @@ def score(
         raise InputError(f"{made.name} is not a table of predictions: it lacks 'prediction' or 'flat_prediction'")
     after = made.columns[made.columns.index("status") + 1 :] if "status" in made.columns else []
     classes = [name.removeprefix(PROBA) for name in takewhile(lambda name: name.startswith(PROBA), after)]
-    if not (tags := all(listed(cell) is not None and cell not in classes for cell in set(made.text("prediction")))):
-        classes = list(dict.fromkeys([*classes, *_texts(made, "prediction"), *_texts(made, "flat_prediction")]))
-    elif not classes:
-        raise InputError(f"{made.name} lacks the columns {PROBA}TAG, which follow 'status' and name the tags")
-    given, unused = _match(
-        made, predictions, labels, (label, id, scope), options, np.array(classes, object) if tags else None
-    )
-    names, matrix = read_truth(given, classes, tags)
-    labelled, known = ~np.isnan(matrix).all(axis=1), _flags(made, "known")
+    if tags := all(listed(cell) is not None and cell not in classes for cell in set(made.text("prediction"))):
+        if not classes:
+            raise InputError(f"{made.name} has no rows, or lacks the columns {PROBA}TAG that follow 'status'")
+        target: Target = Tags(np.array(classes, object), np.empty(0))
+    else:
+        target = Target(pd.unique(np.r_[classes, _texts(made, "prediction"), _texts(made, "flat_prediction")]))
+    given, unused = _match(made, predictions, labels, (label, id, scope), options, target)
+    labelled, known = pd.notna(given), _flags(made, "known")
     if not (scored := labelled & ~known).any():
         raise InputError(
             f"every label belongs to a row of {made.name} whose label was known in predicting, so it says nothing of "
@@ -99,45 +97,36 @@ def score(
             else f"no label belongs to a row of {made.name}"
         )
     if unused:
-        message = f"{len(unused):,} label(s) belong to no prediction, such as that of the id {unused[0]!r}"
-        warnings.warn(message, ScopeWarning, stacklevel=2)
-    truth = Truth(matrix[scored], scoring.scope_weights(_texts(made, "scope", POOLED)[~known], labelled[~known]))
+        warn(f"{len(unused):,} label(s) belong to no prediction, such as that of the id {unused[0]!r}")
+    names, matrix = read_truth(given[scored], target)
+    truth = Truth(matrix, scoring.scope_weights(_texts(made, "scope", POOLED)[~known], labelled[~known]))
     apart = {"unlabelled_rows": int(np.sum(~labelled)), "known_rows": int(np.sum(labelled & known))}
     return Scores(_summary(made.take(scored), truth, names, tags) | apart | {"unmatched_labels": len(unused)})
 
 
-def read_truth(labels: Objects, classes: list[str], tags: bool) -> tuple[list[str], Floats]:
-    """The classes, followed by any others that the labels name; and the labels as the matrix of a `Truth`."""
-    known = Classes(classes)
-    if tags:
-        named = [
-            tag
-            for row in read_cells([labels.tolist()], np.array(classes, object), "labels").strangers.values()
-            for tag in row
-        ]
-    else:
-        named = [
-            written(one_label(cell, "labels"))
-            for cell in set(labels)
-            if known.find(cell) is None and not known.is_no_label(cell)
-        ]
-    names = [*classes, *(others := sorted(set(map(str, named))))]
-    if tags:
-        matrix = read_cells([labels.tolist()], np.array(names, object), "labels").matrix
-    else:
-        positions = np.array(list(map(Classes(names).find, labels)), float)[:, None]
-        matrix = np.where(np.isnan(positions), np.nan, positions == np.arange(len(names)))
-    if np.nansum(matrix) > FEW_ROWS and 1 not in matrix[:, : len(classes)]:
-        raise InputError(f"no label is among the classes {classes[:5]}, such as {others[0]!r} (choose with `label`)")
+def read_truth(labels: Objects, target: Target) -> tuple[Objects, Floats]:
+    """The classes, followed by any others that these `drawn_column` labels name; and the matrix of a `Truth`."""
+    classes = target.classes.astype(object)
+    named = labels if target.exclusive else chain(*read_cells([labels], classes, "labels").strangers.values())
+    names = pd.unique(np.array([*classes, *named], object))
+    others = name_some(map(written, names[len(classes) :]))
+    matrix = _matrix(labels, names[: len(classes) + MANY_CLASSES], not target.exclusive)
+    if len(names) > matrix.shape[1] or (np.nansum(matrix) > FEW_ROWS and 1 not in matrix[:, : len(classes)]):
+        raise InputError(f"the labels are not the classes {name_some(classes)}, but {others} (choose with `label`)")
     if others:
-        message = (
-            f"{len(others):,} label(s) are no class of the model, so their rows count as wrong: {name_some(others)}"
-        )
-        warnings.warn(message, ScopeWarning, stacklevel=3)
+        warn(f"some labels are no class of the model, so their rows count as wrong: {others}")
     return names, matrix
 
 
-def _summary(made: Table, truth: Truth, names: list[str], tags: bool) -> Figures:
+def _matrix(cells: Objects, names: Objects, tags: bool) -> Floats:
+    return (
+        read_cells([cells], names, "tags").matrix
+        if tags
+        else np.equal.outer(pd.Index(names).get_indexer(cells), range(len(names)))
+    )
+
+
+def _summary(made: Table, truth: Truth, names: Objects, tags: bool) -> Figures:
     flat, adapted = _answers(made, "flat_", names, tags), _answers(made, "", names, tags)
     if "confidence" in made.columns:
         adapted = adapted._replace(confidence=made.numbers("confidence"))
@@ -162,21 +151,18 @@ def _summary(made: Table, truth: Truth, names: list[str], tags: bool) -> Figures
     return {
         **figures(np.arange(len(wrong))),
         "scopes": [{"name": name} | figures(rows) for name, rows in members.items()],
-        **scoring.breakdown(truth, {"flat": flat, "adapted": adapted}, names, tags),
+        **scoring.breakdown(truth, {"flat": flat, "adapted": adapted}, list(map(written, names)), tags),
     }
 
 
-def _answers(made: Table, prefix: str, names: list[str], tags: bool) -> Answers:
+def _answers(made: Table, prefix: str, names: Objects, tags: bool) -> Answers:
     """The flat probabilities are there only with ``--flat-proba``. A class that the model lacks has none."""
-    predicted, columns = _texts(made, f"{prefix}prediction"), [prefix + PROBA + name for name in names]
-    proba = np.column_stack(
-        [made.numbers(name) if name in made.columns else np.full(len(made), np.nan) for name in columns]
-    )
-    if not tags:
-        chosen = pd.Index(names).get_indexer(pd.Index(predicted))[:, None] == np.arange(len(names))
-        return Answers(chosen, proba, proba[chosen])
-    chosen = read_cells([predicted.tolist()], np.array(names, object), "predictions").matrix == 1
-    right = pd.DataFrame(np.where(chosen, proba, 1 - proba))
+    chosen = _matrix(_texts(made, f"{prefix}prediction"), names, tags) == 1
+    proba = np.full(chosen.shape, np.nan)
+    for place, name in enumerate(names):
+        if (column := f"{prefix}{PROBA}{name}") in made.columns:
+            proba[:, place] = made.numbers(column)
+    right = pd.DataFrame(np.where(chosen, proba, 1 - proba if tags else np.nan))
     return Answers(chosen, proba, right.prod(axis=1, min_count=1).to_numpy())
 
 
@@ -186,23 +172,25 @@ def _match(
     labels: Any,
     columns: tuple[Any, ...],
     options: ReadOptions | None,
-    tags: Objects | None,
+    target: Target,
 ) -> tuple[Objects, list[str]]:
-    """A label or a blank for each prediction, and the ids of the labels that found none.
+    """A label or None for each prediction, and the ids of the labels that found none.
 
     They go by the index if both have one, by scope and id in a table, and otherwise by order.
     """
     (label, id_, scope), rows = columns, Alignment.of(predictions, len(made))
-    if not _is_table(labels := to_pandas(labels), label, tags):
-        if tags is None:
-            found = np.array(cells(rows.align(labels, "labels", sparse=True), "labels"), object)
-        else:
-            found = given_tags(labels, tags, rows, "labels").cells(tags)
+    if not _is_table(labels := to_pandas(labels), label, target):
+        found = drawn_column(labels, target, rows)
         issue(rows.notices, depth=2)
         return found, []
     given = _as_table(labels, "labels", list(columns), options)
-    column = given.column(label, "`label`")
-    found = _texts(given, column) if tags is None else read_cells(given.copies(column), tags, given.name).cells(tags)
+    cells = given.copies(given.column(label, "`label`"))  # Tags may stand in several columns of one name.
+    cells = (
+        list(map(unescaped, cells[0]))
+        if target.exclusive
+        else read_cells(cells, target.classes, "labels").cells(target.classes)
+    )
+    found = drawn_column(cells, target, Alignment(len(given)))
     if not id_ and _goes_by_index(made, rows.index, given, getattr(labels, "index", None)):
         return np.asarray(rows.align(pd.Series(found, labels.index, object), "labels", sparse=True)), []
     id_column = given.column(id_, "`id`") if id_ else given.find("id")
@@ -215,22 +203,20 @@ def _match(
     if np.array_equal(ids, own_ids) and ((own == POOLED) | (own == scopes)).all():
         return found, []  # The file that was predicted, in which an id may well repeat.
     filed = LabelIndex(given.name, "name the column of scopes with `scope`")
-    filed.add(scopes, ids, [cell or None for cell in found])
+    filed.add(scopes, ids, found)
     keys = zip(np.where(own == POOLED, own, _texts(made, "scope", POOLED)), own_ids, range(len(made)), strict=True)
-    matched = np.array([filed.find(*key) or "" for key in keys], dtype=object)
+    matched = np.array([filed.find(*key) for key in keys], dtype=object)
     # `predict` wrote a sheet of suggested or drawn rows, with its own ids.
     if not (id_ or given.columns in (DRAWN, SUGGESTED) or np.array_equal(ids, own_ids)) and _are_row_numbers(own_ids):
         _check_row_numbers(made, given, found, matched)
     return matched, filed.unused()
 
 
-def _is_table(labels: object, label: str, tags: Objects | None) -> bool:
+def _is_table(labels: object, label: str, target: Target) -> bool:
     """Whether the labels are one column of a file or a frame. A frame may instead have a column for each tag."""
     if not isinstance(labels, pd.DataFrame):
         return isinstance(labels, str | os.PathLike)
-    return (
-        tags is None or Classes(labels.columns).find(label) is not None or {*map(Classes(tags).find, labels)} == {None}
-    )
+    return target.exclusive or label in labels or {*map(Classes(target.classes).find, labels)} == {None}
 
 
 def _goes_by_index(made: Table, own_index: Any, given: Table, index: Any) -> bool:
@@ -263,8 +249,7 @@ def _check_order(made: Table, given: Table, scopes: Objects) -> None:
         row = given.rows[differs.argmax()]
         raise InputError(f"{given.name} is not in the order of the predictions, from row {row} on, and has {advice}")
     if made.find("id") and not _are_row_numbers(_texts(made, "id")):
-        message = f"{given.name} is taken to be in the order of the predictions, since it has {advice}"
-        warnings.warn(message, ScopeWarning, stacklevel=4)
+        warn(f"{given.name} is taken to be in the order of the predictions, since it has {advice}")
 
 
 def _check_row_numbers(made: Table, given: Table, labels: Objects, matched: Objects) -> None:
@@ -272,13 +257,11 @@ def _check_row_numbers(made: Table, given: Table, labels: Objects, matched: Obje
 
     Real ids may look the same, so the match is refused only if something speaks against it.
     """
-    predicted, by_id, in_order = (
-        np.array(list(map(loose, each))) for each in (made.text("prediction"), matched, labels)
-    )
-    right, present = np.sum(predicted == by_id), by_id != ""
-    chances = pd.Series(predicted[present]).value_counts(normalize=True).reindex(by_id[present], fill_value=0)
+    predicted, present = _texts(made, "prediction"), pd.notna(matched)
+    right = np.sum(predicted == matched)
+    chances = pd.Series(predicted[present]).value_counts(normalize=True).reindex(matched[present], fill_value=0)
     luck = 2 * np.sqrt(chances.sum() * (1 - chances.mean()))  # two standard deviations of the lucky matches
-    if len(given) == len(made) and (present.sum() < np.sum(in_order != "") or np.sum(predicted == in_order) > right):
+    if len(given) == len(made) and (present.sum() < pd.notna(labels).sum() or np.sum(predicted == labels) > right):
         doubt = "they fit the order of the rows better"
     elif present.sum() >= CHANCE_ROWS and luck and right <= chances.sum() + luck:
         doubt = "so matched, they agree no more than by chance"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.scope.adaptation import unseen_share
 from pp_scope.scope.adapter import Adaptable, Adapter
-from pp_scope.target import Target
 
 #: A model that is no better than the margin is switched to with at most this probability.
 _RISK = 0.1
@@ -71,11 +69,11 @@ def _judged(
         raise InputError("`random_from` labels no row of the data; fill in a file that `pp-scope predict --draw` wrote")
     labelled, weights = rows.take(np.flatnonzero(drawn)), scoring.scope_weights(rows.scopes[free], drawn[free])
     needed = np.flatnonzero(pd.Index(rows.scopes).isin(labelled.scopes))
-    run = adapt_each(adapter, replace(rows.take(needed), positions=np.arange(len(needed))), keep_scopes=False)
+    run = adapt_each(adapter, rows.take(needed), keep_scopes=False)
     issue(run.notices, depth=1)
-    target = adapter.model.target if adapter.tagging else Target(run.classes)
-    names, matrix = read_truth(labelled.drawn, list(map(str, run.classes)), not target.exclusive)
-    chosen = np.pad(target.chosen(run.proba[drawn[needed]]), [(0, 0), (0, len(names) - len(run.classes))])
+    _, matrix = read_truth(labelled.drawn, run.target)
+    chosen = np.zeros(matrix.shape, bool)  # A class that the model lacks is never chosen.
+    chosen[:, : len(run.target.classes)] = run.target.chosen(run.proba[drawn[needed]])
     wrong = scoring.Truth(matrix, weights).wrong(chosen)
     flat = adapter.model and adapter.model.recipe.flat
     unseen = unseen_share(adapter.read(labelled.inputs).rows, flat) if flat else None

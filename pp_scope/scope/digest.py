@@ -59,7 +59,7 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
     mattered = [line["measurement"] for line in moved]
     mattered += [name for name, _ in Counter(name for row in told.values() for name in row["reasons"]).most_common()]
     table = _leading_columns(inputs, model.schema, mattered)
-    middle = table.median(numeric_only=True)
+    middle = table.mean(numeric_only=True)
 
     def shown(row: int, marked: list[str], width: int = 280) -> Json:
         cells = table.iloc[row, :MAX_FIELDS].map(_rounded)
