@@ -109,7 +109,7 @@ def measure_audits() -> dict[str, Any]:
         found[suite] = {
             "verdict": [str(audit.verdict) for audit in audits],
             "gap": [round(audit.max_gap, 3) for audit in audits],
-            "differing": [round(100 * a.evidence.labels_differing / a.case.subject.network.n_rows, 2) for a in audits],
+            "differing": [round(100 * a.evidence.labels_differing / a.case.network.n_rows, 2) for a in audits],
         }
         print(suite, found[suite], file=sys.stderr)
     return found

@@ -16,10 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn import logsumexp
 from jaxtyping import Array, Float
-from scipy.linalg import helmert
 
 from pp_scope.errors import DependencyError
-from pp_scope.network import Floats, Mixture, Network
+from pp_scope.network import Floats, Mixture, Network, contrasts
 
 try:
     import numpyro
@@ -29,11 +28,6 @@ except Exception as error:  # NumPyro reaches into JAX's internals, so a new JAX
         f"NUTS and the audit need NumPyro, which fails to import ({type(error).__name__}: {error}). "
         "Upgrade numpyro, or install a JAX that it supports; fit and predict do not need it"
     ) from error
-
-
-def contrasts(n_classes: int) -> Floats:
-    """C, of shape (K − 1, K), with CᵀC = K(I − 11ᵀ/K). For two classes it is (−1, +1)."""
-    return -np.sqrt(n_classes) * helmert(n_classes)
 
 
 def scores_model(

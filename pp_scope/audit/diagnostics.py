@@ -6,8 +6,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray
 
 from pp_scope.errors import DependencyError
 from pp_scope.network import Floats
@@ -23,25 +21,11 @@ with warnings.catch_warnings():
         ) from None
 
 
-def convergence(draws: Floats, names: Any) -> pd.DataFrame:
-    """Rank-normalised R-hat and bulk and tail ESS of the quantities (chains, draws, names) that vary."""
-    varies = np.ptp(draws, axis=(0, 1)) > 1e-9
-    draws = draws[:, :, varies]
-    table = {
-        "quantity": np.asarray(names, dtype=object)[varies],
-        "r_hat": _each(arviz.rhat, draws, method="rank"),
-        "ess_bulk": _each(arviz.ess, draws, method="bulk"),
-        "ess_tail": _each(arviz.ess, draws, method="tail", prob=(0.05, 0.95)),
-    }
-    return pd.DataFrame(table)
-
-
-def monte_carlo_error(draws: Floats, of: str = "mean") -> Floats:
-    """The standard error of the "mean" or "sd" of each quantity in (chains, draws, ...)."""
-    error = draws.std(axis=(0, 1))  # a bound, and good enough where it is tiny
-    varies = error > 1e-4
-    error[varies] = _each(arviz.mcse, draws[:, :, varies], method=of)
-    return error
+def convergence(draws: Floats) -> list[float]:
+    """Rank-normalised R-hat, and bulk and tail ESS, of one quantity's draws (chains, draws)."""
+    with np.errstate(all="ignore"):  # a chain that never moves gives NaN, which fails every threshold
+        found = arviz.rhat(draws, method="rank"), arviz.ess(draws, method="bulk")
+        return [*map(float, found), float(arviz.ess(draws, method="tail", prob=(0.05, 0.95)))]
 
 
 def inference_data(groups: dict[str, dict[str, Any]], coords: dict[str, Any], dims: dict[str, Any]) -> Any:
@@ -50,11 +34,3 @@ def inference_data(groups: dict[str, dict[str, Any]], coords: dict[str, Any], di
     if arviz.__version__.startswith("0."):
         return from_dict(**groups, coords=coords, dims=dims)
     return from_dict(groups, coords=coords, dims=dims)
-
-
-def _each(statistic: Any, draws: Floats, **options: Any) -> Floats:
-    if not draws.shape[2]:
-        return np.empty(0)
-    data = xarray.Dataset({"value": (("chain", "draw", "quantity"), draws)})
-    with np.errstate(all="ignore"):  # a chain that never moves gives NaN, which fails every threshold
-        return np.asarray(statistic(data, **options)["value"])

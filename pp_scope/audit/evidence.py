@@ -1,4 +1,4 @@
-"""The measurements from which a verdict follows."""
+"""What is audited, and the measurements from which a verdict follows: the gaps to the reference, and its own checks."""
 
 from __future__ import annotations
 
@@ -8,15 +8,52 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_scope.audit.gaps import MIN_SD, label_gaps, weight_gaps
-from pp_scope.audit.reference import Sampler
-from pp_scope.audit.subject import Subject
-from pp_scope.inference.posterior import Posterior
-from pp_scope.inference.sampling import MAX_ERROR, MAX_R_HAT, MIN_ESS
-from pp_scope.network import Floats, Indices
+from pp_scope.audit.modes import Mode
+from pp_scope.audit.output import Output
+from pp_scope.inference import NAMES, Posterior
+from pp_scope.inference.chains import MAX_ERROR, MAX_R_HAT, MIN_ESS, Chains
+from pp_scope.network import Floats, Indices, Network, per_class
 
-#: The weights with the largest gaps get draws and diagnostics of their own.
-WATCHED_WEIGHTS = 30
+#: A gap is taken as measured to within this many Monte Carlo standard errors.
+MARGIN = 3.0
+#: A weight of no variance is a constant, which rounding alone must not set apart.
+MIN_SD = 1e-6
+
+
+@dataclass(frozen=True)
+class Case:
+    """What is fixed before the chains run. ``network`` is ``whole``, or the sample of its rows at ``positions``."""
+
+    whole: Network
+    network: Network
+    positions: Indices
+    row_ids: np.ndarray
+    feature_names: np.ndarray  # of the columns, so the intercept's and a mixture's too
+    class_names: np.ndarray
+    output: Output  # of the whole
+    strays: Indices  # the rows whose output does not follow from the solver's answer
+    ep: Posterior  # the audited answer, on `network`
+    ep_converged: bool  # there, and on the whole scope
+    exact: Posterior | None
+    method: str  # the sampler's
+    modes: list[Mode]
+    tolerance: float
+    weight_tolerance: float
+
+    @property
+    def reference(self) -> str:
+        return NAMES["exact" if self.exact else self.method]
+
+    @property
+    def solver(self) -> str:
+        """The name of what gave the audited answer."""
+        return NAMES.get(self.ep.method, self.ep.method)
+
+    @property
+    def substantial(self) -> list[Mode]:
+        """The modes that matter. The rest together could move a probability by a tenth of the tolerance."""
+        from_here_on = np.cumsum([mode.share for mode in reversed(self.modes)])
+        return self.modes[: (from_here_on > self.tolerance / 10).sum()]
 
 
 class Check(NamedTuple):
@@ -33,42 +70,11 @@ class Check(NamedTuple):
 class Measurements:
     sampled: Posterior
     sampled_error: Floats  # (n, K), of each probability
-    labels: pd.DataFrame
-    weights: pd.DataFrame
+    labels: pd.DataFrame  # a line for each row and class, the largest gap first
+    weights: pd.DataFrame  # a line for each column, at its worst class, likewise
     labels_differing: int  # between the audited answer and the reference
-    weight_draws: Floats  # (chains, draws, watched), for the first lines of `weights`
-    convergence: pd.DataFrame
-    log_density: Floats  # (chains, draws)
-    divergences: int | None
+    checks: list[Check]
     visits: Indices  # (chains, draws), the nearest mode
-
-    @property
-    def nuts(self) -> Posterior | None:
-        """``sampled``, if it came from NUTS."""
-        return self.sampled if self.sampled.method == "nuts" else None
-
-    @property
-    def checks(self) -> list[Check]:
-        def worst(name: str, column: str, sign: int, limit: float) -> Check:
-            required = f"at {'most' if sign > 0 else 'least'} {limit:g}"
-            values = self.convergence[column].to_numpy(float)
-            if not len(values):
-                return Check(name, np.nan, required, True, "nothing varies")
-            place = int(np.argmax(sign * values))  # the first NaN, if there is one
-            passed = bool(sign * values[place] <= sign * limit)
-            return Check(name, float(values[place]), required, passed, self.convergence["quantity"][place])
-
-        if self.divergences is None:
-            error = float(self.sampled_error.max())
-            last = Check("Monte Carlo error", error, f"at most {MAX_ERROR:g}", error <= MAX_ERROR, "all probabilities")
-        else:
-            last = Check("divergences", self.divergences, "none", not self.divergences, "all chains")
-        return [
-            worst("R-hat", "r_hat", 1, MAX_R_HAT),
-            worst("bulk ESS", "ess_bulk", -1, MIN_ESS),
-            worst("tail ESS", "ess_tail", -1, MIN_ESS),
-            last,
-        ]
 
     def entries(self, mode: int) -> int:
         """How often a chain moved into this mode."""
@@ -76,36 +82,82 @@ class Measurements:
         return int((inside[:, 1:] & ~inside[:, :-1]).sum())
 
 
-def gather(subject: Subject, ep: Posterior, exact: Posterior | None, sampler: Sampler) -> Measurements:
-    """Compare EP with enumeration where there is one, or else with the chains, and diagnose the chains."""
+def gather(case: Case, chains: Chains) -> Measurements:
+    """Compare the answer with enumeration where there is one, or else with the chains, and check the chains."""
+    sampled, error = chains.posterior(), chains.proba_error()
+    reference, noisy = case.exact or sampled, case.exact is None
+
+    # The probabilities are those that a user gets.
+    output, (n_rows, n_classes) = case.output, error.shape
+    given, wanted = (output.mapped(case.network, each, case.positions) for each in (case.ep, reference))
+    if output.proba is not None and output.flat is None and case.network is case.whole:
+        given = output.proba
+    labels = {
+        "row": np.repeat(case.positions, n_classes),
+        "id": np.repeat(case.row_ids, n_classes),
+        "class": np.tile(case.class_names, n_rows),
+        "ep": given.ravel(),
+        "reference": wanted.ravel(),
+        "gap": np.abs(given - wanted).ravel(),
+        "error": output.error(reference.proba, noisy * error, wanted, case.positions).ravel(),
+    }
+    differing = (given * output.favour).argmax(axis=1) != (wanted * output.favour).argmax(axis=1)
+
+    (ep_mean, ep_sd), (mean, sd) = _moments(case.ep), _moments(reference)
+    unit = np.maximum(sd, MIN_SD)
+    gap = np.maximum(np.abs(ep_mean - mean), np.abs(ep_sd - sd)) / unit
+    # Of two classes' equal gaps, the second's is shown.
+    columns, worst = np.arange(len(gap)), n_classes - 1 - gap[:, ::-1].round(9).argmax(axis=1)
+    figures = {"ep_mean": ep_mean, "reference_mean": mean, "ep_sd": ep_sd, "reference_sd": sd, "gap": gap}
+    # Only part of a weight's variance is estimated, so its standard deviation errs less than its mean.
+    figures["error"] = noisy * chains.column_error() / unit
+    weights = {"column": columns, "feature": case.feature_names, "label": worst, "class": case.class_names[worst]}
+    weights |= {name: values[columns, worst] for name, values in figures.items()}
+    by_row, by_column = (
+        pd.DataFrame(table).sort_values("gap", ascending=False, na_position="first", kind="stable", ignore_index=True)
+        for table in (labels, weights)
+    )
+    return Measurements(
+        sampled, error, by_row, by_column, int(differing.sum()), _checks(case, chains, error), chains.visits
+    )
+
+
+def _checks(case: Case, chains: Chains, error: Floats) -> list[Check]:
+    """ArviZ judges the log density, and running sums every row's score. Those have no ranks, and so no tail ESS."""
     from pp_scope.audit.diagnostics import convergence
 
-    reading = sampler.read()
-    reference, tables = exact or reading.posterior, [reading.convergence]
-    weights = weight_gaps(subject, ep, reference)
-    watched = weights.head(WATCHED_WEIGHTS)
-    sd = np.maximum(watched["reference_sd"].to_numpy(), MIN_SD)
-    draws, errors = sampler.watch(watched["column"].to_numpy(), watched["label"].to_numpy(), sd)
-    # Gibbs draws its weights exactly, given the labels; and a mixture's chains keep too few draws to judge.
-    if sampler.method == "nuts" and not subject.network.mixture:
-        tables.append(convergence(draws, [f"weight of {name}" for name in watched["feature"]]))
-    weights["error"] = 0.0
-    if not exact and len(watched):
-        # The other weights have smaller gaps, and are given the typical error.
-        weights["error"] = np.append(errors, np.full(len(weights) - len(errors), np.median(errors)))
+    def worst(name: str, values: np.ndarray, sign: int, limit: float) -> Check:
+        place = np.argmax(sign * values)  # the first NaN, if there is one
+        where = f"score of row {case.row_ids[rows[place - 1]]}" if place else "log density"
+        required = f"at {'most' if sign > 0 else 'least'} {limit:g}"
+        return Check(name, values[place], required, bool(sign * values[place] <= sign * limit), where)
 
-    labels = label_gaps(subject, ep, reference, np.zeros_like(reading.error) if exact else reading.error)
-    favour = labels["class"].map(dict(zip(subject.class_names, subject.output.favour, strict=False))).fillna(1.0)
-    chosen = labels[["ep", "reference"]].fillna(0).mul(favour, axis=0).groupby(labels["row"]).idxmax()
-    return Measurements(
-        sampled=reading.posterior,
-        sampled_error=reading.error,
-        labels=labels,
-        weights=weights,
-        labels_differing=int((chosen["ep"] != chosen["reference"]).sum()),
-        weight_draws=draws,
-        convergence=pd.concat(tables, ignore_index=True),
-        log_density=reading.log_density,
-        divergences=reading.divergences,
-        visits=reading.visits,
-    )
+    (rows, r_hats, sizes), log_density = chains.convergence(), chains.stats["lp"]
+    r_hat, bulk, tail = (1.0, np.inf, np.inf) if np.ptp(log_density) < 1e-9 else convergence(log_density)
+    last = worst("Monte Carlo error", error.max(keepdims=True)[0], 1, MAX_ERROR)._replace(where="all probabilities")
+    if case.method == "nuts":
+        divergences = chains.stats["diverging"].sum()
+        last = Check("divergences", divergences, "none", not divergences, "all chains")
+    return [
+        worst("R-hat", np.append(r_hat, r_hats), 1, MAX_R_HAT),
+        worst("bulk ESS", np.append(bulk, sizes), -1, MIN_ESS),
+        worst("tail ESS", np.array([tail]), -1, MIN_ESS),
+        last,
+    ]
+
+
+def beyond(gaps: pd.DataFrame, tolerance: float) -> pd.DataFrame:
+    """The lines whose gap exceeds the tolerance by more than chance explains. A NaN does too."""
+    return gaps[~(gaps["gap"] - MARGIN * gaps["error"] <= tolerance)]
+
+
+def _moments(posterior: Posterior) -> tuple[Floats, Floats]:
+    """Means and standard deviations, (D + d, K), of the weights, any intercept, and a mixture's directions."""
+    mean, variance = posterior.weight_mean, posterior.weight_variance
+    if posterior.intercept_mean is not None and posterior.intercept_variance is not None:
+        mean = np.concatenate([mean, [posterior.intercept_mean]])
+        variance = np.concatenate([variance, [posterior.intercept_variance]])
+    mean, variance = per_class(mean), np.abs(per_class(variance))
+    if centres := posterior.centres:
+        mean, variance = np.vstack([mean, centres.mean.T]), np.vstack([variance, centres.variance.T])
+    return mean, np.sqrt(variance)

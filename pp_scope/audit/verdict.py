@@ -3,19 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from pp_scope.audit.evidence import Measurements
-from pp_scope.audit.gaps import MARGIN, beyond, undecided
-from pp_scope.audit.modes import Mode, count_substantial
-from pp_scope.audit.reference import NAMES
-from pp_scope.audit.subject import Subject
-from pp_scope.inference.posterior import Posterior
-from pp_scope.network import Indices, Network
+from pp_scope.audit.evidence import MARGIN, Case, Measurements, beyond
+from pp_scope.inference import NAMES
 
 #: Chains that enter a mode less often than this cannot be said to have weighed it.
 MIN_ENTRIES = 10
@@ -26,62 +19,28 @@ _SAMPLE = 'Sample this scope instead (method="gibbs" in adapt or predict, or pre
 _ITERATE = f"{_SAMPLE}, or lower the strength."
 
 
-class Verdict(StrEnum):
-    AGREE = "agree"
-    DISAGREE = "disagree"
-    INCONCLUSIVE = "inconclusive"
-
-
 class Finding(NamedTuple):
     reason: str
     remedy: str = ""
 
 
-@dataclass(frozen=True)
-class Case:
-    """What is fixed before the chains run."""
-
-    subject: Subject
-    ep: Posterior  # on the audited network
-    ep_converged: bool  # there, and on the whole scope
-    exact: Posterior | None
-    method: str  # the sampler's
-    modes: list[Mode]
-    tolerance: float
-    weight_tolerance: float
-    strays: Indices  # the rows whose output does not follow from `ep`
-
-    @property
-    def reference(self) -> str:
-        return NAMES["exact" if self.exact else self.method]
-
-    @property
-    def solver(self) -> str:
-        """The name of what gave the audited answer."""
-        return NAMES.get(self.ep.method, self.ep.method)
-
-    @property
-    def substantial(self) -> list[Mode]:
-        return self.modes[: count_substantial(self.modes, self.tolerance)]
-
-
-def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
+def judge(case: Case, evidence: Measurements) -> tuple[str, list[Finding]]:
     """A stray output, or enumeration, can prove a fault. Anything else needs chains that passed every check."""
     doubts, faults = _doubts(case, evidence), _faults(case, evidence)
     if len(case.strays):
         reason = (
-            f"The output of {len(case.strays):,} of {case.subject.whole.n_rows:,} rows does not follow from "
+            f"The output of {len(case.strays):,} of {case.whole.n_rows:,} rows does not follow from "
             f"the answer of {case.solver}. Their positions: {_list(map(str, case.strays))}."
         )
         remedy = "It was changed after solving. If your own code did not change it, report this as a bug."
-        return Verdict.DISAGREE, [Finding(reason, remedy), *faults]
+        return "disagree", [Finding(reason, remedy), *faults]
     if faults and (case.exact or not doubts):
-        return Verdict.DISAGREE, [*faults, _changes(case, evidence), _cause(case, evidence)]
+        return "disagree", [*faults, _changes(case, evidence), _cause(case)]
     if doubts := doubts or _close_calls(case, evidence):
-        return Verdict.INCONCLUSIVE, doubts
+        return "inconclusive", doubts
     if not case.ep_converged:
         reason = f"{case.solver} did not converge on this scope, so production would not use its answer."
-        return Verdict.INCONCLUSIVE, [Finding(reason, _ITERATE)]
+        return "inconclusive", [Finding(reason, _ITERATE)]
     reason = (
         f"Every label probability is within {case.tolerance:g} of {case.reference}, and every weight's mean "
         f"and standard deviation within {case.weight_tolerance:g} standard deviations."
@@ -89,9 +48,9 @@ def judge(case: Case, evidence: Measurements) -> tuple[Verdict, list[Finding]]:
     findings = [Finding(reason), _changes(case, evidence)]
     if case.substantial[1:]:
         findings.append(Finding(_name_modes(case)))
-    if not (case.subject.network.design.variance.any() or case.subject.network.mixture):
+    if not (case.network.design.variance.any() or case.network.mixture):
         findings.append(Finding("This network has no weight to infer, so there was nothing to get wrong."))
-    return Verdict.AGREE, findings
+    return "agree", findings
 
 
 def needs_more_draws(findings: list[Finding]) -> bool:
@@ -124,7 +83,7 @@ def _faults(case: Case, evidence: Measurements) -> list[Finding]:
     if len(rows := beyond(evidence.labels, case.tolerance).drop_duplicates("row")):
         faults.append(
             f"{case.solver} is more than {case.tolerance:g} from {case.reference} on {len(rows):,} of "
-            f"{case.subject.network.n_rows:,} rows, by up to {rows['gap'].max():.3f}: {_list(rows['id'])}."
+            f"{case.network.n_rows:,} rows, by up to {rows['gap'].max():.3f}: {_list(rows['id'])}."
         )
     if len(weights := beyond(evidence.weights, case.weight_tolerance)):
         faults.append(
@@ -136,11 +95,11 @@ def _faults(case: Case, evidence: Measurements) -> list[Finding]:
 
 
 def _changes(case: Case, evidence: Measurements) -> Finding:
-    count, n_rows = evidence.labels_differing, case.subject.network.n_rows
+    count, n_rows = evidence.labels_differing, case.network.n_rows
     return Finding(f"With the answer of {case.reference}, {count:,} of {n_rows:,} labels would change.")
 
 
-def _cause(case: Case, evidence: Measurements) -> Finding:
+def _cause(case: Case) -> Finding:
     if len(case.substantial) > 1:
         return Finding(f"{_name_modes(case)} EP can describe only one.", f"{_SAMPLE}. {_ANCHOR}")
     if not case.ep.converged:
@@ -149,26 +108,15 @@ def _cause(case: Case, evidence: Measurements) -> Finding:
         return Finding(f"{case.solver} settled in a negligible mode. {_name_modes(case)}", _ANCHOR)
     if case.ep.method != "ep":
         return Finding(f"The answer by {case.solver} has a Monte Carlo error of its own.", "Give it more draws.")
-    if case.subject.network.mixture:
+    if case.network.mixture:
         return Finding(
             "The classes' centres are too uncertain here for EP, which takes them as Gaussian.", f"{_SAMPLE}."
         )
-    row = int(np.searchsorted(case.subject.positions, evidence.labels["row"][0]))
-    if (twin := _twin(case.subject.network, row)) is not None:
-        first, second = (_list([case.subject.row_ids[place]]) for place in (row, twin))
-        reason = f"Rows {first} and {second} are near-copies, and EP lets such rows confirm each other too much."
-        return Finding(reason, f"{_SAMPLE}, keep one of each set of copies, or lower the strength.")
-    strength = case.subject.network.coupling_strength
+    strength = case.network.coupling_strength
     remedy = f"{_SAMPLE}, or lower the strength (strength=, --strength; try {strength / 2:.2g}) and audit again."
-    return Finding(f"The coupling strength is {strength:.3g}, and EP's error grows with it.", remedy)
-
-
-def _twin(network: Network, row: int) -> int | None:
-    """Another row with almost the same features, if the two are coupled strongly enough to mislead EP."""
-    design, unit = network.design, (np.arange(network.n_rows) == row).astype(float)
-    couplings, own = design.couple(unit), design.self_couplings()
-    alike = (couplings**2 > 0.8**2 * own[row] * own) & (couplings > 0.5 / network.n_classes) & (unit == 0)
-    return int(np.argmax(couplings * alike)) if alike.any() else None
+    return Finding(
+        f"The coupling strength is {strength:.3g}, and EP's error grows with it, most among near-copies.", remedy
+    )
 
 
 def _close_calls(case: Case, evidence: Measurements) -> list[Finding]:
@@ -177,7 +125,7 @@ def _close_calls(case: Case, evidence: Measurements) -> list[Finding]:
         ("row", evidence.labels, "id", case.tolerance),
         ("weight", evidence.weights, "feature", case.weight_tolerance),
     ):
-        if len(close := undecided(table, tolerance)):
+        if len(close := table[(table["gap"] - tolerance).abs() < MARGIN * table["error"]]):
             worst = close.iloc[0]
             reason = (
                 f"Too close to call: the gap of {kind} {worst[name]} is {worst['gap']:.3f} "
@@ -189,10 +137,9 @@ def _close_calls(case: Case, evidence: Measurements) -> list[Finding]:
 
 def _name_modes(case: Case) -> str:
     named = [mode for place, mode in enumerate(case.modes) if place < len(case.substantial) or mode.holds_ep]
-    main = case.modes[0].proba.argmax(axis=1)
     parts = [
         f"{mode.share:.1%} of the mass (reached from {mode.start}"
-        + (f"; {(mode.proba.argmax(axis=1) != main).sum():,} labels differ)" if place else ")")
+        + (f"; {mode.differing(case.modes[0]):,} labels differ)" if place else ")")
         for place, mode in enumerate(named)
     ]
     return f"The posterior has {len(named)} modes, with about {_list(parts, 3)}."

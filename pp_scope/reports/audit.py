@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from scipy.stats import norm, rankdata
@@ -23,7 +24,7 @@ def render_audits(sections: Sequence[Section], not_audited: int = 0) -> str:
 def _charts(section: Section) -> dict[str, list[Markup]]:
     labels, weights = section["label_points"], section["weight_points"]
     names = section["solver"], section["reference"]
-    moments = {"Weights' means": "mean", "Weights' standard deviations": "sd"} if len(weights["bad"]) else {}
+    moments = {"Weights' means": "mean", "Weights' standard deviations": "sd"} if len(weights) else {}
     return {
         "label_charts": [
             _against("Label probabilities", labels["reference"], labels["ep"], labels["bad"], names),
@@ -38,7 +39,7 @@ def _charts(section: Section) -> dict[str, list[Markup]]:
     }
 
 
-def _against(title: str, truth: np.ndarray, ep: np.ndarray, bad: np.ndarray, names: tuple[str, str]) -> Markup:
+def _against(title: str, truth: pd.Series, ep: pd.Series, bad: pd.Series, names: tuple[str, str]) -> Markup:
     solver, reference = names
 
     def draw(axes: Axes) -> None:
@@ -52,7 +53,7 @@ def _against(title: str, truth: np.ndarray, ep: np.ndarray, bad: np.ndarray, nam
     return chart(draw, f"{title}: {solver} against {reference}. Points on the diagonal agree.")
 
 
-def _gaps(labels: dict[str, np.ndarray], tolerance: float, names: tuple[str, str]) -> Markup:
+def _gaps(labels: pd.DataFrame, tolerance: float, names: tuple[str, str]) -> Markup:
     solver, reference = names
 
     def draw(axes: Axes) -> None:
@@ -60,7 +61,7 @@ def _gaps(labels: dict[str, np.ndarray], tolerance: float, names: tuple[str, str
         gaps = labels["ep"] - labels["reference"]
         axes.vlines(labels["reference"], gaps - labels["error"], gaps + labels["error"], colors=GREY, rasterized=True)
         axes.scatter(labels["reference"], gaps, s=9, linewidths=0, zorder=3, rasterized=True)
-        reach = 1.35 * max(tolerance, np.nanmax(np.abs(gaps), initial=0))
+        reach = 1.35 * max(tolerance, gaps.abs().max())
         axes.set(title="Gaps, with their Monte Carlo error", xlim=(-0.03, 1.03), ylim=(-reach, reach))
         axes.set(xlabel=f"probability by {reference}", ylabel=f"{solver} − {reference}")
         axes.legend(loc="upper left", borderaxespad=0)

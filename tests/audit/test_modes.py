@@ -8,12 +8,11 @@ from scipy.special import softmax
 from pp_scope import Network, infer
 from pp_scope.audit import audit
 from pp_scope.audit.modes import find_modes
-from pp_scope.audit.subject import choose_subject
 from tests.support.small_scopes import topical, two_clusters
 
 
 def modes_of(network):
-    return find_modes(choose_subject(network, None, 0, None, None, None), softmax(network.logits, axis=1), 0)
+    return find_modes(network, softmax(network.logits, axis=1), "abc", 0)
 
 
 @pytest.mark.parametrize("evidence", [0.0, 1e-3, 0.02])

@@ -23,7 +23,7 @@ def python(code):
 
 
 def test_importing_the_package_imports_no_backend():
-    imports = "import sys, pp_scope.audit, pp_scope.inference.posterior"
+    imports = "import sys, pp_scope.audit, pp_scope.inference.gibbs"
     assert not python(f"{imports}; print(*{{'jax', 'numpyro', 'arviz'}} & set(sys.modules))").strip()
 
 
@@ -54,7 +54,7 @@ def test_an_audit_after_jax_has_run_has_four_chains_and_changes_no_setting(sound
         before = dict(jax.config.values)
         result = audit(topical())
         assert jax.config.values == before and jax.numpy.ones(1).dtype == ("float64" if x64 else "float32")
-    assert len(np.unique(result.chains.draws[:, -1, 0, 0])) == 4
+    assert len(np.unique(result.chains.stats["lp"][:, -1])) == 4
     assert result.max_gap == sound.max_gap
 
 
@@ -76,12 +76,12 @@ def test_the_draws_survive_a_round_trip_and_hold_nothing_bogus(sound, tmp_path):
     groups = data.children if hasattr(data, "children") else data.groups()
     assert set(groups) == {"posterior", "sample_stats"}
     proba = data["posterior"]["proba"].mean(["chain", "draw"])
-    np.testing.assert_allclose(proba, sound.evidence.nuts.proba, atol=1e-12)
+    np.testing.assert_allclose(proba, sound.evidence.sampled.proba, atol=1e-6)  # sums in single precision
     weight = data["posterior"]["weights"].sel(feature="word3", class_label="spam")
     line = sound.features().set_index("feature").loc["word3"]
     # These draws add prior noise in the unsampled directions: four standard errors are 0.07 SD.
     assert float(weight.mean()) == pytest.approx(line["reference_mean"], abs=0.07 * line["reference_sd"])
-    assert data["sample_stats"]["diverging"].shape == weight.shape == sound.chains.draws.shape[:2]
+    assert data["sample_stats"]["diverging"].shape == weight.shape == (4, sound.chains.n_draws)
     assert len(arviz.summary(sound.to_arviz(), var_names=["weights"], kind="stats")) == 25 * 2
     with pytest.raises(InputError, match="no feature named 'absent'"):
         sound.to_arviz(["absent"])

@@ -1,3 +1,4 @@
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 from comparisons.data import tasks
 from pp_scope import InputError, Network, ScopeClassifier, infer
 from pp_scope.audit import audit
+from pp_scope.audit.evidence import gather
 from pp_scope.audit.verdict import judge
 from pp_scope.inference import solve
 from tests.support.small_scopes import brute_force, tiny_arguments, topical
@@ -15,15 +17,14 @@ from tests.support.small_scopes import brute_force, tiny_arguments, topical
 
 def test_a_sound_solver_agrees(sound):
     assert sound.verdict == "agree" and sound.case.reference == "NUTS" and not sound.remedies
-    gaps = np.abs(infer(topical()).proba - sound.evidence.nuts.proba)
+    gaps = np.abs(infer(topical()).proba - sound.evidence.sampled.proba)
     assert (sound.max_gap, sound.mean_gap) == pytest.approx((gaps.max(), gaps.mean()))
     assert sound.rows()["id"][0] == str(100 + gaps[:, 0].argmax())
-    assert sound.chains.draws.shape[0] == 4 and sound.chains.draws.dtype == np.float64
+    assert sound.chains.stats["lp"].shape == (4, 1000) and sound.chains.stats["lp"].dtype == np.float64
 
 
 def test_the_error_bars_match_the_spread_between_independent_chains(sound):
-    space, draws = sound.chains.space, sound.chains.draws
-    between = np.std([space.posterior(chain[None]).proba[:, 1] for chain in draws], axis=0, ddof=1) / 2
+    between = sound.chains.replay(1000, [0])[0][..., 1].mean(axis=1).std(axis=0, ddof=1) / 2
     # 30 rows with 3 degrees of freedom each give this ratio to about 10%, if rows were independent.
     assert np.sqrt(np.mean((between / sound.evidence.sampled_error[:, 1]) ** 2)) == pytest.approx(1, abs=0.35)
 
@@ -75,13 +76,15 @@ def test_the_tolerance_decides_and_a_close_call_is_not_made(sound):
 
 
 def test_one_divergence_disqualifies_the_chains(sound):
-    verdict, [finding] = judge(sound.case, replace(sound.evidence, divergences=1))
+    chains = copy(sound.chains)
+    chains.stats = chains.stats | {"diverging": np.arange(4000).reshape(4, -1) == 7}
+    verdict, [finding] = judge(sound.case, gather(sound.case, chains))
     assert verdict == "inconclusive" and "divergences 1" in finding.reason
 
 
 def test_a_close_call_gets_more_draws(sound):
     result = audit(topical(), tolerance=sound.max_gap)
-    assert result.chains.draws.shape[1] > sound.chains.draws.shape[1]
+    assert result.chains.n_draws > sound.chains.n_draws
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -91,7 +94,7 @@ def test_enumeration_checks_both_backends(n_classes):
     assert result.verdict == "agree" and result.case.reference == "enumeration"
     assert result.max_gap == pytest.approx(np.abs(result.case.ep.proba - truth).max())
 
-    wrong = replace(result.evidence.nuts, proba=truth[:, ::-1])
+    wrong = replace(result.evidence.sampled, proba=truth[:, ::-1])
     verdict, [finding] = judge(result.case, replace(result.evidence, sampled=wrong))
     assert verdict == "inconclusive" and "NUTS differs from enumeration" in finding.reason
 
@@ -115,13 +118,13 @@ def test_networks_with_nothing_to_infer_agree(network):
 def test_a_large_scope_is_sampled_at_the_same_strength():
     whole = topical(600).replace(known_labels={row: row % 2 for row in range(0, 600, 5)})
     result = audit(whole, rows=30, row_ids=range(1000, 1600), draws=8)
-    sample, positions = result.case.subject.network, result.case.subject.positions
+    sample, positions = result.case.network, result.case.positions
     assert sample.n_rows == 30 and "30 of the 600 rows" in str(result)
     assert sample.replace().coupling_strength == pytest.approx(whole.coupling_strength, rel=1e-5)
     assert sample.intercept_variance * 30 == pytest.approx(whole.intercept_variance * whole.row_weights.sum())
     assert_allclose(sample.logits, whole.logits[positions])
     assert (result.rows()["id"].astype(int) == result.rows()["row"] + 1000).all()
-    again, other = (audit(whole, rows=30, draws=8, seed=seed).case.subject.positions for seed in (0, 1))
+    again, other = (audit(whole, rows=30, draws=8, seed=seed).case.positions for seed in (0, 1))
     assert list(again) == list(positions) != list(other)
 
 
@@ -161,6 +164,6 @@ def test_the_default_preset_agrees_on_reuters(data_dir):
     assert set(result.features()["feature"]) >= set(scope.local_names)
 
 
-def test_copies_that_mislead_ep_are_named():
+def test_copies_that_mislead_ep_are_caught():
     result = audit(Network([0.1, 0.1], np.full((2, 100), 0.1)), row_ids=["first", "second"])
-    assert result.verdict == "disagree" and "Rows first and second are near-copies" in str(result)
+    assert result.verdict == "disagree" and "first, second" in str(result) and "near-copies" in str(result)

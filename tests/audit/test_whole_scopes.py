@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 
 from pp_scope import InputError, Network, infer
 from pp_scope.audit import audit, audit_each
-from pp_scope.audit.subject import choose_method
 from pp_scope.audit.verdict import judge, needs_more_draws
 from pp_scope.inference import solve
 from tests.support.browser import open_report
@@ -27,12 +26,12 @@ def large():
 def test_a_large_scope_is_audited_whole_against_the_given_answer(large):
     result = json.loads(json.dumps(large.to_dict(), allow_nan=False))
     assert (result["verdict"], result["method"], result["reference"]) == ("agree", "gibbs", "Gibbs sampling")
-    assert result["rows_audited"] == 1200 and not result["sampled"] and large.evidence.nuts is None
+    assert result["rows_audited"] == 1200 and not result["sampled"]
     assert [check["name"] for check in result["gibbs"]["checks"] if check["passed"]][-1] == "Monte Carlo error"
 
 
 def test_a_wrong_answer_disagrees_and_the_verdict_counts_the_labels(large):
-    network = large.case.subject.network
+    network = large.case.network
     wrong = infer(network.with_strength(0.5))
     result = audit(network, posterior=wrong)
     changed = (wrong.proba.argmax(axis=1) != result.evidence.sampled.proba.argmax(axis=1)).sum()
@@ -87,10 +86,10 @@ def test_networks_with_nothing_to_infer_agree(network):
     assert audit(network, method="gibbs").verdict == "agree"
 
 
-def test_nuts_keeps_the_small_scopes_and_samples_a_large_one_if_asked():
-    sizes = (500, 2), (501, 2), (100, 6), (100, 7)
-    networks = [Network(np.zeros(size), np.ones((size[0], 1))) for size in sizes]
-    assert [choose_method(network, "auto") for network in networks] == ["nuts", "gibbs", "nuts", "gibbs"]
+def test_nuts_keeps_the_small_scopes(monkeypatch):
+    monkeypatch.setattr("pp_scope.audit.run.AUTO_DIMENSIONS", 30)
+    methods = [audit(network, draws=8).case.method for network in (topical(30), topical(31), topical(16, 3))]
+    assert methods == ["nuts", "gibbs", "gibbs"]
     with pytest.raises(InputError, match="auto, nuts, gibbs"):
         audit(topical(), method="exact")
 

@@ -3,7 +3,7 @@
 from comparisons.results import DOCS
 from pp_scope.context import discrete, scopes, search
 from pp_scope.features import labels, tags
-from pp_scope.inference import exact, sampling
+from pp_scope.inference import exact, nuts
 from pp_scope.io import delimited, source
 from pp_scope.io.table import MAX_MATRIX_COLUMNS
 from pp_scope.storage import archive
@@ -19,7 +19,7 @@ def test_the_page_is_current():
         f"Classes | 2 to {labels.MAX_CLASSES:,}.",
         f"Tags | {tags.MAX_TAGS} |",
         f"| {archive.MAX_UNPACKED_BYTES // 2**30} GiB",
-        f"NUTS | {sampling.MAX_ROWS:,} rows, or {sampling.MAX_DIMENSIONS:,} /",
+        f"NUTS | {nuts.MAX_ROWS:,} rows, or {nuts.MAX_DIMENSIONS:,} /",
         f"| {exact.MAX_LABELLINGS:,} labellings",
         f"searched | {search.MAX_SUBSETS:,},",
         f"Columns | {discrete.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",

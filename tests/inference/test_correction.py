@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 
 from pp_scope import Network, infer
-from pp_scope.inference.ep import correction, tap
+from pp_scope.inference import correction
 from tests.support.small_scopes import brute_force, copies, moments, tiny_arguments, topical
 
 
@@ -24,14 +24,14 @@ def test_many_weak_couplings_get_the_reaction_that_mean_field_lacks():
     bias, mean_field = rng.normal(0, 1, 16) - couplings.sum(axis=1) / 2, np.full(16, 0.5)
     for _ in range(200):
         mean_field += (expit(bias + couplings @ mean_field) - mean_field) / 2
-    exact, found = enumerated(bias, couplings), tap.adaptive_tap(bias, couplings, np.arange(16), mean_field).means
+    exact, found = enumerated(bias, couplings), correction.adaptive_tap(bias, couplings, np.arange(16), mean_field)[0]
     # Mean field errs at second order in the couplings, and TAP at third, with terms of either sign.
     assert np.abs(found - exact).max() < np.abs(mean_field - exact).max() / 5
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_rows_that_fit_in_one_group_are_solved_exactly(n_classes, monkeypatch):
-    monkeypatch.setattr(tap, "_JOIN_ABOVE", 0.0)
+    monkeypatch.setattr(correction, "_JOIN_ABOVE", 0.0)
     arguments = tiny_arguments(n_classes, "everything")
     arguments["prior_variance"] *= 5
     posterior, (proba, mean, variance) = infer(Network(**arguments), correct=True), brute_force(arguments)
@@ -62,6 +62,6 @@ def test_small_or_weakly_coupled_scopes_are_left_alone(network):
 
 
 def test_a_correction_that_does_not_settle_leaves_the_answer_alone(monkeypatch):
-    monkeypatch.setattr(tap, "_MAX_STEPS", 1)
+    monkeypatch.setattr(correction, "_MAX_STEPS", 1)
     network = topical(40, strength=2.0)
     assert_array_equal(infer(network, correct=True).proba, infer(network, correct=False).proba)

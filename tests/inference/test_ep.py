@@ -15,10 +15,9 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
-from pp_scope.inference.ep import driver as ep
-from pp_scope.inference.ep.layout import lay_out, without_certain_rows
-from pp_scope.inference.ep.messages import edge_messages, gauss_hermite, probabilities
-from pp_scope.inference.ep.sweep import sweep
+from pp_scope.inference import ep
+from pp_scope.inference.ep import lay_out, without_certain_rows
+from pp_scope.inference.sweep import edge_messages, gauss_hermite, probabilities, sweep
 from tests.support.small_scopes import VARIANTS, brute_force, embedded, moments, tiny_arguments, topical
 
 WEAK = 0.02  # the accuracy that is promised at ρ ≤ 0.3
@@ -101,7 +100,7 @@ def test_one_more_undamped_sweep_leaves_a_solution_unchanged(n_classes):
     problem = lay_out(topical(40, n_classes, strength=2.0), np.dtype(float), 1e-3)
     with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
         final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-9), nodes=11).found
-        again, _ = jax.jit(sweep)(problem, gauss_hermite(11, np.dtype(float)), final.beliefs)
+        again, *_ = jax.jit(sweep)(problem, gauss_hermite(11, np.dtype(float)), final.beliefs)
         assert_allclose(probabilities(again.fields), probabilities(final.beliefs.fields), atol=1e-8)
 
 
@@ -139,10 +138,10 @@ def test_leaving_out_the_certain_rows_keeps_the_fixed_point(n_classes):
         final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-10), nodes=11).found
         proba = np.asarray(probabilities(final.beliefs.fields))
         thinned = without_certain_rows(network, problem, proba, np.asarray(final.weight_mean))
-        again, report = jax.jit(sweep)(thinned, gauss_hermite(11, np.dtype(float)), final.beliefs)
+        again, weight_mean, _ = jax.jit(sweep)(thinned, gauss_hermite(11, np.dtype(float)), final.beliefs)
     assert np.count_nonzero(thinned.layout.by_row.values) < np.count_nonzero(problem.layout.by_row.values) / 2
     assert_allclose(again.fields, final.beliefs.fields, atol=1e-7)  # the tolerance, on logits
-    assert_allclose(report.weight_mean, final.weight_mean, atol=1e-7)
+    assert_allclose(weight_mean, final.weight_mean, atol=1e-7)
 
 
 def test_the_whole_network_has_the_last_word_after_thinning(monkeypatch):
@@ -175,7 +174,7 @@ def test_full_columns_are_a_dense_product_with_the_same_answer(n_classes, monkey
     layout, dense = lay_out(network, float, 1e-3).layout, infer(network)
     assert np.count_nonzero(layout.full.values) == 149 * 32
     assert np.count_nonzero(layout.by_row.values) == network.local_features.nnz - 149 * 32
-    monkeypatch.setattr("pp_scope.network.design._MIN_FULL_COLUMNS", 33)
+    monkeypatch.setattr("pp_scope.network._MIN_FULL_COLUMNS", 33)
     plain = network.replace()
     assert lay_out(plain, float, 1e-3).layout.full is None
     assert plain.coupling_strength == pytest.approx(network.coupling_strength)
@@ -219,7 +218,7 @@ def test_scopes_of_many_sizes_share_a_few_compilations():
     assert ep.iterate._cache_size() - before <= 4  # these 20 sizes span two sizes of block, each with two of edges
 
 
-@pytest.mark.parametrize("options", [{"damping": 0}, {"damping": 1.5}, {"nodes": 4}, {"tolerance": 0}])
+@pytest.mark.parametrize("options", [{"damping": 0}, {"damping": 1.5}, {"tolerance": 0}])
 def test_bad_settings_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         infer(topical(), **options)
@@ -252,7 +251,7 @@ def test_a_copy_that_shares_the_design_equals_one_built_afresh():
 
 @pytest.mark.parametrize("rows", [20, 150, 250])
 def test_the_strength_is_the_top_eigenvalue_of_the_dense_couplings(rows, monkeypatch):
-    monkeypatch.setattr("pp_scope.network.design._SMALL_CELLS", 1000)  # each size takes a way of its own
+    monkeypatch.setattr("pp_scope.network._SMALL_CELLS", 1000)  # each size takes a way of its own
     network = embedded(rows) if rows > 20 else topical(rows)
     network = network.replace(prior_variance=np.linspace(0.1, 1, network.n_features))
     centred = network.local_features.toarray()

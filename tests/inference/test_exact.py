@@ -9,7 +9,8 @@ from scipy.special import softmax
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference import exact
-from pp_scope.model import contrasts, network_model
+from pp_scope.model import network_model
+from pp_scope.network import contrasts
 from tests.support.small_scopes import VARIANTS, brute_force, moments, read_plainly, tiny_arguments
 
 

@@ -1,5 +1,7 @@
 """Gibbs sampling against a brute-force reading, enumeration and NUTS, within its own Monte Carlo error."""
 
+from copy import copy
+
 import jax
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
 from pp_scope.audit import audit
-from pp_scope.inference.gibbs import GibbsChains, batches, chains, kernel, tally
+from pp_scope.inference import chains, gibbs
 from tests.support.small_scopes import (
     VARIANTS,
     brute_force,
@@ -28,7 +30,9 @@ ERRORS = 5
 
 
 def sampled(network, draws=4000):
-    run = GibbsChains(network, [softmax(network.prior_logits, axis=1)] * 4, 200, np.random.default_rng(0))
+    run = chains.Chains(
+        network, gibbs.Gibbs, [softmax(network.prior_logits, axis=1)] * 4, 200, np.random.default_rng(0)
+    )
     run.extend(draws)
     return run
 
@@ -47,7 +51,7 @@ def test_gibbs_matches_a_brute_force_reading(n_classes, binary_scores, variant):
     run, (proba, mean, variance) = sampled(Network(**arguments)), brute_force(arguments)
     found_mean, found_variance = moments(run.posterior())
     assert errors_off(run, proba) < ERRORS
-    assert (np.abs(found_mean - mean) < ERRORS * run.weight_error(np.arange(len(mean))) + 1e-5).all()
+    assert (np.abs(found_mean - mean) < ERRORS * run.column_error() + 1e-5).all()
     assert_allclose(found_variance, variance, rtol=0.08)  # four errors of a variance from 5,000 effective draws
 
 
@@ -61,7 +65,7 @@ def test_gibbs_matches_nuts(network):
 def test_cluster_moves_weigh_modes_that_plain_draws_cannot_leave(n_classes, monkeypatch):
     network = copies(n_classes, others=2)
     assert errors_off(sampled(network), infer(network, "exact").proba) < ERRORS
-    monkeypatch.setattr(chains, "choose_clusters", lambda model, probas: sparse.csr_array((0, network.n_rows)))
+    monkeypatch.setattr(gibbs, "MAX_CLUSTERS", 0)
     with pytest.warns(ConvergenceWarning, match="did not converge in 1,000 draws"):
         infer(network, "gibbs", draws=1000)
 
@@ -70,8 +74,9 @@ def test_cluster_moves_weigh_modes_that_plain_draws_cannot_leave(n_classes, monk
 def test_any_overlapping_clusters_leave_the_distribution_alone(n_classes, monkeypatch):
     arguments = tiny_arguments(n_classes, "centred")
     arguments["prior_variance"] *= 3
-    members = sparse.csr_array(np.tri(5, 6) - np.tri(5, 6, -3))
-    monkeypatch.setattr(chains, "choose_clusters", lambda model, probas: members)
+    rows = len(Network(**arguments).free_rows)
+    members = sparse.csr_array(np.tri(rows) - np.tri(rows, k=-3))
+    monkeypatch.setattr(gibbs.Clusters, "chosen", lambda model, probas: gibbs.Clusters(model, members))
     assert errors_off(sampled(Network(**arguments)), brute_force(arguments)[0]) < ERRORS
 
 
@@ -80,45 +85,44 @@ def test_swapping_classes_weighs_the_mirror_mode():
     assert errors_off(sampled(two_clusters(24, 0.02)), softmax(np.repeat([[0, 0.96], [0.96, 0]], 12, 0), 1)) < ERRORS
 
 
+def with_half_the_fields(swap_classes):
+    def spoiled(model, *rest):
+        model = copy(model)
+        model.fields = model.fields / 2
+        return swap_classes(model, *rest)
+
+    return spoiled
+
+
 FAULTS = {
-    "the weights' noise": (
-        "draw",
-        lambda real: lambda t, w, noise: real(t, w, noise._replace(weights=noise.weights / 2)),
-    ),
-    "the labels' odds": ("_choose", lambda real: lambda proba, uniform: real(proba, uniform**1.3)),
-    "the swap's odds": ("_swap_classes", lambda real: lambda fields, *rest: real(fields / 2, *rest)),
+    "the weights' noise": (gibbs.Gibbs, "_given", lambda real: lambda *a: real(*a[:3], a[3] / 4, a[4])),
+    "the labels' odds": (chains, "choose", lambda real: lambda proba, rng: real(proba**1.3, rng)),
+    "the swap's odds": (gibbs, "swap_classes", with_half_the_fields),
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_caught(fault, monkeypatch):
-    name, spoil = FAULTS[fault]
-    module, arguments = tally if name == "draw" else kernel, tiny_arguments(2, "plain")
-    monkeypatch.setattr(module, name, spoil(getattr(module, name)))
-    # A compilation of its own, which no other test can be handed.
-    monkeypatch.setattr(
-        "pp_scope.inference.gibbs.runner.run_round", jax.jit(lambda *a: tally.run_round.__wrapped__(*a))
-    )
+    (owner, name, spoil), arguments = FAULTS[fault], tiny_arguments(2, "plain")
+    monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
     assert errors_off(sampled(Network(**arguments)), brute_force(arguments)[0]) > 2 * ERRORS
 
 
 def test_the_diagnostics_match_the_closed_forms_of_an_autoregression():
     scores = lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal((200, 4, 4000)))
     scores[0, 0] += 2.5  # one chain apart, by two standard deviations
-
-    def batch(part):
-        return batches.Batch(500, part.sum(axis=2)[..., None], part.sum(axis=2), (part**2).sum(axis=2))
-
-    _, r_hat, ess = batches.score_convergence([batch(part) for part in np.split(scores, 8, axis=2)])
+    batches = np.array(np.split(scores.T, 8))
+    _, r_hat, ess = chains.split_diagnostics(batches.mean(axis=1), (batches**2).mean(axis=1), 4000)
     assert r_hat[0] == pytest.approx(np.sqrt(1 + 4 * 12 / 56), rel=0.05) and r_hat[1:].max() < 1.01
     assert 1 / np.mean(1 / ess[1:]) == pytest.approx(16_000 * 0.4 / 1.6, rel=0.07)  # four errors of 0.25 / √199
 
 
-def test_doubling_keeps_eight_equal_batches_and_no_draws():
-    run = sampled(topical(), 64)
-    run.extend(64)
-    run.extend(128)
-    assert [batch.draws for batch in run.batches] == [32] * 8 and run.trace.shape == (4, 256, 1)
+def test_doubled_chains_equal_long_ones_and_a_replay_gives_the_draws_that_were_summed():
+    doubled, long = sampled(topical(), 64), sampled(topical(), 256)
+    doubled.extend(64)
+    doubled.extend(128)
+    assert_allclose(doubled.proba_error(), long.proba_error(), atol=1e-6)  # sums in single precision
+    assert_allclose(doubled.replay(256, [0])[0].mean(axis=(0, 1)), long.posterior().proba, atol=1e-6)
 
 
 @pytest.mark.parametrize("features", [np.zeros((3, 0)), np.ones((3, 2))])
@@ -128,7 +132,6 @@ def test_no_features_or_no_variance_gives_logistic_regression(features):
     assert_allclose(posterior.proba, softmax(np.outer([0.3, -1.0, 50.0], [-1, 1]), axis=1), atol=1e-5)  # float32
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_an_overflow_gives_the_prior_and_says_so():
     network = Network([0.3, -1.0], np.ones((2, 1)), 0.0, 1e300)
     with pytest.warns(ConvergenceWarning, match="overflowed"):

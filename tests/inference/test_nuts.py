@@ -7,8 +7,8 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
-from pp_scope.inference.nuts import _shared_step
-from pp_scope.inference.rowspace import RowSpace
+from pp_scope.inference.chains import Chains
+from pp_scope.inference.nuts import Nuts, _shared_step
 from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_arguments, two_clusters
 
 
@@ -28,27 +28,27 @@ def test_nuts_matches_a_brute_force_reading(n_classes, variant):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_prior_draws_in_row_space_give_the_prior_of_the_weights(n_classes):
-    network = Network(**tiny_arguments(n_classes, "everything", features=8))
-    space, design, rng = RowSpace(network), network.design, np.random.default_rng(0)
-    draws = rng.standard_normal((1, 40_000, space.loadings.shape[1], n_classes - 1))
-    weights = space.weights(draws, np.arange(9), rng)[0]
-    [(rows, logits)] = space.logits(draws)
-    assert_allclose((network.logits + design.dense() @ weights)[:, rows], logits[0], atol=1e-6)
-    standard = ((weights - design.mean) / np.sqrt(design.variance[:, None])).reshape(40_000, -1)
-    expected = np.kron(np.eye(9), n_classes * np.eye(n_classes) - 1)
-    assert_allclose(standard.T @ standard / 40_000, expected, atol=0.07)  # five standard errors of 2·√2/200
+def test_the_draws_of_the_weights_have_their_moments_and_give_the_draws_of_the_labels(n_classes):
+    arguments = tiny_arguments(n_classes, "everything", features=8)  # more weights than directions
+    network, (_, mean, variance) = Network(**arguments), brute_force(arguments)
+    chains = Chains(network, Nuts, [softmax(network.logits, axis=1)] * 4, 200, np.random.default_rng(0))
+    chains.extend(2000)
+    proba, weights = chains.replay(2000, np.arange(9))
+    implied = softmax(network.logits + network.design.dense() @ weights, axis=-1)
+    assert_allclose(implied[:, :, network.row_weights > 0], proba, atol=1e-5)  # the tally is in single precision
+    assert np.abs((weights.mean(axis=(0, 1)) - mean) / np.sqrt(variance)).max() < 0.09  # as above
+    assert_allclose(weights.var(axis=(0, 1)), variance, rtol=0.13)
 
 
 @pytest.mark.parametrize("features", [np.zeros((3, 0)), np.ones((3, 2))])
 def test_no_features_or_no_variance_gives_logistic_regression(features):
     posterior = infer(Network([0.3, -1.0, 50.0], features, 0.0, 0.0), "nuts")
-    assert_allclose(posterior.proba, softmax(np.outer([0.3, -1.0, 50.0], [-1, 1]), axis=1), atol=1e-12)
+    assert_allclose(posterior.proba, softmax(np.outer([0.3, -1.0, 50.0], [-1, 1]), axis=1), atol=1e-6)  # float32
 
 
-def test_a_wide_sparse_network_with_few_coupled_rows_is_never_densified():
-    values = sparse.csr_array(([0.5, 0.5], ([0, 1], [7, 7])), shape=(20_000, 200_000))
-    network = Network(np.linspace(1, 0, 20_000), values, known_labels={0: 0})
+def test_a_large_sparse_network_with_few_coupled_rows_is_never_densified():
+    values = sparse.csr_array(([0.5, 0.5], ([0, 1], [7, 7])), shape=(200_000, 20_000))
+    network = Network(np.linspace(1, 0, 200_000), values, known_labels={0: 0})
     found = infer(network, "nuts").proba[1, 1]
     assert found == pytest.approx(1 / (1 + np.exp(-2 * (1 - 0.25))), abs=0.02)  # four standard errors
 

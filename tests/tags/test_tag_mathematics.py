@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from pp_scope import Network, infer
-from pp_scope.inference.ep.together import GROUP, solve_together
+from pp_scope.inference.ep import GROUP, solve_together
 from pp_scope.learning.linear import penalty
 from pp_scope.learning.tags.flat import Truth
 from pp_scope.learning.tags.informing import thresholds

@@ -71,7 +71,7 @@ class Trial:
 
     def logits(self, way: Way, rules: Rules) -> Floats:
         """The log of the marginals, with the classes evened."""
-        from pp_scope.inference.ep.driver import search
+        from pp_scope.inference.mixture import search
 
         if not way.precision:
             return self.held.logits

@@ -88,7 +88,7 @@ def _solved(networks: TagNetworks, method: str) -> tuple[Posterior, Floats]:
         proba = np.where(np.isnan(networks.known), expit(log_odds), networks.known)
         return Posterior(proba, none, none, None, None, method), log_odds
     if method == "ep":
-        from pp_scope.inference.ep.together import solve_together
+        from pp_scope.inference.ep import solve_together
 
         each = solve_together(networks)
     else:

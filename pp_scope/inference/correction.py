@@ -1,6 +1,7 @@
-"""Adaptive TAP over groups of 0/1 variables. docs/inference.md derives it.
+"""Solve the doubtful labels again, by adaptive TAP, with the correlations among weights that EP's beliefs leave out.
 
-For log p(s) = b·s + ½ sᵀJs, with means m, group g has the distribution
+A *rival* is a class other than a row's most probable. The weightiest rivals become 0/1 variables s, and everything else
+stays at EP's means while they settle. For log p(s) = b·s + ½ sᵀJs, with means m, group g has the distribution
 
     p(s_g) ∝ exp{ s_g·(b + J m)_g + ½ (s_g − m_g)ᵀ (J_gg + V_g) (s_g − m_g) }
 
@@ -14,10 +15,17 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.special import logsumexp, softmax
 
-from pp_scope.network import Floats, Indices
+from pp_scope.network import Design, Floats, Indices, Network
 
+#: The cost is the cube of the number of rivals, so a few go first, and many only if those moved a probability so far.
+_FEW_RIVALS, _MANY_RIVALS, _WORTH_MORE = 400, 1500, 0.005
+_RIVALS_PER_ROW = 4
+#: A rival this improbable hardly varies, and so correlates nothing.
+_MIN_PROBABILITY = 1e-5
+#: A row whose coupling with itself passes this could be held to a wrong label by a few near-copies.
+STRONG_COUPLING = 2.0
 #: Variables coupled more strongly than this share a group, up to a size whose states are all enumerated.
 _JOIN_ABOVE, _MAX_GROUP = 0.5, 10
 #: Each round settles the means, and then updates V at the cost of one inverse.
@@ -31,9 +39,83 @@ _MOMENTUM = 0.7
 _JITTER = 1e-7
 
 
-class Moments(NamedTuple):
-    means: Floats
-    covariance: Floats  # within groups; zero between them
+class Correction(NamedTuple):
+    proba: Floats  # (n, K)
+    #: (D, K): Σ aᵢⱼ aᵢₗ Cov(yⱼₖ, yₗₖ) over the pairs of different rows that share a group. It widens the weights.
+    shared_spread: Floats
+
+
+def corrected(network: Network, proba: Floats) -> Correction | None:
+    """From EP's probabilities, (n, K). None if there is nothing to correct, or the correction does not settle."""
+    # Rivals are ranked by the variance that they send: their chance times their row's coupling with itself.
+    rows, own = network.free_rows, network.channel_factor * network.design.self_couplings()
+    classes = np.argsort(-proba[rows], axis=1, kind="stable")[:, 1 : 1 + _RIVALS_PER_ROW]
+    rows, classes = np.repeat(rows, classes.shape[1]), classes.ravel()
+    chances, own = proba[rows, classes], own[rows]
+    # Two copies of a row could lower its rival's log-odds by as much as that coupling.
+    eligible = np.flatnonzero(chances > _MIN_PROBABILITY * np.exp(-own))
+    many = eligible[np.argsort(-(chances * own)[eligible], kind="stable")[:_MANY_RIVALS]]
+    few, left_out = np.split(many, [_FEW_RIVALS])
+    found = _solve_rivals(network, proba, rows[few], classes[few])
+    # Near-copies make each other look certain, so they may be among the rows left out.
+    if (
+        found
+        and len(left_out)
+        and (abs(found.proba - proba).max() > _WORTH_MORE or own[left_out].max() > STRONG_COUPLING)
+    ):
+        return _solve_rivals(network, proba, rows[many], classes[many]) or found
+    return found
+
+
+def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indices) -> Correction | None:
+    design, k = network.design, network.n_classes
+    if len(rows) < 2:
+        return None
+    doubtful, owners = np.unique(rows, return_inverse=True)
+    is_rival = np.zeros((len(doubtful), k), bool)
+    is_rival[owners, classes] = True
+
+    def pull(change: Floats) -> Floats:
+        """What these changes in the other rows' probabilities add to each row's logits."""
+        return k * (design.couple(change) - own * change)
+
+    own = design.self_couplings()[:, None]
+    logits = (network.prior_logits + pull(proba - 1 / k))[doubtful]
+    rest = np.where(is_rival, -np.inf, logits)
+    # Setting a variable moves its row from the classes that are no rivals to that rival.
+    moves = np.eye(k)[classes] - softmax(rest, axis=1)[owners]
+    between = k * design.take_rows(doubtful).couplings()
+    np.fill_diagonal(between, 0.0)
+    couplings, start = between[np.ix_(owners, owners)] * (moves @ moves.T), proba[rows, classes]
+    bias = logits[owners, classes] - logsumexp(rest, axis=1)[owners] - couplings @ start
+    if (moments := adaptive_tap(bias, couplings, owners, start)) is None:
+        return None
+    means, covariance = moments
+
+    # The rest of the scope hears of the change once.
+    change = np.zeros_like(proba)
+    np.add.at(change, rows, (means - start)[:, None] * moves)
+    with np.errstate(divide="ignore"):
+        logits = np.log(proba) + pull(change)
+    logits[rows, classes] = -np.inf
+    left = np.maximum(1 - np.bincount(rows, means, network.n_rows), 0)
+    result = softmax(logits, axis=1) * left[:, None]
+    result[rows, classes] = means
+    first, second = np.nonzero(np.triu(covariance) * (owners[:, None] != owners))
+    covariances = 2 * covariance[first, second, None] * moves[first] * moves[second]
+    return Correction(
+        result, _sum_over_pairs(design.take_rows(rows[first]), design.take_rows(rows[second]), covariances)
+    )
+
+
+def _sum_over_pairs(first: Design, second: Design, terms: Floats) -> Floats:
+    """(A₁ ∘ A₂)ᵀ @ terms, without forming the centred features."""
+    both = first.values.multiply(second.values).T @ terms
+    one = first.values.T @ (second.row_weights[:, None] * terms) + second.values.T @ (
+        first.row_weights[:, None] * terms
+    )
+    offsets = first.offsets[:, None]
+    return both - offsets * one + offsets**2 * (first.row_weights * second.row_weights @ terms)
 
 
 class _Groups:
@@ -69,8 +151,8 @@ class _Groups:
         return np.linalg.inv(self.covariance(fields, means) + jitter) + self.field_covariance
 
 
-def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats) -> Moments | None:
-    """The variables' moments, found from ``start``, or None if they do not settle.
+def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats) -> tuple[Floats, Floats] | None:
+    """The means and the covariance within groups, found from ``start``, or None if they do not settle.
 
     Variables with the same owner exclude each other, and have no coupling. Each owner has only a few.
     """
@@ -84,7 +166,7 @@ def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats
             covariance = np.zeros_like(couplings)
             for each in groups:
                 covariance[each.block] = each.covariance(bias + couplings @ means, means)
-            return Moments(means, covariance)
+            return means, covariance
     return None
 
 
@@ -122,6 +204,8 @@ def _settle(groups: list[_Groups], bias: Floats, couplings: Floats, means: Float
 
 def _update_field_covariances(groups: list[_Groups], fields: Floats, couplings: Floats, means: Floats) -> bool:
     """Move each V towards the value that the linear response implies. False if the means are not a stable point."""
+    from scipy.linalg import lapack  # slow to import, and most scopes do without it
+
     curvature, precisions = -couplings, [each.precision(fields, means) for each in groups]
     for each, precision in zip(groups, precisions, strict=True):
         curvature[each.block] = precision
