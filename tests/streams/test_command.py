@@ -106,3 +106,16 @@ def test_late_labels_reach_remembered_rows_and_only_new_rows_are_suggested(rows)
     assert summary["scopes"][0]["details"]["known_labels"] == 1
     assert "1 id(s) that are not in the data, such as 'nobody'" in messages
     assert sorted(read_csv("ask.csv")["id"]) == list(table["id"])
+
+
+@pytest.mark.parametrize("dated", [(), ("--time", "date")])
+def test_counts_of_rows_go_on_from_night_to_night(rows, dated, monkeypatch):
+    monkeypatch.setattr("pp_scope.streams.stream.OPEN_WINDOW_ROWS", 40)  # so that most rows are forgotten
+    flags = *dated, "--every", "40rows", "--past", 10
+    whole, _, _ = predict("all.csv", *flags)
+    assert list(whole["window"]) == [f"rows {row // 40 * 40 + 1}..{row // 40 * 40 + 40}" for row in range(200)]
+    for start, stop in ((0, 130), (130, 200)):
+        rows[start:stop].to_csv("night.csv", index=False)
+        assert list(predict("night.csv", *flags, "--state", "state")[0]["window"]) == list(whole["window"][start:stop])
+    in_python = Stream(trained(), 40, past=10).predict(rows["text"], *(rows[name] for name in dated[1:]))
+    np.testing.assert_allclose(whole["p_billing"], in_python["p_billing"], rtol=1e-8)  # nine digits are written

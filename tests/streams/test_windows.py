@@ -123,3 +123,17 @@ def test_auto_reads_categories_and_measurements():
     senders = pd.DataFrame({"sender": (rng.integers(6, size=400) + 6 * second).astype(str), "size": 1.0})
     np.testing.assert_allclose(cuts(senders), [200], atol=10)  # 5% of a segment
     np.testing.assert_allclose(cuts(rng.normal(size=(400, 3)) + 2 * second[:, None]), [200], atol=10)
+
+
+@pytest.mark.parametrize(("every", "frequency"), [("1s", "1s"), ("250ms", "250ms"), ("30 seconds", "30s")])
+def test_windows_of_seconds_and_milliseconds_are_those_of_pandas(every, frequency):
+    times = pd.Timestamp("2025-03-01 09:59:58") + pd.to_timedelta(np.arange(300)[::-1] * 137, "ms")
+    windows = cut_windows(times, every)
+    assert (windows.starts[windows.codes] == times.floor(frequency)).all()
+    assert list(pd.to_datetime(windows.names)) == sorted(set(times.floor(frequency)))
+
+
+@pytest.mark.parametrize("every", [2, "2rows", "2 rows"])
+def test_a_count_of_rows_goes_by_time_and_then_by_position(every):
+    times = ["2025-01-02", "2025-01-01", None, "2025-01-02", "2025-01-02", "2025-01-03"]
+    assert names_of(times, every) == ["rows 1..2", "rows 1..2", None, "rows 3..4", "rows 3..4", "rows 5..6"]
