@@ -18,16 +18,17 @@ from pp_scope.evaluation.result import Summarised
 from pp_scope.evaluation.scoring import Answers, Figures, Truth
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Mask, Objects, PerRow, to_pandas
+from pp_scope.features.labels import labels_by_row
 from pp_scope.features.outside import PROBA
 from pp_scope.features.schema import as_text
-from pp_scope.features.tags import read_cells
+from pp_scope.features.tags import given_tags, read_cells
 from pp_scope.io.cells import TEXT
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.reading import read_table
 from pp_scope.io.table import Table
 from pp_scope.network import Floats
-from pp_scope.scope.rows import POOLED, SEPARATOR, drawn_column
+from pp_scope.scope.rows import POOLED, SEPARATOR
 from pp_scope.spellings import Classes, listed, name_some, written
 from pp_scope.target import Tags, Target
 
@@ -105,7 +106,7 @@ def score(
 
 
 def read_truth(labels: Objects, target: Target) -> tuple[Objects, Floats]:
-    """The classes, followed by any others that these `drawn_column` labels name; and the matrix of a `Truth`."""
+    """The classes, followed by any others that the labels name; and the labels as the matrix of a `Truth`."""
     classes = target.classes.astype(object)
     named = labels if target.exclusive else chain(*read_cells([labels], classes, "labels").strangers.values())
     names = pd.unique(np.array([*classes, *named], object))
@@ -180,17 +181,15 @@ def _match(
     """
     (label, id_, scope), rows = columns, Alignment.of(predictions, len(made))
     if not _is_table(labels := to_pandas(labels), label, target):
-        found = drawn_column(labels, target, rows)
+        found = _parsed(labels, target, rows)
         issue(rows.notices, depth=2)
         return found, []
     given = _as_table(labels, "labels", list(columns), options)
-    cells = given.copies(given.column(label, "`label`"))  # Tags may stand in several columns of one name.
-    cells = (
-        list(map(unescaped, cells[0]))
-        if target.exclusive
-        else read_cells(cells, target.classes, "labels").cells(target.classes)
-    )
-    found = drawn_column(cells, target, Alignment(len(given)))
+    column = given.column(label, "`label`")
+    if target.exclusive:
+        found = _parsed(_texts(given, column), target, Alignment(len(given)))
+    else:  # Tags may stand in several columns of one name.
+        found = read_cells(given.copies(column), target.classes, given.name).cells(target.classes)
     if not id_ and _goes_by_index(made, rows.index, given, getattr(labels, "index", None)):
         return np.asarray(rows.align(pd.Series(found, labels.index, object), "labels", sparse=True)), []
     id_column = given.column(id_, "`id`") if id_ else given.find("id")
@@ -210,6 +209,12 @@ def _match(
     if not (id_ or given.columns in (DRAWN, SUGGESTED) or np.array_equal(ids, own_ids)) and _are_row_numbers(own_ids):
         _check_row_numbers(made, given, found, matched)
     return matched, filed.unused()
+
+
+def _parsed(labels: Any, target: Target, rows: Alignment) -> Objects:
+    if target.exclusive:
+        return labels_by_row(labels, target.classes, rows, "labels")
+    return given_tags(labels, target.classes, rows, "labels").cells(target.classes)
 
 
 def _is_table(labels: object, label: str, target: Target) -> bool:

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
-from matplotlib.patches import Ellipse
 
 from pp_scope.io.output import PathLike
-from pp_scope.reports.page import chart, colour, render, write_page
+from pp_scope.reports.page import render, write_page
 
 LISTED_SCOPES = 500
 DETAIL_BYTES = 2_500_000
@@ -38,7 +38,7 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     ]
     by_need, room = sorted(scopes, key=_need, reverse=True), DETAIL_BYTES
     for scope in by_need[:LISTED_SCOPES]:
-        section = render("predict_scope.html", scope=scope, pictures=_pictures, count=len(scopes), widest=WIDEST)
+        section = render("predict_scope.html", scope=scope, plane=_plane, count=len(scopes), widest=WIDEST)
         if (room := room - len(section.encode(errors="replace"))) < 0:
             break
         scope["section"] = Markup(section)
@@ -104,28 +104,15 @@ def _trend(windows: list[ScopeRecord]) -> dict[str, Any]:
     return {"periods": periods, "features": sorted(shown, key=lambda item: item[1].argmax())}
 
 
-def _pictures(moves: dict[str, Any]) -> dict[str, Markup]:
-    """The scope's measurements over training's, by caption. They share their axes, so that the eye can compare."""
-    stages = {f"{key.capitalize()} adapting": np.array(moves[key]) for key in ("before", "after") if moves[key]}
-    training = np.array(moves["training"])
-    low, high = np.quantile(np.vstack([training, *stages.values()])[:, :2], [0.002, 0.998], axis=0)
-    limits = np.column_stack([low, high]) + np.outer(0.06 * (high - low) + 0.01, [-1, 1])
-    return {
-        name: chart(partial(_draw, training, rows, limits), f"The rows, {name.lower()}")
-        for name, rows in stages.items()
-    }
+def _plane(moves: dict[str, Any]) -> dict[str, Any]:
+    """The ``box`` that the pictures of measurements share, and for each of training's classes, its ring.
 
-
-def _draw(training: np.ndarray, scope: np.ndarray, limits: np.ndarray, axes: Any) -> None:
-    """Each row is x, y and a class. Training's are faint, within a ring of two standard deviations for each class."""
-    for rows, alpha in ((training, 0.16), (scope, 0.85)):
-        colours = list(map(colour, rows[:, 2].astype(int)))
-        axes.scatter(rows[:, 0], rows[:, 1], 9, colours, alpha=alpha, linewidths=0, rasterized=True)
-    for label in np.unique(training[:, 2]):
-        if len(own := training[training[:, 2] == label, :2]) > 2:
-            variances, directions = np.linalg.eigh(np.cov(own.T))
-            angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-            ring = Ellipse(own.mean(axis=0), *4 * np.sqrt(abs(variances)), angle=angle, fill=False, linestyle="--")
-            axes.add_patch(ring).set_color(colour(int(label)))
-    axes.set(xlim=limits[0], ylim=limits[1], xticks=[], yticks=[])
-    axes.spines[:].set_visible(True)
+    A ring is the unit circle under the class's Cholesky factor and mean, as an SVG matrix.
+    """
+    rows = np.array([*moves["training"], *moves["before"], *(moves["after"] or ())])
+    low, high = np.quantile(rows[:, :2], [0.002, 0.998], axis=0)
+    margin, rings = 0.06 * (high - low) + 0.01, {}
+    for label, own in pd.DataFrame(moves["training"]).groupby(2)[[0, 1]]:
+        factor = np.linalg.cholesky(own.cov().fillna(0) + 1e-6 * np.eye(2))
+        rings[label] = [*factor.T.ravel(), *own.mean()]
+    return {"box": [*low - margin, *high - low + 2 * margin], "rings": rings}

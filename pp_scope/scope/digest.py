@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import Data, PerRow
+from pp_scope.features.kinds import Data, Integers, PerRow
 from pp_scope.features.schema import Inputs, Schema, as_inputs, as_text
 from pp_scope.io.output import PathLike
 from pp_scope.network import per_class
@@ -44,16 +44,8 @@ Json = dict[str, Any]
 def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.datetime64] | None = None) -> Json:
     """The counts and examples of the rows of X, which are the scope's first. ``times`` makes them a window."""
     n, model = len(ids), scope.predictor.model
-    free = np.flatnonzero(~scope.known[:n])
-    changed = free[scope.changed[free]]
-    changed = changed[np.argsort(-abs(scope.proba - scope.flat_proba)[changed].max(axis=1), kind="stable")]
-    answered = np.zeros(len(changed), bool) if scope.answers is None else scope.answers[changed] >= 0
-    kinds = {
-        "doubted": changed[answered],
-        "changed": changed[~answered],
-        "uncertain": free[np.argsort(scope.confidence[free], kind="stable")],
-    }
-    told = {row: _told(scope, row, row in changed) for rows in kinds.values() for row in rows[:ROWS].tolist()}
+    kinds = _notable_rows(scope, n)
+    told = {row: _told(scope, row) for rows in kinds.values() for row in rows[:ROWS].tolist()}
     moves, inputs = moves_digest(scope, n), plain_inputs(X, model.schema)
     moved = [line for line in moves["columns"][:REASONS] if abs(line["size"]) > MOVED] if moves else []
     mattered = [line["measurement"] for line in moved]
@@ -78,12 +70,8 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
         "classes": list(map(str, scope.classes)),
         "tags": not scope.target.exclusive,
         "account": getattr(scope, "account", None),
-        "validation": {
-            key: value for key, value in (scope.predictor.model.recipe.validation or {}).items() if "error" in key
-        },
-        "method": scope.posterior.method,
-        "past_rows": len(scope.proba) - n,
-        "known_labels": n - len(free),
+        "validation": model.recipe.validation or {},
+        "known_labels": int(scope.known[:n].sum()),
         "mix": scope.proba[:n].mean(axis=0).tolist(),
         "flat_mix": scope.flat_proba[:n].mean(axis=0).tolist(),
         "automated": passing.round(4).tolist(),  # at each whole percent of max_error
@@ -98,7 +86,7 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
             {
                 "rows": len(members),
                 "words": [word[:80] for word in marks],
-                "examples": [_told(scope, row, False) | shown(row, marks) for row in members[:EXAMPLES].tolist()],
+                "examples": [_told(scope, row) | shown(row, marks) for row in members[:EXAMPLES].tolist()],
             }
             for members, marks in groups
             if len(members)
@@ -135,23 +123,34 @@ def _own_inputs(scope: Scope, X: Data) -> Any:
     return inputs
 
 
-def _told(scope: Scope, row: int, changed: bool) -> Json:
+def _notable_rows(scope: Scope, n: int) -> dict[str, Integers]:
+    """Among the first ``n``: those whose given answer was overturned, others that changed, and the least certain."""
+    free = np.flatnonzero(~scope.known[:n])
+    changed = free[scope.changed[free]]
+    changed = changed[np.argsort(-abs(scope.proba - scope.flat_proba)[changed].max(axis=1), kind="stable")]
+    doubted = np.isin(changed, () if scope.answers is None else scope.doubted())
+    uncertain = free[np.argsort(scope.confidence[free], kind="stable")]
+    return {"doubted": changed[doubted], "changed": changed[~doubted], "uncertain": uncertain}
+
+
+def _told(scope: Scope, row: int) -> Json:
     """A row's label, before and after adapting; its rival; and the user's columns or words that spoke most for it.
 
-    For a ``changed`` row, only what the scope taught counts. A row of tags is shown by the tag that adapting
+    For a changed row, only what the scope taught counts. A row of tags is shown by the tag that adapting
     changed, or else by the one most in doubt.
     """
     proba, flat = scope.proba[row], scope.flat_proba[row]
+    chosen = scope.target.chosen(np.array([proba, flat]))
+    changed = chosen[0] != chosen[1]
     if scope.target.exclusive:
         (label, rival), was, sign = np.argsort(-proba, kind="stable")[:2], flat.argmax(), 1
         parts = scope.explain(row)
     else:
-        has, had = scope.target.chosen(np.array([proba, flat]))
-        label = rival = was = np.argmax((has != had) - abs(proba - 0.5))
-        parts, sign = scope.explain(row, scope.classes[label]), 1 if has[label] else -1
+        label = rival = was = np.argmax(changed - abs(proba - 0.5))
+        parts, sign = scope.explain(row, scope.classes[label]), 1 if chosen[0, label] else -1
     totals: Counter[str] = Counter()
     for name, source, _, contribution in parts.itertuples(index=False):
-        totals[name] += sign * contribution * (source in ("local", "scope") or not changed)
+        totals[name] += sign * contribution * (source in ("local", "scope") or not changed.any())
     least = max(0, *totals.values()) / 5
     return {
         "label": (int(label), float(proba[label])),
