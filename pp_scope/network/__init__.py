@@ -178,8 +178,10 @@ class Network:
             vars(other).pop(cached, None)
         return other
 
-    def with_strength(self, strength: float) -> Network:
+    def with_strength(self, strength: float, intercept_variance: float | None = None) -> Network:
         """A copy whose prior variances are scaled so that ρ = strength. With no couplings, they are zero."""
+        if intercept_variance is not None:
+            return self.replace(intercept_variance=intercept_variance).with_strength(strength)
         current, scaled = self.coupling_strength, copy(self)  # the features are checked and laid out already
         variance = self.prior_variance * (strength / current if current else 0.0)
         scaled.prior_variance = non_negative(variance, "strength", variance.shape)
