@@ -31,7 +31,8 @@ TAGS_ADVICE = "a row has one class; for several tags on a row, use TagClassifier
 _GAP = re.compile(
     r"#(N/A|NA|NV|N/D|N/B|Н/Д|DIV/0!|(VALUE|WERT|VALEUR|¡?VALOR|¡?REF|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)|<NA>|NaN|NaT|\\N"
 )
-_UNSEEN = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
+#: Characters that do not show, the zeros that pad a field of fixed width, and a terminal's codes for colours.
+_UNSEEN = re.compile(r"[\0\u00ad\u200b\u200e\u200f\u202a-\u202c\u2060\ufeff]|\x1b\[[\d;]*m")
 _QUOTES = " \"'`“”‘’"
 _AROUND = _QUOTES + "*.,!:;。[]"  # what a language model puts around an answer
 _BETWEEN = re.compile(r"(?<=[^\W_])[\s_–-]+(?=[^\W_])")
@@ -73,7 +74,7 @@ def written(cell: object) -> str:
 
 def tidy(text: str) -> str:
     """Without spaces around it or characters that do not show, and with accents in one Unicode form."""
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.translate(_UNSEEN).strip())
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", text).strip())
 
 
 def whole(text: str) -> str:

@@ -29,9 +29,9 @@ _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 _TRUTHS = {"true": "1", "false": "0"}
 _NUMBERS = {
     decimal: re.compile(
-        rf"([+-]?(?:(?:[1-9]\d{{0,2}}(?:(?:[{group} ']\d{{3}})+|(?:[{group}]\d\d)+[{group}]\d{{3}})|\d+)"
-        rf"(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?)"
-        r" ?(%|(?:% ?|° ?)?[^\W\d_][\w/^·*°.-]{0,11}|[°℃℉‰]|)"  # its unit, such as mV, °C, %RH or m/s2
+        rf"([+-]?(?:[1-9]\d{{0,2}}(?:(?:[{group} ']\d{{3}})+|(?:[{group}]\d\d)+[{group}]\d{{3}})(?:[{decimal}]\d*)?"
+        rf"|(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?))"
+        r" ?(?![eE]-?\d)(%|(?:% ?|° ?)?[^\W\d_][\w/^·*°.-]{0,11}|[°℃℉‰]|)"  # its unit, such as mV, °C, %RH or m/s2
     )
     for decimal, group in (".,", ",.")
 }

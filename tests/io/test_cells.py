@@ -215,3 +215,7 @@ def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
 def test_a_bad_vector_is_refused_by_row(cell, message):
     with pytest.raises(InputError, match=f"row 3, column 'v'.*{message}"):
         table(v=["[1, 2]", cell]).vectors("v")
+
+
+def test_padding_and_colours_make_no_new_category():
+    assert set(table(x=["idle", "idle\0\0", "\x1b[1;32midle\x1b[0m", "\u200bidle "]).categories("x")) == {"idle"}
