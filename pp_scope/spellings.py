@@ -16,6 +16,7 @@ from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -106,10 +107,22 @@ def is_missing(text: str) -> bool:
     return text.strip().casefold() in MISSING or bool(_GAP.fullmatch(text.strip()))
 
 
-def name_some(values: Iterable[object]) -> str:
-    """The first few distinct values, for a message."""
-    names = list(dict.fromkeys(repr(str(value)[:40]) for value in values))
-    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few distinct names, for a message."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most]) + ", ..." * (len(distinct) > most)
+
+
+def name_some(values: Iterable[object], most: int = 5) -> str:
+    """`some` values, quoted."""
+    return some((repr(str(value)[:40]) for value in values), most)
+
+
+def suggest(name: object, names: Iterable[object], kind: str) -> str:
+    """The nearest of the names, or else some of them, to end a message with."""
+    forms = {loose(each): each for each in names}
+    near = get_close_matches(key := loose(name), forms, 1, 0.7) or [form for form in forms if key and key in form]
+    return f"did you mean {name_some([forms[near[0]]])}?" if near else f"{kind} are {name_some(forms.values(), 12)}"
 
 
 class Classes:
@@ -147,9 +160,7 @@ class Classes:
         """The label's class, or an error that begins with ``source``."""
         if (position := self.find(label)) is not None:
             return self.names[position]
-        some = ", ".join(repr(str(name)) for name in self.names[:12]) + ", ..." * (len(self.names) > 12)
-        near = get_close_matches(loose(label), forms := {loose(name): str(name) for name in self.names}, 1, 0.7)
-        hint = f"did you mean {forms[near[0]]!r}?" if near else f"the classes are {some}"
+        hint = suggest(label, self.names, "the classes")
         raise InputError(f"{source}: {str(label)[:40]!r} is not one of the model's classes; {hint}")
 
 
@@ -258,8 +269,8 @@ def _is_untidy(label: object) -> bool:
 
 def _is_slip(one: str, other: str) -> bool:
     """One letter more, less or changed, or two swapped, in a word too long for that to make another word."""
-    start = _shared_start(one, other)
-    end = _shared_start(one[start:][::-1], other[start:][::-1])
+    start = len(commonprefix([one, other]))  # noqa: RUF071
+    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
     short, long = sorted((one[start : len(one) - end], other[start : len(other) - end]), key=len)
     word = len(one[:start].rpartition(" ")[2] + long + one[len(one) - end :].partition(" ")[0])
     if any(map(str.isdigit, short + long)) or (long, start) == ("a", 0):  # tier 2 and atypical are meant
@@ -267,11 +278,6 @@ def _is_slip(one: str, other: str) -> bool:
     if len(long) == 2:
         return short == long[::-1] and word >= 4
     return len(long) == 1 and word >= (6 if short else 4)
-
-
-def _shared_start(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (own, others) in pairs if own != others), min(len(one), len(other)))
 
 
 def _unshared(keys: Iterable[str]) -> dict[str, int]:
@@ -288,5 +294,4 @@ def _grouped(labels: Iterable[Any], form: Callable[[Any], str]) -> list[list[Any
 
 def _differing(groups: Iterable[list[Any]]) -> str:
     spelled = (dict.fromkeys(map(spelling, group)) for group in groups if len(group) > 1)
-    found = [" and ".join(repr(name[:40]) for name in names) for names in spelled if len(names) > 1]
-    return ", ".join(found[:5]) + ", ..." * (len(found) > 5)
+    return some(" and ".join(repr(name[:40]) for name in names) for names in spelled if len(names) > 1)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -193,6 +192,7 @@ def command(
     from pp_scope.batch.training import fit_files
     from pp_scope.estimator import ScopeClassifier
     from pp_scope.io.names import read_names
+    from pp_scope.spellings import some
 
     if names:
         if replace(roles, label="label", text=()) != TrainingRoles():
@@ -200,15 +200,15 @@ def command(
         with progress("Embedding the names", None):
             model = ScopeClassifier.from_names(read_names(names, roles.label, roles.text, reading), **settings)
         told = {"rows": 0, "classes": dict.fromkeys(map(str, model.classes_), 0)}
-        made = f"made from the names of {len(model.classes_)} classes ({_some(map(str, model.classes_))})"
+        made = f"made from the names of {len(model.classes_)} classes"
+        counts = list(map(str, model.classes_))
     else:
         model = fit_files(classifier(settings, roles), train, roles, reading, validation=validation, progress=progress)
         told = {"columns": model.source_["columns"]} | (trained := model.source_["training"])
         counts = [f"{name} {rows:,}" for name, rows in trained["classes"].items()]
-        kind = "tags" if roles.tags else "classes"
-        made = f"fitted on {trained['rows']:,} rows of {len(counts)} {kind} ({_some(counts)})"
+        made = f"fitted on {trained['rows']:,} rows of {len(counts)} {'tags' if roles.tags else 'classes'}"
     model.save(output)
-    note(f"Wrote {output}, {made}.")
+    note(f"Wrote {output}, {made} ({some(counts, SHOWN_CLASSES)}).")
     columns = model.source_.get("columns", {})
     read = [*columns.get("numeric", ()), *columns.get("vectors", ())]
     if read and not (roles.numeric or roles.vectors or roles.all_columns):
@@ -218,8 +218,3 @@ def command(
         note(sentence)
     if as_json:
         print_json({"output": output, "preset": model.preset} | told | {"validation": model.validation_})
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:SHOWN_CLASSES]) + ", ..." * (len(listed) > SHOWN_CLASSES)

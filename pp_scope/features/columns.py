@@ -18,7 +18,7 @@ from pp_scope.features.vectors import holds_vectors
 from pp_scope.io.cells import PADDED, cell_text, decimal_evidence, quantity
 from pp_scope.io.dates import is_date, readings
 from pp_scope.io.table import MAX_MATRIX_COLUMNS, Table
-from pp_scope.spellings import is_missing, name_some, spelling
+from pp_scope.spellings import is_missing, name_some, some, spelling
 
 SPARE_MATRIX_COLUMNS = 10_000
 SHARED_BYTES = 2**27  # The inputs of a larger table share its memory. A copy is quicker to cut into scopes.
@@ -29,8 +29,8 @@ MANY = 15
 _NEARLY_ALL = 0.85
 
 _ID = re.compile(
-    r"(?i:column 1|Unnamed: [\d.]+|index|level_0|__index_level_\d+__|n[or]\.?|#|counter|(.*[ _.-])?(uu|gu)?id"
-    r"|(row|rec(ord)?|seq(uence)?|serial|sample|scan).?(n[or]\.?|num(ber)?|#)?)|.*[a-z]I[dD]"
+    r"(?i:column 1|Unnamed: [\d.]+|index|level_0|__index_level_\d+__|nr\.?|#|counter|(.*[ _.-])?(uu|gu)?id"
+    r"|(row|rec(ord)?|seq(uence)?|serial|sample|scan).?(n[or]\.?|num(ber)?|#)?)|No\.?|.*[a-z]I[dD]"
 )
 _TIME = re.compile(r"(?i)date|datum|day|stamp|^\W*time\W*$")
 _DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "period")
@@ -87,20 +87,17 @@ def kind_of(column: pd.Series, missing: Sequence[str] = (), alone: bool = False)
 
 def bookkeeping(column: pd.Series, kind: str) -> str | None:
     """What the column holds, if it says only when or in which order the rows were written, or tells them apart."""
-    cells, is_named = _sample(column).dropna(), _ID.fullmatch(str(column.name))
+    cells, is_named = _sample(column).dropna(), bool(_ID.fullmatch(name := str(column.name)))
+    if kind == "vectors" or name == "text" or not len(cells):
+        return None
     if kind == "numeric":
         values = as_numbers(cells, decimal=".").values
-        return _numbering(values[np.isfinite(values)], str(column.name), bool(is_named))
-    texts = [] if kind == "vectors" else [text for text in _texts(cells) if not is_missing(text)]
-    if texts and all(map(is_date, texts[:100])):
+        return _numbering(values[np.isfinite(values)], name, is_named)
+    texts = [text for text in _texts(cells) if not is_missing(text)]
+    if all(map(is_date, texts[:100] or [""])):
         return "dates"
-    are_codes = kind == "categorical" and all(re.fullmatch(r"(?=.*\d)\S+", text) for text in texts)
-    is_key = is_named and len(set(texts)) == len(texts) > 0
-    return (
-        "ids"
-        if is_key or (are_codes and nearly_all_differ(cells) and not as_numbers(cells, decimal=".").unit)
-        else None
-    )
+    are_codes = all(re.fullmatch(r"(?=.*\d)\S+", text) for text in texts) and nearly_all_differ(cells)
+    return "ids" if are_codes or (is_named and kind == "categorical" and len(set(texts)) == len(texts)) else None
 
 
 def nearly_all_differ(column: pd.Series) -> bool:
@@ -214,7 +211,7 @@ class Columns:
             found = _kinds(table, [label, *asked, *reserved], missing)
         if left_out := [f"{name!r} ({kind})" for name, kind in found.items() if kind not in _INPUTS]:
             advice = "to read one, name it with `numeric` or `categorical`"
-            warn(f"{table.name}: left out of the inputs: {', '.join(left_out[:12])}; {advice}")
+            warn(f"{table.name}: left out of the inputs: {some(left_out, 12)}; {advice}")
         chosen = {name: kind for name, kind in (asked | found).items() if kind in _INPUTS}
         if not chosen:
             raise InputError(f"{table.name} has no column to learn from, besides ids, dates and labels")

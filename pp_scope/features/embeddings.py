@@ -21,13 +21,13 @@ from pp_scope.features.encoders import (
     POOLINGS,
     TOKENISER,
     WEIGHTS,
-    Declared,
     Encoder,
     Files,
     LibraryEncoder,
     NeedsLibrary,
     checksum,
     data_files,
+    declared,
 )
 from pp_scope.features.vectors import Vectors, unit_rows
 from pp_scope.io.output import PathLike
@@ -198,10 +198,9 @@ class Embedder:
                 raise NeedsLibrary(f"has no {WEIGHTS[0]}")
             if not files.first([TOKENISER]):
                 raise NeedsLibrary(f"has no {TOKENISER}")
-            declared, data = Declared.read(files, asked.prompt), data_files(*weights)
-            declared = declared._replace(max_tokens=asked.max_tokens or declared.max_tokens)
+            manner, data = declared(files, asked.prompt, asked.max_tokens), data_files(*weights)
             digest = checksum(*map(files.need, (TOKENISER, weights[0], *data)))
-            found = replace(found, weights=weights[0], data=data, checksum=digest, **declared._asdict())
+            found = replace(found, weights=weights[0], data=data, checksum=digest, **manner)
             found.embed([PROBE])
         except NeedsLibrary as reason:
             encoder = LibraryEncoder(files, asked.prompt, asked.max_tokens, str(reason))
@@ -242,8 +241,7 @@ class Embedder:
             paths = files.need(TOKENISER), weights, *map(files.need, self.data)
             if self.checksum and checksum(*paths) != self.checksum:
                 raise self._changed("its weights or its tokeniser are other files")
-            declared = Declared(self.pooling, self.prompt, self.pools_prompt, self.max_tokens, self.lower_case)
-            function = self._whole(Encoder(paths[0], weights, declared))
+            function = self._whole(Encoder(paths[0], weights, self))
             if self.checksum:  # Processors round a quantised model differently, so its probe is no fair test.
                 return function
         if function is None:

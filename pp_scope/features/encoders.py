@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,49 +140,43 @@ class Files:
             return None
 
 
-class Declared(NamedTuple):
-    """How a model wants to be run. With no ``pooling``, it has its own or else takes the mean."""
-
-    pooling: str | None
-    prompt: str
-    pools_prompt: bool
-    max_tokens: int
-    lower_case: bool
-
-    @classmethod
-    def read(cls, files: Files, prompt: str | None = None) -> Declared:
-        """From the files of sentence-transformers. What `Encoder` would not follow raises `NeedsLibrary`."""
-        model, tokeniser = files.settings("config.json"), files.settings("tokenizer_config.json")
-        general, own = files.settings("config_sentence_transformers.json"), files.settings("sentence_bert_config.json")
-        pooling, pools_prompt = _pooling(files, model)
-        if prompt is None:
-            prompt = (general.get("prompts") or {}).get(general.get("default_prompt_name")) or ""
-        rules = files.settings(TOKENISER)
-        steps = (rules.get("pre_tokenizer") or {}) | (rules.get("normalizer") or {})
-        is_bert = "BertTokenizer" in str(tokeniser.get("tokenizer_class"))
-        overridden = [
-            key
-            for key, (name, usual) in _OVERRIDES.items()
-            if name in steps and tokeniser.get(key, usual if is_bert else steps[name]) != steps[name]
-        ]
-        ends = (rules.get("post_processor") or {}).get("type", "ByteLevel") != "ByteLevel"
-        others = {key for key, value in own.items() if value and value != "feature-extraction"} - _UNDERSTOOD
-        for sign, what in [
-            (others, f"sets {', '.join(sorted(others))}"),
-            (set(own.get("modality_config") or ()) - {"text"}, "reads more than plain text"),
-            (general.get("truncate_dim"), "shortens its vectors"),
-            (tokeniser.get("truncation_side") == "left", "cuts long texts from the left"),
-            (tokeniser.get("split_special_tokens"), "splits its special tokens"),
-            (overridden, f"sets {' and '.join(overridden)} two ways"),
-            (prompt and not pools_prompt and (pooling in ("cls", "weightedmean") or not ends), "pools past its prompt"),
-        ]:
-            if sign:
-                raise NeedsLibrary(what)
-        limits = [tokeniser.get("model_max_length"), model.get("max_position_embeddings")]
-        longest = min((each for each in limits if each and 0 < each < _NO_LIMIT), default=_USUAL_TOKENS)
-        return cls(
-            pooling, prompt, pools_prompt, int(own.get("max_seq_length") or longest), bool(own.get("do_lower_case"))
-        )
+def declared(files: Files, prompt: str | None, max_tokens: int | None) -> dict[str, Any]:
+    """How an `Embedder` is to run, by the model's files. What `Encoder` would not follow is refused."""
+    model, tokeniser = files.settings("config.json"), files.settings("tokenizer_config.json")
+    general, own = files.settings("config_sentence_transformers.json"), files.settings("sentence_bert_config.json")
+    pooling, pools_prompt = _pooling(files, model)
+    if prompt is None:
+        prompt = (general.get("prompts") or {}).get(general.get("default_prompt_name")) or ""
+    rules = files.settings(TOKENISER)
+    steps = (rules.get("pre_tokenizer") or {}) | (rules.get("normalizer") or {})
+    is_bert = "BertTokenizer" in str(tokeniser.get("tokenizer_class"))
+    overridden = [
+        key
+        for key, (name, usual) in _OVERRIDES.items()
+        if name in steps and tokeniser.get(key, usual if is_bert else steps[name]) != steps[name]
+    ]
+    ends = (rules.get("post_processor") or {}).get("type", "ByteLevel") != "ByteLevel"
+    others = {key for key, value in own.items() if value and value != "feature-extraction"} - _UNDERSTOOD
+    for sign, what in [
+        (others, f"sets {', '.join(sorted(others))}"),
+        (set(own.get("modality_config") or ()) - {"text"}, "reads more than plain text"),
+        (general.get("truncate_dim"), "shortens its vectors"),
+        (tokeniser.get("truncation_side") == "left", "cuts long texts from the left"),
+        (tokeniser.get("split_special_tokens"), "splits its special tokens"),
+        (overridden, f"sets {' and '.join(overridden)} two ways"),
+        (prompt and not pools_prompt and (pooling in ("cls", "weightedmean") or not ends), "pools past its prompt"),
+    ]:
+        if sign:
+            raise NeedsLibrary(what)
+    limits = [tokeniser.get("model_max_length"), model.get("max_position_embeddings")]
+    longest = min((each for each in limits if each and 0 < each < _NO_LIMIT), default=_USUAL_TOKENS)
+    return {
+        "pooling": pooling,
+        "prompt": prompt,
+        "pools_prompt": pools_prompt,
+        "max_tokens": max_tokens or int(own.get("max_seq_length") or longest),
+        "lower_case": bool(own.get("do_lower_case")),
+    }
 
 
 def _pooling(files: Files, model: dict[str, Any]) -> tuple[str | None, bool]:
@@ -233,9 +227,9 @@ def data_files(name: str, path: Path) -> tuple[str, ...]:
 
 
 class Encoder:
-    """A function from texts to vectors."""
+    """A function from texts to vectors. It is run as an `Embedder` has it ``declared``."""
 
-    def __init__(self, tokeniser: Path, weights: Path, declared: Declared) -> None:
+    def __init__(self, tokeniser: Path, weights: Path, declared: Any) -> None:
         tokenizers, runtime = library("tokenizers"), library("onnxruntime")
         try:
             loaded = tokenizers.Tokenizer.from_file(str(tokeniser))

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,7 +23,7 @@ from pp_scope.features.tokens import tokenise_all
 from pp_scope.features.vectors import column_vectors, directions, embedding_block, is_direction
 from pp_scope.io.cells import quantity
 from pp_scope.io.progress import Progress, silent
-from pp_scope.spellings import name_some, spelling, tidy, whole
+from pp_scope.spellings import name_some, spelling, suggest, tidy, whole
 
 Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 #: The user's codes for an empty cell, such as -999 or "ERR".
@@ -101,12 +100,10 @@ class Schema:
             if kind == "dates":
                 raise InputError(f"column {name!r} holds dates, which make scopes, not features; drop it from X")
             kinds[kind].append(name)
-            if kind == "categorical" and nearly_all_differ(column):
-                warn(
-                    f"column {name!r} is read as categories, but nearly all its values differ: {name_some(column[:3])}"
-                )
-            elif kind == "numeric" and len(frame) >= MANY and (what := bookkeeping(column, kind)):
+            if len(frame) >= MANY and name not in named.get(kind, ()) and (what := bookkeeping(column, kind)):
                 warn(f"column {name!r} seems to hold {what}, which would mislead in a new scope; if so, leave it out")
+            elif kind == "categorical" and nearly_all_differ(column):
+                warn(f"column {name!r} is read as categories, but nearly all its values differ")
         vectors = {name: column_vectors(frame[name]) for name in kinds["vectors"]}
         matrix, strangers, units = self._numbers(frame, kinds["numeric"]) if kinds["numeric"] else (None, {}, {})
         for name, cells in strangers.items():
@@ -399,8 +396,7 @@ def _listed(names: Sequence[str] | str | None) -> list[str]:
 
 def _require(frame: pd.DataFrame, names: Sequence[str]) -> None:
     for name in (name for name in names if name not in frame):
-        near = get_close_matches(name, list(frame.columns), n=1)
-        raise InputError(f"X has no column {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+        raise InputError(f"X has no column {name!r}; {suggest(name, frame.columns, 'its columns')}")
 
 
 def _is_empty(column: pd.Series) -> bool:

@@ -88,17 +88,19 @@ def _array(source: Source, file: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(file[name])
     except ValueError as error:
-        if "pickle" in str(error) and name != "X" and not _is_wanted(source, name):
-            return np.array(None)
-        advice = f"is pickled, which is unsafe to load; save {name}.astype(str) or {name}.astype(float)"
-        raise InputError(f"{source.name}: {name!r} {advice}") if "pickle" in str(error) else error from None
+        if "pickle" not in str(error):
+            raise
+        if _is_wanted(source, name):
+            advice = f"is pickled, which is unsafe to load; save {name}.astype(str) or {name}.astype(float)"
+            raise InputError(f"{source.name}: {name!r} {advice}") from None
+        return np.array(None)
     if array.dtype.kind == "b" and name == "X":
         return array.view(np.uint8)
     return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
 
 
 def _is_wanted(source: Source, name: str) -> bool:
-    return name_key("label" if name == "y" else name) in source.wanted
+    return name == "X" or name_key("label" if name == "y" else name) in source.wanted
 
 
 def _grid(source: Source, schema: pa.Schema, pieces: Iterable[pa.Table | pa.RecordBatch], problem: str) -> Grid:

@@ -5,16 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain, islice, starmap
-from operator import length_hint
+from itertools import chain, islice
 from typing import Any
-
-import pandas as pd
-import pyarrow as pa
 
 from pp_scope.errors import InputError
 from pp_scope.io.cells import name_key
-from pp_scope.io.source import Cells, Grid, Source, batches, typed
+from pp_scope.io.source import Grid, Source, in_blocks, typed
 
 
 class _Numeral(float):
@@ -40,35 +36,22 @@ _VALUE = re.compile(r"[^\s,]")
 
 def read_json(source: Source) -> Grid:
     """Objects need not share their keys, so a first pass collects the columns. Nested ones are named as user.name."""
-    decimal, keys = source.options.decimal, dict[str, None]()
+    decimal = source.options.decimal
     with source.damaged("not a table of JSON objects"):
-        for _, records in batches(_records(source), _size):
-            examples = dict(zip(map(_shape, records), records, strict=True))
-            keys |= dict.fromkeys(pd.json_normalize(list(examples.values())))
-
-    def block(numbers: Any, records: list[dict[str, Any]]) -> Cells:
-        frame = pd.json_normalize([_spelled(record, decimal or ".") for record in records]).reindex(columns=keys)
-        return Cells(pa.table({key: typed(frame[key].tolist(), decimal) for key in keys}), numbers)
-
-    return Grid(list(keys), starmap(block, batches(_records(source), _size) if keys else ()))
+        keys = list(dict.fromkeys(chain.from_iterable(record for _, record in _records(source))))
+    rows = ((number, list(map(record.get, keys))) for number, record in _records(source))
+    return Grid(keys, in_blocks(rows, lambda cells: typed(cells, decimal), weight=5))  # Python's floats are large.
 
 
-def _size(record: dict[str, Any]) -> int:
-    return 40 * len(record) + 20 * sum(map(length_hint, record.values()))
-
-
-def _shape(record: dict[str, Any]) -> tuple[Any, ...]:
-    return tuple([(key, _shape(value)) if type(value) is dict else key for key, value in record.items()])
-
-
-def _spelled(record: dict[str, Any], decimal: str) -> dict[str, Any]:
-    """The record, with each `_Numeral` that is alone in a cell changed to its text."""
+def _flat(record: dict[str, Any], decimal: str, prefix: str = "") -> dict[str, Any]:
+    """With no nested object, and with each `_Numeral` that is alone in a cell changed to its text."""
+    flat = {}
     for key, value in record.items():
-        if type(value) is _Numeral:
-            record[key] = value.text.replace(".", decimal)
-        elif type(value) is dict:
-            _spelled(value, decimal)
-    return record
+        if type(value) is dict:
+            flat |= _flat(value, decimal, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value.text.replace(".", decimal) if type(value) is _Numeral else value
+    return flat
 
 
 def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -79,8 +62,8 @@ def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, value in chain(first, values):
         if not isinstance(value, dict):
             raise InputError(f'{source.name}, row {number}: expected an object such as {{"text": "..."}}')
-        if value:
-            yield number, value
+        if record := _flat(value, source.options.decimal or "."):
+            yield number, record
 
 
 def _values(source: Source) -> Iterator[tuple[int, Any]]:

@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from importlib import import_module
+from itertools import chain
+from operator import length_hint
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple
@@ -188,23 +190,21 @@ def _open_file(path: Path) -> IO[bytes]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def batches(rows: Iterator[tuple[int, Any]], size: Any) -> Iterator[tuple[NDArray[np.int64], list[Any]]]:
-    """Numbered rows, gathered until their ``size`` adds up to a block's."""
-    numbers, batch, total = [], [], 0
-    for number, row in rows:
-        numbers.append(number)
-        batch.append(row)
-        if (total := total + size(row)) >= BLOCK_CHARACTERS:
-            yield np.array(numbers), batch
-            numbers, batch, total = [], [], 0
-    if batch:
-        yield np.array(numbers), batch
+def in_blocks(rows: Iterator[tuple[int, list[Any]]], column: Any = None, weight: int = 1) -> Iterator[Cells]:
+    """Rows as blocks, in which a cell takes little more memory than its characters.
 
-
-def in_blocks(rows: Iterator[NumberedRow], column: Any = lambda cells: pa.array(cells, TEXT)) -> Iterator[Cells]:
-    """Rows of text as blocks, in which a cell takes little more memory than its characters."""
-    for numbers, batch in batches(rows, lambda cells: len("".join(cells)) + 8 * len(cells)):
-        yield Cells(pa.table({str(at): column(cells) for at, cells in enumerate(zip(*batch, strict=True))}), numbers)
+    ``column`` makes an array of a column's cells, if they are not all text. A ``weight`` makes the blocks smaller.
+    """
+    batch, size = [], 0
+    for row in chain(rows, [None]):
+        if row:
+            batch.append(row)
+            size += sum(map(length_hint, row[1]), 8 * len(row[1]))
+        if batch and (not row or weight * size >= BLOCK_CHARACTERS):
+            numbers, cells = zip(*batch, strict=True)
+            arrays = [column(each) if column else pa.array(each, TEXT) for each in zip(*cells, strict=True)]
+            yield Cells(pa.table(arrays, list(map(str, range(len(arrays))))), np.array(numbers))
+            batch, size = [], 0
 
 
 def typed(values: Sequence[Any], decimal: str | None = None) -> pa.Array:

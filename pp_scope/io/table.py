@@ -6,7 +6,6 @@ import io
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +29,7 @@ from pp_scope.io.cells import (
 )
 from pp_scope.io.dates import PLAIN, fitting_formats, readings
 from pp_scope.io.options import DATE_ORDERS, MAX_FOOTER_ROWS, TYPED_FORMATS, ReadOptions
-from pp_scope.spellings import is_missing, lookalike_scopes, spelling, tidy, written
+from pp_scope.spellings import is_missing, lookalike_scopes, spelling, suggest, tidy, written
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -88,10 +87,7 @@ class Table:
         """`find`, or an error with the nearest name and the flag or argument that chooses another column."""
         if found := self.find(name):
             return found
-        keys = {name_key(column): column for column in self.columns}
-        near = get_close_matches(name_key(name), keys, 1, 0.7) or [key for key in keys if name_key(name) in key]
-        listed = ", ".join(repr(column[:30]) for column in self.columns[:12]) + ", ..." * (len(keys) > 12)
-        hint = f"did you mean {keys[near[0]][:60]!r}?" if near else f"its columns are {listed}"
+        hint = suggest(name, self.columns, "its columns")
         raise InputError(f"{self.name} has no column {name!r}; {hint}" + (f" (choose with {flag})" if flag else ""))
 
     def error(self, position: int, column: str, problem: str) -> InputError:
@@ -155,20 +151,19 @@ class Table:
         In a file that stores only text, a cell that spells a number becomes one, and any other stays as it is. So do
         codes such as 007, and the text of a file with types, unless the column is known to be ``numeric``.
         """
-        column, index = self.values(name), pd.RangeIndex(len(self))
+        column = self.values(name)
         if is_number(column.type) or column.type == pa.bool_():
-            return pd.Series(_floats(column), index, name=name, copy=False)
+            return pd.Series(_floats(column), name=name, copy=False)
         if not numeric and (self.format in TYPED_FORMATS or column.type != TEXT):
-            return pd.Series(
-                self.text(name), index, "category" if pa.types.is_dictionary(column.type) else object, name
-            )
-        mark = self.options.decimal or (self._decimal_mark(name) if numeric else decimal_evidence(self.text(name)))
+            return pd.Series(self.text(name), None, "category" if pa.types.is_dictionary(column.type) else object, name)
+        mark = self.options.decimal or (self._decimal_mark(name) if numeric else None)
         with suppress(pa.ArrowException):  # Nearly always, there is nothing but plain numbers and empty cells.
-            if numeric and mark == ".":
+            if mark != "," and (numeric or not pc.any(pc.match_substring_regex(column, PADDED)).as_py()):
                 return pd.Series(_floats(pc.if_else(pc.equal(column, ""), None, column)), name=name)
+        mark = mark or decimal_evidence(self.text(name)) or "."
         cells, held = self.text(name), dict[str, Any]()
         for cell in dict.fromkeys(cells):
-            if (found := quantity(cell, mark or ".")) and (numeric or not re.match(PADDED, cell)):
+            if (found := quantity(cell, mark)) and (numeric or not re.match(PADDED, cell)):
                 held[cell] = "{} {}".format(*found) if found[1] else found[0]
             elif numeric and quantity(cell, "," if mark == "." else "."):
                 raise self.error(
@@ -176,7 +171,7 @@ class Table:
                 )
             else:
                 held[cell] = np.nan if is_missing(cell) else cell
-        return pd.Series([held[cell] for cell in cells], index, object if cells else float, name).infer_objects()
+        return pd.Series([held[cell] for cell in cells], dtype=object, name=name).infer_objects()
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
         """Nothing but finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
@@ -190,7 +185,8 @@ class Table:
         column, key = self.values(name), ("decimal", self.column(name))
         if mark := self.settled.get(key) or decimal_evidence(as_texts(column[:50])):
             return str(self.settled.setdefault(key, mark))
-        marked = [cell for cell in dict.fromkeys(self.text(name)) if "." in cell or "," in cell]
+        texts = column if column.type == TEXT else pa.array(self.text(name), TEXT)
+        marked = texts.filter(pc.match_substring_regex(texts, "[.,]")).unique().to_pylist()
         mark = decimal_evidence(marked)
         if not mark and (unsure := next((cell for cell in marked if quantity(cell, ",")), None)):
             if ("decimal", "") not in self.settled:
@@ -223,7 +219,7 @@ class Table:
                 raise self.error(cells.index(cell), name, f"does not show which is day, month and year; pass {choices}")
             if fitting[cell] is None and not (allow_missing and is_missing(cell)):
                 hint = f" in the column's format, {formats[0]}; write all its dates alike" if own else ""
-                if own and not order and {PLAIN, *DATE_ORDERS} >= {*own, *formats} and PLAIN in (*own, *formats):
+                if not order and PLAIN in (kinds := {*own, *formats}) and kinds.intersection(DATE_ORDERS):
                     hint += ", or pass `date_order`"
                 hint = hint or self.footer_advice(len(self) - cells.index(cell))
                 raise self.error(cells.index(cell), name, f"is not a date{hint}")
@@ -249,15 +245,12 @@ class Table:
                     raise self.error(row, name, "is not a list of numbers, such as [0.1, -2]") from None
             column = pa.chunked_array([pa.array(lists, pa.large_list(pa.float64()))])
         lengths, numbers = pc.list_value_length(column).fill_null(0).to_numpy(), _floats(pc.list_flatten(column))
-        key, filled = ("width", self.column(name)), lengths > 0
-        width = self.settled[key] = self.settled.get(key) or next(iter(lengths[filled]), 0)
+        width = next(iter(lengths[filled := lengths > 0]), 0)
         for row in np.flatnonzero(filled & (lengths != width)):
             raise self.error(row, name, f"has {lengths[row]:,} numbers, but the rows before it have {width}")
         matrix = present = numbers.reshape(filled.sum(), width)
         if not filled.all():
             (matrix := np.full((len(self), width), np.nan, numbers.dtype))[filled] = present
-        for row in np.flatnonzero(np.isinf(matrix).any(axis=1)):
-            raise self.error(row, name, "holds a number that is not finite")
         return matrix
 
     def matrix(self, width: int | None = None) -> sparse.csr_matrix:

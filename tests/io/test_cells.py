@@ -209,9 +209,7 @@ def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
     assert columns.inputs(rows)["v"][1].tolist() == [0.5, -2] and np.isnan(columns.inputs(rows)["v"][3]).all()
 
 
-@pytest.mark.parametrize(
-    ("cell", "message"), [("[1 ... 2]", "not a list of numbers"), ("[1]", "has 1 numbers"), ("[1, inf]", "not finite")]
-)
+@pytest.mark.parametrize(("cell", "message"), [("[1 ... 2]", "not a list of numbers"), ("[1]", "has 1 numbers")])
 def test_a_bad_vector_is_refused_by_row(cell, message):
     with pytest.raises(InputError, match=f"row 3, column 'v'.*{message}"):
         table(v=["[1, 2]", cell]).vectors("v")

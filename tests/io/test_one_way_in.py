@@ -233,10 +233,17 @@ def test_measurements_that_resemble_them_are_kept_and_the_advice_works():
     assert set(load("model").input_columns_["numeric"]) == {*CLEAN, *alike, "RECORD"}
 
 
-@pytest.mark.parametrize(("name", "message"), [("RECORD", "seems to hold a counter"), ("key", "nearly all its values")])
-def test_python_reads_such_a_column_but_names_it(name, message):
-    with pytest.warns(ScopeWarning, match=f"column {name!r} .*{message}"):
-        assert fitted(CLEAN.assign(**{name: BOOKKEEPING[name]})).n_features_in_ == 4
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (STEPS, "a counter"),
+        (BOOKKEEPING["key"], "ids"),
+        ([f"{step} {step}" for step in STEPS], "nearly all its values"),
+    ],
+)
+def test_python_reads_such_a_column_but_names_it(cells, message):
+    with pytest.warns(ScopeWarning, match=f"column 'more' .*{message}"):
+        assert fitted(CLEAN.assign(more=cells)).n_features_in_ == 4
 
 
 @pytest.mark.parametrize("code", [-999, -99.9, 0, np.inf, "ERR"])
