@@ -3,6 +3,8 @@
 Each page runs in a process and a folder of its own, which holds the output of `pp-scope demo -o demo`.
 Its ```python blocks share their names. They and the `$ ` lines of its ```console blocks run in the page's
 order, and each must succeed. Blocks of any other language, such as ```sh, are not run.
+
+With --released, the pages are those of an earlier commit, whose examples must go on working.
 """
 
 from __future__ import annotations
@@ -44,6 +46,15 @@ def examples(page: Path) -> Iterator[Example]:
                 yield Example("console", line + body.count("\n", 0, command.start()), command[1])
 
 
+def released(commit: str, folder: str, current: list[Path]) -> list[Path]:
+    """The pages of that commit, without those whose examples all still stand on one of the ``current`` pages."""
+    archive = subprocess.run(["git", "archive", commit, "README.md", "docs"], cwd=ROOT, capture_output=True, check=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    shown = [{example.code for example in examples(page)} for page in current]
+    pages = sorted(Path(folder).rglob("*.md"))
+    return [page for page in pages if not any({example.code for example in examples(page)} <= own for own in shown)]
+
+
 def run_here(page: Path) -> None:
     names = {"__name__": "__main__"}
     for language, line, code in examples(page):
@@ -80,6 +91,7 @@ def main() -> None:
     parser.add_argument("pages", nargs="*", type=Path, help="by default, README.md and all of docs/")
     parser.add_argument("-j", "--jobs", type=int, default=2, help="pages at a time; 2 by default")
     parser.add_argument("-v", "--verbose", action="store_true", help="also show what passing pages print")
+    parser.add_argument("--released", metavar="COMMIT", help="run that commit's pages, where they have changed")
     parser.add_argument("--here", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.here:
@@ -93,6 +105,8 @@ def main() -> None:
         sys.exit("none of these pages has an example")
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
+        if options.released:
+            pages = released(options.released, tempfile.mkdtemp(dir=folder), pages)
         os.environ.setdefault("PP_SCOPE_CACHE", str(Path(folder, "cache")))
         subprocess.run(["pp-scope", "demo", "-o", "demo"], cwd=folder, stdout=subprocess.DEVNULL, check=True)
         passed = list(pool.map(lambda page: run_apart(page, Path(folder, "demo"), options.verbose), pages))

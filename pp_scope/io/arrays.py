@@ -87,9 +87,9 @@ def read_npz(source: Source) -> Grid:
 def _array(source: Source, file: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(file[name])
-    except ValueError as error:
+    except (ValueError, MemoryError) as error:  # A header may claim any shape.
         if "pickle" not in str(error):
-            raise
+            raise ValueError(error) from None
         if _is_wanted(source, name):
             advice = f"is pickled, which is unsafe to load; save {name}.astype(str) or {name}.astype(float)"
             raise InputError(f"{source.name}: {name!r} {advice}") from None

@@ -58,8 +58,8 @@ def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
                     for column, (last, text) in merged.items():
                         if number <= last and column < len(cells):
                             cells[column] = text
-                    source.check_expansion(size := size + sum(map(len, cells), 8 * len(cells)))
                     yield number, cells[:width] if is_blank(cells[width:]) else cells
+                source.check_expansion(size := size + sum(map(len, cells), 8 * len(cells)))
 
 
 def _merges_and_formulas(xml: IO[bytes]) -> tuple[dict[int, list[tuple[int, int]]], dict[int, list[int]]]:
@@ -105,7 +105,8 @@ def _choose_sheet(book: Any, source: Source) -> Any:
 def _cells(sheet: Any, source: Source) -> Iterator[NumberedRow]:
     sheet.reset_dimensions()  # Some writers record a wrong size, which would cut the table short.
     for number, row in enumerate(sheet.iter_rows(), 1):
-        yield number, [_shown(cell, source.options.decimal) for cell in row]
+        if row:  # A cell in the last row has a million empty ones above it.
+            yield number, [_shown(cell, source.options.decimal) for cell in row]
 
 
 def _shown(cell: Any, decimal: str | None) -> str:

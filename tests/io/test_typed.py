@@ -173,6 +173,12 @@ def test_the_limit_on_size_holds_before_the_memory_is_taken(monkeypatch, tmp_pat
     assert COUNTED.max_memory() < 2**20  # Each column unpacks to four times that.
 
 
+def test_the_limit_on_size_counts_the_empty_cells_of_a_workbook(read, monkeypatch):
+    monkeypatch.setattr(source, "FREE_EXPANSION_BYTES", 2**20)
+    with pytest.raises(InputError, match="expands to more than"):
+        read("a.xlsx", workbook(lambda sheet: sheet.cell(1, 2**14, "far"), data=[["text"], *[["a"]] * 50]))
+
+
 IDS = [UUID(int=7), UUID("c9a646d3-9c61-4cb7-bfcd-ee2522c8f633")]
 
 
