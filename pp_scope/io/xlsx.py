@@ -59,7 +59,7 @@ def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
                         if number <= last and column < len(cells):
                             cells[column] = text
                     yield number, cells[:width] if is_blank(cells[width:]) else cells
-                source.check_expansion(size := size + sum(map(len, cells), 8 * len(cells)))
+                source.check_expansion(size := size + sum(map(len, cells), 32 * len(cells)))
 
 
 def _merges_and_formulas(xml: IO[bytes]) -> tuple[dict[int, list[tuple[int, int]]], dict[int, list[int]]]:
