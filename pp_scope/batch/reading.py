@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.inputs import file_columns, file_inputs, input_names
+from pp_scope.batch.columns import file_columns, file_inputs, input_names
 from pp_scope.batch.output import SUGGESTED
 from pp_scope.batch.roles import Roles
 from pp_scope.errors import InputError, issue, warn

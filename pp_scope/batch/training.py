@@ -1,68 +1,72 @@
-"""Read labelled files into the arguments of ``fit``, and fit a classifier that remembers their columns."""
+"""Read labelled files, or the names of classes, into the arguments of ``fit``; and fit a classifier on files."""
 
 from __future__ import annotations
 
+import json
 import os
-import warnings
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pp_scope.batch.columns import KINDS, Columns, choose_columns, column_names, read_inputs
 from pp_scope.batch.roles import TrainingRoles
-from pp_scope.errors import InputError, ScopeWarning, warn
+from pp_scope.errors import InputError, issue, warn
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.columns import Columns, split_names
+from pp_scope.features.columns import split_names
+from pp_scope.features.kinds import Mask, Objects
+from pp_scope.features.schema import MissingValues, missing_codes
 from pp_scope.features.tags import CELLS, training_tags
-from pp_scope.io.labelled import labelled_rows, labelled_tables
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.reading import read_table
+from pp_scope.io.source import open_source
 from pp_scope.io.table import Table
 from pp_scope.scope.rows import joined
+from pp_scope.spellings import training_classes
+
+ID_COLUMN_ROWS = 20  # From this many rows on, a column that is mostly one-off values is no label.
+_NAMES, _TEXTS = ("name", "class"), ("text", "description", "example", "examples")
+#: A colon with no space after it is part of a name, as in type:bug.
+_BEFORE_DESCRIPTION = re.compile(r":(?:\s|$)|\t")
+
+#: A `ScopeClassifier` or a `TagClassifier`, which lie above this package.
+Estimator = TypeVar("Estimator", bound=Any)
 
 
-class Trainable(Protocol):
-    """What `fit_files` needs of a `ScopeClassifier`."""
-
-    source_: dict[str, Any]
-
-    def set_params(self, **params: Any) -> Any: ...
-
-    def fit(self, X: Any, y: Any, scopes: Any, *args: Any, **kwargs: Any) -> Any: ...
-
-
-Model = TypeVar("Model", bound=Trainable)
-
-
-@dataclass(frozen=True)
-class Labelled:
+class Labelled(NamedTuple):
     """The rows of one or more files that have a label. ``tables`` holds those rows of each file."""
 
     tables: list[Table]
     columns: Columns
     X: Any
     y: Any  # the labels, or an indicator frame of tags
-    scopes: NDArray[np.object_] | None
+    scopes: Objects | None
     times: NDArray[np.datetime64] | None
     weights: NDArray[np.float64] | None
-    unlabelled: int
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those that tell the estimator the kind of each column of X."""
+        names = {"text": "text_columns", "categorical": "categorical_columns", "vectors": "vector_columns"}
+        return {names[kind]: self.columns.get(kind) for kind in names if isinstance(self.X, pd.DataFrame)}
 
 
 def fit_files(
-    classifier: Model,
+    classifier: Estimator,
     sources: PathLike | Sequence[PathLike],
     roles: TrainingRoles | None = None,
     options: ReadOptions | None = None,
     *,
     validation: PathLike | None = None,
     progress: Progress = silent,
-) -> Model:
+) -> Estimator:
     """Fit a `ScopeClassifier` on the labelled rows of one file or several, as ``pp-scope fit`` does.
 
     The classifier is returned. Its ``source_`` records the columns, which `read_rows` then reads from new files.
@@ -70,21 +74,28 @@ def fit_files(
     """
     roles = roles or TrainingRoles()
     with progress("Reading rows", None):
-        rows = read_labelled(read_tables(sources, roles, options), roles)
-        held_out = read_validation(validation, rows, roles, options)
+        tables = read_tables(sources, roles, options)
+        rows = read_labelled(tables, roles, missing=classifier.missing_values)
+        given = {"validation": read_validation(validation, rows, roles, options)} if validation else {}
     scopes = rows.scopes
-    if scopes is not None and (blank := int((scopes == "").sum())):
-        message = f"column {roles.scope!r}: {blank:,} row(s) have no scope, and are taken as one more"
-        warnings.warn(message, ScopeWarning, stacklevel=2)
+    if scopes is not None and (blank := (scopes == "").sum()):
+        warn(f"column {roles.scope!r}: {blank:,} row(s) have no scope, and are taken as one more")
         scopes = np.where(scopes == "", "(blank)", scopes)
-    classifier.set_params(**rows.columns.estimator_options())
-    given = {"sample_weight": rows.weights} | ({} if held_out is None else {"validation": held_out})
-    classifier.fit(rows.X, rows.y, scopes, **given, times=rows.times, progress=progress, exact_labels=True)
+    classifier.set_params(**rows.parameters).fit(
+        rows.X,
+        rows.y,
+        scopes,
+        sample_weight=rows.weights,
+        times=rows.times,
+        progress=progress,
+        exact_labels=True,
+        **given,
+    )
     counts = dict(Counter(rows.y.sum().astype(int).to_dict() if roles.tags else rows.y).most_common())
     classifier.source_ = {
-        "columns": rows.columns.to_json(),
-        "scope_column": roles.scope and rows.tables[0].column(roles.scope),
-        "training": {"rows": len(rows.y), "unlabelled_rows": rows.unlabelled, "classes": counts},
+        "columns": rows.columns,
+        "scope_column": roles.scope and tables[0].column(roles.scope),
+        "training": {"rows": len(rows.y), "unlabelled_rows": sum(map(len, tables)) - len(rows.y), "classes": counts},
     }
     return classifier
 
@@ -93,56 +104,38 @@ def read_tables(
     sources: PathLike | Sequence[PathLike], roles: TrainingRoles, options: ReadOptions | None = None
 ) -> list[Table]:
     """Each file, read on its own terms. A file with a header alone is allowed beside others."""
-    paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    if not paths:
+    if not (paths := [sources] if isinstance(sources, str | os.PathLike) else list(sources)):
         raise InputError("give at least one file of labelled rows")
-    inputs = [*roles.text, *roles.categorical, *roles.numeric, *roles.vectors]
-    wanted = [
-        *(roles.tags or [roles.label]),
-        roles.scope,
-        roles.time,
-        roles.weight,
-        *(inputs or ["text"] * (not roles.all_columns)),
-    ]
-    tables = [read_table(path, options, wanted=wanted, allow_empty=len(paths) > 1) for path in paths]
-    return [table for table in tables if len(table)] or tables[:1]
+    inputs = [name for kind in KINDS for name in getattr(roles, kind)] or ["text"] * (not roles.all_columns)
+    wanted = [*(roles.tags or [roles.label]), roles.scope, roles.time, roles.weight, *inputs]
+    tables = [read_table(path, options, wanted, allow_empty=len(paths) > 1) for path in paths]
+    return list(filter(len, tables)) or tables[:1]
 
 
-def read_labelled(tables: Sequence[Table], roles: TrainingRoles, reserved: Sequence[str] = ()) -> Labelled:
+def read_labelled(
+    tables: Sequence[Table], roles: TrainingRoles, reserved: Sequence[str] = (), missing: MissingValues = None
+) -> Labelled:
     """The labelled rows of all the tables. The first decides the columns; ``reserved`` ones are never inputs."""
-    first = tables[0]
-    others = {"scope": roles.scope, "time": roles.time, "weight": roles.weight}
-    label, *more = tag_columns(first, roles.tags) if roles.tags else [first.column(roles.label, "`label`")]
+    first, others = tables[0], {"scope": roles.scope, "time": roles.time, "weight": roles.weight}
+    labels = _tag_columns(first, roles.tags) or [first.column(roles.label, "`label`")]
     for argument, name in others.items():
-        if name and (column := first.column(name, f"`{argument}`")) in (label, *more):
+        if name and (column := first.column(name, f"`{argument}`")) in labels:
             raise InputError(f"{first.name}: column {column!r} is the label, so it cannot also be the {argument}")
-
-    def choose(table: Table) -> Columns:
-        kinds = roles.text, roles.categorical, roles.numeric, roles.all_columns, roles.width
-        return Columns.choose(
-            table, *kinds, vectors=roles.vectors, label=label, reserved=[*others.values(), *reserved, *more]
-        )
-
-    columns = choose(first)
-    for column in set(more) & set(columns.names):
-        raise InputError(f"{first.name}: column {column!r} holds tags, so it cannot also be an input")
-    if columns.width:
-        columns = replace(columns, width=max(choose(table).width or 0 for table in tables))
-    labelled, labels = tagged_tables(tables, roles.tags) if roles.tags else labelled_tables(tables, roles.label)
-    if (
-        columns.text
-        and not columns.vectors
-        and not any(cell.strip() for table in labelled for name in columns.names for cell in table.joined(name))
-    ):
-        raise InputError(f"{first.name}, column {columns.text[0]!r}: every labelled row is empty")
-    inputs = [columns.inputs(table) for table in labelled]
-    X = [text for texts in inputs for text in texts] if columns.is_plain_text and not columns.width else joined(inputs)
-    scopes = joined([_scopes(table, roles.scope) for table in labelled]) if roles.scope else None
-    times = (
-        joined([t.dates(t.column(roles.time, "`time`"), allow_missing=True) for t in labelled]) if roles.time else None
+    choices = (
+        choose_columns(table, roles, labels, [*others.values(), *reserved], missing_codes(missing))
+        for table in (tables if first.format == "svmlight" else [first])
     )
-    weights = np.concatenate([_weights(table, roles.weight) for table in labelled]) if roles.weight else None
-    return Labelled(labelled, columns, X, labels, scopes, times, weights, sum(map(len, tables)) - len(labels))
+    columns = max(choices, key=lambda choice: choice["width"] or 0)
+    tables, y = labelled_tables(tables, roles.label, roles.tags)
+    inputs = [read_inputs(table, columns) for table in tables]
+    X = [text for texts in inputs for text in texts] if isinstance(inputs[0], list) else joined(inputs)
+    if isinstance(X, list) and not any(map(str.strip, X)):
+        raise InputError(f"{first.name}, column {columns['text'][0]!r}: every labelled row is empty")
+    scopes, times, weights = (
+        np.concatenate([read(table, name) for table in tables]) if name else None
+        for read, name in zip((_scopes, _times, _weights), others.values(), strict=True)
+    )
+    return Labelled(tables, columns, X, y, scopes, times, weights)
 
 
 def read_validation(
@@ -151,59 +144,124 @@ def read_validation(
     """The ``validation`` of ``fit``, from a labelled file that has the training rows' columns."""
     if source is None:
         return None
-    table, labels = labelled_rows(
-        read_table(source, options, wanted=[roles.label, *training.columns.names]), roles.label
+    [table], y = labelled_tables(
+        [read_table(source, options, [roles.label, *column_names(training.columns)])], roles.label
     )
-    return training.columns.inputs(table), labels
+    return read_inputs(table, training.columns), y
 
 
-def tag_columns(table: Table, names: Sequence[str]) -> list[str]:
-    """The columns that ``names`` stand for, with those that repeat their names."""
-    named = [table.column(name, "`tags`") for name in split_names(names, table)]
-    return list(dict.fromkeys([*named, *(column for column, first in table.repeats.items() if first in named)]))
+def labelled_tables(tables: Sequence[Table], label: str, tags: Sequence[str] = ()) -> tuple[list[Table], Any]:
+    """The rows that have a label, with a warning of the others; and those labels, or an indicator frame of ``tags``.
 
-
-def tagged_tables(tables: Sequence[Table], names: Sequence[str]) -> tuple[list[Table], pd.DataFrame]:
-    """As `labelled_tables`, with an indicator frame for the labels."""
+    Several files are judged together, since a file of corrections may hold each class once.
+    """
+    names = tags or [tables[0].column(label, "`label`")]
     place = f"{' and '.join(table.name for table in tables)}, column {', '.join(map(repr, names))}"
-    cells = pd.concat([_cells(table, names) for table in tables], ignore_index=True)
-    rows = Alignment(len(cells))
+    y, present = _tags(tables, tags, place) if tags else _classes(tables, label, place)
+    if not present.all():
+        first = np.concatenate([table.rows for table in tables])[present.argmin()]
+        advice = "; write [] for a row that has no tag" if tags else ""
+        warn(f"{place}: {(~present).sum():,} row(s) have no label, and are left out (first: row {first}){advice}")
+    masks = np.split(present, np.cumsum(list(map(len, tables)))[:-1])
+    return [table.take(mask) for table, mask in zip(tables, masks, strict=True) if mask.any()], y
+
+
+def _classes(tables: Sequence[Table], label: str, place: str) -> tuple[Objects, Mask]:
+    """Refuses a column of ids, a single class, and a last row that is a total."""
+    exact = tables[0].options.exact_labels
+    cells = [cell for table in tables for cell in table.categories(table.column(label, "`label`"))]
+    found = np.array([name and name.strip() for name in training_classes(cells, place, warn, exact)], object)
+    counts = Counter(labels := found[present := pd.notna(found)])
+    rows, one_off = len(labels), list(counts.values()).count(1)
+    if len(counts) < 2:
+        only = f"only one class, {labels[0]!r}" if counts else "no labels"
+        raise InputError(f"{place}: {only}; at least two classes are needed")
+    if not exact and (one_off == rows >= 6 or 2 * one_off > rows >= ID_COLUMN_ROWS):
+        raise InputError(
+            f"{place}: {len(counts):,} different values in {rows:,} rows look like ids, not classes; "
+            "choose the label column with `label`, or pass `exact_labels=True` if each is a class"
+        )
+    numbers = [name for name in counts if re.fullmatch(r"\W*\d[\W\d]*", name)]
+    advice = tables[-1].footer_advice(int(present[::-1].argmax()) + 1)
+    if advice and numbers == [last := labels[-1]] and counts[last] == 1 < len(counts) - 1 and not exact:
+        raise InputError(f"{place}: the last label, {last!r}, is the only number{advice}, or else `exact_labels=True`")
+    return labels, present
+
+
+def _tags(tables: Sequence[Table], names: Sequence[str], place: str) -> tuple[pd.DataFrame, Mask]:
+    """Only columns of different names can be an indicator. Those that repeat a name hold a tag each."""
+
+    def cells(table: Table) -> pd.DataFrame:
+        named = _tag_columns(table, names)
+        copies = {(name, at): copy for name in named for at, copy in enumerate(table.copies(name))}
+        keys = [(CELLS, at) if len(named) == 1 else f"{name} ({at + 1})" if at else name for name, at in copies]
+        return pd.DataFrame(dict(zip(keys, copies.values(), strict=True)), dtype=object)
+
+    given = pd.concat(map(cells, tables), ignore_index=True)
     try:
-        tags, matrix = training_tags(cells, rows, tables[0].options.exact_labels, place)
+        tags, matrix = training_tags(given, rows := Alignment(len(given)), tables[0].options.exact_labels, place)
     except InputError as error:
         raise InputError(f"{error} (choose with `tags`)") from None
-    for notice in rows.notices:
-        warn(str(notice))
-    if not (present := ~np.isnan(matrix).all(axis=1)).all():
-        first = np.concatenate([table.rows for table in tables])[present.argmin()]
-        warn(
-            f"{place}: {(~present).sum():,} row(s) have no label, and are left out (first: row {first}); "
-            "write [] for a row that has no tag"
-        )
-    masks = np.split(present, np.cumsum([len(table) for table in tables])[:-1])
-    kept = [table.take(mask) for table, mask in zip(tables, masks, strict=True) if mask.any()]
-    return kept, pd.DataFrame(matrix[present], columns=[str(tag) for tag in tags])
+    issue(rows.notices)
+    present = ~np.isnan(matrix).all(axis=1)
+    return pd.DataFrame(matrix[present], columns=list(map(str, tags))), present
 
 
-def _cells(table: Table, names: Sequence[str]) -> pd.DataFrame:
-    """Only columns of different names can be an indicator."""
-    named = dict.fromkeys(table.column(name, "`tags`") for name in split_names(names, table))
-    if len(named) > 1:
-        copies = ((name, number, cells) for name in named for number, cells in enumerate(table.copies(name)))
-        return pd.DataFrame({f"{name} ({number + 1})" if number else name: cells for name, number, cells in copies})
-    return pd.DataFrame({(CELLS, number): cells for number, cells in enumerate(table.copies(*named))}, dtype=object)
+def _tag_columns(table: Table, names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(table.column(name, "`tags`") for name in split_names(names, table)))
 
 
-def _scopes(table: Table, name: str) -> NDArray[np.object_]:
+def _scopes(table: Table, name: str) -> Objects:
     if table.find(name):
         return table.scopes(name)
     warn(f"{table.name} has no column {name!r}, so its rows are taken as one scope")
     return np.full(len(table), table.name, dtype=object)
 
 
+def _times(table: Table, name: str) -> NDArray[np.datetime64]:
+    return table.dates(name, allow_missing=True)
+
+
 def _weights(table: Table, name: str) -> NDArray[np.float64]:
-    column = table.column(name, "`weight`")
-    weights = table.numbers(column)
-    if (weights < 0).any():
-        raise table.error(int(weights.argmin()), column, "is negative, and a weight cannot be")
+    if ((weights := table.numbers(name)) < 0).any():
+        raise table.error(int(weights.argmin()), name, "is negative, and a weight cannot be")
     return weights
+
+
+def read_names(path: str, label: str, texts: Sequence[str], options: ReadOptions) -> list[Any] | dict[Any, Any]:
+    """Lines of "name" or "name: description"; JSON as `from_names` takes it; or a table with a row for each text."""
+    suffix = Path(path).suffix.lower()
+    if options.format is None and suffix in ("", ".txt", ".json"):
+        with open_source(path, options) as source:
+            content = "".join(source.as_text().lines())
+        if suffix != ".json":
+            lines = [_BEFORE_DESCRIPTION.split(line.strip(), 1) for line in content.splitlines() if line.strip()]
+            if len(lines) == 1 and "," in lines[0][0]:
+                raise InputError(f"{path} has only one name, {lines[0][0][:60]!r}; put each on a line of its own")
+            return _once([(name.strip(), more) for name, *more in lines], path)
+        try:
+            names = json.loads(content, object_pairs_hook=lambda pairs: _once(pairs, path))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is not JSON: {error}") from None
+        if not (isinstance(names, list) and any(isinstance(each, dict) for each in names)):
+            return names
+
+    table = read_table(path, options)
+    column = table.find(label) or next(filter(None, map(table.find, _NAMES * (label == "label"))), None)
+    column = column or table.column(label, "`label`, or list one name a line in a .txt file")
+    columns = [table.column(name, "`text`") for name in texts] or list(filter(None, map(table.find, _TEXTS)))
+    if not columns and len(table.columns) > 1:
+        raise InputError(f"{path} has no column named text or description; say which describes the classes with `text`")
+    said: dict[str, list[str]] = {}
+    for name, *more in zip(table.categories(column), *map(table.text, columns), strict=True):
+        said.setdefault(name, []).extend(more)
+    return said if columns else table.categories(column).tolist()
+
+
+def _once(pairs: list[tuple[str, Any]], path: str) -> dict[str, Any]:
+    names: dict[str, Any] = {}
+    for name, more in pairs:
+        if name in names:
+            raise InputError(f"{path} has duplicates of the name {name[:60]!r}; give each class once")
+        names[name] = more
+    return names

@@ -65,7 +65,7 @@ def flags(section: str, *rows: Row) -> Command:
         names = shown.rstrip(" *!").split()
         metavar = None if names[-1].startswith("-") else names.pop()
         kind = click.Choice(metavar.split("|")) if metavar and metavar.islower() and not kind else kind
-        given = {"is_flag": not metavar, "multiple": shown.endswith("*"), "required": shown.endswith("!")}
+        given = {"is_flag": not metavar or None, "multiple": shown.endswith("*"), "required": shown.endswith("!")}
         if default is not None or "/" in shown:  # A pair of switches has a third state.
             given["default"] = default
         return flag(section, *names, metavar=metavar, help=text, type=kind, **given)

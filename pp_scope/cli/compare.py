@@ -23,7 +23,7 @@ from pp_scope.cli.common import (
     stacked,
 )
 from pp_scope.cli.score import CLASSES, largest, report_options
-from pp_scope.cli.training import classifier, column_options, model_options
+from pp_scope.cli.fit import classifier, column_options, model_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
@@ -108,7 +108,7 @@ def command(
 
     from pp_scope.evaluation import compare_files
 
-    estimator = classifier(settings, roles)
+    estimator = classifier(settings, roles, how["validation"])
     if how["base"].zero_shot:
         estimator.set_params(zero_shot=True)
     result = compare_files(

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pp_scope.batch.training import labelled_tables
 from pp_scope.context.advice import NextStep, next_step
 from pp_scope.context.analysis import DEFAULT_LEVEL, check_level, identify
 from pp_scope.context.columns import MAX_UNBINNED, is_ordered, typed
@@ -19,7 +20,6 @@ from pp_scope.context.search import DEFAULT_BUDGET
 from pp_scope.errors import InputError
 from pp_scope.features.columns import as_numbers, kind_of, split_names
 from pp_scope.io.dates import is_date
-from pp_scope.io.labelled import labelled_rows
 from pp_scope.io.output import PathLike, file_title
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import Table
@@ -93,7 +93,7 @@ def analyse_table(
     if tested and not texts and table.find("text") not in (None, label, *ignore, *categorical):
         texts = [table.column("text")]
     if not exact and weight is None:
-        table, _ = labelled_rows(table, label)
+        [table], _ = labelled_tables([table], label)
 
     def column(name: str) -> object:
         if name in texts:

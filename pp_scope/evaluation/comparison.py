@@ -189,7 +189,8 @@ def compare_files(
     ``base`` names the columns of another classifier's answers, which are then never inputs.
     """
     tables, base = read_tables(sources, roles, options), base or Roles()
-    rows = read_labelled(tables, roles, [*score_columns(tables[0], base).values(), *filter(None, [base.base_label])])
+    reserved = [*score_columns(tables[0], base).values(), *filter(None, [base.base_label])]
+    rows = read_labelled(tables, roles, reserved, estimator.missing_values if estimator else None)
     said = [outside_in(table, base) for table in rows.tables]
     answers = {f"base_{key}": joined([getattr(each, key) for each in said]) for key in ("proba", "logits", "labels")}
     return compare(
@@ -198,7 +199,7 @@ def compare_files(
         rows.scopes,
         times=rows.times,
         estimator=clone(estimator or (TagClassifier if roles.tags else ScopeClassifier)()).set_params(
-            **rows.columns.estimator_options()
+            **rows.parameters
         ),
         sample_weight=rows.weights,
         validation=read_validation(validation, rows, roles, options),

@@ -1,27 +1,23 @@
-"""What kind of input a column is, by one set of rules for Python's frames and for files; and which a file gives."""
+"""What kind of input a column is, by one set of rules for Python's frames and for files."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
-from pp_scope.errors import InputError, warn
+from pp_scope.errors import InputError
 from pp_scope.features.vectors import holds_vectors
 from pp_scope.io.cells import PADDED, cell_text, decimal_evidence, quantity
 from pp_scope.io.dates import is_date, readings
-from pp_scope.io.table import MAX_MATRIX_COLUMNS, Table
-from pp_scope.spellings import is_missing, name_some, some, spelling
+from pp_scope.io.table import Table
+from pp_scope.spellings import is_missing, spelling
 
-SPARE_MATRIX_COLUMNS = 10_000
-SHARED_BYTES = 2**27  # The inputs of a larger table share its memory. A copy is quicker to cut into scopes.
 #: A column is judged by about this many of its rows, evenly spread.
 SAMPLE = 2000
 #: With fewer different values, a pattern may be chance, and whole numbers lose little as categories.
@@ -34,7 +30,6 @@ _ID = re.compile(
 )
 _TIME = re.compile(r"(?i)date|datum|day|stamp|^\W*time\W*$")
 _DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "period")
-_INPUTS = ("text", "categorical", "numeric", "vectors")
 
 
 class Numbers(NamedTuple):
@@ -146,170 +141,6 @@ def _numbering(values: NDArray[np.float64], name: str, is_named: bool) -> str | 
     return "a counter" if counts else None
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The columns of a file that a model reads, by kind; or ``width``, for the sparse matrix of an svmlight file."""
-
-    text: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    width: int | None = None
-    vectors: tuple[str, ...] = ()
-
-    @classmethod
-    def choose(
-        cls,
-        table: Table,
-        text: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        numeric: Sequence[str] = (),
-        all_columns: bool = False,
-        width: int | None = None,
-        *,
-        vectors: Sequence[str] = (),
-        label: str | None = None,
-        reserved: Iterable[str | None] = (),
-        missing: Sequence[str] = (),
-    ) -> Columns:
-        """The columns asked for; with none, or only ``vectors``, also the one named ``text``.
-
-        ``label`` can never be an input. ``all_columns`` leaves out ``reserved``, a frame's index, and `bookkeeping`.
-        It is the default for a labelled table that has nothing but numbers and vectors besides.
-        """
-        if table.format == "svmlight":
-            if text or categorical or numeric or vectors:
-                raise InputError(f"{table.name} is an svmlight file, which has no columns to choose")
-            # New scopes bring new indices, and need columns to put them in.
-            used = table.matrix().shape[1]
-            return cls(width=width or min(MAX_MATRIX_COLUMNS, max(2 * used, used + SPARE_MATRIX_COLUMNS)))
-        if width is not None:
-            raise InputError(f"`width` is for svmlight files, and {table.name} is not one")
-        found: dict[str, str] = {}
-        if not (text or categorical or numeric or all_columns) and (not vectors or table.find("text")):
-            found = _unasked(table, [label, *reserved], missing) if label and not table.find("text") else {}
-            if (kinds := set(found.values())).isdisjoint(("numeric", "vectors")) or "text" in kinds:
-                found, text = {}, [table.column("text", "`text`, `categorical`, `numeric` or `all_columns=True`")]
-            for odd in (name for name, kind in found.items() if kind == "categorical"):
-                advice = "choose the inputs with `text`, `categorical` and `numeric`, or pass `all_columns=True`"
-                raise InputError(
-                    f"{table.name} has no column 'text', and its column {odd!r} is not all numbers; {advice}"
-                )
-        asked: dict[str, str] = {}
-        for kind, names in zip(_INPUTS, (text, categorical, numeric, vectors), strict=True):
-            for name in map(table.column, split_names(names, table)):
-                if name in asked or (label and name == table.find(label)):
-                    problem = "is given twice as" if name in asked else "is the label, so it cannot also be"
-                    raise InputError(f"{table.name}: column {name!r} {problem} an input")
-                asked[name] = kind
-        for name in (name for name, kind in asked.items() if kind == "numeric" and not table.holds_vectors(name)):
-            if kind_of(cells := table.series(name, numeric=True), missing) != "numeric":
-                strangers = name_some(as_numbers(cells, missing).strangers)
-                raise InputError(
-                    f"{table.name}: column {name!r} holds {strangers}, which `missing_values` could declare"
-                )
-        if all_columns:
-            found = _kinds(table, [label, *asked, *reserved], missing)
-        if left_out := [f"{name!r} ({kind})" for name, kind in found.items() if kind not in _INPUTS]:
-            advice = "to read one, name it with `numeric` or `categorical`"
-            warn(f"{table.name}: left out of the inputs: {some(left_out, 12)}; {advice}")
-        chosen = {name: kind for name, kind in (asked | found).items() if kind in _INPUTS}
-        if not chosen:
-            raise InputError(f"{table.name} has no column to learn from, besides ids, dates and labels")
-        if not asked and list(chosen.values()) == ["categorical"]:
-            return cls(text=tuple(chosen))  # as a frame of one column is read
-        return cls.from_json({kind: [name for name in chosen if chosen[name] == kind] for kind in _INPUTS})
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Columns:
-        """The inverse of `to_json`."""
-        names: dict[str, Any] = {key: value if key == "width" else tuple(value) for key, value in stored.items()}
-        return cls(**names)
-
-    def to_json(self) -> dict[str, Any]:
-        """The fields as plain values, with ``vectors`` only if there are any."""
-        fields = asdict(self).items()
-        return {key: value if key == "width" else list(value) for key, value in fields if value or key != "vectors"}
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """All the columns that are read."""
-        return ("features",) if self.width else self.text + self.categorical + self.numeric + self.vectors
-
-    @property
-    def is_plain_text(self) -> bool:
-        """Whether one column of text is all that is read."""
-        return len(self.text) == len(self.names) == 1
-
-    def estimator_options(self) -> dict[str, Any]:
-        """The arguments that tell ``ScopeClassifier`` the kind of each column of `inputs`."""
-        if self.width or self.is_plain_text:
-            return {}
-        vectors = {"vector_columns": list(self.vectors)} if self.vectors else {}
-        return {"text_columns": list(self.text), "categorical_columns": list(self.categorical)} | vectors
-
-    def inputs(self, table: Table, reserved: Iterable[str | None] = ()) -> list[str] | sparse.csr_matrix | pd.DataFrame:
-        """X for the estimator: a list of texts, a sparse matrix, or a DataFrame with a fresh index.
-
-        A numeric column of vectors, such as X, gives a column for each number: X[0], X[1] and so on.
-        """
-        if self.width:
-            return table.matrix(self.width) if table.format == "svmlight" else _as_matrix(table, self.width, reserved)
-        if self.is_plain_text:
-            return table.joined(table.column(self.text[0], "`text`"))
-        spread = list(filter(table.holds_vectors, self.numeric))
-        cells = {name: table.joined(name) for name in self.text}
-        cells |= {name: [cell or None for cell in table.categories(name)] for name in self.categorical}
-        cells |= {name: list(table.vectors(name)) for name in self.vectors}
-        data = {name: pd.Series(column, dtype=object) for name, column in cells.items()}
-        data |= {name: table.series(name, numeric=True) for name in self.numeric if name not in spread}
-        frames = [pd.DataFrame(data, copy=table.data.nbytes < SHARED_BYTES)] if data else []
-        for name in spread:
-            matrix = table.vectors(name)
-            frames.append(pd.DataFrame(matrix, columns=[f"{name}[{at}]" for at in range(matrix.shape[1])], copy=False))
-        return frames[0] if len(frames) == 1 else pd.concat(frames, axis=1)
-
-
 def split_names(names: Sequence[str], table: Table) -> list[str]:
     """An entry may list several columns with commas, unless a column has that very name."""
     return [part for name in names for part in ([name] if table.find(name) else name.split(","))]
-
-
-def _kinds(table: Table, reserved: Iterable[str | None], missing: Sequence[str] = ()) -> dict[str, str]:
-    """The kind of each filled column that has no other role, or else its `bookkeeping`."""
-    if table.format in ("folder", "mbox"):
-        return {} if "text" in reserved else {"text": "text"}
-    taken = {table.find(name) for name in ("id", *reserved) if name} | {*table.repeats, *table.index}
-    sample, kinds = table.take(np.arange(0, len(table), 1 + len(table) // SAMPLE)), {}
-    for name in (name for name in table.columns if name not in taken):
-        if name in table.repeats.values() and any(copy != table.joined(name) for copy in table.copies(name)):
-            kinds[name] = "text"
-        elif table.holds_vectors(name):
-            kinds[name] = "numeric" if name == "X" else "vectors"
-        else:
-            cells = sample.series(name)
-            if not (cells.notna() & (cells != "")).any():  # It may be filled in just a few rows.
-                cells = table.series(name).replace("", None).dropna()
-            if len(cells):
-                kinds[name] = bookkeeping(cells, kind := kind_of(cells, missing)) or kind
-    return kinds
-
-
-def _unasked(table: Table, reserved: Iterable[str | None], missing: Sequence[str] = ()) -> dict[str, str]:
-    is_matrix = "X" in table.columns and table.holds_vectors("X")
-    return {"X": "numeric"} if is_matrix else _kinds(table, ["scope", *reserved], missing)
-
-
-def _as_matrix(table: Table, width: int, reserved: Iterable[str | None]) -> pd.DataFrame:
-    """For a model that was fitted on a matrix, and so knows no names. A counter may have been among its columns."""
-    kinds = _unasked(table, ["label", *reserved])
-    for wanted in (("numeric", "vectors"), ("numeric", "vectors", "a counter")):
-        names = tuple(name for name, kind in kinds.items() if kind in wanted)
-        frame: Any = Columns(numeric=names).inputs(table) if names else pd.DataFrame()
-        if frame.shape[1] == width or not len(table):
-            if len(names) > 1:
-                warn(
-                    f"the model was fitted on a matrix with no names, so the columns of {table.name} are taken in order"
-                )
-            return frame
-    have = f"{table.name} must be an svmlight file, or hold just those besides id, scope and label"
-    raise InputError(f"the model reads a matrix of {width:,} numbers a row, so {have}")

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 from pp_scope.io.options import ReadOptions
-from pp_scope.io.output import check_outputs as check_outputs
 
 if TYPE_CHECKING:
     from pp_scope.io.reading import read_table

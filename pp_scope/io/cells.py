@@ -13,7 +13,6 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from pp_scope.errors import warn as warn
 from pp_scope.spellings import whole
 
 TEXT = pa.large_string()

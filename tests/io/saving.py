@@ -7,6 +7,8 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 
+from pp_scope.batch.columns import choose_columns
+from pp_scope.batch.roles import TrainingRoles
 from pp_scope.io import ReadOptions
 from pp_scope.io.table import Table
 
@@ -15,6 +17,15 @@ def table(options=None, **columns):
     """As a CSV file with these cells is read."""
     data = pa.table({name: pa.array(list(cells), pa.large_string()) for name, cells in columns.items()})
     return Table("in.csv", data, np.arange(len(data)) + 2, options or ReadOptions())
+
+
+def chosen(table, label=None, reserved=(), **roles):
+    """The columns that are read, by kind."""
+    return choose_columns(table, TrainingRoles(**roles), [table.column(label)] if label else [], reserved)
+
+
+def filled(columns):
+    return {kind: names for kind, names in columns.items() if names}
 
 
 def shown(table):

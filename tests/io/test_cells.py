@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pp_scope.batch.columns import read_inputs
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.columns import Columns
 from pp_scope.io import ReadOptions
-from tests.io.saving import table
+from tests.io.saving import chosen, filled, table
 
 
 @pytest.mark.parametrize(
@@ -182,12 +182,11 @@ def test_all_columns_are_sorted_by_kind_without_ids_dates_or_the_label():
         queue=["x", "y"],
     )
     with pytest.warns(ScopeWarning, match=r"left out of the inputs: 'sent' \(dates\)"):
-        columns = Columns.choose(mail, all_columns=True, label="queue", reserved=["site"])
-    assert columns == Columns(text=("body",), categorical=("zip",), numeric=("size",))
-    assert Columns.from_json(columns.to_json()) == columns
-    np.testing.assert_array_equal(columns.inputs(mail)["size"], [1.5, np.nan])
+        columns = chosen(mail, all_columns=True, label="queue", reserved=["site"])
+    assert filled(columns) == {"text": ["body"], "categorical": ["zip"], "numeric": ["size"]}
+    np.testing.assert_array_equal(read_inputs(mail, columns)["size"], [1.5, np.nan])
     with pytest.raises(InputError, match="'queue' is the label"):
-        Columns.choose(mail, categorical=["queue"], label="queue")
+        chosen(mail, categorical=["queue"], label="queue")
 
 
 @pytest.mark.parametrize(
@@ -204,9 +203,11 @@ def test_a_whole_number_is_one_scope_with_or_without_a_point(cells, names):
 def test_vectors_are_inputs_beside_the_text_and_may_be_missing():
     rows = table(text=[*"abcd"], v=["[0.5, -2]", "[ 5.e-01\n -2. ]", "{0.5,-2}", ""])
     np.testing.assert_array_equal(rows.vectors("v"), [[0.5, -2]] * 3 + [[np.nan] * 2])
-    columns = Columns.choose(rows, vectors=["v"])
-    assert Columns.from_json(columns.to_json()) == columns == Columns(text=("text",), vectors=("v",))
-    assert columns.inputs(rows)["v"][1].tolist() == [0.5, -2] and np.isnan(columns.inputs(rows)["v"][3]).all()
+    columns = chosen(rows, vectors=["v"])
+    assert filled(columns) == {"text": ["text"], "vectors": ["v"]}
+    assert (
+        read_inputs(rows, columns)["v"][1].tolist() == [0.5, -2] and np.isnan(read_inputs(rows, columns)["v"][3]).all()
+    )
 
 
 @pytest.mark.parametrize(("cell", "message"), [("[1 ... 2]", "not a list of numbers"), ("[1]", "has 1 numbers")])

@@ -2,9 +2,9 @@
 
 import pytest
 
+from pp_scope.batch.columns import read_inputs
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.columns import Columns
-from tests.io.saving import shown
+from tests.io.saving import chosen, shown
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -146,16 +146,16 @@ def test_utf_8_with_a_stray_byte_is_not_taken_for_windows_1252(read, start):
 
 def test_columns_of_one_name_are_all_read_as_text_but_never_as_labels(read):
     table = read("a.csv", "Key,Comment,Comment,Comment\nA,one,two,\nB,,,three\n", ["Comment"])
-    for columns in (Columns.choose(table, ["comment"]), Columns.choose(table, all_columns=True, label="Key")):
-        assert columns.inputs(table) == ["one\ntwo", "three"]
+    for columns in (chosen(table, text=["comment"]), chosen(table, all_columns=True, label="Key")):
+        assert read_inputs(table, columns) == ["one\ntwo", "three"]
     with pytest.raises(InputError, match="two different columns named 'Comment'"):
         table.categories("Comment")
 
 
 def test_a_name_that_only_looks_like_a_repeat_is_a_column_of_its_own(read):
     table = read("a.csv", "text,text (2),size,size (2024)\none,uno,1,2\ntwo,dos,3,4\n")
-    assert Columns.choose(table).inputs(table) == ["one", "two"]
-    assert Columns.choose(table, all_columns=True).numeric == ("size", "size (2024)")
+    assert read_inputs(table, chosen(table)) == ["one", "two"]
+    assert chosen(table, all_columns=True)["numeric"] == ["size", "size (2024)"]
 
 
 @pytest.mark.parametrize(("name", "content"), [("a.csv", "site,text\n"), ("a.jsonl", ""), ("a.json", "[]")])

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from pp_scope.batch.training import labelled_tables
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.io.labelled import labelled_rows
 from pp_scope.io.probabilities import read_probabilities
 from tests.io.saving import table
 
@@ -14,7 +14,7 @@ def test_labels_stay_as_typed_and_rows_without_one_are_counted():
         pytest.warns(ScopeWarning, match="is taken for a class"),
         pytest.warns(match=r"2 row\(s\) have no label.*row 4"),
     ):
-        rows, labels = labelled_rows(table(label=["007", "NA", "", "None", " ", "-1", "NA"]))
+        [rows], labels = labelled_tables([table(label=["007", "NA", "", "None", " ", "-1", "NA"])], "label")
     assert labels.tolist() == ["007", "NA", "None", "-1", "NA"]
     assert rows.rows.tolist() == [2, 3, 5, 7, 8]
 
@@ -29,7 +29,7 @@ def test_labels_stay_as_typed_and_rows_without_one_are_counted():
 )
 def test_a_column_that_cannot_be_the_label_is_refused(labels, message):
     with pytest.raises(InputError, match=f"in.csv, column 'label': .*{message}"):
-        labelled_rows(table(label=labels))
+        labelled_tables([table(label=labels)], "label")
 
 
 def test_probabilities_may_be_missing_rounded_top_k_or_a_hair_out_of_range():

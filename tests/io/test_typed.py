@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
+from pp_scope.batch.columns import read_inputs
 from pp_scope.errors import InputError
-from pp_scope.features.columns import Columns
 from pp_scope.features.kinds import to_pandas
 from pp_scope.io import read_table, reading, source
 from pp_scope.io.reading import read_chunks
-from tests.io.saving import arrow, npz, shown, workbook
+from tests.io.saving import arrow, chosen, filled, npz, shown, workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out of the inputs")
 FRAME = pd.DataFrame({"text": ["it hums", "no power", "thanks"], "site": ["007", "a/b", "007"]})
@@ -86,15 +86,15 @@ def test_typed_numbers_are_never_text(read, name, monkeypatch):
     table = read(name, SAVED[name](pd.DataFrame({"size": [1.234, 1000.5], "n": [1, 2], "y": ["a", "b"]})), decimal=",")
     monkeypatch.setattr("pp_scope.io.table.as_texts", None)
     assert table.data["size"].type == pa.float64()
-    assert Columns(numeric=("size", "n")).inputs(table).to_numpy().tolist() == [[1.234, 1], [1000.5, 2]]
+    assert read_inputs(table, chosen(table, numeric=["size", "n"])).to_numpy().tolist() == [[1.234, 1], [1000.5, 2]]
 
 
 def test_a_matrix_and_wide_columns_share_the_memory_that_they_were_read_into(read, monkeypatch):
-    monkeypatch.setattr("pp_scope.features.columns.SHARED_BYTES", 0)
+    monkeypatch.setattr("pp_scope.batch.columns.SHARED_BYTES", 0)
     X = np.random.default_rng(0).normal(size=(5, 70)).astype(np.float32)
     wide = pd.DataFrame(X).add_prefix("f").assign(y=[*"ababa"]).to_parquet()
     for table in (read("a.npz", npz(X=X, y=[*"ababa"], names=[*"abc"])), read("a.parquet", wide)):
-        inputs, first = Columns.choose(table, label="label").inputs(table), table.data[0].chunk(0)
+        inputs, first = read_inputs(table, chosen(table, label="label")), table.data[0].chunk(0)
         np.testing.assert_array_equal(inputs.to_numpy(), X, strict=True)
         assert np.shares_memory(inputs.iloc[:, 0].to_numpy(), getattr(first, "values", first).to_numpy())
 
@@ -106,7 +106,7 @@ def test_the_index_of_a_frame_is_no_feature(read, tmp_path, index):
     (tmp_path / "parts").mkdir()
     frame.to_parquet(tmp_path / "parts/0.parquet")
     for table in [*tables, read_table(tmp_path / "parts")]:
-        assert Columns.choose(table, all_columns=True, label="label") == Columns(numeric=("size",))
+        assert filled(chosen(table, all_columns=True, label="label")) == {"numeric": ["size"]}
     assert list(to_pandas(pa.Table.from_pandas(frame))) == ["size", "label"]
     assert not index or tables[0].text(index) == ["2", "0", "1"]
 
@@ -115,17 +115,17 @@ def test_the_index_of_a_frame_is_no_feature(read, tmp_path, index):
 def test_vectors_are_found_and_one_with_missing_values_keeps_its_gaps(read, name):
     frame = pd.DataFrame({"v": [[None, None], [0.5, None], None, [], [0.25, -2.0]], "label": [*"ababa"]})
     table = read(name, SAVED.get(name, pd.DataFrame.to_csv)(frame))
-    columns = Columns.choose(table, all_columns=True, label="label")
-    assert columns == Columns(vectors=("v",))
+    columns = chosen(table, all_columns=True, label="label")
+    assert filled(columns) == {"vectors": ["v"]}
     gap = [np.nan] * 2
-    np.testing.assert_array_equal(columns.inputs(table)["v"].tolist(), [gap, [0.5, np.nan], gap, gap, [0.25, -2]])
+    np.testing.assert_array_equal(read_inputs(table, columns)["v"].tolist(), [gap, [0.5, np.nan], gap, gap, [0.25, -2]])
 
 
 def test_types_tell_codes_from_numbers_and_dates_keep_their_zone(read):
     when = pd.to_datetime(["2024-03-01T10:00+01:00", None])
     frame = pd.DataFrame({"zip": ["90210", "10001"], "kind": pd.Categorical([1, 2]), "when": when})
     table = read("a.parquet", frame.assign(user=[{"age": 30}, None]).to_parquet())
-    assert Columns.choose(table, all_columns=True) == Columns(categorical=("zip", "kind"), numeric=("user.age",))
+    assert filled(chosen(table, all_columns=True)) == {"categorical": ["zip", "kind"], "numeric": ["user.age"]}
     assert table.dates("when", allow_missing=True).astype("datetime64[h]").astype(str).tolist() == [
         "2024-03-01T09",
         "NaT",

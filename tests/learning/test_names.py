@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from pp_scope import InputError, ScopeClassifier, load
-from pp_scope.io.names import read_names
+from pp_scope.batch.training import read_names
 from pp_scope.io.options import ReadOptions
 from tests.support.cli import refusal, run
 from tests.support.embedders import hub_model  # noqa: F401
@@ -111,7 +111,7 @@ def test_files_of_names(tmp_path, name, content, encoding):
     [
         ("a.txt", "x\ny\nx", "duplicates"),
         ("a.json", '{"x": "", "x": ""}', "duplicates"),
-        ("a.csv", "x\ny\nz\n", "needs a header"),
+        ("a.csv", "x\ny\nz\n", "has no column 'label'"),
     ],
 )
 def test_files_that_would_lose_a_name_are_refused(tmp_path, name, content, message):
