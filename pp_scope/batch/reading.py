@@ -57,7 +57,7 @@ def read_rows(
     The file is read whole anyway where its answers in ``roles.base_label`` are all that names the classes.
     """
     adapter, roles, start, blank = Adapter.of(model), roles or Roles(), 0, True
-    trained = adapter.model and file_columns(adapter.model.schema, adapter.source)
+    trained = file_columns(adapter.model.schema, adapter.source) if adapter.model else None
     wanted = [roles.scope, roles.id, roles.known, roles.base_label, roles.time, *input_names(trained, roles)]
     if roles.classes and trained:
         raise InputError("`classes` is for a run with no model; a model has its own")

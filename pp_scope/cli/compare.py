@@ -22,8 +22,8 @@ from pp_scope.cli.common import (
     reading_options,
     stacked,
 )
-from pp_scope.cli.score import CLASSES, largest, report_options
 from pp_scope.cli.fit import classifier, column_options, model_options
+from pp_scope.cli.score import CLASSES, largest, report_options
 from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
