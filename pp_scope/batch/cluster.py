@@ -40,7 +40,7 @@ class _Model(distributed.WorkerPlugin):
 class _Cluster:
     """Dask itself moves a dead worker's tasks to another, and gives up on one that has outlived several."""
 
-    deaths = distributed.KilledWorker
+    deaths: Any = distributed.KilledWorker
 
     def __init__(self, client: distributed.Client, memory: int) -> None:
         self.client, self.memory, self.plugin = client, memory, f"pp-scope-{uuid4().hex}"
@@ -110,7 +110,8 @@ def dask_pool(job: Job, address: str, memory: int) -> Iterator[_Cluster]:
 
 
 def _work(plugin: str, task: bytes) -> Any:
-    return distributed.get_worker().plugins[plugin].job(pickle.loads(task)), []
+    model: Any = distributed.get_worker().plugins[plugin]
+    return model.job(pickle.loads(task)), []
 
 
 def _describe(dask_worker: distributed.Worker) -> tuple[float | None, str]:

@@ -163,7 +163,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
             aligned = Alignment(len(rows), rows.ids)
             rows = replace(rows, keys=None, drawn=drawn_column(random_labels, self.target, aligned))
         return [
-            job.outcome(rows.take(each.positions), each.proba, each.flat_proba, each.scope or each.record.status)
+            job.outcome(rows.take(each.positions), each.proba, each.flat_proba, each.scope, each.record.status)
             for each in self._outcomes.values()
         ]
 

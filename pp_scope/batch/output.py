@@ -109,30 +109,32 @@ class Extras:
         if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 <= self.max_error < 1):
             raise InputError(f"`max_error` must be a share of rows below 1, such as 0.05; got {self.max_error!r}")
 
-    def cells(self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | str) -> Cells:
-        """All but the probabilities. Rows that have a status in place of a ``scope`` were never judged."""
-        n, adapted = len(rows), isinstance(scope, Scope)  # The scope's further rows are a window's past.
+    def cells(
+        self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | None, status: str = ""
+    ) -> Cells:
+        """All but the probabilities. Rows that have a ``status`` in place of a ``scope`` were never judged."""
+        n = len(rows)  # The scope's further rows are a window's past.
         cells = {
             "id": np.asarray(rows.ids),
             "scope": rows.scopes,
             "prediction": pd.Series(target.labels(proba), dtype=object).to_numpy(),
             "flat_prediction": pd.Series(target.labels(flat), dtype=object).to_numpy(),
-            "status": scope.row_status[:n] if adapted else np.full(n, scope, object),
+            "status": scope.row_status[:n] if scope else np.full(n, status, object),
         }
         if rows.times is not None:
             cells["window"] = np.array([name.rpartition(SEPARATOR)[2] for name in rows.scopes], object)
         if rows.known is not None:
             cells["known"] = np.isin(np.arange(n), taught(target, rows))
         if rows.outside and rows.outside.answers is not None:
-            cells["doubted"] = np.isin(np.arange(n), scope.doubted() if adapted else ())
+            cells["doubted"] = np.isin(np.arange(n), scope.doubted() if scope else ())
         if self.confidence or self.max_error is not None:
-            cells["confidence"] = scope.confidence[:n] if adapted else target.confidence(proba)
+            cells["confidence"] = scope.confidence[:n] if scope else target.confidence(proba)
         if self.max_error is not None:
-            cells["review"] = own_review(scope, rows).marks(self.max_error) if adapted else np.ones(n, bool)
+            cells["review"] = own_review(scope, rows).marks(self.max_error) if scope else np.ones(n, bool)
         if self.flat_proba:
             cells |= _by_class(FLAT_PROBA, target.classes, flat)
         if self.reasons:
-            cells["reasons"] = np.array([scope.reasons(row) if adapted else "" for row in range(n)], object)
+            cells["reasons"] = np.array([scope.reasons(row) if scope else "" for row in range(n)], object)
         # A kept column gets a name that no column has, nor any that `score` reads.
         taken = {"confidence", "known", *_by_class(PROBA, target.classes, proba)}
         for name, column in () if rows.kept is None else rows.kept.items():

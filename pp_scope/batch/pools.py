@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Iterator
+from collections.abc import Callable, Collection, Container, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Pool(Protocol):
     """Where tasks run. ``memory`` is each worker's, in bytes, and one that dies raises one of the ``deaths``."""
 
     memory: int
-    deaths: type[Exception]
+    deaths: Any
 
     def workers(self) -> int:
         """How many there are now."""
@@ -98,7 +98,7 @@ class Spool:
     """The input, sorted into scopes. With a temporary ``file``, only the scopes in work need to be in memory."""
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
-        self._file = file
+        self._file: Any = file
         #: What fetches each piece of each scope, in order of first appearance.
         self.pieces: dict[str, list[Callable[[], Rows]]] = defaultdict(list)
         self.sizes: Counter[str] = Counter()
@@ -144,7 +144,7 @@ class Spool:
 
 def run(
     job: Job, spool: Spool, workers: Workers, finished: Container[str] = (), progress: Progress = silent
-) -> Iterator[list[Outcome]]:
+) -> Generator[list[Outcome]]:
     """The outcomes of each task, as it ends, for all the scopes that are not ``finished``."""
     with workers._start(job, [need for name, need in spool.needs.items() if name not in finished]) as pool:
         # Rows that are in memory already are always tried.
@@ -186,13 +186,14 @@ def machine_bytes(root: Path = Path("/")) -> int:
 class _Processes:
     """Workers are spawned, never forked, since JAX's threads do not survive a fork."""
 
-    deaths = BrokenExecutor
+    deaths: Any = BrokenExecutor
 
     def __init__(self, job: Job, jobs: int) -> None:
         import cloudpickle
 
         self._jobs, self.memory = jobs, machine_bytes() // jobs
-        self._pickled, self._executor = cloudpickle.dumps(job), None
+        self._pickled = cloudpickle.dumps(job)
+        self._executor: Any = None
 
     def workers(self) -> int:
         return self._jobs
@@ -248,7 +249,7 @@ def _in_pool(pool: Pool, job: Job, tasks: Iterator[Task], is_suspect: bool = Fal
             under_way, futures = [], {}
 
 
-def _values(cell: object) -> int:
+def _values(cell: Any) -> int:
     return len(cell) // CHARACTERS_PER_WORD if isinstance(cell, str) else np.size(cell) - 1
 
 

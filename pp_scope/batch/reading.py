@@ -68,7 +68,7 @@ def read_rows(
     for table in tables:
         X, given = file_inputs(table, trained, roles), outside_in(table, roles)
         if not adapter.model:
-            classes = _classes(given, roles, len(table)) if given else None
+            classes = _classes(table, given, roles) if given else None
             adapter = adapter.with_model(as_inputs(X) if len(table) else pd.DataFrame(), classes)
         yield _rows(adapter, table, X, given, roles, start)
         blank = blank and isinstance(X, list) and not any(map(str.strip, X))
@@ -203,10 +203,11 @@ class _Sheets:
             self._load(self._adapter.model.target if self._adapter.model else Target(rows.classes))
         if not self.index:
             return rows
-        scopes, given = rows.scopes if rows.keys is None else rows.keys, rows.labels(self._kind)
-        found = map(self.index.find, scopes, map(str, rows.ids), rows.contents())
+        given = rows.labels(self._kind)
+        found = map(self.index.find, rows.keys, map(str, rows.ids), rows.contents())
         labels = (given.get(row) if label is None else label for row, label in enumerate(found))
-        return replace(rows, **{self._kind: np.fromiter(labels, object)})
+        changed: dict[str, Any] = {self._kind: np.fromiter(labels, object)}
+        return replace(rows, **changed)
 
     def _load(self, target: Target) -> None:
         roles = self._roles
@@ -237,7 +238,8 @@ def _rows(adapter: Adapter, table: Table, X: Any, given: OutsideArguments, roles
     )
     issue(rows.notices)
     scope = table.column(roles.scope, "`scope`") if roles.scope else _usual_scope_column(adapter, table)
-    keys, ids = table.scopes(scope) if scope else None, table.column(roles.id, "`id`") if roles.id else table.find("id")
+    keys = table.scopes(scope) if scope else rows.scopes
+    ids = table.column(roles.id, "`id`") if roles.id else table.find("id")
     if len(table) and not (roles.scope or start) and (len(set(keys)) > 1 if scope else adapter.with_scopes):
         advice = f"pass `scope={scope!r}` to adapt to each apart" if scope else "pass `scope` if this file has several"
         warn(f"all rows are pooled into one scope; {advice}")
@@ -279,13 +281,13 @@ def _scores(table: Table, column: str) -> Floats:
     return values
 
 
-def _classes(given: OutsideArguments, roles: Roles, n_rows: int) -> Labels:
+def _classes(table: Table, given: OutsideArguments, roles: Roles) -> Labels:
     """Those of a run with no model."""
     if entries := roles.classes:
         return distinct_classes(entries if entries[1:] else entries[0].split(","), "classes")
     if roles.base_label:
-        return given.classes() if n_rows else np.empty(0, object)
-    names = list(given.logits if given.proba is None else given.proba)
+        return given.classes() if len(table) else np.empty(0, object)
+    names = list(score_columns(table, roles))
     return np.array(sorted(names if names[1:] else [*names, f"not {names[0]}"]), object)
 
 

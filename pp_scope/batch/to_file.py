@@ -83,7 +83,7 @@ def predict_to_file(
         checkpoint = stack.enter_context(open_checkpoint(resume, fingerprint.hash.hexdigest()))
         finished = set(checkpoint.records)
         with progress("Predicting rows", spool.sizes.total()) as advance:
-            advance(sum(map(spool.sizes.get, finished)))
+            advance(sum(spool.sizes[name] for name in finished))
             for outcomes in stack.enter_context(closing(run(job, spool, workers or Workers(), finished, progress))):
                 for record, *_, scope in outcomes:
                     if scope:
@@ -94,7 +94,7 @@ def predict_to_file(
         with progress("Writing predictions", None):
             classes = job.target.classes.tolist()
             none = np.empty((0, len(classes) or 1))  # With no model and no rows, there may be no class.
-            cells = extras.cells(job.target, last.take(np.arange(0)), none, none, "")
+            cells = extras.cells(job.target, last.take(np.arange(0)), none, none, None)
             header = output_table(cells, none, classes)
             header = header.astype(dict.fromkeys(header.select_dtypes(exclude=["number", "bool"]), "string"))
             write_frames(output, checkpoint.frames(classes, list(cells)) if spool.sizes else [header])
@@ -143,7 +143,9 @@ class Checkpoint:
         cursor = self._database.execute("SELECT proba, cells FROM rows ORDER BY position")
         while block := cursor.fetchmany(FETCH_ROWS):
             packed, lines = zip(*block, strict=True)
-            cells = dict(zip(columns, zip(*json.loads(f"[{','.join(lines)}]"), strict=True), strict=True))
+            cells: dict[str, Any] = dict(
+                zip(columns, zip(*json.loads(f"[{','.join(lines)}]"), strict=True), strict=True)
+            )
             for name in ("id", "prediction", "flat_prediction"):
                 cells[name] = [[*map(str, cell)] if isinstance(cell, list) else str(cell) for cell in cells[name]]
             yield output_table(cells, np.frombuffer(b"".join(packed), "<f8").reshape(len(block), -1), classes)

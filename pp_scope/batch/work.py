@@ -13,6 +13,7 @@ import pandas as pd
 
 from pp_scope.batch.output import FAILED, Extras, Outcome, Record, output_table, own_review, random_labels, taught
 from pp_scope.errors import InputError, warn
+from pp_scope.features.kinds import Labels
 from pp_scope.features.tags import read_cells
 from pp_scope.io.progress import Progress, silent
 from pp_scope.network import Floats
@@ -66,13 +67,12 @@ class Job:
             outcomes.append(self._flat(rows, outcome) if isinstance(outcome, str) else outcome)
         return outcomes
 
-    def outcome(self, rows: Rows, proba: Floats, flat: Floats, found: Scope | str) -> Outcome:
-        """For a scope's rows, from the scope that was ``found``, or else their status."""
-        scope, cells, health = found if isinstance(found, Scope) else None, {}, {}
+    def outcome(self, rows: Rows, proba: Floats, flat: Floats, scope: Scope | None, status: str) -> Outcome:
+        """For a scope's rows. They have no ``scope`` if they were never adapted to."""
+        health: dict[str, Any] = {}
         details = self.inspect(scope, rows) if scope and self.inspect else {}
         drawn, notices = random_labels(rows)
-        if self.extras:
-            cells = self.extras.cells(self.target, rows, proba, flat, found)
+        cells = self.extras.cells(self.target, rows, proba, flat, scope, status) if self.extras else {}
         if self.extras and scope:
             health = dict(scope.health(drawn or None, among=np.arange(len(rows))))
             if (max_error := self.extras.max_error) is not None:
@@ -83,18 +83,19 @@ class Job:
             health = {
                 "expected_error": float(1 - self.target.confidence(proba).mean()),
                 "error_interval": [0.0, 1.0],
-                "alerts": [f"These rows have flat predictions, and their health was not checked ({found})."],
+                "alerts": [f"These rows have flat predictions, and their health was not checked ({status})."],
             }
         told = (*(scope.notices if scope else ()), *notices)
         changed = int((self.target.chosen(proba) != self.target.chosen(flat)).any(axis=1).sum())
-        status, warnings = scope.status if scope else str(found), list(dict.fromkeys(map(str, told)))
-        record = Record(rows.scopes[0], len(rows), status, changed, warnings, details, health)
+        record = Record(
+            rows.scopes[0], len(rows), status, changed, list(dict.fromkeys(map(str, told))), details, health
+        )
         return Outcome(record, rows.positions, proba, flat, cells, told, scope if self.keep_scopes else None)
 
     def _adapted(self, rows: Rows, whole: Rows, read: Read) -> Outcome:
         scope = self.adapter.adapt(whole, read)
         proba, flat = (self._widened(each[: len(rows)], scope.classes) for each in (scope.proba, scope.flat_proba))
-        return self.outcome(rows, proba, flat, scope)
+        return self.outcome(rows, proba, flat, scope, scope.status)
 
     def _flat(self, rows: Rows, status: str) -> Outcome:
         blocks = map(rows.take, np.array_split(np.arange(len(rows)), -(-len(rows) // FLAT_BLOCK_ROWS)))
@@ -102,17 +103,15 @@ class Job:
         known, classes = taught(self.target, rows), self.target.classes
         proba, labels = flat.copy(), [rows.known[row] for row in known]
         if self.target.exclusive:
-            proba[known] = np.eye(len(classes))[list(map(Classes(classes).find, labels))]
+            proba[known] = _indicator(labels, classes)
         else:
             said = read_cells([labels], classes, "known_labels").matrix
             proba[known] = np.where(np.isnan(said), flat[known], said)
-        return self.outcome(rows, proba, flat, status)
+        return self.outcome(rows, proba, flat, None, status)
 
     def _widened(self, proba: Floats, classes: Any) -> Floats:
         """With a column for each class of the run."""
-        if len(classes) == len(every := self.target.classes):
-            return proba
-        return proba @ np.eye(len(every))[list(map(Classes(every).find, classes.tolist()))]
+        return proba @ _indicator(classes.tolist(), self.target.classes) if self.adapter.added else proba
 
 
 def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
@@ -122,6 +121,10 @@ def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
     if outcome.scope is None:
         raise InputError(f"`predict` gives these rows flat predictions ({outcome.record.status})")
     return outcome.scope, output_table(outcome.cells, outcome.proba, job.target.classes)
+
+
+def _indicator(labels: list[Any], classes: Labels) -> Floats:
+    return np.eye(len(classes))[np.fromiter(map(Classes(classes).find, labels), int)]
 
 
 def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:

@@ -41,7 +41,7 @@ class Sectioned(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for section, options in sections(self, ctx):
             with formatter.section(section):
-                formatter.write_dl([option.get_help_record(ctx) for option in options])
+                formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
 
 
 def sections(command: click.Command, ctx: click.Context) -> list[tuple[str, list[click.Option]]]:

@@ -173,7 +173,7 @@ def command(
             save_predictors=given.save_predictors,
         )
         _tell(run, output, given.max_error)
-        if timing.state and stream.state:
+        if stream and stream.state and timing.state:
             stream.save(timing.state)
         for kind, path, back in (("suggested", given.suggest, "--known-from"), ("drawn", given.draw, "--random-from")):
             if path:

@@ -183,7 +183,10 @@ class Adapter:
             )
             mix = np.nan_to_num(mix) / np.nansum(mix) * (1 - left.sum()) + left
         scope = adapt(model, settings, features, rows.outside, known, mix, self.method, (), terms, edit)
-        scope.strangers = {row: written(label) for row, label in labels.items() if row not in known}
+        # A remembered label that is no class was named in its own run.
+        scope.strangers = {
+            row: written(label) for row, label in labels.items() if row not in known and rows.positions[row] >= 0
+        }
         return scope
 
     def flat_proba(self, rows: Rows) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Number
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ from pp_scope.target import Target
 POOLED = "all"
 #: Between the name of a scope and that of one of its windows.
 SEPARATOR = " / "
+#: For a field that may be None, where those who read it know whether it is.
+MaybeNone: TypeAlias = Any
 _PER_ROW = ("inputs", "positions", "ids", "scopes", "keys", "times", "known", "drawn", "outside", "kept")
 
 
@@ -39,17 +41,17 @@ class Rows:
     positions: Integers  # in the whole input, from 0; −1 for a row of an earlier run
     ids: pd.Index | Objects
     scopes: Objects  # by name, and "" for a row that has none
-    keys: Objects | None = None  # each row's scope as the user or the file gave it, even where the run pools them
-    times: NDArray[np.datetime64] | None = None
-    known: Objects | None = None  # a label, which need not be a class; or a row's tags as a text; or None
+    keys: Objects | MaybeNone = None  # each row's scope as the user or the file gave it, even where the run pools them
+    times: NDArray[np.datetime64] | MaybeNone = None
+    known: Objects | MaybeNone = None  # a label, which need not be a class; or a row's tags as a text; or None
     drawn: Objects | None = None  # the same for randomly drawn rows, whose labels only judge the predictions
     outside: Outside | None = None
     kept: pd.DataFrame | None = None  # columns that pass through to the output
-    classes: Labels | None = None  # those of the model, or else of the other classifier's answers
+    classes: Labels | MaybeNone = None  # those of the model, or else of the other classifier's answers
     mixes: Mapping[str | None, ClassMix] = field(default_factory=dict)  # by scope, and under None for any other
     new_classes: bool = False  # whether a known label that is no class becomes one
     has_ids: bool = True  # rather than row numbers, which start again in every file
-    past: Rows | None = None  # earlier rows of a window's stream, which lend evidence but are not predicted
+    past: Rows | MaybeNone = None  # earlier rows of a window's stream, which lend evidence but are not predicted
     notices: list[Warning] = field(default_factory=list)
 
     @classmethod
@@ -62,7 +64,7 @@ class Rows:
         *,
         scopes: PerRow | None = None,
         known_labels: KnownLabels | Mapping[Hashable, KnownLabels] | None = None,
-        class_mix: ClassMix | Mapping[Hashable, ClassMix] | None = None,
+        class_mix: ClassMix | Mapping[Any, Any] | None = None,
         new_classes: bool = False,
     ) -> Rows:
         """From the arguments of `ScopeClassifier.adapt_each`. A file brings its own ``aligned``, and may be empty."""

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, count, pairwise, starmap
+from functools import partial
+from itertools import chain, count, pairwise
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -25,14 +26,13 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Data, Integers, KnownLabels, PerRow
 from pp_scope.features.labels import scope_name
 from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import as_text
+from pp_scope.features.schema import Schema, as_text
 from pp_scope.io.output import PathLike
 from pp_scope.io.table import as_times
 from pp_scope.scope.adapter import Adaptable, Adapter
 from pp_scope.scope.excerpts import plain_inputs
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import POOLED, SEPARATOR, Rows
-from pp_scope.spellings import Classes
 from pp_scope.streams.windows import cut_windows, period_of
 
 DEFAULT_PAST = 1000
@@ -50,6 +50,14 @@ class Window(NamedTuple):
     name: str
     positions: Integers
     scope: Scope
+
+
+class _Part(NamedTuple):
+    """A window's new rows and those that it draws on, as positions among its scope's."""
+
+    name: str
+    own: Integers
+    past: Integers
 
 
 class Stream:
@@ -165,7 +173,7 @@ class Stream:
         storage.save(path, "stream-state", {"base_labels": None} | self.state)
 
     def split(self, rows: Rows, label: Callable[[Rows], Rows] = lambda rows: rows) -> Iterable[Rows]:
-        """Each window's rows with their ``past``, then any rows that are in no window; and remember them.
+        """Each window's rows with their ``past``, and any rows that are in no window; and remember them.
 
         ``label`` adds known labels to new and remembered rows, each of which it sees once.
         """
@@ -175,57 +183,35 @@ class Stream:
             rows = replace(rows, times=np.zeros(len(rows), "datetime64[us]"))
         if not len(rows):
             return [rows]
-        adapter, has_known = Adapter.of(self.model).with_model(rows.inputs, rows.classes), rows.known is not None
-        inputs, known = (
-            plain_inputs(rows.inputs, adapter.model.schema),
-            rows.known if has_known else np.full(len(rows), None),
+        adapter = Adapter.of(self.model).with_model(rows.inputs, rows.classes)
+        new = replace(
+            rows,
+            inputs=plain_inputs(rows.inputs, adapter.model.schema),
+            scopes=np.where(np.isnat(rows.times), "", rows.scopes),
+            known=np.full(len(rows), None) if rows.known is None else rows.known,
         )
-        rows = replace(rows, inputs=inputs, known=known, scopes=np.where(np.isnat(rows.times), "", rows.scopes))
-        strays, pool = label(rows.take(np.flatnonzero(rows.scopes == ""))), rows.take(np.flatnonzero(rows.scopes != ""))
-        if not pool:
-            return [strays]
-        # Under None, the date from which windows are counted. Under a scope, its last date, and the rows before that.
-        origin = self.state.get("origin", pool.times.min(keepdims=True))
-        origin = dict(origin) if isinstance(origin, dict) else {None: origin}
         # Row numbers start again in every file, so they cannot name a remembered row.
-        pool = pool if rows.has_ids else label(pool)
-        pool = _merged(self._remembered(adapter, rows), pool) if self.state else pool
+        pool = new if rows.has_ids else label(new)
+        pool = _merged(self._remembered(adapter, new), pool) if self.state else pool
         pool = label(pool) if rows.has_ids else pool
-        planned, remembered = [], []
+        origin = self.state.get("origin", np.sort(rows.times)[:1])
+        origin = dict(origin) if isinstance(origin, dict) else {None: origin}
+        is_pooled, is_labelled = set(rows.scopes) == {POOLED}, rows.known is not None or bool(pool.labels())
+        windows: list[Iterable[Rows]] = []
+        remembered = []
         for name, scope in pool.take(np.argsort(pool.times, kind="stable")).by_scope():
-            if (scope.positions >= 0).any():
-                ticks, start = scope.times.astype(np.int64), origin[None][0]
-                if self._counts_rows:
-                    last, before = origin.get(name, (ticks[0], 0))
-                    start = max(before - np.searchsorted(ticks, last), 0)
-                codes, names, _ = cut_windows(
-                    scope.times, self.every, scope.inputs, origin=start, schema=adapter.model.schema
-                )
-                *parts, kept = self._plan(scope, codes)
-                prefix = "" if set(rows.scopes) <= {POOLED, ""} else name + SEPARATOR
-                planned += [(prefix + names[codes[own[0]]], scope, own, past) for own, past in parts]
-                if self._counts_rows:
-                    origin[name] = ticks[-1], start + len(scope) - (ticks[kept] == ticks[-1]).sum()
-                scope = scope.take(kept)
-            remembered.append(scope)
-        self._remember(adapter, Rows.join(remembered), origin)
-        find = Classes(rows.classes).find if adapter.model.target.exclusive and not rows.new_classes else str
-
-        def window(name: str, scope: Rows, own: Integers, earlier: Integers) -> Rows:
-            """A remembered label that is no class stays in the state alone, for a later run that learns it."""
-            past = scope.take(earlier)
-            usable = (
-                None if at < 0 and find(label) is None else label
-                for label, at in zip(past.known, past.positions, strict=True)
-            )
-            part = rows.take(np.searchsorted(rows.positions, scope.positions[own]))  # A state lacks some fields.
-            past = replace(past, known=np.fromiter(usable, object)) or None
-            return replace(part, scopes=np.full(len(own), name, object), known=scope.known[own], past=past)
-
-        windows = chain(starmap(window, planned), [strays] if strays else [])
-        if has_known or pool.labels() or strays.labels():
-            return windows
-        return (replace(part, known=None) for part in windows)  # so that the output has no column for them
+            shown = scope if is_labelled else replace(scope, known=None)  # so that the output has no column for them
+            if not name:
+                windows.append([shown])
+            elif (scope.positions < 0).all():
+                remembered.append(scope)
+            else:
+                parts, kept = self._cut(scope, origin, adapter.model.schema)
+                windows.append(map(partial(_window, shown, "" if is_pooled else name + SEPARATOR), parts))
+                remembered.append(scope.take(kept))
+        if remembered:
+            self._remember(adapter, Rows.join(remembered), origin)
+        return chain(*windows)
 
     def _windows(
         self, X: Data, times: Any, ids: Any, given: OutsideArguments, columns: dict[str, Any], method: str = "ep"
@@ -233,7 +219,7 @@ class Stream:
         adapter, rows = Adapter.of(self.model).parse(X, given, **columns)
         aligned = Alignment(len(rows), getattr(X, "axes", [None])[0], rows.notices)
         names = [as_text(id_).strip() for id_ in (rows.positions + 1 if ids is None else aligned.align(ids, "ids"))]
-        dates = None if times is None else as_times(aligned.align(times, "times"))
+        dates = None if times is None else as_times(cast(Any, aligned.align(times, "times")))
         issue(rows.notices, depth=1)
         rows = replace(rows, times=dates, ids=np.array(names, object), has_ids=ids is not None)
         windows, labels = self.split(rows), {}
@@ -242,13 +228,20 @@ class Stream:
             labels = dict(item for window in windows for item in window.labels_in_reach().items())
         return adapter.for_run(rows, method, warn, labels), windows
 
-    def _plan(self, scope: Rows, windows: Integers) -> list[Any]:
-        """Of a scope's rows in order of time: each window's new ones with those that it draws on; then those to keep.
+    def _cut(self, scope: Rows, origin: dict[Any, Any], schema: Schema) -> tuple[list[_Part], Integers]:
+        """Of a scope's rows in order of time: each window's new ones with those that it draws on; and those to keep.
 
         A window draws on its own rows of earlier runs and on the latest rows before it, and never on a later window.
         What is kept is what the next run will draw on, and what this one would need in order to be repeated.
+
+        ``origin`` has, under None, the date from which lengths of time are counted. Rows are counted from what it has
+        under the scope's name, which is renewed here: the scope's last date, and the number of rows before that.
         """
-        labelled, is_new = np.flatnonzero(pd.notna(scope.known)), scope.positions >= 0
+        ticks, labelled = scope.times.astype(np.int64), np.flatnonzero(pd.notna(scope.known))
+        last, before = origin.get(scope.scopes[0], (ticks[0], 0))
+        forgotten = max(before - np.searchsorted(ticks, last), 0)
+        since = forgotten if self._counts_rows else origin[None][0]
+        codes, names, _ = cut_windows(scope.times, self.every, scope.inputs, origin=since, schema=schema)
 
         def latest(start: int, stop: int, size: int) -> Integers:
             """The last rows of a stretch and its last labelled ones, at a cost that does not grow with it."""
@@ -256,13 +249,16 @@ class Stream:
             return np.union1d(labelled[first:last][-LABELLED_ROWS:], np.arange(max(start, stop - size), stop))
 
         parts = []
-        for start, stop in pairwise(np.searchsorted(windows, np.arange(windows[-1] + 2))):
-            own, old = (start + np.flatnonzero(is_new[start:stop] == side) for side in (True, False))
-            if len(own):
+        for name, (start, stop) in zip(names, pairwise(np.searchsorted(codes, range(len(names) + 1))), strict=True):
+            is_new = scope.positions[start:stop] >= 0
+            if is_new.any():
+                old = start + np.flatnonzero(~is_new)
                 old = np.union1d(old[pd.notna(scope.known[old])][-LABELLED_ROWS:], old[-OPEN_WINDOW_ROWS:])
-                parts.append((own, np.append(latest(0, start, self.past), old)))
-        last = latest(start, stop, max(OPEN_WINDOW_ROWS, self.past))
-        return [*parts, np.unique(np.concatenate([parts[0][1], latest(0, start, self.past), last]))]
+                parts.append(_Part(name, start + np.flatnonzero(is_new), np.append(latest(0, start, self.past), old)))
+        unfinished = latest(start, stop, max(OPEN_WINDOW_ROWS, self.past))
+        kept = np.unique(np.concatenate([parts[0].past, latest(0, start, self.past), unfinished]))
+        origin[scope.scopes[0]] = ticks[-1], forgotten + len(scope) - (ticks[kept] == ticks[-1]).sum()
+        return parts, kept
 
     def _remember(self, adapter: Adapter, rows: Rows, origin: dict[Any, Any]) -> None:
         inputs, outside, classes = rows.inputs, rows.outside or Outside(), rows.classes.tolist()
@@ -282,10 +278,14 @@ class Stream:
         if isinstance(inputs := state["inputs"], dict):
             inputs = pd.DataFrame({name: _cells(values) for name, values in inputs.items()})
         given = OutsideArguments(state["base_proba"] and pd.DataFrame(state["base_proba"]), state.get("base_labels"))
-        fields = {name: state[name] for name in ("ids", "scopes", "times", "known")}
-        outside = given.read(new.classes, Alignment(n))
+        # The fields that a state lacks, which no window reads of its past, are filled from any row.
         rows = replace(
-            new, inputs=inputs, positions=np.full(n, -1), keys=None, drawn=None, kept=None, outside=outside, **fields
+            new.take(np.zeros(n, int)),
+            **{name: state[name] for name in ("ids", "scopes", "times", "known")},
+            inputs=inputs,
+            positions=np.full(n, -1),
+            keys=state["scopes"],
+            outside=given.read(new.classes, Alignment(n)),
         )
         if _layout(rows) != _layout(new):
             raise InputError(f"the state holds {_layout(rows)}, but this run has {_layout(new)}; start a new state")
@@ -293,6 +293,11 @@ class Stream:
         if probe.shape != state["probe"].shape or not np.allclose(probe, state["probe"], rtol=1e-5, atol=0):
             warn("the model has changed since the state was saved; the new one rescores the remembered rows")
         return rows
+
+
+def _window(scope: Rows, prefix: str, part: _Part) -> Rows:
+    names = np.full(len(part.own), prefix + part.name, object)
+    return replace(scope.take(part.own), scopes=names, past=scope.take(part.past) or None)
 
 
 def _adapted(adapter: Adapter, rows: Rows) -> Window:

@@ -52,7 +52,7 @@ class Windows(NamedTuple):
     starts: Times
 
 
-def period_of(every: str | int) -> tuple[int, str, str]:
+def period_of(every: str | int) -> tuple[int, Any, Any]:
     """The length, unit and start that ``every`` spells. An integer counts rows, and "auto" is a unit."""
     if (text := str(every).strip().lower()) == "auto":
         return 0, text, ""

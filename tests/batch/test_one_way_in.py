@@ -92,7 +92,9 @@ def test_tags_are_scored_by_position_as_they_are_fitted():
         .mean()
     )
     with pytest.warns(ScopeWarning, match="matched to X by position"):
-        found = tagged.model().score(shuffled["text"], shuffled["tags"].reset_index(drop=True), scopes=rows["scope"])
+        found = tagged.model().score(
+            shuffled["text"], shuffled["tags"].reset_index(drop=True), scopes=shuffled["scope"]
+        )
     assert found == expected
 
 
