@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
-from pp_scope import ScopeClassifier, TagClassifier
 from pp_scope.batch.reading import outside_in, score_columns
 from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.batch.training import read_labelled, read_tables, read_validation
 from pp_scope.errors import InputError, ScopeWarning, issue
+from pp_scope.estimator import ScopeClassifier, TagClassifier
 from pp_scope.evaluation.methods import Trial, choose_methods, run_methods
 from pp_scope.evaluation.result import Comparison, HeldOut, summarise
 from pp_scope.evaluation.scoring import Truth
@@ -269,7 +269,7 @@ def _group(
     if times is None:
         codes, names = pd.factorize(np.array([name or None for name in read_scopes(scopes, rows)[0]], dtype=object))
         return codes, list(names), None
-    dates = as_times(rows.align(times, "times"))
+    dates = as_times(cast(Any, rows.align(times, "times")))
     if every is not None:
         windows = cut_windows(dates, every, inputs, schema=schema)
         return windows.codes, windows.names, dates
@@ -301,7 +301,8 @@ def _choose_splits(
         raise InputError(f"comparing needs at least two {unit}s, and the rows have {len(names)}")
     if (max_scopes is not None and max_scopes < 1) or (max_train_rows is not None and max_train_rows < 2):
         raise InputError("max_scopes must be 1 or more, and max_train_rows 2 or more")
-    random, notes, splits = np.random.default_rng(seed), {}, {}
+    random, notes = np.random.default_rng(seed), {}
+    splits: dict[str, tuple[Integers, Integers]] = {}
     if blank := (codes < 0).sum():
         notes["blank"] = f"{blank:,} row(s) have no {'date' if forward else 'scope'}, and are left out"
     candidates = np.arange(forward, len(names))
@@ -309,7 +310,7 @@ def _choose_splits(
         notes["scopes"] = f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out"
         candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
     most_copies = 0
-    for scope in candidates:
+    for scope in candidates.tolist():
         held = np.flatnonzero(codes == scope)
         others = np.flatnonzero((codes >= 0) & (codes < scope if forward else codes != scope))
         train = without_copies_of(held, others, copies)

@@ -105,7 +105,7 @@ def score(
     return Scores(_summary(made.take(scored), truth, names, tags) | apart | {"unmatched_labels": len(unused)})
 
 
-def read_truth(labels: Objects, target: Target) -> tuple[Objects, Floats]:
+def read_truth(labels: Any, target: Target) -> tuple[Objects, Floats]:
     """The classes, followed by any others that the labels name; and the labels as the matrix of a `Truth`."""
     classes = target.classes.astype(object)
     named = labels if target.exclusive else chain(*read_cells([labels], classes, "labels").strangers.values())
@@ -119,7 +119,7 @@ def read_truth(labels: Objects, target: Target) -> tuple[Objects, Floats]:
     return names, matrix
 
 
-def _matrix(cells: Objects, names: Objects, tags: bool) -> Floats:
+def _matrix(cells: Any, names: Objects, tags: bool) -> Floats:
     return (
         read_cells([cells], names, "tags").matrix
         if tags
@@ -134,7 +134,7 @@ def _summary(made: Table, truth: Truth, names: Objects, tags: bool) -> Figures:
     wrong, was_wrong, review = truth.wrong(adapted.chosen), truth.wrong(flat.chosen), _flags(made, "review")
 
     def figures(rows: Any) -> Figures:
-        own = scoring.take(truth, rows)
+        own = truth.take(rows)
         found = {"rows": len(rows), "expected_error": own.mean(1 - adapted.confidence[rows])}
         for prefix, answers in (("", adapted), ("flat_", flat)):
             found |= {
@@ -144,7 +144,7 @@ def _summary(made: Table, truth: Truth, names: Objects, tags: bool) -> Figures:
             rest = rows[~review[rows]]
             found |= {
                 "reviewed": own.mean(review[rows]),
-                "unreviewed_error": scoring.take(truth, rest).mean(wrong[rest]),
+                "unreviewed_error": truth.take(rest).mean(wrong[rest]),
             }
         return found | scoring.changes(was_wrong[rows], wrong[rows])
 

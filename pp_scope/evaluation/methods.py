@@ -15,8 +15,8 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from pp_scope import Scope, ScopeClassifier
 from pp_scope.errors import InputError
+from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation import numeric, peers
 from pp_scope.evaluation.scoring import Answers
 from pp_scope.features.blocks import FeatureRows
@@ -24,6 +24,7 @@ from pp_scope.features.kinds import Data
 from pp_scope.features.schema import as_inputs
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
+from pp_scope.scope.result import Scope
 from pp_scope.target import Target
 
 COMMONEST = "commonest-class"

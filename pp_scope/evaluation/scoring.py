@@ -42,6 +42,9 @@ class Truth(NamedTuple):
     matrix: Floats
     weights: Floats
 
+    def take(self, rows: Any) -> Truth:
+        return Truth(self.matrix[rows], self.weights[rows])
+
     def wrong(self, chosen: Mask) -> Mask:
         """The rows that were given a class too many, or one too few."""
         return np.asarray(((chosen != self.matrix) & ~np.isnan(self.matrix)).any(axis=1))
@@ -66,12 +69,9 @@ class Truth(NamedTuple):
 _PerRow = TypeVar("_PerRow", Answers, Truth)
 
 
-def take(whole: _PerRow, rows: Any) -> _PerRow:
-    return whole._make(field[rows] for field in whole)
-
-
 def join(parts: Sequence[_PerRow]) -> _PerRow:
-    return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
+    """The rows of all the parts, in their order."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def scope_weights(scopes: ArrayLike, labelled: Mask) -> Floats:
@@ -191,5 +191,5 @@ def _bins(answers: Answers) -> Any:
     return np.minimum(answers.confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def _ratio(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole and np.isfinite(part) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -74,7 +74,7 @@ def _need(scope: ScopeRecord) -> tuple[bool, bool, bool, int]:
     return scope["failed"], bool(scope["health"]["alerts"]), scope["status"] != "ok", scope["rows"]
 
 
-def class_shares(judged: Sequence[ScopeRecord], rows: int) -> list[tuple[Any, ...]]:
+def class_shares(judged: Iterable[ScopeRecord], rows: int) -> list[tuple[Any, ...]]:
     """Each class's position, name, share of all ``rows`` and bounds. A scope that was not judged may hold anything."""
     totals: dict[str, Any] = defaultdict(float)
     for scope in judged:
@@ -88,11 +88,12 @@ def class_shares(judged: Sequence[ScopeRecord], rows: int) -> list[tuple[Any, ..
     ]
 
 
-def _trend(windows: list[ScopeRecord]) -> dict[str, Any]:
+def _trend(windows: Sequence[ScopeRecord]) -> dict[str, Any]:
     """A stream's class mix through time, and the features whose influence peaks furthest above its median."""
     windows = sorted(windows, key=lambda scope: scope["report"]["window"]["first"])
     count = np.clip(sum(scope["rows"] for scope in windows) // PERIOD_ROWS, 2, min(PERIODS, len(windows)))
-    periods, influence = [], defaultdict(partial(np.zeros, count))
+    influence: dict[tuple[Any, ...], Any] = defaultdict(partial(np.zeros, count))
+    periods = []
     for place, members in enumerate(np.array_split(np.array(windows), count)):
         rows = sum(scope["rows"] for scope in members)
         periods.append((members[0]["report"]["window"]["first"], class_shares(members, rows)))

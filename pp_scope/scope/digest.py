@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,6 @@ from pp_scope.scope.health import scope_review
 from pp_scope.scope.review import Review
 from pp_scope.scope.shift import moves_digest
 
-if TYPE_CHECKING:
-    from pp_scope.scope.result import Scope
-
 CLASSES = 20  # the largest, whose words are shown
 WORDS = 48  # shared among those classes
 WORDS_PER_CLASS = 10
@@ -39,6 +36,7 @@ _BARE_NUMBER = r"([^=]*:)?[\W_]*\d[\d\W_]*"
 _OURS = re.compile(r"(^|:)\(.+\)$")
 
 Json = dict[str, Any]
+Scope = Any  # `pp_scope.Scope`, whose module imports this one
 
 
 def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.datetime64] | None = None) -> Json:
@@ -151,13 +149,13 @@ def _told(scope: Scope, row: int) -> Json:
     totals: Counter[str] = Counter()
     for name, source, _, contribution in parts.itertuples(index=False):
         totals[name] += sign * contribution * (source in ("local", "scope") or not changed.any())
-    least = max(0, *totals.values()) / 5
+    least = max([0, *totals.values()]) / 5
     return {
         "label": (int(label), float(proba[label])),
         "rival": (int(rival), float(proba[rival])),
         "flat": (int(was), float(flat[was])),
         "reasons": [name for name, total in totals.most_common() if total > least and not _OURS.search(name)][:REASONS],
-        "against": sign < 0,
+        "against": sign == -1,
     }
 
 

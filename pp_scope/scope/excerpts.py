@@ -60,7 +60,7 @@ def excerpt(cells: pd.Series, texts: Sequence[str], features: Sequence[str], wid
 
 def _pieces(text: str, words: list[str], width: int) -> Pieces:
     """The text's beginning; or the surroundings of the most important word, if that comes later."""
-    marked, places = np.zeros(len(text), bool), {}
+    marked, places = np.zeros(len(text), bool), dict[str, int]()
     for start, stop, word in _spans(text, set(words)):
         marked[start:stop] = True
         places.setdefault(word, start)
@@ -71,7 +71,8 @@ def _pieces(text: str, words: list[str], width: int) -> Pieces:
     return [("…", False)] * (start > 0) + pieces + [("…", False)] * (start + width < len(text))
 
 
-def _spans(text: str, words: set[str]) -> Iterator[tuple[int, int, str]]:
+def _spans(text: str, words: set[str]) -> Iterator[tuple[Any, ...]]:
+    """The start and stop of each occurrence of these words, and the word."""
     for run in _RUN.finditer(text):
         tokens = tokenise(run[0])
         if len(tokens) == 1 and tokens[0] in words:
