@@ -24,6 +24,7 @@ from pp_scope.spellings import (
     lookalike_scopes,
     one_label,
     spelling,
+    suggest,
     training_classes,
 )
 from pp_scope.spellings import name_some as name_some
@@ -42,19 +43,16 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     if y is None:
         raise InputError("ScopeClassifier requires y to be passed, but the target y is None")
     y = list(y) if isinstance(y, Iterator) else to_pandas(y)
-    shape: tuple[int, ...] = getattr(y, "shape", ())
-    if sparse.issparse(y) or (len(shape) == 2 and shape[1] > 1):
-        raise InputError(
-            f"y should be a 1d array, but has the shape {shape}: {TAGS_ADVICE}, and for one-hot labels pass "
-            "y.argmax(axis=1)"
-        )
+    advice = f"{TAGS_ADVICE}, and for one-hot labels pass y.argmax(axis=1)"
+    if sparse.issparse(y):
+        raise InputError(f"y should be a 1d array, but is a sparse matrix: {advice}")
     labels = _plain_array(y)
     if labels.dtype == object and labels.ndim == 1 and not all(map(pd.api.types.is_scalar, labels)):
         labels = _plain_array([label if isinstance(label, str) else one_label(label, "y") for label in labels])
     try:
         labels = column_or_1d(labels, warn=True)
     except ValueError as error:
-        raise InputError(f"{str(error).splitlines()[0]} ({TAGS_ADVICE})") from None
+        raise InputError(f"{str(error).splitlines()[0]} ({advice})") from None
     if len(labels) != n_rows:
         raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels")
     if (missing := pd.isna(labels)).any():
@@ -78,8 +76,11 @@ def _plain_array(y: PerRow) -> Labels:
     if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) and not isinstance(y.dtype, np.dtype):
         y = y.astype(object)
     values = np.asarray(y)
-    is_objects = values.dtype.kind == "O" and values.ndim == 1
-    return pd.Series(values, dtype=object).infer_objects().to_numpy() if is_objects else values
+    return (
+        pd.Series(values, dtype=object).infer_objects().to_numpy()
+        if values.dtype == object and values.ndim == 1
+        else values
+    )
 
 
 def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None) -> tuple[Labels, Mask]:
@@ -106,12 +107,10 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
         classes, positions = np.unique(labels, return_inverse=True)
     except TypeError:
         raise InputError("Unknown label type: y mixes labels that cannot be compared") from None
-    if len(classes) < 2:
-        found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labels"
-        raise InputError(f"y has {found}; training needs at least two")
-    if len(classes) > MAX_CLASSES:
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        found = f"only one class, {name_some(classes)}" if len(classes) == 1 else f"{len(classes) or 'no'} classes"
         raise InputError(
-            f"y has {len(classes)} classes in {len(labels)} rows, and looks like an id; the limit is {MAX_CLASSES}"
+            f"y has {found} in {len(labels)} rows; training needs at least two, and the limit is {MAX_CLASSES}"
         )
     return classes, positions
 
@@ -137,12 +136,10 @@ def labels_by_row(given: KnownLabels, classes: Labels, rows: Alignment, name: st
 
 def note_strangers(strangers: Sequence[tuple[int, Any]], classes: Labels, rows: Alignment, advice: str = "") -> None:
     """Name the known labels that are no class, from pairs of row and label; and say what the first may mean."""
-    try:
-        for row, label in strangers:
-            Classes(classes).require(label, rows.where("known_labels", row))
-    except InputError as error:
+    for row, label in strangers[:1]:
+        first = f"{rows.where('known_labels', row)}: {str(label)[:40]!r}; {suggest(label, classes, 'classes')}"
         named = name_some(label for _, label in strangers)
-        rows.note(f"{len(strangers)} known labels are no class, and were ignored: {named}{advice} ({error})")
+        rows.note(f"{len(strangers)} known labels are no class, and were ignored: {named}{advice} ({first})")
 
 
 def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> list[Any]:
@@ -240,15 +237,13 @@ def class_weights(class_weight: Mapping[Hashable, float] | str, classes: Labels,
         return sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
     if not isinstance(class_weight, Mapping):
         raise InputError(f"`class_weight` must be 'balanced' or {{class: weight}}; got {class_weight!r}")
-    names = classes.tolist()
     # As in scikit-learn, spare keys are allowed once every class has its own: a fold may lack a class.
-    keys = list(map(Classes(classes).find, class_weight))
-    weights = dict(zip(keys, class_weight.values(), strict=True))
-    if None in weights and len(weights) <= len(names):
-        strangers = (name for name, key in zip(class_weight, keys, strict=True) if key is None)
-        raise InputError(f"`class_weight` names {name_some(strangers)}, but the classes are {name_some(names)}")
-    amounts = [class_weight.get(name, weights.get(position, 1.0)) for position, name in enumerate(names)]
-    return _amounts(amounts, "`class_weight`", len(names))
+    find = Classes(classes).find
+    weights = {find(name): weight for name, weight in class_weight.items()}
+    if None in weights and len(weights) <= len(classes):
+        strangers = name_some(name for name in class_weight if find(name) is None)
+        raise InputError(f"`class_weight` names {strangers}, but the classes are {name_some(classes)}")
+    return _amounts([weights.get(position, 1) for position in range(len(classes))], "`class_weight`", len(classes))
 
 
 def row_times(times: PerRow, rows: Alignment) -> Floats:

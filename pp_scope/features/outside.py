@@ -7,7 +7,7 @@ gaps is one where the model failed, and stays so. A row with some gaps lists onl
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
@@ -22,7 +22,6 @@ from pp_scope.features.answers import answer_positions, classes_in_names, distin
 from pp_scope.features.kinds import Integers, Labels, Mask, PerRow, to_pandas
 from pp_scope.features.labels import cells, is_blank
 from pp_scope.network import Floats
-from pp_scope.scores import checked_probabilities, probabilities_of_logits
 from pp_scope.spellings import Classes, loose, name_some
 
 #: Before a class's name, in the name of its column of probabilities.
@@ -34,6 +33,10 @@ _SCORE_WORDS = re.compile(
     r"predicted|prediction|y|hat|class|label|model|base|is|of|positive|pos|decision|margin)*?",
     re.IGNORECASE,
 )
+#: Arithmetic in half precision leaves a probability this far outside 0 to 1.
+_HAIR = 1e-3
+#: The bounds on how far a row's sum may be from one. Between them, it depends on how the scores were rounded.
+_LEAST_SLACK, _MOST_SLACK = 0.05, 0.5
 
 
 @dataclass(frozen=True)
@@ -84,9 +87,9 @@ class OutsideArguments:
         name, scores = self._scores()
         if isinstance(scores := to_pandas(scores), pd.DataFrame) and scores.shape[1] > 1:
             return scores.columns.to_numpy()
-        if (listed := labelled_scores(scores, name)) is not None:
+        if (listed := _labelled_scores(scores, name)) is not None:
             return distinct_classes([label for row in listed for label, _ in row], name, self._doubts.append)
-        return np.arange(max(score_matrix(scores, name).shape[1], 2))
+        return np.arange(max(_score_matrix(scores, name).shape[1], 2))
 
     def read(self, classes: Labels, rows: Alignment) -> Outside | None:
         """Checked, in the order of the classes and of X's rows."""
@@ -101,24 +104,27 @@ class OutsideArguments:
             return None
         name, scores = self._scores()
         are_logits = self.logits is not None
-        values = score_table(rows.align(scores, name), classes, name, rows, np.logaddexp if are_logits else np.add)
+        if (listed := _labelled_scores(scores := rows.align(scores, name), name)) is None:
+            values = _by_columns(scores, classes, name, rows, are_logits)
+        else:
+            values = _by_labels(listed, classes, name, rows, np.logaddexp if are_logits else np.add)
         if len(classes) == 2 and values.shape[1] == 1:  # the second class's probability, or its log-odds
             values = np.hstack([np.where(np.isnan(values), np.nan, 0.0) if are_logits else 1 - values, values])
         if values.shape[1] != len(classes):
             raise InputError(f"{name} must have a column for each of {len(classes)} classes; got {values.shape}")
-        check = probabilities_of_logits if are_logits else checked_probabilities
+        check = _probabilities_of_logits if are_logits else _checked_probabilities
         return Outside(check(values, partial(rows.where, name)))
 
     def _scores(self) -> tuple[str, PerRow]:
         return ("base_proba", self.proba) if self.logits is None else ("base_logits", self.logits)
 
 
-def score_table(scores: PerRow, classes: Labels, name: str, rows: Alignment, merge: np.ufunc) -> Floats:
+def _by_labels(
+    listed: list[list[tuple[Hashable, object]]], classes: Labels, name: str, rows: Alignment, merge: np.ufunc
+) -> Floats:
     """A column for each class, with NaN in the gaps. ``merge`` adds the scores of two spellings of one class."""
-    if (listed := labelled_scores(scores, name)) is None:
-        return _by_columns(scores, classes, name, rows, are_logits=merge is not np.add)
     columns = answer_positions([label for row in listed for label, _ in row], classes, name, rows)
-    numbers = score_matrix([score for row in listed for _, score in row], name)[:, 0]
+    numbers = _score_matrix([score for row in listed for _, score in row], name)[:, 0]
     kept = (columns >= 0) & ~np.isnan(numbers)
     lines = np.repeat(np.arange(len(listed)), [len(row) for row in listed])
     values = np.full((len(listed), len(classes)), merge.identity, float)
@@ -131,7 +137,7 @@ def score_table(scores: PerRow, classes: Labels, name: str, rows: Alignment, mer
     return np.where(filled, values, np.nan)
 
 
-def labelled_scores(scores: PerRow, name: str) -> list[list[tuple[Hashable, object]]] | None:
+def _labelled_scores(scores: PerRow, name: str) -> list[list[tuple[Hashable, object]]] | None:
     """Each row's pairs of label and score, if the scores come with labels."""
     if isinstance(scores, pd.DataFrame):
         scores = scores.iloc[:, 0] if scores.shape[1] == 1 else ()
@@ -155,18 +161,19 @@ def _by_columns(scores: PerRow, classes: Labels, name: str, rows: Alignment, are
     names = scores.columns.tolist() if isinstance(scores, pd.DataFrame) else []
     if names == [f"column_{number}" for number in range(len(names))]:  # as Polars numbers the columns of an array
         names = list(range(len(names)))
-    is_numbered = all(type(name) is int for name in names) and names == list(range(len(names)))
+    is_numbered = repr(names) == repr(list(range(len(names))))  # and not 0.0, or False
     if len(names) > 1:
-        everyone = dict.fromkeys(range(len(classes)), 1)
-        found = classes_in_names(names, classes)
-        complete = {key: own for key, own in found.items() if {at: len(own[at]) for at in own} == everyone}
-        own = complete.get(("", "")) or complete.get((PROBA, ""))
-        if own or len({str(sorted(own.items())) for own in complete.values()}) == 1:
-            own = own or next(iter(complete.values()))
-            return score_matrix(cast(pd.DataFrame, scores).iloc[:, [own[at][0] for at in everyone]], name)
+        # The words around the classes' names must give each class one column, and in only one way.
+        complete = {
+            words: tuple(own[at][0] for at in sorted(own))
+            for words, own in classes_in_names(names, classes).items()
+            if len(own) == sum(map(len, own.values())) == len(classes)
+        }
+        if (own := complete.get(("", "")) or complete.get((PROBA, ""))) or len(set(complete.values())) == 1:
+            return _score_matrix(cast(pd.DataFrame, scores).iloc[:, list(own or complete.popitem()[1])], name)
         if not is_numbered:
             raise InputError(f"{name} has the columns {names}, but the classes are {classes.tolist()}; {_RENAME}")
-    values = score_matrix(scores, name)
+    values = _score_matrix(scores, name)
     if values.shape[1] == 1 and len(classes) == 2 and not is_numbered and _lone_class(names[0], classes, name) == 0:
         return -values if are_logits else 1 - values
     if names == [0] and len(classes) == 2 and Classes(classes).find(0) == 0:
@@ -227,7 +234,7 @@ def _is_pair(value: object) -> bool:
     return isinstance(value, Mapping) or (isinstance(value, list | tuple) and len(value) == 2)
 
 
-def score_matrix(scores: PerRow, name: str) -> Floats:
+def _score_matrix(scores: PerRow, name: str) -> Floats:
     """Two axes of floats, from numbers of any type or their spellings. A blank cell or row is NaN."""
     table = np.asarray(scores) if hasattr(scores, "__array__") else scores
     if _holds_objects(table):
@@ -241,3 +248,51 @@ def score_matrix(scores: PerRow, name: str) -> Floats:
     if values.ndim > 2:
         raise InputError(f"{name} must have a row for each row of X, and a column for each class; got {values.shape}")
     return values[:, None] if values.ndim == 1 else values
+
+
+def _checked_probabilities(values: Floats, where: Callable[[int], str]) -> Floats:
+    """Rows that sum to one. The classes that a row leaves out share what remains."""
+    for row, column in np.argwhere((values < -_HAIR) | (values > 1 + _HAIR))[:1]:
+        raise InputError(
+            f"{where(row)}: {values[row, column]:g} is not a probability between 0 and 1; "
+            "divide percentages by 100, and give logits as `base_logits`"
+        )
+    gaps = np.isnan(values)
+    proba = np.where(gaps, 0.0, values.clip(0, 1))
+    remainder = 1 - proba.sum(axis=1, keepdims=True)
+    proba += gaps * remainder.clip(0) / gaps.sum(axis=1, keepdims=True).clip(1)
+    totals = proba.sum(axis=1)
+    for row in np.flatnonzero(np.abs(totals - 1) > _slack(values))[:1]:
+        raise InputError(
+            f"{where(row)}: the probabilities sum to {totals[row]:.3g}, not 1; "
+            "give a column for every class, and leave a row blank where the model failed"
+        )
+    return np.where(gaps.all(axis=1, keepdims=True), np.nan, proba / totals[:, None])
+
+
+def _probabilities_of_logits(values: Floats, where: Callable[[int], str]) -> Floats:
+    """The softmax of each row.
+
+    The classes that a row leaves out share what remains, if it holds log-probabilities. Otherwise nothing says how
+    much that is, and together they count as half of the least likely class that is listed.
+    """
+    gaps = np.isnan(values)
+    failed = gaps.all(axis=1, keepdims=True)
+    logits = np.where(failed, 0.0, np.where(gaps, -np.inf, values))
+    largest = logits.max(axis=1, keepdims=True)
+    for row in np.flatnonzero(np.isinf(largest))[:1]:
+        raise InputError(f"{where(row)}: the largest logit is infinite")
+    odds = np.exp(logits - largest)
+    listed = np.exp(logits.clip(max=1)).sum(axis=1, keepdims=True)  # the clip only keeps it finite
+    least = np.where(gaps, 1.0, odds).min(axis=1, keepdims=True)
+    remainder = (1 - listed).clip(0) * np.exp(-largest.clip(min=-700))
+    rest = np.where(listed <= 1 + _HAIR, remainder, least / 2)
+    odds += gaps * rest / gaps.sum(axis=1, keepdims=True).clip(1)
+    return np.where(failed, np.nan, odds / odds.sum(axis=1, keepdims=True))
+
+
+def _slack(values: Floats) -> float:
+    """Each class may be off by half of the last digit shown, which is at most the second decimal or the first."""
+    tenths = 10 * np.nan_to_num(values)
+    each = 0.049 if np.allclose(tenths, tenths.round(), rtol=0, atol=1e-5) else 0.005
+    return float(np.clip(each * values.shape[1], _LEAST_SLACK, _MOST_SLACK)) + 1e-9

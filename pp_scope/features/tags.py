@@ -96,7 +96,8 @@ def given_tags(given: Any, classes: Labels, rows: Alignment, name: str) -> Given
         if values.shape[1] != len(classes):
             raise InputError(f"{name} has {values.shape[1]} columns, but the model has {len(classes)} tags")
         return Given(values, {})
-    return read_cells([[dict(zip(table.columns, row, strict=True)) for row in values.tolist()]], classes, name)
+    said = [{tag: value > 0 for tag, value in zip(table, row, strict=True) if value >= 0} for row in values.tolist()]
+    return read_cells([said], classes, name)
 
 
 def known_tags(known_labels: Any, classes: Labels, rows: Alignment) -> Objects:
@@ -129,7 +130,7 @@ def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> 
     unknown = [(row, tag) for row, tags in strangers.items() for tag in tags]
     for row, said in partial.items():
         for tag, value in said.items():
-            if (answer := value if value in (0, 1) else _answer(value)) is None:
+            if (answer := value if value is True or value is False else _answer(value)) is None:
                 raise InputError(f"{name}: the tag {tag!r} must be true, false or blank; got {value!r:.40}")
             if tag in places:
                 matrix[row, places[tag]] = answer
