@@ -9,77 +9,66 @@ import click
 
 from pp_scope.batch.roles import Roles
 from pp_scope.cli.common import (
+    OPTIONS,
     Sectioned,
+    Timing,
     check_files,
-    flag,
+    flags,
     json_option,
     note,
+    open_model,
     print_json,
     printable,
     progress,
     reading_options,
+    role_options,
+    time_options,
 )
-from pp_scope.cli.model import open_model, role_options
-from pp_scope.cli.timing import Timing, time_options
 from pp_scope.errors import InputError, issue
-from pp_scope.io import ReadOptions
+from pp_scope.io.options import ReadOptions
 
 #: The exit status of each verdict.
 STATUS = {"disagree": 3, "inconclusive": 4, "agree": 0}
-_CHECK, _SCOPES = "The check", "Several scopes"
 
 
 @click.command("audit", cls=Sectioned, short_help="Check the fast answer against a sampler, on your data.")
 @click.argument("model", nargs=-1, metavar="[MODEL]")
 @click.argument("data")
-@click.option("-o", "--output", metavar="R.html", help="Write a report: one page that opens offline.")
-@click.option("--save-draws", metavar="D.nc", help="Write one scope's draws as netCDF, for ArviZ.")
+@flags(
+    OPTIONS,
+    ("-o --output R.html", "Write a report: one page that opens offline."),
+    ("--save-draws D.nc", "Write one scope's draws as netCDF, for ArviZ."),
+)
 @json_option
-@flag(
-    _CHECK,
-    "--method",
-    type=click.Choice(["auto", "nuts", "gibbs"]),
-    metavar="auto|nuts|gibbs",
-    help="The sampler to check against. Default: auto, which is NUTS on a small scope and Gibbs on a larger one.",
+@flags(
+    "The check",
+    (
+        "--method auto|nuts|gibbs",
+        "The sampler to check against. Default: auto, which is NUTS on a small scope and Gibbs on a larger one.",
+    ),
+    (
+        "--tolerance P",
+        "The largest acceptable gap in any label probability. Default: 0.05.",
+        click.FloatRange(0, 1, True, True),
+    ),
+    (
+        "--weight-tolerance SD",
+        "The same for any weight's mean or standard deviation, in standard deviations. Default: 0.25.",
+        click.FloatRange(0, min_open=True),
+    ),
+    (
+        "--rows N",
+        "Audit a larger scope on a sample of N rows. Default: all, but at most 1,000 with --method nuts.",
+        click.IntRange(2),
+    ),
+    ("--draws N", "Draws in each of four chains. Default: 1,000, doubled while in doubt.", click.IntRange(8)),
+    ("--seed N", "For the sample and the chains. Default: 0.", click.IntRange(0)),
+    ("--known-from ASK.csv *", "The known labels that `predict` was given."),
 )
-@flag(
-    _CHECK,
-    "--tolerance",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="P",
-    help="The largest acceptable gap in any label probability. Default: 0.05.",
-)
-@flag(
-    _CHECK,
-    "--weight-tolerance",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SD",
-    help="The same for any weight's mean or standard deviation, in standard deviations. Default: 0.25.",
-)
-@flag(
-    _CHECK,
-    "--rows",
-    type=click.IntRange(2),
-    metavar="N",
-    help="Audit a larger scope on a sample of N rows. Default: all, but at most 1,000 with --method nuts.",
-)
-@flag(
-    _CHECK,
-    "--draws",
-    type=click.IntRange(8),
-    metavar="N",
-    help="Draws in each of four chains. Default: 1,000, doubled while in doubt.",
-)
-@flag(_CHECK, "--seed", type=click.IntRange(0), metavar="N", help="For the sample and the chains. Default: 0.")
-@flag(_CHECK, "--known-from", multiple=True, metavar="ASK.csv", help="The known labels that `predict` was given.")
-@flag(_SCOPES, "--only", multiple=True, metavar="NAME", help="Audit this scope; repeat for several.")
-@flag(
-    _SCOPES,
-    "--max-scopes",
-    type=click.IntRange(1),
-    default=5,
-    metavar="N",
-    help="Without --only, audit the N largest scopes. Default: 5.",
+@flags(
+    "Several scopes",
+    ("--only NAME *", "Audit this scope; repeat for several."),
+    ("--max-scopes N", "Without --only, audit the N largest scopes. Default: 5.", click.IntRange(1), 5),
 )
 @role_options
 @time_options
@@ -126,7 +115,7 @@ def command(
     chunks = read_run(classifier, data, roles, reading, known_from=known_from, stream=stream, whole=True)
     scopes = {name: part for rows in chunks for name, part in rows.by_scope() if name}
     chosen = choose_scopes({name: len(part) for name, part in scopes.items()}, only, max_scopes)
-    if save_draws and classifier.tagging:
+    if save_draws and classifier.model and not classifier.model.target.exclusive:
         raise InputError("--save-draws is not for tags; in Python, each of scope.audit().parts saves its own")
     if save_draws and len(chosen) > 1:
         raise InputError(f"--save-draws keeps one scope's draws, not {len(chosen)}; pick it with --only")

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from pp_scope.cli.common import (
+    OPTIONS,
     Sectioned,
     check_files,
-    flag,
+    flags,
     json_option,
     note,
     print_json,
@@ -18,71 +19,41 @@ from pp_scope.cli.common import (
     progress,
     reading_options,
 )
-from pp_scope.io import ReadOptions
+from pp_scope.io.options import ReadOptions
 
 SHOWN = 10  # findings of each kind in the terminal
 SHOWN_COLUMNS = 30
-_COLUMNS, _EVIDENCE, _SEARCH = "Columns (repeat a flag for several)", "Evidence", "Search"
 
 
 @click.command("context", cls=Sectioned, short_help="Find which columns are context, and for what.")
 @click.argument("source", metavar="TABLE")
-@click.option("--label", default="label", metavar="COL", help="The column of classes. Default: the one named label.")
-@click.option("-o", "--output", metavar="R.html", help="Write a report.")
+@flags(
+    OPTIONS,
+    ("--label COL", "The column of classes. Default: the one named label.", None, "label"),
+    ("-o --output R.html", "Write a report."),
+)
 @json_option
-@flag(
-    _COLUMNS,
-    "--text",
-    multiple=True,
-    metavar="COL",
-    help="Texts, to rank scopes for. Default: the one named text.",
+@flags(
+    "Columns (repeat a flag for several)",
+    ("--text COL *", "Texts, to rank scopes for. Default: the one named text."),
+    ("--ignore COL *", "Leave this column out."),
+    ("--categorical COL *", "Never bin this column, or take it for an id."),
+    ("--bins N", "Bins for numbers and dates. Default: 2 to 4, by the rows.", int),
 )
-@flag(_COLUMNS, "--ignore", multiple=True, metavar="COL", help="Leave this column out.")
-@flag(
-    _COLUMNS,
-    "--categorical",
-    multiple=True,
-    metavar="COL",
-    help="Never bin this column, or take it for an id.",
+@flags(
+    "Evidence",
+    ("--exact", "The table is the distribution itself, not a sample from it."),
+    ("--weight COL", "Each row's probability (with --exact) or count."),
+    ("--level P", "The chance of any false finding. Default: 0.05.", float),
+    ("--epsilon E", "A fixed tolerance on probabilities, in place of tests.", float),
+    ("--group COL *", "Rows that share these values are not independent."),
 )
-@flag(
-    _COLUMNS,
-    "--bins",
-    type=int,
-    metavar="N",
-    help="Bins for numbers and dates. Default: 2 to 4, by the rows.",
+@flags(
+    "Search",
+    ("--budget N", "The work allowed. Default: 150000, some tens of seconds.", int),
+    ("--exhaustive", "Refuse at once if not every subset of columns can be examined."),
+    ("--seed N", "For random draws. Default: 0.", click.IntRange(0)),
 )
-@flag(_EVIDENCE, "--exact", is_flag=True, help="The table is the distribution itself, not a sample from it.")
-@flag(_EVIDENCE, "--weight", metavar="COL", help="Each row's probability (with --exact) or count.")
-@flag(_EVIDENCE, "--level", type=float, metavar="P", help="The chance of any false finding. Default: 0.05.")
-@flag(
-    _EVIDENCE,
-    "--epsilon",
-    type=float,
-    metavar="E",
-    help="A fixed tolerance on probabilities, in place of tests.",
-)
-@flag(
-    _EVIDENCE,
-    "--group",
-    multiple=True,
-    metavar="COL",
-    help="Rows that share these values are not independent.",
-)
-@flag(
-    _SEARCH,
-    "--budget",
-    type=int,
-    metavar="N",
-    help="The work allowed. Default: 150000, some tens of seconds.",
-)
-@flag(
-    _SEARCH,
-    "--exhaustive",
-    is_flag=True,
-    help="Refuse at once if not every subset of columns can be examined.",
-)
-@flag(_SEARCH, "--seed", type=click.IntRange(0), default=0, metavar="N", help="For random draws. Default: 0.")
 @reading_options
 def command(source: str, output: str | None, as_json: bool, reading: ReadOptions, **options: Any) -> None:
     """Sort the columns of TABLE into primary, contextual and irrelevant, with a witness for each finding.
@@ -124,24 +95,16 @@ def _print(summary: dict[str, Any]) -> None:
         ],
     )
     for each in summary["candidates"]:
-        _print_section(f"Words that depend on {each['column']}", [word["sentence"] for word in each["words"]])
+        _print_section(f"Words that depend on {each['column']}", each["words"])
     columns = summary["columns"]
-    idle = [c["name"] for c in columns if c["role"] == "irrelevant" and len(columns) > SHOWN_COLUMNS]
-    _print_table(
-        ["column", "role", "relevance", "α", "β", "sensitive to"],
-        [
-            [c["name"], c["role"], c["relevance"], *c["sizes"], c["sensitive_to"]]
-            for c in columns
-            if c["name"] not in idle
-        ],
-    )
-    if idle:
-        _print_section(
-            f"Irrelevant ({len(idle):,})", [", ".join(idle[:SHOWN_COLUMNS]) + ", …" * (len(idle) > SHOWN_COLUMNS)]
-        )
-    for title, key in (("Witnesses", "witnesses"), ("Sensitivity", "pairs")):
-        _print_section(title, [f"{each['title']}. {each['sentence']}" for each in summary[key]])
-    _print_section("Shifts", summary["shifts"])
+    # The irrelevant columns come last.
+    shown = max(SHOWN_COLUMNS, sum(c["role"] != "irrelevant" for c in columns))
+    rows = [[c["name"], c["role"], c["relevance"], *c["sizes"], c["sensitive_to"]] for c in columns[:shown]]
+    _print_table(["column", "role", "relevance", "α", "β", "sensitive to"], rows)
+    if columns[shown:]:
+        click.echo(f" {len(columns) - shown:,} more columns are irrelevant.")
+    for title, key in {"Witnesses": "witnesses", "Sensitivity": "pairs", "Shifts": "shifts"}.items():
+        _print_section(title, summary[key])
     _print_section("How to read this", summary["notes"], None)
     _print_section("What to run next", [summary["next"]["reason"]])
     if command := summary["next"]["command"]:

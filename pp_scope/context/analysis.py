@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from pp_scope.context.consistency import reconcile
-from pp_scope.context.discrete import MAX_TOTAL_COUNT, DiscreteTable, checked_frame, encode, names_of, usable_rows
-from pp_scope.context.findings import ContextAnalysis, Feature, SearchSummary, Sensitivity, Shift
-from pp_scope.context.search import DEFAULT_BUDGET, ROUNDING, Criterion, Search
-from pp_scope.context.shift import find_shifts
+from pp_scope.context.findings import ContextAnalysis, Feature, SearchSummary, Sensitivity
+from pp_scope.context.search import DEFAULT_BUDGET, ROUNDING, Criterion, Search, reconcile
+from pp_scope.context.shift import SHIFT_SHARE, find_shifts
+from pp_scope.context.table import MAX_TOTAL_COUNT, DiscreteTable, checked_frame, encode, names_of, usable_rows
 from pp_scope.context.witnesses import Cells
 from pp_scope.errors import InputError
 
 DEFAULT_LEVEL = 0.05
 MIN_CELL_ROWS = 10  # with ε given directly, smaller cells of a sample are ignored
-SHIFT_SHARE = 0.1  # of the level, in tables that have measurements
 
 _NO_EVIDENCE = (
     "From a sample, “weak”, “contextual” and “irrelevant” mean only that no evidence of more was found, and "
@@ -64,74 +61,6 @@ def identify(
     """
     label, weight = str(label), None if weight is None else str(weight)
     group, ignore, categorical = names_of(group), names_of(ignore), names_of(categorical)
-    _check_options(label, exact, weight, level, epsilon, group, ignore, budget)
-    frame = checked_frame(data, [label, *names_of(weight), *group, *ignore, *categorical])
-    frame, weights, notes = usable_rows(frame, label, weight, group, seed)
-    mode: Literal["exact", "test", "epsilon"] = "exact" if exact else "test" if epsilon is None else "epsilon"
-    if exact:
-        weights = np.ones(len(frame)) if weights is None else weights / weights.max()
-        weights = weights / weights.sum()
-    elif weights is not None and ((weights % 1 != 0).any() or weights.max() > MAX_TOTAL_COUNT / len(weights)):
-        raise InputError(
-            f"in a sample, the weights in {weight!r} must be whole counts of at most "
-            f"{MAX_TOTAL_COUNT // len(weights):,}; for probabilities, use `exact=True`"
-        )
-    candidates = frame.drop(columns=[label, *names_of(weight), *ignore])
-    table = encode(candidates, frame[label], weights, exact=exact, bins=bins, categorical=categorical)
-    if not table.names:
-        ids = ", ".join(map(repr, table.excluded))
-        raise InputError("the table has no column to analyse" + f" but id-like ones ({ids})" * bool(ids))
-
-    varying = sum(len(column.levels) > 1 for column in table.columns)
-    shift_level = 0.0
-    if mode == "test":
-        level = DEFAULT_LEVEL if level is None else level
-        shift_level = level * SHIFT_SHARE if table.measurements and weights is None else 0.0
-        criterion = Criterion(varying, level - shift_level, seed=seed)
-    else:
-        criterion = Criterion(varying, None, (epsilon or 0) + ROUNDING, 0 if exact else MIN_CELL_ROWS)
-    search = Search(table, criterion, budget, progress).run(must_be_exhaustive=exhaustive)
-    for needed, needing in ({} if exact else reconcile(search)).items():
-        notes.append(
-            f"{table.names[needed]} passed no test itself. It is called contextual because "
-            f"{table.names[needing]} was found to matter only beside it."
-        )
-    features = {name: _feature(index, search, exact) for index, name in enumerate(table.names)}
-    analysis = ContextAnalysis(
-        label=label,
-        mode=mode,
-        rows=table.rows if exact or weights is None else int(weights.sum()),
-        level=level,
-        epsilon=epsilon,
-        search=SearchSummary(
-            "exhaustive" if search.exhaustive else "heuristic",
-            len(search.scores),
-            len(table.names) - 1 if search.exhaustive else max(search.complete_size - 1, 0),
-            budget,
-        ),
-        features=features,
-        sensitive=_sensitivities(search, features),
-        shifts=_shifts(table, features, level, seed) if level and shift_level else [],
-        excluded=table.excluded,
-    )
-    return replace(analysis, notes=[*_caveats(analysis, table, grouped=bool(group)), *notes])
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise InputError(f"the significance level must be between 0 and 1, not {level}")
-
-
-def _check_options(
-    label: str,
-    exact: bool,
-    weight: str | None,
-    level: float | None,
-    epsilon: float | None,
-    group: list[str],
-    ignore: list[str],
-    budget: int,
-) -> None:
     if level is not None:
         check_level(level)
         if exact or epsilon is not None:
@@ -146,6 +75,65 @@ def _check_options(
         raise InputError(f"{label!r} is the label, so it cannot be ignored")
     if not budget >= 1:
         raise InputError(f"the budget must be at least 1, not {budget}")
+    frame = checked_frame(data, [label, *names_of(weight), *group, *ignore, *categorical])
+    frame, weights, notes = usable_rows(frame, label, weight, group, seed)
+    mode: Literal["exact", "test", "epsilon"] = "exact" if exact else "test" if epsilon is None else "epsilon"
+    if exact:
+        weights = np.ones(len(frame)) if weights is None else weights / weights.max()
+        weights = weights / weights.sum()
+    elif weights is not None and ((weights % 1 != 0).any() or weights.max() > MAX_TOTAL_COUNT / len(weights)):
+        raise InputError(
+            f"in a sample, the weights in {weight!r} must be whole counts of at most "
+            f"{MAX_TOTAL_COUNT // len(weights):,}; for probabilities, use `exact=True`"
+        )
+    candidates = frame.drop(columns=[label, *names_of(weight), *ignore])
+    table = encode(candidates, frame[label], categorical, bins, weights, exact)
+    if not table.names:
+        ids = ", ".join(map(repr, table.excluded))
+        raise InputError("the table has no column to analyse" + f" but id-like ones ({ids})" * bool(ids))
+
+    varying = sum(len(column.levels) > 1 for column in table.columns)
+    shift_level = 0.0
+    if mode == "test":
+        level = DEFAULT_LEVEL if level is None else level
+        shift_level = level * SHIFT_SHARE if table.measurements and weights is None else 0.0
+        criterion = Criterion(varying, level - shift_level, seed=seed)
+    else:
+        criterion = Criterion(varying, None, (epsilon or 0) + ROUNDING, 0 if exact else MIN_CELL_ROWS)
+    search = Search(table, criterion, budget, progress)
+    search.run(exhaustive)
+    for needed, needing in ({} if exact else reconcile(search)).items():
+        notes.append(
+            f"{table.names[needed]} passed no test itself. It is called contextual because "
+            f"{table.names[needing]} was found to matter only beside it."
+        )
+    features = {name: _feature(index, search, exact) for index, name in enumerate(table.names)}
+    primary = [feature.role == "primary" for feature in features.values()]
+    analysis = ContextAnalysis(
+        label=label,
+        mode=mode,
+        rows=table.rows if exact or weights is None else int(weights.sum()),
+        level=level,
+        epsilon=epsilon,
+        search=SearchSummary(
+            "exhaustive" if search.exhaustive else "heuristic",
+            len(search.scores),
+            len(table.names) - 1 if search.exhaustive else max(search.complete_size - 1, 0),
+            budget,
+        ),
+        features=features,
+        sensitive=_sensitivities(search, features),
+        shifts=find_shifts(table, primary, level, seed) if level and shift_level else [],
+        excluded=table.excluded,
+        notes=notes,
+    )
+    notes[:0] = _caveats(analysis, table, bool(group))
+    return analysis
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"the significance level must be between 0 and 1, not {level}")
 
 
 def _feature(index: int, search: Search, exact: bool) -> Feature:
@@ -163,8 +151,7 @@ def _feature(index: int, search: Search, exact: bool) -> Feature:
     largest = max(sets, key=lambda members: (len(needed.intersection(members)), -len(members)))
     alpha, beta = len(smallest) - 1, others - len(needed.difference(largest))
     witness, largest_witness = (
-        Cells(table, members, search.criterion).witnesses([index], search.found[members])
-        for members in (smallest, largest)
+        next(iter(Cells(search, each).witnesses([index])), None) for each in (smallest, largest)
     )
     return Feature(
         relevance="strong" if beta == others else "weak",
@@ -175,8 +162,8 @@ def _feature(index: int, search: Search, exact: bool) -> Feature:
         max_context=beta,
         min_context_is_bound=alpha > (search.complete_size if exact else 0),
         max_context_is_bound=not (proven or (exact and beta == others)),
-        witness=next(iter(witness), None),
-        largest_witness=next(iter(largest_witness), None),
+        witness=witness,
+        largest_witness=largest_witness,
     )
 
 
@@ -185,29 +172,15 @@ def _sensitivities(search: Search, features: dict[str, Feature]) -> list[Sensiti
     names = search.table.names
     found: dict[tuple[int, int], Sensitivity] = {}
     for members in sorted(search.found, key=len):
-        evidence = search.found[members]
-        open_pairs = [pair for pair in combinations(evidence, 2) if pair not in found]
-        if not open_pairs:
+        if not (open_pairs := [pair for pair in combinations(search.found[members], 2) if pair not in found]):
             continue
-        cells = Cells(search.table, members, search.criterion)
+        cells = Cells(search, members)
         for pair in open_pairs:
-            if witnesses := dict(zip(pair, cells.witnesses(pair, evidence), strict=False)):
+            if witnesses := dict(zip(pair, cells.witnesses(pair), strict=False)):
                 for i, j in (pair, pair[::-1]):
                     strong = (features[names[i]].role, features[names[j]].role) == ("primary", "contextual")
                     found[i, j] = Sensitivity(names[i], names[j], strong, witnesses[j], witnesses[i])
     return [found[pair] for pair in sorted(found)]
-
-
-def _shifts(table: DiscreteTable, features: dict[str, Feature], level: float, seed: int) -> list[Shift]:
-    primary = [features[name].role == "primary" for name in table.names]
-    discrete = [i for i, c in enumerate(table.columns) if len(c.levels) > 1 and i not in table.measurements]
-    # The level is split over all of these before any is passed over, as that choice looks at the data.
-    share = SHIFT_SHARE / max(len(discrete), 1)
-    chosen, measurements = (
-        [i for i in discrete if not primary[i]],
-        [i for i in table.measurements if primary[i]],
-    )
-    return find_shifts(table, chosen, measurements, level, share, seed)
 
 
 def _caveats(analysis: ContextAnalysis, table: DiscreteTable, grouped: bool) -> list[str]:

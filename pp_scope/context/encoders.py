@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.preprocessing import SplineTransformer, StandardScaler
+from sklearn.preprocessing import SplineTransformer
 from sklearn.utils.validation import validate_data
 
-from pp_scope.context import columns as policy
+from pp_scope.context.table import MAX_CATEGORIES, MISSING, as_floats, categories, is_continuous, is_ordered, typed
 from pp_scope.errors import InputError
-from pp_scope.features.inputs import to_pandas
-
-BINS = 4  # of a continuous context, where a discrete one is needed
+from pp_scope.features.columns import as_numbers
+from pp_scope.features.kinds import to_pandas
 
 
 def as_frame(estimator: Any, X: Any, reset: bool) -> pd.DataFrame:
@@ -57,84 +56,53 @@ def named(frame: pd.DataFrame, context: Any) -> list[str]:
 
 def is_gradual(values: pd.Series) -> bool:
     """Is this context a measurement? A few dozen whole numbers are taken for codes, such as speakers'."""
-    values = policy.typed(values)
-    if not policy.is_continuous(values):
-        return False
-    return values.nunique() > policy.MAX_CATEGORIES or bool((np.nan_to_num(_floats(values)) % 1).any())
+    values = typed(values)
+    return is_continuous(values) and (values.nunique() > MAX_CATEGORIES or bool(np.nansum(as_floats(values) % 1)))
 
 
 def keys(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     """One text for each row's combination of values in these columns. A missing cell is a value."""
     joined = np.full(len(frame), "", dtype=object)
     for position, name in enumerate(names):
-        codes, levels, _ = policy.categories(frame[name])
-        texts = [" · " * bool(position) + (level if level.strip() else policy.MISSING) for level in levels]
+        codes, levels, _ = categories(frame[name])
+        texts = [" · " * bool(position) + (level if level.strip() else MISSING) for level in levels]
         joined += np.array(texts, dtype=object)[codes]
     return joined
 
 
 class NumericEncoder:
-    """Fitted on ``frame``: numbers are standardised, with 0 for a gap, and other columns become indicators.
+    """Fitted on ``frame``: the ``numeric`` columns are standardised, with 0 for a gap. Others become indicators.
 
     With ``curved``, each number becomes a few splines. Only the commonest categories get an indicator. This
     is refitted for every fold and strategy, where a ColumnTransformer would cost more than the classifier.
     """
 
-    def __init__(self, frame: pd.DataFrame, numeric: Sequence[str], other: Sequence[str], curved: bool) -> None:
-        self.numeric, self.names = list(numeric), list(numeric)
-        self.scaler = self.splines = None
-        if numeric:
-            numbers = self._numbers(frame)
-            numbers[:, np.isnan(numbers).all(axis=0)] = 0
-            self.scaler = StandardScaler().set_output(transform="default").fit(numbers)
+    def __init__(self, frame: pd.DataFrame, numeric: list[str], curved: bool = False) -> None:
+        numbers = pd.DataFrame({name: numbers_in(frame[name]) for name in numeric})
+        self.mean, self.scale = numbers.mean(), numbers.std(ddof=0).where(numbers.nunique() > 1, 1.0)
+        self.names, self.splines, self.levels = list(numeric), None, {}
         if numeric and curved:
-            splines = SplineTransformer(n_knots=4, degree=2, extrapolation="linear")
-            self.splines = splines.set_output(transform="default").fit(self._standardised(frame))
-            self.names = list(self.splines.get_feature_names_out(self.numeric))
-        self.levels = {}
-        for name in other:
-            commonest = Counter(keys(frame, [name])).most_common(policy.MAX_CATEGORIES)
-            self.levels[name] = pd.Index(sorted(level for level, _ in commonest), dtype=object)
+            splines = SplineTransformer(n_knots=4, degree=2, extrapolation="linear").set_output(transform="default")
+            self.splines = splines.fit(self(frame))
+            self.names = list(splines.get_feature_names_out(numeric))
+        for name in frame.columns.drop(numeric):
+            commonest = Counter(keys(frame, [name])).most_common(MAX_CATEGORIES)
+            self.levels[name] = pd.Index(sorted(dict(commonest)), dtype=object)
             self.names += [f"{name}_{level}" for level in self.levels[name]]
 
-    @classmethod
-    def of_features(cls, frame: pd.DataFrame) -> NumericEncoder:
-        numeric = [name for name in frame if policy.is_ordered(policy.typed(frame[name]))]
-        return cls(frame, numeric, [name for name in frame if name not in numeric], curved=False)
-
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
-        numbers = self._standardised(frame)
+        numbers = np.reshape([numbers_in(frame[name]) for name in self.mean.index], (-1, len(frame))).T
+        numbers = np.nan_to_num((numbers - self.mean.to_numpy(float)) / self.scale.to_numpy(float))
         parts = [self.splines.transform(numbers) if self.splines else numbers]
         for name, levels in self.levels.items():
             parts.append(levels.get_indexer(keys(frame, [name]))[:, None] == np.arange(len(levels)))
         return np.hstack(parts)
 
-    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.column_stack([_floats(frame[name]) for name in self.numeric])
 
-    def _standardised(self, frame: pd.DataFrame) -> np.ndarray:
-        if self.scaler is None:
-            return np.empty((len(frame), 0))
-        return np.nan_to_num(self.scaler.transform(self._numbers(frame)))
-
-
-class Bins:
-    """Keys for a context whose ``gradual`` columns are cut at their quantiles in ``frame``."""
-
-    def __init__(self, frame: pd.DataFrame, context: Sequence[str], gradual: Sequence[str]) -> None:
-        self.context = list(context)
-        self.edges = {name: policy.quantile_edges(_floats(frame[name]), BINS) for name in gradual}
-
-    def __call__(self, frame: pd.DataFrame) -> np.ndarray:
-        cut = {name: np.searchsorted(edges, _floats(frame[name])) for name, edges in self.edges.items()}
-        return keys(frame[self.context].assign(**cut), self.context)
-
-
-def _floats(values: pd.Series) -> np.ndarray:
-    try:
-        numbers = policy.as_floats(policy.typed(values))
-    except (TypeError, ValueError):
-        raise InputError(f"column {values.name!r} held numbers in fit, but now holds something else") from None
+def numbers_in(values: pd.Series) -> np.ndarray:
+    numbers, strangers = (as_floats(values), []) if is_ordered(values := typed(values)) else as_numbers(values)[:2]
+    if strangers:
+        raise InputError(f"column {values.name!r} held numbers in fit, but now holds {strangers[0]!r}")
     if np.isinf(numbers).any():
         raise InputError(f"column {values.name!r} contains infinity")
     return numbers

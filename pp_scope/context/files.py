@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import pandas as pd
 
 from pp_scope.batch.training import labelled_tables
-from pp_scope.context.advice import NextStep, next_step
 from pp_scope.context.analysis import DEFAULT_LEVEL, check_level, identify
-from pp_scope.context.columns import MAX_UNBINNED, is_ordered, typed
-from pp_scope.context.digest import digest
-from pp_scope.context.discrete import names_of
 from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.scopes import ScopeRanking, rank_scopes
 from pp_scope.context.search import DEFAULT_BUDGET
+from pp_scope.context.table import MAX_UNBINNED, is_continuous, names_of, typed
 from pp_scope.errors import InputError
-from pp_scope.features.columns import as_numbers, kind_of, split_names
-from pp_scope.io.dates import is_date
+from pp_scope.features.columns import bookkeeping, kind_of, split_names
+from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike, file_title
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import Table
-from pp_scope.spellings import is_missing
+
+MIN_OWN_VOCABULARY = 0.02  # Less than this share of the words leaves little to learn in a new scope.
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,42 @@ class TableFindings:
     source: str
     analysis: ContextAnalysis
     ranking: ScopeRanking | None
-    next_step: NextStep
+    reason: str  # for what to run next
+    words: list[str]  # that subcommand and its flags, or none
     counted: bool  # A row stands for many cases, or for a probability, so no model can be fitted on the file.
 
     def summary(self, source: str | None = None) -> dict[str, Any]:
-        """The findings in words, as the terminal and the report show them. ``source`` renames the file."""
-        reason = self.next_step.reason + " Use a file with one row for each case." * self.counted
-        command = self.next_step.command("rows.csv" if self.counted else source or self.source)
-        return digest(self.analysis, self.ranking) | {"next": {"reason": reason, "command": command}}
+        """The findings in words, as the terminal shows them. ``source`` renames the file in the next command."""
+        analysis, label, ranking = self.analysis, self.analysis.label, self.ranking
+        features, candidates = analysis.in_order(), ranking.candidates if ranking else []
+        source = "rows.csv" if self.counted else source or self.source
+        return {
+            "headlines": [result.headline() for result in (ranking, analysis) if result],
+            "candidates": [
+                vars(each) | {"words": [w.sentence(each.column) for w in each.words]} for each in candidates
+            ],
+            "columns": [
+                {
+                    "name": name,
+                    "role": analysis.role_of(name),
+                    "relevance": each.relevance.replace("irrelevant", "–"),
+                    "sizes": each.sizes(),
+                    "sensitive_to": analysis.sensitivity_of(name),
+                    "treatment": each.treatment,
+                }
+                for name, each in features.items()
+            ],
+            "witnesses": [
+                f"{name} is {f.role}. {f.witness.sentence(label)}" for name, f in features.items() if f.witness
+            ],
+            "pairs": [f"{each.title()}. {each.sentence(label)}" for each in analysis.pairs()],
+            "shifts": [shift.sentence() for shift in analysis.shifts],
+            "notes": list(dict.fromkeys(analysis.notes + (ranking.notes if ranking else []))),
+            "next": {
+                "reason": self.reason + " Use a file with one row for each case." * self.counted,
+                "command": shlex.join(["pp-scope", self.words[0], source, *self.words[1:]]) if self.words else None,
+            },
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """What ``pp-scope context --json`` prints."""
@@ -51,11 +78,10 @@ class TableFindings:
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page, of bounded size."""
-        from pp_scope.reports.context import context_report
-        from pp_scope.reports.page import write_page
+        from pp_scope.reports.page import render, write_page
 
         title = file_title(self.source)
-        write_page(path, context_report(self.summary(title), title))
+        write_page(path, render("context.html", **vars(self) | self.summary(title), file=title))
 
 
 def analyse_table(
@@ -128,24 +154,47 @@ def analyse_table(
         analysis.notes.append("Roles leave the texts out, so an “irrelevant” column may still be their scope.")
         with progress("Testing words", None):
             ranking = rank_scopes(frame, label, texts, ignore=ignore, **shared)
-    step = next_step(analysis, ranking, frame, texts, table.options)
-    return TableFindings(table.name, analysis, ranking, step, counted=exact or weight is not None)
+    advice = _next_step(analysis, ranking, frame, texts, table.options)
+    return TableFindings(table.name, analysis, ranking, *advice, counted=exact or weight is not None)
 
 
 def _guessed(table: Table, name: str) -> object:
     """Numbers or dates if the cells are those, with the marks and orders that every command understands."""
-    cells = table.text(name)
-    # Plain numbers, by far the commonest, are parsed in bulk.
-    if (
-        table.options.decimal is None
-        and table.separator != ";"
-        and is_ordered(values := typed(pd.Series(cells, dtype=object)))
-    ):
-        return values.array
-    if kind_of(table.series(name)) == "numeric":
-        return as_numbers(table.series(name, numeric=True)).values
-    categories = table.categories(name)
-    first = [cell for cell in pd.unique(categories)[:100] if not is_missing(cell)]
-    return (
-        table.dates(name, allow_missing=True) if len(first) > MAX_UNBINNED and all(map(is_date, first)) else categories
-    )
+    if (kind := kind_of(cells := table.series(name))) == "numeric":
+        return typed(table.series(name, numeric=True))
+    if bookkeeping(cells, kind) == "dates" and cells.nunique() > MAX_UNBINNED:
+        return table.dates(name, allow_missing=True)
+    return typed(pd.Series(table.categories(name), dtype=object))
+
+
+def _next_step(
+    analysis: ContextAnalysis, ranking: ScopeRanking | None, frame: pd.DataFrame, texts: list[str], reading: ReadOptions
+) -> tuple[str, list[str]]:
+    """Compare across the likeliest scope if there is one, and otherwise fit on the columns that matter."""
+    relevant = [*analysis.with_role("primary"), *analysis.with_role("contextual")]
+    if ranking:
+        likely = [c.column for c in ranking.candidates if c.words or c.own_vocabulary >= MIN_OWN_VOCABULARY]
+        likely += [c.column for c in ranking.candidates if c.column in relevant]  # Its class mix differs.
+    else:
+        strong = [each.context for each in analysis.pairs() if each.strong]
+        shifts = sorted((shift.context for shift in analysis.shifts), key=lambda name: -frame[name].nunique())
+        likely = [*strong, *shifts, *analysis.with_role("contextual")]
+    dates = [name for name in analysis.features if frame[name].dtype.kind == "M"]
+    scope = next((name for name in likely if name in dates or not is_continuous(frame[name])), None)
+    inputs = [("--text", name) for name in texts] or [
+        ("--numeric" if is_continuous(frame[name]) else "--categorical", name)
+        for name in relevant
+        if name != scope and name not in dates
+    ]
+    if not inputs:
+        more = "more rows" if analysis.search.method == "exhaustive" else "more rows or a larger budget"
+        return f"No column was found to learn from, so there is nothing to run; {more} may find one.", []
+    flags = ["--label", analysis.label, *(word for pair in inputs for word in pair)]
+    for name, value in asdict(reading).items():
+        if value is not None and value is not False:
+            flags += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
+    flags += ["--loose-labels"] * (reading.exact_labels is False)
+    if scope is None:
+        return "No column stands out as a scope, so fit one model.", ["fit", *flags, "-o", "model.ppscope"]
+    reason = f"The likeliest scope is the column {scope}. See whether adapting to each of its values lowers the error."
+    return reason, ["compare", "--time" if scope in dates else "--scope", scope, *flags]

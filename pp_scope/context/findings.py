@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import pandas as pd
@@ -152,9 +152,9 @@ class ContextAnalysis:
     search: SearchSummary
     features: dict[str, Feature]
     sensitive: list[Sensitivity]
-    shifts: list[Shift] = field(default_factory=list)
-    excluded: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    shifts: list[Shift]
+    excluded: dict[str, str]
+    notes: list[str]
 
     def with_role(self, role: str) -> list[str]:
         """The names of the "primary", "contextual" or "irrelevant" columns."""
@@ -194,11 +194,15 @@ class ContextAnalysis:
             unique.setdefault(frozenset((each.feature, each.context)), each)
         return list(unique.values())
 
+    def in_order(self) -> dict[str, Feature]:
+        """The columns in the order of their `role_of`."""
+        roles = ["primary", "contextual", "likely context", "irrelevant"]
+        return dict(sorted(self.features.items(), key=lambda item: roles.index(self.role_of(item[0]))))
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each column: its relevance, its role, α and β."""
         fields = ["relevance", "role", "min_context", "max_context"]
-        rows = [[getattr(feature, name) for name in fields] for feature in self.features.values()]
-        frame = pd.DataFrame(rows, index=list(self.features), columns=fields)
+        frame = pd.DataFrame(map(vars, self.features.values()), list(self.features), fields)
         return frame.astype({"min_context": "Int64", "max_context": "Int64"})
 
     def to_dict(self) -> dict[str, Any]:

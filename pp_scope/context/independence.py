@@ -2,7 +2,17 @@
 
 With both margins of each stratum fixed, the null law of a cross-table has no unknown parameter. Filling it
 cell by cell, each count is hypergeometric given those before it. Q flattens each of these steps, so that
-its normaliser is a product of short sums; ``tempering`` turns Q into a p-value.
+its normaliser is a product of short sums.
+
+With P for the null law of a table t, Q ∝ P^(1−θ) favours unlikely tables.
+The ratio E = Q(t)/P(t) has mean 1 under the null, so 1/E is a p-value, though tens of times too large.
+Where that matters, tables t₁ … tₙ are drawn from Q, and
+
+    p = (1/E(t) + Σ 1[E(tᵢ) ≥ E(t)] / E(tᵢ)) / (n + 1)
+
+estimates the exact tail. Counting the observed table among the draws makes this a valid p-value for every n
+(Harrison, 2012, "Conservative hypothesis tests and confidence intervals using importance sampling").
+It never exceeds 1/E. Both θ and n may depend on the margins, but on nothing else in the table.
 """
 
 from __future__ import annotations
@@ -10,12 +20,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
-
-from pp_scope.context import tempering
-from pp_scope.context.tempering import log_ways
+from scipy.special import chdtrc, chdtri, gammaln, xlogy
 
 SIMULATION_WORK = 2e7  # terms summed in refining one p-value; large tables get fewer draws
+DRAWS = 499
+SMALLEST_P = 1e-300
+_LOG_FACTORIALS = gammaln(np.arange(1, 2**18))
 
 
 class Judgement(NamedTuple):
@@ -53,15 +63,37 @@ def conditional_test(counts: np.ndarray, threshold: float, seed: int | list[int]
     if not informative.any():
         return Judgement(False, -np.inf, 1.0)
     counts, freedom, totals = counts[informative].astype(np.int64), freedom[informative], totals[informative]
-    theta = tempering.flattening(freedom.sum(), threshold)
+    # This θ puts a typical draw from Q at the edge of significance. It affects power only.
+    theta = np.clip(1 - freedom.sum() / chdtri(freedom.sum(), max(threshold, SMALLEST_P)), 0.01, 0.95)
     observed = log_ratio(counts, theta)
     work = (freedom * np.minimum(totals, 1000)).sum() + counts.size
-    draws = int(np.clip(SIMULATION_WORK / work, 9, tempering.DRAWS))
-    p_value = tempering.bound(observed)
+    draws = int(np.clip(SIMULATION_WORK / work, 9, DRAWS))
+    p_value = bound(observed)
     if not threshold < p_value <= min(threshold * (draws + 1), 0.99):  # draws could not change the decision
         return Judgement(p_value <= threshold, observed, p_value)
-    p_value = tempering.refined(observed, draw_log_ratios(counts, theta, draws, np.random.default_rng(seed)))
+    p_value = refined(observed, draw_log_ratios(counts, theta, draws, np.random.default_rng(seed)))
     return Judgement(p_value <= threshold, observed, p_value, float(draws * work))
+
+
+def bound(log_ratio: float) -> float:
+    """The p-value 1/E."""
+    return max(float(np.exp(-max(log_ratio, 0.0))), SMALLEST_P)
+
+
+def refined(log_ratio: float, drawn: np.ndarray) -> float:
+    """The sharper p-value, from the log E of tables drawn from Q."""
+    as_extreme = drawn[drawn >= log_ratio - 1e-7]  # rounding must not break ties
+    return min(bound(log_ratio), float(bound(log_ratio) + np.exp(-as_extreme).sum()) / (len(drawn) + 1))
+
+
+def log_factorial(counts: np.ndarray) -> np.ndarray:
+    return _LOG_FACTORIALS[counts] if counts.max(initial=0) < len(_LOG_FACTORIALS) else gammaln(counts + 1.0)
+
+
+def log_ways(count: np.ndarray, row: np.ndarray, column: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The hypergeometric log-probability of a 2×2 table's corner, up to a constant of its margins."""
+    cells = (count, row - count, column - count, total - row - column + count)
+    return -sum((log_factorial(cell) for cell in cells), np.zeros(()))
 
 
 def log_ratio(counts: np.ndarray, theta: float) -> float:

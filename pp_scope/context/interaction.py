@@ -8,58 +8,47 @@ taken in pairs, never one against the rest: the rest would change its make-up wi
 
 from __future__ import annotations
 
-from functools import reduce
+from collections import Counter
 from itertools import combinations
-from typing import NamedTuple
+from operator import itemgetter
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, softmax
 
-from pp_scope.context.tempering import log_ways
+from pp_scope.context.independence import log_ways
 
 MIN_ROOM = 3  # how far the margins must let a count move, both in the scope and outside it
 MIN_TOTAL_ROOM = 12  # with less, a word could hardly reach significance, and would only cost the others power
 TRIES = 3  # exact tests for one word
 
 
-class Interaction(NamedTuple):
-    word: int
-    first: int
-    second: int
-    scope: int
-    p_value: float  # corrected for every comparison that the margins allowed
+def find_interactions(counts: np.ndarray, sizes: np.ndarray, level: float) -> list[tuple[float, int, list[int], int]]:
+    """``counts[class, scope, word]`` rows hold the word, among ``sizes[class, scope]``.
 
-
-def find_interactions(counts: np.ndarray, sizes: np.ndarray, level: float) -> list[Interaction]:
-    """``counts[class, scope, word]`` rows hold the word, among ``sizes[class, scope]``. Clearest first."""
+    Returns a p-value, corrected for every comparison that the margins allowed, with its word, pair of classes and
+    scope: the clearest first.
+    """
     hypotheses = 0
-    leads: list[tuple[float, int, int, int, int]] = []
+    leads: list[tuple[float, int, list[int], int]] = []
     totals = counts.sum(axis=1)
-    for first, second in combinations(range(len(sizes)), 2):
-        words = np.flatnonzero(totals[first] + totals[second] >= MIN_TOTAL_ROOM)
-        tables = (
-            counts[first][:, words],
-            counts[second][:, words],
-            sizes[first, :, None],
-            sizes[second, :, None],
-        )
+    for pair in map(list, combinations(range(len(sizes)), 2)):
+        words = np.flatnonzero(totals[pair].sum(axis=0) >= MIN_TOTAL_ROOM)
+        tables = *counts[pair][:, :, words], *sizes[pair, :, None]
         testable = _testable(*tables)
         hypotheses += int(testable.sum())
         scores = np.where(testable, _rough_scores(*tables), 0)
         # The score's χ² law only dismisses, generously. The count so far can only grow.
-        scopes, chosen = np.nonzero(scores > chdtri(1, min(100 * level / max(hypotheses, 1), 0.99)))
-        for scope, at in zip(scopes.tolist(), chosen.tolist(), strict=True):
-            leads.append((-scores[scope, at], int(words[at]), first, second, scope))
-    tries = np.zeros(counts.shape[2], dtype=int)
-    found: dict[int, Interaction] = {}
-    for _, word, first, second, scope in sorted(leads):
+        promising = np.argwhere(scores > chdtri(1, min(100 * level / max(hypotheses, 1), 0.99)))
+        leads += [(-scores[scope, at], words[at], pair, scope) for scope, at in promising]
+    tries, found = Counter[int](), {}
+    for _, word, pair, scope in sorted(leads):
         if word not in found and tries[word] < TRIES:
             tries[word] += 1
-            p_value = exact_p(counts[first, :, word], counts[second, :, word], sizes[first], sizes[second], scope)
-            if p_value * hypotheses <= level:
-                found[word] = Interaction(word, first, second, scope, p_value * hypotheses)
-    return sorted(found.values(), key=lambda each: each.p_value)
+            (a, b), (rows_a, rows_b) = counts[pair, :, word], sizes[pair]
+            if (p_value := hypotheses * exact_p(a, b, rows_a, rows_b, scope)) <= level:
+                found[word] = p_value, word, pair, scope
+    return sorted(found.values(), key=itemgetter(0))
 
 
 def exact_p(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray, scope: int) -> float:
@@ -75,12 +64,10 @@ def exact_p(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray
     # The conditional law is the same at any common odds ratio. The fitted one avoids underflow.
     tilt = brentq(lambda t: (softmax(ways + t * steps, axis=1) @ steps).sum() - total, -60, 60, xtol=1e-3)
     laws = softmax(ways + tilt * steps, axis=1)
-    others = [np.flatnonzero(law > 1e-100) for law in laws]
-    kept = [
-        (law[at[0] : at[-1] + 1], at[0]) for s, (law, at) in enumerate(zip(laws, others, strict=True)) if s != scope
-    ]
-    elsewhere = reduce(np.convolve, (law for law, _ in kept))
-    needed = total - steps - sum(start for _, start in kept)
+    elsewhere, needed = np.ones(1), total - steps
+    for law in np.delete(laws, scope, axis=0):
+        kept = np.flatnonzero(law > 1e-100)
+        elsewhere, needed = np.convolve(elsewhere, law[kept]), needed - kept[0]
     joint = laws[scope] * np.where((needed >= 0) & (needed < len(elsewhere)), elsewhere.take(needed, mode="clip"), 0)
     # Mass was cut off at 1e-100, so no smaller p-value is claimed.
     return float(max(joint[joint <= joint[seen] * (1 + 1e-7)].sum() / joint.sum(), 1e-90))

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, ParameterGrid, StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
@@ -19,7 +19,13 @@ from sklearn.utils.validation import check_is_fitted
 from pp_scope.context.analysis import DEFAULT_LEVEL, identify
 from pp_scope.context.encoders import as_frame, is_gradual, keys, named
 from pp_scope.context.findings import ContextAnalysis
-from pp_scope.context.strategies import ContextualExpander, ContextualNormaliser, ContextualWeighter, Encoded
+from pp_scope.context.strategies import (
+    ContextualExpander,
+    ContextualNormaliser,
+    ContextualWeighter,
+    Encoded,
+    ReadsTables,
+)
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.labels import as_labels, encode_labels, encode_scopes
 from pp_scope.learning.linear import penalty
@@ -38,7 +44,7 @@ MIN_ACROSS = 5  # a context with fewer values is unlikely to bring new ones
 Split = tuple[np.ndarray, np.ndarray]
 
 
-class ContextClassifier(ClassifierMixin, BaseEstimator):
+class ContextClassifier(ClassifierMixin, ReadsTables):
     """Identifies the context, then picks a strategy for it and tunes ``estimator``, all by validation.
 
     Using every column as it is ("plain") is always among the choices, and wins ties.
@@ -91,7 +97,14 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """``groups`` marks dependent rows: the analysis reads one of each; folds of rows keep them whole."""
-        self._check_settings(y)
+        if y is None:
+            raise InputError("ContextClassifier requires y to be passed, but the target y is None")
+        if isinstance(self.strategies, str) or not set(self.strategies) <= set(STRATEGIES):
+            raise InputError(f"strategies must list some of {', '.join(STRATEGIES)}; got {self.strategies!r}")
+        if self.validation not in ("auto", "across", "within"):
+            raise InputError(f"validation must be auto, across or within; got {self.validation!r}")
+        if not isinstance(self.cv, int | np.integer) or self.cv < 2:
+            raise InputError(f"cv must be a number of folds, 2 or more; got {self.cv!r}")
         frame = as_frame(self, X, reset=True)
         labels = as_labels(y, len(frame))
         self.classes_, codes = encode_labels(labels)
@@ -104,8 +117,9 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
         choices: list[tuple[list[str], str]] = [([], "plain")]
         choices += [(context, name) for context in contexts if context for name in self.strategies]
-        grid = self.param_grid or (penalty_grid([0.1, 1.0, 10.0]) if self.estimator is None else {})
-        settings = list(ParameterGrid(grid))
+        settings = list(ParameterGrid(self.param_grid or {}))
+        if self.estimator is None and not self.param_grid:
+            settings = [penalty(C) for C in (0.1, 1.0, 10.0)]
         learners = [clone(self._learner()).set_params(**each) for each in settings]
         splits = self._splits(frame, codes, contexts, groups)
         correct = Parallel(self.n_jobs)(
@@ -142,16 +156,6 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
     def _learner(self) -> Any:
         return LogisticRegression(max_iter=2000) if self.estimator is None else self.estimator
-
-    def _check_settings(self, y: Any) -> None:
-        if y is None:
-            raise InputError("ContextClassifier requires y to be passed, but the target y is None")
-        if isinstance(self.strategies, str) or not set(self.strategies) <= set(STRATEGIES):
-            raise InputError(f"strategies must list some of {', '.join(STRATEGIES)}; got {self.strategies!r}")
-        if self.validation not in ("auto", "across", "within"):
-            raise InputError(f"validation must be auto, across or within; got {self.validation!r}")
-        if not isinstance(self.cv, int | np.integer) or self.cv < 2:
-            raise InputError(f"cv must be a number of folds, 2 or more; got {self.cv!r}")
 
     def _analyse(self, frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None) -> ContextAnalysis:
         label, group = (next(n for i in range(99) if (n := base + "_" * i) not in frame) for base in ("class", "group"))
@@ -190,17 +194,6 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         if not usable:
             raise InputError("no validation fold leaves two classes to train on")
         return usable
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-
-def penalty_grid(inverse_penalties: Sequence[float]) -> dict[str, list[float]]:
-    """A grid over logistic regression's C."""
-    settings = [penalty(C) for C in inverse_penalties]
-    return {name: [setting[name] for setting in settings] for name in settings[0]}
 
 
 def _candidates(analysis: ContextAnalysis, frame: pd.DataFrame) -> list[list[str]]:

@@ -11,10 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.context.analysis import DEFAULT_LEVEL, check_level
-from pp_scope.context.columns import Column, typed
-from pp_scope.context.discrete import checked_frame, encode, names_of, usable_rows
 from pp_scope.context.findings import condition
-from pp_scope.context.interaction import Interaction, find_interactions
+from pp_scope.context.interaction import find_interactions
+from pp_scope.context.table import Column, checked_frame, encode, names_of, usable_rows
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import word_block
 from pp_scope.features.tokens import tokenise_all
@@ -35,10 +34,10 @@ class ScopeWord:
 
     word: str
     scope: str
+    p_value: float  # corrected for every word, scope, pair of classes and candidate column
     classes: tuple[str, str]
     inside: tuple[float, float]
     elsewhere: tuple[float, float]
-    p_value: float  # corrected for every word, scope, pair of classes and candidate column
 
     def sentence(self, column: str) -> str:
         """The word's shares inside and outside its scope, in words."""
@@ -125,19 +124,18 @@ def rank_scopes(
         raise InputError(f"name a text column other than the label {label!r}")
     frame = checked_frame(data, [label, *texts, *group, *ignore, *categorical])
     frame, _, notes = usable_rows(frame, label, None, group, seed)
-    others = frame.drop(columns=[label, *texts, *ignore])
-    bins = BINS if bins is None else bins
-    table = encode(others, frame[label], None, exact=False, bins=bins, categorical=categorical)
+    table = encode(
+        frame.drop(columns=[label, *texts, *ignore]), frame[label], categorical, BINS if bins is None else bins
+    )
     columns = {name: c for name, c in zip(table.names, table.columns, strict=True) if len(c.levels) > 1}
     if len(columns) > MAX_CANDIDATES:
         raise InputError(f"{len(columns):,} columns could be the scope, and the limit is {MAX_CANDIDATES}")
 
-    joined = zip(*(typed(frame[name], parse=False).astype("string").fillna("") for name in texts), strict=True)
+    joined = frame[texts].astype("string").fillna("").to_numpy()
     block = word_block(tokenise_all(map(" ".join, joined)))
     present = (block.values > 0).astype(np.int32)
     common = np.argsort(-block.row_counts, kind="stable")[:MAX_WORDS]
     classes = np.sort(np.argsort(-np.bincount(table.label.codes), kind="stable")[:COMPARED_CLASSES])
-    names = block.names[common], [table.label.levels[index] for index in classes]
     rng = np.random.default_rng(seed)
     candidates = []
     for name, column in columns.items():
@@ -146,8 +144,16 @@ def rank_scopes(
         sizes = cells.sum(axis=1).reshape(-1, scopes)
         chosen = cells[(classes[:, None] * scopes + np.arange(scopes)).ravel()]
         counts = (chosen @ present[:, common]).toarray().reshape(len(classes), scopes, len(common))
-        found = find_interactions(counts, sizes[classes], level / len(columns))
-        words = [_describe(each, counts, sizes[classes], column, *names, len(columns)) for each in found]
+        words = []
+        for p_value, word, pair, scope in find_interactions(counts, sizes[classes], level / len(columns)):
+            held, rows = counts[pair, :, word], sizes[classes[pair]]
+            inside, elsewhere = (
+                held[:, scope] / rows[:, scope],
+                np.delete(held, scope, 1).sum(1) / np.delete(rows, scope, 1).sum(1),
+            )
+            compared = np.array(table.label.levels)[classes[pair]]
+            pairs: list[Any] = [tuple(each.tolist()) for each in (compared, inside, elsewhere)]
+            words.append(ScopeWord(block.names[common[word]], column.levels[scope], p_value * len(columns), *pairs))
         own = _own_vocabulary(present, column, table.label.codes, rng)
         expected = np.outer(sizes.sum(axis=1), sizes.sum(axis=0)) / table.rows
         candidates.append(Candidate(name, scopes, words, own, float(abs(sizes - expected).sum() / table.rows / 2)))
@@ -166,29 +172,6 @@ def rank_scopes(
 def _one_hot(codes: np.ndarray, width: int) -> sparse.csr_array:
     rows = len(codes)
     return sparse.csr_array((np.ones(rows, np.int32), (codes, np.arange(rows))), shape=(width, rows))
-
-
-def _describe(
-    found: Interaction,
-    counts: np.ndarray,
-    sizes: np.ndarray,
-    column: Column,
-    words: pd.Index,
-    classes: list[str],
-    candidates: int,
-) -> ScopeWord:
-    pair = [found.first, found.second]
-    held, rows = counts[pair, :, found.word], sizes[pair]
-    inside = held[:, found.scope] / rows[:, found.scope]
-    elsewhere = (held.sum(axis=1) - held[:, found.scope]) / (rows.sum(axis=1) - rows[:, found.scope])
-    return ScopeWord(
-        word=words[found.word],
-        scope=column.levels[found.scope],
-        classes=(classes[found.first], classes[found.second]),
-        inside=(float(inside[0]), float(inside[1])),
-        elsewhere=(float(elsewhere[0]), float(elsewhere[1])),
-        p_value=found.p_value * candidates,
-    )
 
 
 def _own_vocabulary(present: sparse.csr_array, column: Column, labels: np.ndarray, rng: np.random.Generator) -> float:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import combinations
 from math import ceil, comb
 from typing import NamedTuple
 
 import numpy as np
 
-from pp_scope.context.discrete import DiscreteTable
-from pp_scope.context.independence import Judgement, conditional_test, tolerance_test
+from pp_scope.context.independence import SMALLEST_P, Judgement, conditional_test, tolerance_test
+from pp_scope.context.table import DiscreteTable
 from pp_scope.errors import InputError
 
 DEFAULT_BUDGET = 150_000  # units of work; one is about a test on a small, full table
@@ -57,7 +58,7 @@ class Search:
     """Examining a set judges each member in the context of the others; ``found`` keeps the dependences."""
 
     def __init__(
-        self, table: DiscreteTable, criterion: Criterion, budget: float, progress: Callable[[], object] | None = None
+        self, table: DiscreteTable, criterion: Criterion, budget: float, progress: Callable[[], object] | None
     ) -> None:
         self.table, self.criterion, self.left, self.progress = table, criterion, budget, progress
         # A constant column changes no conditional probability, so it need not enter any context.
@@ -71,7 +72,7 @@ class Search:
     def exhaustive(self) -> bool:
         return self.complete_size >= len(self.active)
 
-    def run(self, must_be_exhaustive: bool = False) -> Search:
+    def run(self, must_be_exhaustive: bool) -> None:
         obstacle = self._obstacle()
         if obstacle and must_be_exhaustive:
             raise InputError(f"an exhaustive search of {len(self.active)} varying columns {obstacle}")
@@ -89,7 +90,6 @@ class Search:
             self.complete_size = size
         if not self.exhaustive:
             self._explore()
-        return self
 
     def _obstacle(self) -> str | None:
         """Why every subset cannot be examined, worked out before any is."""
@@ -143,9 +143,7 @@ class Search:
         floor = self.left - allowance
         for candidate in candidates:
             members = tuple(sorted(candidate))
-            if members in self.scores:
-                continue
-            if self._cost(members) > self.left - floor or not self._examine(members):
+            if members not in self.scores and (self._cost(members) > self.left - floor or not self._examine(members)):
                 return False
         return True
 
@@ -183,3 +181,39 @@ class Search:
         columns, ring = len(self.active), self.active * 2
         costs = [self._cost(ring[start : start + size]) for start in range(0, columns, 1 + columns // 50)]
         return comb(columns, size) * float(np.mean(costs))
+
+
+def reconcile(search: Search) -> dict[int, int]:
+    """Rewrite ``search.found``, so that no finding rests on a column that is itself called irrelevant.
+
+    A truly irrelevant column changes nothing in any context. So if a column passed its test beside one that passed
+    none, then either it matters without that one too, or that one is not irrelevant. One more test says which.
+    Returns each column that became relevant, and the column that needs it.
+    """
+    criterion, needed_by = search.criterion, dict[int, int]()
+
+    @cache
+    def matters(feature: int, members: Members) -> bool:
+        """The search's own test already found the feature relevant, so this one takes the whole level."""
+        counts = list(search.table.cross_tables(members))[members.index(feature)]
+        if criterion.level is None:
+            return criterion.judge(counts, feature, members).dependent
+        return conditional_test(counts, criterion.level, [criterion.seed, feature, *members]).dependent
+
+    doubtful = {m: search.found.pop(m) for m in sorted(search.found, key=len) if not search.relevant.issuperset(m)}
+    for members, evidence in doubtful.items():
+        kept = tuple(member for member in members if member in search.relevant)
+        scale = criterion.threshold(kept) / max(criterion.threshold(members), SMALLEST_P)
+        for feature, judgement in evidence.items():
+            if feature not in search.found.get(kept, ()) and (kept == members or matters(feature, kept)):
+                p_value = judgement.p_value and judgement.p_value * scale  # The same, once it is corrected.
+                search.found.setdefault(kept, {})[feature] = judgement._replace(p_value=p_value)
+    explained = {feature for evidence in search.found.values() for feature in evidence}
+    for members, evidence in doubtful.items():
+        if unexplained := [feature for feature in evidence if feature not in explained]:
+            idle = {member: unexplained[0] for member in members if member not in search.relevant}
+            search.found[members] = evidence | dict.fromkeys(idle, Judgement(dependent=True, score=0.0))
+            search.relevant.update(idle)
+            explained.update(evidence)
+            needed_by |= idle
+    return needed_by

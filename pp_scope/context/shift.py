@@ -11,9 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pp_scope.context.discrete import DiscreteTable
 from pp_scope.context.findings import Shift
+from pp_scope.context.table import DiscreteTable
 
+SHIFT_SHARE = 0.1  # of the level, in tables that have measurements
 MAX_ROWS = 1_000  # a random subset of this size is tested
 MAX_MEASUREMENTS = 20
 MAX_SHIFTS = 5  # each costs a full run of permutations, so only the largest are confirmed
@@ -21,21 +22,16 @@ MAX_PERMUTATIONS = 20_000
 _EXCEEDANCES = 5  # permutations are enough for this many to beat the data at the threshold
 
 
-def find_shifts(
-    table: DiscreteTable,
-    candidates: Sequence[int],
-    measurements: Sequence[int],
-    level: float,
-    share: float,
-    seed: int,
-) -> list[Shift]:
-    """Permute each candidate within classes; the statistic is the spread of its mean within-class ranks.
-
-    Each candidate is tested at ``level * share``.
-    """
-    measurements, threshold = measurements[:MAX_MEASUREMENTS], level * share
+def find_shifts(table: DiscreteTable, primary: Sequence[bool], level: float, seed: int) -> list[Shift]:
+    """Permute each other discrete column within classes; the statistic is the spread of its mean within-class ranks."""
+    discrete = [i for i, c in enumerate(table.columns) if len(c.levels) > 1 and i not in table.measurements]
+    candidates = [i for i in discrete if not primary[i]]
+    measurements = [i for i in table.measurements if primary[i]][:MAX_MEASUREMENTS]
     if not candidates or not measurements:
         return []
+    # The level is split over all the discrete columns, since passing over some looks at the data.
+    share = SHIFT_SHARE / len(discrete)
+    threshold = level * share
     rng = np.random.default_rng(seed)
     rows = rng.permutation(table.rows)[:MAX_ROWS]
     rows = rows[np.argsort(table.label.codes[rows], kind="stable")]

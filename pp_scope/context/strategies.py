@@ -15,16 +15,27 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import Ridge
 from sklearn.utils.validation import check_is_fitted
 
-from pp_scope.context.encoders import Bins, NumericEncoder, as_frame, is_gradual, keys, named
+from pp_scope.context.encoders import NumericEncoder, as_frame, is_gradual, keys, named, numbers_in
+from pp_scope.context.table import is_ordered, quantile_edges, typed
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.labels import as_labels
 
 PRIOR_ROWS = 2  # each context's statistics are pooled with this many typical rows, so that small ones stay sane
 FEW_ROWS = 5
+BINS = 4  # of a continuous context, where a discrete one is needed
 _TINY = 1e-12  # a variance, of standardised features, that counts as zero
 
 
-class Encoded(TransformerMixin, BaseEstimator):
+class ReadsTables(BaseEstimator):
+    """An estimator that takes text and gaps."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class Encoded(TransformerMixin, ReadsTables):
     """The encoded features alone, with the context dropped. The strategies start from these."""
 
     def __init__(self, context: Any = ()) -> None:
@@ -38,7 +49,8 @@ class Encoded(TransformerMixin, BaseEstimator):
             raise InputError(f"the context takes all {frame.shape[1]} feature(s) of X, and leaves none")
         self.gradual_ = [name for name in self.context_ if is_gradual(frame[name])]
         self.discrete_ = [name for name in self.context_ if name not in self.gradual_]
-        self.encoder_ = NumericEncoder.of_features(frame.drop(columns=self.context_))
+        features = frame.drop(columns=self.context_)
+        self.encoder_ = NumericEncoder(features, [name for name in features if is_ordered(typed(features[name]))])
         self._learn(self.encoder_(frame), frame, y)
         return self
 
@@ -58,11 +70,6 @@ class Encoded(TransformerMixin, BaseEstimator):
 
     def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         return features
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
 
 
 class ContextualNormaliser(Encoded):
@@ -84,7 +91,7 @@ class ContextualNormaliser(Encoded):
 
     def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
         if self.gradual_:
-            self.basis_ = NumericEncoder(frame, self.gradual_, [], curved=True)
+            self.basis_ = NumericEncoder(frame[self.gradual_], self.gradual_, curved=True)
             self.trend_ = Ridge(alpha=0.1).fit(self.basis_(frame), features)
         residuals, contexts = self._residuals(features, frame), keys(frame, self.discrete_)
         self.variance_ = ((residuals - residuals.groupby(contexts).transform("mean")) ** 2).mean()
@@ -123,24 +130,19 @@ class ContextualExpander(Encoded):
     Parameters
     ----------
     context : the context's columns.
-    interactions : add the products. If false, only append the context.
     """
 
-    def __init__(self, context: Any = (), *, interactions: bool = True) -> None:
-        self.context = context
-        self.interactions = interactions
-
     def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
-        self.basis_ = NumericEncoder(frame, self.gradual_, self.discrete_, curved=True)
+        self.basis_ = NumericEncoder(frame[self.context_], self.gradual_, curved=True)
 
     def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         basis = self.basis_(frame)
-        return np.hstack([features, basis, *(features * term[:, None] for term in basis.T if self.interactions)])
+        return np.hstack([features, basis, *(features * term[:, None] for term in basis.T)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The features' names, then the context's, then those of their products."""
         features, terms = super().get_feature_names_out(), self.basis_.names
-        products = [f"{name} × {term}" for term in terms for name in features if self.interactions]
+        products = [f"{name} × {term}" for term in terms for name in features]
         return np.array([*features, *terms, *products], dtype=object)
 
 
@@ -159,8 +161,8 @@ class ContextualWeighter(Encoded):
     def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
         if y is None:
             raise InputError("ContextualWeighter requires y to be passed, but the target y is None")
-        self.bins_ = Bins(frame, self.context_, self.gradual_)
-        values, contexts = pd.DataFrame(features), self.bins_(frame)
+        self.edges_ = {name: quantile_edges(numbers_in(frame[name]), BINS) for name in self.gradual_}
+        values, contexts = pd.DataFrame(features), self._contexts(frame)
         labels = pd.factorize(as_labels(y, len(frame)))[0]
         in_context = values.groupby(contexts).transform("mean")
         between = (values.groupby([contexts, labels]).transform("mean") - in_context) ** 2
@@ -172,7 +174,11 @@ class ContextualWeighter(Encoded):
         self.pooled_weights_ = _unit((between.mean() / (within.mean() + 0.01)).to_frame().T).iloc[0]
 
     def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
-        return features * self.weights_.reindex(self.bins_(frame)).fillna(self.pooled_weights_).to_numpy()
+        return features * self.weights_.reindex(self._contexts(frame)).fillna(self.pooled_weights_).to_numpy()
+
+    def _contexts(self, frame: pd.DataFrame) -> np.ndarray:
+        cut = {name: np.searchsorted(edges, numbers_in(frame[name])) for name, edges in self.edges_.items()}
+        return keys(frame.assign(**cut), self.context_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

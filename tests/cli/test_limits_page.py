@@ -1,7 +1,7 @@
 """docs/limits.md states the limits that the code has."""
 
 from comparisons.results import DOCS
-from pp_scope.context import discrete, scopes, search
+from pp_scope.context import scopes, search, table
 from pp_scope.features import labels, tags
 from pp_scope.inference import exact, nuts
 from pp_scope.io import delimited, source
@@ -22,9 +22,9 @@ def test_the_page_is_current():
         f"NUTS | {nuts.MAX_ROWS:,} rows, or {nuts.MAX_DIMENSIONS:,} /",
         f"| {exact.MAX_LABELLINGS:,} labellings",
         f"searched | {search.MAX_SUBSETS:,},",
-        f"Columns | {discrete.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
-        f"Classes | {discrete.MAX_CLASSES} |",
-        f"distribution | {discrete.MAX_EXACT_VALUES:,} |",
-        f"Bins | {discrete.MAX_BINS} |",
+        f"Columns | {table.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
+        f"Classes | {table.MAX_CLASSES} |",
+        f"distribution | {table.MAX_EXACT_VALUES:,} |",
+        f"Bins | {table.MAX_BINS} |",
     ]
     assert [phrase for phrase in phrases if phrase not in page] == []

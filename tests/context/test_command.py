@@ -46,7 +46,7 @@ def test_the_json_has_the_promised_shape(run, csv):
 def test_the_terminal_and_the_report_give_the_papers_numbers(run):
     result = run(table_2(), *EXACT, "-o", "report.html")
     with open_report("report.html") as page:
-        assert page.locator("#roles tbody tr").count() == 3 and page.locator("figure img").count() == 1
+        assert page.locator("#roles tbody tr").count() == 3 and page.locator("#grid .tag").count() == 2
         shown = page.inner_text("main")
     for text in (" ".join(result.stdout.split()), shown):
         for phrase in ("X1 is strongly sensitive to X2", "is 0.50. It becomes 0.44", "0.53 when X2 = 1"):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, random_table
 
-from pp_scope.context import tempering
-from pp_scope.context.independence import conditional_test, draw_log_ratios, log_ratio
+from pp_scope.context.independence import conditional_test, draw_log_ratios, log_ratio, refined
 from pp_scope.context.interaction import exact_p
 from pp_scope.context.search import share_of_level
 
@@ -53,7 +52,7 @@ def test_a_refined_p_value_is_close_to_fishers_far_in_the_tail():
     table = np.array([[[40, 14], [14, 40]]])
     drawn = draw_log_ratios(table, 0.95, 20_000, np.random.default_rng(0))
     # A fifth of the draws are in the tail, so the Monte Carlo error is a few percent.
-    assert tempering.refined(log_ratio(table, 0.95), drawn) == pytest.approx(fisher_exact(table[0]).pvalue, rel=0.15)
+    assert refined(log_ratio(table, 0.95), drawn) == pytest.approx(fisher_exact(table[0]).pvalue, rel=0.15)
 
 
 @pytest.mark.parametrize("features", [1, 2, 7, 60])
