@@ -23,12 +23,15 @@ SAMPLE = 2000
 #: With fewer different values, a pattern may be chance, and whole numbers lose little as categories.
 MANY = 15
 _NEARLY_ALL = 0.85
+#: Whole numbers that follow the order of the rows this closely count them.
+_RISING = 0.97
 
 _ID = re.compile(
     r"(?i:column 1|Unnamed: [\d.]+|index|level_0|__index_level_\d+__|nr\.?|#|counter|(.*[ _.-])?(uu|gu)?id"
     r"|(row|rec(ord)?|seq(uence)?|serial|sample|scan).?(n[or]\.?|num(ber)?|#)?)|No\.?|.*[a-z]I[dD]"
 )
-_TIME = re.compile(r"(?i)date|datum|day|stamp|^\W*time\W*$")
+_TIME = re.compile(r"(?i)date|datum|stamp|time|zeit|elapsed|(?<![a-z])(day|doy|week|month|year|hour|minute|second)")
+_CLOCK = re.compile(r"(?i)\d\d?(:\d\d){1,2}([.,]\d+)?( ?[ap]m)?")
 _DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "period")
 
 
@@ -52,10 +55,8 @@ def as_numbers(column: pd.Series, missing: Sequence[str] = (), unit: str = "", d
         for cell in (cell for cell in distinct if "," in cell and quantity(cell, ",")):
             raise InputError(f"column {column.name!r}: {cell!r} could have a decimal mark or a thousands separator")
     found = {c: quantity(c, mark or ".") for c in distinct if not is_missing(c) and spelling(c) not in missing}
-    units = Counter(each[1] for each in found.values() if each and each[1])
+    units = Counter(each[1] for each in found.values() if each)
     unit = unit or max(units, key=units.__getitem__, default="")
-    if 2 * units[unit] < sum(map(bool, found.values())) and unit in units:  # a stray 3rd among plain numbers
-        unit = ""
     values = {cell: each[0] for cell, each in found.items() if each and each[1] in ("", unit)}
     strangers = [cell for cell in found if cell not in values]
     return Numbers(np.array([values.get(cell, np.nan) for cell in distinct])[codes], strangers, unit)
@@ -89,9 +90,9 @@ def bookkeeping(column: pd.Series, kind: str) -> str | None:
         values = as_numbers(cells, decimal=".").values
         return _numbering(values[np.isfinite(values)], name, is_named)
     texts = [text for text in _texts(cells) if not is_missing(text)]
-    if all(map(is_date, texts[:100] or [""])):
+    if all(is_date(text) or _CLOCK.fullmatch(text) for text in texts[:100] or [""]):
         return "dates"
-    are_codes = all(re.fullmatch(r"(?=.*\d)\S+", text) for text in texts) and nearly_all_differ(cells)
+    are_codes = all(re.fullmatch(r"(?=.*\d)[^\s.]+", text) for text in texts) and nearly_all_differ(cells)
     return "ids" if are_codes or (is_named and kind == "categorical" and len(set(texts)) == len(texts)) else None
 
 
@@ -110,11 +111,15 @@ def _texts(column: pd.Series) -> NDArray[np.object_]:
 
 
 def _are_numbers(cells: pd.Series, missing: Sequence[str]) -> bool:
-    """Two in three of the different cells must be numbers. A few whole ones beside words, as in 0, 1, 2+, are not."""
+    """Two in three of the different cells must be numbers, or one in three if those are many and have fractions.
+
+    A few whole numbers beside words, as in 0, 1, 2+, lose nothing as categories.
+    """
     values, strangers, unit = as_numbers(cells, missing, decimal=".")
     numbers, texts = np.unique(values[~np.isnan(values)]), [cell for cell in cells if isinstance(cell, str)]
     are_whole, are_many = (numbers == numbers.round()).all(), len(numbers) >= MANY
-    if len(numbers) < max(1, 2 * len(strangers)) or (are_whole and any(re.match(PADDED, text) for text in texts)):
+    least = len(strangers) * (0.5 if are_many and not are_whole else 2)
+    if len(numbers) < max(1, least) or (are_whole and any(re.match(PADDED, text) for text in texts)):
         return False
     if len(texts) == len(cells) and all(re.fullmatch(r"[\d.]*", text) for text in texts):
         return are_many and not are_whole  # Whoever stored plain numbers as text meant codes, such as zip codes.
@@ -122,23 +127,33 @@ def _are_numbers(cells: pd.Series, missing: Sequence[str]) -> bool:
 
 
 def _numbering(values: NDArray[np.float64], name: str, is_named: bool) -> str | None:
-    """A counter or a clock keeps its direction, but for a few restarts. Shuffled, it is still evenly spaced."""
-    distinct, moves = np.unique(values), np.sign(np.diff(values))
+    """A counter or a clock keeps its direction, but for a few restarts, and gives each value about as many rows.
+
+    A measurement that the file is sorted by has uneven steps, or ties. A counter that was shuffled, or that runs
+    for several devices in turn, still has even ones.
+    """
     if not len(values):
         return None
+    (distinct, counts), moves = np.unique(values, return_counts=True), np.sign(np.diff(values))
     is_ordered = abs(moves.sum()) >= (2 * _NEARLY_ALL - 1) * np.count_nonzero(moves)
-    are_whole, all_differ = (values == values.round()).all(), len(distinct) == len(values)
+    are_whole, all_differ, is_time = (values == values.round()).all(), counts.max() == 1, _TIME.search(name)
     # Excel's serial numbers are small enough to be measurements. Packed dates and Unix times are not.
-    if distinct[0] > (1e4 if is_ordered or _TIME.search(name) else 1e7):
+    if distinct[0] > (1e4 if is_ordered or is_time else 1e7):
         moments = (readings(f"{value:.0f}").values() for value in values[:100])
         if all(any(2000 <= moment.year <= 2040 for moment in each) for each in moments):
             return "dates"
+    if is_time and is_ordered and moves.any() and len(values) >= MANY:
+        return "dates"
     if len(distinct) < MANY:
         return "a counter" if is_named and are_whole and all_differ else None
     gaps = np.diff(distinct)
     is_even = np.isclose(gaps, np.median(gaps), 0.5, 0).mean() >= _NEARLY_ALL
-    counts = (is_ordered and (are_whole or is_even)) or (are_whole and (is_named or (is_even and all_differ)))
-    return "a counter" if counts else None
+    is_steady = moves.astype(bool).mean() >= _NEARLY_ALL or counts.max() <= 2 * np.median(counts)
+    if is_ordered or not are_whole:
+        counts_up = is_ordered and is_steady and (are_whole or is_even)
+    else:
+        counts_up = is_even and (all_differ or np.corrcoef(values, np.arange(len(values)))[0, 1] > _RISING)
+    return "a counter" if counts_up or (is_named and are_whole) else None
 
 
 def split_names(names: Sequence[str], table: Table) -> list[str]:

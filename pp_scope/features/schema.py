@@ -103,7 +103,9 @@ class Schema:
             if len(frame) >= MANY and name not in named.get(kind, ()) and (what := bookkeeping(column, kind)):
                 warn(f"column {name!r} seems to hold {what}, which would mislead in a new scope; if so, leave it out")
             elif kind == "categorical" and nearly_all_differ(column):
-                warn(f"column {name!r} is read as categories, but nearly all its values differ")
+                warn(
+                    f"column {name!r} is read as categories, though nearly all its values differ, as numbers or ids do"
+                )
         vectors = {name: column_vectors(frame[name]) for name in kinds["vectors"]}
         matrix, strangers, units = self._numbers(frame, kinds["numeric"]) if kinds["numeric"] else (None, {}, {})
         for name, cells in strangers.items():

@@ -29,8 +29,9 @@ _TRUTHS = {"true": "1", "false": "0"}
 _NUMBERS = {
     decimal: re.compile(
         rf"([+-]?(?:[1-9]\d{{0,2}}(?:(?:[{group} ']\d{{3}})+|(?:[{group}]\d\d)+[{group}]\d{{3}})(?:[{decimal}]\d*)?"
-        rf"|(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?))"
-        r" ?(?![eE]-?\d)(%|(?:% ?|° ?)?[^\W\d_][\w/^·*°.-]{0,11}|[°℃℉‰]|)"  # its unit, such as mV, °C, %RH or m/s2
+        rf"|(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:(?:[eE][+-]?|D[+-])\d+)?))"
+        # Then comes its unit, such as mV, °C, %RH, m/s2 or deg C.
+        r" ?(?![eED]-?\d)(%|(?:% ?|° ?)?[^\W\d_][\w/^·*°.-]{0,11}(?: [^\W\d_][\w/^-]{0,3})?|[°℃℉‰]|)"
     )
     for decimal, group in (".,", ",.")
 }
@@ -46,7 +47,7 @@ def quantity(cell: str, decimal: str) -> tuple[float, str] | None:
     text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # Accountants' negative numbers.
     if not (found := _NUMBERS[decimal].fullmatch(_TRUTHS.get(text.lower(), text))):
         return None
-    value = float(re.sub(r"[ '.]" if decimal == "," else r"[ ',]", "", found[1]).replace(",", "."))
+    value = float(re.sub(r"[ '.]" if decimal == "," else r"[ ',]", "", found[1]).replace(",", ".").replace("D", "e"))
     return (value / 100, "") if found[2] == "%" else (value, found[2])
 
 

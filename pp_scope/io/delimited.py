@@ -20,7 +20,7 @@ from pp_scope.spellings import is_missing
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 20
-SEPARATORS = ",\t;|"
+SEPARATORS = ",\t;| "
 _NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas belong to the text.
 _SAMPLE_LINES = 2000
 _LIMIT_LOCK = threading.Lock()
@@ -50,7 +50,7 @@ def read_delimited(source: Source) -> Grid:
         sample, table = (list(map(_unescaped, some)) for some in (sample, table))
         lines = map(_unescaped, lines)
     dialect = {"delimiter": separator, "quoting": csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL}
-    rows = _first_rows(table, **dialect)
+    rows = _first_rows(table, skipinitialspace=separator == " ", **dialect)
     header, *body = rows[find_header(rows, source)[0] :]
     dialect["skipinitialspace"] = separator == " " or {cell[:1] for cell in header[1:]} == {" "}
     row_names = _has_row_names(header, body, quoted=any(line.startswith(f'"{header[0]}"') for line in table))
@@ -92,11 +92,14 @@ def _find_separator(sample: list[str], source: Source) -> str:
     """The separator under which a row names the most wanted columns, and then most rows are as wide as it."""
     usual = "\t" if source.options.format == "tsv" else ","
 
-    def merit(separator: str) -> tuple[int, bool, float, bool, str]:
+    def merit(separator: str) -> tuple[float, bool, float, bool, str]:
         rows = _first_rows(sample, delimiter=separator, skipinitialspace=True)
+        named: float
         start, named = find_header(rows, source)
         fit = sum(len(row) == len(rows[start]) for row in rows[start:]) / len(rows)
         is_table = len(rows[start]) > 1 and bool(named or not start or (fit > 0.6 and len(rows) > start + 1))
+        if separator == " ":  # Prose is full of spaces, so they must show more names than any other, in even rows.
+            named = named - 0.5 if fit > 0.8 and named else -1
         return named, is_table, fit, separator == usual, separator
 
     _, is_table, *_, separator = max(map(merit, SEPARATORS))
@@ -221,21 +224,27 @@ def split_header(
 def _unit_rows(rows: list[list[str]]) -> list[list[str]]:
     """The first rows, as long as they have words and no numbers above the columns of numbers and dates.
 
-    A row of data whose readings all failed is told apart by its other cells, which are long or recur below.
+    A row of data whose readings all failed is told apart by its other cells, which recur below or are a text.
     """
 
-    def is_data(cell: str) -> bool:
-        return bool(_DATA.fullmatch(cell) or quantity(cell, ".") or quantity(cell, ","))
+    def unit(cell: str) -> str | None:
+        found = quantity(cell, ".") or quantity(cell, ",")
+        return "" if _DATA.fullmatch(cell) else found and found[1]
 
     later = zip_longest(*rows[min(4, len(rows) // 2) :][:40], fillvalue="")
     columns = [[cell for cell in column if not is_missing(cell)] for column in later]
-    numeric = [3 * sum(map(is_data, column)) > 2 * len(column) for column in columns]
 
     def are_units(cells: list[str]) -> bool:
-        filled = [each for each in zip(cells, columns, numeric, strict=False) if not is_missing(each[0])]
-        words = [cell for cell, _, above_numbers in filled if above_numbers and cell != "1"]  # 1 is a unit too.
-        is_odd = any(len(cell) > 30 or (cell in column and cell != "1") for cell, column, _ in filled)
-        return len(words) >= min(2, len(filled)) > 0 and not (is_odd or any(map(is_data, words)))
+        filled = [each for each in zip(cells, columns, strict=False) if not is_missing(each[0]) and each[0] != "1"]
+        words = unseen = 0
+        for cell, column in filled:
+            units = list(map(unit, column))
+            is_numeric = 3 * units.count(None) < len(units)
+            if cell in column or (unit(cell) in set(units) - {None} if is_numeric else len(cell) > 30):
+                return False
+            words += is_numeric
+            unseen += is_numeric or 2 * len(set(column)) < len(column)
+        return words > 0 and unseen >= min(2, len(filled))
 
     return list(takewhile(are_units, rows[:4]))
 

@@ -158,6 +158,8 @@ def test_days_are_refused_as_other_dates_are(table):
 
 HEADERS = {
     "units": "t,p,v,label\ndegC,m/s2,mV,\n",
+    "units with digits": "t,p,v,label\n0.1 degC,10^3 Pa,1/s,\n",
+    "one unit": "t,p,v,label\n,,mV,text\n",
     "units in brackets": "t,p,v,label\n[°C],[1],[-],[text]\n",
     "names, units and types": "t,p,v,label\nair,inlet,sensor 1,state\n°C,hPa,µV,\nfloat,float,float,string\n",
     "TOA5": '"TOA5","mast","CR1000","1234","CR1000.Std.32","CPU:a.CR1","5678","Table1"\n"t","p","v","label"\n'
@@ -172,11 +174,23 @@ def test_the_further_rows_of_a_header_are_skipped_even_when_a_logger_starts_agai
     assert_allclose(predicted(content), clean, atol=CLOSE)
 
 
+def test_columns_that_are_lined_up_with_spaces_are_read(clean):
+    fit(LOG.to_string(index=False), name="train.txt")
+    assert_allclose(predicted(CLEAN.to_string(index=False), "new.txt"), clean, atol=CLOSE)
+
+
+def test_a_column_in_two_units_names_the_one_that_it_does_not_read():
+    cells = [f"{value} mV" if row % 3 else f"{value / 1000} V" for row, value in enumerate(LOG["v"])]
+    assert " V', ..., not in mV" in fit(csv(LOG.assign(v=cells)))
+
+
 def test_a_first_row_whose_readings_all_failed_is_a_row(read):
     assert len(read("a.csv", "t,p,v,label\nERR,ERR,ERR,idle\n" + csv(LOG, header=False))) == ROWS + 1
 
 
-@pytest.mark.parametrize("form", ["{:.2f} mV", "{:.2f}°C", "{:07.2f}", "+{:.2f} m/s²", "{:.2f} %RH", "{:.3E}"])
+@pytest.mark.parametrize(
+    "form", ["{:.2f} mV", "{:.2f}°C", "{:07.2f}", "+{:.2f} m/s²", "{:.2f} %RH", "{:.2f} deg C", "{:.3E}"]
+)
 @pytest.mark.parametrize("decimal", ".,")
 def test_numbers_with_a_unit_or_zeros_in_front_are_numbers(clean, form, decimal):
     cells = [form.format(value).replace(".", decimal) for value in LOG["v"]]
@@ -201,6 +215,11 @@ BOOKKEEPING = {
     "newest first": 900 - 3 * STEPS,
     "shuffled": RNG.permutation(STEPS) + 501,
     "with gaps": np.cumsum(RNG.integers(1, 50, ROWS)),
+    "two devices": np.where(STEPS % 2, STEPS // 2, STEPS // 2 + 2),
+    "ten a second": STEPS // 3,
+    "time_s": np.cumsum(JITTER**3),
+    "DOY": 61 + STEPS // 25,
+    "hours": np.repeat(["10:15", "10:30"], 30),
     "SampleID": RNG.integers(0, 10**5, ROWS),
     "elapsed": (STEPS / 2 + JITTER).round(3),
     "unix": 1_700_000_000 + RNG.integers(0, 10**6, ROWS),
@@ -226,6 +245,7 @@ def test_measurements_that_resemble_them_are_kept_and_the_advice_works():
         "sorted": np.sort(RNG.normal(size=ROWS)),
         "counts": RNG.integers(0, 4096, ROWS),
         "income": RNG.integers(37_000, 50_000, ROWS),
+        "sorted with ties": np.sort(RNG.geometric(0.1, ROWS)),
         "gear": 1 + STEPS // 15,
         "index": RNG.normal(1.33, 0.01, ROWS),
     }
