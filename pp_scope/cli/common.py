@@ -113,11 +113,6 @@ def strength_option(section: str, default: str) -> Command:
     return flags(section, ("--strength X", text, _strength))
 
 
-def base_options(section: str) -> list[Command]:
-    """The flags that name another classifier's answers, for `Roles`."""
-    return [flags(section, *_BASE_FLAGS)]
-
-
 @dataclasses.dataclass(frozen=True)
 class Timing:
     """The flags that make scopes from time."""
@@ -158,7 +153,8 @@ def open_model(path: str | None, roles: Roles) -> Adapter:
 
 _KNOWN = "Columns, and what you know"
 _BASE = "On top of another classifier, or an LLM (MODEL may be left out)"
-_BASE_FLAGS = (
+#: Those that name another classifier's answers, for `Roles`.
+BASE_FLAGS = (
     (
         "--base-proba PREFIX|CLASS=COL *",
         "Your own classifier's probabilities: the prefix of their columns (p_ for p_ham and p_spam), "
@@ -171,6 +167,7 @@ _BASE_FLAGS = (
         "The share of those answers that are right. Default: from known labels, or else cautious.",
         click.FloatRange(0, 1, min_open=True),
     ),
+    ("--zero-shot", "It was never trained on such rows, so correct its bias."),
 )
 #: The command receives ``roles: Roles``.
 role_options = stacked(
@@ -191,8 +188,7 @@ role_options = stacked(
     flags(_KNOWN, ("--embeddings DIR", "Where the model's embedding model is, if it has moved since `fit`.")),
     flags(
         _BASE,
-        *_BASE_FLAGS,
-        ("--zero-shot", "It was never trained on such rows, so correct its bias."),
+        *BASE_FLAGS,
         ("--numeric COL,... *", "With no MODEL: the columns of measurements."),
         (
             "--classes CLASS,... *",

@@ -9,8 +9,8 @@ import click
 
 from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.cli.common import (
+    BASE_FLAGS,
     Sectioned,
-    base_options,
     check_files,
     flags,
     gathered,
@@ -20,7 +20,6 @@ from pp_scope.cli.common import (
     printable,
     progress,
     reading_options,
-    stacked,
 )
 from pp_scope.cli.fit import classifier, column_options, model_options
 from pp_scope.cli.score import CLASSES, largest, report_options
@@ -73,8 +72,7 @@ _COLUMNS = (
     ("--seed N", "The seed of those samples.", click.IntRange(0), 0),
     ("--jobs N", "Processes that share the scopes.", click.IntRange(1)),
 )
-@stacked(*base_options(_BASE))
-@flags(_BASE, ("--zero-shot", "It was never trained on such rows, so correct its bias."))
+@flags(_BASE, *BASE_FLAGS)
 @gathered("base", Roles, but=["scope", "time", "text", "numeric", "vectors", "strength", "embeddings"])
 @model_options
 @column_options
