@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from pp_scope.audit.modes import Mode
 from pp_scope.audit.output import Output
 from pp_scope.inference import NAMES, Posterior
-from pp_scope.inference.chains import MAX_ERROR, MAX_R_HAT, MIN_ESS, Chains
+from pp_scope.inference.chains import Chains, Check
 from pp_scope.network import Floats, Indices, Network, per_class
 
 #: A gap is taken as measured to within this many Monte Carlo standard errors.
@@ -56,16 +55,6 @@ class Case:
         return self.modes[: (from_here_on > self.tolerance / 10).sum()]
 
 
-class Check(NamedTuple):
-    """One condition that the chains must meet before they may judge EP."""
-
-    name: str
-    value: float
-    required: str
-    passed: bool
-    where: str
-
-
 @dataclass(frozen=True)
 class Measurements:
     sampled: Posterior
@@ -84,6 +73,8 @@ class Measurements:
 
 def gather(case: Case, chains: Chains) -> Measurements:
     """Compare the answer with enumeration where there is one, or else with the chains, and check the chains."""
+    from pp_scope.audit.diagnostics import convergence  # ArviZ is slow to import
+
     sampled, error = chains.posterior(), chains.proba_error()
     reference, noisy = case.exact or sampled, case.exact is None
 
@@ -117,33 +108,10 @@ def gather(case: Case, chains: Chains) -> Measurements:
         pd.DataFrame(table).sort_values("gap", ascending=False, na_position="first", kind="stable", ignore_index=True)
         for table in (labels, weights)
     )
-    return Measurements(
-        sampled, error, by_row, by_column, int(differing.sum()), _checks(case, chains, error), chains.visits
-    )
-
-
-def _checks(case: Case, chains: Chains, error: Floats) -> list[Check]:
-    """ArviZ judges the log density, and running sums every row's score. Those have no ranks, and so no tail ESS."""
-    from pp_scope.audit.diagnostics import convergence
-
-    def worst(name: str, values: np.ndarray, sign: int, limit: float) -> Check:
-        place = np.argmax(sign * values)  # the first NaN, if there is one
-        where = f"score of row {case.row_ids[rows[place - 1]]}" if place else "log density"
-        required = f"at {'most' if sign > 0 else 'least'} {limit:g}"
-        return Check(name, values[place], required, bool(sign * values[place] <= sign * limit), where)
-
-    (rows, r_hats, sizes), log_density = chains.convergence(), chains.stats["lp"]
-    r_hat, bulk, tail = (1.0, np.inf, np.inf) if np.ptp(log_density) < 1e-9 else convergence(log_density)
-    last = worst("Monte Carlo error", error.max(keepdims=True)[0], 1, MAX_ERROR)._replace(where="all probabilities")
-    if case.method == "nuts":
-        divergences = chains.stats["diverging"].sum()
-        last = Check("divergences", divergences, "none", not divergences, "all chains")
-    return [
-        worst("R-hat", np.append(r_hat, r_hats), 1, MAX_R_HAT),
-        worst("bulk ESS", np.append(bulk, sizes), -1, MIN_ESS),
-        worst("tail ESS", np.array([tail]), -1, MIN_ESS),
-        last,
-    ]
+    # A log density that is constant has nothing to diagnose.
+    ranked = [convergence(chains.stats["lp"])] if not np.ptp(chains.stats["lp"]) < 1e-9 else []
+    checks = chains.checks(case.row_ids, *ranked)
+    return Measurements(sampled, error, by_row, by_column, int(differing.sum()), checks, chains.visits)
 
 
 def beyond(gaps: pd.DataFrame, tolerance: float) -> pd.DataFrame:

@@ -135,8 +135,6 @@ class Audit:
             "known_labels": len(network.known_labels),
             "strength": network.coupling_strength,
             "labels_differing": evidence.labels_differing,
-            "rows_beyond_tolerance": beyond(evidence.labels, case.tolerance)["row"].nunique(),
-            "features_beyond_tolerance": len(beyond(evidence.weights, case.weight_tolerance)),
             "worst_rows": self.rows().head(_LISTED).to_dict("records"),
             "worst_features": self.features().head(_LISTED).to_dict("records"),
             "modes": self.modes().to_dict("records"),

@@ -9,6 +9,7 @@ import numpy as np
 
 from pp_scope.audit.evidence import MARGIN, Case, Measurements, beyond
 from pp_scope.inference import NAMES
+from pp_scope.inference.chains import failures
 
 #: Chains that enter a mode less often than this cannot be said to have weighed it.
 MIN_ENTRIES = 10
@@ -65,8 +66,7 @@ def _doubts(case: Case, evidence: Measurements) -> list[Finding]:
         # Gibbs chains that cross between the two heaviest modes may only need time to reach the lighter ones.
         remedy = _ANCHOR + other if case.method == "nuts" else _MORE_DRAWS if evidence.entries(1) else _ANCHOR
         doubts.append(Finding(f"{_name_modes(case)} The chains seldom or never cross between them.", remedy))
-    if failed := [check for check in evidence.checks if not check.passed]:
-        figures = "; ".join(f"{check.name} {check.value:.5g}, needs {check.required}" for check in failed)
+    if figures := failures(evidence.checks):
         doubts.append(Finding(f"The chains are too short, or did not mix ({figures}).", _MORE_DRAWS))
     if case.exact and not doubts:
         gap = np.abs(evidence.sampled.proba - case.exact.proba)

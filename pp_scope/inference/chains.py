@@ -6,9 +6,9 @@ given the rest of the draw, which errs less than counting draws.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
 from dataclasses import replace
-from itertools import islice
 from numbers import Integral
 from typing import NamedTuple, Protocol
 
@@ -46,14 +46,25 @@ class Draw(NamedTuple):
     stats: dict[str, np.ndarray]  # each (chains,), under ArviZ's names; "lp" is the log density
 
 
+class Check(NamedTuple):
+    """One condition that the chains must meet before they may judge EP."""
+
+    name: str
+    value: float
+    required: str
+    passed: bool
+    where: str
+
+
 class Sampler(Protocol):
-    """Warmed-up chains. Every iteration over them gives the same draws, without end."""
+    """Warmed-up chains. A shallow copy with a copy of ``rng`` makes the same draws."""
 
     method: str
     dimensions: int
     most_draws: float
+    rng: np.random.Generator
 
-    def __iter__(self) -> Iterator[Draw]: ...
+    def draw(self) -> Draw: ...
 
 
 #: From the model, each chain's first label probabilities (chains, K, free rows), and the number of draws to discard.
@@ -73,16 +84,23 @@ def observe(model: LabelModel, weights: Floats, centres: Floats, mix: Floats, rn
     labels = choose(proba, rng)
     if len(weights):
         mean = model.mean_given(labels)
-    return Draw(weights, centres, logits, proba, labels, mean, model.tally(labels), {"lp": normaliser.sum(axis=(1, 2))})
+    return Draw(
+        weights,
+        centres,
+        logits,
+        proba,
+        labels,
+        mean,
+        model.tally(labels),
+        {"lp": normaliser.sum(axis=(1, 2), dtype=float)},
+    )
 
 
 def choose(proba: Floats, rng: np.random.Generator) -> Floats:
     """One-hot labels from each row's probabilities."""
     chains, k, n = proba.shape
-    chosen = (np.tri(k - 1, k, dtype=proba.dtype) @ proba <= rng.random((chains, 1, n))).sum(
-        axis=1, keepdims=True, dtype=np.int16
-    )
-    return (chosen == np.arange(k, dtype=np.int16)[:, None]).astype(np.float32)
+    passed = np.tri(k - 1, k, dtype=proba.dtype) @ proba <= rng.random((chains, 1, n))
+    return np.equal(passed.sum(axis=1, keepdims=True), np.arange(k)[:, None]).astype(np.float32)
 
 
 class Chains:
@@ -106,7 +124,7 @@ class Chains:
         self.model, self.warmup, self.n_draws = LabelModel(network, np.float32), warmup, 0
         first, self._modes = (self.model.of_free_rows(each) for each in (starts, modes or starts[:1]))
         self.sampler = warm_up(self.model, first, warmup, rng, advance)
-        self._draws, self._leading = iter(self.sampler), first.mean(axis=0).argmax(axis=0)
+        self._warm, self._leading = _fork(self.sampler), first.mean(axis=0).argmax(axis=0)
         self._trace: list[dict[str, np.ndarray]] = []
         self._batches: list[list[Floats]] = []
         self._weight_sums = np.zeros((2, len(self.model.known_weights) * CHAINS, network.n_classes))
@@ -122,13 +140,12 @@ class Chains:
         self._batches = [[(a + b) / 2 for a, b in zip(*pair, strict=True)] for pair in pairs]
         for part in np.array_split(np.arange(count), BATCHES - len(self._batches)):
             sums = [np.zeros(())] * 4
-            for draw in islice(self._draws, len(part)):
+            for _ in part:
+                draw = self.sampler.draw()
                 score = draw.logits[:, self._leading, np.arange(len(model.rows))] - draw.logits.mean(axis=1)
                 terms = [draw.proba, model.moments(draw.labels, draw.tally), score, score.astype(float) ** 2]
-                sums, mean = (
-                    list(map(np.add, sums, terms)),
-                    draw.mean.reshape(-1, len(model.contrasts)).dot(model.contrasts),
-                )
+                sums = list(map(np.add, sums, terms))
+                mean = draw.mean.reshape(-1, len(model.contrasts)).dot(model.contrasts)
                 self._weight_sums[0] += mean
                 self._weight_sums[1] += mean**2
                 self._trace.append(draw.stats | {"mode": nearest(draw.proba, self._modes)})
@@ -165,25 +182,52 @@ class Chains:
         weights = np.array([self.model.to_classes(self.model.mean_given(proba)) for proba in self._proba])
         return np.hstack([_standard_error(weights), _standard_error(self._moments[:, :, 0, :-1])]).T
 
-    def convergence(self) -> tuple[Indices, Floats, Floats]:
-        """The rows whose score varies, with its split R-hat and its effective sample size."""
-        rows, r_hat, ess = split_diagnostics(self._scores[0], self._scores[1], self.n_draws)
-        return self.model.rows[rows], r_hat, ess
+    def checks(self, row_ids: np.ndarray, ranked: Sequence[float] = (1.0, np.inf, np.inf)) -> list[Check]:
+        """The worst of every row's score, and of the log density's ``ranked`` R-hat, bulk ESS and tail ESS.
+
+        Running sums have no ranks, so a score has a plain split R-hat and no tail ESS.
+        """
+        rows, r_hats, sizes = split_diagnostics(self._scores[0], self._scores[1], self.n_draws)
+
+        def worst(name: str, values: Sequence[float], sign: int, limit: float, where: str = "log density") -> Check:
+            if place := np.argmax(np.multiply(sign, values)):  # the first NaN, if there is one
+                where = f"score of row {row_ids[self.model.rows[rows[place - 1]]]}"
+            required = f"at {'most' if sign > 0 else 'least'} {limit:g}"
+            return Check(name, values[place], required, bool(sign * values[place] <= sign * limit), where)
+
+        return [
+            worst("R-hat", [ranked[0], *r_hats], 1, MAX_R_HAT),
+            worst("bulk ESS", [ranked[1], *sizes], -1, MIN_ESS),
+            worst("tail ESS", ranked[2:], -1, MIN_ESS),
+            worst("divergences", [self.stats["diverging"].sum()], 1, 0, "all chains")
+            if "diverging" in self.stats
+            else worst("Monte Carlo error", [self.proba_error().max()], 1, MAX_ERROR, "all probabilities"),
+        ]
 
     def replay(self, count: int, columns: Indices) -> tuple[Floats, Floats]:
         """The first draws again, (chains, draws, …, K): the probabilities of the rows inside, and some columns."""
-        model, probas, weights = self.model, [], []
-        for draw in islice(self.sampler, min(count, self.n_draws)):
+        model, sampler, probas, weights = self.model, _fork(self._warm), [], []
+        for _ in range(min(count, self.n_draws)):
+            draw = sampler.draw()
             probas.append([model.complete(proba)[model.inside[:, 0]] for proba in draw.proba])
-            weights.append(
-                np.dstack([model.known_weights.T + model.to_classes(draw.weights), draw.centres]).mT[:, columns]
-            )
+            every = np.dstack([model.known_weights.T + model.to_classes(draw.weights), draw.centres])
+            weights.append(every.mT[:, columns])
         return np.stack(probas, axis=1), np.stack(weights, axis=1)
+
+
+def failures(checks: list[Check]) -> str:
+    return "; ".join(f"{check.name} {check.value:.5g}, needs {check.required}" for check in checks if not check.passed)
+
+
+def _fork(sampler: Sampler) -> Sampler:
+    other = copy(sampler)
+    other.rng = deepcopy(sampler.rng)
+    return other
 
 
 def nearest(proba: Floats, modes: Floats) -> Indices:
     """The mode that lies nearest to each of a batch of probabilities or labels."""
-    flat = modes.reshape(len(modes), -1)
+    flat = modes.reshape(len(modes), -1).astype(float)
     return (proba.reshape(len(proba), -1) @ flat.T - np.vecdot(flat, flat) / 2).argmax(axis=1)
 
 
@@ -215,17 +259,12 @@ def sample(
     chains = Chains(network, warm_up, [start] * CHAINS, warmup, np.random.default_rng(seed))
     while True:
         chains.extend(chains.n_draws or draws or DRAWS)
-        if not (posterior := chains.posterior()).converged:
+        posterior, failed = chains.posterior(), failures(chains.checks(np.arange(network.n_rows)))
+        if not (failed and posterior.converged):
             return posterior
-        _, r_hats, sizes = chains.convergence()
-        r_hat, ess, error = r_hats.max(initial=1.0), sizes.min(initial=np.inf), chains.proba_error().max()
-        divergences = np.sum(chains.stats.get("diverging", 0))
-        if r_hat <= MAX_R_HAT and ess >= MIN_ESS and error <= MAX_ERROR and not divergences:
-            return posterior
-        if draws or divergences or not chains.may_double:
+        if draws or not chains.may_double:
             failure = (
-                f"{NAMES[posterior.method]} did not converge in {chains.n_draws:,} draws (R-hat {r_hat:.3f}, effective "
-                f"sample size {ess:.0f}, Monte Carlo error {error:.3f}, {divergences} divergences). "
+                f"{NAMES[posterior.method]} did not converge in {chains.n_draws:,} draws ({failed}). "
                 "Raise draws, or run an audit to look for competing modes."
             )
             return replace(posterior, status=Status.EXHAUSTED, failure=failure)

@@ -9,8 +9,6 @@ Between the two, moves on the labels, with all the rest integrated out, cross fr
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -55,22 +53,17 @@ class Gibbs:
         work = model.design.values.nnz * (k - 1) + _POINT_WORK * model.fields.size * bool(mixture)
         self.most_draws = min(MAX_DRAWS, MAX_WORK / max(work, 1))
         labels, seen = choose(starts, rng), np.zeros_like(starts)
-        self.last = self._given(model.tally(labels), model.mean_given(labels), 1.0, rng)
+        self.last = self._given(model.tally(labels), model.mean_given(labels), 1.0)
         for done in range(warmup):
             if (
                 done == warmup // 2 and model.design.values.nnz and not mixture
             ):  # Their moves know only the words' couplings.
                 self.clusters = Clusters.chosen(model, np.concatenate([seen / done, starts]) if done else starts)
-            self.last = self._step(self.last, rng)
-            seen += self.last.proba
+            seen += self.draw().proba
             advance(1)
 
-    def __iter__(self) -> Iterator[Draw]:
-        draw, rng = self.last, deepcopy(self.rng)
-        while True:
-            yield (draw := self._step(draw, rng))
-
-    def _step(self, last: Draw, rng: np.random.Generator) -> Draw:
+    def draw(self) -> Draw:
+        last, rng = self.last, self.rng
         model, labels, mean, tally = self.model, swap_classes(self.model, last, rng), last.mean, last.tally
         if labels is not last.labels:
             mean, tally = model.mean_given(labels), model.tally(labels)
@@ -78,11 +71,12 @@ class Gibbs:
             mean = mean + self.clusters.move(labels, mean, rng)
         # The weights' deviation from their mean is independent of the labels, so it may stay while they move.
         relaxed = mean + OVER_RELAXATION * (last.weights - last.mean)
-        return self._given(tally, relaxed, 1 - OVER_RELAXATION**2, rng)
+        self.last = self._given(tally, relaxed, 1 - OVER_RELAXATION**2)
+        return self.last
 
-    def _given(self, tally: list[Floats], mean: Floats, share: float, rng: np.random.Generator) -> Draw:
+    def _given(self, tally: list[Floats], mean: Floats, share: float) -> Draw:
         """Weights about ``mean``, with this share of their prior's variance, and the rest given the ``tally``."""
-        model, variance = self.model, self.model.design.variance
+        model, rng, variance = self.model, self.rng, self.model.design.variance
         weights = mean + np.sqrt(share * variance)[:, None] * rng.standard_normal(mean.shape, np.float32)
         log_prior = -(_precision(variance) @ weights**2).reshape(CHAINS, -1).sum(axis=1) / 2
         centres = mix = np.zeros((CHAINS, len(model.fields), 0))
@@ -93,10 +87,15 @@ class Gibbs:
             centres = found.centres + found.kept * moved + own
             mix = np.maximum(rng.standard_gamma(mixture.prior_counts + tally[0][..., 0]), 1e-300)
             mix, shift = mix / mix.sum(axis=1, keepdims=True), found.shift + moved
-            log_prior += np.log(mix) @ mixture.prior_counts - shift[:, 0] ** 2 @ _precision(mixture.shift_variance) / 2
-            log_prior -= (
-                ((centres - mixture.centres - shift) ** 2).sum(axis=1) @ _precision(mixture.centre_variance) / 2
-            )
+            # The known rows' factors do not depend on any label, so they count with the prior.
+            counts, sums = model.known_tally
+            log_prior += np.log(mix) @ (mixture.prior_counts + counts[:, 0])
+            log_prior += mixture.precision * (centres * (sums - counts * centres / 2)).sum(axis=(1, 2))
+            for moves, prior in (
+                (shift, mixture.shift_variance),
+                (centres - mixture.centres - shift, mixture.centre_variance),
+            ):
+                log_prior -= (moves**2).sum(axis=1) @ _precision(prior) / 2
         draw = observe(model, weights, centres, mix, rng)
         draw.stats["lp"] += log_prior
         return draw

@@ -10,17 +10,16 @@ device, and one pass over the loadings serves all four.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from copy import deepcopy
+from collections.abc import Callable
 from functools import partial
-from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
 from pp_scope.errors import InputError
-from pp_scope.inference.chains import DRAWS, Draw, observe, sample
+from pp_scope.inference.chains import CHAINS, DRAWS, Draw, observe, sample
 from pp_scope.inference.gibbs import Gibbs
 from pp_scope.inference.potts import LabelModel
 from pp_scope.io.progress import Advance
@@ -49,7 +48,7 @@ class Nuts:
     def __init__(
         self, model: LabelModel, starts: Floats, warmup: int, rng: np.random.Generator, advance: Advance
     ) -> None:
-        network, (chains, k, _) = model.network, starts.shape
+        network, k = model.network, len(model.fields)
         rows, limit = np.flatnonzero(network.row_weights), min(MAX_ROWS, MAX_DIMENSIONS // (k - 1))
         if len(rows) > limit:
             raise InputError(
@@ -59,53 +58,49 @@ class Nuts:
         values, vectors = np.linalg.eigh(self.design.couplings())
         kept = np.flatnonzero(values > _RANK_TOLERANCE * values.max(initial=0.0))
         self._dual = vectors[:, kept] / np.sqrt(values[kept])  # U S⁻¹
-        self._known = np.tile((model.known_weights - self.design.mean) @ model.contrasts.T / k, chains)
+        self._known = np.tile((model.known_weights - self.design.mean) @ model.contrasts.T / k, CHAINS)
         gibbs = Gibbs(model, starts, 0, rng, advance)
         self.dimensions = gibbs.dimensions - (len(self._known) - len(kept)) * (k - 1)
         self.most_draws = min(MAX_DRAWS, MAX_CELLS / max(self.dimensions, 1))
 
-        # Padded rows add a constant to the log density, but to a mixture's; padded directions keep their prior.
+        # Padded rows add a constant to the log density, unless there is a mixture; padded directions keep their prior.
         extra, spare = 0 if network.mixture else _padding(len(rows)), _padding(len(kept))
         loadings = np.pad(self._dual * values[kept], ((0, extra), (0, spare)))
-        position = {"standard": rng.standard_normal((chains, loadings.shape[1], k - 1))}
+        position = {"standard": rng.standard_normal((CHAINS, loadings.shape[1], k - 1))}
         first = self._dual.T @ self.design.dot(gibbs.last.weights + self._known)
-        position["standard"][:, : len(kept)] = first.reshape(-1, chains, k - 1).swapaxes(0, 1)
+        position["standard"][:, : len(kept)] = first.reshape(-1, CHAINS, k - 1).swapaxes(0, 1)
         if mixture := network.mixture:
             moves = gibbs.last.centres - mixture.centres
             shift = moves.mean(axis=1, keepdims=True) * (mixture.shift_variance > 0)
             scales = np.sqrt([mixture.shift_variance, *[mixture.centre_variance] * k])
             position["moves"] = np.hstack([shift, moves - shift]) / np.where(scales > 0, scales, np.inf)
-            position["mix"] = np.zeros((chains, k - 1))
+            position["mix"] = np.zeros((CHAINS, k - 1))
         priors = mixture and vars(mixture.replace(points=mixture.points[rows]))
         with jax.enable_x64(True):
             self._arrays = jax.device_put((np.pad(network.prior_logits[rows], ((0, extra), (0, 0))), loadings, priors))
-            self._state = _start(self._arrays, position, rng.integers(2**31, size=chains), warmup)
+            self._state = _start(self._arrays, position, rng.integers(2**31, size=CHAINS), warmup)
             for done in range(0, warmup, _ROUND):
                 self._run(size := min(_ROUND, warmup - done))
                 advance(size)
             if not mixture:
                 adapted = self._state.adapt_state
-                shared = jax.device_put(np.full(chains, _shared_step(np.asarray(adapted.step_size))))
+                shared = jax.device_put(np.full(CHAINS, _shared_step(np.asarray(adapted.step_size))))
                 self._state = self._state._replace(adapt_state=adapted._replace(step_size=shared))
-        self._rounds: list[Any] = []
+        self._made: list[Any] = []  # Copies share it, and so replay these transitions.
+        self._place = 0
 
-    def __iter__(self) -> Iterator[Draw]:
-        design, rng = self.design, deepcopy(self.rng)
-        for number in count():
-            if number // _ROUND == len(self._rounds):
-                self._rounds.append(self._run(_ROUND))
-            sites, stats = (
-                {name: values[:, number % _ROUND] for name, values in each.items()}
-                for each in self._rounds[number // _ROUND]
-            )
-            # A draw from the prior, with its part in the sampled directions replaced (Matheron's rule).
-            weights = np.sqrt(design.variance)[:, None] * rng.standard_normal(self._known.shape)
-            missing = np.hstack(sites["standard"][:, : self._dual.shape[1]]) - self._dual.T @ design.dot(weights)
-            weights += design.variance[:, None] * design.transpose_dot(self._dual @ missing) - self._known
-            none = np.zeros((len(stats["lp"]), self.model.network.n_classes, 0))
-            yield observe(self.model, weights, sites.get("centres", none), sites.get("mix", none), rng)._replace(
-                stats=stats
-            )
+    def draw(self) -> Draw:
+        if self._place == len(self._made):
+            record = self._run(_ROUND)
+            self._made += [jax.tree.map(itemgetter(np.s_[:, place]), record) for place in range(_ROUND)]
+        (sites, stats), design = self._made[self._place], self.design
+        self._place += 1
+        # A draw from the prior, with its part in the sampled directions replaced (Matheron's rule).
+        weights = np.sqrt(design.variance)[:, None] * self.rng.standard_normal(self._known.shape)
+        missing = np.hstack(sites["standard"][:, : self._dual.shape[1]]) - self._dual.T @ design.dot(weights)
+        weights += design.variance[:, None] * design.transpose_dot(self._dual @ missing) - self._known
+        centres = sites.get("centres", np.zeros((CHAINS, len(self.model.fields), 0)))
+        return observe(self.model, weights, centres, sites.get("mix"), self.rng)._replace(stats=stats)
 
     def _run(self, size: int) -> Any:
         with jax.enable_x64(True):

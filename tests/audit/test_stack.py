@@ -1,5 +1,6 @@
 import gc
 import json
+import pickle
 import subprocess
 import sys
 
@@ -85,6 +86,10 @@ def test_the_draws_survive_a_round_trip_and_hold_nothing_bogus(sound, tmp_path):
     assert len(arviz.summary(sound.to_arviz(), var_names=["weights"], kind="stats")) == 25 * 2
     with pytest.raises(InputError, match="no feature named 'absent'"):
         sound.to_arviz(["absent"])
+
+
+def test_an_audit_can_come_back_from_a_worker(sound):
+    assert pickle.loads(pickle.dumps(sound)).to_dict() == sound.to_dict()
 
 
 def test_the_summary_is_strict_json(sound):

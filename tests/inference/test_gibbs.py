@@ -95,7 +95,7 @@ def with_half_the_fields(swap_classes):
 
 
 FAULTS = {
-    "the weights' noise": (gibbs.Gibbs, "_given", lambda real: lambda *a: real(*a[:3], a[3] / 4, a[4])),
+    "the weights' noise": (gibbs.Gibbs, "_given", lambda real: lambda *a: real(*a[:3], a[3] / 4)),
     "the labels' odds": (chains, "choose", lambda real: lambda proba, rng: real(proba**1.3, rng)),
     "the swap's odds": (gibbs, "swap_classes", with_half_the_fields),
 }

@@ -2,12 +2,17 @@
 
 from itertools import product
 
+import jax
 import numpy as np
 import pytest
+from numpyro.infer.util import log_density
 from scipy.special import gammaln, softmax
 from scipy.stats import multivariate_normal
 
 from pp_scope import InputError, Network, infer
+from pp_scope.inference import gibbs
+from pp_scope.inference.potts import LabelModel
+from pp_scope.model import network_model
 from pp_scope.network import Mixture
 
 
@@ -69,6 +74,25 @@ def test_each_backend_matches_enumeration(method, words):
         deviations = (np.sqrt(getattr(each.centres, name)) for each in (found, exact))
         assert next(deviations) == pytest.approx(next(deviations), rel=0.15, abs=1e-6)
     assert found.weight_mean == pytest.approx(exact.weight_mean, abs=0.04)
+
+
+def test_the_samplers_log_density_is_the_numpyro_models_up_to_a_constant(monkeypatch):
+    """The shift is held at zero and the mix is recorded, so that a draw gives every site of the model."""
+    network = tiny(3, words=True, known_labels={0: 1, 3: 2})
+    mixture, mixes, observe = network.mixture.replace(shift_variance=np.zeros(2)), [], gibbs.observe
+    network, gaps = network.replace(mixture=mixture), []
+    monkeypatch.setattr(gibbs, "observe", lambda *given: mixes.append(given[3][0]) or observe(*given))
+    model = LabelModel(network)
+    sampler = gibbs.Gibbs(model, np.full((4, 3, 4), 1 / 3), 0, np.random.default_rng(0), print)
+    for _ in range(5):
+        draw = sampler.draw()
+        weights = model.known_weights + draw.weights[:, :2] @ model.contrasts
+        moves = np.vstack([np.zeros(2), (draw.centres[0] - mixture.centres) / np.sqrt(mixture.centre_variance)])
+        sites = {"standard": weights @ model.contrasts.T / 3 / np.sqrt(0.05), "moves": moves, "mix": mixes[-1]}
+        with jax.enable_x64(True):
+            density = float(log_density(network_model, (network,), {}, sites)[0])
+        gaps.append(density + np.log(mixes[-1]).sum() - draw.stats["lp"][0])  # It takes the mix on the log scale.
+    assert np.ptp(gaps) < 1e-9
 
 
 def test_ep_is_exact_for_one_unknown_row():
