@@ -199,7 +199,7 @@ def in_blocks(rows: Iterator[tuple[int, list[Any]]], column: Any = None, weight:
     for row in chain(rows, [None]):
         if row:
             batch.append(row)
-            size += sum(map(length_hint, row[1]), 8 * len(row[1]))
+            size += 8 * len(row[1]) + (sum(map(length_hint, row[1])) if column else len("".join(row[1])))
         if batch and (not row or weight * size >= BLOCK_CHARACTERS):
             numbers, cells = zip(*batch, strict=True)
             arrays = [column(each) if column else pa.array(each, TEXT) for each in zip(*cells, strict=True)]
