@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import Details, Extras, Outcome, Record, joined_table, notices_of, predictor_paths
+from pp_scope.batch.output import (
+    Details,
+    Extras,
+    Outcome,
+    Record,
+    joined_table,
+    notices_of,
+    own_review,
+    predictor_paths,
+)
 from pp_scope.batch.pools import Spool, Workers, run
 from pp_scope.batch.work import Job
 from pp_scope.errors import InputError, issue
@@ -111,15 +120,16 @@ class AdaptedScopes(Mapping[Any, Scope]):
 
         ``random_labels``, as for `health`, guarantee ``max_error`` in each scope that has some.
         """
-        outcomes = self._again(random_labels, extras=Extras(max_error, confidence, flat_proba, reasons))
-        if max_error:
-            unsure = ["it has no random label, so nothing is guaranteed"] * (random_labels is not None)
-            records = [
-                replace(record, warnings=record.details["shortfall"] + unsure * ("random_labels" not in record.health))
-                for record, *_, scope in outcomes
-                if scope
-            ]
-            issue(notices_of(records))
+        extras, outcomes, records = Extras(max_error, confidence, flat_proba, reasons), [], []
+        for rows, each in self._parts(random_labels):
+            cells = extras.cells(self.target, rows, each.proba, each.flat_proba, each.scope, each.record.status)
+            outcomes.append(each._replace(cells=cells))
+            if max_error and each.scope:
+                review = own_review(each.scope, rows)
+                unsure = random_labels is not None and review.wrong is None
+                said = review.shortfall(max_error), unsure and "it has no random label, so nothing is guaranteed"
+                records.append(replace(each.record, warnings=[text for text in said if text]))
+        issue(notices_of(records))
         table = joined_table(outcomes, self.classes)
         table["scope"] = pd.Series(list(map(self._keys.get, self._rows.scopes)), dtype=object).infer_objects()
         return table.set_axis(self._rows.ids)
@@ -130,7 +140,12 @@ class AdaptedScopes(Mapping[Any, Scope]):
         ``random_labels`` are the true labels of rows from `draw`, which make the intervals valid: a Series on X's
         index, {row position: label}, or a label or blank for every row. Blank ones are skipped.
         """
-        records = self.records if random_labels is None else [each.record for each in self._again(random_labels)]
+        records = self.records
+        if random_labels is not None:
+            parts = self._parts(random_labels)
+            records = [
+                self._job.outcome(rows, o.proba, o.flat_proba, o.scope, o.record.status).record for rows, o in parts
+            ]
         table = [{"rows": each.rows, "status": each.status, "changed": each.changed} | each.health for each in records]
         return pd.DataFrame(table, pd.Index(list(self._keys.values()), name="scope", tupleize_cols=False))
 
@@ -146,7 +161,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         """Write the page of ``predict --report``."""
         from pp_scope.reports.predict import write_report
 
-        write_report(path, [outcome.record.as_dict() for outcome in self._again(inspect=Details(report=True))])
+        write_report(path, [record.as_dict() for record in self._with(Details(report=True))])
 
     def save_predictors(self, folder: PathLike) -> dict[Any, Path]:
         """Save each scope's predictor in the folder, for serving. Returns each scope's file."""
@@ -156,21 +171,19 @@ class AdaptedScopes(Mapping[Any, Scope]):
             self[key].predictor.save(path)
         return paths
 
-    def _again(self, random_labels: KnownLabels | None = None, **asked: Any) -> list[Outcome]:
-        """The outcomes that the job would have had with these random labels, had it been ``asked`` for more."""
-        job, rows = replace(self._job, **asked), self._rows
+    def _parts(self, random_labels: KnownLabels | None = None) -> Iterator[tuple[Rows, Outcome]]:
+        rows = self._rows
         if random_labels is not None:
-            aligned = Alignment(len(rows), rows.ids)
-            rows = replace(rows, keys=None, drawn=drawn_column(random_labels, self.target, aligned))
-        return [
-            job.outcome(rows.take(each.positions), each.proba, each.flat_proba, each.scope, each.record.status)
-            for each in self._outcomes.values()
-        ]
+            rows = replace(rows, drawn=drawn_column(random_labels, self.target, Alignment(len(rows), rows.ids)))
+        return ((rows.take(each.positions), each) for each in self._outcomes.values())
+
+    def _with(self, details: Details) -> list[Record]:
+        return [replace(o.record, details=details(o.scope, rows) if o.scope else {}) for rows, o in self._parts()]
 
     def _sheet(self, details: Details, n: int, kind: str) -> pd.DataFrame:
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-        table = details.sheet((each.record.details for each in self._again(extras=None, inspect=details)), kind)
+        table = details.sheet((record.details for record in self._with(details)), kind)
         return table.set_axis(self._rows.ids[table.index])
 
     def _headline(self) -> str:

@@ -23,6 +23,7 @@ from pp_scope.batch import worker
 from pp_scope.batch.output import FAILED, Outcome
 from pp_scope.batch.work import Job, Task
 from pp_scope.errors import DependencyError, InputError, install_advice, issue
+from pp_scope.features.blocks import is_full
 from pp_scope.features.kinds import Integers
 from pp_scope.io.output import temporary_space
 from pp_scope.io.progress import Progress, silent
@@ -37,7 +38,7 @@ START_SECONDS = 4.0
 #: A rough price of a scope, from the estimate of its memory. A sampler or an embedding model costs far more.
 SECONDS_PER_SCOPE, SECONDS_PER_BYTE, COSTLY = 0.01, 20e-9, 20
 CHARACTERS_PER_WORD = 6
-BYTES_PER_VALUE, BYTES_PER_VALUE_AND_CLASS, BYTES_PER_ROW_AND_CLASS = 200, 16, 200
+BYTES_PER_NUMBER, BYTES_PER_WORD, BYTES_PER_WORD_AND_CLASS, BYTES_PER_ROW_AND_CLASS = 70, 200, 16, 200
 #: Where versions 2 and 1 of Linux's control groups keep a limit, by the controller that /proc names.
 _LIMITS = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
 
@@ -156,15 +157,21 @@ def run(
 def row_bytes(rows: Rows) -> Integers:
     """The memory that adapting takes for each row, beyond the libraries and the model.
 
-    A value is a word of text, a cell of a table, a number of a vector or a non-zero of a matrix.
+    A word, a category or a non-zero of a sparse matrix has a weight for each class. A measurement has not.
     """
     inputs, n_classes = rows.inputs, len(rows.classes)
-    if isinstance(inputs, pd.DataFrame):
-        cells = inputs.select_dtypes(exclude="number").to_numpy().tolist()
-        values = inputs.shape[1] + np.array([sum(map(_values, row)) for row in cells], int)
-    else:
-        values = np.diff(inputs.indptr).astype(int)
-    return values * (BYTES_PER_VALUE + BYTES_PER_VALUE_AND_CLASS * n_classes) + n_classes * BYTES_PER_ROW_AND_CLASS
+    per_word, needs = BYTES_PER_WORD + BYTES_PER_WORD_AND_CLASS * n_classes, n_classes * BYTES_PER_ROW_AND_CLASS
+    if not isinstance(inputs, pd.DataFrame):
+        return needs + np.diff(inputs.indptr).astype(int) * (BYTES_PER_NUMBER if is_full(inputs) else per_word)
+
+    def of(cell: Any) -> int:
+        if isinstance(cell, str):
+            return (1 + len(cell) // CHARACTERS_PER_WORD) * per_word
+        return BYTES_PER_NUMBER * (len(cell) if isinstance(cell, list | np.ndarray) else 1)
+
+    others = inputs.select_dtypes(exclude=["number", "bool"]).to_numpy(object)
+    needs += BYTES_PER_NUMBER * (inputs.shape[1] - others.shape[1])
+    return needs + np.vectorize(of, [int])(others).sum(axis=1)
 
 
 def machine_bytes(root: Path = Path("/")) -> int:
@@ -247,10 +254,6 @@ def _in_pool(pool: Pool, job: Job, tasks: Iterator[Task], is_suspect: bool = Fal
                     else:
                         yield from _in_pool(pool, job, iter([Task([rows])]), is_suspect=True)
             under_way, futures = [], {}
-
-
-def _values(cell: Any) -> int:
-    return len(cell) // CHARACTERS_PER_WORD if isinstance(cell, str) else np.size(cell) - 1
 
 
 def _shown(size: float) -> str:

@@ -32,7 +32,7 @@ FETCH_ROWS = 20_000
 
 _TABLES = {
     "run": "fingerprint TEXT",
-    "scopes": "name TEXT PRIMARY KEY, record TEXT, whole INTEGER",
+    "scopes": "name TEXT PRIMARY KEY, record TEXT",
     "rows": "position INTEGER PRIMARY KEY, proba BLOB, cells TEXT",
 }
 
@@ -135,8 +135,8 @@ class Checkpoint:
                 lines = map(json.JSONEncoder(default=_plain).encode, by_row)
                 values = zip(positions.tolist(), map(np.ndarray.tobytes, proba.astype("<f8")), lines, strict=True)
                 database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?)", values)
-                is_whole = bool(record.name) and not record.failed
-                database.execute("INSERT OR REPLACE INTO scopes VALUES (?, ?, ?)", (record.name, text, is_whole))
+                if record.name and not record.failed:
+                    database.execute("INSERT INTO scopes VALUES (?, ?)", (record.name, text))
 
     def frames(self, classes: Sequence[Any], columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         """The predictions, in the input's order, a block at a time. ``columns`` names each row's cells."""
@@ -177,7 +177,6 @@ def open_checkpoint(path: Path | None, fingerprint: str) -> Iterator[Checkpoint]
                         database.execute(f"DROP TABLE IF EXISTS {table}")
                         database.execute(f"CREATE TABLE {table} ({columns})")
                     database.execute("INSERT INTO run VALUES (?)", (fingerprint,))
-                database.execute("DELETE FROM scopes WHERE NOT whole")
             checkpoint, done = Checkpoint(database), False
             try:
                 yield checkpoint

@@ -76,9 +76,8 @@ class Job:
         if self.extras and scope:
             health = dict(scope.health(drawn or None, among=np.arange(len(rows))))
             if (max_error := self.extras.max_error) is not None:
-                shortfall = [*filter(None, [own_review(scope, rows).shortfall(max_error)])]
-                details |= {"review": int(cells["review"].sum()), "shortfall": shortfall}
-                health["alerts"] += shortfall
+                details["review"] = int(cells["review"].sum())
+                health["alerts"] += filter(None, [own_review(scope, rows).shortfall(max_error)])
         elif self.extras:
             health = {
                 "expected_error": float(1 - self.target.confidence(proba).mean()),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import json
 import math
 import sys
@@ -53,13 +54,9 @@ def sections(command: click.Command, ctx: click.Context) -> list[tuple[str, list
     return list(found.items())
 
 
-def flag(section: str, *names: str, **settings: Any) -> Command:
-    """`click.option`, under a heading."""
-    return click.option(*names, cls=type("Flag", (click.Option,), {"section": section}), **settings)
-
-
 def flags(section: str, *rows: Row) -> Command:
     """A decorator that adds a table of flags to a command, under one heading."""
+    heading = type("Flag", (click.Option,), {"section": section})
 
     def option(shown: str, text: str, kind: Any = None, default: Any = None) -> Command:
         names = shown.rstrip(" *!").split()
@@ -68,7 +65,7 @@ def flags(section: str, *rows: Row) -> Command:
         given = {"is_flag": not metavar or None, "multiple": shown.endswith("*"), "required": shown.endswith("!")}
         if default is not None or "/" in shown:  # A pair of switches has a third state.
             given["default"] = default
-        return flag(section, *names, metavar=metavar, help=text, type=kind, **given)
+        return click.option(*names, cls=heading, metavar=metavar, help=text, type=kind, **given)
 
     return stacked(*(option(*row) for row in rows))
 
@@ -78,20 +75,18 @@ def stacked(*decorators: Command) -> Command:
     return lambda command: functools.reduce(lambda inner, add: add(inner), reversed(decorators), command)
 
 
-def gathered(name: str, kind: type, but: Sequence[str] = ()) -> Command:
-    """A decorator by which a command gets the flags that are named as the fields of a dataclass as one of those."""
-    keys = [field.name for field in dataclasses.fields(kind) if field.name not in but]
-    return lambda command: gather(command, name, kind, keys, [])
+def gathered(name: str, build: Command, but: Sequence[str] = (), keys: Sequence[str] = ()) -> Command:
+    """A decorator by which a command gets several flags as one argument: ``keys``, or those that ``build`` takes."""
+    wanted = set(keys or inspect.signature(build).parameters) - set(but)
 
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_one(**given: Any) -> Any:
+            return command(**{name: build(**{key: given.pop(key) for key in wanted & set(given)})} | given)
 
-def gather(command: Command, name: str, build: Command, keys: list[str], options: list[Command]) -> Command:
-    """Add the options to a command, which receives those among ``keys`` as one argument."""
+        return with_one
 
-    @functools.wraps(command)
-    def with_one(**given: Any) -> Any:
-        return command(**{name: build(**{key: given.pop(key) for key in keys if key in given})} | given)
-
-    return stacked(*options)(with_one)
+    return decorate
 
 
 def _separator(value: str) -> str:

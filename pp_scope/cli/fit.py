@@ -15,7 +15,6 @@ from pp_scope.cli.common import (
     Sectioned,
     check_files,
     flags,
-    gather,
     gathered,
     json_option,
     note,
@@ -104,7 +103,7 @@ model_options = stacked(
         ("--missing CODE *", "A number or word that stands for an empty cell, such as -999. Repeat for several."),
         ("--validation FILE", "Labelled rows of another scope, to tune the paper's presets on."),
     ),
-    lambda command: gather(command, "settings", _settings, _SETTINGS, []),
+    gathered("settings", _settings, keys=_SETTINGS),
 )
 #: The flags for columns but --scope and --time, which the command adds. It receives ``roles``.
 column_options = stacked(
