@@ -34,6 +34,8 @@ FLAT_PROBA = "flat_" + PROBA
 #: How the status of a failed scope begins.
 FAILED = "failed: "
 SHOWN_WARNINGS = 10
+#: A stream gives rows that have no dates moments in this year, which no report shows.
+UNDATED = np.datetime64("0001")
 SUGGESTED = ["id", "scope", "label", "prediction", "text"]
 #: Drawn rows show no prediction, which would sway the person who labels them.
 DRAWN = ["id", "scope", "label", "text"]
@@ -166,7 +168,8 @@ class Details:
         if rows.outside and rows.outside.answers is not None:
             details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < n]
         if self.report:
-            report = details["report"] = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), rows.times)
+            dates = None if rows.times is None or rows.times[0] < UNDATED + 1 else rows.times
+            report = details["report"] = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
             if window := report["window"]:
                 # Several windows may draw on one labelled row of an earlier run, so each such row has a key.
                 earlier = [row for row in past.labels() if past.positions[row] < 0] if (past := rows.past) else []
@@ -223,19 +226,15 @@ def random_labels(rows: Rows) -> tuple[dict[int, Any], list[Warning]]:
         notices.append(ScopeWarning(f"{len(known)} random label(s) are known labels too, so they judge nothing"))
         drawn = {row: label for row, label in drawn.items() if row not in known}
     if drawn and rows.keys is not None and len(set(rows.keys)) > 1:
-        scopes, chosen = (
-            pd.factorize(rows.keys, use_na_sentinel=False)[0],
-            np.random.default_rng(0).permutation(list(drawn)),
-        )
+        scopes = pd.factorize(rows.keys, use_na_sentinel=False)[0]
+        chosen = np.random.default_rng(0).permutation(list(drawn))
         sizes, counts = np.bincount(scopes), np.bincount(scopes[chosen], minlength=scopes.max() + 1)
         expected = sizes * len(drawn) / len(rows)
         if chdtrc(len(sizes) - 1, ((counts - expected) ** 2 / expected).sum()) < _UNEVEN:
             quota = np.round(sizes * (counts / sizes)[counts > 0].min())
             kept = chosen[pd.Series(chosen).groupby(scopes[chosen]).cumcount() < quota[scopes[chosen]]]
-            uneven = (
-                f"the random labels are spread unevenly over the scopes that this run pools, so {len(kept)} of them"
-            )
-            notices.append(ScopeWarning(f"{uneven} are used, in proportion to the scopes' sizes"))
+            uneven = "the random labels are spread unevenly over the scopes that this run pools"
+            notices.append(ScopeWarning(f"{uneven}, so {len(kept)} are used, in proportion to the scopes' sizes"))
             drawn = {row: drawn[row] for row in kept.tolist()}
     return drawn, notices
 

@@ -18,7 +18,7 @@ import pandas as pd
 
 from pp_scope import storage
 from pp_scope.batch.each import outcomes_of
-from pp_scope.batch.output import Details, Extras, joined_table, notices_of
+from pp_scope.batch.output import UNDATED, Details, Extras, joined_table, notices_of
 from pp_scope.batch.reading import LabelIndex
 from pp_scope.batch.work import Job
 from pp_scope.errors import InputError, issue, warn
@@ -180,7 +180,9 @@ class Stream:
         if rows.times is None:
             if not self._counts_rows:
                 raise InputError("`times` is needed, unless `every` is a number of rows")
-            rows = replace(rows, times=np.zeros(len(rows), "datetime64[us]"))
+            # Each row is given the tick after the last, which keeps their order from run to run.
+            last = self.state["times"].max() if self.state else UNDATED
+            rows = replace(rows, times=last + np.timedelta64(1, "us") * (1 + rows.positions))
         if not len(rows):
             return [rows]
         adapter = Adapter.of(self.model).with_model(rows.inputs, rows.classes)

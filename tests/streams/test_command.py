@@ -112,7 +112,8 @@ def test_late_labels_reach_remembered_rows_and_only_new_rows_are_suggested(rows)
 def test_counts_of_rows_go_on_from_night_to_night(rows, dated, monkeypatch):
     monkeypatch.setattr("pp_scope.streams.stream.OPEN_WINDOW_ROWS", 40)  # so that most rows are forgotten
     flags = *dated, "--every", "40rows", "--past", 10
-    whole, _, _ = predict("all.csv", *flags)
+    whole, _, _ = predict("all.csv", *flags, "--report", "r.html")
+    assert "0001-" not in Path("r.html").read_text(encoding="utf-8")
     assert list(whole["window"]) == [f"rows {row // 40 * 40 + 1}..{row // 40 * 40 + 40}" for row in range(200)]
     for start, stop in ((0, 130), (130, 200)):
         rows[start:stop].to_csv("night.csv", index=False)
