@@ -170,7 +170,7 @@ class Schema:
             listed = {cell: self._category(cell) for cell in set(cells)}
             rows.blocks[f"categories:{name}"] = listed_block("categories", map(listed.__getitem__, cells), f"{name}=")
         if self.numbers:
-            matrix, notices = self._later_numbers(frame, self.numeric)
+            matrix, notices = self.read_numbers(frame, self.numeric)
             rows.blocks.update(self.numbers.blocks(matrix, pd.Index(self.numeric, dtype=object)))
         if self.embedder:
             for name, (key, texts) in zip(self.text, rows.texts.items(), strict=True):
@@ -216,7 +216,7 @@ class Schema:
         if isinstance(inputs, pd.DataFrame):
             for name in (name for name, column in inputs.items() if kind_of(column, self.missing) == "text"):
                 raise InputError(f"the model reads numbers, but column {name!r} of X holds text")
-            inputs, notices = self._later_numbers(inputs, list(inputs.columns))
+            inputs, notices = self.read_numbers(inputs, list(inputs.columns))
         else:
             inputs = self._with_gaps(inputs)
         if inputs.shape[1] != numbers.width:
@@ -233,7 +233,8 @@ class Schema:
             name = name.title() if name.lower() in ("true", "false") else whole(tidy(name))
         return [name] if name and name not in self.missing else []
 
-    def _later_numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
+    def read_numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
+        """These columns as a matrix, in training's units, and a notice for each that has cells of another kind."""
         matrix, strangers, _ = self._numbers(frame, names)
         notice = "column {!r} held numbers in training; its other values count as missing: {}"
         return matrix, [notice.format(*each) for each in strangers.items() if each[0] not in self.blank]
