@@ -352,17 +352,20 @@ def without_certain_rows(network: Network, problem: Problem, proba: Floats, weig
 
 
 def _count_blocks(matrix: sparse.csr_array) -> Indices:
-    return -((matrix.indptr[:-1] - matrix.indptr[1:]) // _BLOCK)
+    return -(-np.diff(matrix.indptr) // _BLOCK)
 
 
 def _blocks(matrix: sparse.csr_array, size: int, dtype: DTypeLike) -> Blocks:
-    counts, ends = _count_blocks(matrix), matrix.indptr
-    places = np.arange(matrix.nnz) + np.repeat(_BLOCK * (counts.cumsum() - counts) - ends[:-1], ends[1:] - ends[:-1])
-    columns, values = np.zeros(size * _BLOCK, np.int32), np.zeros(size * _BLOCK, dtype)
-    columns[places], values[places] = matrix.indices, matrix.data
+    counts, lengths = _count_blocks(matrix), np.diff(matrix.indptr)
+    filled = np.repeat(np.arange(2 * len(counts)) % 2 == 0, np.stack([lengths, _BLOCK * counts - lengths]).T.ravel())
+
+    def cut(entries: np.ndarray, dtype: DTypeLike) -> Any:
+        cells = np.zeros(size * _BLOCK, dtype)
+        cells[: len(filled)][filled] = entries
+        return cells.reshape(size, _BLOCK).T.copy()
+
     owners = _pad(np.repeat(np.arange(len(counts)), counts), size, np.int32, fill=len(counts) - 1)
-    transposed: list[Any] = [each.reshape(size, _BLOCK).T.copy() for each in (columns, values)]
-    return Blocks(transposed[0], transposed[1], owners)
+    return Blocks(cut(matrix.indices, np.int32), cut(matrix.data, dtype), owners)
 
 
 def _channels(per_class: Floats, size: int, dtype: DTypeLike) -> Any:
