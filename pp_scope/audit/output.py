@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope.inference import Posterior
-from pp_scope.learning.calibration import marginal_logits
+from pp_scope.inference import Posterior, marginal_logits
 from pp_scope.network import Floats, Indices, Network
 
 

@@ -8,29 +8,24 @@ from enum import StrEnum
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+from scipy.special import log_softmax
+
 from pp_scope.errors import InputError
+from pp_scope.inference.mixture import Centres, messages
 from pp_scope.network import Floats, Network
 
 METHODS = ("ep", "gibbs", "nuts", "exact")
 #: Each method's name in a sentence.
 NAMES = {"ep": "EP", "gibbs": "Gibbs sampling", "nuts": "NUTS", "exact": "enumeration"}
+#: A sampler cannot measure a smaller marginal than this.
+_UNMEASURED = 1e-4
 
 
 class Status(StrEnum):
     CONVERGED = "converged"
     EXHAUSTED = "exhausted"  # the iteration limit came first, or the chains did not mix
     NON_FINITE = "non-finite"
-
-
-@dataclass(frozen=True)
-class Centres:
-    """Marginals of a `Mixture`: of the class centres λ (K, d), of the shift b (d,), and the mean of the mix π."""
-
-    mean: Floats
-    variance: Floats
-    shift: Floats
-    shift_variance: Floats
-    mix: Floats
 
 
 @dataclass(frozen=True)
@@ -102,6 +97,19 @@ def convergence_warning(posterior: Posterior) -> Warning | None:
     from sklearn.exceptions import ConvergenceWarning  # a second to import, which a sound run is spared
 
     return ConvergenceWarning(posterior.failure or f"{posterior.method} did not converge")
+
+
+def marginal_logits(network: Network, posterior: Posterior) -> Floats:
+    """The log of the marginals, finite throughout. A sampler's tiny ones are computed from the other rows' labels."""
+    logits = np.log(np.maximum(posterior.proba, np.finfo(float).tiny))
+    if posterior.method not in ("gibbs", "nuts"):
+        return logits
+    design, excess = network.design, posterior.proba - 1 / network.n_classes
+    field = network.n_classes * (design.couple(excess) - design.self_couplings()[:, None] * excess)
+    if network.mixture:
+        field += messages(network.mixture, posterior.proba, network.row_weights > 0)
+    expected = np.minimum(log_softmax(network.prior_logits + field, axis=1), np.log(_UNMEASURED))
+    return np.where(posterior.proba < _UNMEASURED, expected, logits)
 
 
 def trusted_strength(n_rows: float, n_classes: int) -> float:

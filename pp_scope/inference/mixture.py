@@ -7,13 +7,13 @@ every backend shares them. The rest is NumPy, and compiles nothing.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln, polygamma
 
-from pp_scope.inference import Centres
 from pp_scope.network import RULED_OUT, Floats, Indices, Mixture, Network
 
 #: The search ends once this many moves for each class have found nothing heavier, or after the second number in all.
@@ -33,6 +33,17 @@ _DOUBT, _MOST_ROWS = 1e-4, 4000
 
 #: A `Mixture`, or its arrays in JAX.
 Priors: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Centres:
+    """Marginals of a `Mixture`: of the class centres λ (K, d), of the shift b (d,), and the mean of the mix π."""
+
+    mean: Floats
+    variance: Floats
+    shift: Floats
+    shift_variance: Floats
+    mix: Floats
 
 
 class Given(NamedTuple):
