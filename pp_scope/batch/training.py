@@ -131,11 +131,11 @@ def read_labelled(
     X = [text for texts in inputs for text in texts] if isinstance(inputs[0], list) else joined(inputs)
     if isinstance(X, list) and not any(map(str.strip, X)):
         raise InputError(f"{first.name}, column {columns['text'][0]!r}: every labelled row is empty")
-    scopes, times, weights = (
+    others_read: list[Any] = [
         np.concatenate([read(table, name) for table in tables]) if name else None
         for read, name in zip((_scopes, _times, _weights), others.values(), strict=True)
-    )
-    return Labelled(tables, columns, X, y, scopes, times, weights)
+    ]
+    return Labelled(tables, columns, X, y, *others_read)
 
 
 def read_validation(

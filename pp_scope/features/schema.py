@@ -241,7 +241,7 @@ class Schema:
 
     def _numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[Any, dict[str, str], dict[str, str]]:
         """The columns as a matrix, with NaN for what is no number; and by column, some such cells and the unit."""
-        chosen, shown, units = frame[list(names)], {}, {}
+        chosen, shown, units = frame[list(names)], dict[str, str](), dict[str, str]()
         if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in chosen.dtypes):
             matrix = sparse.csr_array(chosen.sparse.to_coo(), dtype=np.float64)
         elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in chosen.dtypes):
@@ -286,7 +286,7 @@ def as_inputs(X: Data) -> Inputs:
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
     if isinstance(X, np.ma.MaskedArray) and not X.dtype.names:
-        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+        X = np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in "biuf" else None), X.data)
     given: Any = X if isinstance(X, list | pd.Series | pd.DataFrame) else to_pandas(reusable(X))
     are_records = isinstance(given, list | tuple) and any(isinstance(row, Mapping) for row in given[:1])
     is_structured = isinstance(given, np.ndarray) and given.dtype.names

@@ -254,7 +254,7 @@ def _read_json(source: Source) -> Grid:
 
 def _flat(record: dict[str, Any], decimal: str, prefix: str = "") -> dict[str, Any]:
     """With no nested object, and with each `_Numeral` that is alone in a cell changed to its text."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if type(value) is dict:
             flat |= _flat(value, decimal, f"{prefix}{key}.")

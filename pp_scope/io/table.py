@@ -177,7 +177,7 @@ class Table:
         """Nothing but finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
         cells = self.series(name, numeric=True)
         values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
-        for row in np.flatnonzero(~np.isfinite(values) & (cells.notna().to_numpy() | (not allow_missing))):
+        for row in np.flatnonzero(~np.isfinite(values) & (cells.notna().to_numpy() | (not allow_missing))).tolist():
             raise self.error(row, name, "is not a finite number")
         return values
 
@@ -246,7 +246,7 @@ class Table:
             column = pa.chunked_array([pa.array(lists, pa.large_list(pa.float64()))])
         lengths, numbers = pc.list_value_length(column).fill_null(0).to_numpy(), _floats(pc.list_flatten(column))
         width = next(iter(lengths[filled := lengths > 0]), 0)
-        for row in np.flatnonzero(filled & (lengths != width)):
+        for row in np.flatnonzero(filled & (lengths != width)).tolist():
             raise self.error(row, name, f"has {lengths[row]:,} numbers, but the rows before it have {width}")
         matrix = present = numbers.reshape(filled.sum(), width)
         if not filled.all():
