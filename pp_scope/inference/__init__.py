@@ -101,14 +101,14 @@ def convergence_warning(posterior: Posterior) -> Warning | None:
 
 def marginal_logits(network: Network, posterior: Posterior) -> Floats:
     """The log of the marginals, finite throughout. A sampler's tiny ones are computed from the other rows' labels."""
-    logits = np.log(np.maximum(posterior.proba, np.finfo(float).tiny))
+    logits = np.log(np.maximum(posterior.proba, tiny := np.finfo(float).tiny))
     if posterior.method not in ("gibbs", "nuts"):
         return logits
     design, excess = network.design, posterior.proba - 1 / network.n_classes
     field = network.n_classes * (design.couple(excess) - design.self_couplings()[:, None] * excess)
     if network.mixture:
         field += messages(network.mixture, posterior.proba, network.row_weights > 0)
-    expected = np.minimum(log_softmax(network.prior_logits + field, axis=1), np.log(_UNMEASURED))
+    expected = log_softmax(network.prior_logits + field, axis=1).clip(*np.log([tiny, _UNMEASURED]))
     return np.where(posterior.proba < _UNMEASURED, expected, logits)
 
 

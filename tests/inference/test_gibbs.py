@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from pp_scope import InputError, Network, infer
 from pp_scope.audit import audit
 from pp_scope.inference import chains, gibbs
+from pp_scope.network import Mixture
 from tests.support.small_scopes import (
     VARIANTS,
     brute_force,
@@ -53,6 +54,23 @@ def test_gibbs_matches_a_brute_force_reading(n_classes, binary_scores, variant):
     assert errors_off(run, proba) < ERRORS
     assert (np.abs(found_mean - mean) < ERRORS * run.column_error() + 1e-5).all()
     assert_allclose(found_variance, variance, rtol=0.08)  # four errors of a variance from 5,000 effective draws
+
+
+def clustered(words):
+    """Two clusters across training's centres, so that only a swap renames them. One row of a third class is known."""
+    rng, side = np.random.default_rng(0), np.array([1, 1, 1, -1, -1, -1, 0])
+    points = np.column_stack([6.0 * (side == 0), 5.0 * side]) + rng.normal(0, 0.5, (7, 2))
+    mixture = Mixture(points, np.array([[0, 0.5], [0, -0.5], [6, 0]]), [0.5, 0.0], [0.1, 9.0], 1.0, 3.0)
+    features = rng.random((7, 3 * words)) < 0.5
+    return Network(rng.normal(0, 0.2, (7, 3)), features, prior_variance=0.05, known_labels={6: 2}, mixture=mixture)
+
+
+@pytest.mark.parametrize("words", [False, True])
+def test_gibbs_weighs_the_namings_of_a_mixture(words):
+    run, exact = sampled(network := clustered(words)), infer(network, "exact")
+    assert 0.1 < exact.proba[0, 0] < 0.9 and errors_off(run, exact.proba) < ERRORS
+    gaps = np.abs(run.posterior().centres.mean - exact.centres.mean).T
+    assert (gaps < ERRORS * run.column_error()[-2:] + 1e-3).all()  # and what a class adds once in a thousand draws
 
 
 @pytest.mark.parametrize("network", [topical(30, 2, 1.0), topical(30, 5, 0.4), embedded(130)], ids=["2", "5", "full"])

@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference import gibbs
+from pp_scope.inference.mixture import search
 from pp_scope.inference.potts import LabelModel
 from pp_scope.model import network_model
 from pp_scope.network import Mixture
@@ -114,6 +115,16 @@ def test_ep_finds_the_clusters_where_the_first_start_splits_one():
     points = np.array([[0.0, 0], [0, 9], [12, 4]])[labels] + rng.normal(size=(100, 2))
     found = infer(Network(np.zeros((100, 3)), np.zeros((100, 0)), mixture=Mixture(points, centres, 1, 20)))
     assert len(set(zip(labels, found.proba.argmax(axis=1), strict=True))) == 3
+
+
+def test_the_search_places_the_rows_beyond_its_sample_and_leaves_those_outside_alone():
+    rng, labels = np.random.default_rng(0), np.arange(6000) % 3
+    centres, scores = 12 * np.eye(3), rng.normal(size=(6000, 3))
+    mixture = Mixture(centres[labels] + 3 + rng.normal(size=(6000, 3)), centres, 9.0, 1.0)
+    inside = np.arange(6000) % 4 > 0
+    found = search(Network(scores, np.zeros((6000, 0)), row_weights=inside, mixture=mixture))
+    assert (found.argmax(axis=1) == labels)[inside].all()  # the clusters are 17 deviations apart
+    assert np.exp(found[~inside]) == pytest.approx(softmax(scores[~inside], axis=1))
 
 
 @pytest.mark.parametrize(
