@@ -177,7 +177,7 @@ def _leading_columns(inputs: Inputs, schema: Schema, features: list[str]) -> pd.
 
 
 def _rounded(cell: object) -> object:
-    return f"{cell:.4g}" if isinstance(cell, float | np.floating) and abs(cell) < 10_000 else cell
+    return f"{cell:.4g}" if isinstance(cell, float | np.floating) and abs(float(cell)) < 10_000 else cell
 
 
 def _learned(scope: Scope, n: int) -> tuple[pd.DataFrame, sparse.csc_array]:
