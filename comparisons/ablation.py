@@ -12,14 +12,14 @@ import pandas as pd
 from comparisons import results
 from comparisons.data import FIELD_SUITES, LOPSIDED_SUITES, MAIN_SUITES, Task, field_tasks, tasks
 from comparisons.runs import geometric_mean, score, tracked
-from pp_scope.features.inputs import as_inputs
+from pp_scope.features.schema import as_inputs
 from pp_scope.learning.default.experience import Approach
 from pp_scope.learning.fitting import expanded, with_flat
 from pp_scope.learning.flat.fitting import fit_flat
 from pp_scope.learning.flat.views import SPELLING
 from pp_scope.learning.recipe import Training
 from pp_scope.learning.rules import Rules
-from pp_scope.learning.trained import Trained
+from pp_scope.learning.model import Model
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.parameters import Parameters
 
@@ -50,10 +50,10 @@ def variants(task: Task, by_scope: bool) -> Iterator[tuple[str, Any]]:
     )
     flat = fit_flat(training)
     whole = with_flat(recipe, training, flat)
-    rows = Adapter(model=Trained(classes, schema, whole)).read(task.scope["text"])
+    rows = Adapter(model=Model(classes, schema, whole)).read(task.scope["text"])
 
     def adapt(variant: Any, read: Any = rows) -> Any:
-        return Adapter(model=Trained(classes, schema, variant)).adapt(read)
+        return Adapter(model=Model(classes, schema, variant)).adapt(read)
 
     scope = adapt(whole)
     yield WHOLE, scope.proba

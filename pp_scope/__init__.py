@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pp_scope.loading import load as load
     from pp_scope.network import Network as Network
     from pp_scope.scope.result import Scope as Scope
-    from pp_scope.scope.tags.result import TagScope as TagScope
+    from pp_scope.scope.result import TagScope as TagScope
     from pp_scope.streams import Stream as Stream
 
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
@@ -30,7 +30,7 @@ _HOMES = {
     "ScopeWarning": "errors",
     "Stream": "streams",
     "TagClassifier": "estimator",
-    "TagScope": "scope.tags.result",
+    "TagScope": "scope.result",
     "infer": "inference",
     "load": "loading",
 }

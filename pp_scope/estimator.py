@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, _safe_indexing
 
 from pp_scope import storage
 from pp_scope.batch.each import AdaptedScopes, adapt_each
@@ -25,6 +25,7 @@ from pp_scope.features.labels import (
     class_weights,
     encode_labels,
     encode_scopes,
+    read_scopes,
     row_times,
     row_weights,
     training_labels,
@@ -35,18 +36,16 @@ from pp_scope.features.tags import training_tags
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning import fitting
+from pp_scope.learning.model import Model, base_classes
 from pp_scope.learning.names import Names, fit_names
-from pp_scope.learning.paper import presets as paper
-from pp_scope.learning.recipe import Training
-from pp_scope.learning.tags import fitting as tag_fitting
-from pp_scope.learning.trained import Trained, base_classes
+from pp_scope.learning.plan import Training
 from pp_scope.network import Floats
-from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.adaptation import Edit
 from pp_scope.scope.adapter import Adapter, LocalColumns
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows, accuracy
 from pp_scope.spellings import name_some
+from pp_scope.target import Target
 
 #: The user's own objects, which are never refitted, copied or saved.
 _BORROWED = ("base", "embeddings")
@@ -105,7 +104,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         Plain values of the user's own, which are saved with the model.
     """
 
-    model_: Trained
+    model_: Model
 
     __metadata_request__fit: ClassVar = {"scopes": True}
     __metadata_request__predict: ClassVar = {"scopes": True}
@@ -209,8 +208,13 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
                 by_class,
                 None if times is None else row_times(times, rows)[kept],
                 progress or silent,
+                isinstance(self.class_weight, str),
+                X if self.estimator is None or kept.all() else _safe_indexing(X, np.flatnonzero(kept)),
+                None if scopes is None else read_scopes(scopes, Alignment.of(X, len(kept)))[0][kept],
             )
-            model = Trained(classes, schema, self._fitted(training))
+            model = fitting.fit(classes, schema, training)
+            for note in training.notes:
+                rows.note(note)
         adapter.settings(model.schema)
         with_scopes = groups is not None and len(set(groups) - {-1}) > 1
         self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
@@ -407,14 +411,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
     def _adopt(
         self,
-        model: Trained,
+        model: Model,
         with_scopes: bool,
         metadata: dict[str, Any],
         source: dict[str, Any] | None = None,
         feature_names: list[str] | None = None,
     ) -> None:
         self.model_, self.metadata_, self.source_ = model, metadata, source or {}
-        self.fitted_with_scopes_, self.validation_ = bool(with_scopes), model.recipe.validation
+        self.fitted_with_scopes_, self.validation_ = bool(with_scopes), model.validation
         self.input_columns_, self.n_features_in_ = model.schema.by_kind, model.schema.width
         self.__dict__.pop("feature_names_in_", None)
         if feature_names is not None:
@@ -431,17 +435,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             rows.note(f"{few}, too few to learn from; check the spelling, or label more")
         return classes, labels, wanted & labelled
 
-    def _fitted(self, training: Training) -> Any:
-        return (fitting if self.preset in DEFAULT_PRESETS else paper).fit(training)
-
-    def _on_base(self, model: Trained, seen: Labels) -> Trained:
+    def _on_base(self, model: Model, seen: Labels) -> Model:
         """Only the columns are learned, since ``base`` is never refitted."""
         if self.class_weight is not None:
             raise InputError("class_weight cannot apply to base, which is never refitted; give it to base's own fit")
         # VotingClassifier and cross_val_predict hand on each label's position, and expect positions back.
         positions, labels = range(len(model.classes)), set(seen.tolist())
         if seen.dtype.kind in "iu" and {positions[-1]} <= labels <= set(positions) and labels - set(model.classes):
-            return replace(model, classes=np.array(positions))
+            return replace(model, target=Target(np.array(positions)))
         class_positions(seen, model.classes, "y")
         return model
 
@@ -576,15 +577,6 @@ class TagClassifier(ScopeClassifier):
             if chosen.any():
                 rows.note(message.format(name_some(tags[chosen])))
         return tags, matrix[wanted & labelled], wanted & labelled
-
-    def _fitted(self, training: Training) -> Any:
-        # The folds deal rows out by their rarest tag, so that each fold has some of every tag.
-        matrix, count = training.labels, training.n_classes
-        rarity = np.where(matrix == 1, np.nansum(matrix, axis=0), np.inf)
-        strata = np.where((matrix == 1).any(axis=1), rarity.argmin(axis=1), count)
-        return tag_fitting.fit(
-            replace(training, labels=strata, n_classes=count + 1), matrix, isinstance(self.class_weight, str)
-        )
 
 
 def _is_borrowed(parameter: str) -> bool:

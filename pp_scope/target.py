@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,11 @@ class Target:
 
     classes: NDArray[Any]
     exclusive: ClassVar[bool] = True
+
+    if TYPE_CHECKING:  # Only tags have them.
+
+        @property
+        def thresholds(self) -> Floats: ...
 
     def link(self, logits: Floats) -> Floats:
         """From logits to probabilities."""
@@ -52,7 +57,7 @@ class Tags(Target):
     their chances of being right is taken to a ``power`` that held-out rows chose.
     """
 
-    thresholds: Floats
+    thresholds: Floats = field()
     power: float = 1.0
     exclusive: ClassVar[bool] = False
 

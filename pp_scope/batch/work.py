@@ -16,8 +16,9 @@ from pp_scope.errors import InputError, warn
 from pp_scope.features.kinds import Labels
 from pp_scope.features.tags import read_cells
 from pp_scope.io.progress import Progress, silent
+from pp_scope.learning.model import Read
 from pp_scope.network import Floats
-from pp_scope.scope.adapter import Adapter, Read
+from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows, joined
 from pp_scope.spellings import Classes
@@ -57,7 +58,7 @@ class Job:
         if task.refusal:
             return [self._flat(rows, task.refusal) for rows in task.scopes]
         wholes = [rows.with_past() for rows in task.scopes]
-        read = _attempt(self.adapter.read, joined([whole.inputs for whole in wholes]), progress)
+        read = _attempt(self.adapter.model.read, joined([whole.inputs for whole in wholes]), progress)
         if isinstance(read, str):  # Each is tried alone, so that only the culprit fails.
             return [self(Task([rows], None if wholes[1:] else read))[0] for rows in task.scopes]
         outcomes, start = [], 0

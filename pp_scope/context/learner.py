@@ -28,7 +28,7 @@ from pp_scope.context.strategies import (
 )
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.labels import as_labels, encode_labels, encode_scopes
-from pp_scope.learning.linear import penalty
+from pp_scope.learning.regression import penalty
 
 #: From the simplest on: a tie in validation goes to the earlier one.
 STRATEGIES = {

@@ -21,9 +21,7 @@ from pp_scope.evaluation.methods import Trial, choose_methods, run_methods
 from pp_scope.evaluation.result import Comparison, HeldOut, summarise
 from pp_scope.evaluation.scoring import Truth
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.copies import copy_groups, without_copies_of
 from pp_scope.features.embeddings import Embedder
-from pp_scope.features.gauge import measured_blocks
 from pp_scope.features.kinds import Data, Integers, Labels, PerRow
 from pp_scope.features.labels import encode_labels, read_scopes, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
@@ -34,6 +32,8 @@ from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import as_times
+from pp_scope.learning.copies import copy_groups, without_copies_of
+from pp_scope.learning.gauge import measured_blocks
 from pp_scope.scope.rows import joined
 from pp_scope.spellings import Classes
 from pp_scope.streams.windows import cut_windows

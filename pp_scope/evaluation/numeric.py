@@ -26,8 +26,8 @@ from pp_scope.errors import InputError
 from pp_scope.evaluation import peers
 from pp_scope.evaluation.peers import Matrices, logistic
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.gauge import measured_blocks
-from pp_scope.learning.linear import penalty
+from pp_scope.learning.gauge import measured_blocks
+from pp_scope.learning.regression import penalty
 from pp_scope.network import Floats
 
 #: An SVM's time grows as the square of its rows, so it learns from at most this many, as does the choice of a model.

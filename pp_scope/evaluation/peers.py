@@ -20,7 +20,7 @@ from sklearn.svm import LinearSVC
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.weighting import FeatureMap, tf_idf
-from pp_scope.learning.linear import penalty
+from pp_scope.learning.regression import penalty
 from pp_scope.network import Floats
 
 _EM_STEPS = 100

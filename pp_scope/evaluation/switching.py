@@ -75,6 +75,6 @@ def _judged(
     chosen = np.zeros(matrix.shape, bool)  # A class that the model lacks is never chosen.
     chosen[:, : len(run.target.classes)] = run.target.chosen(run.proba[drawn[needed]])
     wrong = scoring.Truth(matrix, weights).wrong(chosen)
-    flat = adapter.model and adapter.model.recipe.flat
-    unseen = unseen_share(adapter.read(labelled.inputs).rows, flat) if flat else None
+    flat = adapter.model and adapter.model.flat.linear and adapter.model.flat
+    unseen = unseen_share(adapter.model.read(labelled.inputs).rows, flat) if flat else None
     return pd.DataFrame({"scope": labelled.scopes, "weight": weights, "wrong": wrong}, labelled.positions), unseen

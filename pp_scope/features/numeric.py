@@ -19,6 +19,8 @@ _DENSE = 0.25
 _WILD = 10
 #: A matrix wider than this, and mostly of empty columns, is read without those, so memory follows its non-zeros.
 _WIDE = 2**18
+#: A table has at most this many columns of numbers among its flags. A column of counts has this share of ones or more.
+TABLE_COLUMNS, _SELDOM = 200, 0.1
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,11 @@ class Numeric:
         if used.sum() >= _DENSE * n_rows * np.count_nonzero(used):
             measured = rows_with(stored & (matrix.data != 1)) > 0
         else:
-            measured = (2 * used > n_rows) & (rows_with((matrix.data < 0) | np.isnan(matrix.data)) > 0)
+            # Flags and counts often hold exactly 1. A few columns that seldom do are numbers beside one-hot columns.
+            ones = rows_with(matrix.data == 1)
+            measured, counted = _SELDOM * used > ones, (ones < used) & (_SELDOM * used <= ones)
+            if not counted.sum() <= measured.sum() <= TABLE_COLUMNS:
+                measured = (2 * used > n_rows) & (rows_with((matrix.data < 0) | np.isnan(matrix.data)) > 0)
         values = _columns(matrix, np.flatnonzero(measured))
         columns = np.empty(values.shape[::-1])
         for start in range(0, n_rows, 256):  # Transposing by parts that stay in the cache is several times faster.
@@ -64,7 +70,8 @@ class Numeric:
         rest = np.zeros(0) if measured.all() else np.nan_to_num(matrix.data[~measured[matrix.indices]])
         kind: Kind = "counts" if (rest == np.round(rest)).all() else "amounts"
         # A constant column's deviation is rounding error, which must not be magnified.
-        deviation[deviation <= 1e-12 * np.abs(mean)] = 1.0
+        usual = np.median(deviation) if len(deviation) else 0.0
+        deviation[deviation <= np.maximum(1e-12 * np.abs(mean), 1e-14 * usual)] = 1.0
         return cls(width, kind, np.flatnonzero(measured), mean, deviation, low, high)
 
     def blocks(self, matrix: sparse.csr_array, names: pd.Index, suffix: str = "") -> dict[str, Block]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Literal, TypeVar
 
@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import Block, FeatureRows, presence
+from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.network import Floats
 
@@ -73,18 +73,21 @@ class Weighting:
         return np.sign(counts) if self.frequency == "binary" else counts
 
 
+class Cached:
+    """A dataclass that is pickled without its cached properties, so that a model's hash does not change with use."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True)
-class FeatureMap:
+class FeatureMap(Cached):
     """Weightings side by side."""
 
     parts: tuple[Weighting, ...] = ()
 
     def __len__(self) -> int:
         return sum(len(part.names) for part in self.parts)
-
-    def __getstate__(self) -> dict[str, object]:
-        """Without the cached names, so that a model's hash does not change with use."""
-        return {"parts": self.parts}
 
     @cached_property
     def names(self) -> list[str]:
@@ -119,13 +122,19 @@ class FeatureMap:
         return zip(self.parts, np.cumsum([0, *(len(part.names) for part in self.parts)]), strict=False)
 
 
-def inverse_frequency(block: Block, row_weights: Floats | None = None) -> Floats:
+def plain_features(blocks: dict[str, Block]) -> FeatureMap:
+    """The blocks' columns as they are."""
+    parts = (
+        Weighting(key, block.names, np.ones(len(block.names)), prefix=block.prefix) for key, block in blocks.items()
+    )
+    return FeatureMap(tuple(parts))
+
+
+def inverse_frequency(block: Block) -> Floats:
     """Each feature's smoothed IDF where the block is counted, and 1 where it comes weighted already."""
     if block.kind not in ("words", "pairs", "marks", "counts"):
         return np.ones(len(block.names))
-    if row_weights is None:
-        return 1 + np.log((1 + block.values.shape[0]) / (1 + block.row_counts))
-    return 1 + np.log((1 + row_weights.sum()) / (1 + row_weights @ presence(block.values)))
+    return 1 + np.log((1 + block.values.shape[0]) / (1 + block.row_counts))
 
 
 def side_by_side(matrices: list[sparse.csr_array]) -> sparse.csr_array:

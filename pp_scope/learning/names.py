@@ -12,29 +12,28 @@ import pandas as pd
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import EmbeddingSource
-from pp_scope.features.inputs import as_inputs
 from pp_scope.features.kinds import Labels
 from pp_scope.features.labels import encode_labels
-from pp_scope.features.schema import Schema
+from pp_scope.features.schema import Schema, as_inputs
 from pp_scope.features.vectors import unit_rows
 from pp_scope.features.weighting import FeatureMap, Weighting
-from pp_scope.learning.auto import Auto
-from pp_scope.learning.default.experience import Approach, Experience
-from pp_scope.learning.linear import Linear
-from pp_scope.learning.rules import Rules
-from pp_scope.learning.trained import Trained
+from pp_scope.learning.flat import Flat, Linear
+from pp_scope.learning.model import Model
+from pp_scope.learning.rehearsals import Rehearsals
 from pp_scope.network import Floats
 from pp_scope.spellings import loose, written
+from pp_scope.target import Target
 
 #: The names; or for each, a description or a few examples.
 Names: TypeAlias = Iterable[Hashable] | Mapping[Hashable, str | Iterable[str] | None]
 
-UNKNOWN_ERROR = (
-    "The model was made from names alone, so it cannot know its error: label some random rows to measure it."
-)
+#: Logits for each unit of an embedding's cosine with a name.
+_SHARPNESS = 20.0
+#: The factor on the usual strength. By then the rows have informed each other once already.
+_BOOST = 0.3
 
 
-def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Trained:
+def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Model:
     """A class stands for the mean of its name and of whatever else is said of it."""
     said = _texts_by_class(names)
     if embeddings is None:
@@ -52,18 +51,16 @@ def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Trained:
         first, second = (str(classes[place]) for place in twins[0])
         raise InputError(f"the embedding model cannot tell {first!r} from {second!r}; give each a description")
 
-    weights = Rules().name_sharpness * (vectors - vectors.mean(axis=0)).T.astype(np.float64)
+    weights = _SHARPNESS * (vectors - vectors.mean(axis=0)).T.astype(np.float64)
     part = Weighting(list(rows.blocks)[-1], meaning.names, np.ones(len(weights)))
-    flat = Linear(FeatureMap((part,)), weights, np.zeros(len(classes)))
     used = tuple(" ".join(sorted(words.names[held > 0])) for held in shares @ words.values)
+    flat = Flat(Linear(FeatureMap((part,)), weights, np.zeros(len(classes))), np.zeros(len(weights), int), names=used)
     validation = {"held_out": None, "scopes": 0, "rows": 0, "flat_error": None, "adapted_error": None}
-    recipe = Auto(
-        flat,
-        np.zeros(len(weights), int),
-        validation=validation | {"summary": [UNKNOWN_ERROR]},
-        experience=Experience(approach=Approach(boost=Rules().name_boost, free=0.0), names=used),
-    )
-    return Trained(classes, schema, recipe)
+    summary = [
+        "The model was made from names alone, so it cannot know its error: label some random rows to measure it."
+    ]
+    rehearsals = Rehearsals.untried((_BOOST, 0, 0))
+    return Model(schema, Target(classes), flat, rehearsals=rehearsals, validation=validation | {"summary": summary})
 
 
 def _read(texts: dict[Any, tuple[str, list[str]]], embeddings: EmbeddingSource) -> tuple[Schema, FeatureRows, Floats]:

@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from pp_scope.features.blocks import without_plain
 from pp_scope.features.tokens import tokenise
-from pp_scope.features.wording import without_plain
-from pp_scope.learning.linear import Linear
+from pp_scope.learning.flat import Linear
 from pp_scope.network import Floats
 
 

@@ -6,24 +6,26 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from pp_scope.features.kinds import Integers
 from pp_scope.features.outside import Outside
-from pp_scope.learning.rules import Rules
+from pp_scope.learning.flat import ABSENT
 from pp_scope.network import Floats
 
 #: A probability of exactly zero counts as this, so that a rounded or saturated row can still be moved.
 _SMALLEST = 1e-12
-#: The flat logit of a class that only a scope's known labels name. It gives no probability that shows.
-ABSENT = -50.0
+#: The share of hard answers that are taken to be right. The guess counts as this many known labels, which are often
+#: the rows most in doubt, and so lower it only to the third number.
+ASSUMED_ACCURACY, _ASSUMED_ROWS, _LEAST_ACCURACY = 0.9, 5.0, 0.7
+#: A probability of exactly zero counts as this many times less than the smallest that is not.
+_ZERO_RATIO = 3.0
 
 
-def outside_logits(outside: Outside, n_classes: int, own: Floats | None, rules: Rules) -> Floats:
+def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floats:
     """A row with no answer gets our ``own`` flat logits or, with no flat model, the mean of the other rows."""
     proba = outside.proba
     if proba is None:
-        accuracy = outside.accuracy or rules.assumed_accuracy
+        accuracy = outside.accuracy or ASSUMED_ACCURACY
         proba = np.where(np.eye(n_classes, dtype=bool)[outside.answers], accuracy, (1 - accuracy) / (n_classes - 1))
     unanswered = outside.unanswered
     if own is None:
@@ -39,16 +41,16 @@ def with_absent(logits: Floats, count: int) -> Floats:
     return np.hstack([logits, np.repeat(level + ABSENT, count, axis=1)])
 
 
-def with_measured_accuracy(outside: Outside, known: Mapping[int, int], rules: Rules) -> Outside:
+def with_measured_accuracy(outside: Outside, known: Mapping[int, int]) -> Outside:
     """Hard answers of no stated accuracy get the one that the known labels suggest."""
     if outside.answers is None or outside.accuracy is not None:
         return outside
     hits = [outside.answers[row] == label for row, label in known.items() if outside.answers[row] >= 0]
-    accuracy = (sum(hits) + rules.assumed_rows * rules.assumed_accuracy) / (len(hits) + rules.assumed_rows)
-    return replace(outside, accuracy=max(float(accuracy), rules.least_accuracy)) if hits else outside
+    accuracy = (sum(hits) + _ASSUMED_ROWS * ASSUMED_ACCURACY) / (len(hits) + _ASSUMED_ROWS)
+    return replace(outside, accuracy=max(float(accuracy), _LEAST_ACCURACY)) if hits else outside
 
 
-def zero_floor(logits: Floats, hard: bool, rules: Rules) -> float | None:
+def zero_floor(logits: Floats, hard: bool) -> float | None:
     """Where a probability of exactly zero is taken to lie, as a logit under its row's largest; None if there is none.
 
     A vote of five neighbours, or a figure rounded for a file, says only that the truth is under its smallest step.
@@ -58,8 +60,8 @@ def zero_floor(logits: Floats, hard: bool, rules: Rules) -> float | None:
     if not zeros.any():
         return None
     if hard:
-        return float(np.log((1 - rules.assumed_accuracy) / (logits.shape[1] - 1) / rules.assumed_accuracy))
-    return float(logits[~zeros].min() - np.log(rules.zero_ratio))
+        return float(np.log((1 - ASSUMED_ACCURACY) / (logits.shape[1] - 1) / ASSUMED_ACCURACY))
+    return float(logits[~zeros].min() - np.log(_ZERO_RATIO))
 
 
 def hard_answers(outside: Outside) -> Integers | None:
@@ -69,15 +71,14 @@ def hard_answers(outside: Outside) -> Integers | None:
     return np.where(outside.unanswered, -1, np.nan_to_num(outside.proba).argmax(axis=1))
 
 
-def flat_probabilities(logits: Floats, outside: Outside | None) -> Floats:
-    """The softmax of the logits; but another model's probabilities stay exactly as they were given."""
-    proba = softmax(logits, axis=1)
-    if outside is None or outside.proba is None:
-        return proba
-    added = proba.shape[1] - outside.proba.shape[1]
-    return np.where(outside.unanswered[:, None], proba, np.pad(outside.proba, ((0, 0), (0, added))))
-
-
 def base_logits(proba: Floats) -> Floats:
     """Finite logits for another model's probabilities."""
     return np.log(np.maximum(proba, _SMALLEST))
+
+
+def as_given(proba: Floats, outside: Outside) -> Floats:
+    """The flat probabilities, with another model's own exactly as they were given."""
+    if outside.proba is None:
+        return proba
+    added = proba.shape[1] - outside.proba.shape[1]
+    return np.where(outside.unanswered[:, None], proba, np.pad(outside.proba, ((0, 0), (0, added))))

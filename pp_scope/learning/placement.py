@@ -1,19 +1,24 @@
-"""Where a scope's rows lie in its mixture, and their global scores. It serves further rows too, so it needs no JAX."""
+"""Where a scope's rows lie among its clusters, and their global scores. It serves further rows too, without JAX."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_softmax
 
-from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.gauge import Gauge, Readings, Usual, Values
+from pp_scope.features.blocks import Block, FeatureRows, count
 from pp_scope.features.kinds import Integers
+from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import Posterior
+from pp_scope.inference.mixture import log_densities
+from pp_scope.learning.bends import Values
+from pp_scope.learning.gauge import Gauge, Readings, Usual
 from pp_scope.network import Floats, Network
-from pp_scope.network.mixture import log_densities
 
+#: How the name of each of the features of `Neighbourhoods` begins.
+NEIGHBOURHOOD = "(neighbourhood"
 _CHUNK_ROWS = 512
 
 
@@ -37,9 +42,26 @@ class Neighbours:
 
     def drawn(self, points: Floats | Values) -> Floats:
         """The points after the step."""
-        chunks = np.split(nearest(points, self.landmarks, self.count), range(_CHUNK_ROWS, len(points), _CHUNK_ROWS))
-        means = np.vstack([self.targets[chunk].mean(axis=1, dtype=float) for chunk in chunks])
-        return (1 - self.share) * points + self.share * means
+        total = sum(self.targets[column].astype(float) for column in nearest(points, self.landmarks, self.count).T)
+        return (1 - self.share) * points + self.share * total / self.count
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """For tags: a sparse local feature for each of some rows of a scope, which a row holds if that is near it."""
+
+    measurements: FeatureMap
+    landmarks: Values
+    count: int
+
+    def added(self, rows: FeatureRows) -> FeatureRows:
+        """The rows with a block of these features."""
+        readings = Readings.of(rows, self.measurements)
+        found = np.vstack([nearest(np.nan_to_num(part), self.landmarks, self.count) for _, part in readings.chunks()])
+        starts = self.count * np.append(0, np.cumsum(readings.present))
+        values = count(found[readings.present].ravel(), starts, len(self.landmarks))
+        names = pd.Index([f"{NEIGHBOURHOOD} {number})" for number in range(len(self.landmarks))], dtype=object)
+        return rows.with_blocks({NEIGHBOURHOOD: Block("amounts", values, names)})
 
 
 def nearest(points: np.ndarray, landmarks: Values, count: int) -> Integers:
@@ -56,53 +78,33 @@ def nearest(points: np.ndarray, landmarks: Values, count: int) -> Integers:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """From training's space to the scope's points z, and from those and the flat logits x to the global scores:
-
-        h = flat_weight · bounded(x + flat_offset) + prior_weight · bounded(z @ slopes + intercepts)
-
-    The second term is the opinion of training's centres after the shift. It keeps each cluster to its class.
-    ``bounded`` is the log of the probabilities plus ``doubt`` / K, so that neither opinion can veto a class.
-    """
-
-    neighbours: Neighbours | None
-    rescale: Floats  # (d, d)
-    offset: Floats  # (d,)
-    flat_weight: float
-    flat_offset: Floats
-    prior_weight: float
-    slopes: Floats
-    intercepts: Floats
-    doubt: float
-
-    def points(self, projected: Floats) -> Floats:
-        """z."""
-        return (self.neighbours.drawn(projected) if self.neighbours else projected) @ self.rescale + self.offset
-
-    def scores(self, points: Floats, logits: Floats) -> Floats:
-        """h."""
-        floor = np.log(self.doubt / logits.shape[1])
-        flat, prior = (
-            np.logaddexp(log_softmax(each, axis=1), floor)
-            for each in (logits + self.flat_offset, points @ self.slopes + self.intercepts)
-        )
-        return self.flat_weight * flat + self.prior_weight * prior
-
-
-@dataclass(frozen=True)
 class Placer:
-    """All that places a scope's rows.
+    """From a row's measurements to its point z in the mixture, and from its flat logits x to its global scores:
 
+        h = flat_weight · bounded(x + flat_offset) + opinion_weight · bounded((z, 1) @ opinion)
+
+    ``bounded`` is the log of the probabilities plus ``doubt`` / K, so that no one opinion can veto a class. The second
+    term, and the map ``turn`` of (z, 1) that comes first, are in predictors that were saved in format 3.
     Once the scope is solved, each class has its ``centres``, the ``variance`` of a new point about them, and ``mix``.
     """
 
     gauge: Gauge
     projection: Values
     usual: Usual
-    placement: Placement
+    neighbours: Neighbours | None
+    flat_weight: float
+    flat_offset: Floats
+    doubt: float
     centres: Floats | None = None
     variance: Floats | None = None
     mix: Floats | None = None
+    turn: Floats | None = None
+    opinion: Floats | None = None
+    opinion_weight: float = 0.0
+
+    def scores(self, logits: Floats) -> Floats:
+        """The first term of h."""
+        return self.flat_weight * self._bounded(logits + self.flat_offset)
 
     def solved(self, network: Network, posterior: Posterior) -> Placer:
         """With what the posterior says of a further row."""
@@ -113,10 +115,17 @@ class Placer:
     def logits(self, rows: FeatureRows, logits: Floats) -> tuple[Floats, Floats]:
         """Further rows' logits from their flat ones, and their weights: zero for a row with no measurement."""
         assert self.mix is not None
-        readings = Readings.of(rows, self.gauge.features)
-        points = self.placement.points(project(readings, self.gauge, self.projection, self.usual))
-        placed = self.placement.scores(points, logits) + log_densities(points, self.centres, self.variance)
-        return np.where(readings.present[:, None], placed + np.log(self.mix), logits), readings.present.astype(float)
+        readings, scores = Readings.of(rows, self.gauge.features), self.scores(logits) + np.log(self.mix)
+        points = project(readings, self.gauge, self.projection, self.usual)
+        points = self.neighbours.drawn(points) if self.neighbours else points
+        if self.turn is not None and self.opinion is not None:
+            points = points @ self.turn[:-1] + self.turn[-1]
+            scores += self.opinion_weight * self._bounded(points @ self.opinion[:-1] + self.opinion[-1])
+        placed = scores + log_densities(points, self.centres, self.variance)
+        return np.where(readings.present[:, None], placed, logits), readings.present.astype(float)
+
+    def _bounded(self, logits: Floats) -> Floats:
+        return np.logaddexp(log_softmax(logits, axis=1), np.log(self.doubt / logits.shape[1]))
 
 
 def project(readings: Readings, gauge: Gauge, projection: Values, usual: Usual) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,12 @@ class TagNetworks:
 
     def __repr__(self) -> str:
         return f"TagNetworks({self.n_rows} rows, {self.n_features} features, {len(self)} tags)"
+
+    @staticmethod
+    def posterior_of(whole: Any, tag: int) -> Any:
+        """That of one tag's network, from the `Posterior` that has a column for each."""
+        proba, mean, variance = (each[:, tag] for each in (whole.proba, whole.weight_mean, whole.weight_variance))
+        return replace(whole, proba=np.column_stack([1 - proba, proba]), weight_mean=mean, weight_variance=variance)
 
     @cached_property
     def echoes(self) -> Floats:

@@ -1,124 +1,254 @@
-"""Adapt to one scope: plan its network, run EP, and fall back on the flat model where that fails."""
+"""Adapt to one scope: from its rows to its `Scope`, for any planner, and for classes or tags."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.outside import Outside
-from pp_scope.inference import Posterior, convergence_warning, solve
-from pp_scope.inference.posterior import outside_trusted_range
-from pp_scope.learning.calibration import marginal_logits
-from pp_scope.learning.linear import Linear, Terms
-from pp_scope.learning.outside import flat_probabilities, hard_answers, with_measured_accuracy
-from pp_scope.learning.recipe import Evidence, Plan, Settings
-from pp_scope.learning.trained import Trained
+from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.tags import read_cells
+from pp_scope.inference import Posterior, convergence_warning, marginal_logits, outside_trusted_range, solve
+from pp_scope.learning.flat import Flat, Linear
+from pp_scope.learning.model import Model, Read
+from pp_scope.learning.outside import hard_answers, with_measured_accuracy
+from pp_scope.learning.plan import Evidence, Plan, Planner, Settings
+from pp_scope.learning.rehearsals import Advice, Rehearsals
+from pp_scope.learning.screen import Screened, screen, strangeness
 from pp_scope.network import Floats, Network, per_class
-from pp_scope.scope.alerts import passage_alert
+from pp_scope.network.tags import TagNetworks
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
+from pp_scope.scope.rows import Rows
 from pp_scope.scope.shift import moved
 from pp_scope.scope.solution import OK
+from pp_scope.spellings import Classes, written
 
 #: The user's change to a scope's network, before it is solved.
 Edit = Callable[[Network], Network]
+#: A scope is beyond every rehearsal if its strangeness passes theirs by this much: a column that lies 2.5 times as far
+#: from training, a spread that is ten times as narrow, or words that are that much more novel.
+_MARGINS = np.array([0.9, 2.3, 0.3])
 
 
-def adapt(
-    model: Trained,
-    settings: Settings,
-    rows: FeatureRows,
-    outside: Outside | None = None,
-    known: Mapping[int, int] | None = None,
-    mix: Floats | None = None,
-    method: str = "ep",
-    earlier: Sequence[Warning] = (),
-    terms: Terms | None = None,
-    edit: Edit | None = None,
-) -> Scope:
-    """The scope of these rows, from checked arguments. Its notices begin with the ``earlier`` ones.
+@dataclass(frozen=True)
+class Run:
+    """What holds for all the scopes of a run: the classes that its known labels ``added``, and the user's choices."""
 
-    ``terms`` are the flat model's for these rows, if they were computed already.
-    """
-    notices, known = [*earlier, *map(ScopeWarning, rows.notices)], known or {}
-    outside = outside and with_measured_accuracy(outside, known, model.recipe.rules)
-    flat, from_base = model.recipe.flat, outside is not None
-    terms = None if from_base or flat is None else terms or flat.terms(rows)
-    logits = model.logits(rows, outside) if terms is None else terms.logits
-    answers, accuracy, unanswered = (
-        (hard_answers(outside), outside.accuracy, outside.unanswered) if outside else (None, None, None)
+    model: Model
+    settings: Settings
+    method: str = "ep"
+    added: Sequence[Any] = ()
+
+
+def adapt(run: Run, rows: Rows, mix: Floats | None = None, read: Read | None = None, edit: Edit | None = None) -> Scope:
+    """The scope of these ``rows``, which the one parser has checked, and which may be ``read`` already."""
+    # The features, and the flat logits.
+    model, known, strangers, mix = _with_known_labels(run, rows, mix)
+    features, terms = read if read and not model.added else model.read(rows.inputs)
+    outside = rows.outside and with_measured_accuracy(rows.outside, known)
+    flat_proba = model.flat_proba(logits := model.logits(terms, outside), outside)
+    screened = (
+        screen(features, model.flat, model.numerics)
+        if model.flat.ranges
+        else Screened(features, np.zeros(len(rows), bool))
     )
-    evidence = Evidence(settings, rows, logits, from_base, known, mix, answers, accuracy, unanswered, edit is not None)
-    plan = model.recipe.plan(evidence)
-    if edit is not None:
-        plan = _edited(plan, edit)
-    plan, posterior, marginals = _solved(plan, method)
-    network, flat_proba = plan.network, flat_probabilities(logits, outside)
-    if failure := convergence_warning(posterior):
-        notices.append(failure)
+    if screened.rows is not features:
+        logits = model.logits(terms := model.flat.terms(screened.rows), outside)
 
-    if plan.back_off or not posterior.converged:
-        status = f"backed off: {plan.back_off}" if plan.back_off else "not converged"
-        predictor, proba = Predictor(model, from_base=from_base, base_accuracy=accuracy), flat_proba.copy()
+    # All that is known of the scope.
+    settings, from_base = run.settings, outside is not None and not model.estimated
+    if model.added and settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
+        settings = replace(settings, preset="auto", strength=0.0)
+    evidence = Evidence(
+        settings, model.target, model.flat, model.measurements, screened.rows, logits, from_base, known,
+        added=model.added, class_mix=mix, aside=screened.aside, edited=edit is not None,
+    )  # fmt: skip
+    if outside and from_base:
+        answers, unanswered = hard_answers(outside), outside.unanswered
+        evidence = replace(evidence, answers=answers, base_accuracy=outside.accuracy, unanswered=unanswered)
+    if not model.target.exclusive and rows.labels():
+        evidence = replace(evidence, known_tags=read_cells([rows.known], model.classes, "known_labels").matrix)
+
+    # The plan that the rehearsals advise.
+    planner, table = model.planner_for(evidence)
+    advice = table.advise(planner.signs, planner.blends)
+    plan = planner.plan(*(advice.weights @ each for each in (table.ways, table.temperatures, table.misnamed)))
+    plan = plan if edit is None else _edited(plan, edit)
+
+    # Inference.
+    posterior, marginals = _solved(plan.network, run.method)
+    while posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
+        plan, (posterior, marginals) = instead, _solved(instead.network, run.method)
+
+    # Calibration.
+    scope = _unadapted(planner, plan, posterior, flat_proba, model)
+    if posterior.converged and not (plan.back_off and screened.rows is features):
+        _calibrate(scope, planner, plan, marginals)
+    _clamp(scope)
+    scope.terms, scope.strangers, scope.aside = terms, strangers, screened.aside
+    _record_findings(scope, planner, table, advice, screened)
+    return scope
+
+
+def unseen_share(rows: FeatureRows, flat: Flat) -> float:
+    """The share of the rows' words and categories, counted once a row, that training never saw."""
+    new = total = 0
+    for key, block in rows.blocks.items():
+        if block.kind in (*BAGS, "categories"):
+            unseen = flat.vocabulary[key][0].get_indexer(block.names) < 0 if key in flat.vocabulary else slice(None)
+            new, total = new + int(block.row_counts[unseen].sum()), total + block.values.nnz
+    return new / total if total else 0.0
+
+
+def _with_known_labels(run: Run, rows: Rows, mix: Floats | None) -> tuple[Model, dict[int, int], dict[int, str], Any]:
+    """The model with those of the run's new classes that this scope's labels name; the labels as its positions; the
+    labels that are no class; and the mix over those classes.
+    """
+    model, old = run.model, len(run.model.classes)
+    labels = rows.labels() if model.target.exclusive else {}
+    find = Classes([*model.classes.tolist(), *run.added]).find if labels else str
+    places: dict[int, Any] = {row: place for row, label in labels.items() if (place := find(label)) is not None}
+    own = sorted({*range(old), *places.values()})
+    known = {row: own.index(place) for row, place in places.items()}
+    if mix is not None:  # A new class that the mix leaves out gets its share of the known labels.
+        left = np.isnan(mix := mix[own]) * np.bincount(list(known.values()), minlength=len(own)) / (len(known) + old)
+        mix = np.nan_to_num(mix) / np.nansum(mix) * (1 - left.sum()) + left
+    strangers = {row: written(label) for row, label in labels.items() if row not in known}
+    return model.with_classes([run.added[place - old] for place in own[old:]]), known, strangers, mix
+
+
+def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Floats]:
+    """The posterior, and the log of its marginals. For tags it has a column for each, and is as good as the worst."""
+    if isinstance(network, Network):
+        return (posterior := solve(network, method)), marginal_logits(network, posterior)
+    if not network.coupling_strength:
+        none, proba = np.zeros((network.n_features, len(network))), expit(network.log_odds)
+        return Posterior(
+            np.where(np.isnan(network.known), proba, network.known), none, none, None, None, method
+        ), network.log_odds
+    if method == "ep":
+        from pp_scope.inference.ep import solve_together
+
+        each = solve_together(network)
     else:
-        calibration = plan.temper(plan.calibration, marginals) if plan.temper else plan.calibration
-        status, calibration = OK, calibration.fitted(network, marginals, plan.spread, mix)
-        local, placer = _local_model(plan, posterior), plan.placer and plan.placer.solved(network, posterior)
-        predictor = Predictor(model, local, plan.update, calibration, from_base, accuracy, placer)
-        proba = softmax(calibration.after(marginals, network.row_weights), axis=1)
-        if plan.update is None and mix is None and edit is None:
-            alone = network.row_weights == 0
-            proba[alone] = flat_proba[alone]  # equal already, but for rounding
-        if doubt := outside_trusted_range(network, posterior):
-            notices.append(ScopeWarning(doubt))
-    proba[list(network.known_labels)] = np.eye(len(model.classes))[list(network.known_labels.values())]
+        each = [solve(network[tag], method) for tag in range(len(network))]
+    posterior = replace(
+        min(each, key=lambda found: (found.converged, -found.iterations)),
+        proba=np.column_stack([found.proba[:, 1] for found in each]),
+        weight_mean=np.column_stack([found.weight_mean for found in each]),
+        weight_variance=np.column_stack([found.weight_variance for found in each]),
+        repairs=sum(found.repairs for found in each),
+    )
+    return posterior, np.hstack([np.diff(marginal_logits(network[tag], found)) for tag, found in enumerate(each)])
 
-    new_share = unseen_share(rows, flat) if flat else None
-    measured = getattr(model.recipe, "measurements", None) is not None
-    if new_share == 1 and not from_base and not any(b.kind in ("numbers", "embedding") for b in rows.blocks.values()):
-        message = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
-        notices.append(ScopeWarning(message))
-    counts = plan.local.look_up(flat.features, model.recipe.row_counts) if flat else np.zeros(len(plan.local), int)
-    added = [f"(added feature {number})" for number in range(network.n_features - len(plan.local))]
-    if plan.passage:
-        notices.append(ScopeWarning(passage_alert(*plan.passage)))
+
+def _unadapted(planner: Planner, plan: Plan, posterior: Posterior, flat_proba: Floats, model: Model) -> Scope:
+    """The scope as it stands if adapting backs off or fails."""
+    evidence, flat, failure = planner.evidence, model.flat, convergence_warning(posterior)
+    counts = (
+        plan.local.look_up(flat.linear.features, flat.row_counts) if flat.linear else np.zeros(len(plan.local), int)
+    )
+    added = [f"(added feature {number})" for number in range(plan.network.n_features - len(plan.local))]
     return Scope(
-        proba,
+        flat_proba.copy(),
         flat_proba,
-        status,
-        network,
+        "not converged" if failure else f"backed off: {plan.back_off}",
+        plan.network,
         posterior,
-        predictor,
+        Predictor(model, from_base=evidence.from_base, base_accuracy=evidence.base_accuracy),
         plan.local.names + added,
         np.append(counts, np.zeros(len(added), counts.dtype)),
-        new_share,
-        terms and terms.features,
-        tuple(notices),
-        rows.empty,
-        unanswered,
-        answers,
-        terms.spelled if terms else (),
-        plan.novelty,
-        plan.passage,
-        moved=moved(model, rows, network, posterior if status == OK else None) if measured else None,
+        unseen_share(evidence.rows, flat) if flat.linear else None,
+        account="The solver did not settle, so each row was predicted by itself." if failure else plan.account,
+        novelty=planner.novelty,
+        notices=(*map(ScopeWarning, evidence.rows.notices), *[failure] * bool(failure)),
+        empty=evidence.rows.empty,
+        unanswered=evidence.unanswered,
+        answers=evidence.answers,
     )
 
 
-def _solved(plan: Plan, method: str) -> tuple[Plan, Posterior, Floats]:
-    """The plan that stands its own check, its posterior, and the log of its marginals."""
-    posterior = solve(plan.network, method)
-    marginals = marginal_logits(plan.network, posterior)
-    instead = plan.check(marginals) if plan.check and posterior.converged else None
-    return _solved(instead, method) if instead else (plan, posterior, marginals)
+def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) -> None:
+    """Give the scope its adapted probabilities, and the predictor that does the same for further rows."""
+    network, posterior, evidence = plan.network, scope.posterior, planner.evidence
+    shared, calibration = getattr(network, "shared", network), planner.calibration(plan, marginals)
+    weights = per_class(posterior.weight_mean) if shared is network else 2 * posterior.weight_mean
+    intercept = -shared.design.offsets[: len(weights)] @ weights
+    if posterior.intercept_mean is not None:
+        intercept += per_class(np.array([posterior.intercept_mean]))[0]
+    scope.predictor = replace(
+        scope.predictor,
+        local=Linear(plan.local, weights[: len(plan.local)], intercept),
+        update=plan.update,
+        calibration=calibration,
+        placer=plan.placer and plan.placer.solved(network, posterior),
+        shift=plan.shift,
+        neighbourhoods=plan.neighbourhoods,
+    )
+    scope.status, scope.proba = OK, scope.target.link(calibration.after(marginals, network.row_weights))
+    if not (plan.update or plan.shift or evidence.edited or evidence.class_mix is not None):
+        alone = (network.row_weights == 0) & (np.abs(scope.proba - scope.flat_proba).max(axis=1) < 1e-4)
+        scope.proba[alone] = scope.flat_proba[alone]  # equal already, but for rounding
+    if doubt := outside_trusted_range(shared, posterior):
+        scope.notices += (ScopeWarning(doubt),)
+
+
+def _clamp(scope: Scope) -> None:
+    """A known label is certain."""
+    if isinstance(network := scope.network, TagNetworks):
+        scope.proba = np.where(np.isnan(network.known), scope.proba, network.known)
+    for row, label in network.known_labels.items() if isinstance(network, Network) else ():
+        scope.proba[row] = np.arange(network.n_classes) == label
+
+
+def _record_findings(scope: Scope, planner: Planner, table: Rehearsals, advice: Advice, screened: Screened) -> None:
+    """Keep what health needs: the rehearsals that bear on the scope, and what stood out in its rows."""
+    model, rows, alerts, is_adapted = scope.model, screened.rows, list(screened.alerts), scope.status == OK
+    scope.moved = model.measurements and moved(
+        model, rows, screened.aside, scope.network, scope.posterior if is_adapted else None
+    )
+    if table is model.rehearsals and len(table.kinds) and not scope.predictor.from_base:
+        stayed = not is_adapted or type(planner) is Planner
+        scope.advice = replace(advice, weights=np.eye(len(advice.weights))[0]) if stayed else advice
+    if (limits := model.rehearsals.limits) is not None and not scope.predictor.from_base:
+        figures, column = (
+            strangeness(rows, screened.aside, model.flat.ranges) if model.flat.ranges else (np.zeros(2), "")
+        )
+        beyond = np.append(figures, planner.novelty or 0.0) > limits + _MARGINS
+        reasons = (
+            f"column {column} lies far from its values in training",
+            "its numbers hardly vary",
+            "most of its words are new",
+        )
+        if beyond.any():
+            scope.beyond = True
+            alerts.append(
+                f"The scope is unlike anything in training: {reasons[beyond.argmax()]}. "
+                + "Check its units. " * bool(beyond[:2].any())
+                + "Its error is unknown, so no row passes review until some random rows are labelled."
+            )
+    told = []
+    if scope.new_share == 1 and not scope.predictor.from_base and not model.measurements and not model.schema.embedder:
+        told.append("the scope shares no word or feature with training, so nothing ties its rows to the classes")
+    # Where held-out scopes had passages of their own, such as a form's headings, one more is no news.
+    if planner.passage and not model.rehearsals.passages:
+        alerts.append(
+            f"{planner.passage[1]:,} rows repeat a passage that training never had (“{planner.passage[0]} …”), which may "
+            "sway their labels. If it is a footer or a link, cut it from the texts."
+        )
+        told.append(alerts[-1])
+    scope.alerts, scope.notices = tuple(alerts), (*scope.notices, *map(ScopeWarning, told))
 
 
 def _edited(plan: Plan, edit: Edit) -> Plan:
     """With the user's network. Further rows get the mean of whatever it did to the global scores."""
+    if isinstance(plan.network, TagNetworks):
+        raise InputError("tags take no edit of their networks")
     if not callable(edit):
         raise InputError(f"`edit` must be a function from a Network to a Network; got {edit!r:.60}")
     given, planned = plan.network.replace(), plan.network
@@ -139,23 +269,4 @@ def _edited(plan: Plan, edit: Edit) -> Plan:
         calibration = replace(calibration, network_offset=calibration.network_offset + weights @ change / weights.sum())
     else:
         calibration = replace(calibration, flat_offset=calibration.flat_offset + change.mean(axis=0))
-    return replace(plan, network=network, calibration=calibration, check=None)
-
-
-def _local_model(plan: Plan, posterior: Posterior) -> Linear:
-    weights = per_class(posterior.weight_mean)
-    intercept = -plan.network.design.offsets[: len(weights)] @ weights
-    if posterior.intercept_mean is not None:
-        intercept += per_class(np.array([posterior.intercept_mean]))[0]
-    return Linear(plan.local, weights[: len(plan.local)], intercept)
-
-
-def unseen_share(rows: FeatureRows, flat: Linear) -> float:
-    """The share of the rows' words and categories, counted once a row, that training never saw."""
-    known = {part.block: part.names for part in flat.features.parts}
-    new = total = 0
-    for key, block in rows.blocks.items():
-        if block.kind in ("words", "counts", "categories", "amounts"):
-            unseen = known[key].get_indexer(block.names) < 0 if key in known else slice(None)
-            new, total = new + int(block.row_counts[unseen].sum()), total + block.values.nnz
-    return new / total if total else 0.0
+    return replace(plan, network=network, calibration=calibration)

@@ -5,35 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import EmbeddingSource
-from pp_scope.features.kinds import Data, Integers, Labels
+from pp_scope.features.kinds import Data, Labels
 from pp_scope.features.labels import class_shares, new_classes_among
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.schema import Inputs, Schema, as_inputs, reusable
-from pp_scope.features.tags import read_cells
 from pp_scope.inference import METHODS
 from pp_scope.io.output import PathLike
-from pp_scope.io.progress import Progress, silent
-from pp_scope.learning.auto import Auto
-from pp_scope.learning.linear import Terms
-from pp_scope.learning.outside import flat_probabilities
-from pp_scope.learning.recipe import Settings
-from pp_scope.learning.trained import Trained, base_classes
+from pp_scope.learning.model import Model, Read, base_classes
+from pp_scope.learning.plan import Settings
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS, PRESETS
-from pp_scope.scope.adaptation import Edit, adapt
+from pp_scope.scope.adaptation import Edit, Run, adapt
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows
-from pp_scope.scope.tags.adaptation import adapt_tags
-from pp_scope.spellings import Classes, Note, written
+from pp_scope.spellings import Note
+from pp_scope.target import Target
 
 #: Words or column names; for a matrix, positions, a mask or a slice.
 LocalColumns: TypeAlias = Iterable[str | int] | str | int | slice
@@ -47,17 +40,6 @@ class Adaptable(Protocol):
     def _adapter(self) -> Adapter: ...
 
 
-class Read(NamedTuple):
-    """The features of some rows, and what the flat model says of them, if there is one."""
-
-    rows: FeatureRows
-    terms: Terms | None = None
-
-    def take(self, positions: Integers) -> Read:
-        """The rows at these positions."""
-        return Read(self.rows.take(positions), self.terms and self.terms.take(positions))
-
-
 @dataclass(frozen=True)
 class Adapter:
     """The estimator's ``parameters`` and its ``model``. With none, it adapts on top of another model's answers.
@@ -67,7 +49,7 @@ class Adapter:
     """
 
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    model: Trained = None  # type: ignore[assignment]  # only until `with_model`
+    model: Model = None  # type: ignore[assignment]  # only until `with_model`
     with_scopes: bool = False
     source: dict[str, Any] = field(default_factory=dict)
     method: str = "ep"
@@ -120,7 +102,7 @@ class Adapter:
         if (base := self.parameters.get("base")) is None and classes is None:
             raise InputError("with no model, there must be `base_proba`, `base_logits` or `base_labels` to adapt")
         classes = classes if base is None else base_classes(base)
-        return replace(self, model=Trained(classes, self.schema(inputs), Auto(), base))
+        return replace(self, model=Model(self.schema(inputs), Target(classes), base=base))
 
     def need_default(self, subject: str) -> None:
         """Refuse the paper's presets."""
@@ -150,53 +132,16 @@ class Adapter:
         mixes = {name: class_shares(mix, model.classes, added) for name, mix in rows.mixes.items()}
         return replace(self, model=model, method=method, added=added, mixes=mixes)
 
-    def read(self, inputs: Inputs, progress: Progress = silent) -> Read:
-        """The rows of many scopes, read at once."""
-        recipe = self.model.recipe
-        rows = recipe.expand(self.model.schema.read(inputs, progress))
-        return Read(rows, recipe.flat.terms(rows) if recipe.flat else None)
-
     def adapt(self, rows: Rows, read: Read | None = None, edit: Edit | None = None) -> Scope:
         """To one scope's rows, which may be ``read`` already. The warnings are in the scope's ``notices``."""
-        model, settings, labels = self.model, self.settings(self.model.schema), rows.labels()
-        features, terms = read or Read(model.read(rows.inputs))
-        if not model.target.exclusive:
-            if edit is not None:
-                raise InputError("tags take no edit of their networks")
-            cells = [None] * len(rows) if rows.known is None else rows.known
-            return adapt_tags(
-                model, settings, features, read_cells([cells], model.classes, "").matrix, self.method, (), terms
-            )
-        # The scope has the model's classes, and those of the run's new ones that its own labels name.
-        old, find = len(model.classes), Classes([*model.classes.tolist(), *self.added]).find if labels else str
-        places = {row: place for row, label in labels.items() if (place := find(label)) is not None}
-        own = sorted({*range(old), *places.values()})
-        known = {row: own.index(place) for row, place in places.items()}
-        if new := [self.added[place - old] for place in own[old:]]:
-            model, terms = model.with_classes(new), None
-            if settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
-                settings = replace(settings, preset="auto", strength=0.0)
-        if (mix := self.mixes.get(rows.scopes[0], self.mixes.get(None))) is not None:
-            # A new class that the mix leaves out gets its share of the known labels.
-            left = (
-                np.isnan(mix := mix[own]) * np.bincount(list(known.values()), minlength=len(own)) / (len(known) + old)
-            )
-            mix = np.nan_to_num(mix) / np.nansum(mix) * (1 - left.sum()) + left
-        scope = adapt(model, settings, features, rows.outside, known, mix, self.method, (), terms, edit)
-        # A remembered label that is no class was named in its own run.
-        scope.strangers = {
-            row: written(label) for row, label in labels.items() if row not in known and rows.positions[row] >= 0
-        }
-        return scope
+        run = Run(self.model, self.settings(self.model.schema), self.method, self.added)
+        return adapt(run, rows, self.mixes.get(rows.scopes[0], self.mixes.get(None)), read, edit)
 
     def flat_proba(self, rows: Rows) -> Floats:
         """The probabilities before adapting. Warnings are added to the rows' ``notices``."""
-        model = self.model
-        features = model.read(rows.inputs)
+        features, terms = self.model.read(rows.inputs)
         rows.notices.extend(map(ScopeWarning, features.notices))
-        if not model.target.exclusive:
-            return expit(model.recipe.flat_logits(model.logits(features), features))
-        return flat_probabilities(model.logits(features, rows.outside), rows.outside)
+        return self.model.flat_proba(self.model.logits(terms, rows.outside), rows.outside)
 
     def _adapter(self) -> Adapter:
         return self

@@ -68,7 +68,7 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
         "classes": list(map(str, scope.classes)),
         "tags": not scope.target.exclusive,
         "account": getattr(scope, "account", None),
-        "validation": model.recipe.validation or {},
+        "validation": model.validation or {},
         "known_labels": int(scope.known[:n].sum()),
         "mix": scope.proba[:n].mean(axis=0).tolist(),
         "flat_mix": scope.flat_proba[:n].mean(axis=0).tolist(),

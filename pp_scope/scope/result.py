@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.kinds import Classifier, Data, Integers, KnownLabels, Labels, Mask, PerRow
-from pp_scope.features.score_forms import PROBA
+from pp_scope.features.kinds import Data, Integers, KnownLabels, Labels, Mask, PerRow
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.digest import example_texts, write_scope_report
@@ -21,46 +20,44 @@ from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
 from pp_scope.scope.groups import Misfits, group_table
 from pp_scope.scope.health import Health, scope_health, scope_review
 from pp_scope.scope.shift import shift_table
-from pp_scope.scope.solution import OK as OK
 from pp_scope.scope.solution import Solution
 from pp_scope.scope.suggestions import suggest_rows
 
-if TYPE_CHECKING:
-    from pp_scope.audit import Audit
-    from pp_scope.audit.output import Output
-
 
 class Scope(Solution):
-    """The result of `ScopeClassifier.adapt`.
+    """The result of `ScopeClassifier.adapt`, or of `TagClassifier.adapt`, whose classes are tags.
+
+    A row with tags counts as wrong, in ``confidence``, `health` and review, if any of them is wrong or missing.
 
     Attributes
     ----------
     proba, flat_proba
         (n, K) probabilities after and before adapting, in the order of ``classes``.
-    status
-        "ok", or why ``proba`` is the flat model's.
+    status, account
+        "ok", or why ``proba`` is the flat model's; and what adapting did, in a sentence.
     network, posterior
-        Eq. 2 for this scope, and EP's marginals, of which ``proba`` is a tempered form.
+        Eq. 2 for this scope, and EP's marginals, of which ``proba`` is a tempered form. For tags, ``network[t]``
+        is that of tag t, and the posterior has a column for each.
     predictor
         What `predict` needs, and no more. It can be saved alone.
     local_names, training_counts
         Each local feature's name, and the number of training rows that held it.
     new_share
         The share of the scope's words and categories, counted once a row, that training never saw.
-    global_features
+    terms
         The flat model's features of each row, for `explain`.
+    advice
+        How like each rehearsal the scope is, and the ways in which they advised adapting it.
+    novelty, alerts, beyond
+        How unlike training its words are, from 0 to 1; what stood out in its rows; whether it is beyond every rehearsal.
     notices
         The warnings that adapting gave. They are not saved.
-    empty, unanswered
-        Masks of the rows that hold no feature, and of those that an outside model failed on.
+    empty, aside, unanswered
+        Masks of the rows that hold no feature, that an idle device wrote, and that an outside model failed on.
     answers
         The class position of each row's hard answer, or −1; None without ``base_labels``.
-    spelled
-        What the spelling of its words said about each row, for `explain`.
     strangers
         {row: label} for the known labels that are no class. Those rows are predicted, and go to review.
-    novelty, passage
-        How unlike training the scope's words are, from 0 to 1; and the text and rows of a passage that it repeats.
     moved
         A summary of its measurements, for `shift` and the report.
     """
@@ -107,13 +104,15 @@ class Scope(Solution):
         """
         return shift_table(self)
 
-    def explain(self, row: int, against: Hashable | None = None) -> pd.DataFrame:
+    def explain(self, row: int, against: Hashable | None = None, *, tag: Hashable | None = None) -> pd.DataFrame:
         """What moved this row: ``contribution`` sums to the log-odds of its label against another class.
 
         That class is ``against``, or else the flat label if adapting changed it, or else the runner-up.
         ``attrs`` holds ``label``, ``against`` and ``score``, the sum.
+        With tags it is the log-odds of one ``tag``: by default one that adapting changed, or else the most probable.
+        ``attrs`` then holds ``tag``, ``score`` and ``threshold``, the score from which the row has the tag.
         """
-        return explain_row(self, row, against)
+        return explain_row(self, row, against if tag is None else tag)
 
     def reasons(self, row: int, n: int = 3) -> str:
         """The ``n`` features that speak most for this row's label, in a short sentence."""
@@ -204,40 +203,23 @@ class Scope(Solution):
         """The most probable class under `predict_proba`."""
         return self.predictor.predict(X, base_proba, base_labels=base_labels, base_logits=base_logits)
 
-    def audit(self, *, table: pd.DataFrame | None = None, **options: Any) -> Audit:
+    def audit(
+        self, *, table: pd.DataFrame | None = None, tags: Iterable[Hashable] | None = None, **options: Any
+    ) -> Any:
         """Check ``proba`` and ``labels`` against a sampler. ``options`` go to `pp_scope.audit.audit`.
 
         ``table`` is what `predict` or ``to_frame`` made of the scope's rows. Its columns are then checked instead.
+        Tags are checked one by one, and the verdict is the worst of theirs. By default it takes five ``tags``: any
+        whose output does not follow from EP's answer, and then those that coupling moved most.
         """
-        from pp_scope.audit import audit
+        from pp_scope.scope.auditing import audit_scope
 
-        given: dict[str, Any] = {
-            "posterior": self.posterior,
-            "class_names": [str(name) for name in self.classes],
-            "feature_names": self.local_names,
-            "output": self._output(table, judged="posterior" not in options),
-        }
-        return audit(self.network, **(given | options))
-
-    def _output(self, table: pd.DataFrame | None, judged: bool) -> Output:
-        from pp_scope.audit.output import Output
-
-        proba, labels, calibration = self.proba.copy(), self.labels.astype(object), self.predictor.calibration
-        if table is not None:  # A window's table lacks the earlier rows, which come last.
-            columns = [f"{PROBA}{name}" for name in self.classes]
-            if len(table) > len(proba) or not {"prediction", *columns} <= set(table):
-                raise InputError(f"`table` must hold the scope's rows, with the columns prediction and {PROBA}CLASS")
-            proba[: len(table)], labels[: len(table)] = table[columns].to_numpy(float), table["prediction"].to_numpy()
-        positions = pd.Index(self.classes.astype(str)).get_indexer(labels.astype(str))
-        weights, flat = self.network.row_weights, None if self.status == OK else self.flat_proba
-        temperatures, offsets = calibration.temperatures(weights), calibration.offsets(weights)
-        blends = None if calibration.blend is None else np.outer((weights > 0) & ~self.known, calibration.blend)
-        return Output(temperatures, offsets, proba if judged else None, positions, flat, blends=blends)
+        return audit_scope(self, table, tags, options)
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""
         storage.save(path, "scope", self)
 
-    def use_base(self, base: Classifier) -> None:
-        """Give a loaded scope the classifier that it was adapted on top of."""
-        self.predictor.use_base(base)
+
+#: What `TagClassifier.adapt` returns.
+TagScope = Scope

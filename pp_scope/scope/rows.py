@@ -19,7 +19,7 @@ from pp_scope.features.labels import as_labels, labels_by_row, note_strangers, r
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Inputs, as_inputs, reusable
 from pp_scope.features.tags import given_tags, known_tags
-from pp_scope.learning.trained import Trained
+from pp_scope.learning.model import Model
 from pp_scope.network import Floats
 from pp_scope.spellings import name_some
 from pp_scope.target import Target
@@ -57,7 +57,7 @@ class Rows:
     @classmethod
     def parse(
         cls,
-        model: Trained,
+        model: Model,
         X: Data,
         given: OutsideArguments,
         aligned: Alignment | None = None,

@@ -4,30 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers, Labels, Mask
 from pp_scope.inference import Posterior
-from pp_scope.learning.auto import Auto
-from pp_scope.learning.calibration import log_proba
-from pp_scope.learning.default.experience import Experience
-from pp_scope.learning.linear import Spelled
-from pp_scope.learning.measurements.profile import Moved
-from pp_scope.learning.rules import Rules
-from pp_scope.network import Floats, Network
-from pp_scope.scope.error import with_mean
+from pp_scope.learning.flat import Terms
+from pp_scope.learning.model import Model
+from pp_scope.learning.outside import ASSUMED_ACCURACY
+from pp_scope.learning.plan import log_proba
+from pp_scope.learning.rehearsals import Advice
+from pp_scope.learning.space import Moved
+from pp_scope.network import Floats
 from pp_scope.scope.predictor import Predictor
 from pp_scope.target import Target
 
 OK = "ok"
 EMPTY = "empty"
 NO_ANSWER = "no answer"
+
+
+#: A row that another model left unanswered keeps this share of its confidence above guessing.
+_UNANSWERED_TRUST = 0.2
+_NEWTON_STEPS = 30
 
 
 @dataclass(repr=False, eq=False)
@@ -37,56 +40,73 @@ class Solution:
     proba: Floats
     flat_proba: Floats
     status: str
-    network: Network
+    network: Any
     posterior: Posterior
     predictor: Predictor
     local_names: list[str]
     training_counts: Integers
-    new_share: float | None
-    global_features: sparse.csr_array | None
+    new_share: float | None = None
+    terms: Terms | None = None
+    account: str = ""
+    advice: Advice | None = None
+    novelty: float | None = None
+    alerts: tuple[str, ...] = ()
+    beyond: bool = False
     notices: tuple[Warning, ...] = ()
     empty: Mask | None = None
+    aside: Mask | None = None
     unanswered: Mask | None = None
     answers: Integers | None = None
-    spelled: tuple[Spelled, ...] = ()
-    novelty: float | None = None
-    passage: tuple[str, int] | None = None
     moved: Moved | None = None
     strangers: dict[int, str] = field(default_factory=dict)
 
-    #: Whether a row has exactly one class, as it has unless they are tags.
-    exclusive: ClassVar[bool] = True
-
     @property
-    def classes(self) -> Labels:
-        """The labels, in the order of the columns of ``proba``."""
-        return self.predictor.classes_
+    def model(self) -> Model:
+        """That of the classifier, with any classes that the scope added."""
+        return self.predictor.model
 
     @property
     def target(self) -> Target:
         """Classes or tags."""
-        return self.predictor.model.target
+        return self.model.target
 
     @property
-    def labels(self) -> Labels:
-        """Each row's most probable class."""
-        return self.classes[self.proba.argmax(axis=1)]
+    def classes(self) -> Labels:
+        """The labels, in the order of the columns of ``proba``."""
+        return self.target.classes
 
     @property
-    def flat_labels(self) -> Labels:
-        """Each row's most probable class before adapting."""
-        return self.classes[self.flat_proba.argmax(axis=1)]
+    def thresholds(self) -> Floats:
+        """For tags, the probability from which a row has each."""
+        return self.target.thresholds
+
+    @property
+    def indicator(self) -> Mask:
+        """Whether each row is given each class or tag, (n, K)."""
+        return self.target.chosen(self.proba)
+
+    @property
+    def labels(self) -> Any:
+        """Each row's most probable class, or the list of its tags."""
+        return self.target.labels(self.proba)
+
+    @property
+    def flat_labels(self) -> Any:
+        """The same before adapting."""
+        return self.target.labels(self.flat_proba)
 
     @property
     def changed(self) -> Mask:
         """The rows whose label differs from the flat one."""
-        return self.proba.argmax(axis=1) != self.flat_proba.argmax(axis=1)
+        return (self.indicator != self.target.chosen(self.flat_proba)).any(axis=1)
 
     @property
     def confidence(self) -> Floats:
         """The probability that each row's label is right. Class weights choose a label, but make it no likelier."""
+        if not self.target.exclusive:
+            return self.target.confidence(self.proba)
         proba, own = self.proba, (np.arange(len(self.proba)), self.proba.argmax(axis=1))
-        if np.any(offset := self.experience.class_offset):
+        if np.any(offset := self.model.flat.class_offset) and not self.predictor.from_base:
             proba = softmax(log_proba(proba) - offset, axis=1)
         return self._checked(proba[own], self.flat_proba[own]) if self.predictor.from_base else proba[own]
 
@@ -102,15 +122,15 @@ class Solution:
             midway = (adapted + prior)[rows] / 2
             confidence[rows] = with_mean(midway, accuracy) if midway.mean() > accuracy else midway
         if self.unanswered is not None:
-            own = guess + self.rules.unanswered_trust * (adapted - guess)
-            own = own if self.predictor.model.recipe.flat is None else np.clip(flat, own, adapted)
+            own = guess + _UNANSWERED_TRUST * (adapted - guess)
+            own = own if self.model.flat.linear is None else np.clip(flat, own, adapted)
             confidence = np.where(self.unanswered & ~self.known, own, confidence)
         return confidence
 
     @property
     def answers_accuracy(self) -> float:
         """The share of another model's hard answers that are taken to be right."""
-        return self.predictor.base_accuracy or self.rules.assumed_accuracy
+        return self.predictor.base_accuracy or ASSUMED_ACCURACY
 
     @property
     def known(self) -> Mask:
@@ -118,17 +138,6 @@ class Solution:
         known = np.zeros(len(self.proba), bool)
         known[list(self.network.known_labels)] = True
         return known
-
-    @property
-    def rules(self) -> Rules:
-        """The hand-set numbers that were saved with the model."""
-        return self.predictor.model.recipe.rules
-
-    @property
-    def experience(self) -> Experience:
-        """What held-out training scopes showed of the model. They say nothing of another classifier."""
-        recipe = self.predictor.model.recipe
-        return recipe.experience if isinstance(recipe, Auto) and not self.predictor.from_base else Experience()
 
     @property
     def row_status(self) -> NDArray[np.object_]:
@@ -156,3 +165,15 @@ class Solution:
             return rows if among is None else rows[chosen if len(chosen := np.asarray(among)) else slice(0)]
         except (IndexError, TypeError):
             raise InputError(f"among must hold positions from 0 to {len(rows) - 1}, or be a mask of the rows") from None
+
+
+def with_mean(chances: Floats, mean: float) -> Floats:
+    """The chances, with their odds multiplied alike so that they have this mean."""
+    logits, shift = logit(np.clip(chances, 1e-12, 1 - 1e-12)), 0.0
+    for _ in range(_NEWTON_STEPS):
+        moved = expit(logits + shift)
+        step = float(np.clip((mean - moved.mean()) / max(moved @ (1 - moved) / len(moved), 1e-12), -2, 2))
+        if abs(step) < 1e-6:
+            break
+        shift += step
+    return moved

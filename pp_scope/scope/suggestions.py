@@ -10,15 +10,14 @@ from numpy.typing import ArrayLike
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
 from pp_scope.network import Floats
-from pp_scope.scope.groups import new_groups
-from pp_scope.scope.likeness import Likeness, evenly
+from pp_scope.scope.groups import Likeness, evenly, new_groups
 from pp_scope.scope.solution import Solution
 
-#: The choice is among this many rows, given this many known ones. After so many questions it goes by doubt alone.
-_POOL, _KNOWN, _PLANNED = 1500, 500, 300
+#: The choice is among this many rows. It plans so many questions, and heeds as many known rows, and then goes by doubt.
+_POOL, _PLANNED = 1500, 300
 #: Beside a likeness of one: the variance of a label about its row's logit, and what all rows share.
 _NOISE, _SHARED = 1.0, 0.1
-_COPY = 0.999
+_COPY = 1 - 1e-4
 
 
 def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Integers:
@@ -36,7 +35,7 @@ def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Int
     unasked = (group.members for group in new_groups(scope) if not np.isin(group.members, known).any())
     first = [int(row) for members in unasked for row in members[np.isin(members, candidates)][:1]]
     pool = np.union1d(evenly(by_doubt[: max(_POOL, len(by_doubt) // 2)], _POOL), first).astype(np.intp)
-    rows = np.concatenate([pool, evenly(known, _KNOWN)])
+    rows = np.concatenate([pool, evenly(known, _PLANNED)])
     alike, size = Likeness.of(scope).between(rows, rows), len(pool)
     fresh = ~(alike[:size, size:] > _COPY).any(axis=1)
     covariance = alike + np.float32(_SHARED)
@@ -57,7 +56,7 @@ def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Int
 
 def _doubt(scope: Solution) -> Floats:
     """One less the lead of each row's label over the next. An empty row's label would teach nothing."""
-    if scope.exclusive:
+    if scope.target.exclusive:
         second, best = np.partition(scope.proba, -2, axis=1)[:, -2:].T
     else:  # For tags, the chance that any is wrong.
         second, best = 0.0, scope.confidence

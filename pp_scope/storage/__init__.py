@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pp_scope.io.output import PathLike
 from pp_scope.storage import archive, records, upgrades
 
-_READERS = {1: upgrades.read_format_1, 2: upgrades.read_format_2, 3: records.read}
+_READERS = {1: upgrades.read_format_1, 2: upgrades.read_format_2, 3: upgrades.read_format_3, 4: records.read}
 
 
 class Content(NamedTuple):

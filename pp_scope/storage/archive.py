@@ -132,7 +132,7 @@ def _encode(value: object, arrays: list[np.ndarray], describe: Callable[[object]
         return {"type": "objects", "items": encode(value.tolist())}
     if isinstance(value, np.ndarray):
         arrays.append(value)
-        return {"type": "array", "file": f"{len(arrays) - 1}.npy"}
+        return {"type": "array", "file": f"{len(arrays) - 1}.npy", "shape": list(value.shape)}
     return encode(describe(value))
 
 
@@ -154,7 +154,10 @@ def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
         case "objects":
             return np.array(items, dtype=object)
         case "array":
-            return np.lib.format.read_array(io.BytesIO(read(node["file"])), allow_pickle=False)
+            array = np.lib.format.read_array(io.BytesIO(read(node["file"])), allow_pickle=False)
+            if list(array.shape) != node.get("shape", list(array.shape)):
+                raise ValueError(f"{node['file']} does not have the shape that was saved")
+            return array
         case "sparse":
             matrix = sparse.csr_array(tuple(items), shape=tuple(node["shape"]))
             matrix.check_format()  # SciPy's products trust the indices

@@ -1,150 +1,139 @@
-"""Format 3, the one that is written: the name of every record and field in a file.
+"""Format 4, the one that is written: the records that a file may hold, and how their arrays must fit together.
 
-These names never change. A field is read from the attribute of its name, and given back to the constructor under
-that name; if the code renames one, write it here as "stored=attribute". A field that a file lacks gets the
-constructor's default.
+A record has the fields of its class, which a test pins. One that a file lacks gets the constructor's default.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
+from dataclasses import fields, is_dataclass
+from functools import reduce
+from typing import Any
 
 from pp_scope.errors import InputError
 from pp_scope.features.embeddings import Embedder, EmbeddingModel
-from pp_scope.features.gauge import Gauge, Usual
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
 from pp_scope.features.weighting import FeatureMap, Weighting
-from pp_scope.inference import Posterior
-from pp_scope.inference.posterior import Centres
-from pp_scope.learning.auto import Auto
-from pp_scope.learning.calibration import Calibration
-from pp_scope.learning.default.experience import Approach, Experience
-from pp_scope.learning.linear import Linear, Spelled, Spelling
-from pp_scope.learning.measurements.planner import Measurements, Tempering, Way
-from pp_scope.learning.measurements.profile import Moved, Profile
-from pp_scope.learning.measurements.space import Space
-from pp_scope.learning.paper.means import PriorMeans
-from pp_scope.learning.paper.options import PaperOptions
-from pp_scope.learning.paper.presets import Paper
-from pp_scope.learning.placement import Neighbours, Placement, Placer
-from pp_scope.learning.rules import Rules
-from pp_scope.learning.tags.informing import Informing
-from pp_scope.learning.tags.measurements import Drift, Neighbourhoods
-from pp_scope.learning.tags.planner import Tagging, TagMap
-from pp_scope.learning.trained import Trained
+from pp_scope.inference import Centres, Posterior
+from pp_scope.learning.bends import Bends, Forest, Kernel
+from pp_scope.learning.flat import Flat, Linear, Spelled, Spelling, Terms
+from pp_scope.learning.gauge import Gauge, Usual
+from pp_scope.learning.informing import Informing
+from pp_scope.learning.means import PriorMeans
+from pp_scope.learning.model import Model
+from pp_scope.learning.paper import Paper, PaperOptions
+from pp_scope.learning.placement import Neighbourhoods, Neighbours, Placer
+from pp_scope.learning.plan import Calibration
+from pp_scope.learning.rehearsals import Advice, Rehearsals
+from pp_scope.learning.space import Measurements, Moved, Space
 from pp_scope.network import Mixture, Network
 from pp_scope.network.tags import TagNetworks
 from pp_scope.storage.archive import Tagged, map_records
+from pp_scope.target import Tags, Target
 
-#: What a file can hold. Their classes lie above this package, so they are read as their constructors' arguments.
+#: What a file can hold, and the axes of its arrays. Their classes lie above this package, so they are read as their
+#: constructors' arguments.
 CONTENTS = {
-    "classifier": "parameters model with_scopes metadata source feature_names",
-    "scope": "proba flat_proba status network posterior predictor local_names training_counts new_share "
-    "global_features empty unanswered answers spelled novelty passage moved strangers",
-    "predictor": "model local update calibration from_base base_accuracy placer",
-    "stream-state": "origin ids scopes times inputs known base_proba probe base_labels",
+    "classifier": "",
+    "stream-state": "ids:n scopes:n times:n known:n",
+    "predictor": "model.classes:k local.intercept:k update.intercept:k placer.mix:k calibration.blend:k "
+    "calibration.flat_offset:k calibration.network_offset:k calibration.final_offset:k calibration.evening:k "
+    "calibration.temperature:k",
+    "scope": "proba:nk flat_proba:nk posterior.proba:nk network.row_weights:n empty:n aside:n unanswered:n answers:n "
+    "terms.features:n local_names:f training_counts:f network.prior_variance:f posterior.weight_mean:f",
 }
-CONTENTS["tag-scope"] = CONTENTS["scope"] + " own_logits lengths"
-#: All that a file can ask to have built. A subclass stands before its base.
+#: All that a file can ask to have built. Each letter names an axis, which must have one length in a record.
 PARTS: dict[str, tuple[type, str]] = {
-    "model": (Trained, "classes schema recipe"),
-    "schema": (
-        Schema,
-        "text categorical numeric numbers vectors embedder blank lettered measured missing units whole_categories",
+    "model": (
+        Model,
+        "classes:k flat.linear.intercept:k flat.mix:k flat.usual_mix:k flat.class_offset:k flat.informing.intercept:k",
     ),
-    "numeric": (Numeric, "width kind measured mean deviation low high"),
-    "embedder": (
-        Embedder,
-        "name kind revision weights checksum pooling prompt pools_prompt max_tokens width probe data lower_case "
-        "by_library asked",
+    "classes": (Target, ""),
+    "tags": (Tags, "classes:k thresholds:k"),
+    "schema": (Schema, ""),
+    "numeric": (Numeric, "measured:c mean:c deviation:c low:c high:c"),
+    "embedder": (Embedder, ""),
+    "embedding-model": (EmbeddingModel, ""),
+    "feature-map": (FeatureMap, ""),
+    "weighting": (Weighting, "names:f scale:f"),
+    "flat": (Flat, "linear.features:f row_counts:f"),
+    "linear": (Linear, "features:f weights:fk intercept:k prior:k"),
+    "spelling": (Spelling, "codes:f scale:f weights:f"),
+    "spelled": (Spelled, "words:f values:nf weights:f"),
+    "terms": (Terms, "logits:n features:n"),
+    "bends": (Bends, ""),
+    "forest": (Forest, "columns:n cuts:n"),
+    "kernel": (Kernel, "centres:m weights:mk intercept:k"),
+    "informing": (Informing, "intercept:k informers:m pairs:mk surprises:mk"),
+    "rehearsals": (Rehearsals, "ways:c priors:c temperatures:c misnamed:c kinds:r sizes:r signs:r errors:r doubts:r"),
+    "advice": (Advice, ""),
+    "calibration": (Calibration, ""),
+    "paper": (Paper, ""),
+    "paper-options": (PaperOptions, ""),
+    "prior-means": (PriorMeans, ""),
+    "network": (Network, ""),
+    "tag-networks": (TagNetworks, "shared.row_weights:n log_odds:nk known:nk"),
+    "posterior": (Posterior, "weight_mean:fk weight_variance:fk"),
+    "mixture": (Mixture, ""),
+    "centres": (Centres, "mean:kd variance:kd shift:d shift_variance:d mix:k"),
+    "measurements": (Measurements, "gauge.origin:c means:kc counts:k deviation:c usual:c space.projection:cd plane:d"),
+    "gauge": (Gauge, "features:c origin:c knee:c gain:c span:c axes:c"),
+    "usual": (Usual, "mean:c reach:c"),
+    "space": (Space, "projection:cd centres:kd within:dd shift_variance:d centre_variance:d mix:k"),
+    "placer": (
+        Placer,
+        "gauge.origin:c usual.mean:c projection:cd centres:kd variance:kd mix:k flat_offset:k turn:ed opinion:ek",
     ),
-    "embedding-model": (EmbeddingModel, "name prompt pieces max_tokens weights"),
-    "feature-map": (FeatureMap, "parts"),
-    "weighting": (Weighting, "block names scale frequency norm gain prefix joins"),
-    "linear": (Linear, "features weights intercept spellings prior"),
-    "spelling": (Spelling, "block codes scale weights"),
-    "spelled": (Spelled, "words prefix values weights"),
-    "calibration": (Calibration, "flat_offset scale network_offset temperature final_offset floor blend evening"),
-    "tagging": (Tagging, "flat row_counts pairs validation marks experience rules measurements informing drift"),
-    "drift": (Drift, "origin effects informing"),
-    "neighbourhoods": (Neighbourhoods, "measurements landmarks count"),
-    "informing": (Informing, "slope intercept by_length length rivalry informers pairs surprises thresholds spare"),
-    "tag-map": (TagMap, "informing shift temperature offset neighbourhoods"),
-    "tag-networks": (TagNetworks, "shared log_odds known"),
-    "auto": (Auto, "flat row_counts pairs validation marks experience rules measurements"),
-    "rules": (Rules, " ".join(Rules.__dataclass_fields__)),
-    "approach": (Approach, "boost steady free"),
-    "experience": (
-        Experience,
-        "training_rows training_mix usual_mix class_offset embedding_share approach sharpness trials new_classes names",
-    ),
-    "paper": (Paper, "preset options flat row_counts C variance means"),
-    "paper-options": (
-        PaperOptions,
-        "frequency norm html min_train_rows max_train_rows min_scope_rows variance meta_features",
-    ),
-    "prior-means": (PriorMeans, "sources names weights"),
-    "network": (
-        Network,
-        "global_scores local_features prior_mean prior_variance centre intercept_variance row_weights known_labels "
-        "mixture",
-    ),
-    "posterior": (
-        Posterior,
-        "proba weight_mean weight_variance intercept_mean intercept_variance method status iterations residual "
-        "repairs failure centres",
-    ),
-    "mixture": (Mixture, "points centres shift_variance centre_variance precision prior_counts"),
-    "centres": (Centres, "mean variance shift shift_variance mix"),
-    "measurements": (Measurements, "gauge space profile way tempering balanced"),
-    "tempering": (Tempering, "temperature proportional"),
-    "gauge": (Gauge, "features origin knee gain span axes"),
-    "usual": (Usual, "mean reach"),
-    "space": (Space, "projection centres within shift_variance centre_variance mix scopes rows steadiness"),
-    "profile": (Profile, "means counts deviation usual plane picture picture_labels"),
-    "way": (Way, "shift centres neighbours flat prior precision steadiness"),
-    "placer": (Placer, "gauge projection usual placement centres variance mix"),
-    "placement": (Placement, "neighbours rescale offset flat_weight flat_offset prior_weight slopes intercepts doubt"),
-    "neighbours": (Neighbours, "landmarks targets count share"),
-    "moved": (Moved, "mean variance counts rows before after"),
+    "neighbours": (Neighbours, "landmarks:nd targets:nd"),
+    "neighbourhoods": (Neighbourhoods, "measurements:c landmarks:nc"),
+    "moved": (Moved, "mean:c variance:c counts:c rows:n before:n after:n"),
 }
+_TAGS = {kind: tag for tag, (kind, _) in PARTS.items()}
+#: The user's own classifier is code, and warnings are of the moment.
+_UNSAVED = ("base", "notices")
+_STATE = "origin ids scopes times inputs known base_proba probe base_labels"
 
 
 def content(kind: str, value: object) -> Tagged:
-    """The record of one of the `CONTENTS`, from an object or a mapping that has its fields."""
-    record = _record(kind, CONTENTS[kind], value)
-    if kind.endswith("scope"):
+    """The record of one of the `CONTENTS`, from a dataclass or a mapping of its fields."""
+    given = value if isinstance(value, Mapping) else _fields_of(value)
+    record = Tagged(kind, {name: given[name] for name in (_STATE.split() if kind == "stream-state" else given)})
+    if "predictor" in record.fields:
         record.fields["predictor"] = content("predictor", record.fields["predictor"])
     return record
 
 
 def describe(value: object) -> Tagged:
     """The record of one of the `PARTS`."""
-    for tag, (kind, fields) in PARTS.items():
-        if isinstance(value, kind):
-            return _record(tag, fields, value)
-    raise InputError(f"a model file holds plain values and no code, so no {type(value).__name__}")
+    if type(value) not in _TAGS:
+        raise InputError(f"a model file holds plain values and no code, so no {type(value).__name__}")
+    return Tagged(_TAGS[type(value)], _fields_of(value))
 
 
 def read(record: Tagged) -> Tagged:
-    """A file's content, with its parts built."""
+    """A file's content, with its parts built and checked."""
     if record.tag not in CONTENTS:
         raise ValueError("it holds no classifier, scope or predictor")
     return map_records(record, _build)
 
 
+def _fields_of(value: Any) -> dict[str, Any]:
+    if not is_dataclass(value):
+        return dict(value.to_record())
+    return {each.name: getattr(value, each.name) for each in fields(value) if each.init and each.name not in _UNSAVED}
+
+
 def _build(record: Tagged) -> object:
-    kind, fields = (None, CONTENTS[record.tag]) if record.tag in CONTENTS else PARTS[record.tag]
-    names = _names(fields)
-    arguments = {names[stored]: value for stored, value in record.fields.items()}
-    return Tagged(record.tag, arguments) if kind is None else kind(**arguments)
-
-
-def _record(tag: str, fields: str, value: object) -> Tagged:
-    found = value.__getitem__ if isinstance(value, Mapping) else value.__getattribute__
-    return Tagged(tag, {stored: found(name) for stored, name in _names(fields).items()})
-
-
-def _names(fields: str) -> dict[str, str]:
-    return {field.partition("=")[0]: field.rpartition("=")[2] for field in fields.split()}
+    kind, axes = (None, CONTENTS[record.tag]) if record.tag in CONTENTS else PARTS[record.tag]
+    if record.fields.keys() & _UNSAVED:
+        raise ValueError(f"its {record.tag} has a field that no file has")
+    built, lengths = record if kind is None else kind(**record.fields), dict[str, int]()
+    for path, _, letters in (each.partition(":") for each in axes.split()):
+        first, *rest = path.split(".")
+        value = record.fields.get(first) if kind is None else getattr(built, first)
+        value = reduce(lambda owner, name: getattr(owner, name, None), rest, value)
+        shape = value.shape if hasattr(value, "shape") else (len(value),) if isinstance(value, Sized) else ()
+        if any(lengths.setdefault(letter, length) != length for letter, length in zip(letters, shape, strict=False)):
+            raise ValueError(f"the {path} of its {record.tag} does not fit the rest")
+    return built

@@ -1,34 +1,41 @@
-"""Formats 1 and 2. Each is read by rewriting its records as those of the next."""
+"""Formats 1 to 3. Each is read by rewriting its records as those of the next."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from pp_scope.learning.default.experience import Approach, averaged
-from pp_scope.learning.rules import Rules
 from pp_scope.storage import records
 from pp_scope.storage.archive import Tagged, map_records
 
+Fields = dict[str, Any]
 #: What `pp-scope fit` kept among the user's own metadata.
 _SOURCE = ("columns", "scope_column", "training")
 
 
 def read_format_1(record: Tagged) -> Tagged:
     """As `records.read`."""
-    return read_format_2(_changed(record, {"classifier": _classifier, "model": _model}))
+    return read_format_2(_changed(record, {"classifier": _classifier, "model": _embedder}))
 
 
 def read_format_2(record: Tagged) -> Tagged:
     """As `records.read`."""
-    return records.read(_changed(record, {"calibration": _calibration, "experience": _experience}))
+    return read_format_3(_changed(record, {"calibration": _calibration, "experience": _experience}))
 
 
-def _changed(content: Tagged, changes: dict[str, Callable[[dict[str, Any]], None]]) -> Tagged:
+def read_format_3(record: Tagged) -> Tagged:
+    """As `records.read`. A model's rules are dropped, and what it had learned becomes its only way to adapt."""
+    changes = {"model": _model, "predictor": _predictor, "placer": _placer, "scope": _scope, "tag-scope": _scope}
+    changed = _changed(record, changes)
+    return records.read(changed._replace(tag=changed.tag.removeprefix("tag-")))
+
+
+def _changed(content: Tagged, changes: dict[str, Callable[[Fields], None]]) -> Tagged:
     def change(record: Tagged) -> Tagged:
         if record.tag in changes:
             changes[record.tag](record.fields)
@@ -37,33 +44,134 @@ def _changed(content: Tagged, changes: dict[str, Callable[[dict[str, Any]], None
     return map_records(content, change)
 
 
-def _classifier(fields: dict[str, Any]) -> None:
+def _classifier(fields: Fields) -> None:
     metadata = fields["metadata"]
     if isinstance(metadata, dict) and metadata.keys() >= set(_SOURCE):
         fields["source"] = {key: metadata.pop(key) for key in _SOURCE}
 
 
-def _model(fields: dict[str, Any]) -> None:
+def _embedder(fields: Fields) -> None:
     """The embedding model was a bare name in the recipe: not pinned, and always pooled by the mean."""
     if name := fields["recipe"].fields.pop("embeddings", None):
         kind = "folder" if Path(name).is_dir() or Path(name).is_absolute() else "hub"
         fields["schema"].fields["embedder"] = Tagged("embedder", {"name": name, "kind": kind, "pooling": "mean"})
 
 
-def _calibration(fields: dict[str, Any]) -> None:
+def _calibration(fields: Fields) -> None:
     """A fourth offset, "trim", moved the rows of the network after it. The other three can do the same."""
     shift, lean, offset, trim = (fields.pop(name, 0.0) for name in ("shift", "lean", "offset", "trim"))
     fields.update(flat_offset=shift - trim, network_offset=lean + fields["scale"] * trim, final_offset=offset + trim)
 
 
-def _experience(fields: dict[str, Any]) -> None:
-    """The support of twelve candidates was kept, in place of the approach that they lead to."""
-    support, balanced = fields.pop("support"), fields.pop("balanced")
-    rules = Rules(
-        boosts=((0.0, 0.1), (0.5, 0.25), (1.0, 0.45), (2.0, 0.2)),
-        mixes=((0.0, 1.0, 0.6), (0.0, 0.0, 0.2), (1.0, 0.0, 0.2)),
-        most_drift=0.15,
+def _experience(fields: Fields) -> None:
+    """The support of twelve ways was kept, in place of their mean."""
+    boost, steady, free = 1.0, 0.0, 1.0
+    if (support := fields["support"]) is not None:
+        proba = softmax(np.log(np.outer([0.1, 0.25, 0.45, 0.2], [0.6, 0.2, 0.2]).ravel()) + support)
+        ways = [(boost, *mix) for boost, mix in product((0, 0.5, 1, 2), ((0, 1), (0, 0), (1, 0)))]
+        boost, steady, free = proba @ ways
+        boost *= proba[:3].sum() <= 0.5
+        steady *= max(1 - (np.mean(fields["trials"].get("drift", 0.0)) / 0.15) ** 2, 0.0)
+    way = {"boost": boost, "steady": steady * (not fields["balanced"]), "free": free * (not fields["balanced"])}
+    fields.update(class_offset=fields["tilt"], approach=Tagged("approach", way))
+
+
+def _model(fields: Fields) -> None:
+    """A recipe held the flat model, the rules and what held-out scopes had shown."""
+    (kind, recipe), classes = fields.pop("recipe"), fields.pop("classes")
+    flat = {"linear": recipe.pop("flat"), "row_counts": recipe.pop("row_counts")}
+    fields.update(target=Tagged("classes", {"classes": classes}), flat=Tagged("flat", flat))
+    if kind == "paper":
+        fields["paper"] = Tagged(kind, recipe)
+        return
+    learned = _inner(recipe, "experience")
+    names = {"training_rows": "rows", "training_mix": "mix"}
+    kept = (*names, "usual_mix", "class_offset", "embedding_share", "names")
+    flat |= {names.get(name, name): learned[name] for name in kept if name in learned}
+    flat |= {name: recipe.get(name, {}) for name in ("pairs", "marks")}
+    fields.update(validation=recipe.get("validation"), added=learned.get("new_classes", 0))
+    way, temperature, misnamed = (
+        list((_inner(learned, "approach") or {"b": 1, "s": 0, "f": 1}).values()),
+        1 / learned.get("sharpness", 1),
+        0.0,
     )
-    way = Approach() if support is None else averaged(support, fields["trials"].get("drift", np.zeros(0)), rules)
-    approach = Tagged("approach", asdict(Approach(way.boost, 0.0, 0.0) if balanced else way))
-    fields.update(class_offset=fields.pop("tilt"), approach=approach)
+    if kind == "tagging":
+        flat["informing"], cuts = _informing(recipe["informing"])
+        fields.update(
+            planner="tags", target=Tagged("tags", {"classes": classes, "thresholds": cuts, "power": 1 / temperature})
+        )
+        way, temperature = [way[0], 0], 1.0
+    if measured := _inner(recipe, "measurements"):
+        space, profile, tempering = (_inner(measured, name) for name in ("space", "profile", "tempering"))
+        del space["rows"], space["steadiness"]
+        profile["picture"] = np.column_stack([profile["picture"], profile.pop("picture_labels")])
+        fields["measurements"] = Tagged(
+            "measurements", profile | {"gauge": measured["gauge"], "origin": 0.0, "space": measured["space"]}
+        )
+        if old := _inner(measured, "way"):
+            fields["planner"], way = (
+                "mixture",
+                [0, 0.3, 0.7] if old["flat"] < 0.5 and space["scopes"] > 1 else [0, 1, 0.3],
+            )
+            temperature, misnamed = max(tempering["temperature"] * (0.2 if tempering["proportional"] else 1), 1), 0.03
+    table = {
+        "ways": np.array([way], float),
+        "priors": np.ones(1),
+        "temperatures": np.array([temperature]),
+        "misnamed": np.array([misnamed]),
+    }
+    if trials := learned.get("trials"):
+        count, novelty, errors = len(trials["rows"]), trials.get("novelty", np.ones(1)), trials["error"][:, None]
+        table |= {"unit": "scopes", "scopes": count, "kinds": np.full(count, "whole"), "sizes": trials["rows"] * 1.0}
+        table |= {
+            "signs": np.zeros((count, 0)),
+            "losses": errors,
+            "errors": errors,
+            "doubts": trials["expected_error"][:, None],
+        }
+        table |= {"limits": np.array([0, 0, novelty.max()]), "passages": bool(np.any(trials.get("passage")))}
+        table["departure"] = float(np.max(trials.get("departure", 0)))
+    fields["rehearsals"] = Tagged("rehearsals", table)
+
+
+def _informing(record: Tagged) -> tuple[Tagged, Any]:
+    """Without its thresholds, which are now the target's."""
+    record.fields.pop("spare", None)
+    return record, record.fields.pop("thresholds")
+
+
+def _predictor(fields: Fields) -> None:
+    """Tags had a map of their own, which also took the scope's shift out of their logits."""
+    if (record := fields.get("calibration")) and record.tag == "tag-map":
+        maps, flat = record.fields, _inner(_inner(fields, "model"), "flat")
+        flat["informing"] = _informing(maps["informing"])[0]
+        _inner(flat, "linear")["intercept"] += maps["shift"]
+        calibration = {"temperature": maps["temperature"], "evening": maps["offset"] * maps["temperature"]}
+        fields.update(calibration=Tagged("calibration", calibration), neighbourhoods=maps["neighbourhoods"])
+
+
+def _placer(fields: Fields) -> None:
+    old = fields.pop("placement").fields
+    fields.update({name: old[name] for name in ("neighbours", "flat_weight", "flat_offset", "doubt")})
+    turn, opinion = np.vstack([old["rescale"], old["offset"]]), np.vstack([old["slopes"], old["intercepts"]])
+    fields.update(turn=turn, opinion=opinion, opinion_weight=old["prior_weight"])
+
+
+def _scope(fields: Fields) -> None:
+    features, spelled, passage = (fields.pop(name, None) for name in ("global_features", "spelled", "passage"))
+    if features is not None:
+        fields["terms"] = Tagged(
+            "terms", {"logits": 0 * fields["flat_proba"], "features": features, "spelled": spelled or ()}
+        )
+    if passage:
+        fields["alerts"] = (f"{passage[1]:,} rows repeat a passage that training never had (“{passage[0]} …”).",)
+    for name in ("own_logits", "lengths"):
+        fields.pop(name, None)
+    predictor = _inner(fields, "predictor")
+    if (count := _inner(_inner(predictor, "model"), "rehearsals").get("scopes")) and not predictor.get("from_base"):
+        fields["advice"] = Tagged("advice", {"likeness": np.full(count, 1 / count), "weights": np.ones(1)})
+
+
+def _inner(fields: Fields, name: str) -> Fields:
+    """The fields of the record under this name, or none."""
+    return record.fields if (record := fields.get(name)) else {}

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from pp_scope import InputError, ScopeClassifier, infer, load
 from pp_scope.audit.output import Output
-from pp_scope.learning.calibration import Calibration
+from pp_scope.learning.plan import Calibration
 from tests.support.tickets import tickets, trained
 
 TEXTS = tickets("airline")["text"].tolist()[:14]

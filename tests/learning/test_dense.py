@@ -4,7 +4,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from pp_scope.learning.flat.dense import fit_dense
-from pp_scope.learning.linear import penalty
+from pp_scope.learning.regression import penalty
 
 
 def test_the_regression_for_large_tables_is_that_of_scikit_learn():

@@ -9,12 +9,12 @@ from scipy.special import log_softmax, softmax
 
 from pp_scope import ScopeClassifier, ScopeWarning
 from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.wording import mark_block, marks_in
-from pp_scope.learning.calibration import offset_to_mix
+from pp_scope.features.blocks import mark_block, marks_in
+from pp_scope.learning.plan import offset_to_mix
 from pp_scope.learning.flat.blend import blend
 from pp_scope.learning.flat.folds import folds_of
 from pp_scope.learning.flat.logistic import TOLERANCE, fit_logistic
-from pp_scope.learning.linear import subword_codes
+from pp_scope.learning.flat import subword_codes
 from pp_scope.learning.recipe import Settings, Training
 from tests.support.topics import error, topic_rows, training_scopes
 

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 
 from pp_scope import Network, infer
 from pp_scope.inference.ep import GROUP, solve_together
-from pp_scope.learning.linear import penalty
+from pp_scope.learning.regression import penalty
 from pp_scope.learning.tags.flat import Truth
 from pp_scope.learning.tags.informing import thresholds
 from pp_scope.learning.tags.logistic import fit_each, fit_shared

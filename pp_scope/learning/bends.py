@@ -1,0 +1,128 @@
+"""The members of the flat model that can bend: a forest and a kernel model, as plain arrays that hold no row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pp_scope.features.blocks import as_dense, is_full
+from pp_scope.features.kinds import Integers
+from pp_scope.network import Floats
+
+Values = NDArray[np.float32]
+
+#: No tree is deeper than this, and none has more leaves than about the second number.
+_DEPTH, _LEAVES = 24, 2000
+#: A class that no tree votes for keeps this share of a vote.
+_SPARE_VOTE = 0.02
+#: The kernel has this many centres at most. Each is the mean of a few neighbouring rows, so that it is no row itself.
+_CENTRES, _ROWS_PER_CENTRE = 300, 3
+#: The penalty of the kernel ridge regression, and the factor that brings its answers to about the scale of logits.
+_RIDGE, _TO_LOGITS = 0.3, 6.0
+_CHUNK_ROWS = 512
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), whose logits are ``share`` · log(mean vote).
+
+    A row at node i goes on to ``children[2i]``, or to ``children[2i + 1]`` if its value in ``columns[i]`` is above
+    ``cuts[i]``. The leaves come first, are their own children, and each has a row of ``votes``.
+    """
+
+    roots: Integers
+    columns: Integers
+    cuts: Values
+    children: Integers
+    votes: Values
+    depth: int
+    share: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.depth <= _DEPTH:
+            raise ValueError("the forest is too deep")
+
+    @classmethod
+    def fit(cls, values: Values, truth: Floats, weights: Floats, n_trees: int, exclusive: bool) -> Forest:
+        from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
+        kind, labels = (ExtraTreesClassifier, truth.argmax(axis=1)) if exclusive else (ExtraTreesRegressor, truth)
+        least = 1 + len(values) // (2 * _LEAVES)
+        forest = kind(n_trees, max_depth=_DEPTH, min_samples_leaf=least, max_features="sqrt", random_state=0)
+        trees = [each.tree_ for each in forest.fit(values, labels.squeeze(), weights).estimators_]
+        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+        children = np.vstack([np.column_stack([t.children_left, t.children_right]) + r for t, r in zip(trees, roots)])  # noqa: B905
+        columns, cuts = (np.concatenate([getattr(tree, name) for tree in trees]) for name in ("feature", "threshold"))
+        leaves = np.flatnonzero(columns < 0)
+        children[leaves], votes = leaves[:, None], np.zeros((len(leaves), truth.shape[1]), np.float32)
+        votes[:, forest.classes_ if exclusive else slice(None)] = np.vstack(
+            [tree.value[tree.feature < 0].reshape(tree.n_leaves, -1) for tree in trees]
+        )
+        places = np.argsort(order := np.argsort(columns >= 0, kind="stable")).astype(np.int32)
+        splits = columns[order].clip(0).astype(np.int32), cuts[order].astype(np.float32)
+        return cls(places[roots], *splits, places[children[order]].ravel(), votes, max(t.max_depth for t in trees))
+
+    def logits(self, values: Values) -> Floats:
+        starts, cells = np.arange(len(values))[:, None] * values.shape[1], values.ravel()
+        nodes = np.broadcast_to(self.roots, (len(values), len(self.roots)))
+        for _ in range(self.depth):
+            above = cells.take(starts + self.columns.take(nodes)) > self.cuts.take(nodes)
+            nodes = self.children.take(2 * nodes + above)
+        return self.share * np.log(self.votes.take(nodes, axis=0).mean(axis=1, dtype=float) + _SPARE_VOTE)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Kernel ridge regression on a few centres: logits = ``share`` · (exp(−γ‖x − centres‖²) @ weights + intercept)."""
+
+    centres: Floats
+    gamma: float
+    weights: Floats
+    intercept: Floats
+    share: float = 1.0
+
+    @classmethod
+    def fit(cls, values: Values, truth: Floats, weights: Floats) -> Kernel:
+        seeds = values[np.random.default_rng(0).permutation(len(values))[: min(_CENTRES, len(values) // 2)]]
+        near = np.argpartition(_distances(seeds, values), _ROWS_PER_CENTRE, axis=1)[:, :_ROWS_PER_CENTRE]
+        centres, gamma = values[near].mean(axis=1, dtype=float), 1 / (2 * float(values.var(axis=0).sum()) + 1e-12)
+        likeness, among = (np.exp(-gamma * _distances(rows, centres)) for rows in (values, centres))
+        mean, rates = (np.average(each, axis=0, weights=weights) for each in (likeness, truth))
+        weighted = (likeness - mean).T * weights
+        normal = weighted @ (likeness - mean) + _RIDGE * among + 1e-4 * np.eye(len(centres))
+        found = _TO_LOGITS * np.linalg.solve(normal, weighted @ truth)
+        return cls(centres, gamma, found, _TO_LOGITS * rates - mean @ found)
+
+    def logits(self, values: Values) -> Floats:
+        return self.share * (np.exp(-self.gamma * _distances(values, self.centres)) @ self.weights + self.intercept)
+
+
+@dataclass(frozen=True)
+class Bends:
+    """What ``members`` add to the linear model's logits. They read these ``columns`` of its features."""
+
+    columns: Integers
+    members: tuple[Forest | Kernel, ...] = ()
+
+    def values(self, features: sparse.csr_array) -> Values:
+        """The columns, dense."""
+        dense = as_dense(features)[:, self.columns] if is_full(features) else features[:, self.columns].toarray()
+        return np.ascontiguousarray(dense, np.float32)
+
+    def logits(self, values: Values) -> Floats:
+        """Of shape (n, K)."""
+        chunks = np.split(values, range(_CHUNK_ROWS, len(values), _CHUNK_ROWS))
+        return np.vstack([sum(member.logits(chunk) for member in self.members) for chunk in chunks])
+
+    def at(self, shares: Floats) -> Bends:
+        """With each member at its share."""
+        members = zip(self.members, shares.tolist(), strict=True)
+        return replace(self, members=tuple(replace(member, share=share) for member, share in members))
+
+
+def _distances(rows: Values, others: Floats | Values) -> Floats:
+    """Squared."""
+    return np.maximum((rows**2).sum(axis=1)[:, None] - 2 * rows @ others.T + (others**2).sum(axis=1), 0)

@@ -1,0 +1,65 @@
+"""Correct a starting model that never saw rows like these, such as one made from names, by the scope's own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import entr, softmax
+
+from pp_scope.features.blocks import BAGS, FeatureRows, word_block
+from pp_scope.features.tokens import tokenise_all
+from pp_scope.features.weighting import FeatureMap, tf_idf
+from pp_scope.learning.flat import Linear, Spelling
+from pp_scope.learning.known import Update
+from pp_scope.learning.plan import FEW_ROWS, spread
+from pp_scope.learning.survey import Survey
+from pp_scope.network import Floats
+
+
+def spelled_like(names: Sequence[str], rows: FeatureRows, n_classes: int, weight: float) -> Update:
+    """Add each row's cosine with each class's words, over the subwords of the scope."""
+    spellings, own = [], word_block(tokenise_all([*names, *[""] * (n_classes - len(names))]))
+    for key in rows.tokens:
+        spelling = Spelling.unfitted(key, rows.blocks[key])
+        words, subwords = spelling.factors(own)
+        spellings.append(replace(spelling, weights=weight * (words @ subwords).toarray().T))
+    return Update(Linear(FeatureMap(), np.zeros((0, n_classes)), np.zeros(n_classes), tuple(spellings)), 1.0)
+
+
+def fed_back(rows: FeatureRows, logits: Floats, seen: Survey, unbias: bool, share: float) -> Update:
+    """Let a class's own rows describe it, as Rocchio did; and to ``unbias`` it, take half of its mean logit away.
+
+    A class's description is the direction from all rows to those that lean toward it. The rows' likeness to that gets
+    this ``share`` of the logits' spread. Both steps fade in a small scope, and in one that seems to hold few of the
+    classes, whose rows they would share out among the others.
+    """
+    n = seen.weights.sum()
+    weights, k = seen.weights / n, logits.shape[1]
+    classes = np.exp(entr(np.bincount(logits.argmax(axis=1), weights)).sum())
+    grown = n / (n + FEW_ROWS) * min(2 * (classes - 1) / (min(k, n + 1) - 1), 1) ** 2
+    parts = []
+    for key, block in rows.blocks.items():
+        if block.kind in BAGS:
+            part = tf_idf(key, block, (block.row_counts >= 2) & ~seen.left_out.get(key, np.False_))
+            parts.append(replace(part, gain=2.0))
+        elif block.kind == "embedding":
+            variance = weights @ block.values.power(2).sum(axis=1) - ((weights @ block.values) ** 2).sum()
+            parts.append(replace(tf_idf(key, block, block.row_counts > 0), gain=1 / np.sqrt(max(variance, 1e-6))))
+    features = FeatureMap(tuple(parts))
+    values, mean = features.transform(rows), weights @ logits
+    centre, kept, width = weights @ values, (1 - grown * unbias / 2) * mean, max(spread(logits.T, weights), 1e-9)
+
+    found, own, directions = logits - mean, 1.0, np.zeros((len(features), len(mean)))
+    for _ in range(2):
+        leaning = softmax((found + kept) / width, axis=1)
+        leaning = weights[:, None] * (leaning - weights @ leaning)
+        directions = values.T @ leaning
+        directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-12)
+        likeness = values @ directions - centre @ directions
+        drawn = grown * share * width / max(spread(likeness.T, weights), 1e-9)
+        found = (1 - grown * share) * (logits - mean) + drawn * likeness
+        restored = width / max(spread(found.T, weights), 1e-9 * width)
+        found, own, directions = restored * found, restored * (1 - grown * share), restored * drawn * directions
+    return Update(Linear(features, directions / own, (kept - centre @ directions) / own - mean), own)

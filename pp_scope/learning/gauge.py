@@ -1,0 +1,202 @@
+"""Which columns are measurements, and a scale for each on which a class's rows spread about like a Gaussian."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pp_scope.features.blocks import Block, FeatureRows, as_dense, is_full
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.learning.bends import Values
+from pp_scope.network import Floats
+
+#: Columns that are mostly zero, such as pixels, may be measurements if this share of their cells is filled.
+_FILLED, _MOST_SPARSE_COLUMNS = 0.05, 5000
+#: The scales that are tried: asinh about the median or the least value, with a knee at this many deviations.
+_SCALES = tuple((middle, knee) for middle, knee in product((True, False), (30.0, 1.0, 0.3)) if middle or knee <= 1)
+#: The first is all but linear, and stays unless another is this many nats a row more likely.
+_MARGIN = 0.02
+#: A scale is chosen on about this many rows, and rows are read in chunks of the second number of cells.
+SAMPLE_ROWS, _CHUNK_CELLS = 1500, 2**20
+#: Gaps are filled from this many axes of training's covariance, beside at least this much noise, in this many rounds.
+AXES, _NOISE, ROUNDS = 31, 0.1, 12
+_POWER_STEPS = 2
+
+
+def measured_blocks(rows: FeatureRows) -> dict[str, Block]:
+    """Numbers and vectors that came as such. A text's own embedding is left to the planner for words."""
+    blocks = rows.blocks.items()
+    numbers = sum(len(block.names) for _, block in blocks if block.kind == "numbers")
+
+    def is_measured(key: str, block: Block) -> bool:
+        if block.kind in ("counts", "amounts"):  # A few flags beside measurements would only split the classes.
+            width = len(block.names)
+            return numbers < width <= _MOST_SPARSE_COLUMNS and block.values.nnz >= _FILLED * rows.n_rows * width
+        return block.kind == "numbers" or (block.kind == "embedding" and f"words:{key[10:]}" not in rows.texts)
+
+    return {key: block for key, block in blocks if is_measured(key, block)}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Some rows' measurements. ``present`` marks the rows that have any, and ``missing`` the empty cells."""
+
+    values: sparse.csr_array
+    present: Mask
+    missing: Mask | None
+
+    @classmethod
+    def of(cls, rows: FeatureRows, features: FeatureMap) -> Readings:
+        blocks = {part.block: rows.blocks[part.block] for part in features.parts}
+        missing = None
+        if any(block.missing is not None for block in blocks.values()):
+            masks = [(blocks[part.block].missing, (rows.n_rows, len(part.names))) for part in features.parts]
+            missing = np.hstack([np.zeros(shape, bool) if mask is None else mask for mask, shape in masks])
+        return cls(features.transform(rows), ~FeatureRows(rows.n_rows, blocks).empty, missing)
+
+    def dense(self, rows: Integers | slice) -> Values:
+        """With NaN for an empty cell."""
+        values = as_dense(self.values)[rows] if is_full(self.values) else self.values[rows].toarray()
+        values = values.clip(-1e15, 1e15).astype(np.float32)  # Their squares must stay finite.
+        if self.missing is not None:
+            values[self.missing[rows]] = np.nan
+        return values
+
+    def chunks(self) -> Iterator[tuple[slice, Values]]:
+        """All the rows, without a copy of them all."""
+        step = 1 + _CHUNK_CELLS // self.values.shape[1]
+        for start in range(0, len(self.present), step):
+            yield (rows := slice(start, start + step)), self.dense(rows)
+
+    def sample(self, most: int) -> Integers:
+        """A seeded sample of the rows that are present, in order."""
+        rows = np.flatnonzero(self.present)
+        return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+@dataclass(frozen=True)
+class Usual:
+    """Each column's mean reading in a scope, and how far from that a reading can be without being wild."""
+
+    mean: Values
+    reach: Values
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A measurement x is read as gain · asinh((x − origin) / knee): linear near the origin, and logarithmic beyond.
+
+    ``span`` is the range of training's readings, and ``axes`` (columns, r) are their leading axes, each shrunk by the
+    root of its share that is not noise.
+    """
+
+    features: FeatureMap
+    origin: Values
+    knee: Values
+    gain: Values
+    span: Values
+    axes: Values
+
+    @classmethod
+    def learn(cls, features: FeatureMap, readings: Readings, cells: Integers) -> Gauge:
+        """Each column gets the scale under which its values are likeliest, given a mean for each of the ``cells``."""
+        rows = readings.sample(SAMPLE_ROWS)
+        values, cells = filled(given := readings.dense(rows)), np.unique(cells[rows], return_inverse=True)[1]
+        deviation, ordered = values.std(axis=0), np.sort(values, axis=0)
+        deviation[deviation < 1e-6] = 1.0
+        origins = np.stack([ordered[middle * len(rows) // 2] for middle, _ in _SCALES])
+        fits: list[Floats] = []
+        spreads = []
+        for origin, (_, knee) in zip(origins, _SCALES, strict=True):
+            steps = (values - origin) / (knee * deviation)
+            read = np.arcsinh(steps)
+            within = (read - group_means(read, cells)[cells]).var(axis=0) * knee**2
+            fits.append(-(np.log(within + 1e-6) + np.log1p(steps**2).mean(axis=0)) / 2 - _MARGIN * bool(fits))
+            spreads.append(read.std(axis=0))
+        best, each = np.argmax(fits, axis=0), np.arange(len(deviation))
+        spread, knees = np.array(spreads)[best, each], np.array(_SCALES, np.float32)[best, 1]
+        gain, no_axes = (spread > 1e-7) / np.maximum(spread, 1e-7), np.zeros((len(spread), 0), np.float32)
+        gauge = cls(features, origins[best, each], knees * deviation, gain, 0 * gain, no_axes)
+        gauge = replace(gauge, span=np.ptp(gauge.scaled(ordered[[0, -1]]), axis=0))
+        for _ in range(1 + 2 * bool(np.isnan(given).any())):  # The axes fill the gaps, which then sharpen the axes.
+            gauge = replace(gauge, axes=_axes(gauge.read(given)))
+        return gauge
+
+    def usual(self, values: Values) -> Usual:
+        """That of these rows. A column that is empty in all of them has training's mean.
+
+        A reading is wild if it lies further from its scope's median than training's whole span. So wild cells have no
+        part in setting their own limit, as long as they are under half of the column.
+        """
+        read = np.sort(self.scaled(np.where(np.isnan(values).all(axis=0), 0, values)), axis=0)  # NaN comes last.
+        away = np.abs(read - read[((~np.isnan(read)).sum(axis=0) - 1) // 2, np.arange(read.shape[1])])
+        return Usual(column_means(np.where(away <= self.span, read, np.nan)).astype(np.float32), self.span)
+
+    def read(self, values: Values, usual: Usual | None = None) -> Values:
+        """An empty or wild cell gets its mean given the rest of its row, as if rows were normal about ``usual``.
+
+        The column's plain mean would put the row far off the few directions along which its class spreads.
+        """
+        if not len(values):
+            return values
+        usual = usual or self.usual(values[:: 1 + len(values) // SAMPLE_ROWS])
+        gaps = ~(np.abs((read := self.scaled(values)) - usual.mean) <= usual.reach)
+        if len(rows := np.flatnonzero(gaps.any(axis=1))):
+            gaps = gaps[rows]
+            away = np.where(gaps, 0, read[rows] - usual.mean)
+            for _ in range(ROUNDS):
+                np.copyto(away, away @ self.axes @ self.axes.T, where=gaps)
+            read[rows] = usual.mean + away
+        return read
+
+    def scaled(self, values: Values) -> Values:
+        """The readings, with their gaps and wild cells as they are."""
+        steps = (values - self.origin) / self.knee
+        return np.multiply(np.arcsinh(steps, out=steps), self.gain, out=steps)
+
+
+def _axes(read: Values) -> Values:
+    centred = (read - read.mean(axis=0)) / np.float32(len(read) ** 0.5)
+    basis = leading_directions(centred, AXES, centred[:0].T)
+    variances, turn = np.linalg.eigh((narrow := centred @ basis).T @ narrow)
+    noise = max((float(np.vdot(centred, centred)) - variances.sum()) / max(len(basis) - AXES, 1), _NOISE)
+    return basis @ turn * np.sqrt(1 - noise / np.maximum(variances, noise))
+
+
+def leading_directions(spread: Values, count: int, fixed: Values) -> Values:
+    """An orthonormal basis of the ``fixed`` columns, and of ``count`` leading directions of ``spread`` beside them."""
+    width = spread.shape[1]
+    if width <= fixed.shape[1] + count:
+        return np.eye(width, dtype=np.float32)
+    basis = np.random.default_rng(0).standard_normal((width, count), np.float32)
+    for _ in range(1 + _POWER_STEPS):  # Subspace iteration, which forms no matrix of columns × columns.
+        whole = np.linalg.qr(np.hstack([fixed, spread.T @ (spread @ basis)]))[0]
+        basis = whole[:, fixed.shape[1] :]
+    return whole
+
+
+def filled(values: Values) -> Values:
+    """With each column's mean in its empty cells."""
+    if not np.isnan(values.sum()):
+        return values
+    return np.where(np.isnan(values), column_means(values), values).astype(np.float32)
+
+
+def column_means(values: Values) -> Floats:
+    """Of the cells that are filled; zero, which is training's mean, if none is."""
+    return np.nansum(values, axis=0, dtype=float) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
+
+
+def group_means(
+    values: NDArray[np.floating], groups: Integers, weights: Floats | None = None, extra: float = 0
+) -> Values:
+    """The weighted mean of each group's rows, drawn to zero by an ``extra`` weight."""
+    weights = np.ones(len(groups)) if weights is None else weights
+    shares = weights / (np.bincount(groups, weights) + extra)[groups]
+    return sparse.csr_array((shares.astype(np.float32), (groups, np.arange(len(groups))))) @ values

@@ -1,0 +1,226 @@
+"""Known labels update the flat logits, by a regression on the scope's own features that starts from them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.weighting import FeatureMap, tf_idf
+from pp_scope.learning.flat import Linear, Spelling
+from pp_scope.learning.plan import Evidence
+from pp_scope.learning.regression import Scores, fit_logistic, indicator
+from pp_scope.learning.survey import Survey
+from pp_scope.network import Floats
+
+#: The prior variance of the change in a feature's weight, and the training rows that halve it.
+_VARIANCE, HALVING_ROWS = 10.0, 40.0
+#: That of a row's logit through its spelling or embedding; and that of a new class's intercept and topics.
+_WIDE_VARIANCE = 20.0
+#: That of a trained class's logit through the scope's topics, as the second number of its rows show them.
+_TOPIC_VARIANCE, _SAMPLE = 3.0, 2000
+#: That of the factor on the flat logits, the least such factor, and the least variance of an intercept.
+_NARROW = 0.1
+#: Beside a new class, the flat model's surest rows stand in for the other classes until this many are known.
+_STAND_INS = 10.0
+#: This share of a new class's known rows may be surer than a row that stands in for training.
+_BY_CHANCE = 0.2
+
+
+class Update(NamedTuple):
+    """The logits become trust · (flat + change)."""
+
+    change: Linear
+    trust: float
+
+    def applied(self, logits: Floats, rows: FeatureRows) -> Floats:
+        """What becomes of these rows' logits."""
+        return self.trust * (logits + self.change.logits(rows))
+
+    def then(self, other: Update) -> Update:
+        """This update and then the other, as one."""
+        first, second = self.change, other.change
+        change = Linear(
+            FeatureMap(first.features.parts + second.features.parts),
+            np.vstack([first.weights, second.weights / self.trust]),
+            first.intercept + second.intercept / self.trust,
+            first.spellings + tuple(replace(each, weights=each.weights / self.trust) for each in second.spellings),
+        )
+        return Update(change, self.trust * other.trust)
+
+
+def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -> Update:
+    """The most probable update, under a Gaussian prior around no change.
+
+    The training rows enter only through ``logits`` and their counts: a weight that many rows settled moves less.
+    That does not hold for a class that had no training rows, which may also follow the scope's topics more closely.
+    ``scale`` brings ``logits`` to the spread that the priors assume, however confident their source.
+    """
+    n_classes = logits.shape[1]
+    untrained = n_classes if evidence.flat.names and not evidence.from_base else evidence.added
+    stand_ins, share = _stand_ins(logits, evidence.known, untrained)
+    known = {**stand_ins, **evidence.known}
+    positions = np.array(sorted(known))
+    labels, is_new = np.array([known[row] for row in positions]), np.arange(n_classes) >= n_classes - untrained
+    terms = _Terms.of(evidence, seen, positions, is_new)
+    start = scale * logits[positions]
+    swing = start - scale * logits.mean(axis=0)
+    swing = (swing - swing.mean(axis=1, keepdims=True)).T
+    old = ~is_new[labels] & ~np.isin(positions, list(stand_ins))
+    drift = _NARROW
+    if old.any():
+        kept = n_classes - untrained
+        drift = intercept_variance(softmax(start[old, :kept], axis=1), np.eye(kept)[labels[old]])
+    intercepts = np.where(is_new, _WIDE_VARIANCE, drift)
+
+    def gram(dual: Scores) -> Scores:
+        shared = intercepts[:, None] * dual.sum(axis=1, keepdims=True)
+        scaling = _NARROW * np.vdot(swing, dual) * swing
+        return (terms.scores(dual.T.astype(float)).T + shared + scaling).astype(np.float32)
+
+    weights = np.where(is_new[labels] & (untrained < n_classes), 2.0, 1.0)  # It stands for all that training lacked.
+    weights[np.isin(positions, list(stand_ins))] = share
+    dual = fit_logistic(gram, indicator(labels, n_classes).T, weights, exclusive=True, offset=start.T, tolerance=5e-4)
+    trust = max(1 + _NARROW * float(np.vdot(swing, dual)), _NARROW)
+    # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
+    intercept = intercepts * dual.sum(axis=1) + (1 - trust) * scale * logits.mean(axis=0)
+    return Update(terms.linear(dual.T.astype(float) / (scale * trust), intercept / (scale * trust)), trust)
+
+
+def _stand_ins(logits: Floats, known: Mapping[int, int], untrained: int) -> tuple[dict[int, int], float]:
+    """Rows of which the flat model is sure, with its labels, and the weight of each.
+
+    A person who has found a new class may label only that. These then show what is not of it, as training rows would.
+    They are surer than most of its known rows. Where no more rows are than by chance, the whole scope may be new.
+    """
+    kept = logits.shape[1] - untrained
+    new = [row for row, label in known.items() if label >= kept]
+    lacking = 1 - (len(known) - len(new)) / _STAND_INS
+    if not (new and kept) or lacking <= 0:
+        return {}, 0.0
+    sureness, free = softmax(logits[:, :kept], axis=1).max(axis=1), np.setdiff1d(np.arange(len(logits)), list(known))
+    surer = free[sureness[free] > max(np.median(sureness), np.quantile(sureness[new], 1 - _BY_CHANCE))]
+    excess = len(surer) / max(len(free), 1) / _BY_CHANCE - 1 - 1 / np.sqrt(len(new))
+    apart = min(max(excess, 0.0) + (_STAND_INS / 2 / len(new)) ** 2, 1.0)
+    total = lacking * apart * np.clip(len(new), _STAND_INS, 2 * _STAND_INS)
+    chosen = surer[:: 1 + len(surer) // int(_STAND_INS**2)]
+    labels = logits[chosen, :kept].argmax(axis=1)
+    return dict(zip(chosen.tolist(), labels.tolist(), strict=True)), min(total / max(len(chosen), 1), 1.0)
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The known rows' features, spellings and topics, with their prior variances for each class.
+
+    Dense features lose the scope's ``mean``. A row's ``topics`` are its centred products with the rows of ``sample``.
+    """
+
+    features: FeatureMap
+    values: sparse.csr_array
+    mean: Floats
+    variances: Floats  # (features, K)
+    spelled: list[tuple[Spelling, sparse.csr_array, sparse.csr_array]]
+    sample: sparse.csr_array
+    centre: Floats
+    topics: Floats  # (known rows, sample)
+    topic_variances: Floats  # (K,)
+
+    @classmethod
+    def of(cls, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> _Terms:
+        """From the flat model's features, if it is ours, and from the scope's own, which also give the topics."""
+        rows, flat, own = evidence.rows, evidence.flat, not evidence.from_base
+        groups = (
+            [(flat.linear.features, _VARIANCE, flat.row_counts, False)] if flat.linear and flat.rows and own else []
+        )
+        kinds = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups)
+        for key, block in rows.blocks.items():
+            if block.kind in kinds:
+                chosen = (block.row_counts >= 2) & ~survey.left_out.get(key, np.False_)
+                counts = own * survey.in_training.get(key, np.zeros(len(chosen)))[chosen]
+                variance = _WIDE_VARIANCE if block.kind == "embedding" else _VARIANCE
+                groups.append((FeatureMap((tf_idf(key, block, chosen),)), variance, counts, True))
+        sample = np.unique(np.linspace(0, rows.n_rows - 1, _SAMPLE).round().astype(int))
+        seen = rows.take(np.concatenate([known, sample]))
+        seen = seen.with_gaps(flat.wild(seen))
+        matrices, means, variances, topical = [], [], [], []
+        for features, variance, counts, is_topical in groups:
+            matrix = features.transform(seen)
+            held = [rows.blocks[part.block].kind for part in features.parts]
+            dense = np.repeat(np.isin(held, ("embedding", "numbers")), [len(p.names) for p in features.parts])
+            mean = matrix[len(known) :].mean(axis=0) * dense
+            # A table's rows are longer than a text's, and some models keep all their vectors close together.
+            length = (matrix[len(known) :].data ** 2).sum() / len(sample) - mean @ mean
+            length = max(length, 1e-6 if set(held) == {"embedding"} else 1.0)
+            firmness = 1 + np.outer(counts, ~is_new) / HALVING_ROWS
+            matrices.append(matrix)
+            means.append(mean)
+            variances.append(variance / length / firmness)
+            topical.append(np.full(len(mean), is_topical / length))
+        matrix = sparse.hstack([sparse.csr_array((seen.n_rows, 0)), *matrices], format="csr")
+        values, others = matrix[: len(known)], matrix[len(known) :].multiply(_joined(topical)[None, :]).tocsr()
+        others.eliminate_zeros()
+        centre = matrix[len(known) :].mean(axis=0)
+        topics = _products(values, others) - others @ centre
+        topics -= topics.mean(axis=1, keepdims=True)
+        size = max(float((topics**2).sum(axis=1).mean()), 1e-9)
+
+        spelled, labelled = [], rows.take(known)
+        for key in rows.tokens:
+            spelling = Spelling.unfitted(key, seen.blocks[key])
+            spelled.append((spelling, *spelling.factors(labelled.blocks[key])))
+        features = FeatureMap(tuple(part for group in groups for part in group[0].parts))
+        by_class = np.vstack([np.zeros((0, len(is_new))), *variances])
+        spreads = np.where(is_new, _WIDE_VARIANCE, _TOPIC_VARIANCE) / size
+        return cls(features, values, _joined(means), by_class, spelled, others, centre, topics, spreads)
+
+    def scores(self, dual: Floats) -> Floats:
+        """The prior covariance of the known rows' logits, times ``dual``. Both are (known rows, K)."""
+        values, mean, variances = self._used
+        weights = variances * (values.T @ dual - np.outer(mean, dual.sum(axis=0)))
+        found = values @ weights - mean @ weights + self.topics @ (self.topic_variances * (self.topics.T @ dual))
+        for _, words, subwords in self.spelled:
+            found += _WIDE_VARIANCE * (words @ (subwords @ (subwords.T @ (words.T @ dual))))
+        return found
+
+    def linear(self, dual: Floats, intercept: Floats) -> Linear:
+        """What gives any row the `scores` that the known rows get."""
+        weights = self.variances * (self.values.T @ dual - np.outer(self.mean, dual.sum(axis=0)))
+        topical = self.sample.T @ (self.topic_variances * (self.topics.T @ dual))
+        spellings = tuple(
+            replace(spelling, weights=_WIDE_VARIANCE * (subwords.T @ (words.T @ dual)))
+            for spelling, words, subwords in self.spelled
+        )
+        intercept = intercept - self.mean @ weights - self.centre @ topical
+        return Linear(self.features, weights + topical, intercept, spellings)
+
+    @cached_property
+    def _used(self) -> tuple[sparse.csr_array, Floats, Floats]:
+        used = np.union1d(self.values.indices, np.flatnonzero(self.mean))
+        return self.values[:, used], self.mean[used], self.variances[used]
+
+
+def _products(left: sparse.csr_array, right: sparse.csr_array) -> Floats:
+    """left @ right.T. The columns that most rows hold, such as an embedding's, are far quicker dense."""
+    dense = 2 * np.bincount(right.indices, minlength=right.shape[1]) > right.shape[0]
+    return (left[:, ~dense] @ right[:, ~dense].T).toarray() + left[:, dense].toarray() @ right[:, dense].toarray().T
+
+
+def _joined(parts: Sequence[Floats]) -> Floats:
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def intercept_variance(proba: Floats, targets: Floats) -> float:
+    """Wider where the known labels' class counts are further from the predicted ones than chance explains.
+
+    Their difference has the covariance H + τ²H², where H is that of the counts, and τ² follows by its moments.
+    """
+    surplus, chance = (targets - proba).sum(axis=0), np.diag(proba.sum(axis=0)) - proba.T @ proba
+    variance = (surplus @ surplus - np.trace(chance)) / max((chance**2).sum(), 1e-12)
+    return float(np.clip(variance, _NARROW, _VARIANCE))

@@ -1,1 +1,0 @@
-"""The models of Taskar, Wong and Koller (2003), as printed."""

@@ -1,0 +1,122 @@
+"""The table of rehearsals, and how a new scope is adapted as those most like it advise. docs/model.md has the reasons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from pp_scope.features.weighting import Cached
+from pp_scope.learning.plan import FEW_ROWS
+from pp_scope.network import Floats
+
+#: The kinds of rehearsal that stand for an ordinary scope. Together they have half of the prior probability.
+WHOLE = ("whole", "moved")
+#: Those that stand for rows of several scopes.
+POOLED = ("familiar", "pooled")
+#: Likeness is Student's t with this many degrees of freedom, since a new scope is often beyond the few that were tried.
+_FREEDOM = 4.0
+#: Harm counts this many times as much as gain. A gain on a scope that was made hard counts only the second number.
+_HARM, _HARD_GAIN = 2.0, 0.3
+#: Losses under about this cannot be told apart.
+_FLOOR = 0.03
+#: Each held-out scope multiplies a way's probability by its loss to minus this power.
+_EVIDENCE = 20.0
+
+
+@dataclass(frozen=True)
+class Advice:
+    """How like each rehearsal a scope is, and the probability that each way is the best for it. Both sum to one."""
+
+    likeness: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Rehearsals(Cached):
+    """What came of adapting held-out training rows in each of the ``ways``. Each rehearsal is a row of the table.
+
+    Attributes
+    ----------
+    ways, priors
+        (C, settings) and (C,). If there are several, the first does nothing.
+    temperatures, misnamed
+        For each way, the temperature and the share of stray probability that calibrated it on whole scopes.
+    unit, scopes
+        What was held out: "scopes", "windows" or "rows", or None; and how many. "classes" means that every training
+        scope had a class of its own, so that nothing shows how scopes differ.
+    kinds, sizes, signs
+        How each rehearsal was cut, its rows, and what could be seen of it without labels.
+    losses, errors, doubts
+        (R, C): the loss by which ways are compared, the error, and the error that the probabilities promised.
+    limits
+        The greatest `strangeness` and novelty of any rehearsal.
+    passages, departure
+        Whether any held-out scope repeated a passage of its own, such as a form's headings; and how far the flat
+        model's class mix was from the usual one in any whole scope.
+    """
+
+    ways: Floats
+    priors: Floats
+    temperatures: Floats
+    misnamed: Floats
+    unit: str | None = None
+    scopes: int = 0
+    kinds: NDArray[np.str_] = field(default_factory=lambda: np.zeros(0, str))
+    sizes: Floats = field(default_factory=lambda: np.zeros(0))
+    signs: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    losses: Floats = field(default_factory=lambda: np.zeros((0, 1)))
+    errors: Floats = field(default_factory=lambda: np.zeros((0, 1)))
+    doubts: Floats = field(default_factory=lambda: np.zeros((0, 1)))
+    limits: Floats | None = None
+    passages: bool = False
+    departure: float = 0.0
+
+    @classmethod
+    def untried(cls, way: tuple[float, ...]) -> Rehearsals:
+        """With no table, this is the only way."""
+        return cls(np.array([way], float), np.ones(1), np.ones(1), np.zeros(1))
+
+    def advise(self, signs: Floats, blends: bool, among: Floats | float = 1.0) -> Advice:
+        """For a scope with these signs, by the rehearsals that ``among`` marks.
+
+        A way's evidence is the log of its loss over that of doing nothing, averaged by likeness. Unless the planner
+        ``blends``, the likeliest way gets all the weight. So does the first, if it is likelier than all the others.
+        """
+        if not len(self.kinds):
+            return Advice(self.sizes, self.priors)
+        shared = min(len(signs), self.signs.shape[1])
+        distances = (((self.signs[:, :shared] - signs[:shared]) / self._scales[:shared]) ** 2).sum(axis=1)
+        likeness = among * self._priors * (1 + distances / _FREEDOM) ** (-(_FREEDOM + shared) / 2)
+        likeness /= likeness.sum() + np.finfo(float).tiny
+        evidence = _EVIDENCE * max(self.scopes, 1) * (likeness @ self._trust)
+        weights = softmax(np.log(self.priors) - evidence * (likeness @ self._regrets))
+        return Advice(likeness, weights if blends and 2 * weights[0] < 1 else np.eye(len(weights))[weights.argmax()])
+
+    @cached_property
+    def whole(self) -> NDArray[np.bool_]:
+        """The rehearsals of ordinary scopes."""
+        return np.isin(self.kinds, WHOLE)
+
+    @cached_property
+    def _trust(self) -> Floats:
+        return self.sizes / (self.sizes + FEW_ROWS)
+
+    @cached_property
+    def _priors(self) -> Floats:
+        return self._trust / np.bincount(self.whole)[self.whole * 1]
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """How far apart each sign lies in two rehearsals of one kind."""
+        same = self.kinds[:, None] == self.kinds
+        away = self.signs - same @ self.signs / same.sum(axis=1, keepdims=True)
+        return np.sqrt(2 * (away**2).sum(axis=0) / max(len(away) - len(set(self.kinds)), 1)) + 1e-4
+
+    @cached_property
+    def _regrets(self) -> Floats:
+        ratios = np.log((self.losses + _FLOOR) / (self.losses[:, :1] + _FLOOR))
+        return ratios * np.where(ratios > 0, _HARM, np.where(self.whole[:, None], 1.0, _HARD_GAIN))

@@ -1,0 +1,169 @@
+"""What training teaches of measurements: where the classes lie, and how far its scopes moved, in a few directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc
+
+from pp_scope.features.kinds import Integers, Mask
+from pp_scope.learning.bends import Values
+from pp_scope.learning.gauge import AXES, ROUNDS, Gauge, Readings, column_means, filled, group_means, leading_directions
+from pp_scope.network import Floats
+
+#: In a wide table, a column is noise unless classes or scopes differ in it at this level.
+_NOISE_LEVEL = 0.01
+#: This share of a column's mean variance is added to every direction's, so that the faint ones are not magnified.
+_RIDGE = 0.1
+#: A class with this many rows in a scope counts half as much as a large one.
+_FEW_ROWS = 10
+#: They are learned from at most this many rows. A picture shows the second number of training's, and of a scope's.
+_MOST_ROWS, PICTURED_ROWS = 6000, 600
+
+
+@dataclass(frozen=True)
+class Space:
+    """points = readings @ projection, in which a class's rows have about unit variance within a scope.
+
+    It has the directions between the classes, and the `AXES` in which rows vary most. Its axes are those along
+    which the training scopes' shifts, and their classes' own moves, are uncorrelated.
+    """
+
+    projection: Values  # (columns, d)
+    centres: Floats  # (K, d), m
+    within: Floats  # (d, d), the covariance within a class and scope
+    shift_variance: Floats  # (d,), of the training scopes' b
+    centre_variance: Floats  # (d,), of their δ
+    mix: Floats  # (K,)
+    scopes: int
+
+    @classmethod
+    def learn(cls, values: Values, labels: Integers, scopes: Integers, every: int) -> Space:
+        """By least squares on the mean of each class in each scope.
+
+        A class of the ``every`` that has no row lies in the middle, and is all but ruled out by its share.
+        """
+        (classes, labels), scopes = np.unique(labels, return_inverse=True), np.unique(scopes, return_inverse=True)[1]
+        n_classes, n_scopes = labels.max() + 1, scopes.max() + 1
+        found, cells, sizes = np.unique(scopes * n_classes + labels, return_inverse=True, return_counts=True)
+        (scope_of, class_of), means = np.divmod(found, n_classes), group_means(values, cells)
+        weights, shifts = sizes / (sizes + _FEW_ROWS), np.zeros((n_scopes, values.shape[1]), np.float32)
+        for _ in range(ROUNDS):
+            centres = group_means(means - shifts[scope_of], class_of, weights)
+            shifts = group_means(means - centres[class_of], scope_of, weights, extra=_RIDGE * weights.mean())
+            shifts -= shifts.mean(axis=0)
+        moves = means - centres[class_of] - shifts[scope_of]
+        # A lone row cannot tell its class's move from its own noise, and is taken for noise.
+        residuals = values - (means - moves * (sizes == 1)[:, None])[cells]
+        residuals /= np.sqrt(max(len(values) - int((sizes > 1).sum()), 1), dtype=np.float32)
+
+        kept = np.ones(values.shape[1], bool)
+        if len(kept) > n_classes - 1 + AXES:
+            kept = _informative(values, residuals, len(found), n_classes)
+        spread = np.vstack([residuals, shifts / np.sqrt(n_scopes, dtype=np.float32)])
+        basis = np.zeros((len(kept), min(kept.sum(), n_classes - 1 + AXES)), np.float32)
+        differences = (centres - centres.mean(axis=0))[1:, kept].T
+        basis[kept] = leading_directions(spread if kept.all() else spread[:, kept], AXES, differences)
+        narrow = (residuals @ basis).astype(float)
+        variances, axes = np.linalg.eigh(within := narrow.T @ narrow)
+        ridge = _RIDGE * max(float(np.einsum("nc,nc->c", residuals, residuals)[kept].mean()), 1e-4)
+        whiten = axes / np.sqrt(np.maximum(variances, 0) + ridge)
+
+        shifted, moved = shifts @ basis @ whiten, moves @ basis @ whiten
+        shared = shifted.T @ shifted / max(n_scopes - 1, 1)
+        own = weights * moved.T @ moved / weights.sum() / ((1 - 1 / max(n_scopes, 2)) * (1 - 1 / max(n_classes, 2)))
+        axes = np.linalg.eigh(shared + own)[1][:, ::-1]
+        whiten, mix = whiten @ axes, np.bincount(labels) / len(labels)
+        shared, own = (np.maximum(np.diag(axes.T @ each @ axes), 0) for each in (shared, own))
+        projection = (basis @ whiten).astype(np.float32)
+        places, shares = np.tile(mix @ centres @ projection, (every, 1)), np.full(every, 1e-6)
+        places[classes], shares[classes] = centres @ projection, mix
+        return cls(projection, places, whiten.T @ within @ whiten, shared, own, shares / shares.sum(), int(n_scopes))
+
+    def between(self, mix: Floats) -> Floats:
+        """The covariance of the centres under this class mix."""
+        centred = self.centres - mix @ self.centres
+        return mix * centred.T @ centred
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """A scale for each column, its mean in each class, and for classes the `Space` in which they are clusters.
+
+    A scope that has not moved has the mean ``origin + its shares of the classes or tags @ means``. ``deviation`` is
+    each column's within a class and scope, and ``usual`` that of the training scopes' shifts, or NaN with one scope.
+    ``plane`` (d, 2) holds the directions that part the classes best, and ``picture`` some rows in it, with their class.
+    """
+
+    gauge: Gauge
+    origin: Floats | float
+    means: Floats  # (K, columns)
+    counts: Floats  # (K,)
+    deviation: Floats
+    usual: Floats
+    space: Space | None = None
+    plane: Floats | None = None
+    picture: Values | None = None
+
+    @classmethod
+    def learn(
+        cls, gauge: Gauge, readings: Readings, rows: Integers, truth: Any, scopes: Integers, exclusive: bool = True
+    ) -> Measurements:
+        """From these ``rows``, of which ``truth`` (n, K) marks the classes or tags."""
+        rows = np.random.default_rng(0).permutation(rows[readings.present[rows]])
+        rows = np.concatenate([rows[:_MOST_ROWS], np.setdiff1d(rows[truth[rows].argmax(axis=0)], rows[:_MOST_ROWS])])
+        values, scopes = filled(given := readings.dense(rows)), np.unique(scopes[rows], return_inverse=True)[1]
+        shares, mean = (truth := truth[rows]).mean(axis=0), values.mean(axis=0)
+        centred = (truth - shares).astype(np.float32)
+        means = np.linalg.solve(centred.T @ centred + 1e-4 * np.eye(len(shares)), centred.T @ (values - mean))
+        shifts = group_means(residuals := values - mean - centred @ means.astype(np.float32), scopes)
+        usual = shifts.std(axis=0, ddof=1) if len(shifts) > 1 else np.full(values.shape[1], np.nan)
+        deviation = (residuals - shifts[scopes]).std(axis=0).astype(float)
+        found = cls(gauge, mean - shares @ means, means, truth.sum(axis=0) * 1.0, deviation, usual.astype(float))
+        if not exclusive:
+            return found
+        space = Space.learn(read := gauge.read(given), labels := truth.argmax(axis=1), scopes, len(shares))
+        # Two classes differ along one line. The second direction is then that in which scopes move most.
+        spread = space.between(np.full(len(means), 1 / len(means))) + 1e-4 * np.diag(space.shift_variance + 1e-4)
+        plane = np.pad(np.linalg.eigh(spread)[1][:, ::-1], ((0, 0), (0, 1)))[:, :2]
+        picture = np.column_stack([read[:PICTURED_ROWS] @ space.projection @ plane, labels[:PICTURED_ROWS]])
+        return replace(found, space=space, plane=plane, picture=picture.astype(np.float32))
+
+    def shift(self, readings: Readings, shares: Floats) -> dict[str, Floats]:
+        """What to add to each block of a scope that has these ``shares``, to bring its mean back to training's.
+
+        This is Turney's contextual normalisation, but for the part of the move that the class mix explains.
+        """
+        values = readings.dense(readings.sample(_MOST_ROWS))
+        usual = self.gauge.usual(values)
+        values[~(np.abs(self.gauge.scaled(values) - usual.mean) <= usual.reach)] = np.nan
+        back, parts = self.origin + shares @ self.means - column_means(values), self.gauge.features.parts
+        by_block = zip(parts, np.split(back, np.cumsum([len(part.names) for part in parts])), strict=False)
+        return {part.block: move for part, move in by_block if not part.block.startswith("bag")}
+
+
+@dataclass(frozen=True)
+class Moved:
+    """Each measurement's ``mean``, ``variance`` and filled cells in a scope; and some ``rows`` in training's plane.
+
+    They are there ``before`` adapting, and ``after`` each has been taken back by the move of its class, if any.
+    ``points`` has all the rows in training's space.
+    """
+
+    mean: Floats
+    variance: Floats
+    counts: Integers
+    rows: Integers
+    before: Floats | None = None
+    after: Floats | None = None
+    points: Values | None = None
+
+
+def _informative(values: Values, residuals: Values, n_cells: int, n_classes: int) -> Mask:
+    """By an F test of the cells' means. The clearest few columns stay in any case."""
+    within, spare = np.einsum("nc,nc->c", residuals, residuals), max(len(values) - n_cells, 1)
+    ratios = (len(values) * values.var(axis=0) - spare * within) / max(n_cells - 1, 1) / (within + 1e-9)
+    clearest = ratios >= np.sort(ratios)[-max(n_classes, _FEW_ROWS)]
+    return clearest | (fdtrc(max(n_cells - 1, 1), spare, np.maximum(ratios, 0)) < _NOISE_LEVEL)

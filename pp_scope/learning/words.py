@@ -1,0 +1,259 @@
+"""The planner for words, categories and embeddings: from a scope's flat logits to its Network."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit, softmax
+
+from pp_scope.features.blocks import presence
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.inference import trusted_strength
+from pp_scope.learning.couplings import Couplings, local_features
+from pp_scope.learning.feedback import fed_back, spelled_like
+from pp_scope.learning.flat import ABSENT, as_scores
+from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
+from pp_scope.learning.offsets import OffsetSearch, balance
+from pp_scope.learning.outside import zero_floor
+from pp_scope.learning.plan import (
+    ADVISED_AGAINST,
+    FEW_ROWS,
+    NOTHING_SHARED,
+    Calibration,
+    Evidence,
+    Plan,
+    Planner,
+    departure,
+    free_weights,
+    probabilities,
+    spread,
+)
+from pp_scope.learning.survey import survey
+from pp_scope.network import Design, Floats
+
+#: Flat logits are sharpened up to the first confidence. Another model's are softened down to the second.
+_LEAST_CONFIDENCE, _MOST_OUTSIDE_CONFIDENCE = 0.5, 0.9
+#: The log of that factor lies within this of zero. Categories couple more with it, up to the second number.
+_LOG_FACTOR, _CATEGORY_SHARPENING = 6, 4.0
+#: Strength is written as the *gain* Kρ, which acts alike for any K classes. This is that of a familiar scope, and
+#: that of hard answers, which the other rows must be able to outvote.
+_BASE_GAIN, _ANSWERS_GAIN = 1.5, 7.5
+#: The rows of a wholly new scope that add one to the gain, and the most that any gain can be.
+_ROWS_PER_GAIN, _MOST_GAIN = 200.0, 18.0
+#: A scope of this novelty is half new. For another model, whose training is unknown, each is this new.
+_HALF_NOVELTY, _OUTSIDE_NEWNESS = 0.06, 0.2
+#: Couplings of less agreement than this get less than the whole gain.
+_FULL_AGREEMENT = 0.6
+#: If the solver's class mix is this far from the intended one, the strength is halved, at most twice.
+_MOST_TIPPED = 0.05
+#: The share of the labels that may change.
+_MOST_CHANGED = 0.4
+#: The least correlation between another model's logits for a row, and for the rows that share its features.
+_LEAST_LIKENESS = 0.25
+#: What the cosine of a row's spelling with a name's counts, in logits; and the share of their spread that the scope's
+#: own rows decide, against names and against a zero-shot model.
+_NAME_SPELLING, _NAME_FEEDBACK, _ZERO_SHOT_FEEDBACK = 12.0, 0.7, 0.5
+
+
+class WordPlanner(Planner):
+    """A way is a factor on the gentle strength; how far the class mix is drawn to training's; and how far the scope's
+    own predictions may move it. With neither, the flat model's mix is held.
+    """
+
+    ways = {  # noqa: RUF012
+        (boost, *mix): strength * share
+        for boost, strength in ((0, 1), (1 / 2, 2.5), (1, 4.5), (2, 2))
+        for mix, share in (((0, 0), 1), ((0, 1), 3), ((1, 0), 1))
+    }
+
+    def __init__(self, evidence: Evidence) -> None:
+        """Survey the scope, and let its names and known labels correct the flat logits."""
+        seen, own, kept = (
+            survey(evidence.rows, evidence.flat),
+            not evidence.from_base,
+            evidence.logits.shape[1] - evidence.added,
+        )
+        self.seen = seen = seen._replace(weights=seen.weights * ~np.asarray(evidence.aside))
+        self.novelty, self.passage, self.own = seen.novelty, seen.passage, own
+        doubted = not own and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
+        floor = zero_floor(evidence.logits[:, :kept], evidence.answers is not None) if doubted else None
+        lift = -ABSENT * (np.arange(evidence.logits.shape[1]) >= kept)  # New classes start level.
+        self.evidence = evidence = replace(evidence, logits=evidence.logits + lift)
+        self.logits, self.apart, trust = evidence.logits, self.alone(NOTHING_SHARED), 1.0
+        maps = replace(self.apart.calibration, floor=floor)
+        if update := self._update(maps.before(self.logits, seen.weights), kept):
+            change, trust = update
+            self.logits = self.logits + change.logits(evidence.rows)
+            account = "What is known of this scope's rows corrected the flat model, and each was predicted by itself."
+            served = replace(change, intercept=change.intercept + lift)
+            self.apart = replace(self.alone(NOTHING_SHARED, change), account=account, update=served)
+        self.start, self.maps = trust * maps.before(self.logits, seen.weights), replace(maps, scale=trust)
+
+    @cached_property
+    def signs(self) -> Floats:
+        """How new its words are, how far the flat model's class mix is from the usual one, and its doubt."""
+        proba, usual = softmax(self.evidence.logits, axis=1), self.evidence.flat.usual_mix
+        doubt = np.clip(1 - proba.max(axis=1).mean(), 1e-4, 1)
+        return np.array(
+            [self.novelty or 0.0, 0.0 if usual is None else departure(proba.mean(axis=0), usual), logit(doubt)]
+        )
+
+    def forecast(self, way: Floats) -> tuple[Floats, bool]:
+        if not way.any() or (search := self._coupled[1]) is None:
+            return self.logits, False
+        found = search.run(*self._bounded(way, search)).forecast.T / search.sharpening
+        return np.where(search.network.row_weights[:, None] > 0, found, self.logits), True
+
+    def plan(self, way: Floats, temperature: float, doubt: float) -> Plan:
+        evidence, settings = self.evidence, self.evidence.settings
+        if not (way.any() or evidence.informed):
+            return self._instead(ADVISED_AGAINST)
+        local, search = (FeatureMap(), None) if settings.strength == 0 else self._coupled
+        if search is None:
+            return self.apart
+        # Named features have the user's word, and categories a test of their own. Every row has every embedding.
+        kinds, gentle = {evidence.rows.blocks[part.block].kind for part in local.parts}, search.network
+        vouched = self.own or evidence.informed or settings.local_columns or kinds & {"categories", "embedding"}
+        if not vouched and _likeness(gentle.local_features, self.start, gentle.row_weights) < _LEAST_LIKENESS:
+            return self._instead("rows that share features do not share flat predictions")
+        self.temperature, self.halvings = temperature, 2 * (settings.strength is None)
+        return self._at(self._bounded(way, search))
+
+    def revised(self, plan: Plan, marginals: Floats) -> Plan | None:
+        """Now and then a cluster of like rows tips into another class as a whole. The strength is then halved."""
+        if not plan.local.parts or (search := self._coupled[1]) is None:
+            return None
+        weights = free_weights(search.network)
+        if self.halvings and search.tipped(self.found, marginals, weights) > _MOST_TIPPED:
+            self.halvings -= 1
+            return self._at(self.way / [2, 1, 1])
+        changed = weights @ (marginals.argmax(axis=1) != self.start.argmax(axis=1))
+        if (
+            self.evidence.informed
+            or plan.update
+            or changed <= _MOST_CHANGED + 1 / np.sqrt(plan.network.row_weights.sum())
+        ):
+            return None
+        return self._instead(f"adapting would have overturned {changed:.0%} of the labels")
+
+    def calibration(self, plan: Plan, marginals: Floats) -> Calibration:
+        """Coupling counts the same words twice, so the logits go back to their flat spread. Hard answers have none."""
+        if plan.local.parts and self.evidence.answers is None and (weights := free_weights(plan.network)).any():
+            widening = self.temperature * spread(marginals.T, weights) / max(spread(self.start.T, weights), 1e-12)
+            temperature = max(plan.calibration.temperature, widening)
+            plan = replace(plan, calibration=replace(plan.calibration, temperature=temperature))
+        return super().calibration(plan, marginals)
+
+    def _instead(self, reason: str) -> Plan:
+        return self.apart if self.apart.update else self.alone(reason)
+
+    def _at(self, way: Floats) -> Plan:
+        local, search = self._coupled
+        assert search is not None
+        self.way, self.found, factor = way, search.run(*way), search.sharpening
+        scale, temperature = factor * self.maps.scale, factor * self.temperature
+        maps = replace(self.maps, scale=scale, temperature=temperature, network_offset=self.found.offset)
+        network = search.network.with_strength(way[0] * search.network.coupling_strength)
+        network = network.with_scores(as_scores(maps.before(self.logits, network.row_weights)))
+        account = "Rows that share words or categories informed each other, and taught what those mean in this scope."
+        account = account if network.coupling_strength else "Only the class mix was adapted to this scope."
+        return Plan(network, account, local, maps, self.apart.update)
+
+    @cached_property
+    def _coupled(self) -> tuple[FeatureMap, OffsetSearch | None]:
+        """The local features, and their network at the gentle strength, if any two rows share one."""
+        evidence, seen, own, hard = self.evidence, self.seen, self.own, self.evidence.answers is not None
+        flat, settings, by_class = evidence.flat, evidence.settings, np.ascontiguousarray(self.start.T)
+        sharpening = 1.0 if hard else self._sharpening(by_class)
+        proba = probabilities(by_class := sharpening * by_class).T
+        local = local_features(evidence.rows, proba, seen, settings.local_columns, own)
+        couplings = Couplings.of(evidence.rows, local, proba, seen.weights, evidence.known, flat.embedding_share)
+        if not (inside := couplings.shared.row_weights).any():
+            return local, None
+        n, novelty = inside.sum(), seen.novelty or 0.0
+        newness = novelty / (novelty + _HALF_NOVELTY) if own else _OUTSIDE_NEWNESS
+        gain = (_ANSWERS_GAIN if hard else _BASE_GAIN) * n / (n + FEW_ROWS)
+        gain += 0.0 if hard else newness * min(n / _ROWS_PER_GAIN, _MOST_GAIN)
+        gain *= balance(inside @ proba / n) / max(sharpening, 1) ** 2
+        # Another model's noise would pass for disagreement, and the user's strength needs words left to scale.
+        if own and settings.strength is None:
+            gain *= min(couplings.agreement(proba) / _FULL_AGREEMENT, 1) ** 2
+        network = couplings.at_gain(gain, float(np.clip(sharpening, 1, _CATEGORY_SHARPENING)))
+        if settings.strength is not None:
+            network = network.with_strength(settings.strength)
+        usual = training = None
+        if own and evidence.class_mix is None and not evidence.added:
+            usual = np.full(len(by_class), 1 / len(by_class)) if flat.usual_mix is None else flat.usual_mix
+            training = flat.mix
+        return local, OffsetSearch(network, by_class, sharpening, newness, usual, training, bool(seen.passage))
+
+    def _bounded(self, way: Floats, search: OffsetSearch) -> Floats:
+        """What was advised, as far as the user's evidence and EP's trusted range leave room for it."""
+        evidence, network, boost = self.evidence, search.network, way[0]
+        boost += (evidence.class_mix is not None) * boost / 2  # With the mix settled, coupling has less to get wrong.
+        kinds = {evidence.rows.blocks[part.block].kind for part in self._coupled[0].parts}
+        if evidence.settings.strength is not None:
+            boost = 1.0
+        elif network.coupling_strength and "categories" not in kinds:
+            limit = (1 - 1e-9) * trusted_strength(network.row_weights.sum(), network.n_classes)
+            boost = min(boost, min(limit, _MOST_GAIN / network.n_classes) / network.coupling_strength)
+        return np.append(boost, way[1:] / (1 + len(evidence.known) / HALVING_ROWS))
+
+    def _sharpening(self, logits: Floats) -> float:
+        return _factor(logits, self.seen.weights, _LEAST_CONFIDENCE, 1.0 if self.own else _MOST_OUTSIDE_CONFIDENCE)
+
+    def _update(self, logits: Floats, kept: int) -> Update | None:
+        """What the scope's rows say of names or a zero-shot model, and then what its known labels say of any model."""
+        evidence, seen, update = self.evidence, self.seen, None
+        rows, unbias = evidence.rows, evidence.class_mix is None
+        if self.own and (names := evidence.flat.names):
+            update = spelled_like(names, rows, logits.shape[1], _NAME_SPELLING)
+            update = update.then(fed_back(rows, update.applied(logits, rows), seen, unbias, _NAME_FEEDBACK))
+            factor = _factor(update.applied(logits, rows).T, seen.weights, _LEAST_CONFIDENCE, _LEAST_CONFIDENCE)
+            update = update._replace(trust=update.trust * factor)
+        elif evidence.settings.zero_shot and not self.own:
+            update = fed_back(rows, logits, seen, unbias, _ZERO_SHOT_FEEDBACK)
+        if not evidence.known:
+            return update
+        logits = update.applied(logits, rows) if update else logits
+        taught = fit_update(evidence, seen, logits, self._sharpening(logits[:, :kept].T))
+        return update.then(taught) if update else taught
+
+
+def _factor(logits: Floats, weights: Floats, least: float, most: float) -> float:
+    """The factor nearest to one that brings the confidence of (K, n) logits between these two."""
+
+    def confidence(factor: float) -> float:
+        """The mean probability of each row's label, from 0 for a guess to 1."""
+        mean = probabilities(factor * logits).max(axis=0) @ weights / weights.sum()
+        return float(len(logits) * mean - 1) / (len(logits) - 1)
+
+    found = confidence(1.0)
+    wanted = np.clip(found, least, most)
+    if wanted == found or found < 1e-9:
+        return 1.0
+    low, high = -_LOG_FACTOR, _LOG_FACTOR
+    for _ in range(2 * _LOG_FACTOR):
+        middle = (low + high) / 2
+        low, high = (low, middle) if confidence(np.exp(middle)) > wanted else (middle, high)
+    return float(np.exp((low + high) / 2))
+
+
+def _likeness(features: sparse.csr_array, logits: Floats, weights: Floats) -> float:
+    """The correlation of a row's logits with those of the rows that share its features, plus two standard errors.
+
+    Only the presence of a feature counts. Its value was chosen with these logits, and would flatter them.
+    """
+    held = presence(features)
+    counts = np.maximum(weights @ held, 1)
+    scales = weights / np.sqrt(np.maximum(np.diff(held.indptr), 1))
+    values = sparse.csr_array((np.repeat(scales, np.diff(held.indptr)), held.indices, held.indptr), held.shape)
+    design = Design(values, scales, np.zeros(len(counts)), np.zeros(0), 1 / counts)
+    own = logits - logits.mean(axis=1, keepdims=True)
+    own = (own - np.average(own, axis=0, weights=scales)) * (scales > 0)[:, None]
+    others = design.couple(own) - design.self_couplings()[:, None] * own
+    correlation = (own * others).sum() / max(np.linalg.norm(own) * np.linalg.norm(others), 1e-12)
+    return float(correlation + 2 * np.sqrt(2 / weights.sum()))

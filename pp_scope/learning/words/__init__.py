@@ -1,1 +1,0 @@
-"""The default for words, categories and embeddings: from flat logits and a scope to its Network."""

@@ -1,1 +1,0 @@
-"""A scope whose rows have several tags. Each class here is its single-label namesake with one more axis."""
