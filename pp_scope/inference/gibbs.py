@@ -55,9 +55,8 @@ class Gibbs:
         labels, seen = choose(starts, rng), np.zeros_like(starts)
         self.last = self._given(model.tally(labels), model.mean_given(labels), 1.0)
         for done in range(warmup):
-            if (
-                done == warmup // 2 and model.design.values.nnz and not mixture
-            ):  # Their moves know only the words' couplings.
+            # Their moves know only the words' couplings.
+            if done == warmup // 2 and model.design.values.nnz and not mixture:
                 self.clusters = Clusters.chosen(model, np.concatenate([seen / done, starts]) if done else starts)
             seen += self.draw().proba
             advance(1)
