@@ -99,7 +99,7 @@ def audit(
     ]
     names = np.array([*names, *["(intercept)"] * network.has_intercept, *directions], dtype=object)
     if method == "auto":
-        small = len(coupled) * (network.n_classes - 1) <= AUTO_DIMENSIONS
+        small = 0 < len(coupled) * (network.n_classes - 1) <= AUTO_DIMENSIONS
         method = "nuts" if small and not network.mixture else "gibbs"
     warm_up: WarmUp = Gibbs
     if method == "nuts":  # Gibbs sampling does without NumPyro, and the package without either.

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from inspect import signature
 from typing import Any, TypeAlias
 
@@ -236,10 +235,6 @@ class Mixture:
         """Each class's rows (…, K, 1) and the sum of their points (…, K, d), from ``proba`` (…, n, K)."""
         by_class = proba.swapaxes(-1, -2)
         return by_class.sum(axis=-1, keepdims=True), by_class @ self.points
-
-    def messages(self, proba: Floats, inside: NDArray[np.bool_]) -> Floats:
-        """See `pp_scope.inference.mixture.messages`."""
-        return import_module("pp_scope.inference.mixture").messages(self, proba, inside)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from pp_scope.network.definition import Network
-from pp_scope.network.design import Floats
+from pp_scope.network import Floats, Network
 
 #: What all the tags' networks have alike.
 _SHARED = (

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pp_scope.audit.result import Audits  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pp_scope.network import Floats  # noqa: F401
