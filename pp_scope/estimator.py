@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.special import logit
@@ -149,7 +149,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> Labels:
         """The labels, in the order of the columns of `predict_proba`."""
-        return self.model_.classes if self._ready().model else base_classes(self.base)
+        return self.model_.classes if self._ready().model else base_classes(cast(Classifier, self.base))
 
     @property
     def estimator_(self) -> Classifier:
@@ -181,7 +181,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         adapter, rows = Adapter(self.get_params(deep=False)), Alignment.of(X, inputs.shape[0])
         weights = row_weights(1 if sample_weight is None else sample_weight, rows)
         classes, labels, kept = self._labels(y, rows, exact_labels, weights > 0)
-        groups = None if scopes is None else encode_scopes(scopes, rows)[kept]
+        names = None if scopes is None else read_scopes(scopes, rows)[0][kept]
         inputs = inputs if kept.all() else take(inputs, kept)
         if self.estimator is not None:
             adapter.need_default("`estimator` needs")
@@ -192,7 +192,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         else:
             schema, by_class, held_out = adapter.schema(inputs), None, None
             if self.class_weight is not None:
-                sizes = np.bincount(labels, weights[kept]) if labels.ndim == 1 else np.ones(len(classes))
+                sizes: Any = np.bincount(labels, weights[kept]) if labels.ndim == 1 else np.ones(len(classes))
                 by_class = class_weights(self.class_weight, classes, sizes)
             if validation is not None:
                 features = schema.read(as_inputs(validation[0]))
@@ -202,7 +202,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
                 schema.read(inputs, progress or silent),
                 labels,
                 len(classes),
-                groups,
+                None if names is None else encode_scopes(names, len(names)),
                 held_out,
                 None if sample_weight is None else weights[kept],
                 by_class,
@@ -210,13 +210,13 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
                 progress or silent,
                 isinstance(self.class_weight, str),
                 X if self.estimator is None or kept.all() else _safe_indexing(X, np.flatnonzero(kept)),
-                None if scopes is None else read_scopes(scopes, Alignment.of(X, len(kept)))[0][kept],
+                names,
             )
             model = fitting.fit(classes, schema, training)
             for note in training.notes:
                 rows.note(note)
         adapter.settings(model.schema)
-        with_scopes = groups is not None and len(set(groups) - {-1}) > 1
+        with_scopes = names is not None and len(set(names) - {""}) > 1
         self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
         issue(rows.notices)
         return self
@@ -270,7 +270,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         new_classes
             Whether a known label outside ``classes_`` becomes a class of this scope. It comes last in its ``classes``.
         """
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        given = _outside(base_proba, base_labels, base_accuracy, base_logits)
         adapter, rows = self._rows(X, given, known_labels=known_labels, class_mix=class_mix, new_classes=new_classes)
         scope = adapter.for_run(rows, method, rows.note).adapt(rows, edit=edit)
         scope.notices = (*rows.notices, *scope.notices)
@@ -296,7 +296,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         ``known_labels`` refers to the rows of all of X, and ``class_mix`` holds in every scope. Either may instead be
         {scope id: what `adapt` takes for that scope}. A scope in which an error arises gets flat predictions.
         """
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        given = _outside(base_proba, base_labels, base_accuracy, base_logits)
         columns = {"scopes": scopes, "known_labels": known_labels, "class_mix": class_mix, "new_classes": new_classes}
         run = adapt_each(*self._rows(X, given, **columns), method)
         issue(run.notices)
@@ -317,7 +317,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
         A scope in which an error arises gets flat predictions, and a warning. The rest is as in `adapt`.
         """
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        given = _outside(base_proba, base_labels, base_accuracy, base_logits)
         return self._predict(X, scopes, given, method).proba
 
     def predict(
@@ -332,7 +332,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         method: str = "ep",
     ) -> Labels:
         """The most probable class under `predict_proba`; or for tags, an indicator matrix, as in scikit-learn."""
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        given = _outside(base_proba, base_labels, base_accuracy, base_logits)
         run = self._predict(X, scopes, given, method)
         return run.target.predictions(run.proba)
 
@@ -346,14 +346,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         base_logits: PerRow | None = None,
     ) -> Floats:
         """The probabilities before adapting."""
-        adapter, rows = self._rows(X, OutsideArguments(base_proba, base_labels, base_accuracy, base_logits))
+        adapter, rows = self._rows(X, _outside(base_proba, base_labels, base_accuracy, base_logits))
         proba = adapter.flat_proba(rows)
         issue(rows.notices)
         return proba
 
     def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None, scopes: PerRow | None = None) -> float:
         """The accuracy of `predict`. With tags, a row is right if all of them are."""
-        run = self._predict(X, scopes, OutsideArguments())
+        run = self._predict(X, scopes, None)
         return accuracy(run.target, run.proba, X, y, sample_weight)
 
     def save(self, path: PathLike) -> None:
@@ -456,10 +456,12 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit{advice}")
         return self._adapter()
 
-    def _rows(self, X: Data, given: OutsideArguments, **columns: Any) -> tuple[Adapter, Rows]:
+    def _rows(self, X: Data, given: OutsideArguments | None, **columns: Any) -> tuple[Adapter, Rows]:
         return self._ready(bool(given) and "base" in vars(self)).parse(X, given, **columns)
 
-    def _predict(self, X: Data, scopes: PerRow | None, given: OutsideArguments, method: str = "ep") -> AdaptedScopes:
+    def _predict(
+        self, X: Data, scopes: PerRow | None, given: OutsideArguments | None, method: str = "ep"
+    ) -> AdaptedScopes:
         adapter, rows = self._rows(X, given, scopes=scopes)
         run = adapt_each(adapter, rows, method, keep_scopes=False)
         pooled = ScopeWarning("the model was fitted with scopes but got none here, so all rows are pooled as one")
@@ -547,11 +549,11 @@ class TagClassifier(ScopeClassifier):
 
     def predict_tags(self, X: Data, scopes: PerRow | None = None, *, method: str = "ep") -> list[list[Any]]:
         """`predict`, as a list of tags for each row."""
-        return list(self._predict(X, scopes, OutsideArguments(), method).labels)
+        return list(self._predict(X, scopes, None, method).labels)
 
     def decision_function(self, X: Data, scopes: PerRow | None = None) -> Floats:
         """Each tag's log-odds, less that of its threshold. Scorers such as "roc_auc" rank rows by this."""
-        proba, tiny = self._predict(X, scopes, OutsideArguments()).proba, np.finfo(float).eps
+        proba, tiny = self._predict(X, scopes, None).proba, np.finfo(float).eps
         return logit(proba.clip(tiny, 1 - tiny)) - logit(self.thresholds_.clip(tiny, 1 - tiny))
 
     def __sklearn_tags__(self) -> Tags:
@@ -582,3 +584,7 @@ class TagClassifier(ScopeClassifier):
 def _is_borrowed(parameter: str) -> bool:
     owner, nested, _ = parameter.partition("__")
     return bool(nested) and owner in _BORROWED
+
+
+def _outside(*given: Any) -> OutsideArguments | None:
+    return OutsideArguments(*given) if any(each is not None for each in given) else None

@@ -110,7 +110,7 @@ def known_tags(known_labels: Any, classes: Labels, rows: Alignment) -> Objects:
     return Given(given.matrix, {}).cells(classes)
 
 
-def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> Given:
+def read_cells(columns: Sequence[Sequence[Any] | Objects], classes: Labels, name: str) -> Given:
     """`given_tags` of one column of cells, or of several that are read together."""
     known = Classes(classes)
     partial = {row: said for row, cell in enumerate(columns[0]) if (said := _partial(cell)) is not None}
@@ -138,22 +138,6 @@ def read_cells(columns: Sequence[Sequence[Any]], classes: Labels, name: str) -> 
                 unknown.append((row, tag))
                 strangers |= {row: [*strangers.get(row, ()), tag]} if answer else {}
     return Given(matrix, strangers, unknown)
-
-
-def exact_share(y: Any, chosen: Integers, classes: Labels, rows: Alignment, sample_weight: Any = None) -> float:
-    """The share of the labelled rows whose tags are all right."""
-    given = given_tags(y, classes, rows, "y")
-    weights = given.labelled * (1.0 if sample_weight is None else np.asarray(sample_weight))
-    if not weights.any():
-        raise InputError("no row of y has a label")
-    return float(np.average(~given.wrong(chosen), weights=weights))
-
-
-def as_lists(chosen: Mask, classes: Labels) -> list[list[Any]]:
-    """Each row's tags, in the order of the classes."""
-    names = classes[np.nonzero(chosen)[1]].tolist()
-    ends = np.cumsum(chosen.sum(axis=1)).tolist()
-    return [names[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def _as_table(given: Any, name: str, rows: Alignment) -> pd.DataFrame:

@@ -111,7 +111,7 @@ class Model:
         schema = self.schema if embeddings is None else self.schema.with_embeddings(embeddings)
         return replace(self, schema=schema, base=self.base if base is None else base)
 
-    def outside(self, X: Data, given: OutsideArguments, rows: Alignment) -> Outside | None:
+    def outside(self, X: Data, given: OutsideArguments | None, rows: Alignment) -> Outside | None:
         """What the user's own model says about X, checked, if there is one. Only ``base`` looks at X."""
         if given:
             if self.estimated:

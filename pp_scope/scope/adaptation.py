@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,20 +35,12 @@ Edit = Callable[[Network], Network]
 _MARGINS = np.array([0.9, 2.3, 0.3])
 
 
-@dataclass(frozen=True)
-class Run:
-    """What holds for all the scopes of a run: the classes that its known labels ``added``, and the user's choices."""
-
-    model: Model
-    settings: Settings
-    method: str = "ep"
-    added: Sequence[Any] = ()
-
-
-def adapt(run: Run, rows: Rows, mix: Floats | None = None, read: Read | None = None, edit: Edit | None = None) -> Scope:
+def adapt(
+    model: Model, settings: Settings, rows: Rows, method: str = "ep", read: Read | None = None, edit: Edit | None = None
+) -> Scope:
     """The scope of these ``rows``, which the one parser has checked, and which may be ``read`` already."""
-    # The features, and the flat logits.
-    model, known, strangers, mix = _with_known_labels(run, rows, mix)
+    # The known labels, the features, and the flat logits.
+    model, known, strangers, mix = _with_known_labels(model, rows)
     features, terms = read if read and not model.added else model.read(rows.inputs)
     outside = rows.outside and with_measured_accuracy(rows.outside, known)
     flat_proba = model.flat_proba(logits := model.logits(terms, outside), outside)
@@ -61,7 +53,7 @@ def adapt(run: Run, rows: Rows, mix: Floats | None = None, read: Read | None = N
         logits = model.logits(terms := model.flat.terms(screened.rows), outside)
 
     # All that is known of the scope.
-    settings, from_base = run.settings, outside is not None and not model.estimated
+    from_base = outside is not None and not model.estimated
     if model.added and settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
         settings = replace(settings, preset="auto", strength=0.0)
     evidence = Evidence(
@@ -81,9 +73,9 @@ def adapt(run: Run, rows: Rows, mix: Floats | None = None, read: Read | None = N
     plan = plan if edit is None else _edited(plan, edit)
 
     # Inference.
-    posterior, marginals = _solved(plan.network, run.method)
+    posterior, marginals = _solved(plan.network, method)
     while posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
-        plan, (posterior, marginals) = instead, _solved(instead.network, run.method)
+        plan, (posterior, marginals) = instead, _solved(instead.network, method)
 
     # Calibration.
     scope = _unadapted(planner, plan, posterior, flat_proba, model)
@@ -105,21 +97,22 @@ def unseen_share(rows: FeatureRows, flat: Flat) -> float:
     return new / total if total else 0.0
 
 
-def _with_known_labels(run: Run, rows: Rows, mix: Floats | None) -> tuple[Model, dict[int, int], dict[int, str], Any]:
+def _with_known_labels(model: Model, rows: Rows) -> tuple[Model, dict[int, int], dict[int, str], Any]:
     """The model with those of the run's new classes that this scope's labels name; the labels as its positions; the
     labels that are no class; and the mix over those classes.
     """
-    model, old = run.model, len(run.model.classes)
+    old, mix = len(model.classes), rows.mixes.get(rows.scopes[0], rows.mixes.get(None))
     labels = rows.labels() if model.target.exclusive else {}
-    find = Classes([*model.classes.tolist(), *run.added]).find if labels else str
+    find = Classes([*model.classes.tolist(), *rows.added]).find if labels else str
     places: dict[int, Any] = {row: place for row, label in labels.items() if (place := find(label)) is not None}
     own = sorted({*range(old), *places.values()})
     known = {row: own.index(place) for row, place in places.items()}
     if mix is not None:  # A new class that the mix leaves out gets its share of the known labels.
         left = np.isnan(mix := mix[own]) * np.bincount(list(known.values()), minlength=len(own)) / (len(known) + old)
         mix = np.nan_to_num(mix) / np.nansum(mix) * (1 - left.sum()) + left
-    strangers = {row: written(label) for row, label in labels.items() if row not in known}
-    return model.with_classes([run.added[place - old] for place in own[old:]]), known, strangers, mix
+    # A stream's remembered label that is no class was named in its own run.
+    strangers = {row: written(label) for row, label in labels.items() if row not in known and rows.positions[row] >= 0}
+    return model.with_classes([rows.added[place - old] for place in own[old:]]), known, strangers, mix
 
 
 def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Floats]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from pp_scope import storage
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.errors import InputError
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Data, Labels
 from pp_scope.features.labels import class_shares, new_classes_among
@@ -22,7 +22,7 @@ from pp_scope.learning.model import Model, Read, base_classes
 from pp_scope.learning.plan import Settings
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS, PRESETS
-from pp_scope.scope.adaptation import Edit, Run, adapt
+from pp_scope.scope.adaptation import Edit, adapt
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows
 from pp_scope.spellings import Note
@@ -71,11 +71,6 @@ class Adapter:
         model = fields["model"].given(None, embeddings)
         return cls(fields["parameters"], model, fields["with_scopes"], fields.get("source", {}))
 
-    @property
-    def tagging(self) -> Any:
-        """The target, if the classes are tags."""
-        return None if not self.model or self.model.target.exclusive else self.model.target
-
     def schema(self, inputs: Inputs) -> Schema:
         """How to read inputs like these."""
         return Schema.learn(inputs, *map(self.parameters.get, COLUMN_PARAMETERS))
@@ -99,9 +94,8 @@ class Adapter:
         if self.model:
             return self
         self.need_default("base and base_proba with no training need")
-        if (base := self.parameters.get("base")) is None and classes is None:
+        if (classes := classes if (base := self.parameters.get("base")) is None else base_classes(base)) is None:
             raise InputError("with no model, there must be `base_proba`, `base_logits` or `base_labels` to adapt")
-        classes = classes if base is None else base_classes(base)
         return replace(self, model=Model(self.schema(inputs), Target(classes), base=base))
 
     def need_default(self, subject: str) -> None:
@@ -109,11 +103,11 @@ class Adapter:
         if (preset := self.parameters.get("preset", "auto")) not in DEFAULT_PRESETS:
             raise InputError(f"{subject} the preset 'auto' or 'flat'; got {preset!r}")
 
-    def parse(self, X: Data, given: OutsideArguments, **columns: Any) -> tuple[Adapter, Rows]:
+    def parse(self, X: Data, given: OutsideArguments | None, **columns: Any) -> tuple[Adapter, Rows]:
         """An adapter that is sure to have a model, and `Rows.parse` for it."""
         adapter = self
         if not self.model:
-            named = given.classes() if self.parameters.get("base") is None else None
+            named = given.classes() if given and self.parameters.get("base") is None else None
             adapter = self.with_model(as_inputs(X := reusable(X)), named)
         return adapter, Rows.parse(adapter.model, X, given, **columns)
 
@@ -134,13 +128,14 @@ class Adapter:
 
     def adapt(self, rows: Rows, read: Read | None = None, edit: Edit | None = None) -> Scope:
         """To one scope's rows, which may be ``read`` already. The warnings are in the scope's ``notices``."""
-        run = Run(self.model, self.settings(self.model.schema), self.method, self.added)
-        return adapt(run, rows, self.mixes.get(rows.scopes[0], self.mixes.get(None)), read, edit)
+        rows = replace(rows, added=self.added, mixes=self.mixes)
+        return adapt(self.model, self.settings(self.model.schema), rows, self.method, read, edit)
 
     def flat_proba(self, rows: Rows) -> Floats:
         """The probabilities before adapting. Warnings are added to the rows' ``notices``."""
         features, terms = self.model.read(rows.inputs)
-        rows.notices.extend(map(ScopeWarning, features.notices))
+        for notice in features.notices:
+            rows.note(notice)
         return self.model.flat_proba(self.model.logits(terms, rows.outside), rows.outside)
 
     def _adapter(self) -> Adapter:
@@ -154,7 +149,7 @@ def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:
         if not schema.is_matrix:
             raise InputError("local_columns can be a slice only for a matrix; list the words or columns")
         return list(known[columns])
-    names = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    names: list[Any] = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
     if not schema.is_matrix:
         return [str(name) for name in names]
     if np.asarray(names).dtype == bool and len(names) == len(known):

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.errors import InputError, ScopeWarning, issue
+from pp_scope.errors import InputError, issue
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, Objects, PerRow
 from pp_scope.features.labels import as_labels, labels_by_row, note_strangers, read_scopes, scope_name
@@ -48,8 +48,9 @@ class Rows:
     outside: Outside | None = None
     kept: pd.DataFrame | None = None  # columns that pass through to the output
     classes: Labels | MaybeNone = None  # those of the model, or else of the other classifier's answers
-    mixes: Mapping[str | None, ClassMix] = field(default_factory=dict)  # by scope, and under None for any other
+    mixes: Mapping[str | None, Any] = field(default_factory=dict)  # by scope, and under None for any other
     new_classes: bool = False  # whether a known label that is no class becomes one
+    added: Sequence[Any] = ()  # the new classes that the labels of the whole run name, once those are all read
     has_ids: bool = True  # rather than row numbers, which start again in every file
     past: Rows | MaybeNone = None  # earlier rows of a window's stream, which lend evidence but are not predicted
     notices: list[Warning] = field(default_factory=list)
@@ -59,7 +60,7 @@ class Rows:
         cls,
         model: Model,
         X: Data,
-        given: OutsideArguments,
+        given: OutsideArguments | None,
         aligned: Alignment | None = None,
         *,
         scopes: PerRow | None = None,
@@ -97,8 +98,8 @@ class Rows:
         return len(self.positions)
 
     def note(self, message: str) -> None:
-        """Keep a warning for the public method to issue."""
-        self.notices.append(ScopeWarning(message))
+        """Keep a warning for the public method to issue, once."""
+        Alignment(len(self), notices=self.notices).note(message)
 
     def take(self, rows: Integers) -> Rows:
         """The rows at these positions among the present ones."""

@@ -92,7 +92,7 @@ def cut_windows(
     first = np.datetime64(ordered[0] if origin is None else origin, "D" if anchor == "monday" else anchor)
     if anchor == "monday":
         first = np.busday_offset(first, 0, roll="backward", weekmask="Mon")
-    first, tick = np.datetime64(first, unit), np.timedelta64(1, unit)
+    first, tick = first.astype(f"datetime64[{unit}]"), np.timedelta64(1, unit)
     steps, codes[order] = np.unique((ordered.astype(first.dtype) - first) // (length * tick), return_inverse=True)
     starts = first + steps * length * tick
     names = np.datetime_as_string(starts, "m" if unit == "h" else unit).tolist()

@@ -10,6 +10,7 @@ import pytest
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, load
 from pp_scope.batch.output import predictor_paths
+from pp_scope.learning.model import Model
 from pp_scope.scope.adapter import Adapter
 from tests.support.browser import open_report
 from tests.support.cli import run
@@ -37,8 +38,9 @@ def test_each_scope_gets_its_own_labels_and_mix():
 
 
 def test_small_scopes_are_read_together_and_answered_apart(monkeypatch):
-    reads, read = [], Adapter.read
-    monkeypatch.setattr(Adapter, "read", lambda self, X, *more: reads.append(len(X)) or read(self, X))
+    trained()
+    reads, read = [], Model.read
+    monkeypatch.setattr(Model, "read", lambda self, X, *more: reads.append(len(X)) or read(self, X))
     scopes = np.arange(len(TEXT)) % 60
     with warnings.catch_warnings(action="ignore", category=ScopeWarning):
         found = trained().adapt_each(TEXT, scopes)

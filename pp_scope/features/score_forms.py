@@ -1,3 +1,0 @@
-"""Moved to `features.outside`."""
-
-from pp_scope.features.outside import PROBA as PROBA

@@ -1,3 +1,0 @@
-"""Moved to `estimator`."""
-
-from pp_scope.estimator import TagClassifier as TagClassifier
