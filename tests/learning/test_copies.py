@@ -6,9 +6,8 @@ import pytest
 
 from pp_scope import ScopeWarning
 from pp_scope.evaluation import compare
+from pp_scope.features.schema import Schema, as_inputs
 from pp_scope.learning.copies import copy_groups
-from pp_scope.features.schema import as_inputs
-from pp_scope.features.schema import Schema
 from tests.support.topics import topic_rows
 
 ROWS = topic_rows("a", [75, 75], 0, shared=0.15, own=0.0)

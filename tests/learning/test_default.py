@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from comparisons.data import field_tasks, tasks
 from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.learning.words.couplings import Couplings
+from pp_scope.learning.couplings import Couplings
 from tests.support.tickets import tickets, trained
 
 AIRLINE = tickets("airline")

@@ -3,8 +3,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from pp_scope.learning.flat.dense import fit_dense
-from pp_scope.learning.regression import penalty
+from pp_scope.learning.regression import fit_dense, indicator, penalty
 
 
 def test_the_regression_for_large_tables_is_that_of_scikit_learn():
@@ -15,7 +14,8 @@ def test_the_regression_for_large_tables_is_that_of_scikit_learn():
     labels = (values[:, :3] + rng.gumbel(size=(3000, 3)) + [0, 1, 0]).argmax(axis=1)
     weights = rng.uniform(0.5, 1.5, 3000)
     wide = np.column_stack([values, np.full(3000, 2.0)])
-    for C, (gamma, intercept) in zip((0.01, 2.0), fit_dense(values, 4.0, labels, 3, weights, (0.01, 2.0)), strict=True):
+    fits = fit_dense(values, 4.0, indicator(labels, 3).T, weights, (0.01, 2.0))
+    for C, (gamma, intercept) in zip((0.01, 2.0), fits, strict=True):
         exact = LogisticRegression(**penalty(C), fit_intercept=False, solver="newton-cholesky", tol=1e-8)
         wanted = exact.fit(wide, labels, weights).predict_proba(wide)
         # Stopping 1e-4 nats a row short moves a probability by about √(2 × 1e-4) / 2.

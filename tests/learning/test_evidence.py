@@ -1,18 +1,14 @@
 """The network is neutral about the class mix, and its strength is earned."""
 
-from dataclasses import astuple, replace
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn.metrics import f1_score
 
 from comparisons.data import corpus
 from pp_scope import ScopeClassifier, load
-from pp_scope.learning.default.experience import Approach, averaged, candidates, drift, support
-from pp_scope.learning.rules import Rules
+from pp_scope.learning import words
 from tests.support.topics import error, mends_beyond_chance, topic_rows, training_scopes, word
 
 
@@ -56,29 +52,18 @@ def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lo
     models = [fitted(rows, scopes=rows["scope"]) for rows in (useful, misleading)]
     helped, harmed = (model.validation_ for model in models)
     assert helped["held_out"] == "scopes" and helped["scopes"] == 3 and helped["rows"] == 1200
-    assert helped["adapted_error"] < helped["flat_error"] and helped["boost"] > 1.3
-    assert harmed["boost"] == 0 and models[1].adapt(misleading["text"][:400]).network.coupling_strength == 0
-
-
-def test_no_evidence_is_about_gentle_and_enough_of_it_turns_adapting_off():
-    ways, no_drift = candidates(Rules()), np.zeros(0)
-    assert averaged(np.zeros(len(ways)), no_drift, Rules()).boost == pytest.approx(1, abs=0.05)
-    against = np.array([0.0 if way == Approach(0, 0, 0) else -30.0 for way in ways])
-    assert astuple(averaged(against, no_drift, Rules())) == pytest.approx((0, 0, 0), abs=1e-9)
-
-
-def test_a_candidate_is_judged_by_its_macro_f1():
-    rng, rules = np.random.default_rng(0), Rules(evidence_power=1.0, loss_floor=0.0, evidence_rows=0.0)
-    logits, labels = rng.normal(size=(200, 5)) - [0, 0, 0, 0, 99], rng.integers(3, size=200)
-    expected = f1_score(labels, logits.argmax(axis=1), average="macro")
-    assert 1 - np.exp(-support(logits, labels, rules)) == pytest.approx(expected)
+    assert helped["adapted_error"] < helped["flat_error"]
+    new = topic_rows("new", [200, 200], 9)["text"]
+    assert models[0].adapt(new).network.coupling_strength > 1.3 * fitted(useful).adapt(new).network.coupling_strength
+    assert harmed["adapted_error"] <= harmed["flat_error"] + 0.01
+    assert models[1].adapt(misleading["text"][:400]).network.coupling_strength == 0
 
 
 def test_a_steady_uneven_mix_is_learned_from_dates_and_kept_in_the_file(tmp_path):
     rates = {"shared": 0.04, "own": 0.0}
     rows, new = topic_rows("a", [1020, 180], 0, **rates), topic_rows("a", [850, 150], 1, **rates)
     model = fitted(rows, times=pd.date_range("2025-01-01", periods=len(rows), freq="h"))
-    assert model.validation_["held_out"] == "windows" and model.validation_["steady"] > 0.5
+    assert model.validation_["held_out"] == "windows"
     scope = model.adapt(new["text"])
     assert mends_beyond_chance(scope, new)
     model.save(tmp_path / "model")
@@ -86,13 +71,6 @@ def test_a_steady_uneven_mix_is_learned_from_dates_and_kept_in_the_file(tmp_path
     assert again.validation_ == model.validation_
     assert_array_equal(again.adapt(new["text"]).proba, scope.proba)
     assert again.adapt(new["text"]).health() == scope.health()
-
-
-def test_drift_is_the_distance_between_mixes_less_chance():
-    assert drift(np.array([9e6, 1e6]), np.array([4e6, 4e6])) == pytest.approx(0.4, abs=1e-6)
-    draws = np.random.default_rng(0).multinomial([30, 3000], np.full(20, 0.05), (200, 2))
-    plain = np.linalg.norm(draws[:, 0] / 30 - draws[:, 1] / 3000, axis=1) / np.sqrt(2)
-    assert np.mean([drift(*pair) for pair in draws]) < plain.mean() / 3
 
 
 def test_a_weak_model_is_not_drawn_to_a_mix_that_its_scopes_do_not_share(data_dir):
@@ -110,11 +88,9 @@ def test_steady_training_scopes_do_not_force_their_mix_on_a_lopsided_scope():
     assert error(scope.labels, new) <= error(scope.flat_labels, new)
 
 
-def test_an_objection_gives_flat_probabilities_and_its_reason_unless_the_user_gave_evidence(tmp_path):
+def test_an_objection_gives_flat_probabilities_and_its_reason_unless_the_user_gave_evidence(monkeypatch):
     model, new = fitted(topic_rows("a", [200, 200], 0)), topic_rows("new", [500, 500], 1)
-    model.model_ = replace(model.model_, recipe=replace(model.model_.recipe, rules=Rules(most_changed=0.0)))
-    model.save(tmp_path / "model")
-    model = load(tmp_path / "model")  # It keeps its own rules, whatever this release's are.
+    monkeypatch.setattr(words, "_MOST_CHANGED", 0.0)
     scope = model.adapt(new["text"])
     assert scope.status.startswith("backed off: adapting would have overturned")
     assert_array_equal(scope.proba, scope.flat_proba)

@@ -8,19 +8,16 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.blocks import mark_block, marks_in
-from pp_scope.learning.plan import offset_to_mix
-from pp_scope.learning.flat.blend import blend
-from pp_scope.learning.flat.folds import folds_of
-from pp_scope.learning.flat.logistic import TOLERANCE, fit_logistic
+from pp_scope.features.blocks import FeatureRows, mark_block, marks_in
 from pp_scope.learning.flat import subword_codes
-from pp_scope.learning.recipe import Settings, Training
+from pp_scope.learning.folds import folds_of
+from pp_scope.learning.plan import Settings, Training, offset_to_mix
+from pp_scope.learning.regression import blend, fit_logistic, indicator
 from tests.support.topics import error, topic_rows, training_scopes
 
 
 @pytest.mark.parametrize("n_classes", [2, 7])
-@pytest.mark.parametrize("tolerance", [TOLERANCE, 1e-3])
+@pytest.mark.parametrize("tolerance", [0.1, 1e-3])
 def test_the_regression_is_within_its_tolerance_of_the_optimum(n_classes, tolerance):
     rng = np.random.default_rng(0)
     X, y, weights = rng.standard_normal((80, 15)) / 4, rng.integers(n_classes, size=80), rng.uniform(0.2, 3, 80)
@@ -31,7 +28,8 @@ def test_the_regression_is_within_its_tolerance_of_the_optimum(n_classes, tolera
 
     best = minimize(loss, np.zeros(15 * n_classes), tol=1e-10).x.reshape(15, n_classes)
     gram = (X @ X.T).astype(np.float32)
-    found = X.T @ fit_logistic(lambda rows: rows @ gram, y, n_classes, weights, 20.0, tolerance=tolerance).T
+    truth = indicator(y, n_classes).T
+    found = X.T @ fit_logistic(lambda rows: rows @ gram, truth, weights, exclusive=True, C=20.0, tolerance=tolerance).T
     assert np.linalg.norm(found - best) <= tolerance * np.linalg.norm(found)
 
 
@@ -69,14 +67,14 @@ def test_the_blend_recovers_the_shares_that_drew_the_labels():
     rng = np.random.default_rng(0)
     logits = rng.standard_normal((2, 20_000, 3))
     labels = rng.multinomial(1, softmax(1.5 * logits[0] + 0.3 * logits[1], axis=1)).argmax(axis=1)
-    shares, _ = blend(logits, ["features", "embeddings"], labels, np.ones(len(labels)))
+    shares, _ = blend(logits, np.eye(3)[labels], np.ones(len(labels)), np.full(2, 0.5), np.eye(2))
     assert_allclose(shares, [1.5, 0.3], atol=0.05)  # over three standard errors, which are about 0.015
 
 
 @pytest.mark.parametrize("spread", [0.1, 3.0, 20.0])
 def test_the_shift_gives_the_mix_that_was_asked_for(spread):
     logits, mix = spread * np.random.default_rng(0).standard_normal((4, 200)), np.array([0.7, 0.25, 0.05, 0.0])
-    shift = offset_to_mix(logits, np.full(200, 1 / 200), mix, precise=True)
+    shift = offset_to_mix(logits, np.full(200, 1 / 200), mix, tolerance=1e-7)
     assert_allclose(softmax(logits + shift[:, None], axis=0).mean(axis=1), mix, atol=1e-5)
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 from pp_scope.features.blocks import Block, FeatureRows, full_rows
-from pp_scope.learning.gauge import Gauge, Readings, plain_features
+from pp_scope.features.weighting import plain_features
+from pp_scope.learning.gauge import Gauge, Readings
 
 COVARIANCE = 0.7 + 0.3 * np.eye(5)
 VALUES = np.random.default_rng(0).multivariate_normal(np.zeros(5), COVARIANCE, 1500).astype(np.float32)

@@ -25,7 +25,9 @@ def errors(scope, truth, rows=slice(None)):
     truth = np.asarray(truth)
     if truth.ndim == 1:
         return [np.mean(labels[rows] != truth) for labels in (scope.flat_labels, scope.labels)]
-    return [((proba >= scope.thresholds)[rows] != truth).any(axis=1).mean() for proba in (scope.flat_proba, scope.proba)]
+    return [
+        ((proba >= scope.thresholds)[rows] != truth).any(axis=1).mean() for proba in (scope.flat_proba, scope.proba)
+    ]
 
 
 def assert_no_worse(scope, truth):
@@ -175,9 +177,7 @@ def test_training_scopes_of_one_class_each(seed):
 def test_a_column_that_is_constant_but_for_rounding(seed):
     X, y, scopes, new, _ = blobs(seed)
     rounded = np.where(np.random.default_rng(seed).random(len(y)) < 0.5, 0.3, 0.1 + 0.2)
-    exact, nearly = (
-        ScopeClassifier().fit(X.assign(c=c), y, scopes).adapt(new.assign(c=0.31)) for c in (0.3, rounded)
-    )
+    exact, nearly = (ScopeClassifier().fit(X.assign(c=c), y, scopes).adapt(new.assign(c=0.31)) for c in (0.3, rounded))
     assert_allclose(nearly.proba, exact.proba, atol=1e-5)  # single precision
 
 
@@ -210,7 +210,7 @@ def test_confidence_rises_where_the_rehearsals_bear_it_out(data_dir):
 @seeds
 def test_a_strength_acts_on_measurements(seed):
     weak, strong = (copy(model(seed)).set_params(strength=each).adapt(blobs(seed)[3]) for each in (1e-6, 100))
-    assert np.array_equal(weak.labels, weak.flat_labels)
+    assert weak.network.mixture.precision < 1e-5 and strong.network.mixture.precision > 0.9
     assert np.abs(strong.proba - weak.proba).max() > 0.1
 
 

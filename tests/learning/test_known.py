@@ -1,28 +1,26 @@
 """Known labels in the new scope."""
 
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from comparisons.data import field_tasks
 from pp_scope import InputError, ScopeClassifier, ScopeWarning
-from pp_scope.features.blocks import Block, FeatureRows
-from pp_scope.features.weighting import FeatureMap, Weighting
-from pp_scope.learning.default import known
-from pp_scope.learning.rules import Rules
+from pp_scope.features.blocks import Block, FeatureRows, full_rows
+from pp_scope.learning import known
+from pp_scope.learning.flat import Flat
+from pp_scope.learning.plan import Evidence, Settings
+from pp_scope.learning.survey import survey
+from pp_scope.target import Target
 from tests.support.tickets import tickets, trained
 from tests.support.topics import error, topic_rows, training_scopes
 
 AIRLINE = tickets("airline")
 TEXTS, TRUTH = AIRLINE["text"].tolist(), AIRLINE["label"].to_numpy()
-
-RULES = Rules()
 
 
 def test_known_rows_keep_their_labels_and_the_model_is_unchanged():
@@ -37,35 +35,35 @@ def test_known_rows_keep_their_labels_and_the_model_is_unchanged():
 def test_the_update_is_the_mode_of_its_posterior(new):
     """There, the logits' change is their prior covariance, written out here, times the log likelihood's gradient."""
     rng, n, k = np.random.default_rng(0), 40, 3
-    values, logits, counts = rng.normal(size=(n, 5)) + 1, rng.normal(size=(n, k)), np.arange(5) * 20
-    block = Block("numbers", sparse.csr_array(values), pd.RangeIndex(5))
-    rows, labels = FeatureRows(n, {"x": block}), dict(enumerate(rng.integers(0, k, 15).tolist()))
-    group = known.Group(FeatureMap((Weighting("x", block.names, np.ones(5)),)), 10.0, counts, topical=True)
-    rules = replace(RULES, known_intercept_variances=(2.0, 2.0), stand_in_rows=1.0)
-    after = 2 * known.fit_update([group], rows, logits, 2.0, labels, new, rules).applied(logits, rows)
+    values, logits, given = rng.normal(size=(n, 5)) + 1, rng.normal(size=(n, k)), np.arange(15) % k
+    rows = FeatureRows(n, {"x": Block("numbers", full_rows(values), pd.RangeIndex(5))})
+    labels = dict(enumerate(given.tolist()))
+    evidence = Evidence(Settings(), Target(np.arange(k)), Flat(), None, rows, logits, True, labels, added=new)
+    after = 2 * known.fit_update(evidence, survey(rows, Flat()), logits, 2.0).applied(logits, rows)
 
-    gradient = np.eye(k)[list(labels.values())] - softmax(after[:15], axis=1)
-    gradient[np.array(list(labels.values())) >= k - new] *= rules.new_class_rows
+    gradient = np.eye(k)[given] - softmax(after[:15], axis=1)
+    gradient[old := given < k - new] /= 2
+    gradient *= 2  # A new class's row counts twice.
+    drift = known.intercept_variance(softmax(2 * logits[:15][old, : k - new], axis=1), np.eye(k - new)[given[old]])
     centred, swing = values - values.mean(axis=0), 2 * (logits - logits.mean(axis=0))
+    swing -= swing.mean(axis=1, keepdims=True)
     topics = np.linalg.matrix_power(centred @ centred.T, 2)
-    expected = 2 * logits + rules.trust_variance * (swing[:15] * gradient).sum() * swing
+    expected = 2 * logits + known._NARROW * (swing[:15] * gradient).sum() * swing
     for label in range(k):
-        is_new = label >= k - new
-        variance = 10 / values.var(axis=0).sum() / (1 + counts * (not is_new) / rules.known_halving_rows)
-        covariance = centred * variance @ centred.T + (rules.new_intercept_variance if is_new else 2.0)
-        covariance += (
-            (rules.new_topic_variance if is_new else rules.topic_variance) * topics / topics.diagonal()[:15].mean()
-        )
+        intercept, topical = (known._WIDE_VARIANCE,) * 2 if label >= k - new else (drift, known._TOPIC_VARIANCE)
+        covariance = known._VARIANCE / values.var(axis=0).sum() * centred @ centred.T + intercept
+        covariance += topical * topics / topics.diagonal()[:15].mean()
         expected[:, label] += covariance[:, :15] @ gradient[:, label]
     assert np.abs(after - 2 * logits).max() > 2
-    assert_allclose(after, expected, atol=0.05)  # 0.1% of a whitened length of 5, at prior deviations up to 10
+    # 0.1% of a whitened length of 5, at prior deviations up to 10
+    assert_allclose(log_softmax(after, axis=1), log_softmax(expected, axis=1), atol=0.05)
 
 
 def test_the_intercept_is_freer_where_the_known_labels_contradict_the_predicted_mix():
     even = np.full((20, 2), 0.5)
-    assert known.intercept_variance(even, np.eye(2)[[0, 1] * 10], RULES) == RULES.known_intercept_variances[0]
+    assert known.intercept_variance(even, np.eye(2)[[0, 1] * 10]) == known._NARROW
     # The counts are off by ±10, and H is 5 × [[1, −1], [−1, 1]], so τ² = (200 − 10) / 100.
-    assert known.intercept_variance(even, np.eye(2)[[0] * 20], RULES) == pytest.approx(1.9)
+    assert known.intercept_variance(even, np.eye(2)[[0] * 20]) == pytest.approx(1.9)
 
 
 @pytest.mark.parametrize("on_base", [False, True])

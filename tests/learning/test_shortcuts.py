@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pp_scope import ScopeClassifier
 from pp_scope.features.weighting import relevance
-from pp_scope.learning.flat import views
+from pp_scope.learning import views
 from tests.support.tickets import tickets, trained
 from tests.support.topics import topic_rows
 
@@ -39,5 +39,5 @@ def test_classes_that_are_fitted_a_few_at_a_time_get_the_same_weights(monkeypatc
         return ScopeClassifier("flat").fit(rows["text"], rows["label"]).predict_flat_proba(rows["text"])
 
     in_parts = flat()
-    monkeypatch.setattr(views, "_CLASSES_AT_ONCE", 40)
+    monkeypatch.setattr(views, "CLASSES_AT_ONCE", 40)
     assert_allclose(in_parts, flat(), atol=1e-3)  # sums in single precision, in another order

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import log_loss
 
 from pp_scope import InputError, ScopeClassifier, infer, load
-from pp_scope.learning.paper.presets import C_GRID
+from pp_scope.learning.paper import C_GRID
 from tests.support.tickets import tickets, training
 
 PRESETS = ("paper-flat", "paper-flat-global", "unseen", "unseen-fc", "context")

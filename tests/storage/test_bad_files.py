@@ -86,7 +86,7 @@ def test_foreign_files(tmp_path):
 
 
 def test_a_newer_file_asks_for_a_newer_release(edited):
-    assert "has format 4, and this pp_scope reads up to format 3; upgrade" in refusal(edited(format=4))
+    assert "has format 5, and this pp_scope reads up to format 4; upgrade" in refusal(edited(format=5))
     assert "'9.1'" in refusal(edited(metadata={"type": "invention", "fields": {}}, written_by="9.1"))
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 import zlib
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 import pp_scope
 from pp_scope import InputError, ScopeWarning, TagClassifier, TagScope
-from pp_scope.learning.tags.planner import TagMap
 from tests.support.tagged import TAGS, indicator, model, tickets, training, word
 
 NEW = tickets("new")
@@ -55,12 +53,11 @@ def test_known_labels_hold_and_teach_the_other_rows(scope):
         assert model().adapt(TEXTS, known_labels={0: ["spam", "login"]}).labels[0] == ["login"]
 
 
-def test_a_tag_keeps_its_rows_however_coupling_turns_out(scope):
-    start = np.tile(np.array([0.5, -1.5, -3, -3, -3, -3])[:, None], 4)
-    informing = replace(scope.predictor.calibration.informing, thresholds=np.full(4, 0.5))
-    levelled, weights = np.full(start.shape, -2.0) + start / 100, np.ones(start.shape)
-    maps = TagMap(informing).fitted(start, levelled, weights, keep=np.array([0, 1, 2, 1]))
-    assert (maps.after(levelled, weights[:, 0]) >= 0).sum(axis=0).tolist() == [0, 1, 2, 1]
+def test_a_tag_keeps_its_rows_however_coupling_turns_out():
+    rows = training()
+    found = TagClassifier(strength=1.0).fit(rows["text"], rows["tags"]).adapt(TEXTS)
+    assert found.changed.any()
+    assert (found.indicator.sum(axis=0) >= (found.flat_proba >= found.thresholds).sum(axis=0)).all()
 
 
 @pytest.mark.parametrize("known", [None, {0: ["login"], 1: {"billing": True}}])

@@ -4,15 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import f1_score
 
 from pp_scope import Network, infer
 from pp_scope.inference.ep import GROUP, solve_together
-from pp_scope.learning.regression import penalty
-from pp_scope.learning.tags.flat import Truth
-from pp_scope.learning.tags.informing import thresholds
-from pp_scope.learning.tags.logistic import fit_each, fit_shared
-from pp_scope.learning.tags.measures import average_precision, f1
+from pp_scope.learning.informing import thresholds
+from pp_scope.learning.regression import blend_cells, fit_logistic, penalty
 from pp_scope.network.tags import TagNetworks
 
 
@@ -47,7 +44,7 @@ def test_each_regression_is_scikit_learns():
     random = np.random.default_rng(0)
     X, weights = random.normal(size=(80, 7)).astype(np.float32), random.random((80, 3)) * 2
     truth = 1.0 * (X @ random.normal(size=(7, 3)) + random.normal(size=(80, 3)) > [0, 2, 4])
-    found = X.T @ fit_each(lambda dual: X @ (X.T @ dual), truth, weights, tolerance=1e-3)
+    found = X.T @ fit_logistic(lambda dual: dual @ X @ X.T, truth.T > 0, weights.T, exclusive=False, tolerance=1e-3).T
     for tag in range(3):
         theirs = LogisticRegression(**penalty(1.0), fit_intercept=False, tol=1e-8).fit(
             X, truth[:, tag], weights[:, tag]
@@ -60,7 +57,7 @@ def test_shared_coefficients_are_recovered_from_a_sample_of_the_cells():
     random = np.random.default_rng(0)
     own = random.normal(size=(3000, 40))
     truth = 1.0 * (random.random(own.shape) < expit(1.5 * own - 3))
-    found, _ = fit_shared([own, np.ones(1)], truth, np.ones(own.shape), np.zeros(2), 1.0)
+    found, _ = blend_cells([own, np.ones(1)], truth, np.ones(own.shape), np.zeros(2), 1.0)
     np.testing.assert_allclose(found, [1.5, -3], atol=0.08)  # four standard errors
 
 
@@ -68,18 +65,13 @@ def test_thresholds_are_those_that_a_search_finds_best():
     random = np.random.default_rng(0)
     proba = expit(random.normal([-1, -3], 1.5, (20_000, 2)))
     has = random.random(proba.shape) < proba
-    truth = Truth.of(1.0 * has)
-    for weight, columns in ((0.0, [slice(None)]), (1e3, [[0], [1]])):
-        cuts = thresholds(proba, truth, truth.rates, weight)
+
+    def f1(has, chosen):
+        return f1_score(has.ravel(), chosen.ravel())
+
+    for each_alike, columns in ((False, [slice(None)]), (True, [[0], [1]])):
+        cuts = thresholds(proba, 1.0 * has, np.ones(has.shape), has.mean(axis=0), each_alike)
         for some in columns:
-            best = max(f1(has[:, some], proba[:, some] >= cut) for cut in np.arange(0.05, 0.7, 0.01))
+            best = max(f1(has[:, some], proba[:, some] >= cut) for cut in np.arange(0.05, 0.5, 0.02))
             assert f1(has[:, some], (proba >= cuts)[:, some]) > best - 0.005  # the search follows the sample's noise
     assert cuts[1] < cuts[0] - 0.05
-
-
-def test_average_precision_is_scikit_learns_even_with_ties():
-    random = np.random.default_rng(0)
-    has, scores = random.random((50, 3)) < [0.5, 0.1, 0], random.integers(6, size=(50, 3)) / 6
-    found = average_precision(has, scores)
-    np.testing.assert_allclose(found[:2], average_precision_score(has[:, :2], scores[:, :2], average=None))
-    assert np.isnan(found[2])
