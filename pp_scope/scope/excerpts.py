@@ -12,8 +12,9 @@ import pandas as pd
 import regex
 
 from pp_scope.features.kinds import Data
-from pp_scope.features.schema import Inputs, Schema, as_inputs, as_numbers, as_text, as_texts
+from pp_scope.features.schema import Inputs, Schema, as_inputs, as_text, as_texts
 from pp_scope.features.tokens import tokenise
+from pp_scope.spellings import Note
 
 #: Pieces of text, each with whether it is marked.
 Pieces = list[tuple[str, bool]]
@@ -23,22 +24,25 @@ _SEARCHED_CHARACTERS = 50_000
 _RUN = regex.compile(r"[\p{L}\p{M}\p{N}\u00ad\u200c\u200d\u2060]+|\p{So}")
 
 
-def plain_inputs(X: Data, schema: Schema) -> Inputs:
-    """Only the columns that the model reads, under its names for them, as plain text, floats and vectors."""
-    frame = as_inputs(X)
-    if not isinstance(frame, pd.DataFrame):
+def plain_inputs(X: Data, schema: Schema, note: Note = str) -> Inputs:
+    """Only the columns that the model reads, under its names for them, as plain text, floats and vectors.
+
+    ``note`` is told of cells that should be numbers and are not.
+    """
+    if not isinstance(frame := as_inputs(X), pd.DataFrame):
         return frame
-    if not schema.columns:
-        return as_inputs(frame.to_numpy())
-    frame, columns = schema.select(frame), {}
-    for name in schema.columns:
-        if name in schema.numeric:
-            columns[name] = as_numbers(frame[name])[0]
-        else:
-            columns[name] = (
-                frame[name].to_numpy(object) if name in schema.vectors else np.array(as_texts(frame[name]), object)
-            )
-    return pd.DataFrame(columns)
+    frame = schema.select(frame) if schema.columns else frame
+    columns: dict[str, Any] = {
+        name: np.array(as_texts(frame[name]), object) for name in schema.text + schema.categorical
+    }
+    if schema.numbers:
+        matrix, notices = schema.read_numbers(frame, schema.numeric or list(frame.columns))
+        for notice in notices:
+            note(notice)
+        if not schema.columns:
+            return matrix
+        columns |= zip(schema.numeric, matrix.toarray().T, strict=True)
+    return pd.DataFrame(columns | {name: frame[name].to_numpy(object) for name in schema.vectors})
 
 
 def excerpt(cells: pd.Series, texts: Sequence[str], features: Sequence[str], width: int) -> dict[str, Pieces]:

@@ -10,9 +10,10 @@ from scipy.stats import binomtest
 
 from pp_scope import InputError, ScopeClassifier, Stream
 from pp_scope.batch.output import Details, Record
+from pp_scope.features.schema import Schema
 from pp_scope.features.tokens import tokenise
 from pp_scope.reports.predict import class_shares, write_report
-from pp_scope.scope.excerpts import excerpt
+from pp_scope.scope.excerpts import excerpt, plain_inputs
 from pp_scope.scope.rows import Rows
 from tests.support.browser import open_report
 from tests.support.cli import read_csv, run
@@ -217,3 +218,10 @@ def test_a_table_marks_each_feature_in_its_own_column():
         "merchant": [("Acme", True)],
         "amount": [("7", False)],
     }
+
+
+def test_plain_inputs_reads_numbers_as_the_model_does():
+    schema, notes = Schema.learn(pd.DataFrame({"volts": [f"{number * 7 % 31}.5 mV" for number in range(30)]})), []
+    found = plain_inputs(pd.DataFrame({"volts": ["19 mV", "ERR", "0.02 V"]}), schema, notes.append)
+    assert found["volts"][0] == 19 and np.isnan(found["volts"][1]) and found["volts"][2] != 0.02
+    assert "ERR" in notes[0]
