@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,16 +11,17 @@ import pandas as pd
 from pp_scope.batch.each import adapt_each
 from pp_scope.batch.reading import read_run
 from pp_scope.batch.roles import Roles
-from pp_scope.errors import InputError, ScopeWarning, issue
+from pp_scope.errors import InputError, issue, warn
 from pp_scope.evaluation import scoring
 from pp_scope.evaluation.later import read_truth
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
-from pp_scope.scope.adaptation import unseen_share
 from pp_scope.scope.adapter import Adaptable, Adapter
 
 #: A model that is no better than the margin is switched to with at most this probability.
 _RISK = 0.1
+#: Common rows recur in any training set, so a leak shows as one model having this much more of the labelled rows.
+_LEAK = 0.1
 
 
 def versus(
@@ -38,13 +38,11 @@ def versus(
     Errors are those of all the rows of the labelled scopes, so each label counts by the size of its scope. ``switch``
     is true if, with 90% confidence, the new error is below the old one plus ``margin``; ``most_change`` is that bound.
     """
-    (before, unseen), (after, still) = (_judged(m, data, random_from, roles or Roles(), options) for m in (old, new))
-    if unseen and still == 0:
-        warnings.warn(
-            "the new model knows every word of the labelled rows, and the old one does not. If it was trained on "
-            "them, this says nothing: draw from rows that neither model has seen",
-            ScopeWarning,
-            stacklevel=2,
+    (before, seen), (after, seen_now) = (_judged(m, data, random_from, roles or Roles(), options) for m in (old, new))
+    if abs(seen_now - seen) > _LEAK:
+        warn(
+            f"the new model had {seen_now:.0%} of the labelled rows in training, and the old one {seen:.0%}. If either "
+            "was trained on them, this says nothing: draw from rows that neither model has seen"
         )
     rows = before.join(after["wrong"].rename("wrong_now"), how="inner")
     most = scoring.highest_mean(rows["wrong_now"].astype(int) - rows["wrong"], rows["weight"], 1 - _RISK)
@@ -59,8 +57,8 @@ def _figures(rows: pd.DataFrame) -> dict[str, Any]:
 
 def _judged(
     model: Adaptable, data: PathLike, random_from: Sequence[PathLike], roles: Roles, options: ReadOptions | None
-) -> tuple[pd.DataFrame, float | None]:
-    """Each labelled row's scope, weight and whether it is wrong, by position; and the share of new words in them."""
+) -> tuple[pd.DataFrame, float]:
+    """Each labelled row's scope, weight and whether it is wrong, by position; and the share that training had."""
     adapter = Adapter.of(model)
     [rows] = read_run(adapter, data, roles, options, random_from=random_from, whole=True)
     free = np.ones(len(rows), bool) & pd.isna(rows.known)
@@ -75,6 +73,6 @@ def _judged(
     chosen = np.zeros(matrix.shape, bool)  # A class that the model lacks is never chosen.
     chosen[:, : len(run.target.classes)] = run.target.chosen(run.proba[drawn[needed]])
     wrong = scoring.Truth(matrix, weights).wrong(chosen)
-    flat = adapter.model and adapter.model.flat.linear and adapter.model.flat
-    unseen = unseen_share(adapter.model.read(labelled.inputs).rows, flat) if flat else None
-    return pd.DataFrame({"scope": labelled.scopes, "weight": weights, "wrong": wrong}, labelled.positions), unseen
+    terms = adapter.model and adapter.model.read(labelled.inputs).terms
+    seen = (terms and adapter.model.seen_share(terms)) or 0.0
+    return pd.DataFrame({"scope": labelled.scopes, "weight": weights, "wrong": wrong}, labelled.positions), seen

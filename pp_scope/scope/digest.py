@@ -41,7 +41,7 @@ Scope = Any  # `pp_scope.Scope`, whose module imports this one
 
 def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.datetime64] | None = None) -> Json:
     """The counts and examples of the rows of X, which are the scope's first. ``times`` makes them a window."""
-    n, model = len(ids), scope.predictor.model
+    n, model = len(ids), scope.model
     kinds = _notable_rows(scope, n)
     told = {row: _told(scope, row) for rows in kinds.values() for row in rows[:ROWS].tolist()}
     moves, inputs = moves_digest(scope, n), plain_inputs(X, model.schema)
@@ -67,7 +67,7 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
     return {
         "classes": list(map(str, scope.classes)),
         "tags": not scope.target.exclusive,
-        "account": getattr(scope, "account", None),
+        "account": scope.account,
         "validation": model.validation or {},
         "known_labels": int(scope.known[:n].sum()),
         "mix": scope.proba[:n].mean(axis=0).tolist(),
@@ -110,7 +110,7 @@ def write_scope_report(path: PathLike, scope: Scope, summary: dict[str, Any], X:
 
 def example_texts(scope: Scope, X: Data, groups: list[list[int]]) -> list[list[str]]:
     """Each of these rows of X as one line."""
-    schema = scope.predictor.model.schema
+    schema = scope.model.schema
     inputs = plain_inputs(_own_inputs(scope, X), schema)
     return [[one_line(inputs, schema, row, 280) for row in rows] for rows in groups]
 
@@ -194,7 +194,7 @@ def _learned(scope: Scope, n: int) -> tuple[pd.DataFrame, sparse.csc_array]:
             "influence": weights.max(axis=1) * (abs(features).T @ scope.network.row_weights[:n]),
         }
     )
-    bare = words["name"].str.fullmatch(_BARE_NUMBER).astype(bool) & bool(scope.predictor.model.schema.text)
+    bare = words["name"].str.fullmatch(_BARE_NUMBER).astype(bool) & bool(scope.model.schema.text)
     return words[(words["influence"] > 0) & ~bare].sort_values("influence", ascending=False, kind="stable"), features
 
 

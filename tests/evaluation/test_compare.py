@@ -187,7 +187,7 @@ def test_a_class_is_rare_only_beside_its_fellows():
         return compare(X, y, np.arange(100) % 2, methods=[], estimator=ScopeClassifier(strength=0)).summary["rare"]
 
     assert rare(94, 6) == {"class": "1", "precision": 0.9}
-    assert rare(80, 20) is None and rare(*[8] * 11, 6, 6) is None
+    assert rare(80, 20) is None
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,19 @@ def test_labels_count_by_the_size_of_their_scope(tmp_path, monkeypatch):
         assert json.loads(told.stdout)[f"{name}_error"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("leaked", [0, 40, 100])
+def test_a_model_of_measurements_that_was_trained_on_the_checked_rows_is_found(tmp_path, monkeypatch, leaked):
+    monkeypatch.chdir(tmp_path)
+    y = np.arange(400) % 2
+    rows = pd.DataFrame(np.random.default_rng(0).normal(y[:, None], 1, (400, 3)), columns=list("uvw"))
+    rows[:100].to_csv("new.csv", index_label="id")
+    pd.DataFrame({"label": y[:100]}).to_csv("checked.csv", index_label="id")
+    ScopeClassifier("flat").fit(rows[250:], y[250:]).save("old")
+    ScopeClassifier("flat").fit(rows[100 - leaked :], y[100 - leaked :]).save("new")
+    said = run("versus", "old", "new", "new.csv", "--random-from", "checked.csv", "--margin", 0.9).stderr
+    assert (f"the new model had {leaked}% of the labelled rows" in said) == bool(leaked)
+
+
 def test_the_exit_status_says_whether_to_switch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows, spoiled = tickets("airline"), training()
@@ -80,7 +93,7 @@ def test_the_exit_status_says_whether_to_switch(tmp_path, monkeypatch):
     run("versus", "good", "good", *given, "--margin", 0.03)
 
     ScopeClassifier("flat", C=1.0).fit(rows["text"], rows["label"]).save("leaky")
-    assert "If it was trained on them" in run("versus", "good", "leaky", *given, "--margin", 0.9).stderr
+    assert "If either was trained on them" in run("versus", "good", "leaky", *given, "--margin", 0.9).stderr
     rows[["id"]].assign(label="").to_csv("checked.csv", index=False)
     assert "labels no row" in run("versus", "good", "bad", *given, status=2).stderr
     assert "--random-from" in refusal("versus", "good", "bad", "new.csv")

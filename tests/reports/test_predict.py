@@ -153,6 +153,8 @@ def test_measurements_are_a_table_of_the_columns_that_mattered(tmp_path, named):
             expected = X[400 + int(row), list(map(names.index, headings))]
             np.testing.assert_allclose(list(map(float, cells)), expected, rtol=1e-3)  # four digits are shown
             assert re.fullmatch(r"Allowing for this scope's higher \w+ 1[89] and higher \w+ 1[89], .*rest.*\.", reason)
+        assert scope.account in page.inner_text("#adapting")
+        assert "commonest answer was wrong on 50%" in page.inner_text("#baseline")
         assert not re.search(r"New words|class centres|\(intercept", page.inner_text("main"))
 
 
