@@ -19,7 +19,7 @@ PREDICTIONS = """id,scope,prediction,flat_prediction,status,p_a,p_<b>,confidence
 1,south,<b>,a,ok,0.2,0.8,0.7,false
 '=2,south,a,<b>,ok,0.7,0.3,0.6,true
 """
-LABELS = "site,id,label\nsouth,=2,<b>\nsouth,1,<b>\nnorth,1,A\nnorth,2,a\nnorth,3,\n"
+LABELS = "site,id,label\nsouth,1,<b>\nsouth,=2,<b>\nnorth,1,A\nnorth,2,a\nnorth,3,\n"
 
 
 @pytest.fixture(autouse=True)
