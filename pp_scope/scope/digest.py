@@ -68,7 +68,8 @@ def digest(scope: Scope, X: Data, ids: Any, review: Review, times: NDArray[np.da
         "classes": list(map(str, scope.classes)),
         "tags": not scope.target.exclusive,
         "account": scope.account,
-        "validation": model.validation or {},
+        # What training showed says nothing of another classifier's answers.
+        "validation": (not scope.predictor.from_base and model.validation) or {},
         "known_labels": int(scope.known[:n].sum()),
         "mix": scope.proba[:n].mean(axis=0).tolist(),
         "flat_mix": scope.flat_proba[:n].mean(axis=0).tolist(),

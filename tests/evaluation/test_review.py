@@ -1,4 +1,4 @@
-"""Review with random labels, against the truth about made-up rows."""
+"""What random labels vouch for, against the truth."""
 
 from itertools import pairwise
 
@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import hypergeom
 
 from pp_scope.scope.review import Review
+from tests.support.tickets import tickets, trained
 
 ROWS = 1000
 NONE, CHANCES = np.zeros(ROWS, bool), np.linspace(0.001, 0.3, ROWS) ** 2 * 3
@@ -53,3 +54,15 @@ def test_the_first_bound_is_the_least_that_the_exact_test_accepts():
         most, errors = round(line.max_error * line.rows), round(line.error * line.random_labels)
         accepted, refused = hypergeom.cdf(errors, line.rows, [most + 1, most], line.random_labels)
         assert accepted <= 0.1 < refused
+
+
+def test_the_intervals_hold_beside_fifty_known_labels_of_one_class():
+    rows, random, runs = tickets("airline"), np.random.default_rng(0), 50
+    labels, known = rows["label"], rows["label"][rows["label"] == "billing"][:50]
+    scope = trained().adapt(rows["text"], known_labels=known.to_dict())
+    share, error, held = (labels == "billing").mean(), (scope.labels != labels).mean(), []
+    for _ in range(runs):
+        health = scope.health(labels.drop(known.index).sample(60, random_state=random).to_dict())
+        (low, high), (least, most) = health["class_mix_intervals"]["billing"], health["error_interval"]
+        held.append((low <= share <= high, least <= error <= most))
+    assert np.mean(held, axis=0).min() >= 0.9 - 2 * np.sqrt(0.1 * 0.9 / runs)  # two standard errors
