@@ -188,7 +188,7 @@ class Stream:
         adapter = Adapter.of(self.model).with_model(rows.inputs, rows.classes)
         new = replace(
             rows,
-            inputs=plain_inputs(rows.inputs, adapter.model.schema),
+            inputs=plain_inputs(rows.inputs, adapter.model.schema, warn),
             scopes=np.where(np.isnat(rows.times), "", rows.scopes),
             known=np.full(len(rows), None) if rows.known is None else rows.known,
         )

@@ -172,3 +172,10 @@ def test_bad_arguments_are_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_a_cell_that_is_no_number_is_named_before_the_stream_forgets_it():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    model = ScopeClassifier("flat").fit(X, X["a"] > 0)
+    with pytest.warns(ScopeWarning, match="'b'"):
+        Stream(model, 20).predict(X.assign(b=["ERR", *X["b"][1:]]))
