@@ -221,7 +221,12 @@ def _change(problem: Problem, old: Beliefs, new: Beliefs) -> Float[Array, "belie
     """In each probability, and in each refined weight's mean and width over its standard deviation."""
     prior_scale = jnp.sqrt(problem.variance[problem.edges.features, None])
     moved = (new.shifts - old.shifts) / jnp.where(prior_scale > 0, prior_scale, 1)
-    labels = probabilities(new.fields) - probabilities(old.fields)
+    proba = probabilities(new.fields)
+    labels = proba - probabilities(old.fields)
+    if problem.mixture:
+        # A class can drain slowly from many rows at once. So its count is judged too, against the doubt about it.
+        inside = problem.mixture.inside.T
+        labels = jnp.concatenate([labels, inside @ labels / (1 + inside @ (proba * (1 - proba)))])
     return jnp.concatenate([labels, moved / new.widths, 1 - old.widths / new.widths])
 
 

@@ -117,6 +117,16 @@ def test_ep_finds_the_clusters_where_the_first_start_splits_one():
     assert len(set(zip(labels, found.proba.argmax(axis=1), strict=True))) == 3
 
 
+def test_a_small_class_that_many_rows_share_is_swept_until_it_settles():
+    """No row has more than a few hundredths of it, so each row's own change passes the tolerance too early."""
+    points = np.random.default_rng(0).normal(size=(4000, 8)) / np.sqrt(0.7)
+    mixture = Mixture(points, np.zeros((2, 8)), 0.0, 0.5, 0.7, 1000.0)
+    network = Network(np.tile([0, -4], (4000, 1)), np.zeros((4000, 0)), mixture=mixture)
+    found, settled = infer(network).centres, infer(network, tolerance=1e-7).centres
+    # Fifty more sweeps settle it, and each could move it by the tolerance of 0.0002.
+    assert (np.abs(found.mean - settled.mean) / np.sqrt(settled.variance)).max() < 0.01
+
+
 def test_the_search_places_the_rows_beyond_its_sample_and_leaves_those_outside_alone():
     rng, labels = np.random.default_rng(0), np.arange(6000) % 3
     centres, scores = 12 * np.eye(3), rng.normal(size=(6000, 3))
