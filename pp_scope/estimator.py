@@ -42,6 +42,8 @@ from pp_scope.learning.plan import Training
 from pp_scope.network import Floats
 from pp_scope.scope.adaptation import Edit
 from pp_scope.scope.adapter import Adapter, LocalColumns
+from pp_scope.scope.live import Live
+from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows, accuracy
 from pp_scope.spellings import name_some
@@ -356,6 +358,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         run = self._predict(X, scopes, None)
         return accuracy(run.target, run.proba, X, y, sample_weight)
 
+    def live(self) -> Live:
+        """Follow a new scope of measurements row by row, from its first row on."""
+        return Live(self._flat_predictor())
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write `predict_flat_proba` as an ONNX graph from "X" to "probabilities". It is for numeric columns."""
+        self._flat_predictor().to_onnx(path)
+
     def save(self, path: PathLike) -> None:
         """Write the model as one file, without ``base`` or an embedding function. `pp_scope.load` opens it."""
         if not hasattr(self, "model_"):
@@ -455,6 +465,10 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             advice = ", or give base, base_proba or base_labels" * ("base" in vars(self))
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit{advice}")
         return self._adapter()
+
+    def _flat_predictor(self) -> Predictor:
+        model = self._ready().model
+        return Predictor(model, from_base=model.base is not None and not model.estimated)
 
     def _rows(self, X: Data, given: OutsideArguments | None, **columns: Any) -> tuple[Adapter, Rows]:
         return self._ready(bool(given) and "base" in vars(self)).parse(X, given, **columns)

@@ -10,6 +10,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Classifier
 from pp_scope.io.output import PathLike
+from pp_scope.scope.live import Live
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 
@@ -21,7 +22,7 @@ def load(
     embeddings: EmbeddingSource | None = None,
     estimator: Classifier | None = None,
 ) -> Any:
-    """Open a saved ``ScopeClassifier``, ``TagClassifier``, ``Scope`` or ``Predictor``.
+    """Open a saved ``ScopeClassifier``, ``TagClassifier``, ``Scope``, ``Predictor`` or ``Live``.
 
     A file holds no code. Pass your own classifier again as ``base``, or a model's fitted ``estimator_`` as
     ``estimator``; and your embedding function as ``embeddings``, which also takes the new place of an embedding model's
@@ -30,7 +31,7 @@ def load(
     kind, fields = storage.read(path)
     if kind == "stream-state":
         return SimpleNamespace(**fields)
-    serving = fields["predictor"].fields if kind == "scope" else fields
+    serving = fields["predictor"].fields if "predictor" in fields else fields
     if (base if serving["model"].estimated else estimator) is not None:
         raise InputError(
             "pass `estimator` if the model was fitted with one, and `base` if it adapts a ready classifier"
@@ -42,4 +43,6 @@ def load(
         given = {"base": base, "embeddings": embeddings, "estimator": estimator}
         classifier = (ScopeClassifier if model.target.exclusive else TagClassifier).from_record(**fields)
         return classifier.set_params(**{name: value for name, value in given.items() if value is not None})
+    if kind == "live":
+        return Live(Predictor(**serving), fields["memory"])
     return Predictor(**serving) if kind == "predictor" else Scope(**fields | {"predictor": Predictor(**serving)})

@@ -19,7 +19,7 @@ from pp_scope.cli.common import as_flags, note
 from pp_scope.errors import DependencyError, InputError
 from pp_scope.version import __version__
 
-COMMANDS = ("demo", "fit", "predict", "score", "versus", "audit", "compare", "context")
+COMMANDS = ("demo", "fit", "predict", "live", "export", "score", "versus", "audit", "compare", "context")
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 #: New objects between collections. At Python's default, a tenth of a short run goes on searching fresh imports.
 GC_OBJECTS = 50_000
@@ -34,6 +34,8 @@ class App(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "export":
+            return import_module("pp_scope.cli.live").export
         return import_module(f"pp_scope.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:

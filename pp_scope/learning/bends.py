@@ -1,8 +1,12 @@
-"""The members of the flat model that can bend: a forest and a kernel model, as plain arrays that hold no row."""
+"""The members of the flat model that can bend: a forest and a kernel model, as plain arrays that hold no row.
+
+Their logits are array-API code, so that they also build an ONNX graph.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,13 +69,20 @@ class Forest:
         splits = columns[order].clip(0).astype(np.int32), cuts[order].astype(np.float32)
         return cls(places[roots], *splits, places[children[order]].ravel(), votes, max(t.max_depth for t in trees))
 
-    def logits(self, values: Values) -> Floats:
-        starts, cells = np.arange(len(values))[:, None] * values.shape[1], values.ravel()
-        nodes = np.broadcast_to(self.roots, (len(values), len(self.roots)))
+    def logits(self, values: Any) -> Any:
+        xp, trees = values.__array_namespace__(), len(self.roots)
+        take = np.ndarray.take if xp is np else xp.take  # For one row, NumPy's function costs more than its work.
+        columns, children = (
+            each if xp is np else xp.asarray(each, dtype=xp.int64) for each in (self.columns, self.children)
+        )
+        cuts, width = xp.asarray(self.cuts), xp.sum(xp.ones_like(values, dtype=xp.int64), axis=1, keepdims=True)
+        starts = xp.cumulative_sum(width, axis=0) - width + 0 * self.roots
+        nodes, starts, cells = (xp.reshape(each, (-1,)) for each in (0 * starts + self.roots, starts, values))
         for _ in range(self.depth):
-            above = cells.take(starts + self.columns.take(nodes)) > self.cuts.take(nodes)
-            nodes = self.children.take(2 * nodes + above)
-        return self.share * np.log(self.votes.take(nodes, axis=0).mean(axis=1, dtype=float) + _SPARE_VOTE)
+            above = take(cells, starts + take(columns, nodes)) > take(cuts, nodes)
+            nodes = take(children, nodes + nodes + above)
+        votes = xp.reshape(take(xp.asarray(self.votes), nodes, axis=0), (-1, trees, self.votes.shape[1]))
+        return self.share * xp.log(xp.sum(votes, axis=1, dtype=xp.float64) / trees + _SPARE_VOTE)
 
 
 @dataclass(frozen=True)
@@ -96,8 +107,9 @@ class Kernel:
         found = _TO_LOGITS * np.linalg.solve(normal, weighted @ truth)
         return cls(centres, gamma, found, _TO_LOGITS * rates - mean @ found)
 
-    def logits(self, values: Values) -> Floats:
-        return self.share * (np.exp(-self.gamma * _distances(values, self.centres)) @ self.weights + self.intercept)
+    def logits(self, values: Any) -> Any:
+        likeness = values.__array_namespace__().exp(-self.gamma * _distances(values, self.centres))
+        return self.share * (likeness @ self.weights + self.intercept)
 
 
 @dataclass(frozen=True)
@@ -115,7 +127,11 @@ class Bends:
     def logits(self, values: Values) -> Floats:
         """Of shape (n, K)."""
         chunks = np.split(values, range(_CHUNK_ROWS, len(values), _CHUNK_ROWS))
-        return np.vstack([sum(member.logits(chunk) for member in self.members) for chunk in chunks])
+        return np.vstack([self.bent(chunk) for chunk in chunks])
+
+    def bent(self, values: Any) -> Any:
+        """The same for one chunk, of any array library."""
+        return sum(member.logits(values) for member in self.members)
 
     def at(self, shares: Floats) -> Bends:
         """With each member at its share."""
@@ -123,6 +139,7 @@ class Bends:
         return replace(self, members=tuple(replace(member, share=share) for member, share in members))
 
 
-def _distances(rows: Values, others: Floats | Values) -> Floats:
+def _distances(rows: Any, others: Floats | Values) -> Any:
     """Squared."""
-    return np.maximum((rows**2).sum(axis=1)[:, None] - 2 * rows @ others.T + (others**2).sum(axis=1), 0)
+    squares = (rows**2).sum(axis=1, keepdims=True) - 2 * rows @ others.T + (others**2).sum(axis=1)
+    return rows.__array_namespace__().maximum(squares, 0)

@@ -18,6 +18,7 @@ from pp_scope.learning.flat import Flat, fingerprints, lengths_of
 from pp_scope.learning.folds import Fold, Unit, folds_of, windows_of
 from pp_scope.learning.gauge import Gauge, Readings, measured_blocks
 from pp_scope.learning.informing import learn_informing, thresholds
+from pp_scope.learning.live import rehearse_live
 from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.model import PLANNERS, Model
 from pp_scope.learning.outside import base_logits
@@ -66,7 +67,10 @@ def fit(classes: Labels, schema: Schema, training: Training) -> Model:
     model, places = _rehearsed(model, stages, truth, unit)
     if confounded:
         model = replace(model, rehearsals=replace(model.rehearsals, unit="classes"))
-    return replace(model, validation=summary(model, truth, folds, logits, places))
+    live = rehearse_live(
+        [(stage.evidence, training.labels[stage.positions[: stage.size]]) for stage in stages], settings, unit
+    )
+    return replace(model, validation=summary(model, truth, folds, logits, places), live=live)
 
 
 def _completed(

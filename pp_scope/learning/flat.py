@@ -250,8 +250,7 @@ class Flat(Cached):
         """The cells that lie far outside training's range, for each block of numbers that has any."""
         found = {}
         for key, (low, high) in self.ranges.items():
-            values, margin = as_dense(rows.blocks[key].values), _WILD_SPANS * (high - low) + 1e-9
-            if (cells := (values < low - margin) | (values > high + margin)).any():
+            if (cells := wild_cells(as_dense(rows.blocks[key].values), low, high)).any():
                 found[key] = cells
         return found
 
@@ -283,6 +282,12 @@ class Flat(Cached):
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:
         return {key: PairCounter(names) for key, names in self.pairs.items()}
+
+
+def wild_cells(values: Any, low: Floats, high: Floats) -> Any:
+    """Those that lie far outside this range of each column."""
+    margin = _WILD_SPANS * (high - low) + 1e-9
+    return (values < low - margin) | (values > high + margin)
 
 
 def lengths_of(rows: FeatureRows) -> Floats:

@@ -62,6 +62,8 @@ class Model:
         The user's own classifier, which is never saved. If it was ``estimated`` by `fit`, it was rehearsed too.
     added
         The number of classes, the last ones, that a scope's known labels added to training's.
+    live
+        The ways to answer row by row, at the shares that held-out scopes earned them.
     """
 
     schema: Schema
@@ -75,6 +77,7 @@ class Model:
     base: Classifier | None = None
     estimated: bool = False
     added: int = 0
+    live: Floats | None = None
 
     @property
     def classes(self) -> Labels:

@@ -24,6 +24,7 @@ from pp_scope.learning.one_text import OneText
 from pp_scope.learning.placement import Neighbourhoods, Placer
 from pp_scope.learning.plan import Calibration
 from pp_scope.network import Floats
+from pp_scope.scope.dense import export
 from pp_scope.scope.rows import Rows, accuracy
 
 if TYPE_CHECKING:
@@ -194,6 +195,10 @@ class Predictor:
         request = MetadataRequest(owner=type(self).__name__)
         request.score.add_request(param="sample_weight", alias=True)
         return request
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write `predict_proba` as an ONNX graph from "X" to "probabilities". It is for numeric columns."""
+        export(self, path)
 
     def save(self, path: PathLike) -> None:
         """Write the weights alone, and a mixture's landmarks. `pp_scope.load` opens the file."""

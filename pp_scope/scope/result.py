@@ -19,6 +19,7 @@ from pp_scope.scope.digest import example_texts, write_scope_report
 from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
 from pp_scope.scope.groups import Misfits, group_table
 from pp_scope.scope.health import Health, scope_health, scope_review
+from pp_scope.scope.live import Live
 from pp_scope.scope.shift import shift_table
 from pp_scope.scope.solution import Solution
 from pp_scope.scope.suggestions import suggest_rows
@@ -215,6 +216,10 @@ class Scope(Solution):
         from pp_scope.scope.auditing import audit_scope
 
         return audit_scope(self, table, tags, options)
+
+    def live(self) -> Live:
+        """Go on from here row by row, as further rows of this scope arrive."""
+        return Live.after(self)
 
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""

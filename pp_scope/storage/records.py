@@ -36,6 +36,7 @@ from pp_scope.target import Tags, Target
 #: constructors' arguments.
 CONTENTS = {
     "classifier": "",
+    "live": "",
     "stream-state": "ids:n scopes:n times:n known:n",
     "predictor": "model.classes:k local.intercept:k update.intercept:k placer.mix:k calibration.blend:k "
     "calibration.flat_offset:k calibration.network_offset:k calibration.final_offset:k calibration.evening:k "

@@ -1,0 +1,184 @@
+"""``pp-scope live``, which answers rows as they come down a pipe, and ``pp-scope export``."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import json
+import sqlite3
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pp_scope.cli.common import OPTIONS, Sectioned, check_files, flags
+from pp_scope.errors import InputError
+from pp_scope.io.output import as_spreadsheet_text, locked
+
+if TYPE_CHECKING:
+    from pp_scope.scope.live import Live
+
+_CHUNK_BYTES = 2**16
+
+
+@click.command("live", cls=Sectioned, short_help="Answer rows of measurements one by one, as they arrive.")
+@click.argument("model")
+@flags(
+    OPTIONS,
+    ("--scope COL", "The column that names each row's scope. Each learns apart. Default: one scope."),
+    ("--id COL", "The column of row ids. Default: the one named id, or else 1, 2, 3..."),
+    ("--known COL", "A column with the labels that you know, and empty cells elsewhere."),
+    ("--state FILE", "Go on from this file if it exists, and keep it up to date before each answer."),
+)
+def command(model: str, state: str | None, **roles: str | None) -> None:
+    """Read CSV with a header, or JSON Lines, on standard input. Answer each row at once, and then learn from it.
+
+    The answers go to standard output in the same format. MODEL may also be a saved scope, predictor or live model.
+    """
+    from pp_scope.scope.live import Live
+    from pp_scope.scope.result import Scope
+
+    check_files([state], [model])
+    found = _open(model)
+    live = found if isinstance(found, Live) else found.live() if isinstance(found, Scope) else Live(found)
+    try:
+        with locked(state), closing(sqlite3.connect(state or ":memory:")) as store:
+            _Pipe(live, store, roles).run()
+    except sqlite3.Error as error:
+        raise InputError(f"cannot keep the state of pp-scope live in {state}: {error}") from None
+
+
+@click.command("export", cls=Sectioned, short_help="Write a model of numbers as ONNX.")
+@click.argument("file")
+@flags(
+    OPTIONS,
+    ("-o --output FILE !", "The ONNX file to write."),
+    ("--live", "Write the step that answers one row and learns."),
+)
+def export(file: str, output: str, live: bool) -> None:
+    """Write a saved model's flat model, a scope's predictor, or a live model's step, for ONNX Runtime.
+
+    The input is "X", and the output "probabilities". A step also takes a "state", and gives the "next_state".
+    """
+    from pp_scope.scope.live import Live
+    from pp_scope.scope.result import Scope
+
+    check_files([output], [file])
+    if isinstance(found := _open(file), Scope):
+        found = found.live() if live else found.predictor
+    (Live(found) if live and not isinstance(found, Live) else found).to_onnx(output)
+
+
+def _open(path: str) -> Any:
+    """A classifier comes as its flat predictor, which needs no scikit-learn."""
+    from pp_scope import load, storage
+    from pp_scope.scope.predictor import Predictor
+
+    kind, fields = storage.read(path)
+    if kind == "stream-state":
+        raise InputError(f"{path} holds a stream's state; this needs the model that it came from")
+    return Predictor(fields["model"]) if kind == "classifier" else load(path)
+
+
+class _Pipe:
+    """Each scope's memory is a row of the ``store``, which is committed before the answers that it covers go out."""
+
+    def __init__(self, live: Live, store: sqlite3.Connection, roles: dict[str, str | None]) -> None:
+        self.live, self.store, self.roles, self.start = live, store, roles, live.memory
+        self.header: list[str] = []
+        self.separator, self.lines, self.rows = "", 0, 0
+        mark = zlib.crc32(live.model.measurements.space.centres.tobytes()) >> 1  # type: ignore[union-attr]
+        if store.execute("PRAGMA user_version").fetchone()[0] != mark:
+            if store.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise InputError("--state belongs to another model; name a new file")
+            store.executescript(
+                f"BEGIN; PRAGMA user_version = {mark}; CREATE TABLE live (scope PRIMARY KEY, memory); END"
+            )
+
+    def run(self) -> None:
+        for lines in _arrivals():
+            out = io.StringIO()
+            try:
+                for line in lines:
+                    self.lines += 1
+                    if line.strip() and (record := self._record(line)) is not None:
+                        self._write(self._answer(record), out)
+            except (ValueError, csv.Error) as error:
+                raise InputError(f"line {self.lines}: {error}") from None
+            finally:
+                self.store.commit()
+                click.echo(out.getvalue(), nl=False)
+
+    def _record(self, line: str) -> dict[str, Any] | None:
+        """The first line settles the format, and names the columns."""
+        if not self.header and not line.lstrip().startswith("{"):
+            self.separator = max(",;\t|", key=line.count)
+            self.header = [name.strip() for name in next(csv.reader([line], delimiter=self.separator))]
+            with suppress(ValueError):  # pandas names the columns of a matrix 0, 1, 2...
+                if any(float(name) % 1 for name in self.header) and not self.live.model.schema.columns:
+                    raise csv.Error("it holds numbers, where the names of the columns belong")
+            return None
+        if not self.separator:
+            if not isinstance(record := json.loads(line), dict):
+                raise InputError("it is no JSON object")
+            self.header = self.header or list(record)
+            return record
+        if len(cells := next(csv.reader([line], delimiter=self.separator))) != len(self.header):
+            raise InputError(f"it has {len(cells)} cells, and the header has {len(self.header)}")
+        return dict(zip(self.header, cells, strict=True))
+
+    def _answer(self, record: dict[str, Any]) -> dict[str, Any]:
+        import numpy as np
+        import pandas as pd
+
+        from pp_scope.features.labels import scope_name
+
+        live, schema, roles = self.live, self.live.model.schema, self.roles
+        names = schema.columns or [name for name in self.header if name not in (*roles.values(), "id")]
+        # JSON may well leave out a label until there is one.
+        for name in filter(None, (*names, roles["scope"], roles["id"], self.separator and roles["known"])):
+            if name not in self.header:
+                raise InputError(f"there is no column {name!r}")
+        cells, scope = [record.get(name) for name in names], scope_name(record.get(roles["scope"] or "", ""))
+        row: Any = None
+        with suppress(ValueError, TypeError):
+            row = np.array([[cell.replace(",", ".") if self.separator == ";" else cell for cell in cells]], float)
+        if row is None or not schema.is_matrix:
+            row = pd.DataFrame([cells], columns=names)
+        stored = self.store.execute("SELECT memory FROM live WHERE scope = ?", [scope]).fetchone()
+        live.memory = np.frombuffer(stored[0], "<f8") if stored else self.start
+        [proba] = live.update(row, [record.get(roles["known"])] if roles["known"] else None)
+        self.store.execute("REPLACE INTO live VALUES (?, ?)", [scope, live.memory.astype("<f8").tobytes()])
+        self.rows += 1
+        classes = live.classes_.tolist()
+        answer = {
+            "id": record.get(roles["id"] or "id", self.rows),
+            "scope": scope,
+            "prediction": classes[proba.argmax()],
+        }
+        return answer | {f"p_{name}": float(f"{share:.9g}") for name, share in zip(classes, proba, strict=True)}
+
+    def _write(self, answer: dict[str, Any], out: io.StringIO) -> None:
+        if self.separator:
+            lines = [answer, answer.values()][self.rows > 1 :]
+            csv.writer(out, lineterminator="\n").writerows(
+                [as_spreadsheet_text(str(cell)) for cell in line] for line in lines
+            )
+        else:
+            print(json.dumps(answer, default=str), file=out)
+
+
+def _arrivals() -> Iterator[list[str]]:
+    """The whole lines that have come since the last look. It waits only while there is none."""
+    decoder, rest = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True), ""
+    try:
+        while chunk := sys.stdin.buffer.read1(_CHUNK_BYTES):  # type: ignore[attr-defined]
+            *lines, rest = (rest + decoder.decode(chunk)).split("\n")
+            yield lines
+        yield [rest + decoder.decode(b"", final=True)]
+    except UnicodeDecodeError:
+        raise InputError("standard input is not UTF-8; convert it, as with iconv") from None

@@ -1,0 +1,158 @@
+"""A predictor of numbers in array-API code: NumPy runs it fast on one row, and ndonnx makes an ONNX graph of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pp_scope.errors import DependencyError, InputError, install_advice
+from pp_scope.features.weighting import FeatureMap
+from pp_scope.inference.mixture import log_densities
+from pp_scope.io.cells import quantity
+from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.learning.flat import Linear, wild_cells
+from pp_scope.learning.live import located, softmax
+from pp_scope.learning.model import Model
+
+
+def obstacle(predictor: Any) -> str | None:
+    """Why `Dense` cannot give this predictor's answers, if it cannot."""
+    model: Model = predictor.model
+    if not model.schema.is_matrix:
+        return "this model reads words, categories or vectors"
+    if model.estimated or predictor.from_base or model.base is not None or model.flat.linear is None:
+        return "this model rests on your own estimator or its answers, which a file cannot hold"
+    if predictor.placer and predictor.placer.turn is not None:
+        return "this predictor comes from an earlier release; adapt to its scope again"
+    return None if model.target.exclusive else "this model predicts tags"
+
+
+class Dense:
+    """The steps of `Predictor.predict_proba`, for a matrix. Rows are held in training's columns throughout."""
+
+    def __init__(self, predictor: Any) -> None:
+        self.predictor, self.model, schema = predictor, predictor.model, predictor.model.schema
+        numbers, self.places = schema.numbers, dict[int, Any]()
+        self.names = pd.Index(schema.numeric) if schema.numeric else pd.RangeIndex(numbers.width)
+        self.codes = [found[0] for code in schema.missing if (found := quantity(code, "."))]
+
+        def spread(values: Any, rest: float) -> Any:
+            whole = np.full(numbers.width, rest)
+            whole[numbers.measured] = values
+            return whole
+
+        self.measured, self.shift = spread(True, False), spread(predictor.shift.get("numbers", 0.0), 0.0)
+        self.mean, self.deviation = spread(numbers.mean, 0.0), spread(numbers.deviation, 1.0)
+        self.low, self.high = spread(numbers.low, -np.inf), spread(numbers.high, np.inf)
+        low, high = self.model.flat.ranges.get("numbers", (-np.inf, np.inf))
+        self.range = spread(low, -np.inf), spread(high, np.inf)
+
+    def standard(self, X: Any) -> Any:
+        """With NaN for an empty measurement, and zero for any other empty cell."""
+        xp = X.__array_namespace__()
+        empty = ~xp.isfinite(X)
+        for code in self.codes:
+            empty = empty | (xp.abs(X - code) <= 1e-7 * abs(code))  # It may have come in single precision.
+        X = xp.minimum(xp.maximum(X, xp.asarray(self.low)), xp.asarray(self.high))
+        return xp.where(empty, xp.asarray(np.where(self.measured, np.nan, 0)), (X - self.mean) / self.deviation)
+
+    def tame(self, values: Any) -> Any:
+        """With NaN for a wild measurement too."""
+        return values.__array_namespace__().where(wild_cells(values, *self.range), np.nan, values)
+
+    def features(self, features: FeatureMap, values: Any) -> Any:
+        """`FeatureMap.transform`."""
+        xp, columns = values.__array_namespace__(), [values[:, :0]]
+        for part in features.parts:
+            if id(part) not in self.places:
+                self.places[id(part)] = self.names.get_indexer(part.names)
+            counts = xp.sign(values) if part.frequency == "binary" else values
+            if part.frequency == "log":
+                counts = xp.where((size := xp.abs(values)) > 1, xp.sign(values) * (1 + xp.log(size + 1e-300)), values)
+            own = xp.take(counts, xp.asarray(self.places[id(part)]), axis=1) * part.scale
+            if part.norm != "none":
+                whole = xp.abs(own if part.norm == "unit" else counts * (self.measured == (part.block == "numbers")))
+                power = 1 if part.norm == "sum" else 2
+                own = own / ((whole**power).sum(axis=1, keepdims=True) ** (1 / power) + 1e-300)
+            columns.append(own * part.gain)
+        return xp.concat(columns, axis=1)
+
+    def proba(self, values: Any) -> Any:
+        """From `standard` rows."""
+        xp, flat, predictor = values.__array_namespace__(), self.model.flat, self.predictor
+        tame = self.tame(values := values + self.shift)
+        features = self.features(flat.linear.features, xp.where(xp.isnan(tame), 0.0, tame))
+        logits = features @ flat.linear.weights + flat.linear.intercept
+        if flat.bends:
+            bent = flat.bends.bent(xp.astype(xp.take(features, xp.asarray(flat.bends.columns), axis=1), xp.float32))
+            logits = logits + bent @ np.eye(len(self.model.trained_classes), len(self.model.classes))
+        if flat.linear.prior is not None:
+            logits = xp.where(self._holds(tame), logits, xp.asarray(flat.linear.prior))
+        if predictor.update:
+            logits = logits + self._linear(predictor.update, values)
+        if not (predictor.placer or predictor.local):
+            return softmax(logits)
+        calibration = predictor.calibration
+        alone = softmax(logits + calibration.flat_offset + calibration.final_offset)
+        if predictor.placer:
+            logits, read = self._placed(values, logits), predictor.placer.gauge.features
+        else:
+            read = predictor.local.features
+        if calibration.floor is not None:
+            logits = xp.maximum(logits, logits.max(axis=1, keepdims=True) + calibration.floor)
+        logits = (logits + calibration.flat_offset) * calibration.scale + calibration.network_offset
+        logits = logits if predictor.placer else logits + self._linear(predictor.local, values)
+        proba = softmax((logits + calibration.evening) / calibration.temperature + calibration.final_offset)
+        if calibration.blend is not None:
+            proba = proba * (1 - calibration.blend.sum()) + calibration.blend
+        # A local measurement counts as held even where it is empty.
+        held = values if predictor.placer else xp.where(xp.isnan(values), 0.0, values)
+        return xp.where(
+            self._holds(held, self.names.isin([name for p in read.parts for name in p.names])), proba, alone
+        )
+
+    def _linear(self, linear: Linear, values: Any) -> Any:
+        xp = values.__array_namespace__()
+        features = self.features(linear.features, xp.where(xp.isnan(values), 0.0, values))
+        return features @ linear.weights + linear.intercept if len(linear.features) else linear.intercept
+
+    def _holds(self, values: Any, columns: Any = True) -> Any:
+        xp = values.__array_namespace__()
+        return xp.any(~xp.isnan(values) & ((values != 0) | self.measured) & columns, axis=1, keepdims=True)
+
+    def _placed(self, values: Any, logits: Any) -> Any:
+        """`Placer.logits`."""
+        xp, placer = values.__array_namespace__(), self.predictor.placer
+        points, _ = located(self.features(placer.gauge.features, values), placer.gauge, placer.projection, placer.usual)
+        if near := placer.neighbours:
+            distances = (near.landmarks.astype(float) ** 2).sum(axis=1) - 2 * points @ near.landmarks.T
+            nearest, targets = xp.argsort(distances, axis=1), xp.asarray(near.targets.astype(float))
+            total = sum(xp.take(targets, nearest[:, rank], axis=0) for rank in range(near.count))
+            points = (1 - near.share) * points + near.share * total / near.count
+        scores = xp.log(softmax(logits + placer.flat_offset) + placer.doubt / len(placer.mix)) * placer.flat_weight
+        return scores + np.log(placer.mix) + log_densities(points, *map(xp.asarray, (placer.centres, placer.variance)))
+
+
+def export(predictor: Any, path: PathLike, step: Callable[..., Any] | None = None, **further: Any) -> None:
+    """Write a graph from "X" to "probabilities". A live ``step`` takes one row and inputs of the ``further`` shapes."""
+    if reason := obstacle(predictor):
+        raise InputError(f"ONNX export is for classes from numeric columns and our own flat model, but {reason}")
+    try:
+        ndx = import_module("ndonnx")
+    except ImportError:
+        raise DependencyError(f"ONNX export needs ndonnx: {install_advice('onnx')}") from None
+    dense, model = Dense(predictor), predictor.model
+    X = ndx.argument(shape=(1 if step else "rows", model.schema.width), dtype=ndx.float32)
+    inputs = {name: ndx.argument(shape=shape, dtype=ndx.float64) for name, shape in further.items()}
+    rows = ndx.astype(X, ndx.float64)
+    proba, outputs = step(rows, **inputs) if step else (dense.proba(dense.standard(rows)), {})
+    proba = ndx.reshape(ndx.astype(proba, ndx.float32), (-1, len(model.classes)))
+    graph = ndx.build({"X": X} | inputs, {"probabilities": proba} | outputs)
+    for key, names in (("classes", model.classes), ("columns", dense.names)):
+        graph.metadata_props.add(key=key, value=pd.Series(names).to_json(orient="values"))
+    with atomic_write(path, "wb") as file:
+        file.write(graph.SerializeToString())
