@@ -15,8 +15,6 @@ from pp_scope.network import Floats
 _INFORMERS = 48
 #: The prior variance of what one tag says of another, and of a tag's own intercept.
 _PAIR_VARIANCE, _OWN_VARIANCE = 0.2, 0.05
-#: The precision with which the shared coefficients are expected to leave the logits alone.
-_FIRM = 3.0
 #: The thresholds seek the best micro-F1 plus this much of macro-F1.
 _MACRO_WEIGHT = 0.3
 #: A wild measurement gives log-odds of thousands, which would outweigh all other rows in any mean or spread.
@@ -61,7 +59,7 @@ def learn_informing(own: Floats, lengths: Floats, truth: Floats, weights: Floats
     proba, informers = expit(own), np.sort(np.argsort(-rates, kind="stable")[:_INFORMERS])
     others, length = rivals(proba), float(lengths.sum() / max(len(lengths), 1))
     terms = [own, logit(rates), np.ones(1), lengths - length, *np.moveaxis(others, -1, 0)]
-    slope, by_rate, constant, by_length, *rivalry = blend_cells(terms, truth, weights, np.eye(len(terms))[0], _FIRM)[0]
+    slope, by_rate, constant, by_length, *rivalry = blend_cells(terms, truth, weights, np.eye(len(terms))[0], 1.0)[0]
     slope, intercept = max(slope, _LEAST), by_rate * logit(rates) + constant
 
     def regress(values: Floats, variance: float, start: Floats) -> tuple[Floats, Floats]:
@@ -78,7 +76,7 @@ def learn_informing(own: Floats, lengths: Floats, truth: Floats, weights: Floats
     roots = np.sqrt(proba[:, informers])
     mean, start = (
         roots.sum(axis=0) / max(len(roots), 1),
-        slope * own + intercept + by_length * terms[3] + others @ rivalry,
+        slope * own + intercept + by_length * (lengths - length) + others @ rivalry,
     )
     pairs, constants = regress(roots - mean, _PAIR_VARIANCE, start)
     logits = start + (roots - mean) @ pairs + constants

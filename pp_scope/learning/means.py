@@ -31,6 +31,10 @@ class PriorMeans:
     names: tuple[pd.Index, ...]
     weights: Floats  # (meta-features, K)
 
+    def __post_init__(self) -> None:
+        if len(self.weights) != sum(map(len, self.names)):
+            raise ValueError("its meta-features and their weights differ in number")
+
     def predict(self, rows: FeatureRows, features: FeatureMap) -> Floats:
         """Each feature's prior mean, of shape (d, K). It is zero for all but words."""
         means = [np.zeros((0, self.weights.shape[1]))]
@@ -40,16 +44,6 @@ class PriorMeans:
             else:
                 means.append(np.zeros((len(part.names), self.weights.shape[1])))
         return np.vstack(means)
-
-    def table(self, classes: Sequence[Any]) -> pd.DataFrame:
-        """w, with a row for each source and meta-feature, and a column for each class."""
-        index = [
-            (source(wanted).name, name)
-            for wanted, names in zip(self.sources, self.names, strict=True)
-            for name in names
-        ]
-        rows = pd.MultiIndex.from_tuples(index, names=["source", "meta-feature"])
-        return pd.DataFrame(self.weights, index=rows, columns=list(classes))
 
 
 def fit_means(sources: Sequence[Any], rows: FeatureRows, flat: Linear) -> PriorMeans:

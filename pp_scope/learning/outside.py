@@ -17,8 +17,6 @@ _SMALLEST = 1e-12
 #: The share of hard answers that are taken to be right. The guess counts as this many known labels, which are often
 #: the rows most in doubt, and so lower it only to the third number.
 ASSUMED_ACCURACY, _ASSUMED_ROWS, _LEAST_ACCURACY = 0.9, 5.0, 0.7
-#: A probability of exactly zero counts as this many times less than the smallest that is not.
-_ZERO_RATIO = 3.0
 
 
 def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floats:
@@ -53,7 +51,7 @@ def with_measured_accuracy(outside: Outside, known: Mapping[int, int]) -> Outsid
 def zero_floor(logits: Floats, hard: bool) -> float | None:
     """Where a probability of exactly zero is taken to lie, as a logit under its row's largest; None if there is none.
 
-    A vote of five neighbours, or a figure rounded for a file, says only that the truth is under its smallest step.
+    A vote of five neighbours, or a figure rounded for a file, says only that the truth is under half of its least step.
     ``hard`` answers have no steps, and get the accuracy that is assumed of them.
     """
     zeros = logits <= np.log(_SMALLEST)
@@ -61,7 +59,7 @@ def zero_floor(logits: Floats, hard: bool) -> float | None:
         return None
     if hard:
         return float(np.log((1 - ASSUMED_ACCURACY) / (logits.shape[1] - 1) / ASSUMED_ACCURACY))
-    return float(logits[~zeros].min() - np.log(_ZERO_RATIO))
+    return float(logits[~zeros].min() - np.log(2))
 
 
 def hard_answers(outside: Outside) -> Integers | None:

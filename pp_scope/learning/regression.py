@@ -155,32 +155,21 @@ def fit_dense(
 
 
 def blend(
-    terms: Floats, targets: Floats, weights: Floats, usual: Floats, precision: Floats, least: Any = -np.inf
+    terms: Floats, targets: Floats, weights: Floats, usual: Floats, precision: Floats, least: float | None = None
 ) -> tuple[Floats, float]:
     """The share of each of ``terms`` (m, n, K) that gives their sum the least log loss, and that loss.
 
     The shares have a Gaussian prior of mean ``usual`` and this ``precision`` matrix, and none is under ``least``.
     """
+    from scipy.optimize import minimize
 
     def judge(shares: Floats) -> tuple[float, Floats]:
-        fitted = log_softmax(np.tensordot(shares, terms, 1), axis=1)
-        prior = (shares - usual) @ precision @ (shares - usual) / 2
-        return float(prior - weights @ (targets * fitted).sum(axis=1)), np.exp(fitted)
+        fitted, pull = log_softmax(np.tensordot(shares, terms, 1), axis=1), precision @ (shares - usual)
+        loss = (shares - usual) @ pull / 2 - weights @ (targets * fitted).sum(axis=1)
+        return loss, pull + np.tensordot(terms, weights[:, None] * (np.exp(fitted) - targets))
 
-    shares, (loss, proba) = usual, judge(usual)
-    for _ in range(_MAX_STEPS):  # Newton's method, over the shares that are free to move
-        gradient = np.tensordot(terms, weights[:, None] * (proba - targets), 2) + precision @ (shares - usual)
-        centred = (terms - (terms * proba).sum(axis=2, keepdims=True)) * np.sqrt(weights[:, None] * proba)
-        hessian = np.tensordot(centred, centred, ((1, 2), (1, 2))) + precision
-        free, step = (shares > least) | (gradient < 0), np.zeros(len(terms))
-        step[free] = -np.linalg.lstsq(hessian[free][:, free], gradient[free])[0]
-        while (found := judge(moved := np.maximum(shares + step, least)))[0] > loss and abs(step).max() > 1e-6:
-            step /= 2
-        settled = np.abs(moved - shares).max() < _TOLERANCE**2
-        shares, (loss, proba) = moved, found
-        if settled:
-            break
-    return shares, loss
+    found = minimize(judge, usual, jac=True, bounds=[(least, None)] * len(terms), tol=1e-6)
+    return found.x, found.fun
 
 
 def blend_cells(

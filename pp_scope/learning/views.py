@@ -47,7 +47,7 @@ class View:
     variances: Scores | None = None
 
     def fit(self, truth: Mask, weights: Floats, exclusive: bool, given: float | None) -> Iterator[Linear]:
-        """The regression at the ``given`` C or else at each in turn, each started from the last. ``truth`` is (K, n)."""
+        """The regression at the ``given`` C, or at each in turn, started from the last. ``truth`` is (K, n)."""
         entries, (n_classes, n) = (
             self.values.ravel() if isinstance(self.values, np.ndarray) else self.values.data,
             truth.shape,

@@ -15,7 +15,6 @@ from pp_scope.features.vectors import EMBEDDING
 from pp_scope.inference import Posterior
 from pp_scope.learning.outside import base_logits
 from pp_scope.learning.placement import NEIGHBOURHOOD
-from pp_scope.learning.plan import log_proba
 from pp_scope.network import Floats, Network, per_class
 from pp_scope.scope.solution import Solution
 from pp_scope.spellings import Classes
@@ -24,6 +23,7 @@ Part = tuple[str, str, float, Any]  # feature, source, value, contribution
 #: The parts of a score that a reason may name, though they are no feature of the user's. Any other is in brackets too.
 _TELLING = ("(embedding)", "(rows of like meaning)", "(base classifier)", "(measurements)", "(its other tags)")
 _TELLING += ("(known labels of other rows)", "(other rows that lean that way)", "(rows with like measurements)")
+_SHARE, _PRESENCE = "(the tag's share)", np.array([-1.0, 1.0])
 
 
 def feature_table(scope: Solution) -> pd.DataFrame:
@@ -60,21 +60,18 @@ def explain_row(scope: Solution, row: int, against: Hashable | None) -> pd.DataF
         raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
     names, proba, classes = scope.classes.tolist(), scope.proba[row], Classes(scope.classes)
     asked = None if against is None else classes.names.index(classes.require(against, "against"))
+    contrast = np.zeros(len(names))
     if scope.target.exclusive:
         (label, second), flat = np.argsort(-proba, kind="stable")[:2], scope.flat_proba[row].argmax()
         rival = asked if asked is not None else second if flat == label else flat
-        contrast = np.eye(1, len(names), label)[0] - np.eye(1, len(names), rival)[0]
-        parts, about = _parts(scope, row, contrast), {"label": names[label], "against": names[rival]}
+        about, contrast[rival] = {"label": names[label], "against": names[rival]}, -1
     else:
         changed = scope.indicator[row] != (scope.flat_proba[row] >= scope.thresholds)
-        tag = int(np.argmax(proba + changed)) if asked is None else asked
-        parts, about = (
-            _tag_parts(scope, row, tag),
-            {"tag": names[tag], "threshold": float(logit(scope.thresholds[tag]))},
-        )
-    table = pd.DataFrame(
-        sorted(parts, key=lambda part: -abs(part[-1])), columns=["feature", "source", "value", "contribution"]
-    )
+        label = np.argmax(proba + changed) if asked is None else asked
+        about = {"tag": names[label], "threshold": float(logit(scope.thresholds[label]))}
+    contrast[label] += 1
+    parts = sorted(_parts(scope, row, contrast), key=lambda part: -abs(part[-1]))
+    table = pd.DataFrame(parts, columns=["feature", "source", "value", "contribution"])
     table.attrs = about | {"score": float(table["contribution"].sum())}
     return table
 
@@ -107,133 +104,118 @@ def _in_a_list(name: str) -> str:
 
 
 def _parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
-    """What the log-odds of one class against another is the sum of."""
-    network, predictor, calibration = scope.network, scope.predictor, scope.predictor.calibration
+    """What the log-odds of one class against another, or of a tag, is the sum of."""
+    network, posterior, predictor = scope.network, scope.posterior, scope.predictor
+    parts, label, weight = _global_parts(scope, row, contrast), contrast.argmax(), network.row_weights[[row]]
+    if scope.target.exclusive:
+        start, echo, sides, name = network.logits[row] @ contrast, 0.0, contrast, "(class mix)"
+        rest = scope.proba[row] @ (contrast < 0)
+    else:  # A tag has a network of its own, against its absence.
+        start, echo, sides, name = network.log_odds[row, label], network.echoes[row, label], _PRESENCE, _SHARE
+        parts, rest = _informed(scope, row, label, parts), 1 - scope.proba[row, label]
+        network, posterior = network[label], network.posterior_of(posterior, label)
     if row in network.known_labels:
-        return [("(known label)", "scope", np.nan, np.inf)]
-    parts, weight, zeros = _global_parts(scope, row, contrast), network.row_weights[[row]], np.zeros(len(contrast))
+        return [_whole("(known label)", -np.inf if scope.proba[row] @ contrast < contrast.max() else np.inf)]
     if not predictor.local:
         return parts
-    scale, temperature = calibration.scales(weight).item(), calibration.temperatures(weight).item()
-    final = temperature * (zeros + calibration.offsets(weight)[0]) @ contrast
+    maps = predictor.calibration
+    scale, temperature = maps.scales(weight).item(), (maps.temperatures(weight)[0] + 0 * contrast)[label]
+    final = temperature * (maps.offsets(weight)[0] * contrast).sum()
     if predictor.placer and weight:
         parts = _placed_parts(scope, row, contrast, parts, final)
     else:
         parts = _scaled(parts, scale)
-        offset = network.logits[row] @ contrast - _total(parts)
         if predictor.update:
-            planned = (zeros + scale * calibration.flat_offset + weight * calibration.network_offset) @ contrast
-            source = "(known labels of other rows)" if scope.known.any() else "(other rows that lean that way)"
-            parts.append((source, "scope", np.nan, offset - planned))
-            offset = planned
+            planned = ((scale * maps.flat_offset + weight * maps.network_offset) * contrast).sum()
+            is_taught = network.known_labels or not scope.target.exclusive
+            source = "(known labels of other rows)" if is_taught else "(other rows that lean that way)"
+            parts.append(_whole(source, start - planned - _total(parts)))
         parts += [
-            ("(class mix)", "scope", np.nan, offset + final),
-            *_local_parts(scope, network, scope.posterior, row, contrast),
+            _whole(name, start - _total(parts) + final - echo),
+            *_local_parts(scope, network, posterior, row, sides),
         ]
-    shows = scope.proba[row] @ (contrast < 0)  # A probability that underflowed shows no rest.
-    return _with_rest(_scaled(parts, 1 / temperature), log_proba(scope.proba[row]) @ contrast if shows else np.nan)
+    # What is left is quadrature's correction to the second-order messages, and any bound on an opinion. A probability
+    # that underflowed shows none.
+    parts = _scaled(parts, 1 / temperature)
+    left = np.log(scope.proba[row, label]) - np.log(rest) - _total(parts) if rest else 0.0
+    return [*parts, _whole("(higher-order terms)", left)]
 
 
-def _tag_parts(scope: Solution, row: int, tag: int) -> list[Part]:
-    """What the log-odds of a tag is the sum of."""
-    networks, calibration, informing = scope.network, scope.predictor.calibration, scope.model.flat.informing
-    if not np.isnan(known := networks.known[row, tag]):
-        return [("(known label)", "scope", np.nan, np.inf if known else -np.inf)]
-    assert informing is not None
-    parts, flat = _global_parts(scope, row, np.eye(1, len(networks), tag)[0]), logit(scope.flat_proba[row, tag])
-    if scope.empty is None or not scope.empty[row]:
-        parts = _scaled(parts, informing.slope)
-        moves = _total([part for part in parts if part[1] == "local"])
-        parts.append(("(its other tags)", "tags", np.nan, flat + moves - _total(parts)))
-    if not scope.predictor.local:
+def _informed(scope: Solution, row: int, tag: int, parts: list[Part]) -> list[Part]:
+    """A tag's own parts, and what the row's other tags add beyond those of a usual row."""
+    informing, rates = scope.model.flat.informing, scope.model.flat.mix
+    if informing is None or rates is None or scope.empty[row]:
         return parts
-    weight = networks.row_weights[[row]]
-    if scope.predictor.update:
-        parts.append(("(known labels of other rows)", "scope", np.nan, networks.log_odds[row, tag] - _total(parts)))
-    if weight:
-        local = _local_parts(
-            scope, networks[tag], networks.posterior_of(scope.posterior, tag), row, np.array([-1.0, 1.0])
-        )
-        parts += _as_one(local, NEIGHBOURHOOD, "(rows with like measurements)")
-    temperature, offset = (
-        np.broadcast_to(each(weight), (1, len(networks)))[0, tag]
-        for each in (calibration.temperatures, calibration.offsets)
-    )
-    parts.append(("(the tag's share)", "scope", np.nan, temperature * offset - networks.echoes[row, tag]))
-    return _with_rest(_scaled(parts, 1 / temperature), logit(scope.proba[row, tag]))
+    usual = informing.logits(logit(rates[None]), np.array(informing.length)) - informing.slope * logit(rates)
+    parts = [*_scaled(parts, informing.slope), _whole(_SHARE, usual[0, tag], "global")]
+    own = _total([part for part in parts if part[1] != "local"])
+    return [*parts, _whole("(its other tags)", logit(scope.flat_proba[row, tag]) - own, "tags")]
 
 
 def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
-    """The flat model's, and what taking out the scope's shift changed. It says nothing of a class that the scope added."""
-    model, flat, kept = scope.model, scope.model.flat.linear, len(scope.model.trained_classes)
+    """The flat model's, and what taking out the scope's shift changed. It says nothing of a class that was added."""
+    model, flat, shift = scope.model, scope.model.flat.linear, scope.predictor.shift
+    trained = contrast * (np.arange(len(contrast)) < (kept := len(model.trained_classes)))
     if flat is None or scope.terms is None or scope.predictor.from_base or model.estimated:
         given, weight = base_logits(scope.flat_proba[[row], :kept]), scope.network.row_weights[[row]]
         given = scope.predictor.calibration.floored(given, weight)[0]
-        return [("(base classifier)", "global", np.nan, given @ contrast[:kept] + given.mean() * contrast[kept:].sum())]
-    if flat.prior is not None and scope.empty is not None and scope.empty[row]:
-        return [("(class prior)", "global", np.nan, flat.prior[:kept] @ contrast[:kept])]
-    features, names = scope.terms.features[[row]], flat.features.names
-    values, slopes = np.zeros(len(names)), np.zeros(len(names))
-    values[features.indices], slopes[features.indices] = features.data, flat.weights[features.indices] @ contrast
-    moves = [scope.predictor.shift.get(part.block, np.zeros(len(part.names))) for part in flat.features.parts]
-    moved, parts = values + np.concatenate([np.zeros(0), *moves]) * (values != 0), []
-    for source, start, end in [("global", 0 * values, values)] + [("local", values, moved)] * bool(
-        scope.predictor.shift
-    ):
-        effects = (end - start) * slopes
+        return [_whole("(base classifier)", (given - given.mean()) @ contrast[:kept], "global")]
+    if flat.prior is not None and scope.empty[row]:
+        return [_whole("(class prior)", flat.prior @ trained, "global")]
+    features, names, parts = scope.terms.features[[row]], flat.features.names, []
+    held, values = features.indices, features.toarray()[0]
+    steps = {"global": (0 * values, values)}
+    if shift:
+        moves = np.concatenate([shift.get(part.block, 0 * part.scale) for part in flat.features.parts])
+        steps["local"] = values, values + moves * (values != 0)
+    for source, (start, end) in steps.items():
+        effects = end - start
+        effects[held] *= flat.weights[held] @ contrast
         if bends := model.flat.bends:
             # A column's part is what the bends lose if it alone goes back to its start. The rest is theirs together.
             both = np.array([start, end], np.float32)[:, bends.columns]
-            tries = np.where(np.eye(len(bends.columns), dtype=bool), both[0], both[1])
+            tries = np.where(np.eye(len(bends.columns), dtype=bool), *both)
             first, last, *others = bends.logits(np.vstack([both, tries])) @ contrast[:kept]
-            effects[bends.columns] += (own := last - np.array(others))
-            parts.append(("(columns together)", source, np.nan, last - own.sum() - first * (source == "local")))
-        parts += [(names[column], source, values[column], effects[column]) for column in features.indices]
+            effects[bends.columns] += (own := last - others)
+            parts.append(_whole("(columns together)", last - own.sum() - first * (source == "local"), source))
+        parts += [(names[column], source, values[column], effects[column]) for column in held]
     for spelled in scope.terms.spelled:
-        own = spelled.values[[row]]
-        words = zip(
-            spelled.words[own.indices], own.data, own.data * (spelled.weights[own.indices] @ contrast), strict=True
-        )
-        parts += [(spelled.prefix + word, "spelling", x, effect) for word, x, effect in words if x]
-    return [
-        *_as_one(parts, EMBEDDING, "(embedding)"),
-        ("(intercept)", "global", 1.0, flat.intercept[:kept] @ contrast[:kept]),
-    ]
+        words = spelled.values[[row]]
+        for column, x in zip(words.indices, words.data, strict=True):
+            if x:
+                parts.append(
+                    (spelled.prefix + spelled.words[column], "spelling", x, x * spelled.weights[column] @ contrast)
+                )
+    return [*_as_one(parts, EMBEDDING, "(embedding)"), ("(intercept)", "global", 1.0, flat.intercept @ trained)]
 
 
 def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[Part], final: float) -> list[Part]:
     """A mixture's log-odds are close to linear in the point, and so fall to the measurements that make it."""
-    placer, mixture, flat = scope.predictor.placer, scope.network.mixture, scope.model.flat.linear
-    assert placer is not None and placer.centres is not None and placer.mix is not None and placer.variance is not None
-    slope, point = contrast @ (placer.centres / placer.variance), mixture.points[row]
-    whole = slope @ (point - np.abs(contrast) @ placer.centres / 2)  # from midway between the two centres
-    parts, features = _scaled(flat_parts, placer.flat_weight), placer.gauge.features
-    if (
-        flat
-        and scope.terms
-        and placer.turn is None
-        and all(part.block.startswith("numbers") for part in features.parts)
-    ):
-        values = features.look_up(flat.features, scope.terms.features[[row]].toarray()[0]).astype(np.float32)
-        away = placer.gauge.read(values[None], placer.usual)[0] - placer.usual.mean
-        effects = (1 - (placer.neighbours.share if placer.neighbours else 0)) * away * (placer.projection @ slope)
-        parts += [(name, "local", x, effect) for name, x, effect in zip(features.names, values, effects, strict=True)]
-        centres = slope @ (mixture.points[scope.network.row_weights > 0].mean(axis=0) - point) + whole
-        parts += [
-            ("(class centres)", "scope", np.nan, centres),
-            ("(neighbouring rows)", "scope", np.nan, whole - centres - effects.sum()),
-        ]
-    else:
-        parts.append(("(measurements)", "local", np.nan, whole))
+    placer: Any = scope.predictor.placer
+    points, flat, features = scope.network.mixture.points, scope.model.flat.linear, placer.gauge.features
+    slope, midway = contrast @ (placer.centres / placer.variance), np.abs(contrast) @ placer.centres / 2
+    mix = (np.log(placer.mix) + placer.flat_weight * placer.flat_offset) @ contrast + final
+    parts = [*_scaled(flat_parts, placer.flat_weight), _whole("(class mix)", mix)]
+    numbers = all(part.block.startswith("numbers") for part in features.parts)
+    if not (flat and scope.terms and numbers and placer.turn is None):
+        return [*parts, _whole("(measurements)", slope @ (points[row] - midway), "local")]
+    values = features.look_up(flat.features, scope.terms.features[[row]].toarray()[0]).astype(np.float32)
+    away, mean = (
+        placer.gauge.read(values[None], placer.usual)[0] - placer.usual.mean,
+        points[scope.network.row_weights > 0].mean(axis=0),
+    )
+    effects = (1 - (placer.neighbours.share if placer.neighbours else 0)) * away * (placer.projection @ slope)
     return [
         *parts,
-        (
-            "(class mix)",
-            "scope",
-            np.nan,
-            (np.log(placer.mix) + placer.flat_weight * placer.flat_offset) @ contrast + final,
-        ),
+        *((name, "local", x, effect) for name, x, effect in zip(features.names, values, effects, strict=True)),
+        _whole("(class centres)", slope @ (mean - midway)),
+        _whole("(neighbouring rows)", slope @ (points[row] - mean) - effects.sum()),
     ]
+
+
+def _whole(name: str, effect: Any, source: str = "scope") -> Part:
+    """A part that is no single feature, and so has no value."""
+    return name, source, np.nan, effect
 
 
 def _total(parts: list[Part]) -> float:
@@ -244,16 +226,11 @@ def _scaled(parts: list[Part], factor: float) -> list[Part]:
     return [(name, source, value, factor * effect) for name, source, value, effect in parts]
 
 
-def _with_rest(parts: list[Part], score: float) -> list[Part]:
-    """What is left is quadrature's correction to the second-order messages, and any bound on an opinion."""
-    return [*parts, ("(higher-order terms)", "scope", np.nan, score - _total(parts) if np.isfinite(score) else 0.0)]
-
-
 def _as_one(parts: list[Part], mark: str, name: str) -> list[Part]:
     """An embedding's coordinates, or the neighbourhoods of a row, mean nothing one by one."""
     marked = [part for part in parts if mark in part[0]]
     return [part for part in parts if mark not in part[0]] + [
-        (name, each[1], np.nan, _total(marked)) for each in marked[:1]
+        _whole(name, _total(marked), part[1]) for part in marked[:1]
     ]
 
 
@@ -271,7 +248,7 @@ def _local_parts(scope: Solution, network: Network, posterior: Posterior, row: i
     ]
     absent = effects[: network.n_features].sum() - effects[own.indices].sum()
     return [
-        *_as_one(parts, EMBEDDING, "(rows of like meaning)"),
-        ("(local features it lacks)", "scope", np.nan, absent),
-        ("(scope intercept)", "scope", np.nan, effects[network.n_features :].sum()),
+        *_as_one(_as_one(parts, EMBEDDING, "(rows of like meaning)"), NEIGHBOURHOOD, "(rows with like measurements)"),
+        _whole("(local features it lacks)", absent),
+        _whole("(scope intercept)", effects[network.n_features :].sum()),
     ]

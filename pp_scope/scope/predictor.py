@@ -155,7 +155,11 @@ class Predictor:
     def decision_function(self) -> Callable[[Data], Floats]:
         """For tags, their log-odds less those of the thresholds. Scorers such as "roc_auc" rank rows by this."""
         cuts, tiny = logit(self.thresholds_), np.finfo(float).eps
-        return lambda X: logit(self.predict_proba(X).clip(tiny, 1 - tiny)) - cuts
+
+        def decision_function(X: Data) -> Floats:  # Scorers go by its name.
+            return logit(self.predict_proba(X).clip(tiny, 1 - tiny)) - cuts
+
+        return decision_function
 
     def score(self, X: Data, y: PerRow, sample_weight: PerRow | None = None) -> float:
         """The accuracy of `predict`. With tags, a row is right if all of them are."""

@@ -50,7 +50,7 @@ class Scope(Solution):
     advice
         How like each rehearsal the scope is, and the ways in which they advised adapting it.
     novelty, alerts, beyond
-        How unlike training its words are, from 0 to 1; what stood out in its rows; whether it is beyond every rehearsal.
+        How unlike training its words are, from 0 to 1; what stood out in its rows; whether no rehearsal is like it.
     notices
         The warnings that adapting gave. They are not saved.
     empty, aside, unanswered

@@ -26,11 +26,8 @@ from pp_scope.target import Target
 OK = "ok"
 EMPTY = "empty"
 NO_ANSWER = "no answer"
-
-
 #: A row that another model left unanswered keeps this share of its confidence above guessing.
 _UNANSWERED_TRUST = 0.2
-_NEWTON_STEPS = 30
 
 
 @dataclass(repr=False, eq=False)
@@ -53,12 +50,18 @@ class Solution:
     alerts: tuple[str, ...] = ()
     beyond: bool = False
     notices: tuple[Warning, ...] = ()
-    empty: Mask | None = None
-    aside: Mask | None = None
+    empty: Any = None
+    aside: Any = None
     unanswered: Mask | None = None
     answers: Integers | None = None
     moved: Moved | None = None
     strangers: dict[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Older files lack these masks."""
+        for name in ("empty", "aside"):
+            if getattr(self, name) is None:
+                setattr(self, name, np.zeros(len(self.proba), bool))
 
     @property
     def model(self) -> Model:
@@ -143,9 +146,9 @@ class Solution:
     def row_status(self) -> NDArray[np.object_]:
         """The scope's status; but "empty" for a row with no features, and "no answer" where an outside model failed."""
         status = np.full(len(self.proba), self.status, object)
-        for name, rows in ((NO_ANSWER, self.unanswered), (EMPTY, self.empty)):
-            if rows is not None:
-                status[rows] = name
+        if self.unanswered is not None:
+            status[self.unanswered] = NO_ANSWER
+        status[self.empty] = EMPTY
         return status
 
     @property
@@ -169,11 +172,8 @@ class Solution:
 
 def with_mean(chances: Floats, mean: float) -> Floats:
     """The chances, with their odds multiplied alike so that they have this mean."""
-    logits, shift = logit(np.clip(chances, 1e-12, 1 - 1e-12)), 0.0
-    for _ in range(_NEWTON_STEPS):
-        moved = expit(logits + shift)
-        step = float(np.clip((mean - moved.mean()) / max(moved @ (1 - moved) / len(moved), 1e-12), -2, 2))
-        if abs(step) < 1e-6:
-            break
-        shift += step
-    return moved
+    from scipy.optimize import brentq
+
+    logits, mean = logit(np.clip(chances, 1e-12, 1 - 1e-12)), np.clip(mean, 1e-12, 1 - 1e-12)
+    needs = logit(mean) - logits
+    return expit(logits + brentq(lambda shift: expit(logits + shift).mean() - mean, needs.min() - 1, needs.max() + 1))

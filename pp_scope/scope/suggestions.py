@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
+from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.network import Floats
 from pp_scope.scope.groups import Likeness, evenly, new_groups
 from pp_scope.scope.solution import Solution
 
-#: The choice is among this many rows. It plans so many questions, and heeds as many known rows, and then goes by doubt.
-_POOL, _PLANNED = 1500, 300
+#: It plans this many questions, and heeds as many known rows, and then goes by doubt.
+_PLANNED = 300
 #: Beside a likeness of one: the variance of a label about its row's logit, and what all rows share.
 _NOISE, _SHARED = 1.0, 0.1
 _COPY = 1 - 1e-4
@@ -34,7 +35,7 @@ def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Int
     by_doubt = candidates[np.argsort(-doubt[candidates], kind="stable")]
     unasked = (group.members for group in new_groups(scope) if not np.isin(group.members, known).any())
     first = [int(row) for members in unasked for row in members[np.isin(members, candidates)][:1]]
-    pool = np.union1d(evenly(by_doubt[: max(_POOL, len(by_doubt) // 2)], _POOL), first).astype(np.intp)
+    pool = np.union1d(evenly(by_doubt[: max(SAMPLE_ROWS, len(by_doubt) // 2)], SAMPLE_ROWS), first).astype(np.intp)
     rows = np.concatenate([pool, evenly(known, _PLANNED)])
     alike, size = Likeness.of(scope).between(rows, rows), len(pool)
     fresh = ~(alike[:size, size:] > _COPY).any(axis=1)
@@ -60,4 +61,4 @@ def _doubt(scope: Solution) -> Floats:
         second, best = np.partition(scope.proba, -2, axis=1)[:, -2:].T
     else:  # For tags, the chance that any is wrong.
         second, best = 0.0, scope.confidence
-    return (1 - best + second) * (1.0 if scope.empty is None else ~scope.empty)
+    return (1 - best + second) * ~(scope.empty | scope.aside)

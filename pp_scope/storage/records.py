@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sized
 from dataclasses import fields, is_dataclass
-from functools import reduce
 from typing import Any
 
 from pp_scope.errors import InputError
@@ -37,18 +36,21 @@ from pp_scope.target import Tags, Target
 CONTENTS = {
     "classifier": "",
     "live": "",
-    "stream-state": "ids:n scopes:n times:n known:n",
+    "stream-state": "ids:n scopes:n times:n known:n inputs:n base_proba:n base_labels:n origin:1",
     "predictor": "model.classes:k local.intercept:k update.intercept:k placer.mix:k calibration.blend:k "
     "calibration.flat_offset:k calibration.network_offset:k calibration.final_offset:k calibration.evening:k "
     "calibration.temperature:k",
     "scope": "proba:nk flat_proba:nk posterior.proba:nk network.row_weights:n empty:n aside:n unanswered:n answers:n "
-    "terms.features:n local_names:f training_counts:f network.prior_variance:f posterior.weight_mean:f",
+    "terms.features:n local_names:f training_counts:f network.prior_variance:f posterior.weight_mean:f "
+    "terms.spelled.weights:_k",
 }
-#: All that a file can ask to have built. Each letter names an axis, which must have one length in a record.
+#: All that a file can ask to have built. Each letter names an axis, which must have one length in a record;
+#: a digit is a length, and _ is any.
 PARTS: dict[str, tuple[type, str]] = {
     "model": (
         Model,
-        "classes:k flat.linear.intercept:k flat.mix:k flat.usual_mix:k flat.class_offset:k flat.informing.intercept:k",
+        "classes:k flat.linear.intercept:k flat.mix:k flat.usual_mix:k flat.class_offset:k flat.informing.intercept:k "
+        "paper.means.weights:_k",
     ),
     "classes": (Target, ""),
     "tags": (Tags, "classes:k thresholds:k"),
@@ -59,14 +61,14 @@ PARTS: dict[str, tuple[type, str]] = {
     "feature-map": (FeatureMap, ""),
     "weighting": (Weighting, "names:f scale:f"),
     "flat": (Flat, "linear.features:f row_counts:f"),
-    "linear": (Linear, "features:f weights:fk intercept:k prior:k"),
+    "linear": (Linear, "features:f weights:fk intercept:k prior:k spellings.weights:_k"),
     "spelling": (Spelling, "codes:f scale:f weights:f"),
     "spelled": (Spelled, "words:f values:nf weights:f"),
     "terms": (Terms, "logits:n features:n"),
     "bends": (Bends, ""),
     "forest": (Forest, "columns:n cuts:n"),
     "kernel": (Kernel, "centres:m weights:mk intercept:k"),
-    "informing": (Informing, "intercept:k informers:m pairs:mk surprises:mk"),
+    "informing": (Informing, "intercept:k informers:m pairs:mk surprises:mk rivalry:2"),
     "rehearsals": (Rehearsals, "ways:c priors:c temperatures:c misnamed:c kinds:r sizes:r signs:r errors:r doubts:r"),
     "advice": (Advice, ""),
     "calibration": (Calibration, ""),
@@ -75,10 +77,10 @@ PARTS: dict[str, tuple[type, str]] = {
     "prior-means": (PriorMeans, ""),
     "network": (Network, ""),
     "tag-networks": (TagNetworks, "shared.row_weights:n log_odds:nk known:nk"),
-    "posterior": (Posterior, "weight_mean:fk weight_variance:fk"),
+    "posterior": (Posterior, "weight_mean:fk weight_variance:fk intercept_mean:k intercept_variance:k"),
     "mixture": (Mixture, ""),
     "centres": (Centres, "mean:kd variance:kd shift:d shift_variance:d mix:k"),
-    "measurements": (Measurements, "gauge.origin:c means:kc counts:k deviation:c usual:c space.projection:cd plane:d"),
+    "measurements": (Measurements, "gauge.origin:c means:kc counts:k deviation:c usual:c space.projection:cd plane:d2"),
     "gauge": (Gauge, "features:c origin:c knee:c gain:c span:c axes:c"),
     "usual": (Usual, "mean:c reach:c"),
     "space": (Space, "projection:cd centres:kd within:dd shift_variance:d centre_variance:d mix:k"),
@@ -87,12 +89,12 @@ PARTS: dict[str, tuple[type, str]] = {
         "gauge.origin:c usual.mean:c projection:cd centres:kd variance:kd mix:k flat_offset:k turn:ed opinion:ek",
     ),
     "neighbours": (Neighbours, "landmarks:nd targets:nd"),
-    "neighbourhoods": (Neighbourhoods, "measurements:c landmarks:nc"),
-    "moved": (Moved, "mean:c variance:c counts:c rows:n before:n after:n"),
+    "neighbourhoods": (Neighbourhoods, "measurements:c landmarks:_c"),
+    "moved": (Moved, "mean:c variance:c counts:c rows:n before:n2 after:n2"),
 }
 _TAGS = {kind: tag for tag, (kind, _) in PARTS.items()}
-#: The user's own classifier is code, and warnings are of the moment.
-_UNSAVED = ("base", "notices")
+#: The user's own classifier and embedding function are code, and warnings are of the moment.
+_UNSAVED = ("base", "function", "notices")
 _STATE = "origin ids scopes times inputs known base_proba probe base_labels"
 
 
@@ -125,16 +127,29 @@ def _fields_of(value: Any) -> dict[str, Any]:
     return {each.name: getattr(value, each.name) for each in fields(value) if each.init and each.name not in _UNSAVED}
 
 
+def check(value: Any, tag: str, axes: str) -> None:
+    """Refuse a record, or what was built from it, in which a letter of ``axes`` has two lengths."""
+    lengths = {"1": 1, "2": 2}
+    for path, _, letters in (each.partition(":") for each in axes.split()):
+        for shape in _shapes(value, *path.split(".")):
+            sizes = zip(letters, shape, strict=False)
+            if any(letter != "_" and lengths.setdefault(letter, size) != size for letter, size in sizes):
+                raise ValueError(f"the {path} of its {tag} does not fit the rest")
+
+
 def _build(record: Tagged) -> object:
     kind, axes = (None, CONTENTS[record.tag]) if record.tag in CONTENTS else PARTS[record.tag]
     if record.fields.keys() & _UNSAVED:
         raise ValueError(f"its {record.tag} has a field that no file has")
-    built, lengths = record if kind is None else kind(**record.fields), dict[str, int]()
-    for path, _, letters in (each.partition(":") for each in axes.split()):
-        first, *rest = path.split(".")
-        value = record.fields.get(first) if kind is None else getattr(built, first)
-        value = reduce(lambda owner, name: getattr(owner, name, None), rest, value)
-        shape = value.shape if hasattr(value, "shape") else (len(value),) if isinstance(value, Sized) else ()
-        if any(lengths.setdefault(letter, length) != length for letter, length in zip(letters, shape, strict=False)):
-            raise ValueError(f"the {path} of its {record.tag} does not fit the rest")
+    check(built := kind(**record.fields) if kind else record, record.tag, axes)
     return built
+
+
+def _shapes(value: Any, *path: str) -> list[tuple[int, ...]]:
+    """Those of what lies at the end of this path. A tuple or a dict stands for each of its items."""
+    if type(value) in (tuple, dict):
+        return [shape for item in (value.values() if type(value) is dict else value) for shape in _shapes(item, *path)]
+    if path:
+        part = value.fields.get(path[0]) if isinstance(value, Tagged) else getattr(value, path[0], None)
+        return _shapes(part, *path[1:])
+    return [value.shape if hasattr(value, "shape") else (len(value),) if isinstance(value, Sized) else ()]

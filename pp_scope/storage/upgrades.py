@@ -16,6 +16,15 @@ from pp_scope.storage.archive import Tagged, map_records
 Fields = dict[str, Any]
 #: What `pp-scope fit` kept among the user's own metadata.
 _SOURCE = ("columns", "scope_column", "training")
+#: What a recipe and its experience held of the flat model.
+_FLAT = ("pairs", "marks", "training_rows", "training_mix", "usual_mix", "class_offset", "embedding_share", "names")
+#: As in `records.PARTS`, for the arrays that are merged or summed up here, and so would hide a missing entry.
+_AXES = {
+    "calibration": "shift:k lean:k offset:k trim:k",
+    "experience": "trials:s",
+    "profile": "picture:n2 picture_labels:n",
+    "tag-map": "shift:k offset:k temperature:k informing.thresholds:k",
+}
 
 
 def read_format_1(record: Tagged) -> Tagged:
@@ -37,6 +46,7 @@ def read_format_3(record: Tagged) -> Tagged:
 
 def _changed(content: Tagged, changes: dict[str, Callable[[Fields], None]]) -> Tagged:
     def change(record: Tagged) -> Tagged:
+        records.check(record, record.tag, _AXES.get(record.tag, ""))
         if record.tag in changes:
             changes[record.tag](record.fields)
         return record
@@ -78,60 +88,53 @@ def _experience(fields: Fields) -> None:
 
 def _model(fields: Fields) -> None:
     """A recipe held the flat model, the rules and what held-out scopes had shown."""
-    (kind, recipe), classes = fields.pop("recipe"), fields.pop("classes")
+    (kind, recipe), target = fields.pop("recipe"), {"classes": fields.pop("classes")}
     flat = {"linear": recipe.pop("flat"), "row_counts": recipe.pop("row_counts")}
-    fields.update(target=Tagged("classes", {"classes": classes}), flat=Tagged("flat", flat))
+    fields.update(target=Tagged("tags" if kind == "tagging" else "classes", target), flat=Tagged("flat", flat))
     if kind == "paper":
         fields["paper"] = Tagged(kind, recipe)
         return
     learned = _inner(recipe, "experience")
-    names = {"training_rows": "rows", "training_mix": "mix"}
-    kept = (*names, "usual_mix", "class_offset", "embedding_share", "names")
-    flat |= {names.get(name, name): learned[name] for name in kept if name in learned}
-    flat |= {name: recipe.get(name, {}) for name in ("pairs", "marks")}
+    flat |= {name.removeprefix("training_"): value for name, value in (recipe | learned).items() if name in _FLAT}
     fields.update(validation=recipe.get("validation"), added=learned.get("new_classes", 0))
-    way, temperature, misnamed = (
-        list((_inner(learned, "approach") or {"b": 1, "s": 0, "f": 1}).values()),
-        1 / learned.get("sharpness", 1),
-        0.0,
-    )
+    way = list(_inner(learned, "approach").values()) or [1, 0, 1]
+    temperature, misnamed = 1 / learned.get("sharpness", 1), 0.0
     if kind == "tagging":
-        flat["informing"], cuts = _informing(recipe["informing"])
-        fields.update(
-            planner="tags", target=Tagged("tags", {"classes": classes, "thresholds": cuts, "power": 1 / temperature})
-        )
-        way, temperature = [way[0], 0], 1.0
+        flat["informing"], target["thresholds"] = _informing(recipe["informing"])
+        fields["planner"], target["power"], way, temperature = "tags", 1 / temperature, [way[0], 0], 1.0
     if measured := _inner(recipe, "measurements"):
         space, profile, tempering = (_inner(measured, name) for name in ("space", "profile", "tempering"))
         del space["rows"], space["steadiness"]
         profile["picture"] = np.column_stack([profile["picture"], profile.pop("picture_labels")])
-        fields["measurements"] = Tagged(
-            "measurements", profile | {"gauge": measured["gauge"], "origin": 0.0, "space": measured["space"]}
-        )
+        profile.update(gauge=measured["gauge"], origin=0.0, space=measured["space"])
+        fields["measurements"] = Tagged("measurements", profile)
         if old := _inner(measured, "way"):
-            fields["planner"], way = (
-                "mixture",
-                [0, 0.3, 0.7] if old["flat"] < 0.5 and space["scopes"] > 1 else [0, 1, 0.3],
-            )
-            temperature, misnamed = max(tempering["temperature"] * (0.2 if tempering["proportional"] else 1), 1), 0.03
-    table = {
-        "ways": np.array([way], float),
-        "priors": np.ones(1),
-        "temperatures": np.array([temperature]),
-        "misnamed": np.array([misnamed]),
+            fields["planner"], misnamed = "mixture", 0.03
+            way = [0, 0.3, 0.7] if old["flat"] < 0.5 and space["scopes"] > 1 else [0, 1, 0.3]
+            temperature = max(tempering["temperature"] * (0.2 if tempering["proportional"] else 1), 1)
+    only = {"ways": way, "priors": 1, "temperatures": temperature, "misnamed": misnamed}
+    table = {name: np.array([value], float) for name, value in only.items()}
+    fields["rehearsals"] = Tagged("rehearsals", table | _trials(learned.get("trials")))
+
+
+def _trials(trials: Fields | None) -> Fields:
+    """Each held-out scope is a rehearsal of a whole scope, with no signs."""
+    if not trials:
+        return {}
+    count, errors = len(trials["rows"]), trials["error"][:, None]
+    return {
+        "unit": "scopes",
+        "scopes": count,
+        "kinds": np.full(count, "whole"),
+        "sizes": trials["rows"],
+        "signs": np.zeros((count, 0)),
+        "losses": errors,
+        "errors": errors,
+        "doubts": trials["expected_error"][:, None],
+        "limits": np.array([np.inf, np.inf, np.max(trials.get("novelty", 1))]),
+        "passages": bool(np.any(trials.get("passage"))),
+        "departure": np.max(trials.get("departure", 0)),
     }
-    if trials := learned.get("trials"):
-        count, novelty, errors = len(trials["rows"]), trials.get("novelty", np.ones(1)), trials["error"][:, None]
-        table |= {"unit": "scopes", "scopes": count, "kinds": np.full(count, "whole"), "sizes": trials["rows"] * 1.0}
-        table |= {
-            "signs": np.zeros((count, 0)),
-            "losses": errors,
-            "errors": errors,
-            "doubts": trials["expected_error"][:, None],
-        }
-        table |= {"limits": np.array([0, 0, novelty.max()]), "passages": bool(np.any(trials.get("passage")))}
-        table["departure"] = float(np.max(trials.get("departure", 0)))
-    fields["rehearsals"] = Tagged("rehearsals", table)
 
 
 def _informing(record: Tagged) -> tuple[Tagged, Any]:

@@ -1,3 +1,6 @@
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +8,8 @@ import pytest
 from comparisons.tables import COLUMNS, company
 from pp_scope import InputError, ScopeClassifier, load
 from pp_scope.features.tokens import tokenise
+from pp_scope.learning.rehearsals import Rehearsals
+from tests.support.blobs import blobs, model, tagger
 from tests.support.tickets import tickets, trained
 
 TEXTS = [*tickets("airline")["text"][:198], "", "zyzzyva"]
@@ -83,3 +88,48 @@ def test_a_saved_scope_explains_alike_and_bad_rows_are_refused(tmp_path):
             scope.explain(row)
     with pytest.raises(InputError, match="against must be"):
         scope.explain(20, "sales")
+
+
+def test_a_rival_is_matched_whatever_its_case():
+    scope = adapted("plain")
+    row = int(np.argmax(scope.labels == "billing"))
+    pd.testing.assert_frame_equal(scope.explain(row, against="Technical"), scope.explain(row, against="technical"))
+    assert scope.explain(row, against="Technical").attrs["against"] == "technical"
+
+
+def moved_in_one_column(fitted, way):
+    """A scope that lies as training does but for x1, adapted in this way whatever the rehearsals advise."""
+    X, _, scopes, *_ = blobs(0)
+    new = (own := X[scopes == "north"]) - own.mean() + X.mean()
+    fitted = copy(fitted)
+    fitted.model_ = replace(fitted.model_, rehearsals=Rehearsals.untried(way))
+    return fitted.adapt(new.assign(x1=new["x1"] + 2 * X["x1"].std()))
+
+
+@pytest.mark.parametrize(("kind", "way"), [(model, (1, 1, 0)), (tagger, (1, 1))], ids=["classes", "tags"])
+def test_a_shift_is_explained_by_the_column_that_moved_and_the_audit_agrees(kind, way):
+    scope = moved_in_one_column(kind(0), way)
+    assert scope.status == "ok" and "shift" in scope.account and scope.changed.any()
+    tables = [scope.explain(int(row)) for row in np.flatnonzero(scope.changed)[:20]]
+    for table, proba in zip(tables, scope.proba[scope.changed], strict=False):
+        own = proba[table.attrs["label" if kind is model else "tag"]]
+        rival = proba[table.attrs["against"]] if kind is model else 1 - own
+        assert table["contribution"].sum() == pytest.approx(np.log(own / rival))
+    parts = pd.concat(tables)
+    sizes = parts.assign(size=parts["contribution"].abs()).groupby(["source", "feature"])["size"].sum()
+    assert sizes["local"].idxmax() == "x1"
+    rest = sizes["scope"].reindex(["(higher-order terms)", "(class mix)"]).sum()
+    assert rest < 0.1 * sizes["local"].sum()
+    assert scope.audit(method="gibbs").verdict == "agree"
+
+
+def test_a_mixture_is_explained_by_the_columns_that_part_the_two_classes():
+    X, y, *_ = blobs(0)
+    scope, gaps = moved_in_one_column(model(0), (0, 0.3, 0.7)), X[y == 0].mean() - X[y == 1].mean()
+    rows = np.flatnonzero((scope.labels == 0) & (scope.proba[:, 1] > 0))
+    tables = [scope.explain(int(row), against=1) for row in rows]
+    assert [table.attrs["score"] for table in tables] == pytest.approx(
+        np.log(scope.proba[rows, 0] / scope.proba[rows, 1])
+    )
+    local = pd.concat(tables).query("source == 'local'").groupby("feature")["contribution"].mean()
+    assert local.idxmax() in gaps.abs().nlargest(2).index

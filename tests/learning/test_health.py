@@ -177,7 +177,7 @@ def test_a_sure_outside_model_gets_a_wide_interval_and_the_reason():
 def test_the_class_mix_allows_for_a_class_that_is_absent():
     scope = model().adapt(topic_rows("new", [0, 300], 9, shared=0.08, own=0.05)["text"])
     bounds = scope.health()["class_mix_intervals"]
-    assert scope.class_mix["c000"] > 0.1 and bounds["c000"][0] == 0 and bounds["c001"][1] == 1
+    assert scope.class_mix["c000"] > 0.1 and bounds["c000"][0] < 1 / 300 and bounds["c001"][1] > 299 / 300
     low, high = ordinary()[0].health()["class_mix_intervals"]["c000"]
     assert 0.2 < low < 0.5 < high < 0.8
 
@@ -190,6 +190,19 @@ def test_measurements_in_other_units_are_not_taken_at_their_word():
     still, moved = fitted.adapt(new).health(), (scope := fitted.adapt(new + 8)).health()
     assert still["alerts"] == [] and still["error_interval"][1] < 0.35
     assert scope.confidence.mean() > 0.99 and np.mean(scope.labels != labels) == 0.5
-    assert moved["error_interval"][1] > 0.49 and "measurements have moved far" in moved["alerts"][0]
+    assert moved["error_interval"][1] > 0.49 and "lies far from its values in training" in moved["alerts"][0]
     with pytest.warns(ScopeWarning, match="No row can meet"):
         assert scope.needs_review(0.1).mean() == 1
+
+
+def test_the_class_shares_hold_beside_fifty_known_labels_of_one_class():
+    rows = ordinary()[1][:200]
+    known = rows["label"][rows["label"] == "c000"][:50]
+    scope, free = model().adapt(rows["text"], known.to_dict()), rows["label"].drop(known.index)
+    share, wrong = (rows["label"] == "c000").mean(), error(scope.labels, rows)
+    found = [scope.health(free.sample(40, random_state=seed).to_dict()) for seed in range(50)]
+    for truth, bounds in (
+        (share, [each["class_mix_intervals"]["c000"] for each in found]),
+        (wrong, [each["error_interval"] for each in found]),
+    ):
+        assert np.mean([low <= truth <= high for low, high in bounds]) >= 0.8  # 90%, less two standard errors

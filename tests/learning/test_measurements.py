@@ -49,7 +49,7 @@ def error(labels, truth=TRUTH):
 def test_a_shift_that_ruins_the_flat_model_is_undone():
     scope = adapted()
     assert error(scope.flat_labels) > 0.2 and error(scope.labels) < 0.04  # The classes overlap by about 0.5%.
-    assert model().validation_["measurements"]["shift"] == 1
+    assert model().validation_["adapted_error"] < model().validation_["flat_error"]
     assert error(scope.labels) <= scope.health()["error_interval"][1]
 
 

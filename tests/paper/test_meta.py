@@ -75,8 +75,8 @@ def test_a_source_gives_a_new_word_the_weight_of_those_like_it(source, spell):
 
 def test_the_regression_can_be_read():
     model = trained("capitalisation", str.title)
-    weights = model.model_.recipe.means.table(model.classes_)["yes"]
-    assert weights.idxmax() == ("capitalisation", "Capitalised")
+    means = model.model_.paper.means
+    assert means.names[0][means.weights[:, model.classes_ == "yes"].argmax()] == "Capitalised"
 
 
 @pytest.mark.filterwarnings("ignore:the scope shares no word")

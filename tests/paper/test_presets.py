@@ -62,7 +62,7 @@ def test_flat_is_logistic_regression_on_length_normalised_words():
 def test_global_words_are_those_in_more_than_eight_rows():
     rows = (bag(TRAIN["text"]) > 0).sum()
     assert (rows == 8).any() and (rows == 9).any()
-    assert set(fitted("paper-flat-global").model_.recipe.flat.features.names) == set(rows.index[rows > 8])
+    assert set(fitted("paper-flat-global").model_.flat.linear.features.names) == set(rows.index[rows > 8])
 
 
 @pytest.mark.parametrize(("most", "least"), [(0, 1), (2, 2), (8, 10)])
@@ -128,15 +128,15 @@ def test_validation_chooses_the_prior_with_the_least_log_loss():
     pair = VALIDATION["text"], VALIDATION["label"]
     best = min(C_GRID, key=lambda C: loss(fitted("paper-flat", C=C)))
     chosen = fitted("unseen-fc", pair)
-    recipe = chosen.model_.recipe
-    assert best == recipe.C and recipe.variance > 0
+    paper = chosen.model_.paper
+    assert best == paper.C and paper.variance > 0
     for factor in (0.5, 2):
-        assert loss(chosen) < loss(fitted("unseen-fc", C=best, options={"variance": factor * recipe.variance}))
+        assert loss(chosen) < loss(fitted("unseen-fc", C=best, options={"variance": factor * paper.variance}))
 
 
 def test_a_validation_scope_that_adapting_harms_turns_it_off():
     contrary = VALIDATION["label"].map({"billing": "technical", "technical": "billing"})
-    assert fitted("unseen-fc", (VALIDATION["text"], contrary), C=10).model_.recipe.variance == 0
+    assert fitted("unseen-fc", (VALIDATION["text"], contrary), C=10).model_.paper.variance == 0
 
 
 @pytest.mark.parametrize("preset", PRESETS[2:])

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from pp_scope import InputError, load
 from pp_scope.storage import archive as storage
+from tests.support import blobs
 
 DOCUMENT = "pp_scope.json"
 
@@ -120,3 +122,44 @@ def test_the_unpacked_size_is_limited_and_no_member_is_unpacked_twice(edited, mo
     assert "damaged" in refusal(edited(metadata={"type": "array", "file": "0.npy"}))
     monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 2**20)
     assert "more than the limit" in refusal(edited({"padding": bytes(2**20)}))
+
+
+def with_an_array_cut_short(path, copy):
+    """Write the copy once for each array, which then lacks its last row."""
+    with zipfile.ZipFile(path) as archive:
+        content = {name: archive.read(name) for name in archive.namelist()}
+    for member in content.keys() - {DOCUMENT}:
+        if (array := np.load(io.BytesIO(content[member]))).ndim and len(array):
+            with zipfile.ZipFile(copy, "w") as archive:
+                for name, data in (content | {member: npy(array[:-1])}).items():
+                    archive.writestr(name, data)
+            yield member
+
+
+def test_a_file_with_any_array_cut_short(folder, tmp_path):
+    blobs.model(0).adapt(blobs.blobs(0)[3]).save(tmp_path / "measured")
+    for path in (folder / "scope", tmp_path / "measured"):
+        said = [refusal(tmp_path / "cut") for _ in with_an_array_cut_short(path, tmp_path / "cut")]
+        assert len(said) > 20 and all("damaged" in line for line in said)
+
+
+@pytest.mark.parametrize(
+    "name", ["1/table", "2/scopes", "3/paper", "3/tags", "3/measured_tags", "3/measurements", "3/new_class"]
+)
+def test_an_old_file_with_any_array_cut_short_is_refused_unless_that_is_no_longer_read(name, tmp_path):
+    """Old files do not say what shapes their arrays had, so those must fit each other."""
+    path, refused = Path(__file__).parent / f"format_{name}.scope.ppscope", 0
+    load(path).save(tmp_path / "whole")
+    for member in with_an_array_cut_short(path, tmp_path / "cut"):
+        try:
+            load(tmp_path / "cut").save(tmp_path / "again")
+        except InputError:
+            refused += 1
+        else:
+            assert (tmp_path / "again").read_bytes() == (tmp_path / "whole").read_bytes(), member
+    assert refused > 10
+
+
+@pytest.mark.parametrize("field", ["base", "function"])
+def test_a_file_cannot_fill_a_field_that_holds_code(edited, field):
+    assert "no file has" in refusal(edited(metadata={"type": "embedder", "fields": {field: "print"}}))

@@ -1,19 +1,20 @@
-"""The format names its fields itself, so a field that is added to a class could go unsaved."""
+"""A record has the fields of its class, so renaming or removing one would make saved files unreadable.
 
-import inspect
+format_4.json lists them. A new field needs a default, and is then added there. Any other change needs a new format.
+"""
 
-import pytest
+import json
+from inspect import signature
+from pathlib import Path
 
 from pp_scope import Scope
 from pp_scope.scope.predictor import Predictor
-from pp_scope.storage.records import CONTENTS, PARTS
+from pp_scope.storage.records import PARTS
 
-NEVER_SAVED = {"model": {"base"}, "embedder": {"function"}, "scope": {"notices"}}
-RECORDS = PARTS | {tag: (kind, CONTENTS[tag]) for tag, kind in {"scope": Scope, "predictor": Predictor}.items()}
+PINNED = json.loads(Path(__file__).with_name("format_4.json").read_text(encoding="utf-8"))
+CLASSES = {tag: kind for tag, (kind, _) in PARTS.items()} | {"scope": Scope, "predictor": Predictor}
 
 
-@pytest.mark.parametrize("tag", RECORDS)
-def test_every_argument_of_a_saved_class_is_saved(tag):
-    kind, fields = RECORDS[tag]
-    saved = {field.rpartition("=")[2] for field in fields.split()}
-    assert set(inspect.signature(kind).parameters) == saved | NEVER_SAVED.get(tag, set())
+def test_the_records_and_their_fields_are_those_of_format_4():
+    found = {tag: sorted(signature(kind).parameters) for tag, kind in CLASSES.items()}
+    assert found == {tag: sorted(names.split()) for tag, names in PINNED.items()}

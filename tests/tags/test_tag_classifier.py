@@ -71,7 +71,9 @@ def test_explanations_add_up(known):
     row = next(row for row in range(2, 99) if found.labels[row] == ["login"])
     named = found.reasons(row, 1).removeprefix("login: ")
     assert named in {word("login", number, scope) for number in range(6) for scope in ("", "new")}
-    assert "(the tag billing)" in found.explain(row, "refund")["feature"].tolist()
+    billed = next(row for row in range(2, 99) if found.labels[row] == ["billing"])
+    lacks, has = (found.explain(each, "refund").set_index("feature")["contribution"] for each in (row, billed))
+    assert lacks["(its other tags)"] < 0 < has["(its other tags)"]
     assert set(found.features()["favours"]) == set(TAGS)
 
 

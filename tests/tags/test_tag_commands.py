@@ -105,7 +105,8 @@ def test_suggested_and_drawn_rows_come_back_with_tags(folder):
     assert known["prediction"].map(json.loads).tolist() == [truth[id_] for id_ in known.index]
     judged = second.loc[read_csv(drawn)["id"]].query("scope == 'new' and known == 'false'")
     wrong = [json.loads(cell) != truth[id_] for id_, cell in judged["prediction"].items()]
-    assert json.loads(told.stdout)["scopes"][0]["health"]["expected_error"] == np.mean(wrong)
+    unknown = (second.query("scope == 'new'")["known"] == "false").mean()
+    assert json.loads(told.stdout)["scopes"][0]["health"]["expected_error"] == pytest.approx(unknown * np.mean(wrong))
 
 
 def test_rows_with_no_scope_are_flat_and_keep_their_known_tags():
