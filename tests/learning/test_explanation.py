@@ -86,7 +86,7 @@ def test_a_saved_scope_explains_alike_and_bad_rows_are_refused(tmp_path):
     for row in (-1, 200, "first"):
         with pytest.raises(InputError, match="from 0 to 199"):
             scope.explain(row)
-    with pytest.raises(InputError, match="against must be"):
+    with pytest.raises(InputError, match="not one of the model.s classes"):
         scope.explain(20, "sales")
 
 

@@ -28,7 +28,7 @@ def test_a_useless_embedding_gets_no_weight_and_does_no_harm():
     new = topic_rows("new", [500, 500], 9, shared=0.25)
     words = ScopeClassifier().fit(rows["text"], rows["label"], rows["scope"]).adapt(new["text"])
     both = ScopeClassifier().fit(with_vectors(rows, 0), rows["label"], rows["scope"]).adapt(with_vectors(new, 0, 1))
-    assert both.experience.embedding_share < 0.15
+    assert both.model.flat.embedding_share < 0.15
     assert error(both.labels, new) <= error(words.labels, new) + 0.005
 
 
