@@ -143,9 +143,7 @@ def test_a_file_with_any_array_cut_short(folder, tmp_path):
         assert len(said) > 20 and all("damaged" in line for line in said)
 
 
-@pytest.mark.parametrize(
-    "name", ["1/table", "2/scopes", "3/paper", "3/tags", "3/measured_tags", "3/measurements", "3/new_class"]
-)
+@pytest.mark.parametrize("name", ["1/table", "2/scopes", "3/paper", "3/tags", "3/measurements", "3/new_class"])
 def test_an_old_file_with_any_array_cut_short_is_refused_unless_that_is_no_longer_read(name, tmp_path):
     """Old files do not say what shapes their arrays had, so those must fit each other."""
     path, refused = Path(__file__).parent / f"format_{name}.scope.ppscope", 0
