@@ -18,6 +18,15 @@ from pp_scope.learning.survey import Survey
 from pp_scope.network import Floats
 
 
+def variety(logits: Floats, weights: Floats) -> float:
+    """From 0 for a scope that seems to hold one class, to 1 for one that seems to hold half of them or more.
+
+    What marks a class out is judged against the scope's other rows, so it needs rows of other classes.
+    """
+    classes = np.exp(entr(np.bincount(logits.argmax(axis=1), weights) / weights.sum()).sum())
+    return float(min(2 * (classes - 1) / (min(logits.shape[1], weights.sum() + 1) - 1), 1) ** 2)
+
+
 def spelled_like(names: Sequence[str], rows: FeatureRows, n_classes: int, weight: float) -> Update:
     """Add each row's cosine with each class's words, over the subwords of the scope."""
     spellings, own = [], word_block(tokenise_all([*names, *[""] * (n_classes - len(names))]))
@@ -32,13 +41,10 @@ def fed_back(rows: FeatureRows, logits: Floats, seen: Survey, unbias: bool, shar
     """Let a class's own rows describe it, as Rocchio did; and to ``unbias`` it, take half of its mean logit away.
 
     A class's description is the direction from all rows to those that lean toward it. The rows' likeness to that gets
-    this ``share`` of the logits' spread. Both steps fade in a small scope, and in one that seems to hold few of the
-    classes, whose rows they would share out among the others.
+    this ``share`` of the logits' spread. Both steps fade in a small scope, and in one of little `variety`.
     """
     n = seen.weights.sum()
-    weights, k = seen.weights / n, logits.shape[1]
-    classes = np.exp(entr(np.bincount(logits.argmax(axis=1), weights)).sum())
-    grown = n / (n + FEW_ROWS) * min(2 * (classes - 1) / (min(k, n + 1) - 1), 1) ** 2
+    weights, grown = seen.weights / n, n / (n + FEW_ROWS) * variety(logits, seen.weights)
     parts = []
     for key, block in rows.blocks.items():
         if block.kind in BAGS:

@@ -41,7 +41,7 @@ class MixturePlanner(Planner):
     logits in the network; and w, the weight of the clusters, which is zero where the rows stay apart.
     """
 
-    ways = dict.fromkeys([(0, 1, 0), (1, 1, 0), (0, 1, 0.3), (0, 0.3, 0.7)], 1.0)
+    ways = {(0, 1, 0): 1.5, (1, 1, 0): 1, (0, 1, 0.3): 1, (0, 0.7, 1): 1}  # noqa: RUF012
     blends = False
 
     def __init__(self, evidence: Evidence) -> None:
@@ -61,26 +61,34 @@ class MixturePlanner(Planner):
 
     @cached_property
     def signs(self) -> Floats:
-        """The spread between the classes, which a shift leaves alone; the flat labels' mix; and the move of the mean."""
+        """The spread between the classes, which a shift leaves alone; the flat labels' mix; the move of the mean; and
+        the share of the rows on which the two ways with clusters disagree, as they do where a class is missing.
+        """
         space, points = self.space, self.projected[self.present]
         between, mean = space.between(space.mix), points.mean(axis=0)
         spread = np.vdot((points - mean).T @ (points - mean), between) / len(points)
-        ratios = (
-            spread / (np.vdot(space.within + between, between) + 1e-12),
+        spread /= np.vdot(space.within + between, between) + 1e-12
+        moved, dissent = (
             np.mean((mean - space.mix @ space.centres) ** 2),
+            np.not_equal(*(each.argmax(axis=1) for each in self._searched.values())),
         )
-        return np.append(np.log(np.array(ratios) + _LEAST_VARIANCE**2), np.abs(self.shares - space.mix).sum() / 2)
+        spread, moved = np.log(np.array([spread, moved]) + _LEAST_VARIANCE**2)
+        return np.array([spread, np.abs(self.shares - space.mix).sum() / 2, moved, dissent[self.present].mean()])
 
     def forecast(self, way: Floats) -> tuple[Floats, bool]:
         if not way[2]:
             return self._shifted(way[0])[1], False
-        network, _ = self._network(way)
-        return search(network, _PATIENCE) + self.evidence.class_offset, True
+        return self._searched[tuple(way)] + self.evidence.class_offset, True
+
+    @cached_property
+    def _searched(self) -> dict[tuple[float, ...], Floats]:
+        """The log probabilities under each way that has clusters, by a short search in mean field."""
+        return {way: search(self._network(np.array(way))[0], _PATIENCE) for way in self.ways if way[2]}
 
     def plan(self, way: Floats, temperature: float, doubt: float) -> Plan:
         evidence = self.evidence
-        if (strength := evidence.settings.strength) is not None:
-            way = np.array([0, 1, strength]) / (1 + strength)
+        if (strength := evidence.settings.strength) is not None:  # It is the weight of the clusters.
+            way, temperature, doubt = np.array([0, 1, strength]), 1.0, _DOUBT * min(strength, 1)
         if not way[2]:
             shift, logits = self._shifted(way[0])
             moved = replace(evidence, rows=evidence.rows.moved(shift), logits=logits)
@@ -147,7 +155,7 @@ class MixturePlanner(Planner):
         )
         neighbours, drawn = None, self.projected
         if (count := min(_NEIGHBOURS, 2 * len(points) // (_NEIGHBOURS * len(mix)))) > 1:
-            neighbours = Neighbours.among(self.projected[self.readings.sample(SAMPLE_ROWS)], count, 1 / 2)
+            neighbours = Neighbours.among(self.projected[self.readings.sample(SAMPLE_ROWS)], count, 0.5)
             drawn = neighbours.drawn(drawn)
         drawn = drawn * self.present[:, None]
         return neighbours, Mixture(drawn, space.centres, *variances, 1.0, _STEADY_ROWS * len(mix) * mix)

@@ -13,14 +13,16 @@ from pp_scope.features.weighting import Cached
 from pp_scope.learning.plan import FEW_ROWS
 from pp_scope.network import Floats
 
-#: The kinds of rehearsal that stand for an ordinary scope. Together they have half of the prior probability.
+#: The kinds of rehearsal that stand for an ordinary scope. Together they have two thirds of the prior probability.
 WHOLE = ("whole", "moved")
 #: Those that stand for rows of several scopes.
 POOLED = ("familiar", "pooled")
+#: Those whose error is mostly that of the classes that they happen to hold.
+PARTIAL = ("one class", "few classes")
 #: Likeness is Student's t with this many degrees of freedom, since a new scope is often beyond the few that were tried.
 _FREEDOM = 4.0
 #: Harm counts this many times as much as gain. A gain on a scope that was made hard counts only the second number.
-_HARM, _HARD_GAIN = 2.0, 0.3
+_HARM, _HARD_GAIN = 3.0, 0.3
 #: Losses under about this cannot be told apart.
 _FLOOR = 0.03
 #: Each held-out scope multiplies a way's probability by its loss to minus this power.
@@ -29,10 +31,14 @@ _EVIDENCE = 20.0
 
 @dataclass(frozen=True)
 class Advice:
-    """How like each rehearsal a scope is, and the probability that each way is the best for it. Both sum to one."""
+    """How like each rehearsal a scope is, and the probability that each way is the best for it. Both sum to one.
+
+    ``signs`` are the scope's. The second of any planner's is how far the flat model's class mix is from the usual one.
+    """
 
     likeness: Floats
     weights: Floats
+    signs: Floats = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -92,9 +98,13 @@ class Rehearsals(Cached):
         distances = (((self.signs[:, :shared] - signs[:shared]) / self._scales[:shared]) ** 2).sum(axis=1)
         likeness = among * self._priors * (1 + distances / _FREEDOM) ** (-(_FREEDOM + shared) / 2)
         likeness /= likeness.sum() + np.finfo(float).tiny
-        evidence = _EVIDENCE * max(self.scopes, 1) * (likeness @ self._trust)
-        weights = softmax(np.log(self.priors) - evidence * (likeness @ self._regrets))
-        return Advice(likeness, weights if blends and 2 * weights[0] < 1 else np.eye(len(weights))[weights.argmax()])
+        # Moves that we made up cannot outweigh harm to the rows as they really are.
+        real = self.kinds == "whole"
+        counted = (likeness + 2 * real / real.sum()) / 3 if self.unit == "rows" else likeness
+        evidence = _EVIDENCE * max(self.scopes, 1) * (counted @ self._trust)
+        weights = softmax(np.log(self.priors) - evidence * (counted @ self._regrets))
+        weights = weights if blends and 2 * weights[0] < 1 else np.eye(len(weights))[weights.argmax()]
+        return Advice(likeness, weights, signs)
 
     @cached_property
     def whole(self) -> NDArray[np.bool_]:
@@ -107,7 +117,7 @@ class Rehearsals(Cached):
 
     @cached_property
     def _priors(self) -> Floats:
-        return self._trust / np.bincount(self.whole)[self.whole * 1]
+        return (1 + self.whole) * self._trust / np.bincount(self.whole)[self.whole * 1]
 
     @cached_property
     def _scales(self) -> Floats:

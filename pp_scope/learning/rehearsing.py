@@ -25,8 +25,10 @@ _MOST_SCOPES, _HARD_SCOPES = 12, 4
 _WHOLE_ROWS, _CUT_ROWS = 1000, 200
 #: In a lopsided scope, half of the classes keep this share of their rows. A contaminated one has it of strangers.
 _RARE = 0.1
+#: With one scope: the sizes of its moves, in deviations within a class.
+_MOVES = 0.5, 1.0, 2.0
 #: The temperatures among which each way's is chosen, and the shares of stray probability for clusters.
-_TEMPERATURES, _MISNAMED = np.geomspace(1 / 2, 32, 19), np.geomspace(1e-4, 0.3, 8)
+_TEMPERATURES, _MISNAMED = np.geomspace(0.5, 32, 19), np.geomspace(1e-4, 0.3, 8)
 
 
 class Stage(NamedTuple):
@@ -104,8 +106,8 @@ def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> It
         classes = rng.permutation(np.unique(labels[own]))
         for rare in (classes[::2], classes[1::2]):
             cuts.append(("lopsided", own[~np.isin(labels[own], rare) | (rng.random(len(own)) < _RARE)]))
-        if len(classes) > 2 + 1:
-            cuts.append(("few classes", own[np.isin(labels[own], rng.permutation(classes)[::2])]))
+        for some in np.array_split(rng.permutation(classes), 2):
+            cuts += [("few classes", own[np.isin(labels[own], some)])] * (len(some) > 1)
         cuts += [("one class", own[labels[own] == label]) for label in classes[:2]]
         cuts += [("small", own[: int(FEW_ROWS)]), ("familiar", familiar)]
         if len(familiar):
@@ -118,7 +120,7 @@ def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> It
         for direction in rng.standard_normal((2, evidence.logits.shape[1])):
             place = evidence.logits[own] @ (direction - direction.mean())
             odds = np.exp(np.clip((place - place.mean()) / (place.std() + 1e-12), -2, 2))
-            cuts.append(("tilted", own[np.argsort(rng.exponential(size=len(own)) / odds)[: len(own) // (2 + 1)]]))
+            cuts.append(("tilted", own[np.argsort(rng.exponential(size=len(own)) / odds)[: len(own) // 3]]))
     for kind, rows in cuts:
         rows = rows if kind == "whole" else rows[:_CUT_ROWS]
         if (~evidence.rows.empty[rows]).sum() >= FEWEST_ROWS:
@@ -137,13 +139,16 @@ def _moved(
     scatter = np.nan_to_num(
         Readings.of(own, known.gauge.features).dense(slice(None)) - known.origin - truth @ known.means
     )
-    for size in (1 / 2, 1, 2):
+    centred, unit = known.means - known.means.mean(axis=0), np.maximum(known.deviation, 1e-6)
+    for size in _MOVES:
         # Half of a move follows the columns' correlations, as a row's own scatter does, and half does not.
-        shape = truth.shape[1] + 1, scatter.shape[1]
-        draws = size * (rng.choice(scatter, shape[0]) + known.deviation * rng.standard_normal(shape)) / np.sqrt(2)
-        moves = np.split(
-            draws[0] + truth @ draws[1:] / np.sqrt(2), np.cumsum([len(part.names) for part in parts]), axis=1
-        )
+        shape = len(centred) + 1, scatter.shape[1]
+        shift, *others = size * (rng.choice(scatter, shape[0]) + unit * rng.standard_normal(shape)) / np.sqrt(2)
+        # The classes stay as far apart as they were. Otherwise their moves would make clusters of any classes.
+        places = centred + others - np.mean(others, axis=0)
+        places *= np.linalg.norm(centred / unit) / (np.linalg.norm(places / unit) + 1e-12)
+        move = shift + truth @ (places - centred)
+        moves = np.split(move, np.cumsum([len(part.names) for part in parts]), axis=1)
         moved = own.moved(
             {part.block: move for part, move in zip(parts, moves, strict=False) if not part.block.startswith("bag")}
         )

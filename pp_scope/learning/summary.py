@@ -38,7 +38,7 @@ def note_odd_scopes(training: Training, ranges: dict[str, Floats], unit: Unit) -
         )
         if not (varies := (spreads > 0).all(axis=0)).any():
             continue
-        ratios = np.abs((logs := np.log(spreads[:, varies])) - np.quantile(logs, 1 / 2, axis=0, method="lower"))
+        ratios = np.abs((logs := np.log(spreads[:, varies])) - np.quantile(logs, 0.5, axis=0, method="lower"))
         for rows, own in zip(groups, ratios / np.log(_OTHER_UNITS), strict=True):
             if np.median(own) > 1 or own.max() > 2:
                 column = training.rows.blocks[key].names[varies][own.argmax()]
@@ -80,7 +80,7 @@ def summary(
         lines.append(f"A row counts as wrong if any of its tags is. Micro-F1 was {found['flat_micro_f1']:.1%}.")
     if training.settings.preset != "flat" and len(table.kinds):
         blends, whole = PLANNERS[model.planner].blends, np.flatnonzero(table.whole)
-        adapted = any(table.advise(table.signs[each], blends).weights[0] < 1 for each in whole)
+        adapted = sum(table.advise(table.signs[each], blends).weights[0] < 1 for each in whole)
         if table.unit in ("scopes", "windows"):
             advised = [table.advise(table.signs[each], blends, places != places[each]).weights for each in whole]
             flat, after = (
@@ -98,8 +98,8 @@ def summary(
             "It will adapt gently."
             if len(table.ways) == 1
             else "It will adapt a new scope as the rehearsals most like it advise, down to not at all."
-            if adapted
-            else "Adapting did not help in the rehearsals of ordinary scopes, so most scopes will be left as they are."
+            if 2 * adapted > len(whole)
+            else "Adapting did not help in most rehearsals of ordinary scopes, so most scopes will be left as they are."
         )
     if target.exclusive:
         lines.append(f"Always answering the commonest class would be wrong on {commonest:.1%}.")

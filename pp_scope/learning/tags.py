@@ -57,7 +57,7 @@ class TagPlanner(Planner):
         design, weights = shared.design, shared.row_weights
         for _ in range(_ROUNDS):
             excess = (proba := expit(coupled)) - weights @ proba / weights.sum()
-            coupled = start + 2**2 * (design.couple(excess) - design.self_couplings()[:, None] * excess)
+            coupled = start + 4 * (design.couple(excess) - design.self_couplings()[:, None] * excess)
         return self._restoring(start, coupled, weights).after(coupled, weights), False
 
     def plan(self, way: Floats, temperature: float, doubt: float) -> Plan:
@@ -126,7 +126,7 @@ class TagPlanner(Planner):
             np.column_stack([proba, np.prod(1 - proba, axis=1)]),
         )
         local = local_features(rows, proba, seen, named, True)
-        couplings = Couplings.of(rows, local, proba, seen.weights, {}, 1 / 2)
+        couplings = Couplings.of(rows, local, proba, seen.weights, {}, 0.5)
         n, wide = couplings.shared.row_weights.sum(), couplings.shared
         strength = (_NEIGHBOUR_STRENGTH if near else _STRENGTH) * n / (n + FEW_ROWS)
         variance = strength * wide.prior_variance + couplings.categories

@@ -13,7 +13,7 @@ from pp_scope.features.blocks import presence
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import trusted_strength
 from pp_scope.learning.couplings import Couplings, local_features
-from pp_scope.learning.feedback import fed_back, spelled_like
+from pp_scope.learning.feedback import fed_back, spelled_like, variety
 from pp_scope.learning.flat import ABSENT, as_scores
 from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
 from pp_scope.learning.offsets import OffsetSearch, balance
@@ -65,7 +65,7 @@ class WordPlanner(Planner):
 
     ways = {  # noqa: RUF012
         (boost, *mix): strength * share
-        for boost, strength in ((0, 1), (1 / 2, 2.5), (1, 4.5), (2, 2))
+        for boost, strength in ((0, 1), (0.5, 2.5), (1, 4.5), (2, 2))
         for mix, share in (((0, 0), 1), ((0, 1), 3), ((1, 0), 1))
     }
 
@@ -210,7 +210,7 @@ class WordPlanner(Planner):
         evidence, seen, update = self.evidence, self.seen, None
         rows, unbias = evidence.rows, evidence.class_mix is None
         if self.own and (names := evidence.flat.names):
-            update = spelled_like(names, rows, logits.shape[1], _NAME_SPELLING)
+            update = spelled_like(names, rows, logits.shape[1], _NAME_SPELLING * variety(logits, seen.weights))
             update = update.then(fed_back(rows, update.applied(logits, rows), seen, unbias, _NAME_FEEDBACK))
             factor = _factor(update.applied(logits, rows).T, seen.weights, _LEAST_CONFIDENCE, _LEAST_CONFIDENCE)
             update = update._replace(trust=update.trust * factor)

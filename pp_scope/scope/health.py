@@ -16,7 +16,7 @@ from pp_scope.features.kinds import Integers, KnownLabels, Mask
 from pp_scope.features.tags import read_cells
 from pp_scope.learning.mixture import OVERLAPPING
 from pp_scope.learning.plan import ADVISED_AGAINST, NOTHING_SHARED, departure
-from pp_scope.learning.rehearsals import POOLED
+from pp_scope.learning.rehearsals import PARTIAL, POOLED
 from pp_scope.network import Floats
 from pp_scope.scope.groups import EXAMPLES, misfit_rows, new_groups
 from pp_scope.scope.review import Review
@@ -29,7 +29,12 @@ Intervals = dict[str, tuple[float, float]]
 LEVEL = 0.9
 _DEVIATIONS = float(ndtri((1 + LEVEL) / 2))
 #: How far a scope's error e lies from the expected one, in units of √(e(1 − e)). That guess counts as this many scopes.
-_SCATTER, _SCATTER_SCOPES = 0.15, 3.0
+_SCATTER, _SCATTER_SCOPES = 0.12, 3.0
+#: Classes differ in their error, so that grows by this much for each unit by which the class mix is unusual.
+_MIX_SCATTER = 0.7
+#: A model that has grown unsure is still too sure. So on that scale the error rises with any doubt beyond that of every
+#: held-out scope, and with novelty beyond theirs. It falls a little, since the final model learned from more rows.
+_DOUBT_RISE, _NOVELTY_RISE, _FULLER_TRAINING = 0.8, 0.4, 0.03
 #: The share of the errors that fall on any row alike, however confident, such as those of wrong labels.
 _BLIND = 0.05
 #: For the class mix, each row is allowed to be wrong this many times as often as its doubt says.
@@ -136,24 +141,15 @@ def scope_review(scope: Solution, random_labels: KnownLabels | None, among: Arra
 def scope_estimate(scope: Solution) -> Estimate:
     """The rows' own doubt, corrected by how the rehearsals most like the scope missed. A known row is right."""
     free, doubt, guessing = ~scope.known, 1 - scope.confidence, 1 - scope.target.exclusive / len(scope.classes)
-    chances, best, worst = np.zeros((2 + 1, len(doubt)))
+    chances, best, worst = np.zeros((3, len(doubt)))
     if not free.any():
         return Estimate(chances, best, worst, 0.0)
-    mean, table, variance, reach = doubt[free].mean(), scope.model.rehearsals, 2 * _SCATTER**2, 1 / 2
+    mean, table, variance, reach = doubt[free].mean(), scope.model.rehearsals, (2 * _SCATTER) ** 2, 0.5
     if scope.advice:
-        likeness, weights = scope.advice.likeness, scope.advice.weights
-        misses, count = (
-            _angle(table.errors @ weights) - _angle(table.doubts @ weights),
-            1 / (likeness @ likeness + 1e-12),
-        )
-        count = min(count, table.scopes)
-        bias = likeness @ misses * count / (count + 1)
-        variance = (_SCATTER_SCOPES * _SCATTER**2 + count * likeness @ (misses - bias) ** 2) / (
-            _SCATTER_SCOPES + count - 1
-        )
-        mean, reach = _share(_angle(mean) + bias), 0.0
+        mean, variance = _as_rehearsed(scope, mean)
+        reach = 0.0
         if table.unit == "rows":  # Those flatter the model, and the more so the newer the scope.
-            reach = max(scope.novelty or 0.0, (1 - likeness @ (table.kinds == "whole")) / 2)
+            reach = max(scope.novelty or 0.0, (1 - scope.advice.likeness @ (table.kinds == "whole")) / 2)
     elif scope.novelty is not None and not scope.predictor.from_base and scope.model.flat.usual_mix is not None:
         reach = scope.novelty
     mean = min(float(mean), 1 - 1e-12)
@@ -166,7 +162,22 @@ def scope_estimate(scope: Solution) -> Estimate:
     if scope.unanswered is not None and scope.model.flat.linear is None:
         worst[scope.unanswered & free] = 1.0
     changed = 0.0 if scope.predictor.from_base else float(scope.changed[free].mean())
-    return Estimate(chances, best, worst, float(np.sqrt(variance + changed**2)))
+    return Estimate(chances, best, worst, float(np.sqrt(variance + (changed / 2) ** 2)))
+
+
+def _as_rehearsed(scope: Solution, doubt: float) -> tuple[float, float]:
+    """The error that goes with this mean doubt, and the variance of a scope's about it, in 2 arcsin √e."""
+    assert scope.advice is not None
+    table, likeness, signs = scope.model.rehearsals, scope.advice.likeness, scope.advice.signs
+    stated = _angle(table.doubts @ scope.advice.weights)
+    misses, telling = _angle(table.errors @ scope.advice.weights) - stated, likeness * ~np.isin(table.kinds, PARTIAL)
+    count = min(1 / (likeness @ likeness + 1e-12), table.scopes)
+    bias = telling @ misses / (telling.sum() + 1e-12) * count / (count + 1)
+    variance = (_SCATTER_SCOPES * _SCATTER**2 + count * likeness @ (misses - bias) ** 2) / (_SCATTER_SCOPES + count - 1)
+    bias += _DOUBT_RISE * max(_angle(doubt) - stated[table.whole].max(), 0.0) - _FULLER_TRAINING
+    if scope.novelty and table.signs.size and table.unit != "rows":
+        bias += _NOVELTY_RISE * (scope.novelty - table.signs[table.whole, 0].mean())
+    return float(_share(_angle(doubt) + bias)), float(variance + np.sum((_MIX_SCATTER * signs[1:2]) ** 2))
 
 
 def share_interval(hits: int, draws: int) -> tuple[float, float]:
@@ -209,7 +220,7 @@ def _alerts(scope: Solution, rows: Integers, expected: float) -> list[str]:
     """One sentence for each thing that stands out in these rows."""
     alerts, table, flat, noise = list(scope.alerts), scope.model.rehearsals, scope.model.flat, 1 / np.sqrt(len(rows))
     if scope.advice and table.unit != "rows":
-        if scope.advice.likeness @ np.isin(table.kinds, POOLED) > LEVEL and scope.model.measurements:
+        if scope.advice.likeness @ np.isin(table.kinds, POOLED) > 0.5 and scope.model.measurements:
             alerts.append(
                 "The rows look like several scopes pooled, or like a random split of training's own. If they come from "
                 "several people, devices or sites, say which with `scopes`."
