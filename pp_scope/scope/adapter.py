@@ -77,7 +77,7 @@ class Adapter:
 
     def settings(self, schema: Schema) -> Settings:
         """What learning and adapting are told, checked."""
-        given = Settings(**{name: value for name, value in self.parameters.items() if name in vars(Settings())})
+        given = Settings(**{name: self.parameters[name] for name in vars(Settings()) if name in self.parameters})
         if not isinstance(given.preset, str) or given.preset not in PRESETS:
             raise InputError(f"preset must be one of {', '.join(PRESETS)}; got {given.preset!r}")
         if given.strength is not None and not (isinstance(given.strength, Real) and 0 <= given.strength < np.inf):

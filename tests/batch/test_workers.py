@@ -181,7 +181,6 @@ def test_workers_end_with_a_killed_parent_and_leave_no_model_behind(tmp_path):
 
 def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(tmp_path, monkeypatch):
     """A worker inside this process, whose limit the process is over from the start."""
-    monkeypatch.setattr(cluster, "STALL_SECONDS", 0)
     monkeypatch.setattr(cluster, "LIBRARY_BYTES", 10**6)
     model = faulty_model(tmp_path, preset="flat")
     local = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
@@ -189,6 +188,7 @@ def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(t
         workers = Workers(scheduler=small.scheduler_address)
         with workers._start(Job(Adapter.of(model)), []) as pool:
             assert pool.memory == 0.8 * 10**7 - 10**6
+        monkeypatch.setattr(cluster, "STALL_SECONDS", 0)
         while small.workers[0].status.name != "paused":
             time.sleep(0.05)
         with pytest.raises(ConnectionError, match=r"paused for lack of memory.*10 MB"):
