@@ -190,7 +190,7 @@ class Chains:
         rows, r_hats, sizes = split_diagnostics(self._scores[0], self._scores[1], self.n_draws)
 
         def worst(name: str, values: Sequence[float], sign: int, limit: float, where: str = "log density") -> Check:
-            if place := np.argmax(np.multiply(sign, values)):  # the first NaN, if there is one
+            if place := int(np.argmax(np.multiply(sign, values))):  # the first NaN, if there is one
                 where = f"score of row {row_ids[self.model.rows[rows[place - 1]]]}"
             required = f"at {'most' if sign > 0 else 'least'} {limit:g}"
             return Check(name, values[place], required, bool(sign * values[place] <= sign * limit), where)
