@@ -1,105 +1,137 @@
-"""What each ingredient of the default is worth: the suites, with one taken away at a time."""
+"""What each rule of the default is worth: the first tasks of every suite, with one rule turned off at a time."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import ExitStack
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 
-from comparisons import results
-from comparisons.data import FIELD_SUITES, LOPSIDED_SUITES, MAIN_SUITES, Task, field_tasks, tasks
-from comparisons.runs import geometric_mean, score, tracked
-from pp_scope.features.schema import as_inputs
-from pp_scope.learning.default.experience import Approach
-from pp_scope.learning.fitting import expanded, with_flat
-from pp_scope.learning.flat.fitting import fit_flat
-from pp_scope.learning.flat.views import SPELLING
-from pp_scope.learning.recipe import Training
-from pp_scope.learning.rules import Rules
-from pp_scope.learning.model import Model
-from pp_scope.scope.adapter import Adapter
-from pp_scope.scope.parameters import Parameters
+from comparisons import measured, results
+from comparisons.data import FIELD_SUITES, field_tasks, tasks
+from comparisons.runs import geometric_mean, tracked
+from pp_scope import ScopeClassifier
+from pp_scope.learning.mixture import MixturePlanner
 
 WHOLE = "The default"
-RULES = {
-    "No coupling": Rules(base_gain=0.0, rows_per_gain=np.inf),
-    "Strength does not grow with novelty": Rules(rows_per_gain=np.inf),
-    "Strength ignores agreement": Rules(full_agreement=0.0),
-    "Timid logits not sharpened": Rules(least_confidence=0.0),
-    "No relevance in local values": Rules(relevance_power=0.0),
-    "No offset toward the scope's own mix": Rules(own_mix=0.0),
-    "No offset against the bias": Rules(debias=0.0),
-    "No halving where a cluster tips": Rules(most_halvings=0),
+#: Each variant gives some constants of pp_scope.learning the values that turn their rule off.
+Variants = dict[str, dict[str, Any]]
+CHOOSING: Variants = {
+    "Rehearsals ignored": {"rehearsals._EVIDENCE": 0.0},
+    "All rehearsals count as equally like the scope": {
+        "rehearsals._FREEDOM": 1e-300,
+        "rehearsals.Rehearsals._scales": property(lambda table: np.full(4, np.inf)),
+    },
+    "Harm counts no more than gain": {"rehearsals._HARM": 1.0},
+    "Gains on hard cuts count in full": {"rehearsals._HARD_GAIN": 1.0},
 }
-#: Every so many tasks of the suites of one training scope are used.
-STEP = 4
-#: Three of these share their corpus, and so their name, with a field suite.
-ONE_SCOPE = {suite: f"{suite}, one scope" for suite in MAIN_SUITES}
+WORDS: Variants = {
+    "Timid logits not sharpened": {"words._LEAST_CONFIDENCE": 0.0},
+    "No strength for a familiar scope": {"words._BASE_GAIN": 0.0},
+    "Strength does not grow with novelty": {"words._ROWS_PER_GAIN": np.inf},
+    "No upper bound on the strength": {"words._MOST_GAIN": np.inf},
+    "Strength ignores agreement": {"words._FULL_AGREEMENT": 1e-9},
+    "No halving where a cluster tips": {"words._MOST_TIPPED": 1.0},
+    "No limit on the labels that change": {"words._MOST_CHANGED": 1.0},
+    "No relevance in local values": {"couplings._RELEVANCE_POWER": 0.0},
+    "No offset toward the scope's own mix": {"offsets._HALF_DEPARTURE": 1e9},
+    "No offset against the bias": {"offsets._DEBIAS": 0.0},
+    "No slack toward training's mix": {"offsets._SLACK": 0.0},
+    "The mix moves in every round": {"offsets._MOVING_ROUNDS": 99},
+    "No search for passages": {"survey._PASSAGE_SHARE": 2.0},
+}
 
 
-def variants(task: Task, by_scope: bool) -> Iterator[tuple[str, Any]]:
-    """Each variant's probabilities. All but one share the flat model, which is what takes time."""
-    inputs, parameters = as_inputs(task.train["text"]), Parameters()
-    schema, (classes, labels) = parameters.schema(inputs), np.unique(task.train["label"], return_inverse=True)
-    scopes = pd.factorize(task.train["scope"])[0] if by_scope else None
-    recipe, training = expanded(
-        Training(parameters.settings(schema), schema.read(inputs), labels, len(classes), scopes)
+def without_way(place: int) -> dict[str, Any]:
+    """The way is still rehearsed, since the signs need it, but never chosen."""
+    return {
+        "mixture.MixturePlanner.ways": {
+            way: 1e-300 if at == place else prior for at, (way, prior) in enumerate(MixturePlanner.ways.items())
+        }
+    }
+
+
+#: These change what `fit` learns.
+FITTING: Variants = {
+    "No forest or kernel": {"blending.MOST_CLASSES": 0},
+    "No way that takes the shift out": without_way(1),
+    "No gentle way with clusters": without_way(2),
+    "No bold way with clusters": without_way(3),
+    "Whole scopes alone are rehearsed": {"rehearsing._HARD_SCOPES": 0},
+    "Rows not drawn to their neighbours": {"mixture._NEIGHBOURS": 1},
+    "The flat model's opinion is unbounded": {"mixture._DOUBT": 1e-12},
+    "A free class mix": {"mixture._STEADY_ROWS": 2.0},
+    "Every column read linearly": {"gauge._MARGIN": 1e9},
+}
+Case = tuple[str, tuple[Any, ...], Any, Any]  # its suite, the arguments of fit, the scope's rows and their labels
+
+
+def text_cases() -> Iterator[Case]:
+    lone = [(f"{suite}, one scope", tasks(suite)[0]) for suite in ("reuters", "webkb", "youtube")]
+    for suite, task in [(suite, task) for suite in FIELD_SUITES for task in field_tasks(suite)[:2]] + lone:
+        scopes = task.train["scope"].tolist() if suite in FIELD_SUITES else None
+        yield (
+            suite,
+            (task.train["text"].tolist(), task.train["label"].tolist(), scopes),
+            task.scope["text"][:1000].to_numpy(),
+            task.scope["label"][:1000].to_numpy(),
+        )
+
+
+def measured_cases() -> Iterator[Case]:
+    return (
+        (suite, task[:3], task.new[:600], task.truth[:600])
+        for suite in measured.SUITES
+        for task in measured.tasks(suite)[:2]
     )
-    flat = fit_flat(training)
-    whole = with_flat(recipe, training, flat)
-    rows = Adapter(model=Model(classes, schema, whole)).read(task.scope["text"])
 
-    def adapt(variant: Any, read: Any = rows) -> Any:
-        return Adapter(model=Model(classes, schema, variant)).adapt(read)
 
-    scope = adapt(whole)
-    yield WHOLE, scope.proba
-    yield "No adapting", scope.flat_proba
-    unspelled = with_flat(recipe, training, fit_flat(training, lambda view: view.name != SPELLING))
-    yield "No spelling", adapt(unspelled, replace(rows, terms=None)).proba
-    yield (
-        "No held-out scopes",
-        adapt(replace(whole, experience=replace(whole.experience, approach=Approach(), sharpness=1.0))).proba,
-    )
-    for name, rules in RULES.items():
-        yield name, adapt(with_flat(replace(recipe, rules=rules), training, flat)).proba
+def errors(cases: list[Case], variants: Variants) -> dict[str, dict[str, list[list[float]]]]:
+    """For each variant and suite: each task's error on the whole scope, and on a lopsided and a one-class cut of it."""
+    found: dict[str, dict[str, list[list[float]]]] = {}
+    for suite, training, X, truth in tracked("Ablation", cases):
+        usual, cuts = ScopeClassifier().fit(*training), dict(reversed(list(measured.hard_cuts(truth.astype(str)))))
+        for name, changes in ({WHOLE: {}} | variants).items():
+            with ExitStack() as stack:
+                for target, value in changes.items():
+                    stack.enter_context(patch(f"pp_scope.learning.{target}", value))
+                model = ScopeClassifier().fit(*training) if name in FITTING else usual
+                vars(model.model_.rehearsals).pop("_regrets", None)
+                parts = slice(None), *(cuts.get(kind, slice(None)) for kind in ("lopsided", "one class"))
+                own = [round(100 * float(np.mean(model.predict(X[rows]) != truth[rows])), 2) for rows in parts]
+            found.setdefault(name, {}).setdefault(suite, []).append(own)
+    return found
 
 
 def measure() -> dict[str, Any]:
-    every = {suite: field_tasks(suite) for suite in FIELD_SUITES}
-    every |= {name: tasks(suite)[::STEP] for suite, name in ONE_SCOPE.items()}
-    every |= {suite: tasks(suite)[::STEP] for suite in LOPSIDED_SUITES}
-    found: dict[str, dict[str, list[float]]] = {}
-    for suite, its_tasks in every.items():
-        for task in tracked(suite, its_tasks):
-            for name, proba in variants(task, suite in FIELD_SUITES):
-                error = score(proba, np.unique(task.train["label"]), task.scope["label"])["error"]
-                found.setdefault(name, {}).setdefault(suite, []).append(error)
-    return {"variants": found}
+    with warnings.catch_warnings(action="ignore"):
+        return {
+            "Text": errors(list(text_cases()), CHOOSING | WORDS),
+            "Numbers": errors(list(measured_cases()), CHOOSING | FITTING),
+        }
 
 
 def publish() -> None:
-    found = results.load("ablation")["variants"]
-
-    def cells(errors: dict[str, list[float]]) -> Iterator[object]:
-        for suites in (FIELD_SUITES, ONE_SCOPE.values(), LOPSIDED_SUITES):
-            yield f"{geometric_mean(np.mean(errors[s]) / np.mean(found[WHOLE][s]) for s in suites):.3f}"
-        rises = {suite: np.mean(errors[suite]) - np.mean(found[WHOLE][suite]) for suite in FIELD_SUITES}
-        worst = max(rises, key=rises.__getitem__)
-        yield f"{worst}, +{rises[worst]:.1f}" if rises[worst] > 0 else ""
-
-    header = [
-        "Variant",
-        "Field suite",
-        "One training scope",
-        "Lopsided suites",
-        "Largest rise on the field suite, points",
-    ]
-    rows = [[name, *cells(errors)] for name, errors in found.items()]
-    results.publish("measurements/field.md", "ablation", results.table(header, rows))
+    rows = []
+    for kind in ("Text", "Numbers"):
+        variants = {
+            name: {suite: np.mean(own, axis=0) for suite, own in suites.items()}
+            for name, suites in results.load("ablation")[kind].items()
+        }
+        usual = variants.pop(WHOLE)
+        for name, own in variants.items():
+            ratios = [
+                f"{geometric_mean((own[s][cut] + 0.1) / (usual[s][cut] + 0.1) for s in own):.3f}" for cut in range(3)
+            ]
+            rise, suite = max(((own[suite] - usual[suite]).max(), suite) for suite in own)
+            rows.append([kind, name, *ratios, f"+{rise:.1f} ({suite})" if rise > 0 else ""])
+    results.show(
+        "rules-ablation",
+        results.table(["Data", "Variant", "Whole", "Lopsided", "One class", "Largest rise, points"], rows),
+    )
 
 
 if __name__ == "__main__":

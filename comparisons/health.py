@@ -124,7 +124,7 @@ def publish() -> None:
         [title, *(f"{100 * np.mean(each[key]):.1f}{unit}" if each[key] else "" for each in pooled)]
         for key, (title, unit) in MEASURES.items()
     ]
-    results.publish("measurements/health.md", "health", results.table(header, rows))
+    results.show("trust-health", results.table(header, rows))
 
 
 if __name__ == "__main__":

@@ -1,213 +1,213 @@
-"""The default on seven public sets of measurements: its error in each situation, health, audit and speed."""
+"""Numbers and tables: the default beside a capable user of scikit-learn, on whole scopes and on hard cuts of them."""
 
 from __future__ import annotations
 
-import resource
-import sys
 import time
 import warnings
-from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from comparisons import results
-from comparisons.measured import SET_ASIDE, SUITES, Task, tasks
-from comparisons.measurement_peers import best
-from comparisons.runs import geometric_mean, score
+from comparisons.measured import MOVING, ORDINARY, RECORDINGS, SUITES, Task, hard_cuts, tasks
+from comparisons.runs import LASTING, geometric_mean, tracked
 from pp_scope import Scope, ScopeClassifier
+from pp_scope.evaluation.numeric import Measured, practitioner
 
-PAGE = "measurements/vectors.md"
-SITUATIONS = {
-    "whole": "As they are",
-    "lopsided": "Lopsided",
-    "few": "First 50 rows",
-    "one": "One training scope",
-    "noise": "500 columns of noise",
-    "gaps": "A tenth of the cells empty",
-    "trees": "Extra trees' scores, no training rows",
-}
+KINDS = ("whole", "lopsided", "half", "one class")
 
 
-def figures(scope: Scope, truth: Any) -> dict[str, float]:
-    flat, adapted = (score(proba, scope.classes, truth) for proba in (scope.flat_proba, scope.proba))
+def practitioners_labels(task: Task) -> Any:
+    return np.unique(task.y)[practitioner(Measured.of(task.X, task.y, task.new, task.scopes)).argmax(axis=1)]
+
+
+def percent(labels: Any, truth: Any) -> float:
+    return round(100 * float(np.mean(labels != truth)), 2)
+
+
+def figures(scope: Scope, truth: Any) -> list[float]:
+    """The flat and the adapted error, the expected one, and the ends of its interval."""
     health = scope.health()
-    low, high = health["error_interval"]
-    return {
-        "flat": round(flat["error"], 2),
-        "adapted": round(adapted["error"], 2),
-        "flat_loss": flat["log_loss"],
-        "loss": adapted["log_loss"],
-        "expected": round(100 * health["expected_error"], 2),
-        "covered": bool(low <= adapted["error"] / 100 <= high),
-    }
+    stated = 100 * np.array([health["expected_error"], *health["error_interval"]])
+    return [percent(scope.flat_labels, truth), percent(scope.labels, truth), *stated.round(2).tolist()]
 
 
-def fitted(task: Task) -> ScopeClassifier:
-    return ScopeClassifier().fit(task.X, task.y, scopes=task.scopes)
+def adapted(task: Task, **settings: Any) -> Scope:
+    return ScopeClassifier(**settings).fit(task.X, task.y, task.scopes).adapt(task.new)
 
 
-def situations(task: Task, alone: Task) -> dict[str, dict[str, Any]]:
-    model, rng = fitted(task), np.random.default_rng(0)
-    noisy = task._replace(
-        **{key: np.hstack([X, rng.normal(size=(len(X), 500))]) for key, X in (("X", task.X), ("new", task.new))}
-    )
-    gapped = task._replace(
-        **{key: np.where(rng.random(X.shape) < 0.1, np.nan, X) for key, X in (("X", task.X), ("new", task.new))}
-    )
-    runs = {
-        "lopsided": (model, task.lopsided()),
-        "few": (model, task.take(slice(50))),
-        "one": (fitted(alone), alone),
-        "noise": (fitted(noisy), noisy),
-        "gaps": (fitted(gapped), gapped),
-    }
-    found = {name: figures(own.adapt(each.new), each.truth) for name, (own, each) in runs.items()}
-    trees = ExtraTreesClassifier(random_state=0).fit(task.X, task.y)
-    found["trees"] = figures(ScopeClassifier(base=trees).adapt(task.new), task.truth)
-    return {"whole": figures(model.adapt(task.new), task.truth), **found}
+def measure_suite(suite: str) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for task, alone in zip(tracked(suite, tasks(suite)), tasks(suite, 1), strict=True):
+        model = ScopeClassifier().fit(task.X, task.y, task.scopes)
+        own: list[tuple[str, Any]] = [
+            (kind, figures(model.adapt(task.new[rows]), task.truth[rows]))
+            for kind, rows in [("whole", slice(None)), *hard_cuts(task.truth)]
+        ]
+        balanced = recall_score(
+            task.truth, adapted(task, class_weight="balanced").labels, average="macro", labels=np.unique(task.truth)
+        )
+        own += [("one scope", figures(adapted(alone), task.truth)), ("recall", round(100 * balanced, 2))]
+        own += [("practitioner", percent(LASTING.cache(practitioners_labels)(task), task.truth))]
+        for name, value in own:
+            found.setdefault(name, []).append(value)
+    first = tasks(suite)[0]  # Boosting many classes is slow.
+    return found | {"estimator": [figures(adapted(first, estimator=HistGradientBoostingClassifier()), first.truth)]}
 
 
-def measure_errors() -> dict[str, Any]:
-    """Suite → situation → figure → a list over the tasks."""
-    found = {}
-    for suite in SUITES:
-        each = list(map(situations, tasks(suite), tasks(suite, training_scopes=1)))
-        found[suite] = {name: pd.DataFrame([task[name] for task in each]).to_dict("list") for name in SITUATIONS}
-        print(suite, {name: np.mean(runs["adapted"]).round(1) for name, runs in found[suite].items()}, file=sys.stderr)
-    return found
-
-
-def with_a_class_cut(task: Task) -> dict[str, float]:
-    """The scope's second largest class is cut from training."""
-    cut = pd.Series(task.truth).value_counts().index[1]
-    kept, is_new = task.y != cut, task.truth == cut
-    scope = ScopeClassifier().fit(task.X[kept], task.y[kept], scopes=task.scopes[kept]).adapt(task.new)
-    return {
-        "doubt": roc_auc_score(is_new, -scope.flat_proba.max(axis=1)),
-        "unfamiliar": roc_auc_score(is_new, scope.unfamiliar),
-        "groups": len(scope.new_groups()) > 0,
-    }
-
-
-def measure_cut() -> dict[str, float]:
-    """Means over the tasks of more than two classes."""
-    several = [task for suite in SUITES for task in tasks(suite) if len(set(task.y)) > 2]
-    return pd.DataFrame(map(with_a_class_cut, several)).mean().round(3).to_dict() | {"tasks": len(several)}
-
-
-def measure_audits() -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for suite in SUITES:
-        audits = [fitted(task).adapt(task.new).audit() for task in tasks(suite)]
-        found[suite] = {
-            "verdict": [str(audit.verdict) for audit in audits],
-            "gap": [round(audit.max_gap, 3) for audit in audits],
-            "differing": [round(100 * a.evidence.labels_differing / a.case.network.n_rows, 2) for a in audits],
-        }
-        print(suite, found[suite], file=sys.stderr)
-    return found
+def seconds(work: Callable[[], Any]) -> float:
+    """Processor time, warm."""
+    work()
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def measure_speed() -> dict[str, float]:
-    """Processor seconds, on synthetic rows: 512 columns and ten classes, which overlap."""
+    """Our time to fit and predict over the other's."""
+    found = {}
+    for suite in ("emg", "census", "pacs"):
+        task = tasks(suite)[0]
+        found[suite] = seconds(lambda: adapted(task)) / seconds(lambda: practitioners_labels(task))  # noqa: B023
     rng = np.random.default_rng(0)
-    centres = 0.15 * rng.normal(size=(10, 512))
+    centres = rng.normal(0, 0.15, (10, 512))
 
     def scope(rows: int) -> tuple[Any, Any]:
-        labels, values = rng.integers(10, size=rows), rng.standard_normal((rows, 512))
-        moved = centres + 0.3 * rng.normal(size=512) + 0.05 * rng.normal(size=centres.shape)
-        for start in range(0, rows, 10_000):
-            values[start : start + 10_000] += moved[labels[start : start + 10_000]]
-        return values, labels
-
-    def seconds(function: Any, *arguments: Any) -> float:
-        function(*arguments)
-        start = time.process_time()
-        function(*arguments)
-        return round(time.process_time() - start, 2)
+        labels = rng.integers(10, size=rows)
+        moved = (centres + rng.normal(0, 0.15, 512) + rng.normal(0, 0.05, (10, 512))).astype(np.float32)
+        return moved[labels] + rng.standard_normal((rows, 512), np.float32), labels
 
     X, y = map(np.concatenate, zip(*(scope(5000) for _ in range(4)), strict=True))
-    new, model, plain = scope(20_000)[0], ScopeClassifier(), make_pipeline(StandardScaler(), LogisticRegression())
-    return {
-        "scikit-learn": seconds(lambda: plain.fit(X, y).predict(new)),
-        "fit": seconds(model.fit, X, y, np.repeat(range(4), 5000)),
-        "predict": seconds(model.predict, new),
-        "large": seconds(model.predict, scope(200_000)[0]),
-        "memory": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, 1),
-    }
+    task, plain = (
+        Task(X, y, np.repeat(range(4), 5000), *scope(20_000)),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+    )
+    found["synthetic"] = seconds(lambda: adapted(task)) / seconds(lambda: plain.fit(X, y).predict(task.new))
+    model, large = ScopeClassifier().fit(X, y, task.scopes), scope(200_000)[0]
+    found["ten times the rows"] = seconds(lambda: model.adapt(large)) / seconds(lambda: model.adapt(task.new))
+    return {name: round(ratio, 2) for name, ratio in found.items()}
 
 
 def measure() -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
-        return {"speed": measure_speed(), "errors": measure_errors(), "cut": measure_cut(), "audits": measure_audits()}
+        suites = {suite: measure_suite(suite) for suite in SUITES}
+        whole = {
+            name: [figures(adapted(task), task.truth) for task in tasks(name, folder="recordings")]
+            for name in RECORDINGS
+        }
+        return {"suites": suites, "recordings": whole, "speed": measure_speed()}
 
 
 def publish() -> None:
-    stored, peers = results.load("measurements"), results.load("measurement_peers")["errors"]
-    errors, speed = stored["errors"], stored["speed"]
+    found = results.load("measurements")
+    suites = {
+        suite: {name: np.mean(each, axis=0) for name, each in own.items()} for suite, own in found["suites"].items()
+    }
 
-    def mean(suite: str, figure: str, situation: str = "whole") -> float:
-        return float(np.mean(errors[suite][situation][figure]))
+    def arrow(pair: Any) -> str:
+        return "" if pair is None else f"{pair[0]:.1f} → {pair[1]:.1f}"
 
-    def name(suite: str) -> str:
-        return suite + " †" * (suite in SET_ASIDE)
-
-    rows: list[list[Any]] = []
-    for suite in SUITES:
-        rival = min(peers, key=lambda peer: peers[peer][best(peers[peer])][suite])
-        runs, verdicts = errors[suite]["whole"], Counter(stored["audits"][suite]["verdict"])
-        rows.append(
-            [
-                name(suite),
-                f"{mean(suite, 'flat'):.1f} → {mean(suite, 'adapted'):.1f}",
-                f"{peers[rival][best(peers[rival])][suite]:.1f}, {rival.replace('_', ' ')}",
-                f"{int((np.subtract(runs['adapted'], runs['flat']) > 2).sum())} of {len(runs['flat'])}",
-                f"{mean(suite, 'flat_loss'):.2f} → {mean(suite, 'loss'):.2f}",
-                f"{np.abs(np.subtract(runs['expected'], runs['adapted'])).mean():.1f}; {sum(runs['covered'])} inside",
-                ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items())),
-            ]
-        )
-    header = ["Suite", "Error, %", "Best other method", "Tasks harmed", "Log loss", "Miss of health", "Audit"]
-    results.publish(PAGE, "suites", results.table(header, rows))
-
-    rows = [
-        [
-            name(suite),
-            *(f"{mean(suite, 'flat', s):.1f} → {mean(suite, 'adapted', s):.1f}" for s in list(SITUATIONS)[1:]),
-        ]
-        for suite in SUITES
+    columns = (*KINDS, "one scope", "estimator")
+    header = [
+        "Error, %",
+        "Practitioner",
+        "Whole",
+        "Lopsided",
+        "Half the classes",
+        "One class",
+        "One training scope",
+        "Boosting, first task",
+        "Mean recall, balanced",
     ]
-    results.publish(PAGE, "situations", results.table(["Error, %", *list(SITUATIONS.values())[1:]], rows))
-    groups = {"All seven": SUITES, "Without emg": [s for s in SUITES if s != "emg"], "The two set aside": SET_ASIDE}
+    rows = [
+        [suite, f"{own['practitioner']:.1f}", *map(arrow, map(own.get, columns)), f"{own['recall']:.1f}"]
+        for suite, own in suites.items()
+    ]
+    rows += [
+        [f"{name} (recording)", "", arrow(np.mean(own, axis=0)), *[""] * 6] for name, own in found["recordings"].items()
+    ]
+    results.show("numbers-suites", results.table(header, rows))
+
+    def ratio(names: Any, kind: str, other: str) -> str:
+        pairs = [
+            (own[kind][1], own["practitioner"] if other == "practitioner" else own[kind][0])
+            for name in names
+            if kind in (own := suites[name])
+        ]
+        return f"{geometric_mean((ours + 0.1) / (theirs + 0.1) for ours, theirs in pairs):.2f}"
+
+    def worst(kind: str, other: str) -> str:
+        rises = {
+            name: own[kind][1] - (own["practitioner"] if other == "practitioner" else own[kind][0])
+            for name, own in suites.items()
+            if kind in own
+        }
+        return f"{rises[name := max(rises, key=rises.__getitem__)]:+.1f} ({name})"
+
+    lines = [
+        ("Whole scopes", "whole", "practitioner"),
+        ("Whole scopes", "whole", "flat model"),
+        ("Lopsided scopes", "lopsided", "flat model"),
+    ]
+    lines += [
+        ("Half of the classes", "half", "flat model"),
+        ("One class", "one class", "flat model"),
+        ("One training scope", "one scope", "flat model"),
+    ]
     rows = [
         [
             title,
-            *(geometric_mean(mean(s, "adapted", each) / mean(s, "flat", each) for s in suites) for each in SITUATIONS),
+            f"The {other}",
+            *(ratio(names, kind, other) for names in (MOVING, ORDINARY, SUITES)),
+            worst(kind, other),
         ]
-        for title, suites in groups.items()
+        for title, kind, other in lines
     ]
-    results.publish(PAGE, "ratios", results.table(["Adapted ÷ flat", *SITUATIONS.values()], rows))
-    results.publish(
-        PAGE,
-        "cut",
-        "With the scope's second largest class cut from training, in {tasks} tasks, `unfamiliar` finds its rows with "
-        "an AUC of {unfamiliar:.2f}, and the flat model's doubt with {doubt:.2f}. "
-        "`new_groups` shows a group in {groups:.0%}.".format(**stored["cut"]),
+    results.show(
+        "numbers-ratios",
+        results.table(
+            ["New scope", "Against", "Seven sets that move", "Eight ordinary sets", "All", "Worst set, in points"], rows
+        ),
     )
-    rows = [
-        ["`StandardScaler` and `LogisticRegression`: fit on 20,000 rows, and predict 20,000", speed["scikit-learn"]],
-        ["`fit` on the same rows, as four scopes", speed["fit"]],
-        ["`predict` 20,000 rows", speed["predict"]],
-        [f"`predict` 200,000 rows; the process peaks at {speed['memory']} GiB, with the data", speed["large"]],
-    ]
-    results.publish(PAGE, "speed", results.table(["Synthetic, 512 columns, 10 classes", "Processor seconds"], rows))
+
+    rows = []
+    for kind in KINDS:
+        _, error, expected, low, high = np.vstack([own[kind] for own in found["suites"].values() if kind in own]).T
+        held = np.mean((low <= error) & (error <= high))
+        rows.append(
+            [
+                kind.capitalize(),
+                len(error),
+                f"{np.abs(error - expected).mean():.1f}",
+                f"{(high - low).mean():.1f}",
+                f"{held:.0%}",
+            ]
+        )
+    results.show(
+        "numbers-health",
+        results.table(
+            ["Kind of scope", "Scopes", "Miss of `expected_error`, points", "Width of its interval", "Holds the error"],
+            rows,
+        ),
+    )
+
+    titles = {name: f"`fit` and `predict` on {name} ÷ the practitioner" for name in ("emg", "census", "pacs")}
+    titles["synthetic"] = (
+        "Synthetic, 512 columns, 20,000 rows to train and to predict ÷ `StandardScaler` and `LogisticRegression`"
+    )
+    titles["ten times the rows"] = "`adapt` on 200,000 such rows ÷ on 20,000"
+    results.show(
+        "numbers-speed",
+        results.table(
+            ["Processor time", "Ratio"], [[titles[name], f"{value:.2f}"] for name, value in found["speed"].items()]
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ class MixturePlanner(Planner):
     logits in the network; and w, the weight of the clusters, which is zero where the rows stay apart.
     """
 
-    ways = {(0, 1, 0): 1.5, (1, 1, 0): 1, (0, 1, 0.3): 1, (0, 0.7, 1): 1}  # noqa: RUF012
+    ways = {(0, 1, 0): 2, (1, 1, 0): 1, (0, 1, 0.3): 1, (0, 0.7, 1): 1}  # noqa: RUF012
     blends = False
 
     def __init__(self, evidence: Evidence) -> None:

@@ -1,4 +1,4 @@
-"""The table of rehearsals, and how a new scope is adapted as those most like it advise. docs/model.md has the reasons."""
+"""The table of rehearsals, and how a new scope is adapted as those most like it advise."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _HARM, _HARD_GAIN = 3.0, 0.3
 #: Losses under about this cannot be told apart.
 _FLOOR = 0.03
 #: Each held-out scope multiplies a way's probability by its loss to minus this power.
-_EVIDENCE = 20.0
+_EVIDENCE = 40.0
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,9 @@ def _figures(trial: _Trial, way: int, temperature: float, stray: float, truth: T
     proba = target.link(logits)
     if is_tempered:
         proba = (1 - stray) * target.link(logits / temperature) + stray / logits.shape[1]
-    labels, weights = training.labels[trial.positions], truth.judging_weights(trial.positions)
+    labels, weights = training.labels[trial.positions], training.weights[trial.positions]
+    # Halfway to classes that count alike, so that no way of adapting text can win by giving up a rare one.
+    weights = np.sqrt(weights * truth.judging_weights(trial.positions))
     if training.exclusive and training.class_weight is not None and truth.follows_mix:
         weights = weights * training.class_weight[labels] + 1e-12
     misses = proba - truth.values[trial.positions] if training.exclusive else np.nan_to_num(proba - labels)

@@ -106,14 +106,14 @@ class TagPlanner(Planner):
         return replace(maps, evening=np.where(keep > 0, np.maximum(offset, least), offset) * maps.temperature)
 
     def _shifted(self, share: float) -> tuple[dict[str, Floats], Floats]:
-        """The move back, and the flat log-odds after it."""
+        """The move back, if the tags have their usual shares, and the flat log-odds after it."""
         evidence, known = self.evidence, self.evidence.measurements
         if not (share and known):
             return {}, evidence.logits
         readings = Readings.of(evidence.rows, known.gauge.features)
         if not (present := readings.present & (self.seen.weights > 0)).any():
             return {}, evidence.logits
-        shift = known.shift(replace(readings, present=present), expit(evidence.logits[present]).mean(axis=0))
+        shift = known.shift(replace(readings, present=present), evidence.flat.mix)
         return shift, evidence.flat.terms(evidence.rows.moved(shift)).logits
 
     @cached_property
