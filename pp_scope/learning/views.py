@@ -115,7 +115,9 @@ def views_of(rows: FeatureRows, memberships: Floats) -> list[View]:
 def is_table(rows: FeatureRows) -> bool:
     """Whether the rows hold no text, and no sparse columns but a table's flags beside its numbers."""
     bags = [block for block in rows.blocks.values() if block.kind in BAGS]
-    are_flags = all(len(block.names) <= TABLE_COLUMNS and (block.values.data == 1).all() for block in bags)
+    are_flags = all(
+        np.count_nonzero(each.row_counts) <= TABLE_COLUMNS and (each.values.data == 1).all() for each in bags
+    )
     return not rows.texts and are_flags and (not bags or any(block.kind == "numbers" for block in rows.blocks.values()))
 
 

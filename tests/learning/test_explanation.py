@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from comparisons.tables import COLUMNS, company
 from pp_scope import InputError, ScopeClassifier, load
 from pp_scope.features.tokens import tokenise
 from pp_scope.learning.rehearsals import Rehearsals
 from tests.support.blobs import blobs, model, tagger
+from tests.support.expenses import COLUMNS, company
 from tests.support.tickets import tickets, trained
 
 TEXTS = [*tickets("airline")["text"][:198], "", "zyzzyva"]
@@ -86,7 +86,7 @@ def test_a_saved_scope_explains_alike_and_bad_rows_are_refused(tmp_path):
     for row in (-1, 200, "first"):
         with pytest.raises(InputError, match="from 0 to 199"):
             scope.explain(row)
-    with pytest.raises(InputError, match="not one of the model.s classes"):
+    with pytest.raises(InputError, match="is not one of the model"):
         scope.explain(20, "sales")
 
 

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from comparisons.tables import COLUMNS, company
 from pp_scope import ScopeClassifier
 from tests.support.cli import read_csv, run
+from tests.support.expenses import COLUMNS, company
 
 TRAIN = company("old", 900, np.random.default_rng(100))
 NEW = company("new", 400, np.random.default_rng(101))
