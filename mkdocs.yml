@@ -8,10 +8,8 @@ validation:
 nav:
   - index.md
   - tutorial.md
-  - Your data: [measurements-guide.md, known-labels.md, embeddings.md, tags.md, outside-models.md, streams.md, files.md, context.md]
-  - Running it: [production.md, health.md, serving.md, cluster.md, audit.md]
-  - Reference: [api.md, cli.md, limits.md, glossary.md]
-  - The maths: [model.md, default.md, inference.md, paper.md]
-  - Results:
-      [measurements/vectors.md, measurements/field.md, measurements/labels.md, measurements/health.md, measurements/speed.md]
-  - architecture.md
+  - Your data: [numbers.md, live.md, labels.md, other-models.md, streams.md, context.md]
+  - Running it: [production.md, serving.md]
+  - Reference: [api.md, cli.md, files.md, changelog.md]
+  - How it works: [model.md, inference.md, architecture.md]
+  - Results: [results.md, reliability.md]

@@ -1,4 +1,4 @@
-"""docs/limits.md states the limits that the code has."""
+"""docs/files.md states the limits that the code has."""
 
 from comparisons.results import DOCS
 from pp_scope.context import scopes, search, table
@@ -10,7 +10,7 @@ from pp_scope.storage import archive
 
 
 def test_the_page_is_current():
-    page = (DOCS / "limits.md").read_text(encoding="utf-8")
+    page = (DOCS / "files.md").read_text(encoding="utf-8")
     phrases = [
         f"| {source.MAX_CELL_CHARACTERS:,} characters",
         f"| {source.FREE_EXPANSION_BYTES // 2**20} MiB, or {source.MAX_EXPANSION} times",
@@ -22,9 +22,9 @@ def test_the_page_is_current():
         f"NUTS | {nuts.MAX_ROWS:,} rows, or {nuts.MAX_DIMENSIONS:,} /",
         f"| {exact.MAX_LABELLINGS:,} labellings",
         f"searched | {search.MAX_SUBSETS:,},",
-        f"Columns | {table.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
-        f"Classes | {table.MAX_CLASSES} |",
+        f"columns | {table.MAX_COLUMNS:,}; as candidate scopes for texts, {scopes.MAX_CANDIDATES} |",
+        f"classes | {table.MAX_CLASSES} |",
         f"distribution | {table.MAX_EXACT_VALUES:,} |",
-        f"Bins | {table.MAX_BINS} |",
+        f"bins | {table.MAX_BINS} |",
     ]
     assert [phrase for phrase in phrases if phrase not in page] == []

@@ -2,47 +2,45 @@
 
 import inspect
 import re
-import textwrap
 
 import click
 
 from comparisons import results
 from pp_scope.cli.app import COMMANDS, app
-from pp_scope.cli.common import sections
+from pp_scope.cli.common import OPTIONS, sections
 
 LOADED = {name: app.get_command(click.Context(app), name) for name in COMMANDS}
 
 
 def as_markdown(text):
     """Flags become code, and nothing else is taken for markup."""
-    text = re.sub(r"([*_<|])", r"\\\1", " ".join(text.split()))
-    return re.sub(r"(?<![\w`-])(--[a-z][a-z-]*)", r"`\1`", text)
+    pieces = re.sub(r"(?<![\w`-])(--[a-z][a-z-]*)", r"`\1`", " ".join(text.split())).split("`")
+    pieces[::2] = [re.sub(r"([*_<|])", r"\\\1", piece) for piece in pieces[::2]]
+    return "`".join(pieces)
 
 
-def option_row(option, context):
+def option_line(option, context):
     names, description = option.get_help_record(context)
-    return [
-        "`" + names.replace("|", "` or `") + "`",
-        as_markdown(re.sub(r"\[[^]]*x[<>][^]]*]$", "", description)),
-    ]
+    return f"- `{names}`: " + as_markdown(re.sub(r"\s*\[[^]]*x[<>][^]]*]$", "", description))
 
 
 def reference():
-    parts, seen = [], {}
+    """Each option is described once. The examples and the exit statuses are left to --help."""
+    parts, first = [], {}
     for name, command in LOADED.items():
         context = click.Context(command, info_name=name)
-        parts += [
-            f"## {name}",
-            f"```sh\npp-scope {name} {' '.join(command.collect_usage_pieces(context))}\n```",
-        ]
-        for paragraph in inspect.cleandoc(command.help).split("\n\n"):
-            verbatim = textwrap.dedent(paragraph.removeprefix("\b\n"))
-            parts.append(f"```sh\n{verbatim}\n```" if paragraph.startswith("\b") else as_markdown(paragraph))
+        parts += [f"## {name}", f"`pp-scope {name} {' '.join(command.collect_usage_pieces(context))}`"]
+        paragraphs = inspect.cleandoc(command.help).split("\n\n")
+        parts += [as_markdown(each) for each in paragraphs if not each.startswith(("\b", "Exit status"))]
+        shared = {}
         for title, options in sections(command, context):
-            rows = [option_row(option, context) for option in options if "--help" not in option.opts]
-            table = results.table([title, "Meaning"], rows)
-            first = seen.setdefault(table, name)
-            parts.append(table if first == name else f"{title}: as for [{first}](#{first}).")
+            lines = {option_line(option, context): option for option in options if "--help" not in option.opts}
+            own = [line for line in lines if first.setdefault(line, name) == name]
+            if own:
+                parts += [f"**{title}**"] * (title != OPTIONS) + ["\n".join(own)]
+            for line in [line for line in lines if line not in own]:
+                shared.setdefault(first[line], []).append(f"`{lines[line].opts[-1]}`")
+        parts += [f"As for [{other}](#{other}): {', '.join(flags)}." for other, flags in shared.items()]
     return "\n\n".join(parts)
 
 
