@@ -70,8 +70,9 @@ Case = tuple[str, tuple[Any, ...], Any, Any]  # its suite, the arguments of fit,
 
 
 def text_cases() -> Iterator[Case]:
-    lone = [(f"{suite}, one scope", tasks(suite)[0]) for suite in ("reuters", "webkb", "youtube")]
-    for suite, task in [(suite, task) for suite in FIELD_SUITES for task in field_tasks(suite)[:2]] + lone:
+    chosen = [(suite, task) for suite in FIELD_SUITES for task in field_tasks(suite)[:2]]
+    chosen += [(f"{suite}, one scope", tasks(suite)[0]) for suite in ("reuters", "webkb", "youtube")]
+    for suite, task in chosen:
         scopes = task.train["scope"].tolist() if suite in FIELD_SUITES else None
         yield (
             suite,

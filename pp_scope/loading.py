@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from pp_scope import storage
 from pp_scope.errors import InputError
 from pp_scope.features.embeddings import EmbeddingSource
@@ -45,4 +47,9 @@ def load(
         return classifier.set_params(**{name: value for name, value in given.items() if value is not None})
     if kind == "live":
         return Live(Predictor(**serving), fields["memory"])
-    return Predictor(**serving) if kind == "predictor" else Scope(**fields | {"predictor": Predictor(**serving)})
+    if kind == "predictor":
+        return Predictor(**serving)
+    for name in ("empty", "aside"):  # Older files lack these masks.
+        if fields.get(name) is None:
+            fields[name] = np.zeros(len(fields["proba"]), bool)
+    return Scope(**fields | {"predictor": Predictor(**serving)})

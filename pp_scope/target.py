@@ -12,6 +12,11 @@ from scipy.special import expit, softmax
 from pp_scope.network import Floats
 
 
+def indicator(labels: NDArray[np.integer], n_classes: int) -> NDArray[np.bool_]:
+    """(n, K): whether each row has each class."""
+    return labels[:, None] == np.arange(n_classes)
+
+
 @dataclass(frozen=True)
 class Target:
     """Exactly one of the ``classes`` for each row. The truth about some rows is their class positions."""
@@ -30,7 +35,7 @@ class Target:
 
     def chosen(self, proba: Floats) -> NDArray[np.bool_]:
         """Whether each row is given each class, (n, K)."""
-        return proba.argmax(axis=1)[:, None] == np.arange(proba.shape[1])
+        return indicator(proba.argmax(axis=1), proba.shape[1])
 
     def labels(self, proba: Floats) -> Any:
         """Each row's label, as the user spelled it."""

@@ -11,7 +11,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -96,7 +96,7 @@ class FeatureRows:
             blocks[key] = replace(block, values=full_rows(np.where(cells, 0, as_dense(block.values))), missing=missing)
         return self.with_blocks(blocks)
 
-    def moved(self, moves: dict[str, NDArray[np.floating]]) -> FeatureRows:
+    def moved(self, moves: dict[str, Any]) -> FeatureRows:
         """With a vector, or one for each row, added to the filled cells of these blocks of numbers or embeddings."""
         blocks = {}
         for key, move in moves.items():

@@ -25,9 +25,10 @@ from pp_scope.learning.folds import Fold, thinned
 from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks
 from pp_scope.learning.mixture import MOST_CLASSES
 from pp_scope.learning.plan import FEW_ROWS, Training
-from pp_scope.learning.regression import blend, blend_cells, indicator
+from pp_scope.learning.regression import blend, blend_cells
 from pp_scope.learning.views import EMBEDDINGS, by_relevance, is_table, views_of
 from pp_scope.network import Floats
+from pp_scope.target import indicator
 
 #: The precision with which members are expected to count alike, and their shares to sum to one, in held-out rows.
 _ALIKE, _CALIBRATED = 40.0, 0.5
@@ -67,7 +68,7 @@ class Truth:
 
     def rates(self, rows: Integers | slice = slice(None)) -> Floats:
         """The share of these rows that have each tag. It is never 0 or 1."""
-        return ((self.values[rows] * self.cells[rows]).sum(axis=0) + 1 / 2) / (self.cells[rows].sum(axis=0) + 1)
+        return ((self.values[rows] * self.cells[rows]).sum(axis=0) + 0.5) / (self.cells[rows].sum(axis=0) + 1)
 
     def varies(self, rows: Integers | slice = slice(None)) -> Any:
         """Whether these rows show each class; or each tag, and its lack."""
@@ -169,7 +170,7 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
         ThreadPoolExecutor(min(cpu_count() or 1, _MOST_THREADS)) as pool,  # The products release the GIL.
     ):
         final, trials = pool.submit(_linear_members, truth, every), [pool.submit(tried, fold) for fold in folds]
-        for _ in as_completed([*trials, final]):  # type: ignore[var-annotated, arg-type]
+        for _ in as_completed([*trials, final]):  # type: ignore[arg-type]
             advance(1)
     members, logits = final.result(), [trial.result()[0] for trial in trials]
     count, share = len(members.names), (EMBEDDINGS in members.names) / len(members.names)

@@ -165,7 +165,7 @@ def _estimator_logits(truth: Truth, fold: Fold) -> Floats:
     from sklearn.utils import _safe_indexing
 
     training, proba = truth.training, np.zeros((len(fold.rows), truth.training.n_classes))
-    model = _fitted_estimator(training, training.labels, fold.kept)
+    model: Any = _fitted_estimator(training, training.labels, fold.kept)
     proba[:, model.classes_] = model.predict_proba(_safe_indexing(training.X, fold.rows))
     return base_logits(proba)
 
@@ -175,7 +175,7 @@ class _Measurer:
 
     def __init__(self, truth: Truth, unit: Unit) -> None:
         training, self.truth, self.gauge = truth.training, truth, None
-        self.scopes = np.zeros(len(truth.values), int)
+        self.scopes: Any = np.zeros(len(truth.values), int)
         if unit != "rows":
             self.scopes = 1 + (training.scopes if unit == "scopes" else windows_of(training.times))  # type: ignore[operator, arg-type]
         if (blocks := measured_blocks(training.rows)) and training.n_classes <= MOST_CLASSES:
@@ -221,7 +221,7 @@ def _rehearsed(model: Model, stages: list[Stage], truth: Truth, unit: Unit) -> t
     training, kinds = truth.training, {block.kind for block in truth.training.rows.blocks.values()}
     names = ["tags"]
     if training.exclusive:
-        clusters = model.measurements and model.flat.rows >= FEW_ROWS and not training.settings.local_columns
+        clusters: Any = model.measurements and model.flat.rows >= FEW_ROWS and not training.settings.local_columns
         clusters = clusters and all(stage.evidence.measurements for stage in stages) and stages
         only_numbers = is_table(training.rows) and not kinds & {"categories", "embedding"}
         # Held-out rows say nothing of new words, so words keep their planner until held-out scopes speak against it.

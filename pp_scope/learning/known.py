@@ -16,9 +16,10 @@ from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.plan import Evidence
-from pp_scope.learning.regression import Scores, fit_logistic, indicator
+from pp_scope.learning.regression import Scores, fit_logistic
 from pp_scope.learning.survey import Survey
 from pp_scope.network import Floats
+from pp_scope.target import indicator
 
 #: The prior variance of the change in a feature's weight, and the training rows that halve it.
 _VARIANCE, HALVING_ROWS = 10.0, 40.0

@@ -14,10 +14,10 @@ from pp_scope.inference.mixture import search
 from pp_scope.learning.gauge import SAMPLE_ROWS, Gauge, Readings
 from pp_scope.learning.placement import Neighbours, Placer, nearest, project
 from pp_scope.learning.plan import ADVISED_AGAINST, Calibration, Evidence, Plan, Planner, free_weights
-from pp_scope.learning.regression import indicator
 from pp_scope.learning.space import Measurements, Space
 from pp_scope.learning.words import WordPlanner
 from pp_scope.network import Floats, Mixture, Network
+from pp_scope.target import indicator
 
 OVERLAPPING = "the classes form no clusters here"
 #: Clusters are followed for at most this many classes, in a scope of at least the second number of rows.
@@ -149,7 +149,7 @@ class MixturePlanner(Planner):
         if (held := counts > 0).sum() > 1:  # Known rows may show that the classes went further apart than that.
             moves = sums[held] / counts[held, None] - space.centres[held]
             apart = max(apart, moves.var(axis=0, ddof=1).mean() - np.mean(1 / counts[held]))
-        variances = (
+        shift, own_moves = (
             (learned + max(alike, _LEAST_VARIANCE)) / (1 + bool(seen))
             for learned, alike in ((space.shift_variance, shared), (space.centre_variance, apart))
         )
@@ -158,7 +158,7 @@ class MixturePlanner(Planner):
             neighbours = Neighbours.among(self.projected[self.readings.sample(SAMPLE_ROWS)], count, 0.5)
             drawn = neighbours.drawn(drawn)
         drawn = drawn * self.present[:, None]
-        return neighbours, Mixture(drawn, space.centres, *variances, 1.0, _STEADY_ROWS * len(mix) * mix)
+        return neighbours, Mixture(drawn, space.centres, shift, own_moves, 1.0, _STEADY_ROWS * len(mix) * mix)
 
 
 class UntrainedPlanner(MixturePlanner):
@@ -175,7 +175,7 @@ class UntrainedPlanner(MixturePlanner):
             evidence.logits.argmax(axis=1),
         )
         labels[list(evidence.known)] = list(evidence.known.values())
-        readings = replace(readings, present=readings.present & ~evidence.unanswered)
+        readings = replace(readings, present=readings.present & ~np.asarray(evidence.unanswered))
         if readings.present.sum() < _NEIGHBOURS * max(k, FEWEST_ROWS):
             return None
         if len(set((labels := _voted(readings, labels, k))[readings.present])) < 2:

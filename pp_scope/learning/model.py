@@ -132,7 +132,7 @@ class Model:
         """The features of rows that may belong to many scopes, moved by any ``shift``, and our own flat logits."""
         rows = self.flat.expand(self.schema.read(inputs, progress)).moved(shift or {})
         rows = as_pages(rows) if self.paper and self.paper.options.html else rows
-        return Read(rows, self.flat.linear and self.flat.terms(rows))
+        return Read(rows, self.flat.terms(rows) if self.flat.linear else None)
 
     def logits(self, terms: Terms | None, outside: Outside | None) -> Floats:
         """The logits before adapting: our own, or the other model's."""
@@ -140,7 +140,7 @@ class Model:
             assert terms is not None
             return terms.logits
         kept = len(self.trained_classes)
-        logits = with_absent(outside_logits(outside, kept, terms and terms.logits[:, :kept]), self.added)
+        logits = with_absent(outside_logits(outside, kept, terms.logits[:, :kept] if terms else None), self.added)
         return logits + self.estimated * self.flat.class_offset
 
     def flat_proba(self, logits: Floats, outside: Outside | None) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_softmax
 
-from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.kinds import Mask
 from pp_scope.network import Floats
 
 #: (K, n): with the classes first, sums over them are fast even when there are two.
@@ -182,11 +182,6 @@ def blend_cells(
     odds, has = np.array([np.broadcast_to(term, truth.shape)[cells] for term in terms], float), truth[cells]
     counts, prior = weights[cells] * np.where(has > 0, 1, every), precision * np.eye(len(usual))
     return blend(np.stack([0 * odds, odds], axis=2), np.column_stack([1 - has, has]), counts, usual, prior)
-
-
-def indicator(labels: Integers, n_classes: int) -> Mask:
-    """(n, K): whether each row has each class."""
-    return labels[:, None] == np.arange(n_classes)
 
 
 def penalty(C: float) -> dict[str, Any]:

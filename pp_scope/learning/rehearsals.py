@@ -106,6 +106,11 @@ class Rehearsals(Cached):
         weights = weights if blends and 2 * weights[0] < 1 else np.eye(len(weights))[weights.argmax()]
         return Advice(likeness, weights, signs)
 
+    def way(self, advice: Advice) -> tuple[Floats, float, float]:
+        """The settings that it advises, their temperature and their share of stray probability."""
+        weights = advice.weights
+        return weights @ self.ways, float(weights @ self.temperatures), float(weights @ self.misnamed)
+
     @cached_property
     def whole(self) -> NDArray[np.bool_]:
         """The rehearsals of ordinary scopes."""

@@ -70,7 +70,7 @@ def rehearse(
                 trials.append(_Trial(name, place, stage.positions[rows], stage.learnable[rows], planner, forecasts))
             advance(1)
     maps = np.array([_calibrated(trials, way, truth, not kind.blends) for way in range(len(ways))])
-    figures = np.array([[_figures(trial, way, *maps[way], truth) for way in range(len(ways))] for trial in trials])
+    figures = np.array([[_figures(trial, way, maps[way], truth) for way in range(len(ways))] for trial in trials])
     limits = [
         np.append(
             strangeness(
@@ -80,16 +80,20 @@ def rehearse(
         )
         for each in trials
     ]
+    losses, errors, doubts = np.moveaxis(figures, -1, 0)
     table = Rehearsals(
         np.array(list(ways), float),
         np.array(list(ways.values())) / sum(ways.values()),
-        *maps.T,
+        maps[:, 0],
+        maps[:, 1],
         unit,
         len(stages),
         np.array([trial.kind for trial in trials]),
         np.array([len(trial.positions) for trial in trials], float),
         np.array([trial.planner.signs for trial in trials]),
-        *np.moveaxis(figures, -1, 0),
+        losses,
+        errors,
+        doubts,
         np.max(limits, axis=0),
         any(trial.planner.passage for trial in trials),
         max(_departure(trial.planner.evidence) for trial in trials if trial.kind == "whole"),
@@ -177,10 +181,10 @@ def _calibrated(trials: list[_Trial], way: int, truth: Truth, may_misname: bool)
     return _TEMPERATURES[best[0]], strays[best[1]]
 
 
-def _figures(trial: _Trial, way: int, temperature: float, stray: float, truth: Truth) -> tuple[float, float, float]:
+def _figures(trial: _Trial, way: int, fitted: Floats, truth: Truth) -> tuple[float, float, float]:
     """The loss, which is the mean of the error and of half the Brier score; the error; and the doubt."""
     (logits, is_tempered), target, training = trial.forecasts[way], trial.planner.evidence.target, truth.training
-    proba = target.link(logits)
+    proba, (temperature, stray) = target.link(logits), fitted
     if is_tempered:
         proba = (1 - stray) * target.link(logits / temperature) + stray / logits.shape[1]
     labels, weights = training.labels[trial.positions], training.weights[trial.positions]

@@ -33,7 +33,7 @@ class Screened:
 
 def screen(rows: FeatureRows, flat: Flat, numerics: dict[str, Numeric]) -> Screened:
     """``numerics`` says how each block of numbers was standardised."""
-    aside, alerts, gaps = np.zeros(rows.n_rows, bool), [], {}
+    aside, alerts, gaps = np.zeros(rows.n_rows, bool), [], dict[str, Mask]()
     if flat.ranges and not rows.texts:
         copies = multiplicities(rows)
         usual = max(np.median(copies[np.unique(_keys(rows), return_index=True)[1]]), flat.repeats * rows.n_rows)
@@ -52,8 +52,8 @@ def screen(rows: FeatureRows, flat: Flat, numerics: dict[str, Numeric]) -> Scree
             written = round(code * numeric.deviation[column] + numeric.mean[column], 9) + 0.0
             told.append(column)
             alerts.append(
-                f"Column {block.names[column]} holds {written:.6g} in {cells[:, column].sum():,} rows, far from its other "
-                "values. That was taken for a code, and read as an empty cell. Declare it in `missing_values`."
+                f"Column {block.names[column]} holds {written:.6g} in {cells[:, column].sum():,} rows, far from "
+                "its other values. That was taken for a code, and read as an empty cell. Declare it in missing_values."
             )
         counts = wild[key][~aside].sum(axis=0) * (high > low + 1e-9) if key in wild else np.zeros(0)
         if len(far := np.setdiff1d(np.flatnonzero(counts >= _OFTEN), told)):
@@ -95,7 +95,7 @@ def _keys(rows: FeatureRows) -> Floats:
     return np.asarray(sum(values @ np.cos(np.arange(values.shape[1])) for values in numbers))
 
 
-def _codes(values: Floats, low: Floats, high: Floats) -> Iterator[tuple[int, float]]:
+def _codes(values: np.ndarray, low: Floats, high: Floats) -> Iterator[tuple[int, float]]:
     """Each column's least or greatest value, if it is repeated, and lies apart from the others and from training's."""
     margin = _APART * (high - low)
     for sign, edge in ((1, low), (-1, -high)):
@@ -104,4 +104,4 @@ def _codes(values: Floats, low: Floats, high: Floats) -> Iterator[tuple[int, flo
             distinct, counts = np.unique(sign * values[:, column], return_counts=True)
             steps = np.diff(distinct)
             if _OFTEN <= counts[0] < len(values) / 2 and steps[0] > max(margin[column], _OFTEN * np.median(steps)):
-                yield column, sign * distinct[0]
+                yield int(column), sign * distinct[0]

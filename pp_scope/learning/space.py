@@ -8,10 +8,23 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
+from pp_scope.inference import Posterior
 from pp_scope.learning.bends import Values
-from pp_scope.learning.gauge import AXES, ROUNDS, Gauge, Readings, column_means, filled, group_means, leading_directions
-from pp_scope.network import Floats
+from pp_scope.learning.gauge import (
+    AXES,
+    ROUNDS,
+    SAMPLE_ROWS,
+    Gauge,
+    Readings,
+    column_means,
+    filled,
+    group_means,
+    leading_directions,
+)
+from pp_scope.learning.placement import project
+from pp_scope.network import Floats, Network
 
 #: In a wide table, a column is noise unless classes or scopes differ in it at this level.
 _NOISE_LEVEL = 0.01
@@ -142,6 +155,26 @@ class Measurements:
         back, parts = self.origin + shares @ self.means - column_means(values), self.gauge.features.parts
         by_block = zip(parts, np.split(back, np.cumsum([len(part.names) for part in parts])), strict=False)
         return {part.block: move for part, move in by_block if not part.block.startswith("bag")}
+
+    def moved(self, rows: FeatureRows, aside: Mask, network: Network, posterior: Posterior | None) -> Moved:
+        """``posterior`` is None for a scope that was left flat."""
+        readings = Readings.of(rows, self.gauge.features)
+        readings = replace(readings, present=readings.present & ~aside)
+        sample, shown = readings.sample(_MOST_ROWS), readings.sample(PICTURED_ROWS)
+        # A class that training lacked has no place to have moved from.
+        if posterior and (trained := posterior.proba[sample].argmax(axis=1) < len(self.means)).any():
+            sample = sample[trained]
+        mean = column_means(values := readings.dense(sample))
+        variance = column_means((values - mean.astype(np.float32)) ** 2)
+        found = Moved(mean, variance, (~np.isnan(values)).sum(axis=0), shown)
+        if self.space is None or self.plane is None or not len(sample):
+            return found
+        before = self.gauge.read(readings.dense(shown)) @ self.space.projection @ self.plane
+        if network.mixture and posterior and posterior.centres and len(network.mixture.centres.T) == len(self.plane):
+            moves = posterior.proba[shown] @ (posterior.centres.mean - network.mixture.centres)
+            return replace(found, before=before, after=(network.mixture.points[shown] - moves) @ self.plane)
+        points = project(readings, self.gauge, self.space.projection, self.gauge.usual(values[:SAMPLE_ROWS]))
+        return replace(found, before=before, points=points.astype(np.float32))
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import numpy as np
 from pp_scope.features.blocks import as_dense
 from pp_scope.learning.blending import Truth
 from pp_scope.learning.folds import Fold, Unit
+from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.model import PLANNERS, Model
-from pp_scope.learning.plan import Training
+from pp_scope.learning.plan import FEW_ROWS, Training
 from pp_scope.network import Floats
 
 #: A training scope is named if most of its columns spread this many times as widely or narrowly as in the others, or
@@ -27,24 +28,19 @@ def note_odd_scopes(training: Training, ranges: dict[str, Floats], unit: Unit) -
     if training.scopes is None:
         return False
     names, sizes = np.unique(training.scopes[training.scopes >= 0], return_counts=True)
-    groups = [np.flatnonzero(training.scopes == name) for name in names[sizes > _OTHER_UNITS][: int(_OTHER_UNITS**2)]]
+    groups = [np.flatnonzero(training.scopes == name)[:SAMPLE_ROWS] for name in names[sizes >= FEW_ROWS][:SAMPLE_ROWS]]
     for key in ranges if len(groups) > 1 else ():
-        values = as_dense(training.rows.blocks[key].values)
-        spreads = np.array(
-            [
-                np.median(np.abs(own - np.median(own, axis=0)), axis=0)
-                for own in (values[rows[: int(_OTHER_UNITS**2)]] for rows in groups)
-            ]
-        )
-        if not (varies := (spreads > 0).all(axis=0)).any():
-            continue
-        ratios = np.abs((logs := np.log(spreads[:, varies])) - np.quantile(logs, 0.5, axis=0, method="lower"))
-        for rows, own in zip(groups, ratios / np.log(_OTHER_UNITS), strict=True):
-            if np.median(own) > 1 or own.max() > 2:
-                column = training.rows.blocks[key].names[varies][own.argmax()]
+        block = training.rows.blocks[key]
+        parts = (as_dense(block.values)[rows] for rows in groups)
+        spreads = np.array([np.median(np.abs(own - np.median(own, axis=0)), axis=0) for own in parts])
+        logs = np.log(spreads[:, varies := (spreads > 0).all(axis=0)])
+        ratios = np.abs(logs - np.sort(logs, axis=0)[(len(logs) - 1) // 2]) / np.log(_OTHER_UNITS)
+        for rows, own in zip(groups, ratios, strict=True):
+            if len(own) and (np.median(own) > 1 or own.max() > 2):
                 training.notes.append(
-                    f"The training scope {training.scope_names[rows[0]]} seems to be in other units than the rest: its "
-                    f"column {column} differs in spread by a factor of {_OTHER_UNITS ** own.max():,.0f}. Convert it, or leave it out."
+                    f"The training scope {training.scope_names[rows[0]]} seems to be in other units than the rest: "
+                    f"its column {block.names[varies][own.argmax()]} differs in spread by a factor of "
+                    f"{_OTHER_UNITS ** own.max():,.0f}. Convert it, or leave it out."
                 )
     cells = np.unique(np.column_stack([training.scopes, training.strata])[training.scopes >= 0], axis=0)
     confounded = unit == "rows" and training.exclusive and 1 < len(names) == len(cells) and sizes.min() > 1
@@ -63,7 +59,7 @@ def summary(
     training, table, target = truth.training, model.rehearsals, model.target
     rows = np.concatenate([each for fold in folds for each in fold.held])
     proba = target.link(np.vstack([own[: sum(map(len, fold.held))] for own, fold in zip(logits, folds, strict=True)]))
-    labels, common = training.labels[rows], np.tile(model.flat.mix, (len(rows), 1))
+    labels, common = training.labels[rows], np.ones((len(rows), 1)) * np.asarray(model.flat.mix)
     before, commonest = (float(target.wrong(each, labels).mean()) for each in (proba, common))
     found: dict[str, Any] = {
         "held_out": "rows",
@@ -90,7 +86,8 @@ def summary(
             found |= {"held_out": table.unit, "scopes": len(whole), "rows": int(table.sizes[whole].sum())}
             found |= {"flat_error": float(flat), "adapted_error": float(after)}
             lines[0] = (
-                f"On {len(whole)} held-out {table.unit} ({found['rows']:,} rows), error was {flat:.1%} flat and {after:.1%} adapted."
+                f"On {len(whole)} held-out {table.unit} ({found['rows']:,} rows), "
+                f"error was {flat:.1%} flat and {after:.1%} adapted."
             )
         else:
             lines.append("There were no scopes or dates to hold out, so the model was never tried on a new scope.")

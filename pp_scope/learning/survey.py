@@ -33,7 +33,7 @@ _NO_HASH = np.uint32(2**32 - 1)
 
 
 class Survey(NamedTuple):
-    """Each row's weight; the scope's novelty; the text and rows of its longest passage, and the words of all its passages, by block.
+    """Each row's weight; the scope's novelty; its longest passage's text and rows; all its passages' words.
 
     ``in_training`` has, for each block of words or categories, the training rows that held each of its features.
     """

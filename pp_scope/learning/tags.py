@@ -108,7 +108,7 @@ class TagPlanner(Planner):
     def _shifted(self, share: float) -> tuple[dict[str, Floats], Floats]:
         """The move back, if the tags have their usual shares, and the flat log-odds after it."""
         evidence, known = self.evidence, self.evidence.measurements
-        if not (share and known):
+        if not (share and known) or evidence.flat.mix is None:
             return {}, evidence.logits
         readings = Readings.of(evidence.rows, known.gauge.features)
         if not (present := readings.present & (self.seen.weights > 0)).any():
@@ -133,7 +133,7 @@ class TagPlanner(Planner):
         shared = wide.replace(global_scores=np.zeros(rows.n_rows), prior_mean=0.0, prior_variance=variance)
         if not couplings.categories.any():
             shared.coupling_strength = float(strength * wide.coupling_strength)  # ρ is linear in σ²: no second solve
-        # EP is trusted without its correction, whose cost each tag would pay again, while no row hears itself too loudly.
+        # Up to these bounds EP is trusted without its correction, whose cost each tag would pay again.
         excess = 2 * shared.design.self_couplings().max() + 1e-4, shared.coupling_strength / trusted_strength(0, 2)
         return local, near, shared.with_strength(shared.coupling_strength / max(1, *excess))
 

@@ -235,7 +235,7 @@ def _factor(logits: Floats, weights: Floats, least: float, most: float) -> float
     wanted = np.clip(found, least, most)
     if wanted == found or found < 1e-9:
         return 1.0
-    low, high = -_LOG_FACTOR, _LOG_FACTOR
+    low, high = -float(_LOG_FACTOR), float(_LOG_FACTOR)
     for _ in range(2 * _LOG_FACTOR):
         middle = (low + high) / 2
         low, high = (low, middle) if confidence(np.exp(middle)) > wanted else (middle, high)

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.outside import Outside
 from pp_scope.features.tags import read_cells
 from pp_scope.inference import Posterior, convergence_warning, marginal_logits, outside_trusted_range, solve
 from pp_scope.learning.flat import Flat, Linear
@@ -24,7 +25,6 @@ from pp_scope.network.tags import TagNetworks
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows
-from pp_scope.scope.shift import moved
 from pp_scope.scope.solution import OK
 from pp_scope.spellings import Classes, written
 
@@ -38,51 +38,44 @@ _MARGINS = np.array([0.9, 2.3, 0.3])
 def adapt(
     model: Model, settings: Settings, rows: Rows, method: str = "ep", read: Read | None = None, edit: Edit | None = None
 ) -> Scope:
-    """The scope of these ``rows``, which the one parser has checked, and which may be ``read`` already."""
-    # The known labels, the features, and the flat logits.
-    model, known, strangers, mix = _with_known_labels(model, rows)
+    """The scope of these ``rows``, whose features may be ``read`` already."""
+    # 1. Parse. The one parser has checked the rows. Their labels may add classes to this scope.
+    model, known, strangers, mix = _parsed(model, rows)
+
+    # 2. Features, without any codes for a missing value.
     features, terms = read if read and not model.added else model.read(rows.inputs)
+    screened = Screened(features, np.zeros(features.n_rows, bool))
+    if model.flat.ranges:
+        screened = screen(features, model.flat, model.numerics)
+
+    # 3. Flat logits.
     outside = rows.outside and with_measured_accuracy(rows.outside, known)
     flat_proba = model.flat_proba(logits := model.logits(terms, outside), outside)
-    screened = (
-        screen(features, model.flat, model.numerics)
-        if model.flat.ranges
-        else Screened(features, np.zeros(len(rows), bool))
-    )
-    if screened.rows is not features:
+    if is_mended := screened.rows is not features:
         logits = model.logits(terms := model.flat.terms(screened.rows), outside)
 
-    # All that is known of the scope.
-    from_base = outside is not None and not model.estimated
-    if model.added and settings.preset == "flat":  # It learns from the labels, but its rows stay apart.
-        settings = replace(settings, preset="auto", strength=0.0)
-    evidence = Evidence(
-        settings, model.target, model.flat, model.measurements, screened.rows, logits, from_base, known,
-        added=model.added, class_mix=mix, aside=screened.aside, edited=edit is not None,
-    )  # fmt: skip
-    if outside and from_base:
-        answers, unanswered = hard_answers(outside), outside.unanswered
-        evidence = replace(evidence, answers=answers, base_accuracy=outside.accuracy, unanswered=unanswered)
-    if not model.target.exclusive and rows.labels():
-        evidence = replace(evidence, known_tags=read_cells([rows.known], model.classes, "known_labels").matrix)
+    # 4. Known labels, and all else that is known of the scope.
+    evidence = Evidence(settings, model.target, model.flat, model.measurements, screened.rows, logits)
+    evidence = replace(evidence, known=known, class_mix=mix, aside=screened.aside, edited=edit is not None)
+    evidence = _informed(evidence, model, rows, outside)
 
-    # The plan that the rehearsals advise.
+    # 5. Plan, as the most similar rehearsals advise.
     planner, table = model.planner_for(evidence)
     advice = table.advise(planner.signs, planner.blends)
-    plan = planner.plan(*(advice.weights @ each for each in (table.ways, table.temperatures, table.misnamed)))
+    plan = planner.plan(*table.way(advice))
     plan = plan if edit is None else _edited(plan, edit)
 
-    # Inference.
+    # 6. Infer.
     posterior, marginals = _solved(plan.network, method)
     while posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
         plan, (posterior, marginals) = instead, _solved(instead.network, method)
 
-    # Calibration.
+    # 7. Calibrate, and keep what health will need.
     scope = _unadapted(planner, plan, posterior, flat_proba, model)
-    if posterior.converged and not (plan.back_off and screened.rows is features):
+    scope.terms, scope.strangers = terms, strangers
+    if posterior.converged and (is_mended or not plan.back_off):
         _calibrate(scope, planner, plan, marginals)
     _clamp(scope)
-    scope.terms, scope.strangers, scope.aside = terms, strangers, screened.aside
     _record_findings(scope, planner, table, advice, screened)
     return scope
 
@@ -97,7 +90,7 @@ def unseen_share(rows: FeatureRows, flat: Flat) -> float:
     return new / total if total else 0.0
 
 
-def _with_known_labels(model: Model, rows: Rows) -> tuple[Model, dict[int, int], dict[int, str], Any]:
+def _parsed(model: Model, rows: Rows) -> tuple[Model, dict[int, int], dict[int, str], Any]:
     """The model with those of the run's new classes that this scope's labels name; the labels as its positions; the
     labels that are no class; and the mix over those classes.
     """
@@ -115,6 +108,21 @@ def _with_known_labels(model: Model, rows: Rows) -> tuple[Model, dict[int, int],
     return model.with_classes([rows.added[place - old] for place in own[old:]]), known, strangers, mix
 
 
+def _informed(evidence: Evidence, model: Model, rows: Rows, outside: Outside | None) -> Evidence:
+    """With the classes that the scope added, its known tags, and what an untried model said of its rows."""
+    if model.added:  # Even the flat preset learns those from the labels, but its rows stay apart.
+        apart = replace(evidence.settings, preset="auto", strength=0.0)
+        evidence = replace(
+            evidence, added=model.added, settings=apart if evidence.settings.preset == "flat" else evidence.settings
+        )
+    if not model.target.exclusive and rows.labels():
+        return replace(evidence, known_tags=read_cells([rows.known], model.classes, "known_labels").matrix)
+    if outside is None or model.estimated:
+        return evidence
+    answers, accuracy = hard_answers(outside), outside.accuracy
+    return replace(evidence, from_base=True, answers=answers, base_accuracy=accuracy, unanswered=outside.unanswered)
+
+
 def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Floats]:
     """The posterior, and the log of its marginals. For tags it has a column for each, and is as good as the worst."""
     if isinstance(network, Network):
@@ -127,7 +135,7 @@ def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Flo
     if method == "ep":
         from pp_scope.inference.ep import solve_together
 
-        each = solve_together(network)
+        each = solve_together([network[tag] for tag in range(len(network))])
     else:
         each = [solve(network[tag], method) for tag in range(len(network))]
     posterior = replace(
@@ -159,8 +167,9 @@ def _unadapted(planner: Planner, plan: Plan, posterior: Posterior, flat_proba: F
         unseen_share(evidence.rows, flat) if flat.linear else None,
         account="The solver did not settle, so each row was predicted by itself." if failure else plan.account,
         novelty=planner.novelty,
-        notices=(*map(ScopeWarning, evidence.rows.notices), *[failure] * bool(failure)),
+        notices=(*map(ScopeWarning, evidence.rows.notices), *filter(None, [failure])),
         empty=evidence.rows.empty,
+        aside=evidence.aside,
         unanswered=evidence.unanswered,
         answers=evidence.answers,
     )
@@ -183,7 +192,7 @@ def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) ->
         shift=plan.shift,
         neighbourhoods=plan.neighbourhoods,
     )
-    scope.status, scope.proba = OK, scope.target.link(calibration.after(marginals, network.row_weights))
+    scope.status, scope.proba = OK, evidence.target.link(calibration.after(marginals, network.row_weights))
     if not (plan.update or plan.shift or evidence.edited or evidence.class_mix is not None):
         alone = (network.row_weights == 0) & (np.abs(scope.proba - scope.flat_proba).max(axis=1) < 1e-4)
         scope.proba[alone] = scope.flat_proba[alone]  # equal already, but for rounding
@@ -201,17 +210,16 @@ def _clamp(scope: Scope) -> None:
 
 def _record_findings(scope: Scope, planner: Planner, table: Rehearsals, advice: Advice, screened: Screened) -> None:
     """Keep what health needs: the rehearsals that bear on the scope, and what stood out in its rows."""
-    model, rows, alerts, is_adapted = scope.model, screened.rows, list(screened.alerts), scope.status == OK
-    scope.moved = model.measurements and moved(
-        model, rows, screened.aside, scope.network, scope.posterior if is_adapted else None
-    )
+    model, rows, alerts, is_adapted = scope.predictor.model, screened.rows, list(screened.alerts), scope.status == OK
+    if model.measurements:
+        scope.moved = model.measurements.moved(
+            rows, screened.aside, scope.network, scope.posterior if is_adapted else None
+        )
     if table is model.rehearsals and len(table.kinds) and not scope.predictor.from_base:
         stayed = not is_adapted or type(planner) is Planner
         scope.advice = replace(advice, weights=np.eye(len(advice.weights))[0]) if stayed else advice
     if (limits := model.rehearsals.limits) is not None and not scope.predictor.from_base:
-        figures, column = (
-            strangeness(rows, screened.aside, model.flat.ranges) if model.flat.ranges else (np.zeros(2), "")
-        )
+        figures, column = strangeness(rows, screened.aside, ranges) if (ranges := model.flat.ranges) else ([0, 0], "")
         beyond = np.append(figures, planner.novelty or 0.0) > limits + _MARGINS
         reasons = (
             f"column {column} lies far from its values in training",
@@ -231,8 +239,8 @@ def _record_findings(scope: Scope, planner: Planner, table: Rehearsals, advice: 
     # Where held-out scopes had passages of their own, such as a form's headings, one more is no news.
     if planner.passage and not model.rehearsals.passages:
         alerts.append(
-            f"{planner.passage[1]:,} rows repeat a passage that training never had (“{planner.passage[0]} …”), which may "
-            "sway their labels. If it is a footer or a link, cut it from the texts."
+            f"{planner.passage[1]:,} rows repeat a passage that training never had (“{planner.passage[0]} …”), "
+            "which may sway their labels. If it is a footer or a link, cut it from the texts."
         )
         told.append(alerts[-1])
     scope.alerts, scope.notices = tuple(alerts), (*scope.notices, *map(ScopeWarning, told))

@@ -99,7 +99,7 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
         return {
             "expected_error": expected,
             "error_interval": interval,
-            "alerts": [unknown] * bool(unknown and not scope.beyond) + alerts,
+            "alerts": [unknown, *alerts] if unknown and not scope.beyond else alerts,
             "basis": meaning + (unknown or _basis(scope, rows)),
             "class_mix_intervals": _mix_intervals(scope, rows, estimate, interval[1] - expected),
         }
@@ -121,7 +121,7 @@ def scope_health(scope: Solution, random_labels: KnownLabels | None, among: Arra
         "alerts": alerts,
         "basis": f"{meaning}It is measured on {count:,} random label(s).",
         "random_labels": count,
-        "class_mix_intervals": dict(zip(map(str, scope.classes), map(tuple, shares), strict=True)),  # type: ignore[arg-type]
+        "class_mix_intervals": dict(zip(map(str, scope.classes), map(tuple, shares), strict=True)),
     }
 
 
@@ -171,7 +171,7 @@ def _as_rehearsed(scope: Solution, doubt: float) -> tuple[float, float]:
     table, likeness, signs = scope.model.rehearsals, scope.advice.likeness, scope.advice.signs
     stated = _angle(table.doubts @ scope.advice.weights)
     misses, telling = _angle(table.errors @ scope.advice.weights) - stated, likeness * ~np.isin(table.kinds, PARTIAL)
-    count = min(1 / (likeness @ likeness + 1e-12), table.scopes)
+    count = min(1 / float(likeness @ likeness + 1e-12), table.scopes)
     bias = telling @ misses / (telling.sum() + 1e-12) * count / (count + 1)
     variance = (_SCATTER_SCOPES * _SCATTER**2 + count * likeness @ (misses - bias) ** 2) / (_SCATTER_SCOPES + count - 1)
     bias += _DOUBT_RISE * max(_angle(doubt) - stated[table.whole].max(), 0.0) - _FULLER_TRAINING
@@ -228,7 +228,7 @@ def _alerts(scope: Solution, rows: Integers, expected: float) -> list[str]:
         usual = max((each[table.whole] @ scope.advice.weights).max() for each in (table.errors, table.doubts))
         if expected > usual + _RISE + noise / 2:
             alerts.append(
-                f"The expected error, {expected:.0%}, is well above that of any held-out training scope ({usual:.0%})."
+                f"The expected error, {expected:.0%}, is well above any held-out training scope's ({usual:.0%})."
             )
     if (
         scope.advice
@@ -242,8 +242,8 @@ def _alerts(scope: Solution, rows: Integers, expected: float) -> list[str]:
         if min(departure(scope.flat_proba[rows].mean(axis=0), flat.usual_mix), 2 * departure(shares, flat.mix)) > limit:
             grown = int((shares - flat.mix).argmax())
             alerts.append(
-                f"The class mix has shifted: {shares[grown]:.0%} of the rows are predicted {scope.classes[grown]}, against "
-                f"{flat.mix[grown]:.0%} in training. Either the mix has changed, or the model is biased here."
+                f"The class mix has shifted: {shares[grown]:.0%} of the rows are predicted {scope.classes[grown]}, "
+                f"against {flat.mix[grown]:.0%} in training. Either the mix has changed, or the model is biased here."
             )
     if groups := [(count, group.words) for group in new_groups(scope) if (count := np.isin(group.members, rows).sum())]:
         words = "; ".join(", ".join(words[:EXAMPLES]) for _, words in groups[:2])

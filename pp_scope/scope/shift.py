@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,40 +9,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.kinds import Mask
-from pp_scope.inference import Posterior
-from pp_scope.learning.gauge import SAMPLE_ROWS, Readings, column_means
 from pp_scope.learning.model import Model
-from pp_scope.learning.placement import project
-from pp_scope.learning.space import PICTURED_ROWS, Moved
-from pp_scope.network import Floats, Network
+from pp_scope.network import Floats
 from pp_scope.scope.solution import OK, Solution
 
-#: The columns are summarised on at most this many rows, and the report shows this many of them.
-_MOST_ROWS, _SHOWN_COLUMNS = 10_000, 10
-
-
-def moved(model: Model, rows: FeatureRows, aside: Mask, network: Network, posterior: Posterior | None) -> Moved | None:
-    """``posterior`` is None for a scope that was left flat."""
-    if (known := model.measurements) is None:
-        return None
-    readings = Readings.of(rows, known.gauge.features)
-    readings = replace(readings, present=readings.present & ~aside)
-    sample, shown = readings.sample(_MOST_ROWS), readings.sample(PICTURED_ROWS)
-    if posterior and model.added:  # A class that training lacked has no place to have moved from.
-        trained = posterior.proba[sample].argmax(axis=1) < len(model.trained_classes)
-        sample = sample[trained] if trained.any() else sample
-    mean = column_means(values := readings.dense(sample))
-    found = Moved(mean, column_means((values - mean.astype(np.float32)) ** 2), (~np.isnan(values)).sum(axis=0), shown)
-    if known.space is None or known.plane is None or not len(sample):
-        return found
-    before = known.gauge.read(readings.dense(shown)) @ known.space.projection @ known.plane
-    if network.mixture and posterior and posterior.centres and len(network.mixture.centres.T) == len(known.plane):
-        moves = posterior.proba[shown] @ (posterior.centres.mean - network.mixture.centres)
-        return replace(found, before=before, after=(network.mixture.points[shown] - moves) @ known.plane)
-    points = project(readings, known.gauge, known.space.projection, known.gauge.usual(values[:SAMPLE_ROWS]))
-    return replace(found, before=before, points=points.astype(np.float32))
+#: The report shows this many columns.
+_SHOWN_COLUMNS = 10
 
 
 def shift_table(scope: Solution) -> pd.DataFrame:

@@ -57,12 +57,6 @@ class Solution:
     moved: Moved | None = None
     strangers: dict[int, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        """Older files lack these masks."""
-        for name in ("empty", "aside"):
-            if getattr(self, name) is None:
-                setattr(self, name, np.zeros(len(self.proba), bool))
-
     @property
     def model(self) -> Model:
         """That of the classifier, with any classes that the scope added."""

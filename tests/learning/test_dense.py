@@ -3,7 +3,8 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from pp_scope.learning.regression import fit_dense, indicator, penalty
+from pp_scope.learning.regression import fit_dense, penalty
+from pp_scope.target import indicator
 
 
 def test_the_regression_for_large_tables_is_that_of_scikit_learn():
