@@ -17,22 +17,21 @@ from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.vectors import EMBEDDING, unit_rows
 from pp_scope.features.weighting import unit_length
 from pp_scope.inference.mixture import log_densities
+from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.plan import FEW_ROWS
 from pp_scope.network import Floats
 from pp_scope.scope.solution import Solution
 
-#: Every row is compared with this many, and its score is smoothed over the second number of them.
-_SAMPLE, _NEIGHBOURS = 1000, 20
+#: Every row is compared with `SAMPLE_ROWS` others, and its score is smoothed over this many of them.
+_NEIGHBOURS = 20
 #: A group has at least this many rows, and is shown by as many words.
 _LEAST_ROWS, EXAMPLES = 8, 5
 #: Groups start from this share of the rows, which is also the chance that a row is of no class if any is found.
 _SUSPECTS = 0.15
-#: Those are cut into at most this many clusters, which are one at this cosine.
-_CLUSTERS, _ONE_COSINE = 6, 0.3
-#: Groups are sought if the doubtful words that are `EXAMPLES` times rarer in training are this share of all words;
+#: Those are cut into at most `EXAMPLES` clusters, which are one at this cosine.
+_ONE_COSINE = 0.3
+#: Groups are sought if the doubtful words that are `EXAMPLES` times rarer in training have this share of the weight;
 _WORD_SHARE, _DOUBTFUL = 0.06, 0.7
-#: or if this share of the rows lie twice as far from a class as the median row;
-_FAR_SHARE = 0.1
 #: or if one cut explains this share of a class's variance along its longest axis. In a normal cloud it is 0.64.
 _SPLIT_SHARE = 0.85
 
@@ -41,33 +40,50 @@ _SPLIT_SHARE = 0.85
 class Likeness:
     """The mean of two cosines: that of the rows' ``words`` by TF-IDF, and that of their centred ``vectors``.
 
-    Those are embeddings or measurements. ``is_word`` marks the local features that ``words`` has, if they are local.
+    Those are embeddings or measurements. Each word has one of the ``names``, and its ``counts`` of training rows.
     """
 
     words: sparse.csr_array
     vectors: NDArray[np.float32]
-    is_word: Mask
+    names: pd.Index
+    counts: Floats
 
     @classmethod
     def of(cls, scope: Solution) -> Likeness:
-        """From the local features; or where a scope has none, from those of the flat model."""
-        network, values = scope.network, scope.network.local_features
-        is_word = sparse_columns = np.array([EMBEDDING not in name for name in scope.local_names], bool)
-        if (vectors := points_of(scope)) is None:
-            if not network.n_features and scope.terms:
-                values = scope.terms.features
-                sparse_columns = np.bincount(values.indices, minlength=values.shape[1]) < values.shape[0]
-            vectors = values[:, ~sparse_columns].toarray()
-        words = values[:, sparse_columns]
-        rarity = 1 + np.log((1 + words.shape[0]) / (1 + np.bincount(words.indices, minlength=words.shape[1])))
-        words = sparse.csr_array((words.data * rarity[words.indices], words.indices, words.indptr), words.shape)
+        """From the local features; or where a scope has none, from its words or the flat model's features."""
+        values, names, counts = scope.network.local_features, scope.local_names, scope.training_counts
+        flat, vectors = scope.model.flat, points_of(scope)
+        if not names and vectors is None and flat.linear and (terms := scope.terms):
+            values, names, counts = terms.features, flat.linear.features.names, flat.row_counts
+            for spelling, own in zip(flat.linear.spellings[:1], terms.spelled, strict=False):
+                values, names, counts = own.values, own.words, flat.counts_of(spelling.block, own.words)
+        held, n = presence(values).sum(axis=0), len(scope.proba)
+        is_dense = np.array([EMBEDDING in name for name in names], bool) | (held == n)
+        vectors = values[:, is_dense].toarray() if vectors is None else vectors
+        words = values[:, is_word := ~is_dense & (held > 1)]
+        words.data = words.data * (1 + np.log((1 + n) / (1 + held[is_word])))[words.indices]
         unit_length(words)
-        return cls(words.astype(np.float32), unit_rows(vectors - vectors.mean(axis=0)), is_word)
+        half = np.sqrt(1 / 2 if words.nnz and vectors.size else 1, dtype=np.float32)
+        vectors = half * unit_rows(vectors - vectors.mean(axis=0))
+        return cls(half * words.astype(np.float32), vectors, pd.Index(names)[is_word], counts[is_word])
 
     def between(self, rows: Integers, others: Integers) -> NDArray[np.float32]:
         """A row for each of ``rows``, and a column for each of ``others``."""
-        found = (self.words[rows] @ self.words[others].T).toarray() + self.vectors[rows] @ self.vectors[others].T
-        return found / np.float32(2 if self.words.nnz and self.vectors.size else 1)
+        return (self.words[rows] @ self.words[others].T).toarray() + self.vectors[rows] @ self.vectors[others].T
+
+    def toward(self, groups: Mask) -> tuple[Floats, Floats]:
+        """Each row's cosine with the centre of each of (n, G) ``groups``, as seen from that of all; and the groups'.
+
+        A row's likeness to itself is left out, or any rows at all would seem to form a group.
+        """
+        weights = groups - groups.mean(axis=0)
+        sums = sum(
+            part @ (part.T @ weights) - (part * part).sum(axis=1)[:, None] * weights
+            for part in (self.words, self.vectors)
+        )
+        products = groups.T @ (sums := sums - sums.mean(axis=0))
+        lengths = np.sqrt(np.maximum(products.diagonal(), 0) + _SUSPECTS * groups.sum(axis=0))
+        return sums / lengths, products / np.outer(lengths, lengths)
 
 
 def evenly(rows: Integers, most: int) -> Integers:
@@ -109,106 +125,78 @@ def group_table(scope: Solution) -> pd.DataFrame:
     """See `Scope.new_groups`."""
     labels = scope.classes[scope.proba.argmax(axis=1)]
     rows = [
-        (
-            len(members),
-            words,
-            members[:EXAMPLES].tolist(),
-            pd.Series(labels[members]).value_counts().index[0],
-            np.sort(members),
-        )
-        for members, words in new_groups(scope)
+        (len(rows), words, rows[:EXAMPLES].tolist(), pd.Series(labels[rows]).mode()[0], np.sort(rows))
+        for rows, words in new_groups(scope)
     ]
     return pd.DataFrame(rows, columns=["rows", "words", "examples", "taken_for", "members"]).astype({"rows": int})
 
 
-@dataclass(frozen=True)
 class Misfits:
     """What is unfamiliar in one scope. Each part is worked out when first asked for, the cheapest first."""
 
-    scope: Solution
+    def __init__(self, scope: Solution) -> None:
+        self.scope, self.points, self.labels = scope, points_of(scope), scope.proba.argmax(axis=1)
+        self.inside, self.rows = ~(scope.empty | scope.aside), np.arange(len(scope.proba))
+        self.training_rows = 0 if scope.predictor.from_base else scope.model.flat.rows
+        self.space: Any = scope.model.measurements and scope.model.measurements.space
+        # By the flat model alone, since adapting makes any large group sure of some class.
+        self.doubt = _normal(entr(scope.flat_proba).sum(axis=1))
 
     def chances(self) -> Floats:
         """See `Scope.unfamiliar`."""
         scope = self.scope
         chances = expit(self._scores + logit(_SUSPECTS if new_groups(scope) else _SUSPECTS**2))
         chances *= 1 - scope.proba[:, len(scope.model.trained_classes) :].sum(axis=1)
-        chances[list(scope.network.known_labels)], chances[list(scope.strangers)] = 0.0, 1.0
+        chances[scope.known], chances[list(scope.strangers)] = 0.0, 1.0
         return chances
 
     def groups(self) -> list[Group]:
         """Each starts from unfamiliar rows, and takes those that are nearer to it than to a class."""
-        scope = self.scope
         if not self._suspected():
-            return []
-        sample, labels = self._sample, scope.proba.argmax(axis=1)
-        alike = self._likeness.between(sample, sample).astype(float)
-        np.fill_diagonal(alike, 0.0)
-        alike -= alike.mean(axis=1, keepdims=True)
-        alike -= alike.mean(axis=0)
-        scores, known = self._scores[sample], np.isin(sample, list(scope.network.known_labels))
-        classes = _members(labels[sample]) * ((scores <= np.median(scores)) | known)[:, None]
-        # A class that the scope has learned by now is no longer a misfit.
-        free = labels < len(scope.model.trained_classes)
-        free[list(scope.network.known_labels)] = False
-        seeds = np.flatnonzero((scores >= np.quantile(scores, 1 - _SUSPECTS)) & free[sample])
-        if len(seeds) < _LEAST_ROWS:
             return []
         from scipy.cluster.hierarchy import fcluster, linkage
 
-        distances = (alike.max() - alike[np.ix_(seeds, seeds)])[np.triu_indices(len(seeds), 1)]
-        groups = np.zeros((len(sample), _CLUSTERS), bool)
-        groups[seeds, fcluster(linkage(distances, "ward"), _CLUSTERS, "maxclust") - 1] = True
-        for _ in range(_CLUSTERS // 2):
-            groups = _merged(alike, groups, _ONE_COSINE)
-            nearness = alike @ _directions(alike, np.hstack([classes, groups]))
-            nearest = nearness.argmax(axis=1) - classes.shape[1]
-            groups = (nearest[:, None] == np.arange(groups.shape[1])) & (free[sample] & (scores > np.median(scores)))[
-                :, None
-            ]
-            sizes = groups.sum(axis=0)
-            groups = groups[:, sizes >= max(_LEAST_ROWS, _SUSPECTS**2 * len(sample))]
-            if not groups.size:
+        scores, likeness, known = self._scores, self._likeness, self.scope.known
+        doubted = scores > np.median(scores)
+        # A class that the scope has learned by now is no longer a misfit.
+        free = doubted & self.inside & ~known & (self.labels < len(self.scope.model.trained_classes))
+        seeds = evenly(np.flatnonzero(free & (scores >= np.quantile(scores, 1 - _SUSPECTS))), SAMPLE_ROWS)
+        if len(seeds) < _LEAST_ROWS:
+            return []
+        distances = 2 - likeness.between(seeds, seeds)[np.triu_indices(len(seeds), 1)]
+        places = np.full(len(scores), -1)
+        places[seeds] = fcluster(linkage(distances, "ward"), EXAMPLES, "maxclust")
+        groups, classes = _members(places), _members(np.where(~doubted | known, self.labels, -1))
+        for _ in range(EXAMPLES):
+            same = (likeness.toward(groups)[1] > _ONE_COSINE) | np.eye(groups.shape[1], dtype=bool)
+            nearness = likeness.toward(np.hstack([classes, groups @ _members(same.argmax(axis=0))]))[0]
+            groups = _members(np.where(free, nearness.argmax(axis=1) - classes.shape[1], -1))
+            if not (groups := groups[:, groups.sum(axis=0) >= max(_LEAST_ROWS, _SUSPECTS**2 * len(scores))]).size:
                 return []
-
-        directions = _directions(alike, np.hstack([classes, groups]))
-        nearness = np.vstack([self._others(rows) @ (directions - directions.mean(axis=0)) for rows in self._chunks])
-        nearness -= nearness.mean(axis=0)
-        nearest = np.where(free & (self._scores > np.median(scores)), nearness.argmax(axis=1), -1)
         order = np.argsort(-nearness.max(axis=1), kind="stable")
-        found = [order[nearest[order] == place] for place in range(classes.shape[1], directions.shape[1])]
-        found = [rows for rows in found if len(rows) >= _LEAST_ROWS]
-        return [Group(rows, self._words(rows)) for rows in sorted(found, key=len, reverse=True)]
+        found = sorted((order[members[order]] for members in groups.T), key=len, reverse=True)
+        return [Group(rows, self._words(rows)) for rows in found]
 
     def _suspected(self) -> bool:
         """Whether the scope as a whole shows a sign. Every scope has its most unfamiliar rows, so those are none."""
-        scope = self.scope
-        if len(scope.proba) < FEW_ROWS + _LEAST_ROWS or not self._training_rows or not scope.target.exclusive:
+        if self.inside.sum() < FEW_ROWS + _LEAST_ROWS or not self.training_rows or not self.scope.target.exclusive:
             return False
-        if (points := points_of(scope)) is not None:
-            squares = (points**2).sum(axis=1) + ((self._centres**2).sum(axis=1) - 2 * points @ self._centres.T).min(
-                axis=1
-            )
-            squares = squares[self._inside]
-            return bool(np.mean(squares > 2**2 * np.median(squares)) > _FAR_SHARE) or self._has_split_class(points)
-        if not self._likeness.words.nnz or not self._likeness.is_word.any():
-            return False
+        if self.points is not None:
+            return self._has_split_class()
         # New words whose rows the flat model is far less sure of than it is of the rest.
-        here, ratios = self._usage
-        doubts = presence(self._likeness.words).T @ self._doubt / np.maximum(here, 1)
-        return bool(
-            here[(ratios > np.log(EXAMPLES)) & (doubts > _DOUBTFUL) & (here >= EXAMPLES)].sum()
-            > _WORD_SHARE * here.sum()
-        )
+        (here, ratios, doubts), weights = self._usage, (self._likeness.words**2).sum(axis=0)
+        signs = (ratios > np.log(EXAMPLES)) & (doubts > _DOUBTFUL * here) & (here >= EXAMPLES)
+        return bool(weights @ signs > _WORD_SHARE * weights.sum())
 
-    def _has_split_class(self, points: Floats) -> bool:
+    def _has_split_class(self) -> bool:
         """Whether a class's measurements form two clouds with a gap, about as far apart as two classes are."""
-        sample, centres = self._sample[self._inside[self._sample]], self._centres
-        points, labels = points[sample], self.scope.proba[sample].argmax(axis=1)
+        centres, sample = self.space.centres, evenly(self.rows[self.inside], SAMPLE_ROWS)
         apart = np.median(np.sort(((centres[:, None] - centres) ** 2).sum(axis=2), axis=1)[:, 1])
-        least = int(max(_LEAST_ROWS, _FAR_SHARE * len(points)))
-        for own in (points[labels == label] for label in np.flatnonzero(np.bincount(labels) > 2 * least)):
-            own = own - own.mean(axis=0)
-            line = np.sort(own @ np.linalg.eigh(own.T @ own)[1][:, -1])
+        least = max(_LEAST_ROWS, int(_SUSPECTS * len(sample)) // 2)
+        for members in _members(self.labels[sample]).T:
+            if len(own := self.points[sample[members]]) <= 2 * least:
+                continue
+            line = np.sort((own := own - own.mean(axis=0)) @ np.linalg.eigh(own.T @ own)[1][:, -1])
             left = np.arange(least, len(line) - least + 1)
             between = np.cumsum(line)[left - 1] ** 2 / (left * (len(line) - left))
             cut = left[between.argmax()]
@@ -219,139 +207,62 @@ class Misfits:
     @cached_property
     def _scores(self) -> Floats:
         """About standard normal. A new class shows in a group and not in a row, so each row's neighbours count too."""
-        scope, scores = self.scope, self._doubt
-        if (
-            (points := points_of(scope)) is not None
-            and scope.model.measurements
-            and (space := scope.model.measurements.space)
-        ):
-            # The flat model's disbelief in the adapted label, and the distance from where the classes should be. That
-            # from their own centres would say little, since one of those can move over to a new class.
-            believed = np.take_along_axis(scope.flat_proba, scope.proba.argmax(axis=1)[:, None], axis=1)[:, 0]
-            centres = space.centres + np.median(self._centres[: len(space.centres)] - space.centres, axis=0)
-            near = log_densities(points, centres, np.tile(1 + space.centre_variance, (len(centres), 1))).max(axis=1)
-            scores = scores + _normal(-believed) + _normal(-np.where(self._inside, near, near.max()))
-        elif self._training_rows and self._likeness.is_word.any():
-            # It lacks the words that training had more of, and has newer ones, which come with doubt.
-            (here, ratios), words = self._usage, self._likeness.words
-            doubts, lengths = (
-                presence(words).T @ self._doubt / (here + EXAMPLES),
-                np.maximum(abs(words).sum(axis=1), 1e-9),
-            )
-            lacking, newer = np.minimum(ratios, 0), np.maximum(ratios, 0) * np.maximum(doubts, 0)
-            scores = scores + (2 * _normal(words @ lacking / lengths) + _normal(words @ newer / lengths)) / (2 + 1)
-        if scope.strangers:
-            scores = np.where(np.isin(np.arange(len(scores)), list(scope.strangers)), scores.max(), scores)
-        if count := min(_NEIGHBOURS, len(self._sample) // EXAMPLES):
-            nearest, weights = map(np.vstack, zip(*(self._nearest(rows, count) for rows in self._chunks), strict=True))
-            smooth = scores
+        scores, words, strangers = self.doubt.copy(), self._likeness.words, list(self.scope.strangers)
+        if self.training_rows and self.points is not None and self.inside.any():
+            # The distance from where the classes should be, after the scope's shift. That from their own centres
+            # would say little, since one of those can move over to a new class.
+            moves = self.points - self.space.centres.take(self.labels, axis=0, mode="clip")
+            centres = self.space.centres + np.median(moves[self.inside], axis=0)
+            near = log_densities(self.points, centres, 1 + self.space.centre_variance + 0 * centres).max(axis=1)
+            scores += _normal(-near) * self.inside
+        elif self.training_rows:  # A misfit lacks the words that training had more of than the scope has.
+            scores += _normal(words @ np.minimum(self._usage[1], 0) / np.maximum(abs(words).sum(axis=1), 1e-9))
+        scores[strangers] = scores.max()
+        sample = np.union1d(evenly(self.rows, SAMPLE_ROWS), strangers[:SAMPLE_ROWS]).astype(int)
+        if count := min(_NEIGHBOURS, len(sample) // EXAMPLES):
+            chunks = np.split(self.rows, self.rows[SAMPLE_ROWS::SAMPLE_ROWS])
+            near, own = sparse.vstack([self._nearest(rows, sample, count) for rows in chunks]), scores
             for _ in range(2):
-                smooth = (scores + (weights * smooth[nearest]).sum(axis=1)) / (1 + weights.sum(axis=1))
-            scores = smooth
+                scores = (own + near @ scores[sample]) / (1 + near.sum(axis=1))
         return (scores - scores.mean()) / max(scores.std(), 1e-9)
 
-    @cached_property
-    def _doubt(self) -> Floats:
-        """By the flat model alone, since adapting makes any large group sure of some class."""
-        return _normal(entr(self.scope.flat_proba).sum(axis=1))
+    def _nearest(self, rows: Integers, sample: Integers, count: int) -> sparse.csr_array:
+        """Each row's likeness to the few other rows of the sample that are most like it."""
+        alike = self._likeness.between(rows, sample).clip(0) * (rows[:, None] != sample)
+        np.put_along_axis(alike, alike.argpartition(-count)[:, :-count], 0, axis=1)
+        return sparse.csr_array(alike)
 
     @cached_property
-    def _inside(self) -> Mask:
-        """The rows that have a place among the measurements."""
-        return ~np.any(
-            [
-                np.zeros(len(self.scope.proba), bool),
-                *(each for each in (self.scope.empty, self.scope.aside) if each is not None),
-            ],
-            axis=0,
-        )
-
-    @cached_property
-    def _centres(self) -> Floats:
-        """Where each class of measurements lies in this scope. One that is absent lies in the middle."""
-        if found := self.scope.posterior.centres:
-            return found.mean
-        points, members = points_of(self.scope)[self._inside], self.scope.indicator[self._inside]
-        return (members.T @ points + points.mean(axis=0) * 1e-9) / (members.sum(axis=0)[:, None] + 1e-9)
-
-    @property
-    def _training_rows(self) -> int:
-        return 0 if self.scope.predictor.from_base else self.scope.model.flat.rows
-
-    @cached_property
-    def _usage(self) -> tuple[Integers, Floats]:
-        """The rows that hold each word, and the log of how many times commoner it is in the others than in training."""
-        scope, words = self.scope, self._likeness.words
-        here, size = np.bincount(words.indices, minlength=words.shape[1]), len(scope.proba)
-        expected = (scope.training_counts[self._likeness.is_word] + 1) * size / self._training_rows
-        return here, np.log((np.maximum(here - 1, 0) + size / self._training_rows) / expected)
+    def _usage(self) -> tuple[Floats, Floats, Floats]:
+        """For each word: its rows, the log of how many times commoner it is than in training, and its rows' doubt."""
+        held, size = presence(self._likeness.words), len(self.rows) / self.training_rows
+        here, expected = held.sum(axis=0), (self._likeness.counts + 1) * size
+        return here, np.log((np.maximum(here - 1, 0) + size) / expected), self.doubt @ held
 
     def _words(self, rows: Integers) -> list[str]:
-        scope, likeness = self.scope, self._likeness
-        flat = scope.model.flat.linear
-        if likeness.is_word.any():
-            held, (here, ratios) = presence(likeness.words[rows]).sum(axis=0), self._usage
-            excess = held - here * len(rows) / len(scope.proba)
+        scope, likeness, flat = self.scope, self._likeness, self.scope.model.flat.linear
+        if self.points is None:
+            here, ratios, _ = self._usage
+            excess = presence(likeness.words[rows]).sum(axis=0) - here * len(rows) / len(self.rows)
             marks = excess / np.sqrt(here + 1) * expit(ratios)
-            names = np.array(scope.local_names, object)[likeness.is_word]
-            return [names[word] for word in np.argsort(-marks, kind="stable")[:_LEAST_ROWS] if excess[word] > 1]
-        if flat is None or scope.terms is None or points_of(scope) is None:
-            return []
+            return [
+                likeness.names[word] for word in np.argsort(-marks, kind="stable")[:_LEAST_ROWS] if excess[word] > 1
+            ]
+        assert flat and scope.terms
         gaps = scope.terms.features[rows].mean(axis=0) - scope.terms.features.mean(axis=0)
         widest = np.argsort(-np.abs(gaps), kind="stable")[: _LEAST_ROWS // 2]
         return [f"{'high' if gaps[column] > 0 else 'low'} {flat.features.names[column]}" for column in widest]
-
-    def _nearest(self, rows: Integers, count: int) -> tuple[Integers, Floats]:
-        alike = self._others(rows)
-        nearest = np.argpartition(-alike, count - 1, axis=1)[:, :count]
-        return self._sample[nearest], np.maximum(np.take_along_axis(alike, nearest, axis=1), 0)
-
-    def _others(self, rows: Integers) -> Floats:
-        """The rows' likeness to the sample, without that to themselves."""
-        return self._likeness.between(rows, self._sample) * (rows[:, None] != self._sample)
 
     @cached_property
     def _likeness(self) -> Likeness:
         return Likeness.of(self.scope)
 
-    @cached_property
-    def _sample(self) -> Integers:
-        return np.union1d(
-            evenly(np.arange(len(self.scope.proba)), _SAMPLE), list(self.scope.strangers)[:_SAMPLE]
-        ).astype(int)
-
-    @property
-    def _chunks(self) -> list[Integers]:
-        return np.split(rows := np.arange(len(self.scope.proba)), rows[_SAMPLE::_SAMPLE])
-
 
 def _normal(values: Floats) -> Floats:
     """The normal score of each value's rank, so that no sign of misfit outweighs the others by its scale."""
-    ordered = np.sort(values)
-    return ndtri((np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / (2 * len(values)))
+    return ndtri((pd.Series(values).rank().to_numpy() - 1 / 2) / len(values))
 
 
-def _members(labels: Integers) -> Mask:
-    return labels[:, None] == np.unique(labels)
-
-
-def _directions(alike: Floats, members: Mask) -> Floats:
-    """For each column of ``members``, the weights on the rows that make its centre a unit vector."""
-    members = members.astype(float)
-    return members / np.sqrt(
-        np.maximum(np.einsum("ng,ng->g", members, alike @ members), 0) + members.sum(axis=0) * _FAR_SHARE + 1e-9
-    )
-
-
-def _merged(alike: Floats, groups: Mask, least: float) -> Mask:
-    """Join the groups whose centres point the same way, the closest pair first."""
-    groups = groups[:, groups.any(axis=0)]
-    while groups.shape[1] > 1:
-        directions = _directions(alike, groups)
-        cosines = np.triu(directions.T @ alike @ directions, 1)
-        if cosines.max() < least:
-            break
-        first, second = np.unravel_index(cosines.argmax(), cosines.shape)
-        groups[:, first] |= groups[:, second]
-        groups = np.delete(groups, second, axis=1)
-    return groups
+def _members(places: Integers) -> Mask:
+    """A column for each place that occurs. A negative one is none."""
+    return places[:, None] == np.unique(places[places >= 0])

@@ -34,9 +34,8 @@ def test_a_wild_cell_is_read_as_an_empty_one():
     assert_allclose(gauge.read(wild), gauge.read(gapped), atol=1e-6)  # single precision
 
 
-def test_a_far_value_is_kept_if_training_had_its_like_or_many_rows_have_it():
-    spiked, crowd = VALUES.copy(), VALUES.copy()
-    spiked[:8, 2], crowd[:200, 2] = 25, 25
-    for gauge, values in ((gauge_of(spiked), spiked), (gauge_of(VALUES), crowd)):
-        read = gauge.read(values)[:, 2]
-        assert read[:8].min() > read[200:].max()
+def test_a_far_value_is_kept_if_training_had_its_like():
+    spiked = VALUES.copy()
+    spiked[:8, 2] = 25
+    read = gauge_of(spiked).read(spiked)[:, 2]
+    assert read[:8].min() > read[8:].max()

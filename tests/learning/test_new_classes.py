@@ -174,3 +174,9 @@ def test_measurements_find_and_learn_a_new_class():
     scope = model.adapt(new, dict(enumerate(truth[:16] * 1.0)), new_classes=True)
     assert scope.classes.dtype.kind == "i" and (scope.labels == truth).mean() > 0.95
     assert (scope.predict(new) == truth).mean() > 0.95 and len(scope.shift()) == 6
+
+
+def test_a_new_class_is_found_where_the_scope_stays_flat():
+    scope = ScopeClassifier("flat").fit(TRAIN["text"], TRAIN["label"]).adapt(NEW["text"])
+    [group] = scope.new_groups().itertuples()
+    assert IS_NEW[group.members].mean() > 0.9 and all("refund" in word for word in group.words)
