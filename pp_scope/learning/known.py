@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 
 from pp_scope.features.blocks import BAGS, FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.learning.flat import Linear, Spelling
+from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.plan import Evidence
 from pp_scope.learning.regression import Scores, fit_logistic
 from pp_scope.learning.survey import Survey
@@ -23,10 +22,8 @@ from pp_scope.target import indicator
 
 #: The prior variance of the change in a feature's weight, and the training rows that halve it.
 _VARIANCE, HALVING_ROWS = 10.0, 40.0
-#: That of a row's logit through its spelling or embedding; and that of a new class's intercept and topics.
+#: That of a row's logit through its spelling or embedding, and that of a new class's intercept.
 _WIDE_VARIANCE = 20.0
-#: That of a trained class's logit through the scope's topics, as the second number of its rows show them.
-_TOPIC_VARIANCE, _SAMPLE = 3.0, 2000
 #: That of the factor on the flat logits, the least such factor, and the least variance of an intercept.
 _NARROW = 0.1
 #: Beside a new class, the flat model's surest rows stand in for the other classes until this many are known.
@@ -61,7 +58,7 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
     """The most probable update, under a Gaussian prior around no change.
 
     The training rows enter only through ``logits`` and their counts: a weight that many rows settled moves less.
-    That does not hold for a class that had no training rows, which may also follow the scope's topics more closely.
+    That does not hold for a class that had no training rows.
     ``scale`` brings ``logits`` to the spread that the priors assume, however confident their source.
     """
     n_classes = logits.shape[1]
@@ -70,7 +67,7 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
     known = {**stand_ins, **evidence.known}
     positions = np.array(sorted(known))
     labels, is_new = np.array([known[row] for row in positions]), np.arange(n_classes) >= n_classes - untrained
-    terms = _Terms.of(evidence, seen, positions, is_new)
+    terms = _Terms(evidence, seen, positions, is_new)
     start = scale * logits[positions]
     swing = start - scale * logits.mean(axis=0)
     swing = (swing - swing.mean(axis=1, keepdims=True)).T
@@ -116,105 +113,57 @@ def _stand_ins(logits: Floats, known: Mapping[int, int], untrained: int) -> tupl
     return dict(zip(chosen.tolist(), labels.tolist(), strict=True)), min(total / max(len(chosen), 1), 1.0)
 
 
-@dataclass(frozen=True)
 class _Terms:
-    """The known rows' features, spellings and topics, with their prior variances for each class.
+    """The known rows' features and spellings, with their prior variances for each class.
 
-    Dense features lose the scope's ``mean``. A row's ``topics`` are its centred products with the rows of ``sample``.
+    The features are the flat model's, if it is ours, and the scope's own. Dense ones lose the scope's ``mean``.
     """
 
-    features: FeatureMap
-    values: sparse.csr_array
-    mean: Floats
-    variances: Floats  # (features, K)
-    spelled: list[tuple[Spelling, sparse.csr_array, sparse.csr_array]]
-    sample: sparse.csr_array
-    centre: Floats
-    topics: Floats  # (known rows, sample)
-    topic_variances: Floats  # (K,)
-
-    @classmethod
-    def of(cls, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> _Terms:
-        """From the flat model's features, if it is ours, and from the scope's own, which also give the topics."""
+    def __init__(self, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> None:
         rows, flat, own = evidence.rows, evidence.flat, not evidence.from_base
-        groups = (
-            [(flat.linear.features, _VARIANCE, flat.row_counts, False)] if flat.linear and flat.rows and own else []
-        )
+        groups = [(flat.linear.features, flat.row_counts)] if flat.linear and flat.rows and own else []
         kinds = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups)
         for key, block in rows.blocks.items():
             if block.kind in kinds:
                 chosen = (block.row_counts >= 2) & ~survey.left_out.get(key, np.False_)
                 counts = own * survey.in_training.get(key, np.zeros(len(chosen)))[chosen]
-                variance = _WIDE_VARIANCE if block.kind == "embedding" else _VARIANCE
-                groups.append((FeatureMap((tf_idf(key, block, chosen),)), variance, counts, True))
-        sample = np.unique(np.linspace(0, rows.n_rows - 1, _SAMPLE).round().astype(int))
-        seen = rows.take(np.concatenate([known, sample]))
-        seen = seen.with_gaps(flat.wild(seen))
-        matrices, means, variances, topical = [], [], [], []
-        for features, variance, counts, is_topical in groups:
-            matrix = features.transform(seen)
-            held = [rows.blocks[part.block].kind for part in features.parts]
-            dense = np.repeat(np.isin(held, ("embedding", "numbers")), [len(p.names) for p in features.parts])
-            mean = matrix[len(known) :].mean(axis=0) * dense
+                groups.append((FeatureMap((tf_idf(key, block, chosen),)), counts))
+        rows, sample = rows.take(known), rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // SAMPLE_ROWS))
+        sample, means, variances = sample.with_gaps(flat.wild(sample)), [np.zeros(0)], [np.zeros((0, len(is_new)))]
+        for features, counts in groups:
+            matrix, held = (
+                features.transform(sample),
+                [rows.blocks[part.block].kind for part in features.parts],
+            )
+            dense = np.repeat(np.isin(held, ("embedding", "numbers")), [len(part.names) for part in features.parts])
+            means.append(mean := matrix.mean(axis=0) * dense)
             # A table's rows are longer than a text's, and some models keep all their vectors close together.
-            length = (matrix[len(known) :].data ** 2).sum() / len(sample) - mean @ mean
-            length = max(length, 1e-6 if set(held) == {"embedding"} else 1.0)
-            firmness = 1 + np.outer(counts, ~is_new) / HALVING_ROWS
-            matrices.append(matrix)
-            means.append(mean)
-            variances.append(variance / length / firmness)
-            topical.append(np.full(len(mean), is_topical / length))
-        matrix = sparse.hstack([sparse.csr_array((seen.n_rows, 0)), *matrices], format="csr")
-        values, others = matrix[: len(known)], matrix[len(known) :].multiply(_joined(topical)[None, :]).tocsr()
-        others.eliminate_zeros()
-        centre = matrix[len(known) :].mean(axis=0)
-        topics = _products(values, others) - others @ centre
-        topics -= topics.mean(axis=1, keepdims=True)
-        size = max(float((topics**2).sum(axis=1).mean()), 1e-9)
-
-        spelled, labelled = [], rows.take(known)
-        for key in rows.tokens:
-            spelling = Spelling.unfitted(key, seen.blocks[key])
-            spelled.append((spelling, *spelling.factors(labelled.blocks[key])))
-        features = FeatureMap(tuple(part for group in groups for part in group[0].parts))
-        by_class = np.vstack([np.zeros((0, len(is_new))), *variances])
-        spreads = np.where(is_new, _WIDE_VARIANCE, _TOPIC_VARIANCE) / size
-        return cls(features, values, _joined(means), by_class, spelled, others, centre, topics, spreads)
+            length = matrix.data @ matrix.data / sample.n_rows - mean @ mean
+            variance = _WIDE_VARIANCE / max(length, 1e-6) if held == ["embedding"] else _VARIANCE / max(length, 1.0)
+            variances.append(variance / (1 + np.outer(counts, ~is_new) / HALVING_ROWS))
+        self.features = FeatureMap(tuple(part for features, _ in groups for part in features.parts))
+        values, mean = self.features.transform(rows.with_gaps(flat.wild(rows))), np.concatenate(means)
+        self.used = used = np.union1d(values.indices, np.flatnonzero(mean))
+        self.values, self.mean, self.variances = values[:, used], mean[used], np.vstack(variances)[used]
+        spellings = (Spelling.unfitted(key, evidence.rows.blocks[key]) for key in rows.tokens)
+        self.spelled = [(each, *each.factors(rows.blocks[each.block])) for each in spellings]
 
     def scores(self, dual: Floats) -> Floats:
         """The prior covariance of the known rows' logits, times ``dual``. Both are (known rows, K)."""
-        values, mean, variances = self._used
-        weights = variances * (values.T @ dual - np.outer(mean, dual.sum(axis=0)))
-        found = values @ weights - mean @ weights + self.topics @ (self.topic_variances * (self.topics.T @ dual))
-        for _, words, subwords in self.spelled:
-            found += _WIDE_VARIANCE * (words @ (subwords @ (subwords.T @ (words.T @ dual))))
-        return found
+        weights, by_subword = self._weights(dual)
+        spelled = (words @ (subwords @ own) for (_, words, subwords), own in zip(self.spelled, by_subword, strict=True))
+        return sum(spelled, self.values @ weights - self.mean @ weights)
 
     def linear(self, dual: Floats, intercept: Floats) -> Linear:
         """What gives any row the `scores` that the known rows get."""
+        weights = np.zeros((len(self.features), len(intercept)))
+        weights[self.used], by_subword = self._weights(dual)
+        spellings = tuple(replace(each, weights=own) for (each, *_), own in zip(self.spelled, by_subword, strict=True))
+        return Linear(self.features, weights, intercept - self.mean @ weights[self.used], spellings)
+
+    def _weights(self, dual: Floats) -> tuple[Floats, list[Floats]]:
         weights = self.variances * (self.values.T @ dual - np.outer(self.mean, dual.sum(axis=0)))
-        topical = self.sample.T @ (self.topic_variances * (self.topics.T @ dual))
-        spellings = tuple(
-            replace(spelling, weights=_WIDE_VARIANCE * (subwords.T @ (words.T @ dual)))
-            for spelling, words, subwords in self.spelled
-        )
-        intercept = intercept - self.mean @ weights - self.centre @ topical
-        return Linear(self.features, weights + topical, intercept, spellings)
-
-    @cached_property
-    def _used(self) -> tuple[sparse.csr_array, Floats, Floats]:
-        used = np.union1d(self.values.indices, np.flatnonzero(self.mean))
-        return self.values[:, used], self.mean[used], self.variances[used]
-
-
-def _products(left: sparse.csr_array, right: sparse.csr_array) -> Floats:
-    """left @ right.T. The columns that most rows hold, such as an embedding's, are far quicker dense."""
-    dense = 2 * np.bincount(right.indices, minlength=right.shape[1]) > right.shape[0]
-    return (left[:, ~dense] @ right[:, ~dense].T).toarray() + left[:, dense].toarray() @ right[:, dense].toarray().T
-
-
-def _joined(parts: Sequence[Floats]) -> Floats:
-    return np.concatenate([np.zeros(0), *parts])
+        return weights, [_WIDE_VARIANCE * (subwords.T @ (words.T @ dual)) for _, words, subwords in self.spelled]
 
 
 def intercept_variance(proba: Floats, targets: Floats) -> float:

@@ -56,7 +56,7 @@ class Likeness:
         if not names and vectors is None and flat.linear and (terms := scope.terms):
             values, names, counts = terms.features, flat.linear.features.names, flat.row_counts
             for spelling, own in zip(flat.linear.spellings[:1], terms.spelled, strict=False):
-                values, names, counts = own.values, own.words, flat.counts_of(spelling.block, own.words)
+                values, names, counts = presence(own.values), own.words, flat.counts_of(spelling.block, own.words)
         held, n = presence(values).sum(axis=0), len(scope.proba)
         is_dense = np.array([EMBEDDING in name for name in names], bool) | (held == n)
         vectors = values[:, is_dense].toarray() if vectors is None else vectors
@@ -157,16 +157,16 @@ class Misfits:
         from scipy.cluster.hierarchy import fcluster, linkage
 
         scores, likeness, known = self._scores, self._likeness, self.scope.known
-        doubted = scores > np.median(scores)
+        suspects, doubted = scores >= np.quantile(scores, 1 - _SUSPECTS), scores > np.median(scores)
         # A class that the scope has learned by now is no longer a misfit.
         free = doubted & self.inside & ~known & (self.labels < len(self.scope.model.trained_classes))
-        seeds = evenly(np.flatnonzero(free & (scores >= np.quantile(scores, 1 - _SUSPECTS))), SAMPLE_ROWS)
+        seeds = evenly(np.flatnonzero(free & suspects), SAMPLE_ROWS)
         if len(seeds) < _LEAST_ROWS:
             return []
         distances = 2 - likeness.between(seeds, seeds)[np.triu_indices(len(seeds), 1)]
         places = np.full(len(scores), -1)
         places[seeds] = fcluster(linkage(distances, "ward"), EXAMPLES, "maxclust")
-        groups, classes = _members(places), _members(np.where(~doubted | known, self.labels, -1))
+        groups, classes = _members(places), _members(np.where(~suspects | known, self.labels, -1))
         for _ in range(EXAMPLES):
             same = (likeness.toward(groups)[1] > _ONE_COSINE) | np.eye(groups.shape[1], dtype=bool)
             nearness = likeness.toward(np.hstack([classes, groups @ _members(same.argmax(axis=0))]))[0]

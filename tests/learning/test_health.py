@@ -191,8 +191,7 @@ def test_measurements_in_other_units_are_not_taken_at_their_word():
     assert still["alerts"] == [] and still["error_interval"][1] < 0.35
     assert scope.confidence.mean() > 0.99 and np.mean(scope.labels != labels) == 0.5
     assert moved["error_interval"][1] > 0.49 and "lies far from its values in training" in moved["alerts"][0]
-    with pytest.warns(ScopeWarning, match="No row can meet"):
-        assert scope.needs_review(0.1).mean() == 1
+    assert scope.needs_review(0.1).all() and "no row passes review" in moved["alerts"][0]
 
 
 def test_the_class_shares_hold_beside_fifty_known_labels_of_one_class():

@@ -47,12 +47,10 @@ def test_the_update_is_the_mode_of_its_posterior(new):
     drift = known.intercept_variance(softmax(2 * logits[:15][old, : k - new], axis=1), np.eye(k - new)[given[old]])
     centred, swing = values - values.mean(axis=0), 2 * (logits - logits.mean(axis=0))
     swing -= swing.mean(axis=1, keepdims=True)
-    topics = np.linalg.matrix_power(centred @ centred.T, 2)
     expected = 2 * logits + known._NARROW * (swing[:15] * gradient).sum() * swing
     for label in range(k):
-        intercept, topical = (known._WIDE_VARIANCE,) * 2 if label >= k - new else (drift, known._TOPIC_VARIANCE)
+        intercept = known._WIDE_VARIANCE if label >= k - new else drift
         covariance = known._VARIANCE / values.var(axis=0).sum() * centred @ centred.T + intercept
-        covariance += topical * topics / topics.diagonal()[:15].mean()
         expected[:, label] += covariance[:, :15] @ gradient[:, label]
     assert np.abs(after - 2 * logits).max() > 2
     # 0.1% of a whitened length of 5, at prior deviations up to 10
