@@ -121,15 +121,16 @@ class _Terms:
 
     def __init__(self, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> None:
         rows, flat, own = evidence.rows, evidence.flat, not evidence.from_base
-        groups = [(flat.linear.features, flat.row_counts)] if flat.linear and flat.rows and own else []
+        groups = [(flat.linear.features, flat.row_counts.astype(float))] if flat.linear and flat.rows and own else []
         kinds = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups)
         for key, block in rows.blocks.items():
             if block.kind in kinds:
                 chosen = (block.row_counts >= 2) & ~survey.left_out.get(key, np.False_)
                 counts = own * survey.in_training.get(key, np.zeros(len(chosen)))[chosen]
                 groups.append((FeatureMap((tf_idf(key, block, chosen),)), counts))
+        rows = rows.with_gaps(flat.wild(rows))
         rows, sample = rows.take(known), rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // SAMPLE_ROWS))
-        sample, means, variances = sample.with_gaps(flat.wild(sample)), [np.zeros(0)], [np.zeros((0, len(is_new)))]
+        means, variances = [np.zeros(0)], [np.zeros((0, len(is_new)))]
         for features, counts in groups:
             matrix, held = (
                 features.transform(sample),
@@ -142,7 +143,7 @@ class _Terms:
             variance = _WIDE_VARIANCE / max(length, 1e-6) if held == ["embedding"] else _VARIANCE / max(length, 1.0)
             variances.append(variance / (1 + np.outer(counts, ~is_new) / HALVING_ROWS))
         self.features = FeatureMap(tuple(part for features, _ in groups for part in features.parts))
-        values, mean = self.features.transform(rows.with_gaps(flat.wild(rows))), np.concatenate(means)
+        values, mean = self.features.transform(rows), np.concatenate(means)
         self.used = used = np.union1d(values.indices, np.flatnonzero(mean))
         self.values, self.mean, self.variances = values[:, used], mean[used], np.vstack(variances)[used]
         spellings = (Spelling.unfitted(key, evidence.rows.blocks[key]) for key in rows.tokens)

@@ -68,7 +68,7 @@ def fit_logistic(
     def line_search(slope: Any, curvature: Any) -> Any:
         """Newton's method within a bracket. It updates ``proba``. The ``curvature`` is the penalty's."""
         (rise, bend), enough = slopes(), _TOLERANCE * -slope
-        step, low, high, rest = 0 * slope, 0 * slope, np.inf, slope - rise
+        step, low, high, rest = 0 * slope, 0 * slope, 0 * slope + np.inf, slope - rise
         for _ in range(_MAX_SEARCH_STEPS):
             if not np.any(moving := (np.abs(slope) > enough) & (enough > 0)):
                 break

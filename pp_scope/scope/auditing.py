@@ -44,7 +44,8 @@ def audit_scope(
         output = Output(
             temperatures[:, 0], offsets, None if "posterior" in options else proba, positions, flat, blends=blends
         )
-        return audit(scope.network, **{"posterior": scope.posterior, "class_names": names, "output": output} | options)
+        options = {"posterior": scope.posterior, "class_names": names, "output": output} | options
+        return audit(scope.network, **options)
 
     networks, chosen = scope.network, np.nan_to_num(read_cells([labels], scope.classes, "prediction").matrix, nan=-1)
 

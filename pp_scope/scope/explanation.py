@@ -21,8 +21,8 @@ from pp_scope.spellings import Classes
 
 Part = tuple[str, str, float, Any]  # feature, source, value, contribution
 #: The parts of a score that a reason may name, though they are no feature of the user's. Any other is in brackets too.
-_TELLING = ("(embedding)", "(rows of like meaning)", "(base classifier)", "(measurements)", "(its other tags)")
-_TELLING += ("(known labels of other rows)", "(other rows that lean that way)", "(rows with like measurements)")
+_TELLING = {"(embedding)", "(rows of like meaning)", "(base classifier)", "(measurements)", "(its other tags)"}
+_TELLING |= {"(known labels of other rows)", "(other rows that lean that way)", "(rows with like measurements)"}
 _SHARE, _PRESENCE = "(the tag's share)", np.array([-1.0, 1.0])
 
 
@@ -106,7 +106,7 @@ def _in_a_list(name: str) -> str:
 def _parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     """What the log-odds of one class against another, or of a tag, is the sum of."""
     network, posterior, predictor = scope.network, scope.posterior, scope.predictor
-    parts, label, weight = _global_parts(scope, row, contrast), contrast.argmax(), network.row_weights[[row]]
+    parts, label, weight = _global_parts(scope, row, contrast), int(contrast.argmax()), network.row_weights[[row]]
     if scope.target.exclusive:
         start, echo, sides, name = network.logits[row] @ contrast, 0.0, contrast, "(class mix)"
         rest = scope.proba[row] @ (contrast < 0)

@@ -46,11 +46,12 @@ class Likeness:
     words: sparse.csr_array
     vectors: NDArray[np.float32]
     names: pd.Index
-    counts: Floats
+    counts: NDArray[Any]
 
     @classmethod
     def of(cls, scope: Solution) -> Likeness:
         """From the local features; or where a scope has none, from its words or the flat model's features."""
+        counts: NDArray[Any]
         values, names, counts = scope.network.local_features, scope.local_names, scope.training_counts
         flat, vectors = scope.model.flat, points_of(scope)
         if not names and vectors is None and flat.linear and (terms := scope.terms):
@@ -77,7 +78,7 @@ class Likeness:
         A row's likeness to itself is left out, or any rows at all would seem to form a group.
         """
         weights = groups - groups.mean(axis=0)
-        sums = sum(
+        sums: Any = sum(
             part @ (part.T @ weights) - (part * part).sum(axis=1)[:, None] * weights
             for part in (self.words, self.vectors)
         )

@@ -74,7 +74,7 @@ class Predictor:
     @property
     def embeddings(self) -> EmbeddingSource | None:
         """The embedding model that it really uses."""
-        return (embedder := self.model.schema.embedder) and embedder.source
+        return embedder.source if (embedder := self.model.schema.embedder) else None
 
     def predict_proba(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ def read_format_3(record: Tagged) -> Tagged:
     return records.read(changed._replace(tag=changed.tag.removeprefix("tag-")))
 
 
-def _changed(content: Tagged, changes: dict[str, Callable[[Fields], None]]) -> Tagged:
+def _changed(content: Tagged, changes: Mapping[str, Callable[[Fields], None]]) -> Tagged:
     def change(record: Tagged) -> Tagged:
         records.check(record, record.tag, _AXES.get(record.tag, ""))
         if record.tag in changes:
