@@ -37,14 +37,15 @@ def audit_scope(
     temperatures, offsets = (
         np.broadcast_to(each(weights), proba.shape) for each in (calibration.temperatures, calibration.offsets)
     )
-    flat, options = None if scope.status == OK else scope.flat_proba, {"feature_names": scope.local_names} | options
+    flat = None if scope.status == OK else scope.flat_proba
+    options = {"feature_names": scope.local_names, **options}
     if scope.target.exclusive:
         blends = None if calibration.blend is None else np.outer((weights > 0) & ~scope.known, calibration.blend)
         positions = pd.Index(names).get_indexer(list(map(str, labels)))
         output = Output(
             temperatures[:, 0], offsets, None if "posterior" in options else proba, positions, flat, blends=blends
         )
-        options = {"posterior": scope.posterior, "class_names": names, "output": output} | options
+        options = {"posterior": scope.posterior, "class_names": names, "output": output, **options}
         return audit(scope.network, **options)
 
     networks, chosen = scope.network, np.nan_to_num(read_cells([labels], scope.classes, "prediction").matrix, nan=-1)
