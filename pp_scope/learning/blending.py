@@ -257,7 +257,11 @@ def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], names:
             found, loss = blend_cells(
                 [*terms, logit(truth.rates()), np.ones(1)], values * 1.0, truth.cells[rows] * seen, usual, 1.0
             )
-            # Held-out rows may say that the features are of no use, but not that they mean the opposite.
+            # Held-out rows may say that a member is of no use, but not that it means the opposite.
+            if (bent := found[len(names) : count]).min(initial=0) < 0:
+                worst = len(names) + int(bent.argmin())
+                found, loss = judged(terms[:worst] + terms[worst + 1 :], tied)
+                return np.insert(found, worst, 0.0), loss
             return found if found[:count].sum() > 0 else np.append(np.full(count, _LEAST_SHARE), found[count:]), loss
         # As in Platt scaling, the targets are smoothed by one row, so that separable data does not ask for certainty.
         targets = (values[learnable] * (n := learnable.sum()) + 1 / training.n_classes) / (n + 1)

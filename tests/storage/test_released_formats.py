@@ -50,8 +50,8 @@ def test_a_classifier_keeps_its_flat_model_and_adapts(name, expected, tmp_path):
             truth = np.resize(["rest", "walk", "run"], len(scope.proba))
             then = scope.classes[np.argmax(expected["adapted"], axis=1)]
             assert (scope.labels != truth).sum() <= (then != truth).sum() + 1
-        then = scope.target.chosen(np.array(expected["adapted"]))
-        assert (scope.indicator != then).any(axis=1).mean() <= 0.1
+        then = np.array(expected["adapted"])  # Today's default may differ on the rows that the release doubted.
+        assert (scope.indicator != scope.target.chosen(then))[abs(then - 0.5) > 0.1].mean() <= 0.05
         assert 0 < scope.health()["expected_error"] < 1
         if "paper" in name:  # The default adapts as it does today, but the paper's models are fixed.
             np.testing.assert_allclose(scope.proba, expected["adapted"], atol=SOLVED)
