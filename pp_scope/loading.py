@@ -52,4 +52,5 @@ def load(
     for name in ("empty", "aside"):  # Older files lack these masks.
         if fields.get(name) is None:
             fields[name] = np.zeros(len(fields["proba"]), bool)
-    return Scope(**fields | {"predictor": Predictor(**serving)})
+    fields["predictor"] = Predictor(**serving)
+    return Scope(**fields)
