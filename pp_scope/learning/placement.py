@@ -66,7 +66,7 @@ class Neighbourhoods:
 
 def nearest(points: np.ndarray, landmarks: Values, count: int) -> Integers:
     """The positions of each point's nearest landmarks, (n, ``count``)."""
-    origin, found = landmarks.mean(axis=0), np.empty((len(points), count), np.intp)
+    origin, found = np.median(landmarks, axis=0), np.empty((len(points), count), np.intp)
     halves = ((landmarks := landmarks - origin) ** 2).sum(axis=1) / 2
     for start in range(0, len(points), _CHUNK_ROWS):
         closeness = (points[start : start + _CHUNK_ROWS] - origin).astype(np.float32) @ landmarks.T

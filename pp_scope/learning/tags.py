@@ -68,10 +68,12 @@ class TagPlanner(Planner):
             return replace(
                 plan, network=TagNetworks(plan.network, evidence.logits, self.known), calibration=Calibration()
             )
-        (shift, start), (local, near, shared) = self._shifted(way[1] * (strength != 0)), self._coupled
+        shift, start = self._shifted(way[1] * (strength != 0))
+        moved = TagPlanner(replace(evidence, rows=evidence.rows.moved(shift), logits=start)) if shift else self
+        local, near, shared = moved._coupled
         if told:
             assert evidence.flat.informing is not None
-            update, change = self._update(local, shared.local_features, start)
+            update, change = moved._update(local, shared.local_features, start)
             start = start + change + evidence.flat.informing.told(start, self.known)
         shared = shared.with_strength(way[0] * shared.coupling_strength if strength is None else strength)
         account = "The shift of the measurements was taken out, and like" if shift else "Like"

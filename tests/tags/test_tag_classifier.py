@@ -110,7 +110,7 @@ def test_health_and_review_count_a_row_wrong_if_any_tag_is(scope):
     for labels in (NEW["tags"].tolist(), TRUTH, dict(enumerate(NEW["tags"]))):
         assert scope.health(labels)["expected_error"] == wrong.mean()
     assert scope.health({0: [*scope.labels[0], "spam"]})["expected_error"] == 1
-    review = scope.needs_review(health["expected_error"] / 2)
+    review = scope.needs_review(0.8 * health["expected_error"])
     assert 0 < review.mean() < 0.8
     assert wrong[~review].mean() < wrong.mean() < wrong[review].mean()
     assert wrong[scope.suggest(10)].mean() > wrong.mean()
