@@ -80,12 +80,12 @@ def rehearse(
         )
         for each in trials
     ]
-    losses, errors, doubts = np.moveaxis(figures, -1, 0)
+    losses, errors, doubts = np.moveaxis(figures, -1, 0).copy()
     table = Rehearsals(
         np.array(list(ways), float),
         np.array(list(ways.values())) / sum(ways.values()),
-        maps[:, 0],
-        maps[:, 1],
+        maps[:, 0].copy(),
+        maps[:, 1].copy(),
         unit,
         len(stages),
         np.array([trial.kind for trial in trials]),
