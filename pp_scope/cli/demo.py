@@ -14,10 +14,11 @@ from pp_scope.errors import InputError
 from pp_scope.io.output import atomic_write, check_outputs
 
 if TYPE_CHECKING:
+    from pp_scope import ScopeClassifier
     from pp_scope.scope.result import Scope
     from pp_scope.scope.rows import Rows
 
-SHOWN_WORDS, SHOWN_SENSORS = 5, 3
+SHOWN_WORDS, SHOWN_SENSORS, STRETCH = 5, 3, 60
 _TEXTS = """Synthetic data: messages to a help desk, labelled billing or technical.
 Trained on bookshop, gym and hotel. The new scopes, airline, clinic and school, have words of their
 own. Their labels are used only to count errors.
@@ -33,8 +34,9 @@ sits differently. Their labels are used only to count errors.
     OPTIONS,
     ("-o --output DIR", "The folder to write. Default: pp-scope-demo.", None, "pp-scope-demo"),
     ("--measurements", "Use sensor readings from new people, in place of texts."),
+    ("--live", "The same readings, answered one by one as they would arrive."),
 )
-def command(output: str, measurements: bool) -> None:
+def command(output: str, measurements: bool, live: bool) -> None:
     """Fit and predict a small synthetic sample, and show the errors and what was learned.
 
     Needs no download. Leaves train.csv, new.csv, model.ppscope and predictions.csv in the folder, for you to
@@ -44,9 +46,11 @@ def command(output: str, measurements: bool) -> None:
 
     paths = [Path(output, name) for name in ("train.csv", "new.csv", "model.ppscope", "predictions.csv")]
     train, new, model, predictions = paths
-    _write_sample(paths, measurements)
+    _write_sample(paths, measurements := measurements or live)
     roles = batch.TrainingRoles(scope="scope", numeric=demo.SENSORS * measurements)
     (classifier := batch.fit_files(ScopeClassifier(), train, roles, progress=progress)).save(model)
+    if live:
+        return _row_by_row(classifier, model, new)
     rows, learned = batch.read_rows(classifier, new, batch.Roles(scope="scope")), _moved if measurements else _new_words
     run = batch.predict_to_file(classifier, rows, predictions, inspect=learned, progress=progress)
     scores = evaluation.score(predictions, new)
@@ -69,6 +73,20 @@ def command(output: str, measurements: bool) -> None:
             *(shlex.quote(str(path)) for path in paths), " --all-columns" * measurements
         )
     )
+
+
+def _row_by_row(classifier: ScopeClassifier, model: Path, new: Path) -> None:
+    import pandas as pd
+
+    click.echo(f"{_MEASUREMENTS}\n  scope    rows       flat error   live error")
+    for name, rows in pd.read_csv(new).groupby("scope"):
+        answers = classifier.predict_flat_proba(rows), classifier.live().update(rows)
+        wrong = [classifier.classes_[proba.argmax(axis=1)] != rows["label"].to_numpy() for proba in answers]
+        for start in range(0, len(rows), STRETCH):
+            flat, adapted = (each[start : start + STRETCH].mean() for each in wrong)
+            click.echo(f"  {name:<8} {f'{start + 1}-{start + STRETCH}':<8} {flat:>12.1%} {adapted:>12.1%}")
+    files = (shlex.quote(str(path)) for path in (model, new))
+    click.echo("\nTo do the same by hand, or from a sensor:\n  pp-scope live {} --scope scope < {}".format(*files))
 
 
 def _write_sample(paths: list[Path], measurements: bool) -> None:

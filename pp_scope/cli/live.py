@@ -119,8 +119,10 @@ class _Pipe:
             self.separator = max(",;\t|", key=line.count)
             self.header = [name.strip() for name in next(csv.reader([line], delimiter=self.separator))]
             with suppress(ValueError):  # pandas names the columns of a matrix 0, 1, 2...
-                if any(float(name) % 1 for name in self.header) and not self.live.model.schema.columns:
+                if [*map(float, self.header)] != [*range(len(self.header))] and not self.live.model.schema.columns:
                     raise csv.Error("it holds numbers, where the names of the columns belong")
+            if len(set(self.header)) < len(self.header):
+                raise InputError("two columns have the same name")
             return None
         if not self.separator:
             if not isinstance(record := json.loads(line), dict):
@@ -129,21 +131,27 @@ class _Pipe:
             return record
         if len(cells := next(csv.reader([line], delimiter=self.separator))) != len(self.header):
             raise InputError(f"it has {len(cells)} cells, and the header has {len(self.header)}")
-        return dict(zip(self.header, cells, strict=True))
+        return None if cells == self.header else dict(zip(self.header, cells, strict=True))
 
     def _answer(self, record: dict[str, Any]) -> dict[str, Any]:
         import numpy as np
         import pandas as pd
 
         from pp_scope.features.labels import scope_name
+        from pp_scope.scope.rows import POOLED
 
         live, schema, roles = self.live, self.live.model.schema, self.roles
-        names = schema.columns or [name for name in self.header if name not in (*roles.values(), "id")]
+        names = schema.columns or [
+            name for name in dict.fromkeys(self.header) | record if name not in (*roles.values(), "id")
+        ]
         # JSON may well leave out a label until there is one.
         for name in filter(None, (*names, roles["scope"], roles["id"], self.separator and roles["known"])):
-            if name not in self.header:
+            if name not in record:
                 raise InputError(f"there is no column {name!r}")
-        cells, scope = [record.get(name) for name in names], scope_name(record.get(roles["scope"] or "", ""))
+        cells, scope = (
+            [record[name] for name in names],
+            scope_name(record[roles["scope"]]) if roles["scope"] else POOLED,
+        )
         row: Any = None
         with suppress(ValueError, TypeError):
             row = np.array([[cell.replace(",", ".") if self.separator == ";" else cell for cell in cells]], float)

@@ -97,9 +97,13 @@ class Kernel:
 
     @classmethod
     def fit(cls, values: Values, truth: Floats, weights: Floats) -> Kernel:
-        seeds = values[np.random.default_rng(0).permutation(len(values))[: min(_CENTRES, len(values) // 2)]]
-        near = np.argpartition(_distances(seeds, values), _ROWS_PER_CENTRE, axis=1)[:, :_ROWS_PER_CENTRE]
-        centres, gamma = values[near].mean(axis=1, dtype=float), 1 / (2 * float(values.var(axis=0).sum()) + 1e-12)
+        distinct = values[np.sort(np.unique((values * np.cos(np.arange(values.shape[1]))).sum(axis=1), True)[1])]
+        seeds = np.random.default_rng(0).permutation(distinct)[: min(_CENTRES, max(len(distinct) // 2, 1))]
+        near = np.argpartition(_distances(seeds, distinct), min(_ROWS_PER_CENTRE, len(distinct) - 1), axis=1)
+        centres, gamma = (
+            distinct[near[:, :_ROWS_PER_CENTRE]].mean(axis=1, dtype=float),
+            1 / (2 * float(values.var(axis=0).sum()) + 1e-12),
+        )
         likeness, among = (np.exp(-gamma * _distances(rows, centres)) for rows in (values, centres))
         mean, rates = (np.average(each, axis=0, weights=weights) for each in (likeness, truth))
         weighted = (likeness - mean).T * weights
@@ -109,7 +113,7 @@ class Kernel:
 
     def logits(self, values: Any) -> Any:
         likeness = values.__array_namespace__().exp(-self.gamma * _distances(values, self.centres))
-        return self.share * (likeness @ self.weights + self.intercept)
+        return self.share * (product(likeness, self.weights) + self.intercept)
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,14 @@ class Bends:
         return replace(self, members=tuple(replace(member, share=share) for member, share in members))
 
 
+def product(rows: Any, matrix: Any) -> Any:
+    """rows @ matrix. ndonnx wraps that operator in a test for empty arrays, which takes a second to build."""
+    if (xp := rows.__array_namespace__()) is np:
+        return rows @ matrix
+    return xp.tensordot(xp.astype(rows, xp.float64), xp.asarray(matrix, dtype=xp.float64), axes=1)
+
+
 def _distances(rows: Any, others: Floats | Values) -> Any:
     """Squared."""
-    squares = (rows**2).sum(axis=1, keepdims=True) - 2 * rows @ others.T + (others**2).sum(axis=1)
+    squares = (rows**2).sum(axis=1, keepdims=True) - 2 * product(rows, others.T) + (others**2).sum(axis=1)
     return rows.__array_namespace__().maximum(squares, 0)

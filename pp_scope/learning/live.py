@@ -7,6 +7,7 @@ rehearse all held-out scopes at once, and build the ONNX graph. docs/live.md has
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,36 +15,42 @@ import numpy as np
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers
 from pp_scope.inference.mixture import given
+from pp_scope.learning.bends import product
 from pp_scope.learning.flat import Flat
 from pp_scope.learning.gauge import ROUNDS, Gauge, Readings, Usual, group_means
 from pp_scope.learning.plan import Evidence, Settings
 from pp_scope.learning.space import Measurements, Space
 from pp_scope.network import Floats
 
-#: A *way* is a row: its share of the answer; the weights of the flat logits and of the clusters; what an unlabelled row
-#: counts for; the share that is forgotten at each row; and how far a label may persist. The first does nothing.
-FLAT = np.array([[1.0, 1, 0, 0, 0, 0]])
-#: Those that are rehearsed, at their prior shares.
+#: A *way* is a row: its part in the answer; the weights of the flat logits and of the clusters; what an unlabelled row
+#: counts for; the share that is forgotten at each row; and whether a label may persist. The first does nothing.
 WAYS = np.array(
     [
-        [0.3, 1.0, 0.0, 0.0, 0.0, 0.0],
-        [0.2, 0.7, 0.25, 0.2, 0.001, 0.9],
-        [0.15, 0.3, 0.25, 0.2, 0.001, 0.9],
-        [0.15, 0.3, 0.15, 0.5, 0.005, 0.9],
-        [0.1, 0.3, 0.25, 0.05, 0.001, 0.0],
-        [0.1, 0.3, 0.5, 0.05, 0.02, 0.0],
+        [2, 1, 0, 0, 0, 0],
+        [2, 0.5, 0.25, 0.2, 0.005, 0],
+        [1, 0.3, 0.25, 0.2, 0.001, 1],
+        [1, 0.7, 0.25, 0.2, 0.001, 1],
+        [1, 0.3, 0.15, 0.5, 0.005, 1],
+        [1, 0.3, 0.5, 0.05, 0.02, 0],
     ]
 )
-#: With nothing rehearsed, the pace is one that did no harm on any public recording.
-UNTRIED = np.array([[0.4, 1, 0, 0, 0, 0], [0.4, 0.5, 0.25, 0.2, 0.005, 0], [0.2, 0.3, 0.25, 0.2, 0.001, 0.9]])
+#: With nothing rehearsed, only the cautious ones have a part.
+UNTRIED = WAYS[:3]
 #: The least variance of the shift and of a class's own move, and the flat model's doubt where it has no weight.
 _LEAST_VARIANCE, _DOUBT = 0.05, 0.1
 #: No way can veto a class by a probability under this.
 _VETO = 1e-3
 #: A row counts in full once its mean squared step from the last is this large. A stuck sensor so teaches nothing.
 _STILL = 0.02
-#: Labels persist as far as the flat answers did, once those have varied by about this much.
-_VARIED = 3.0
+#: A known label counts as this many rows without one, and at most as a whole row.
+_LABELLED = 8.0
+#: The answer is the flat model's until the points have spread this share of the way from one class to all of them. The
+#: latest row has at least the second share in that spread.
+_SEVERAL, _RECENT = 0.3, 0.01
+#: All centres follow a row's miss by twice the share that is forgotten, plus this much of its root.
+_DRIFT = 0.08
+#: Labels persist as far as the flat answers did, once those have varied by about this much, and at most so far.
+_VARIED, _STAYS = 3.0, 0.9
 #: At most this many scopes are rehearsed, each on this many rows, and on no more than fill this many cells of state.
 _MOST_SCOPES, _MOST_ROWS, _MOST_CELLS = 6, 1000, 2e7
 #: Rows have an order if their likeness to the next is this many standard errors from zero.
@@ -73,6 +80,9 @@ class State(NamedTuple):
     total: Any  # (1, K, 1), the sum of all rows' flat probabilities
     squares: Any  # (1, 1, 1), of their squares
     products: Any  # (1, 1, 1), and of their products with the row before
+    middle: Any  # (1, K, 1), the recent points' mean along the directions between the classes
+    spread: Any  # (1, 1, 1), and their variance
+    opened: Any  # (1, 1, 1), from 0 to 1 as that spread, or known labels, have shown more than one class
 
 
 @dataclass(frozen=True)
@@ -96,11 +106,18 @@ class Filter:
         shared, own = ((each[None] + max(each.mean(), _LEAST_VARIANCE)) / 2 for each in learned)
         return cls(space.centres.astype(float), shared, own, space.mix[:, None], ways)
 
+    @cached_property
+    def _between(self) -> tuple[Floats, Floats, Floats]:
+        """The directions between the classes; a spread along them that one class explains; and the span above it."""
+        between = (self.centres - _sum(self.mix * self.centres)) * np.sqrt(self.mix)
+        one, every = (_sum(_sum(each**2, -1)) for each in (between, between @ between.mT))
+        return between, one, _SEVERAL * every + 1e-9
+
     def start(self) -> State:
         """Before the first row."""
-        ways, (k, d) = len(self.ways), self.centres.shape[-2:]
+        ways, (k, d), one = len(self.ways), self.centres.shape[-2:], (1, 1, 1)
         shapes = (ways, k, 1), (ways, k, d), (ways, 1, d), (ways, k, 1), (1, 1, d), (1, k, 1), (1, k, 1)
-        return State(*map(np.zeros, (*shapes, (1, 1, 1), (1, 1, 1))))
+        return State(*map(np.zeros, (*shapes, one, one, (1, k, 1), one, one)))
 
     def step(self, state: State, row: Seen) -> tuple[Any, State]:
         """Each way's probabilities (…, ways, K, 1) for one row, and the state that has learned from it."""
@@ -115,34 +132,43 @@ class Filter:
         distance = _sum(away**2 / variance, -1)
         surprise = (self.freedom + d) * xp.log(1 + distance / self.freedom) + _sum(xp.log(variance), -1)
         chance = _sum(state.total**2) / (_sum(state.total) + 1e-9)
-        stays = xp.maximum((state.products - chance) / (state.squares - chance + _VARIED), 0.0) * persistence
+        stays = xp.maximum((state.products - chance) / (state.squares - chance + _VARIED), 0.0) * (_STAYS * persistence)
         opinion = xp.log((flat + (_DOUBT * (1 - trust) / k + 1e-30)) / self.mix) * trust
         prior = xp.log((1 - stays) * self.mix + stays * state.last)
         proba = softmax(opinion + prior - surprise * filled * (weight / 2), axis=-2)
 
-        # The lesson. A known label counts as a whole row, and any other row less if it is still or far from its class.
+        # The lesson. A row with no label counts for less if it is still, or far from its class.
         labelled = _sum(known)
         heed = filled * xp.minimum(_sum((point - state.point) ** 2, -1) / (_STILL * d) + labelled, 1.0)
         guessed = proba * (1 - labelled)
-        usual = guessed * xp.minimum((self.freedom + d) / (self.freedom + distance), 1.0)
-        shares, kept = heed * (known + usual * rate), 1 - heed * forgetting
+        usual = guessed * xp.minimum((self.freedom + d) / (self.freedom + distance / 2), 1.0)
+        shares, kept = heed * (known * np.minimum(_LABELLED * rate, 1) + usual * rate), 1 - heed * forgetting
+        (between, least, span), rows = self._between, _sum(state.total)
+        aside, pace = _sum(point * between, -1) - state.middle, xp.maximum(1 / (rows + 1), _RECENT) * heed
+        spread = (
+            state.spread + (_sum(aside**2) * (1 - pace) - state.spread) * xp.maximum(1 / (rows + 4), _RECENT) * heed
+        )
         return proba, State(
             kept * state.counts + shares,
             kept * state.sums + shares * (point - state.drift),
-            state.drift + _sum((known + usual) * away) * (2 * (1 - kept)),
+            state.drift + _sum((known + usual) * away) * heed * (2 * forgetting + _DRIFT * forgetting**0.5),
             state.last + heed * (known + guessed - state.last),
             state.point + filled * (point - state.point),
             state.flat + heed * (flat - state.flat),
             state.total + heed * flat,
             state.squares + heed * _sum(flat**2),
             state.products + heed * _sum(flat * state.flat),
+            state.middle + pace * aside,
+            spread,
+            xp.minimum(xp.maximum(state.opened + labelled / k, (spread - least) / span), 1.0),
         )
 
-    def pooled(self, proba: Any) -> Any:
-        """The geometric mean (1, K) of the ways' probabilities, each at its share. It need not sum to one."""
+    def pooled(self, proba: Any, flat: Any, state: State) -> Any:
+        """The geometric mean (1, K) of the ways' probabilities, as far as ``state`` has opened. Not normalised."""
         xp = proba.__array_namespace__()
-        mean = xp.exp((xp.log(proba + _VETO) * self.ways[:, :1, None]).sum(axis=0))
-        return xp.maximum(mean - _VETO, 0.0).mT
+        mean = (xp.log(proba + _VETO) * self.ways[:, :1, None]).sum(axis=0).mT / self.ways[:, 0].sum()
+        opened = state.opened[0, ...]
+        return xp.maximum(xp.exp(opened * mean + (1 - opened) * xp.log(flat + _VETO)) - _VETO, 0.0)
 
 
 def _sum(values: Any, axis: int = -2) -> Any:
@@ -165,8 +191,8 @@ def located(values: Any, gauge: Gauge, projection: Any, usual: Usual | None = No
     filled = xp.abs(away) <= reach
     away = xp.where(filled, away, 0.0)
     for _ in range(0 if xp is np and filled.all() else ROUNDS):
-        away = xp.where(filled, away, away @ gauge.axes @ gauge.axes.T)
-    return (away + mean) @ projection, _sum(xp.astype(filled, xp.float64), -1) / len(mean)
+        away = xp.where(filled, away, product(product(away, gauge.axes), gauge.axes.T))
+    return product(away + mean, projection), _sum(xp.astype(filled, xp.float64), -1) / len(mean)
 
 
 def located_rows(rows: FeatureRows, flat: Flat, known: Measurements) -> tuple[Floats, Floats]:
@@ -182,7 +208,7 @@ def rehearse_live(scopes: list[tuple[Evidence, Integers]], settings: Settings, u
     Rows that were shuffled or sorted by class would mislead, and rows of one scope show no shift. They give `UNTRIED`.
     """
     if settings.preset == "flat" or settings.strength == 0:
-        return FLAT
+        return WAYS[:1]
     trials: list[tuple[Filter, Seen]] = []
     likeness = []
     for evidence, labels in scopes[: _MOST_SCOPES * (unit != "rows")]:

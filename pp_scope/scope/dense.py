@@ -14,6 +14,7 @@ from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference.mixture import log_densities
 from pp_scope.io.cells import quantity
 from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.learning.bends import product
 from pp_scope.learning.flat import Linear, wild_cells
 from pp_scope.learning.live import located, softmax
 from pp_scope.learning.model import Model
@@ -36,7 +37,7 @@ class Dense:
 
     def __init__(self, predictor: Any) -> None:
         self.predictor, self.model, schema = predictor, predictor.model, predictor.model.schema
-        numbers, self.places = schema.numbers, dict[int, Any]()
+        numbers, self.places = schema.numbers, list[Any]()
         self.names = pd.Index(schema.numeric) if schema.numeric else pd.RangeIndex(numbers.width)
         self.codes = [found[0] for code in schema.missing if (found := quantity(code, "."))]
 
@@ -68,16 +69,16 @@ class Dense:
         """`FeatureMap.transform`."""
         xp, columns = values.__array_namespace__(), [values[:, :0]]
         for part in features.parts:
-            if id(part) not in self.places:
-                self.places[id(part)] = self.names.get_indexer(part.names)
+            if (places := next((found for known, found in self.places if known is part), None)) is None:
+                self.places.append((part, places := self.names.get_indexer(part.names)))
             counts = xp.sign(values) if part.frequency == "binary" else values
             if part.frequency == "log":
-                counts = xp.where((size := xp.abs(values)) > 1, xp.sign(values) * (1 + xp.log(size + 1e-300)), values)
-            own = xp.take(counts, xp.asarray(self.places[id(part)]), axis=1) * part.scale
+                counts = xp.where((size := xp.abs(values)) > 1, xp.sign(values) * (1 + xp.log(size + 1e-30)), values)
+            own = xp.take(counts, xp.asarray(places), axis=1) * part.scale
             if part.norm != "none":
                 whole = xp.abs(own if part.norm == "unit" else counts * (self.measured == (part.block == "numbers")))
                 power = 1 if part.norm == "sum" else 2
-                own = own / ((whole**power).sum(axis=1, keepdims=True) ** (1 / power) + 1e-300)
+                own = own / ((whole**power).sum(axis=1, keepdims=True) ** (1 / power) + 1e-30)
             columns.append(own * part.gain)
         return xp.concat(columns, axis=1)
 
@@ -86,10 +87,10 @@ class Dense:
         xp, flat, predictor = values.__array_namespace__(), self.model.flat, self.predictor
         tame = self.tame(values := values + self.shift)
         features = self.features(flat.linear.features, xp.where(xp.isnan(tame), 0.0, tame))
-        logits = features @ flat.linear.weights + flat.linear.intercept
+        logits = product(features, flat.linear.weights) + flat.linear.intercept
         if flat.bends:
             bent = flat.bends.bent(xp.astype(xp.take(features, xp.asarray(flat.bends.columns), axis=1), xp.float32))
-            logits = logits + bent @ np.eye(len(self.model.trained_classes), len(self.model.classes))
+            logits = logits + product(bent, np.eye(len(self.model.trained_classes), len(self.model.classes)))
         if flat.linear.prior is not None:
             logits = xp.where(self._holds(tame), logits, xp.asarray(flat.linear.prior))
         if predictor.update:
@@ -118,7 +119,7 @@ class Dense:
     def _linear(self, linear: Linear, values: Any) -> Any:
         xp = values.__array_namespace__()
         features = self.features(linear.features, xp.where(xp.isnan(values), 0.0, values))
-        return features @ linear.weights + linear.intercept if len(linear.features) else linear.intercept
+        return product(features, linear.weights) + linear.intercept if len(linear.features) else linear.intercept
 
     def _holds(self, values: Any, columns: Any = True) -> Any:
         xp = values.__array_namespace__()
@@ -129,7 +130,7 @@ class Dense:
         xp, placer = values.__array_namespace__(), self.predictor.placer
         points, _ = located(self.features(placer.gauge.features, values), placer.gauge, placer.projection, placer.usual)
         if near := placer.neighbours:
-            distances = (near.landmarks.astype(float) ** 2).sum(axis=1) - 2 * points @ near.landmarks.T
+            distances = (near.landmarks.astype(float) ** 2).sum(axis=1) - 2 * product(points, near.landmarks.T)
             nearest, targets = xp.argsort(distances, axis=1), xp.asarray(near.targets.astype(float))
             total = sum(xp.take(targets, nearest[:, rank], axis=0) for rank in range(near.count))
             points = (1 - near.share) * points + near.share * total / near.count

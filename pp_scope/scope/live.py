@@ -156,7 +156,7 @@ class Live:
 
     def _answer(self, state: State, row: Seen) -> tuple[Any, State]:
         each, state = self._filter.step(state, row)
-        proba = self._filter.pooled(each) * self._weights
+        proba = self._filter.pooled(each, row.flat, state) * self._weights
         return row.known + proba * ((1 - row.known.sum(axis=0)) / proba.sum(axis=1)), state
 
     def _unpacked(self, memory: Any) -> State:
