@@ -60,7 +60,7 @@ def judged(task: Task) -> tuple[dict[str, Any], ScopeClassifier]:
     firsts = [row for label in classifier.classes_ for row in np.flatnonzero(task.truth == label)[:LABELS].tolist()]
     live, found, healths = classifier.live(), np.zeros(0), []
     for start in range(0, len(task.new), RECENT):
-        rows = slice(start, start + RECENT)
+        rows = np.arange(len(task.new))[start : start + RECENT]
         found = np.append(
             found, 100.0 * (live.classes_[live.update(task.new[rows]).argmax(axis=1)] != task.truth[rows])
         )

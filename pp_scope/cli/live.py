@@ -184,7 +184,7 @@ def _arrivals() -> Iterator[list[str]]:
     """The whole lines that have come since the last look. It waits only while there is none."""
     decoder, rest = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True), ""
     try:
-        while chunk := sys.stdin.buffer.read1(_CHUNK_BYTES):  # type: ignore[attr-defined]
+        while chunk := sys.stdin.buffer.read1(_CHUNK_BYTES):  # type: ignore[union-attr]
             *lines, rest = (rest + decoder.decode(chunk)).split("\n")
             yield lines
         yield [rest + decoder.decode(b"", final=True)]
