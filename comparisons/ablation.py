@@ -34,13 +34,9 @@ WORDS: Variants = {
     "Strength does not grow with novelty": {"words._ROWS_PER_GAIN": np.inf},
     "No upper bound on the strength": {"words._MOST_GAIN": np.inf},
     "Strength ignores agreement": {"words._FULL_AGREEMENT": 1e-9},
-    "No halving where a cluster tips": {"words._MOST_TIPPED": 1.0},
     "No limit on the labels that change": {"words._MOST_CHANGED": 1.0},
     "No relevance in local values": {"couplings._RELEVANCE_POWER": 0.0},
     "No offset toward the scope's own mix": {"offsets._HALF_DEPARTURE": 1e9},
-    "No offset against the bias": {"offsets._DEBIAS": 0.0},
-    "No slack toward training's mix": {"offsets._SLACK": 0.0},
-    "The mix moves in every round": {"offsets._MOVING_ROUNDS": 99},
     "No search for passages": {"survey._PASSAGE_SHARE": 2.0},
 }
 

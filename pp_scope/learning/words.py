@@ -16,7 +16,7 @@ from pp_scope.learning.couplings import Couplings, local_features
 from pp_scope.learning.feedback import fed_back, spelled_like, variety
 from pp_scope.learning.flat import ABSENT, as_scores
 from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
-from pp_scope.learning.offsets import OffsetSearch, balance
+from pp_scope.learning.offsets import OffsetSearch
 from pp_scope.learning.outside import zero_floor
 from pp_scope.learning.plan import (
     ADVISED_AGAINST,
@@ -47,8 +47,6 @@ _ROWS_PER_GAIN, _MOST_GAIN = 200.0, 18.0
 _HALF_NOVELTY, _OUTSIDE_NEWNESS = 0.06, 0.2
 #: Couplings of less agreement than this get less than the whole gain.
 _FULL_AGREEMENT = 0.6
-#: If the solver's class mix is this far from the intended one, the strength is halved, at most twice.
-_MOST_TIPPED = 0.05
 #: The share of the labels that may change.
 _MOST_CHANGED = 0.4
 #: The least correlation between another model's logits for a row, and for the rows that share its features.
@@ -119,23 +117,23 @@ class WordPlanner(Planner):
         vouched = self.own or evidence.informed or settings.local_columns or kinds & {"categories", "embedding"}
         if not vouched and _likeness(gentle.local_features, self.start, gentle.row_weights) < _LEAST_LIKENESS:
             return self._instead("rows that share features do not share flat predictions")
-        self.temperature, self.halvings = temperature, 2 * (settings.strength is None)
-        return self._at(self._bounded(way, search))
+        way, factor = self._bounded(way, search), search.sharpening
+        self.temperature, offset = temperature, search.run(*way).offset
+        maps = replace(
+            self.maps, scale=factor * self.maps.scale, temperature=factor * temperature, network_offset=offset
+        )
+        network = gentle.with_strength(way[0] * gentle.coupling_strength)
+        network = network.with_scores(as_scores(maps.before(self.logits, network.row_weights)))
+        account = "Rows that share words or categories informed each other, and taught what those mean in this scope."
+        account = account if network.coupling_strength else "Only the class mix was adapted to this scope."
+        return Plan(network, account, local, maps, self.apart.update)
 
     def revised(self, plan: Plan, marginals: Floats) -> Plan | None:
-        """Now and then a cluster of like rows tips into another class as a whole. The strength is then halved."""
-        if not plan.local.parts or (search := self._coupled[1]) is None:
+        """With nothing known of the scope, couplings may mend the flat model's labels but not replace them."""
+        if not plan.local.parts or plan.update or self.evidence.informed:
             return None
-        weights = free_weights(search.network)
-        if self.halvings and search.tipped(self.found, marginals, weights) > _MOST_TIPPED:
-            self.halvings -= 1
-            return self._at(self.way / [2, 1, 1])
-        changed = weights @ (marginals.argmax(axis=1) != self.start.argmax(axis=1))
-        if (
-            self.evidence.informed
-            or plan.update
-            or changed <= _MOST_CHANGED + 1 / np.sqrt(plan.network.row_weights.sum())
-        ):
+        changed = free_weights(plan.network) @ (marginals.argmax(axis=1) != self.start.argmax(axis=1))
+        if changed <= _MOST_CHANGED + 1 / np.sqrt(plan.network.row_weights.sum()):
             return None
         return self._instead(f"adapting would have overturned {changed:.0%} of the labels")
 
@@ -149,18 +147,6 @@ class WordPlanner(Planner):
 
     def _instead(self, reason: str) -> Plan:
         return self.apart if self.apart.update else self.alone(reason)
-
-    def _at(self, way: Floats) -> Plan:
-        local, search = self._coupled
-        assert search is not None
-        self.way, self.found, factor = way, search.run(*way), search.sharpening
-        scale, temperature = factor * self.maps.scale, factor * self.temperature
-        maps = replace(self.maps, scale=scale, temperature=temperature, network_offset=self.found.offset)
-        network = search.network.with_strength(way[0] * search.network.coupling_strength)
-        network = network.with_scores(as_scores(maps.before(self.logits, network.row_weights)))
-        account = "Rows that share words or categories informed each other, and taught what those mean in this scope."
-        account = account if network.coupling_strength else "Only the class mix was adapted to this scope."
-        return Plan(network, account, local, maps, self.apart.update)
 
     @cached_property
     def _coupled(self) -> tuple[FeatureMap, OffsetSearch | None]:
@@ -177,7 +163,8 @@ class WordPlanner(Planner):
         newness = novelty / (novelty + _HALF_NOVELTY) if own else _OUTSIDE_NEWNESS
         gain = (_ANSWERS_GAIN if hard else _BASE_GAIN) * n / (n + FEW_ROWS)
         gain += 0.0 if hard else newness * min(n / _ROWS_PER_GAIN, _MOST_GAIN)
-        gain *= balance(inside @ proba / n) / max(sharpening, 1) ** 2
+        mix = inside @ proba / n  # A scope of one class has nothing to tell apart.
+        gain *= (1 - mix @ mix) / (1 - 1 / len(mix)) / max(sharpening, 1) ** 2
         # Another model's noise would pass for disagreement, and the user's strength needs words left to scale.
         if own and settings.strength is None:
             gain *= min(couplings.agreement(proba) / _FULL_AGREEMENT, 1) ** 2
@@ -188,7 +175,7 @@ class WordPlanner(Planner):
         if own and evidence.class_mix is None and not evidence.added:
             usual = np.full(len(by_class), 1 / len(by_class)) if flat.usual_mix is None else flat.usual_mix
             training = flat.mix
-        return local, OffsetSearch(network, by_class, sharpening, newness, usual, training, bool(seen.passage))
+        return local, OffsetSearch(network, by_class, sharpening, usual, training, bool(seen.passage))
 
     def _bounded(self, way: Floats, search: OffsetSearch) -> Floats:
         """What was advised, as far as the user's evidence and EP's trusted range leave room for it."""
