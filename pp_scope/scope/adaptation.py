@@ -67,7 +67,7 @@ def adapt(
 
     # 6. Infer.
     posterior, marginals = _solved(plan.network, method)
-    while posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
+    if posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
         plan, (posterior, marginals) = instead, _solved(instead.network, method)
 
     # 7. Calibrate, and keep what health will need.
