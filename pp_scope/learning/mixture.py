@@ -64,6 +64,8 @@ class MixturePlanner(Planner):
         """The spread between the classes, which a shift leaves alone; the flat labels' mix; the move of the mean; and
         the share of the rows on which the two ways with clusters disagree, as they do where a class is missing.
         """
+        if self.evidence.known and not self.evidence.added:  # No rehearsal had known labels.
+            return MixturePlanner(replace(self.evidence, known={})).signs
         space, points = self.space, self.projected[self.present]
         between, mean = space.between(space.mix), points.mean(axis=0)
         spread = np.vdot((points - mean).T @ (points - mean), between) / len(points)
