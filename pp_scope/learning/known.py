@@ -22,7 +22,10 @@ from pp_scope.target import indicator
 
 #: The prior variance of the change in a feature's weight, and the training rows that halve it.
 _VARIANCE, HALVING_ROWS = 10.0, 40.0
-#: That of a row's logit through its spelling or embedding, and that of a new class's intercept.
+#: Every row of a table holds every column, so a few labels would move them all. They get only this share of that
+#: variance, unless the flat model is wrong on the known rows more often than it expects to be.
+_STEADY = 0.03
+#: The prior variance of a row's logit through its spelling or embedding, and that of a new class's intercept.
 _WIDE_VARIANCE = 20.0
 #: That of the factor on the flat logits, the least such factor, and the least variance of an intercept.
 _NARROW = 0.1
@@ -69,6 +72,9 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
     labels, is_new = np.array([known[row] for row in positions]), np.arange(n_classes) >= n_classes - untrained
     terms = _Terms(evidence, seen, positions, is_new)
     start = scale * logits[positions]
+    if evidence.flat.ranges and not (evidence.rows.texts or untrained):
+        excess = np.mean(start.argmax(axis=1) != labels) - np.mean(1 - softmax(start, axis=1).max(axis=1))
+        terms.variances *= _STEADY + (2 * max(excess, 0.0)) ** 2
     swing = start - scale * logits.mean(axis=0)
     swing = (swing - swing.mean(axis=1, keepdims=True)).T
     old = ~is_new[labels] & ~np.isin(positions, list(stand_ins))

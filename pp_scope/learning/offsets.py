@@ -22,6 +22,8 @@ from pp_scope.network import Floats, Network
 _HALF_DEPARTURE = 0.5
 #: Each class has this much of an equal share to spare, so that its log stays finite.
 _SPARE = 0.1
+#: Training's mix is missed by this much for each logit that it would take.
+_SLACK = 0.33
 #: The rounds of the search, and the share of each step that is taken.
 _ROUNDS, _DAMPING = 10, 0.8
 #: Up to this many rows, the couplings are quicker as a dense matrix.
@@ -89,7 +91,7 @@ class OffsetSearch:
             return np.zeros(len(self.logits))
         logits = self.logits / self.sharpening
         belief = self._belief(probabilities(logits) @ self._weights, self.usual_mix)
-        return (1 - belief) ** 2 * offset_to_mix(logits, self._weights, self.training_mix)
+        return (1 - belief) ** 2 * offset_to_mix(logits, self._weights, self.training_mix, slack=_SLACK)
 
     def _belief(self, mix: Floats, usual: Floats) -> float:
         """How far the mean probabilities ``mix`` are believed to show a new class mix, from 0 to 1."""

@@ -291,18 +291,22 @@ def offset_to_mix(
     weights: Floats,
     mix: Floats,
     *,
+    slack: float = 0.0,
     start: Floats | None = None,
     steps: int = 200,
     tolerance: float = SETTLED,
 ) -> Floats:
-    """The offset b under which the mean probabilities of (K, n) logits are ``mix``."""
+    """The offset b under which the mean probabilities are in proportion to mix · exp(−slack · b).
+
+    With no slack they are ``mix`` itself. With some, logits that would have to move far stay short of it.
+    """
     offset = np.zeros(len(logits)) if start is None else start
-    wanted, own = np.log(mix + _NO_SHARE), (1 + _DAMPING) * np.eye(len(logits))
+    wanted, own = np.log(mix + _NO_SHARE), (1 + slack + _DAMPING) * np.eye(len(logits))
     for _ in range(steps):
         proba = probabilities(logits + offset[:, None])
         found = proba @ weights + _NO_SHARE
         jacobian = own - (proba * weights) @ proba.T / found[:, None]
-        step = np.linalg.solve(jacobian, wanted - np.log(found))
+        step = np.linalg.solve(jacobian, wanted - np.log(found) - slack * offset)
         step -= step.mean()
         offset = offset + step / max(1.0, np.abs(step).max() / 2)
         if np.abs(step * np.sqrt(np.maximum(found, mix))).max() < tolerance:

@@ -94,9 +94,11 @@ def summary(
         lines.append(
             "It will adapt gently."
             if len(table.ways) == 1
-            else "It will adapt a new scope as the rehearsals most like it advise, down to not at all."
-            if 2 * adapted > len(whole)
             else "Adapting did not help in most rehearsals of ordinary scopes, so most scopes will be left as they are."
+            if 2 * adapted <= len(whole)
+            else "Adapting did not help on the whole, so a scope is adapted only where the rehearsals like it gained."
+            if (found["adapted_error"] or 0.0) > found["flat_error"]
+            else "It will adapt a new scope as the rehearsals most like it advise, down to not at all."
         )
     if target.exclusive:
         lines.append(f"Always answering the commonest class would be wrong on {commonest:.1%}.")

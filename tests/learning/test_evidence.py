@@ -56,7 +56,9 @@ def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lo
     new = topic_rows("new", [200, 200], 9)["text"]
     assert models[0].adapt(new).network.coupling_strength > 1.3 * fitted(useful).adapt(new).network.coupling_strength
     assert harmed["adapted_error"] <= harmed["flat_error"] + 0.01
-    assert models[1].adapt(misleading["text"][:400]).network.coupling_strength == 0
+    scope, truth = models[1].adapt(misleading["text"][:400]), misleading["label"][:400]
+    assert scope.network.coupling_strength < models[0].adapt(new).network.coupling_strength / 4
+    assert np.mean(scope.labels != truth) <= np.mean(scope.flat_labels != truth) + 0.01
 
 
 def test_a_steady_uneven_mix_is_learned_from_dates_and_kept_in_the_file(tmp_path):

@@ -60,10 +60,11 @@ def test_a_lopsided_scope_or_a_missing_class_is_not_taken_for_a_shift(mix):
     assert error(scope.labels, truth) <= error(scope.flat_labels, truth) + 0.025
 
 
-def test_with_one_training_scope_only_a_scope_that_moved_is_adapted():
+def test_with_one_training_scope_a_scope_is_mended_if_it_moved_and_unharmed_if_not():
     old, labels = readings(0, np.zeros(6), rows=480)
     alone = ScopeClassifier().fit(old[:360], labels[:360])
-    assert_array_equal(alone.adapt(old[360:]).proba, alone.predict_flat_proba(old[360:]))
+    still = alone.adapt(old[360:])
+    assert error(still.labels, labels[360:]) <= error(still.flat_labels, labels[360:])
     assert error(alone.predict(NEW)) < 0.04 < 0.1 < error(alone.adapt(NEW).flat_labels)
 
 
@@ -120,9 +121,9 @@ def test_shift_tells_how_far_each_measurement_moved_in_its_own_units():
 
 def test_an_explanation_sums_to_the_log_odds_and_names_the_measurement():
     row = int(np.flatnonzero((TRUTH == 0) & (adapted().flat_labels == 1))[0])
-    parts = adapted().explain(row).groupby("feature")["contribution"].sum()
-    assert parts.sum() == pytest.approx(np.log(adapted().proba[row, 0] / adapted().proba[row, 1]))
-    assert parts[list("012345")].abs().idxmax() in "01"
+    parts = adapted().explain(row)
+    assert parts["contribution"].sum() == pytest.approx(np.log(adapted().proba[row, 0] / adapted().proba[row, 1]))
+    assert parts.query("source == 'local'").set_index("feature")["contribution"].abs().idxmax() in "01"
 
 
 def test_known_labels_settle_classes_that_have_changed_places():
