@@ -38,6 +38,7 @@ _QUOTES = " \"'`“”‘’"
 _AROUND = _QUOTES + "*.,!:;。[]"  # what a language model puts around an answer
 _BETWEEN = re.compile(r"(?<=[^\W_])[\s_–-]+(?=[^\W_])")
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+_BRACKETED = re.compile(r"^\s*[\[{]([^\[\]{}]*)[\]}]\s*$")
 _TRUTHS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _SEPARATORS = ";|,"
 
@@ -105,6 +106,11 @@ def usual(cell: object) -> str:
 def is_missing(text: str) -> bool:
     """Whether this is a word for a gap, such as NA or null, or a spreadsheet's error."""
     return text.strip().casefold() in MISSING or bool(_GAP.fullmatch(text.strip()))
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Sorted, with any numbers before the words."""
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
 
 
 def some(names: Iterable[str], most: int = 5) -> str:
@@ -239,18 +245,14 @@ def read_tags(*columns: Iterable[object], where: str, note: Note, exact: bool | 
 
     def tags(cell: object, items: list[Any] | None) -> list[Any]:
         if items is None:
-            items = (
-                re.sub(r"^\s*[\[{]([^\[\]{}]*)[\]}]\s*$", r"\1", cell).split(separator)
-                if isinstance(cell, str)
-                else [cell]
-            )
+            items = _BRACKETED.sub(r"\1", cell).split(separator) if isinstance(cell, str) else [cell]
         if not all(map(pd.api.types.is_scalar, items)):
             raise InputError(f"{where}: a tag must be a word or a number, but a row holds {str(cell)[:60]}")
         return [tidy(item) if isinstance(item, str) else item for item in items if written(item)]
 
     found = [[tag for cell in row for tag in tags(*cell)] for row in rows]
     classes = class_of_each((tag for row in found for tag in row), where, note, exact)
-    own = [sorted({classes[tag] for tag in row} - {None}, key=lambda tag: (isinstance(tag, str), tag)) for row in found]
+    own = [in_order(set(map(classes.get, row)) - {None}) for row in found]
     return [kept if kept or any(i is not None for _, i in row) else None for kept, row in zip(own, rows, strict=True)]
 
 

@@ -77,14 +77,13 @@ def fit_files(
         tables = read_tables(sources, roles, options)
         rows = read_labelled(tables, roles, missing=classifier.missing_values)
         given = {"validation": read_validation(validation, rows, roles, options)} if validation else {}
-    scopes = rows.scopes
-    if scopes is not None and (blank := (scopes == "").sum()):
-        warn(f"column {roles.scope!r}: {blank:,} row(s) have no scope, and are taken as one more")
-        scopes = np.where(scopes == "", "(blank)", scopes)
+    if rows.scopes is not None and (blank := rows.scopes == "").any():
+        warn(f"column {roles.scope!r}: {blank.sum():,} row(s) have no scope, and are taken as one more")
+        rows.scopes[blank] = "(blank)"
     classifier.set_params(**rows.parameters).fit(
         rows.X,
         rows.y,
-        scopes,
+        rows.scopes,
         sample_weight=rows.weights,
         times=rows.times,
         progress=progress,
@@ -191,19 +190,21 @@ def _classes(tables: Sequence[Table], label: str, place: str) -> tuple[Objects, 
 def _tags(tables: Sequence[Table], names: Sequence[str], place: str) -> tuple[pd.DataFrame, Mask]:
     """Only columns of different names can be an indicator. Those that repeat a name hold a tag each."""
 
-    def cells(table: Table) -> pd.DataFrame:
+    def cells(table: Table) -> dict[Any, list[str]]:
         named = _tag_columns(table, names)
-        copies = {(name, at): copy for name in named for at, copy in enumerate(table.copies(name))}
-        keys = [(CELLS, at) if len(named) == 1 else f"{name} ({at + 1})" if at else name for name, at in copies]
-        return pd.DataFrame(dict(zip(keys, copies.values(), strict=True)), dtype=object)
+        return {
+            (CELLS, at) if len(named) == 1 else f"{name} ({at + 1})" if at else name: copy
+            for name in named
+            for at, copy in enumerate(table.copies(name))
+        }
 
-    given = pd.concat(map(cells, tables), ignore_index=True)
+    given = pd.concat([pd.DataFrame(cells(table), dtype=object) for table in tables], ignore_index=True)
     try:
         tags, matrix = training_tags(given, rows := Alignment(len(given)), tables[0].options.exact_labels, place)
     except InputError as error:
         raise InputError(f"{error} (choose with `tags`)") from None
     issue(rows.notices)
-    present = np.asarray(~np.isnan(matrix).all(axis=1))
+    present = ~np.isnan(matrix).all(axis=1)
     return pd.DataFrame(matrix[present], columns=list(map(str, tags))), present
 
 
@@ -236,8 +237,6 @@ def read_names(path: str, label: str, texts: Sequence[str], options: ReadOptions
             content = "".join(source.as_text().lines())
         if suffix != ".json":
             lines = [_BEFORE_DESCRIPTION.split(line.strip(), 1) for line in content.splitlines() if line.strip()]
-            if len(lines) == 1 and "," in lines[0][0]:
-                raise InputError(f"{path} has only one name, {lines[0][0][:60]!r}; put each on a line of its own")
             return _once([(name.strip(), more) for name, *more in lines], path)
         try:
             names = json.loads(content, object_pairs_hook=lambda pairs: _once(pairs, path))

@@ -15,8 +15,8 @@ from sklearn.utils.validation import validate_data
 
 from pp_scope.context.table import MAX_CATEGORIES, MISSING, as_floats, categories, is_continuous, is_ordered, typed
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import to_pandas
 from pp_scope.features.columns import as_numbers
-from pp_scope.features.kinds import to_pandas
 
 
 def as_frame(estimator: Any, X: Any, reset: bool) -> pd.DataFrame:

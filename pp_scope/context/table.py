@@ -13,8 +13,8 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import to_pandas
 from pp_scope.features.columns import as_numbers, bookkeeping, kind_of
-from pp_scope.features.kinds import to_pandas
 from pp_scope.spellings import is_missing
 
 MISSING = "(missing)"

@@ -16,8 +16,8 @@ from pp_scope.errors import InputError, issue, warn
 from pp_scope.evaluation import scoring
 from pp_scope.evaluation.result import Summarised
 from pp_scope.evaluation.scoring import Answers, Figures, Truth
-from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import Mask, Objects, PerRow, to_pandas
+from pp_scope.features.alignment import Alignment, to_pandas
+from pp_scope.features.kinds import Mask, Objects, PerRow
 from pp_scope.features.labels import labels_by_row
 from pp_scope.features.outside import PROBA
 from pp_scope.features.schema import as_text

@@ -1,4 +1,4 @@
-"""What the user gives for each row of X, put in the order of X's rows."""
+"""What the user gives for each row of X, from whichever library, put in the order of X's rows."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.kinds import PerRow, to_pandas
+from pp_scope.features.kinds import PerRow
+from pp_scope.io.cells import index_columns
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Alignment:
         if self.index is not None and isinstance(values, pd.DataFrame | pd.Series):
             values = self._by_index(values, self.index, name, sparse)
         values = list(values) if isinstance(values, Iterator) else to_pandas(values)
+        if hasattr(values, "__array__") and not type(values).__module__.startswith("pandas"):
+            values = np.asanyarray(values)
         is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
         if is_scalar or isinstance(values, Mapping | Set) or not isinstance(values, Sized):
             raise InputError(f"{name} must hold a value for each row, such as a column of X; got {values!r:.60}")
@@ -94,6 +98,41 @@ class Alignment:
             "pass a list or an array if that is right"
         )
         return values
+
+
+def to_pandas(value: object) -> object:
+    """Another library's table or column as a DataFrame or Series, and anything else as it is."""
+    if type(value).__module__.partition(".")[0] in ("builtins", "numpy", "pandas", "scipy"):
+        return value
+    import narwhals
+
+    if isinstance(value, pa.Array | pa.RecordBatch):
+        value = pa.chunked_array([value]) if isinstance(value, pa.Array) else pa.table(value)
+    wrapped = narwhals.from_native(value, allow_series=True, pass_through=True)
+    if isinstance(wrapped, narwhals.LazyFrame):
+        raise InputError("a lazy frame holds no rows yet; collect it first")
+    if isinstance(wrapped, narwhals.Series):
+        return _from_arrow(wrapped.to_frame().to_arrow()).iloc[:, 0]
+    return _from_arrow(wrapped.to_arrow()) if isinstance(wrapped, narwhals.DataFrame) else value
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Whole numbers and booleans keep their type beside a missing cell, where floats would merge long ids.
+
+    The index of a frame that the table was made from is left out, unless it is all that is there.
+    """
+
+    def kept(kind: pa.DataType) -> pd.ArrowDtype | None:
+        return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
+
+    def signed(kind: pa.DataType) -> pa.DataType:
+        """Polars numbers its categories without a sign, which older releases of Arrow cannot give to pandas."""
+        return pa.dictionary(pa.int64(), kind.value_type, kind.ordered) if pa.types.is_dictionary(kind) else kind
+
+    if len(index := index_columns(table.schema)) < table.num_columns:
+        table = table.drop_columns(index)
+    table = table.cast(pa.schema([field.with_type(signed(field.type)) for field in table.schema]))
+    return table.to_pandas(types_mapper=kept, ignore_metadata=True)
 
 
 def _is_numbered(index: pd.Index) -> bool:

@@ -34,20 +34,19 @@ def answer_positions(answers: Sequence[Hashable], classes: Labels, name: str, ro
     """Each answer's class, or −1. It may follow words such as "Answer:", or be the one class that a sentence names."""
     known, forms = Classes(classes), [loose(label) for label in classes.tolist()]
     words = [re.compile(rf"(?<![\w-]){re.escape(form)}(?![\w-])") for form in forms]
-    found, inferred = {}, set()
-    for answer in dict.fromkeys(answers):
+    found, sentences, ignored = {}, Counter[Hashable](), Counter[Hashable]()
+    for answer, count in Counter(answers).items():
         if (position := known.find(answer)) is None and (position := known.find(_bare(answer))) is None:
             text = loose(answer)
             named = [at for at, form in enumerate(forms) if len(form) > 2 and form in text and words[at].search(text)]
             if len(named) == 1 and text.count(" ") - forms[named[0]].count(" ") > 1 and not _DENIAL.search(text):
-                position = named[0]
-                inferred.add(answer)
+                position, sentences[answer] = named[0], count
+            elif text:
+                ignored[answer] = count
         found[answer] = -1 if position is None else position
-    if sentences := [answer for answer in answers if answer in inferred]:
-        rows.note(f"{len(sentences)} answers in `{name}` are read as the one class they name: {name_some(sentences)}")
-    strangers = {answer for answer, position in found.items() if position < 0 and written(answer)}
-    if ignored := [answer for answer in answers if answer in strangers]:
-        rows.note(f"{len(ignored)} answers in `{name}` are no class, and were ignored: {name_some(ignored)}")
+    for some, what in ((sentences, "are read as the one class they name"), (ignored, "are no class, and were ignored")):
+        if some:
+            rows.note(f"{some.total()} answers in `{name}` {what}: {name_some(some)}")
     return np.array([found[answer] for answer in answers], np.intp)
 
 
@@ -70,8 +69,8 @@ def distinct_classes(answers: Iterable[Hashable], name: str, note: Note | None =
             f"with no training data the classes are those in `{name}`, which has {len(classes)}; "
             f"there must be 2 to {MAX_CLASSES}: {_LIST_THEM}"
         )
-    if note and (wrapped := [a for a in counts if loose(_bare(a)) != loose(a)]):
-        note(f"answers in `{name}` such as {name_some(wrapped[:1])} are read without their first words; {_LIST_THEM}")
+    if note and (wrapped := [answer for answer in counts if _bare(answer) is not answer]):
+        note(f"answers in `{name}` such as {name_some(wrapped, 1)} are read without their first words; {_LIST_THEM}")
     if note and (odd := _unlike_classes(list(classes))):
         note(f"every answer in `{name}` is taken for a class, even {name_some(map(classes.get, odd))}; {_LIST_THEM}")
     names = pd.Index(list(classes.values()))

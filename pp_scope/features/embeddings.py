@@ -14,7 +14,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.encoders import (
@@ -50,10 +49,10 @@ class EmbeddingModel:
     weights: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str | os.PathLike):
-            raise InputError(f"an EmbeddingModel needs a model's name or folder; got {self.name!r:.60}")
-        if not isinstance(self.prompt, str | None):
-            raise InputError(f"prompt must be a text, such as 'query: '; got {self.prompt!r:.60}")
+        if not (isinstance(self.name, str | os.PathLike) and isinstance(self.prompt, str | None)):
+            raise InputError(
+                f"an EmbeddingModel needs a name or a folder, and a text for any prompt; got {self!r:.120}"
+            )
         if self.max_tokens is not None and not (isinstance(self.max_tokens, int) and self.max_tokens >= _LEAST_TOKENS):
             raise InputError(f"max_tokens must be a whole number, {_LEAST_TOKENS} or more; got {self.max_tokens!r}")
 
@@ -130,8 +129,10 @@ class Embedder:
     @property
     def source(self) -> str | EmbeddingModel | None:
         """What to give as ``embeddings`` for this model again. A function has no such name."""
-        if self.kind == "function" or not (asked := self.asked):
-            return None if self.kind == "function" else self.name
+        if self.kind == "function":
+            return None
+        if not (asked := self.asked):
+            return self.name
         prompt = None if asked.prompt is None else self.prompt  # Each option is shown as it is used.
         used = asked.max_tokens and self.max_tokens, asked.weights and self.weights
         return EmbeddingModel(self.name, prompt, asked.pieces, *used)
@@ -188,24 +189,22 @@ class Embedder:
         files = self._files()
         if self.kind == "hub":  # The client keeps each revision in a folder of its name.
             files = replace(files, revision=files.need(TOKENISER, "modules.json", "config.json").parent.name)
-        found = replace(self, revision=files.revision)
+        located = replace(self, revision=files.revision)
         if asked.max_tokens:
             files.check_length(asked.max_tokens)
         try:
             if asked.weights:
                 files.need(asked.weights)
-            if not (weights := files.first([asked.weights] if asked.weights else WEIGHTS)):
-                raise NeedsLibrary(f"has no {WEIGHTS[0]}")
-            if not files.first([TOKENISER]):
-                raise NeedsLibrary(f"has no {TOKENISER}")
+            weights = files.first([asked.weights] if asked.weights else WEIGHTS)
+            if not (weights and files.first([TOKENISER])):
+                raise NeedsLibrary(f"has no {WEIGHTS[0]}, or no {TOKENISER}")
             manner, data = declared(files, asked.prompt, asked.max_tokens), data_files(*weights)
             digest = checksum(*map(files.need, (TOKENISER, weights[0], *data)))
-            found = replace(found, weights=weights[0], data=data, checksum=digest, **manner)
+            found = replace(located, weights=weights[0], data=data, checksum=digest, **manner)
             found.embed([PROBE])
         except NeedsLibrary as reason:
             encoder = LibraryEncoder(files, asked.prompt, asked.max_tokens, str(reason))
-            found = replace(self, revision=files.revision, by_library=True, prompt=encoder.prompt)
-            found = replace(found, max_tokens=encoder.max_tokens)
+            found = replace(located, by_library=True, prompt=encoder.prompt, max_tokens=encoder.max_tokens)
             vars(found).update(_checked=found._whole(encoder))
         return found
 
@@ -254,12 +253,10 @@ class Embedder:
 
     def _call(self, function: Embed, texts: list[str]) -> Vectors:
         answer = function([text.encode(errors="replace").decode() for text in texts])  # without half an emoji
-        if isinstance(answer, sparse.sparray | sparse.spmatrix):
-            answer = answer.toarray()
         try:
             vectors = np.asarray(answer, np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(f"the embedding function must return an array of numbers: {error!s:.80}") from None
+            raise InputError(f"the embedding function must return a dense array of numbers: {error!s:.80}") from None
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:
             raise InputError(
                 f"the embedding function must return a row for each of {len(texts)} texts; got shape {vectors.shape}"

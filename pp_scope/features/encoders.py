@@ -13,6 +13,7 @@ import posixpath
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -81,11 +82,9 @@ class Files:
         """As `first`, where the model is no use without one."""
         if found := self.first(names):
             return found[1]
-        if not self.on_hub:
-            raise InputError(f"the embedding model's folder {self.name} has no {' or '.join(names)}")
-        place = "its cache, offline," if library("huggingface_hub").constants.HF_HUB_OFFLINE else "it"
         raise InputError(
-            f"the embedding model {self.name!r} is no folder; on the Hugging Face hub, {place} has no {names[-1]}"
+            f"the embedding model {self.name} has no {' or '.join(names)}"
+            + " (it is no folder, so the Hugging Face hub was asked, or if offline its cache)" * self.on_hub
         )
 
     def find(self, name: str, certain: bool = True) -> Path | None:
@@ -103,13 +102,10 @@ class Files:
     def settings(self, name: str, kind: type = dict, certain: bool = True) -> Any:
         """The content of a JSON file, which is empty if the model has none."""
         path = self.find(name, certain)
-        try:
-            content = json.loads(path.read_bytes()) if path else kind()
-        except ValueError as error:
-            raise InputError(f"{path} is not JSON: {error}") from None
-        if not isinstance(content, kind):
-            raise InputError(f"{path} is not a JSON {'object' if kind is dict else 'list'}")
-        return content
+        with suppress(ValueError):
+            if isinstance(content := json.loads(path.read_bytes()) if path else kind(), kind):
+                return content
+        raise InputError(f"{path} does not hold a {kind.__name__} in JSON")
 
     def check_length(self, max_tokens: int) -> None:
         """Refuse more tokens than the model has positions. RoBERTa's 514 and the like count two that it cannot use."""
@@ -183,13 +179,11 @@ def _pooling(files: Files, model: dict[str, Any]) -> tuple[str | None, bool]:
     """The mode, and whether it takes in the prompt."""
     modules = files.settings("modules.json", list)
     steps = [str(module.get("type")).rpartition(".")[2] for module in modules]
-    if modules and (steps not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])):
-        raise NeedsLibrary(f"has the layers {', '.join(steps)}")
-    if modules and modules[0].get("path"):
-        raise NeedsLibrary(f"keeps its encoder in {modules[0]['path']}")
-    name = f"{modules[1].get('path') if modules else '1_Pooling'}/config.json"
+    name = "1_Pooling/config.json"
     if modules:
-        files.need(name)
+        if steps not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]) or modules[0].get("path"):
+            raise NeedsLibrary(f"has the layers {', '.join(steps)}, in a layout that is not run from ONNX")
+        files.need(name := f"{modules[1].get('path')}/config.json")
     pool = files.settings(name)
     modes = [key.split("_")[2] for key, on in pool.items() if key.startswith("pooling_mode_") and on]
     modes = sorted(set(np.ravel(pool.get("pooling_mode") or modes).tolist()))

@@ -1,4 +1,4 @@
-"""The types of what users give and of the arrays that it becomes, and the way in from other libraries' frames."""
+"""The types of what users give and of the arrays that it becomes."""
 
 from __future__ import annotations
 
@@ -7,12 +7,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-
-from pp_scope.errors import InputError
-from pp_scope.io.cells import index_columns
 
 #: X as the user gives it: texts, a table of pandas, Polars or Arrow, or a matrix.
 Data: TypeAlias = Iterable[object] | pd.DataFrame | sparse.sparray | sparse.spmatrix
@@ -30,6 +26,8 @@ Objects: TypeAlias = NDArray[np.object_]
 #: Positions or counts.
 Integers: TypeAlias = NDArray[np.integer]
 Mask: TypeAlias = NDArray[np.bool_]
+#: What a cell that holds several values may be.
+LISTS = (list, tuple, np.ndarray)
 
 
 class Classifier(Protocol):
@@ -39,38 +37,3 @@ class Classifier(Protocol):
 
     def predict_proba(self, X: Data, /) -> ArrayLike:
         """A row for each row of X, and a column for each of ``classes_``."""
-
-
-def to_pandas(value: object) -> object:
-    """Another library's table or column as a DataFrame or Series, and anything else as it is."""
-    if type(value).__module__.partition(".")[0] in ("builtins", "numpy", "pandas", "scipy"):
-        return value
-    import narwhals
-
-    if isinstance(value, pa.Array | pa.RecordBatch):
-        value = pa.chunked_array([value]) if isinstance(value, pa.Array) else pa.table(value)
-    wrapped = narwhals.from_native(value, allow_series=True, pass_through=True)
-    if isinstance(wrapped, narwhals.LazyFrame):
-        raise InputError("a lazy frame holds no rows yet; collect it first")
-    if isinstance(wrapped, narwhals.Series):
-        return _from_arrow(wrapped.to_frame().to_arrow()).iloc[:, 0]
-    return _from_arrow(wrapped.to_arrow()) if isinstance(wrapped, narwhals.DataFrame) else value
-
-
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    """Whole numbers and booleans keep their type beside a missing cell, where floats would merge long ids.
-
-    The index of a frame that the table was made from is left out, unless it is all that is there.
-    """
-
-    def kept(kind: pa.DataType) -> pd.ArrowDtype | None:
-        return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
-
-    def signed(kind: pa.DataType) -> pa.DataType:
-        """Polars numbers its categories without a sign, which older releases of Arrow cannot give to pandas."""
-        return pa.dictionary(pa.int64(), kind.value_type, kind.ordered) if pa.types.is_dictionary(kind) else kind
-
-    if len(index := index_columns(table.schema)) < table.num_columns:
-        table = table.drop_columns(index)
-    table = table.cast(pa.schema([field.with_type(signed(field.type)) for field in table.schema]))
-    return table.to_pandas(types_mapper=kept, ignore_metadata=True)

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import ClassMix, Integers, KnownLabels, Labels, Mask, Objects, PerRow, to_pandas
+from pp_scope.features.alignment import Alignment, to_pandas
+from pp_scope.features.kinds import LISTS, ClassMix, Integers, KnownLabels, Labels, Mask, Objects, PerRow
 from pp_scope.io.table import as_times
 from pp_scope.network import Floats
 from pp_scope.spellings import (
@@ -21,6 +21,7 @@ from pp_scope.spellings import (
     Classes,
     Note,
     class_of_each,
+    in_order,
     lookalike_scopes,
     one_label,
     spelling,
@@ -46,13 +47,16 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     advice = f"{TAGS_ADVICE}, and for one-hot labels pass y.argmax(axis=1)"
     if sparse.issparse(y):
         raise InputError(f"y should be a 1d array, but is a sparse matrix: {advice}")
-    labels = _plain_array(y)
-    if labels.dtype == object and labels.ndim == 1 and not all(map(pd.api.types.is_scalar, labels)):
-        labels = _plain_array([label if isinstance(label, str) else one_label(label, "y") for label in labels])
+    if isinstance(y, list | tuple):
+        y = np.array(y) if set(map(type, y)) == {str} else np.fromiter(y, object)
+    elif isinstance(y, pd.DataFrame) or pd.api.types.is_extension_array_dtype(y):
+        y = y.astype(object)  # NumPy alone would make floats of nullable integers.
     try:
-        labels = column_or_1d(labels, warn=True)
+        labels = column_or_1d(np.asarray(y), warn=True)
     except ValueError as error:
         raise InputError(f"{str(error).splitlines()[0]} ({advice})") from None
+    if labels.dtype == object:
+        labels = _plain_array([label if pd.api.types.is_scalar(label) else one_label(label, "y") for label in labels])
     if len(labels) != n_rows:
         raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels")
     if (missing := pd.isna(labels)).any():
@@ -62,25 +66,10 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     return labels
 
 
-def _plain_array(y: PerRow) -> Labels:
-    """NumPy alone would make floats of nullable integers, and strings of a list of mixed types."""
-    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
-        return _plain_array(y.iloc[:, 0])[:, None]
-    if isinstance(y, list | tuple):
-        if all(isinstance(label, str) for label in y):
-            return np.asarray(y)
-        plain: list[Any] = [label.item() if isinstance(label, np.generic) else label for label in y]
-        if all(isinstance(cell, list | tuple | np.ndarray) and len(cell) == 1 for cell in plain):
-            return _plain_array([cell[0] for cell in plain])[:, None]
-        return pd.Series(plain, dtype=object).infer_objects().to_numpy()
-    if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) and not isinstance(y.dtype, np.dtype):
-        y = y.astype(object)
-    values = np.asarray(y)
-    return (
-        pd.Series(values, dtype=object).infer_objects().to_numpy()
-        if values.dtype == object and values.ndim == 1
-        else values
-    )
+def _plain_array(labels: list[Any]) -> Labels:
+    """NumPy alone would make strings of a list of mixed types."""
+    plain = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    return pd.Series(plain, dtype=object).infer_objects().to_numpy()
 
 
 def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None) -> tuple[Labels, Mask]:
@@ -108,7 +97,7 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
     except TypeError:
         raise InputError("Unknown label type: y mixes labels that cannot be compared") from None
     if not 2 <= len(classes) <= MAX_CLASSES:
-        found = f"only one class, {name_some(classes)}" if len(classes) == 1 else f"{len(classes) or 'no'} classes"
+        found = f"only one class, {name_some(classes)}" if len(classes) == 1 else f"{len(classes)} classes"
         raise InputError(
             f"y has {found} in {len(labels)} rows; training needs at least two, and the limit is {MAX_CLASSES}"
         )
@@ -163,7 +152,7 @@ def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> lis
                 f"{count} known label(s) {str(name)!r} look like a slip for {str(near)!r}, and were ignored; "
                 "mend the spelling, or label more rows of a new class"
             )
-    return sorted(new, key=lambda name: (isinstance(name, str), name))
+    return in_order(new)
 
 
 def with_new(classes: Labels, new: Sequence[Any]) -> Labels:
@@ -181,7 +170,7 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, Objects]:
     given = rows.align(scopes, "scopes")
     if isinstance(given, pd.DataFrame):
         given = list(given.itertuples(index=False, name=None))
-    ids = [tuple(id_) if isinstance(id_, list | np.ndarray) else id_ for id_ in _as_list(given)]
+    ids = [tuple(id_) if isinstance(id_, LISTS) else id_ for id_ in _as_list(given)]
     ids = [id_[0] if isinstance(id_, tuple) and len(id_) == 1 else id_ for id_ in ids]
     names = {typed: scope_name(typed[1]) for typed in dict.fromkeys((type(id_), id_) for id_ in ids)}
     if doubt := lookalike_scopes(names.values()):
@@ -194,10 +183,10 @@ def scope_name(id_: Hashable) -> str:
     return repr(tuple(map(scope_name, id_))) if isinstance(id_, tuple) else spelling(id_)
 
 
-def encode_scopes(scopes: PerRow, rows: Alignment | int) -> Integers:
+def encode_scopes(scopes: PerRow, n_rows: int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
-    names, _ = read_scopes(scopes, Alignment(rows) if isinstance(rows, int) else rows)
-    return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
+    names, _ = read_scopes(scopes, Alignment(n_rows))
+    return pd.factorize(np.where(names == "", None, names))[0]
 
 
 def class_shares(class_mix: ClassMix, classes: Labels, new: Sequence[Any] = ()) -> Floats:
@@ -226,8 +215,6 @@ def row_weights(sample_weight: PerRow | float, rows: Alignment) -> Floats:
     """``sample_weight``, checked."""
     if isinstance(sample_weight, Real):
         sample_weight = np.full(rows.n_rows, sample_weight)
-    if not hasattr(sample_weight, "__len__") and hasattr(sample_weight, "__array__"):
-        sample_weight = np.asarray(sample_weight)
     return _amounts(rows.align(sample_weight, "sample_weight"), "`sample_weight`", rows.n_rows)
 
 

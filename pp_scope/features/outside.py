@@ -7,20 +7,22 @@ gaps is one where the model failed, and stays so. A row with some gaps lists onl
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
-from typing import TypeGuard, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, to_pandas
 from pp_scope.features.answers import answer_positions, classes_in_names, distinct_classes
-from pp_scope.features.kinds import Integers, Labels, Mask, PerRow, to_pandas
+from pp_scope.features.kinds import LISTS, Integers, Labels, Mask, PerRow
 from pp_scope.features.labels import cells, is_blank
+from pp_scope.features.schema import reusable
 from pp_scope.network import Floats
 from pp_scope.spellings import Classes, loose, name_some
 
@@ -64,15 +66,15 @@ class OutsideArguments:
     _doubts: list[str] = field(default_factory=list, init=False, compare=False)  # from `classes`, for `read` to tell
 
     def __post_init__(self) -> None:
-        if sum(given is not None for given in (self.proba, self.labels, self.logits)) > 1:
+        given = [name for name in ("proba", "labels", "logits") if getattr(self, name) is not None]
+        if len(given) > 1:
             raise InputError("give only one of `base_proba`, `base_logits` and `base_labels`")
         if self.accuracy is not None and self.labels is None:
             raise InputError("`base_accuracy` is the share of `base_labels` that are right, so it needs them")
         if self.accuracy is not None and not (isinstance(self.accuracy, Real) and 0 < self.accuracy <= 1):
             raise InputError(f"`base_accuracy` must be above 0 and at most 1, such as 0.9; got {self.accuracy!r}")
-        for name in ("proba", "labels", "logits"):  # They may be read twice: for their classes, and then in full.
-            if isinstance(given := getattr(self, name), Iterator):
-                object.__setattr__(self, name, list(given))
+        for name in given:  # It may be read twice: for its classes, and then in full.
+            object.__setattr__(self, name, reusable(getattr(self, name)))
 
     def __bool__(self) -> bool:
         return any(given is not None for given in (self.proba, self.labels, self.logits))
@@ -113,7 +115,9 @@ class OutsideArguments:
         if values.shape[1] != len(classes):
             raise InputError(f"{name} must have a column for each of {len(classes)} classes; got {values.shape}")
         check = _probabilities_of_logits if are_logits else _checked_probabilities
-        return Outside(check(values, partial(rows.where, name)))
+        proba = check(values, partial(rows.where, name))
+        proba[np.isnan(values).all(axis=1)] = np.nan
+        return Outside(proba)
 
     def _scores(self) -> tuple[str, PerRow]:
         return ("base_proba", self.proba) if self.logits is None else ("base_logits", self.logits)
@@ -125,29 +129,24 @@ def _by_labels(
     """A column for each class, with NaN in the gaps. ``merge`` adds the scores of two spellings of one class."""
     columns = answer_positions([label for row in listed for label, _ in row], classes, name, rows)
     numbers = _score_matrix([score for row in listed for _, score in row], name)[:, 0]
-    kept = (columns >= 0) & ~np.isnan(numbers)
-    lines = np.repeat(np.arange(len(listed)), [len(row) for row in listed])
-    values = np.full((len(listed), len(classes)), merge.identity, float)
-    filled = np.zeros(values.shape, bool)
-    merge.at(values, (lines[kept], columns[kept]), numbers[kept])
-    filled[lines[kept], columns[kept]] = True
-    if merge is np.add:  # What went to labels that are no class is dealt out, if no class is left to take it.
-        whole = np.intersect1d(lines[~kept], np.flatnonzero(filled.all(axis=1) & values.any(axis=1)))
-        values[whole] /= values[whole].sum(axis=1, keepdims=True)
-    return np.where(filled, values, np.nan)
+    kept, lines = ~np.isnan(numbers), np.repeat(np.arange(len(listed)), list(map(len, listed)))
+    values = np.full((len(listed), len(classes) + 1), np.nan)  # The last column takes the labels that are no class.
+    values[places := (lines[kept], columns[kept])] = merge.identity
+    merge.at(values, places, numbers[kept])
+    if merge is np.add:  # What went to those is dealt out, if no class is left to take it.
+        totals = values[:, :-1].sum(axis=1, keepdims=True)
+        values /= np.where((totals > 0) & (values[:, -1:] >= 0), totals, 1)
+    return values[:, :-1]
 
 
 def _labelled_scores(scores: PerRow, name: str) -> list[list[tuple[Hashable, object]]] | None:
     """Each row's pairs of label and score, if the scores come with labels."""
     if isinstance(scores, pd.DataFrame):
         scores = scores.iloc[:, 0] if scores.shape[1] == 1 else ()
-    if not _holds_objects(scores):
-        return None
-    rows = list(scores)
-    if not any(isinstance(row, Mapping) or (_is_list(row) and len(row) and _is_pair(row[0])) for row in rows):
+    if not (_holds_objects(scores) and any(map(_is_labelled, scores))):
         return None
     try:
-        return [_pairs(row) for row in rows]
+        return list(map(_pairs, scores))
     except (TypeError, ValueError, KeyError):
         raise InputError(
             f"each row of {name} must be {{label: score}}, a list of labels with scores, or None"
@@ -174,18 +173,14 @@ def _by_columns(scores: PerRow, classes: Labels, name: str, rows: Alignment, are
         if not is_numbered:
             raise InputError(f"{name} has the columns {names}, but the classes are {classes.tolist()}; {_RENAME}")
     values = _score_matrix(scores, name)
-    if values.shape[1] == 1 and len(classes) == 2 and not is_numbered and _lone_class(names[0], classes, name) == 0:
+    if values.shape[1] > 1:
+        numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
+        if classes.dtype.kind in "OU" and numbers.notna().all() and not numbers.is_monotonic_increasing:
+            rows.note(f"the columns of {name} have no names, so are taken in the order {name_some(classes)}; {_RENAME}")
+    elif len(classes) == 2 and not is_numbered and _lone_class(names[0], classes, name) == 0:
         return -values if are_logits else 1 - values
-    if names == [0] and len(classes) == 2 and Classes(classes).find(0) == 0:
+    elif len(classes) == 2 and names == [0] and Classes(classes).find(0) == 0:
         rows.note(f"the one column of {name}, numbered 0, is taken for the class {str(classes[1])!r}; {_RENAME}")
-    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
-    if (
-        values.shape[1] > 1
-        and classes.dtype.kind in "OU"
-        and numbers.notna().all()
-        and not numbers.is_monotonic_increasing
-    ):
-        rows.note(f"the columns of {name} have no names, so are taken in the order {name_some(classes)}; {_RENAME}")
     return values
 
 
@@ -201,37 +196,27 @@ def _lone_class(column: Hashable, classes: Labels, name: str) -> int:
     return 1
 
 
-def _pairs(row: object) -> list[tuple[Hashable, object]]:
-    if isinstance(row, Mapping):
-        if {"labels", "scores"} <= row.keys():
-            return list(zip(row["labels"], row["scores"], strict=True))
-        return [(row["label"], row["score"])] if {"label", "score"} <= row.keys() else list(row.items())
-    if isinstance(row, list | tuple | np.ndarray):
-        return [
-            (label, score) for item in row for label, score in (_pairs(item) if isinstance(item, Mapping) else [item])
-        ]
-    if is_blank(row):
-        return []
-    raise TypeError
+def _is_labelled(row: object) -> bool:
+    first = next(iter(row), None) if isinstance(row, LISTS) else row
+    return isinstance(first, Mapping) or (isinstance(first, list | tuple) and len(first) == 2)
+
+
+def _pairs(row: Any) -> list[tuple[Hashable, object]]:
+    if not isinstance(row, Mapping):
+        items = () if is_blank(row) else row
+        return [(label, score) for i in items for label, score in (_pairs(i) if isinstance(i, Mapping) else [i])]
+    if {"labels", "scores"} <= row.keys():
+        return list(zip(row["labels"], row["scores"], strict=True))
+    return [(row["label"], row["score"])] if {"label", "score"} <= row.keys() else list(row.items())
 
 
 def _holds_objects(values: PerRow) -> bool:
     return not hasattr(values, "dtype") or values.dtype.kind == "O"
 
 
-def _is_list(value: object) -> TypeGuard[Sequence[object]]:
-    return isinstance(value, list | tuple | np.ndarray)
-
-
-def _as_line(row: object) -> Sequence[object]:
+def _as_line(row: Any) -> Any:
     """A row's cells, also where they are a list in the one cell of a frame's row."""
-    while _is_list(row) and len(row) == 1:
-        row = row[0]
-    return row if _is_list(row) else [row]
-
-
-def _is_pair(value: object) -> bool:
-    return isinstance(value, Mapping) or (isinstance(value, list | tuple) and len(value) == 2)
+    return [row] if not isinstance(row, LISTS) else _as_line(row[0]) if len(row) == 1 else row
 
 
 def _score_matrix(scores: PerRow, name: str) -> Floats:
@@ -267,7 +252,7 @@ def _checked_probabilities(values: Floats, where: Callable[[int], str]) -> Float
             f"{where(row)}: the probabilities sum to {totals[row]:.3g}, not 1; "
             "give a column for every class, and leave a row blank where the model failed"
         )
-    return np.where(gaps.all(axis=1, keepdims=True), np.nan, proba / totals[:, None])
+    return proba / totals[:, None]
 
 
 def _probabilities_of_logits(values: Floats, where: Callable[[int], str]) -> Floats:
@@ -276,19 +261,14 @@ def _probabilities_of_logits(values: Floats, where: Callable[[int], str]) -> Flo
     The classes that a row leaves out share what remains, if it holds log-probabilities. Otherwise nothing says how
     much that is, and together they count as half of the least likely class that is listed.
     """
-    gaps = np.isnan(values)
-    failed = gaps.all(axis=1, keepdims=True)
-    logits = np.where(failed, 0.0, np.where(gaps, -np.inf, values))
-    largest = logits.max(axis=1, keepdims=True)
-    for row in np.flatnonzero(np.isinf(largest))[:1]:
+    for row in np.flatnonzero(np.isinf(np.fmax.reduce(values, axis=1))):
         raise InputError(f"{where(row)}: the largest logit is infinite")
-    odds = np.exp(logits - largest)
-    listed = np.exp(logits.clip(max=1)).sum(axis=1, keepdims=True)  # the clip only keeps it finite
-    least = np.where(gaps, 1.0, odds).min(axis=1, keepdims=True)
-    remainder = (1 - listed).clip(0) * np.exp(-largest.clip(min=-700))
-    rest = np.where(listed <= 1 + _HAIR, remainder, least / 2)
-    odds += gaps * rest / gaps.sum(axis=1, keepdims=True).clip(1)
-    return np.where(failed, np.nan, odds / odds.sum(axis=1, keepdims=True))
+    gaps = np.isnan(values)
+    with np.errstate(all="ignore"):  # Large logits overflow the sum, and a row may have no gap, or nothing left.
+        remainder = 1 - np.nansum(np.exp(values), axis=1)
+        rest = np.where(remainder >= -_HAIR, np.log(remainder.clip(0)), np.fmin.reduce(values, axis=1) - np.log(2))
+        each = rest - np.log(gaps.sum(axis=1))
+    return softmax(np.where(gaps, each[:, None], values), axis=1)
 
 
 def _slack(values: Floats) -> float:

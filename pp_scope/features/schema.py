@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,10 +15,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from pp_scope.errors import InputError, warn
+from pp_scope.features.alignment import to_pandas
 from pp_scope.features.blocks import FeatureRows, as_matrix, full_rows, is_full, listed_block, word_block
 from pp_scope.features.columns import MANY, as_numbers, bookkeeping, kind_of, nearly_all_differ
 from pp_scope.features.embeddings import Embedder, EmbeddingSource
-from pp_scope.features.kinds import Data, Integers, Mask, to_pandas
+from pp_scope.features.kinds import Data, Integers, Mask
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.tokens import tokenise_all
 from pp_scope.features.vectors import column_vectors, directions, embedding_block, is_direction
@@ -92,15 +94,14 @@ class Schema:
         _require(frame, [name for names in named.values() for name in names])
         kinds: dict[str, list[str]] = {"text": [], "categorical": [], "numeric": [], "vectors": []}
         for name, column in frame.items():
-            kind, *others = [k for k in named if name in named[k]] or [
-                kind_of(column, self.missing, frame.shape[1] == 1)
-            ]
-            if others:
-                raise InputError(f"column {name!r} is in both {kind}_columns and {others[0].rstrip('s')}_columns")
+            asked = [kind for kind in named if name in named[kind]]
+            if len(asked) > 1:
+                raise InputError(f"column {name!r} is in both {' and '.join(asked)} columns; give it one kind")
+            kind = asked[0] if asked else kind_of(column, self.missing, frame.shape[1] == 1)
             if kind == "dates":
                 raise InputError(f"column {name!r} holds dates, which make scopes, not features; drop it from X")
             kinds[kind].append(name)
-            if len(frame) >= MANY and name not in named.get(kind, ()) and (what := bookkeeping(column, kind)):
+            if len(frame) >= MANY and not asked and (what := bookkeeping(column, kind)):
                 warn(f"column {name!r} seems to hold {what}, which would mislead in a new scope; if so, leave it out")
             elif kind == "categorical" and nearly_all_differ(column):
                 warn(
@@ -262,10 +263,9 @@ class Schema:
             matrix.data[np.isin(matrix.data, np.array(codes, matrix.dtype))] = np.nan
         for at in np.flatnonzero(np.isinf(matrix.data)):
             row, column = np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at]
-            place = f"column {names[column]!r} of X contains infinity" if names else ""
-            place = place or f"X contains infinity, first in row {row}, column {column}"
+            place = f"column {names[column]!r} of X" if names else f"row {row}, column {column} of X"
             raise InputError(
-                f"{place}; if that stands for an empty cell, train with `missing_values='{matrix.data[at]}'`"
+                f"{place} contains infinity; if that is an empty cell, train with `missing_values='{matrix.data[at]}'`"
             )
         return matrix
 
@@ -287,24 +287,25 @@ def as_inputs(X: Data) -> Inputs:
         raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
     if isinstance(X, np.ma.MaskedArray) and not X.dtype.names:
         X = np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in "biuf" else None), X.data)
-    given: Any = X if isinstance(X, list | pd.Series | pd.DataFrame) else to_pandas(reusable(X))
+    given: Any = to_pandas(reusable(X))
     are_records = isinstance(given, list | tuple) and any(isinstance(row, Mapping) for row in given[:1])
     is_structured = isinstance(given, np.ndarray) and given.dtype.names
-    if are_records and not all(isinstance(row, Mapping) for row in given):
-        raise InputError("X is not a table: its first row is a mapping, and another is not")
     if are_records or is_structured or (isinstance(given, Mapping) and not sparse.issparse(given)):
         try:
             given = pd.DataFrame(list(given) if are_records else given)
-        except (ValueError, TypeError, OverflowError) as error:
+        except (ValueError, TypeError, AttributeError, OverflowError) as error:
             raise InputError(f"X is not a table: {error}") from None
-    if (given.shape[:1] == (0,)) if hasattr(given, "shape") else (isinstance(given, list | tuple) and not given):
-        raise InputError("X has no rows")
     if isinstance(given, pd.Series) and isinstance(next(iter(given.dropna()), None), list | np.ndarray):
         given = given.to_frame("vector")
     if isinstance(given, pd.DataFrame):
-        return _frame(given)
-    texts = _texts(given)
-    return _matrix(given) if texts is None else pd.DataFrame(texts[:, None], columns=_TEXT_COLUMN, dtype=object)
+        inputs = _frame(given)
+    elif (texts := _texts(given)) is not None:
+        inputs = pd.DataFrame(texts[:, None], columns=_TEXT_COLUMN, dtype=object)
+    else:
+        inputs = _matrix(given)
+    if not inputs.shape[0]:
+        raise InputError("X has no rows")
+    return inputs
 
 
 def reusable(X: Data) -> Data:
@@ -352,11 +353,11 @@ def as_text(cell: object) -> str:
 
 
 def _frame(frame: pd.DataFrame) -> pd.DataFrame:
-    names = [str(name) for name in frame.columns]
+    names = list(map(str, frame.columns))
     if not names:
         raise InputError("X has no columns")
     if len(set(names)) < len(names):
-        raise InputError(f"X has two columns named {next(n for n in names if names.count(n) > 1)!r}")
+        raise InputError(f"X has two columns named {mode(names)!r}")
     return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
 
 
@@ -394,7 +395,7 @@ def _matrix(X: Any) -> sparse.csr_array:
 
 
 def _listed(names: Sequence[str] | str | None) -> list[str]:
-    return [names] if isinstance(names, str) else [] if names is None else [str(name) for name in names]
+    return [names] if isinstance(names, str) else [] if names is None else list(map(str, names))
 
 
 def _require(frame: pd.DataFrame, names: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import Integers, Labels, Mask, Objects, to_pandas
+from pp_scope.features.kinds import LISTS, Integers, Labels, Mask, Objects
 from pp_scope.features.labels import note_strangers
 from pp_scope.network import Floats
-from pp_scope.spellings import Classes, is_missing, listed, loose, name_some, read_tags, written
+from pp_scope.spellings import Classes, in_order, is_missing, listed, loose, name_some, read_tags, written
 
 #: Each tag has a weight for every feature, so the model's size is their product.
 MAX_TAGS = 500
@@ -33,14 +34,15 @@ def training_tags(y: Any, rows: Alignment, exact: bool | None = None, where: str
     rows.check_order(y, "y")
     if (matrix := _indicator(table)) is not None:
         names = table.columns.tolist()
-        if len(set(names)) < len(names):
+        if table.columns.has_duplicates:
             raise InputError(f"y has several columns named {name_some(table.columns[table.columns.duplicated()])}")
-        _check_count(len(names), where)
     else:
         lists = read_tags(*(column for _, column in table.items()), where=where, note=rows.note, exact=exact)
-        names = sorted({tag for row in lists for tag in row or ()}, key=lambda tag: (isinstance(tag, str), tag))
-        _check_count(len(names), where)
-        matrix = _from_lists(lists, {name: place for place, name in enumerate(names)}, len(names))
+        names = in_order({tag for row in lists for tag in row or ()})
+    if len(names) > MAX_TAGS:
+        raise InputError(f"{where} has {len(names):,} different tags, and the limit is {MAX_TAGS}; keep the commonest")
+    if matrix is None:
+        matrix = _from_lists(lists, Classes(names)).matrix
     if odd := [name for name in names if isinstance(name, float) and not name.is_integer()]:
         raise InputError(f"Unknown label type: y holds continuous values, such as {odd[0]}, not tags")
     if not (matrix == 1).any():
@@ -113,7 +115,7 @@ def known_tags(known_labels: Any, classes: Labels, rows: Alignment) -> Objects:
 def read_cells(columns: Sequence[Sequence[Any] | Objects], classes: Labels, name: str) -> Given:
     """`given_tags` of one column of cells, or of several that are read together."""
     known = Classes(classes)
-    partial = {row: said for row, cell in enumerate(columns[0]) if (said := _partial(cell)) is not None}
+    partial = {row: said for row, cell in enumerate(columns[0]) if (said := _partial(cell, name)) is not None}
 
     def whole(cell: Any) -> Any:
         """A tag of the model's may have a comma in it. A word for a gap is no tag."""
@@ -123,36 +125,19 @@ def read_cells(columns: Sequence[Sequence[Any] | Objects], classes: Labels, name
 
     cells = ([None if row in partial else whole(cell) for row, cell in enumerate(column)] for column in columns)
     lists = read_tags(*cells, where=name, note=str, exact=True)
-    named = dict.fromkeys(tag for row in (*lists, *partial.values()) for tag in row or ())
-    places = {tag: place for tag in named if (place := known.find(tag)) is not None}
-    matrix = _from_lists(lists, places, len(classes))
-    strangers = {row: found for row, tags in enumerate(lists) if (found := [t for t in tags or () if t not in places])}
-    unknown = [(row, tag) for row, tags in strangers.items() for tag in tags]
-    for row, said in partial.items():
-        for tag, value in said.items():
-            if (answer := value if value is True or value is False else _answer(value)) is None:
-                raise InputError(f"{name}: the tag {tag!r} must be true, false or blank; got {value!r:.40}")
-            if tag in places:
-                matrix[row, places[tag]] = answer
-            elif answer >= 0:
-                unknown.append((row, tag))
-                strangers |= {row: [*strangers.get(row, ()), tag]} if answer else {}
-    return Given(matrix, strangers, unknown)
+    return _from_lists(lists, known, partial)
 
 
 def _as_table(given: Any, name: str, rows: Alignment) -> pd.DataFrame:
     """One column of cells, or several of single values, by position."""
-    given = given.toarray() if sparse.issparse(given) else to_pandas(given)
-    if hasattr(given, "__array__") and not isinstance(given, pd.Series | pd.DataFrame):
-        given = np.asarray(given)
-    given = Alignment(rows.n_rows).align(given, name)
+    given = Alignment(rows.n_rows).align(given.toarray() if sparse.issparse(given) else given, name)
     if getattr(given, "ndim", 1) > 2:
         raise InputError(f"{name} must have one or two dimensions; got the shape {given.shape}")
     if getattr(given, "ndim", 1) == 2:
         return pd.DataFrame(given)
     cells = list(given)
-    widths = {len(cell) if isinstance(cell, list | tuple | np.ndarray) else 0 for cell in cells}
-    if len(widths) == 1 and widths.pop() > 1 and not any(isinstance(cell, str) for cell in cells[0]):
+    widths = {len(cell) if isinstance(cell, LISTS) else 0 for cell in cells}
+    if len(widths) == 1 and widths.pop() > 1:
         table = pd.DataFrame(list(map(list, cells)))
         if (table.isna() | table.isin([0, 1])).all(axis=None):
             return table
@@ -184,25 +169,33 @@ def _answer(value: object) -> float | None:
     return np.nan if is_missing(written(value)) else _ANSWERS.get(loose(value))
 
 
-def _partial(cell: object) -> Mapping[Any, Any] | None:
+def _partial(cell: object, name: str) -> dict[Hashable, float] | None:
+    """The answer for each tag, if the cell is {tag: True or False}."""
     if isinstance(cell, str) and cell.lstrip().startswith('{"'):
         with suppress(ValueError):
             cell = json.loads(cell)
-    return cell if isinstance(cell, Mapping) else None
+    if not isinstance(cell, Mapping):
+        return None
+    said: dict[Hashable, Any] = {tag: each if isinstance(each, bool) else _answer(each) for tag, each in cell.items()}
+    if None in said.values():
+        raise InputError(f"{name}: each tag must be true, false or blank; got {cell!r:.80}")
+    return said
 
 
-def _from_lists(lists: Sequence[list[Any] | None], places: Mapping[Any, int], width: int) -> Floats:
-    matrix = np.zeros((len(lists), width))
+def _from_lists(
+    lists: list[list[Any] | None], known: Classes, partial: Mapping[int, dict[Hashable, float]] = {}
+) -> Given:
+    """A row with no list has only what ``partial`` says of it."""
+    matrix, find = np.zeros((len(lists), len(known.names))), cache(known.find)
+    strangers, unknown = dict[int, list[Hashable]](), []
     for row, tags in enumerate(lists):
         if tags is None:
             matrix[row] = np.nan
-        else:
-            matrix[row, [places[tag] for tag in tags if tag in places]] = 1
-    return matrix
-
-
-def _check_count(count: int, where: str) -> None:
-    if count > MAX_TAGS:
-        raise InputError(
-            f"{where} has {count:,} different tags, and the limit is {MAX_TAGS}; keep the most common ones"
-        )
+        for tag, answer in (partial.get(row) or dict.fromkeys(tags or (), 1)).items():
+            if (place := find(tag)) is not None:
+                matrix[row, place] = answer
+            elif answer >= 0:
+                unknown.append((row, tag))
+                if answer:
+                    strangers.setdefault(row, []).append(tag)
+    return Given(matrix, strangers, unknown)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,11 @@ import pyarrow.compute as pc
 import regex
 
 from pp_scope.features.kinds import Integers
-from pp_scope.features.threads import at_once
+
+T = TypeVar("T")
+
+#: On fewer rows, starting a thread costs more than it saves.
+_WORTHWHILE_ROWS = 2000
 
 # Scripts written without spaces. U+30FC lengthens a kana, but belongs to no script.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -61,20 +66,22 @@ def tokenise_all(texts: Iterable[str]) -> Tokens:
     halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
     parts, lengths = zip(*at_once([partial(_encoded, half) for half in halves], len(texts)), strict=True)
     encoded = pa.concat_arrays(parts)  # It joins their dictionaries, in order of first appearance.
-    ids, starts = encoded.indices.to_numpy(), np.cumsum(np.concatenate([[0], *lengths]))
-    words = encoded.dictionary.to_numpy(zero_copy_only=False)
-    # An empty text splits into one empty string.
-    if len(blank := np.flatnonzero(words == "")):
-        dropped = np.flatnonzero(ids == blank[0])
-        starts = starts - np.searchsorted(dropped, starts)
-        ids = np.delete(ids, dropped)
-        ids, words = ids - (ids > blank[0]), np.delete(words, blank)
-    return Tokens(ids, starts, pd.Index(words, dtype=object))
+    words = pd.Index(encoded.dictionary.to_numpy(zero_copy_only=False), dtype=object)
+    return Tokens(encoded.indices.to_numpy(), np.cumsum(np.concatenate([[0], *lengths])), words)
+
+
+def at_once(steps: Sequence[Callable[[], T]], n_rows: int) -> list[T]:
+    """Each step's result, in order, from a thread of its own. NumPy, SciPy and Arrow release the GIL in long loops."""
+    if n_rows < _WORTHWHILE_ROWS or len(steps) < 2:
+        return [step() for step in steps]
+    with ThreadPoolExecutor(len(steps)) as pool:
+        return list(pool.map(lambda step: step(), steps))
 
 
 def _encoded(texts: list[str]) -> tuple[pa.DictionaryArray, Integers]:
     """All the texts' tokens, and the number in each text."""
-    spaced = pa.array([_spaced(text) for text in texts], pa.large_binary()).cast(pa.large_string())
+    # An empty text would split into one empty string, and a missing one splits into none.
+    spaced = pa.array([_spaced(text) or None for text in texts], pa.large_binary()).cast(pa.large_string())
     lists = pc.ascii_split_whitespace(spaced)
     return lists.flatten().dictionary_encode(), np.diff(lists.offsets.to_numpy())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from numbers import Real
+from operator import length_hint
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import Block
+from pp_scope.features.kinds import LISTS
 from pp_scope.features.labels import is_blank
 
 #: (n, d). Each row has unit length, or is zero where there was nothing to embed.
@@ -39,32 +41,26 @@ def unit_rows(vectors: NDArray[np.floating]) -> Vectors:
 def holds_vectors(column: pd.Series) -> bool:
     """Whether the first filled cell is a list or an array of numbers."""
     first = next((cell for cell in column if not _is_missing(cell)), None)
-    return isinstance(first, list | tuple | np.ndarray) and isinstance(first[0], Real)
+    return isinstance(first, LISTS) and isinstance(first[0], Real)
 
 
 def column_vectors(column: pd.Series, width: int | None = None) -> NDArray[np.float64]:
     """The vectors in a column's cells, which all have one length: ``width``, if that is given. NaN is missing."""
-    filled = {}
-    for row, cell in enumerate(column.tolist()):
-        if _is_missing(cell):
-            continue
-        where = f"row {row}, column {column.name!r} of X"
-        try:
-            vector = cell if isinstance(cell, np.ndarray) and cell.dtype.kind == "f" else np.asarray(cell, np.float64)
-        except (TypeError, ValueError):
-            vector = np.array(np.nan)
-        if vector.ndim != 1:
-            raise InputError(f"{where}: a vector must be a list or an array of numbers; got {cell!r:.40}")
-        if len(vector) != (width := width or len(vector)):
-            raise InputError(f"{where}: the vector has {len(vector)} numbers, but the others have {width}")
-        filled[row] = vector
-    if width is None:
+    filled = {row: cell for row, cell in enumerate(column.tolist()) if not _is_missing(cell)}
+    if not (width or filled):
         raise InputError(f"column {column.name!r} of X holds no vectors")
-    vectors = np.full((len(column), width), np.nan)
-    for row, vector in filled.items():
-        vectors[row] = vector
-    if len(infinite := np.flatnonzero(np.isinf(vectors).any(axis=1))):
-        raise InputError(f"row {infinite[0]}, column {column.name!r} of X: the vector contains infinity")
+    vectors = np.full((len(column), width or length_hint(filled[min(filled)])), np.nan)
+    for row, cell in filled.items():
+        try:
+            if not isinstance(cell, LISTS):
+                raise ValueError(f"a vector must be a list or an array of numbers; got {cell!r}")
+            if len(cell) != vectors.shape[1]:
+                raise ValueError(f"the vector has {len(cell)} numbers, but the others have {vectors.shape[1]}")
+            vectors[row] = cell
+        except (TypeError, ValueError) as error:
+            raise InputError(f"row {row}, column {column.name!r} of X: {error!s:.100}") from None
+    for row in np.flatnonzero(np.isinf(vectors).any(axis=1)):
+        raise InputError(f"row {row}, column {column.name!r} of X: the vector contains infinity")
     return vectors
 
 
@@ -81,4 +77,4 @@ def directions(vectors: NDArray[np.float64]) -> Vectors:
 
 
 def _is_missing(cell: object) -> bool:
-    return len(cell) == 0 if isinstance(cell, list | tuple | np.ndarray) else is_blank(cell)
+    return len(cell) == 0 if isinstance(cell, LISTS) else is_blank(cell)

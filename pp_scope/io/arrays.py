@@ -79,7 +79,7 @@ def read_npz(source: Source) -> Grid:
             if array.shape[:1] == (count,):
                 flat = pa.array(array.astype(array.dtype.newbyteorder("="), copy=False).ravel())
                 columns[name] = flat if len(flat) == count else pa.FixedSizeListArray.from_arrays(flat, array[0].size)
-            elif _is_wanted(source, name):
+            elif name_key("label" if name == "y" else name) in source.wanted:
                 raise InputError(f"{source.name} has {count:,} rows, but {name!r} has the shape {array.shape}")
         return _grid(source, (table := pa.table(columns)).schema, [table], problem)
 
@@ -90,17 +90,11 @@ def _array(source: Source, file: Any, name: str) -> NDArray[Any]:
     except (ValueError, MemoryError) as error:  # A header may claim any shape.
         if "pickle" not in str(error):
             raise ValueError(error) from None
-        if _is_wanted(source, name):
-            advice = f"is pickled, which is unsafe to load; save {name}.astype(str) or {name}.astype(float)"
-            raise InputError(f"{source.name}: {name!r} {advice}") from None
-        return np.array(None)
+        advice = f"is pickled, which is unsafe to load; drop it, or save {name}.astype(str) or .astype(float)"
+        raise InputError(f"{source.name}: {name!r} {advice}") from None
     if array.dtype.kind == "b" and name == "X":
         return array.view(np.uint8)
     return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
-
-
-def _is_wanted(source: Source, name: str) -> bool:
-    return name == "X" or name_key("label" if name == "y" else name) in source.wanted
 
 
 def _grid(source: Source, schema: pa.Schema, pieces: Iterable[pa.Table | pa.RecordBatch], problem: str) -> Grid:

@@ -13,7 +13,8 @@ from functools import lru_cache
 
 #: The moment that a cell spells in each format that fits it: an order of `DATE_ORDERS`, or one of those below.
 Readings = dict[str, datetime]
-PLAIN = "with the year first or the month in words"
+#: With the year first or the month in words.
+PLAIN = "plain"
 
 _ISO = re.compile(r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)(T\d.*| \d\d(:.*)?)?")
 _PERIOD = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d|(\d{4})-?Q([1-4])")  # as pandas writes a week or a quarter
@@ -23,14 +24,16 @@ _CLOCK = re.compile(
 )
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"cet": 1, "cest": 2, "bst": 1, "jst": 9, "utc": 0, "ut": 0, "gmt": 0, "z": 0}
-_FILLER = re.compile(r"\b(at|of|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?)\b|(?<=\d)(st|nd|rd|th|t)\b")
+_FILLER = re.compile(
+    r"\b(at|of|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?)\b|(?<=\d)(st|nd|rd|th|t)\b|(?<=sep)t\b"
+)
 _NAMED_DAYS = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y", "%Y %b"]
 _PLAIN_DAYS = ["%Y %m %d", "%Y %m", "%m %Y", *_NAMED_DAYS, *(day.replace("%b", "%B") for day in _NAMED_DAYS)]
 _ORDERED_DAYS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
 
 
-def readings(cell: str) -> Readings:
-    """Empty if the cell is no date."""
+def readings(cell: str, order: str | None = None) -> Readings:
+    """Empty if the cell is no date. Where the ``order`` is given, a date in it is as plain as any."""
     text = " ".join(cell[:200].split()).removeprefix("'")
     if re.fullmatch(r"\d+([.,]\d+)?", text):
         return _from_number(text.replace(",", "."))
@@ -53,7 +56,7 @@ def readings(cell: str) -> Readings:
             minute = 60 * (hour - ahead) + int(minutes or 0)
             time = timedelta(minutes=minute, seconds=float(seconds.replace(",", ".") or 0))
             text = f"{text[: clock.start()]} {text[clock.end() :]}"
-        return {name: day + time for name, day in _days(text).items()}
+        return {name: day + time for name, day in _days(text, order).items()}
     return {}
 
 
@@ -82,11 +85,10 @@ def is_date(cell: str) -> bool:
 
 
 @lru_cache(maxsize=2**14)
-def _days(text: str) -> Readings:
+def _days(text: str, order: str | None) -> Readings:
     words = " ".join(re.findall(r"[a-z]+|\d+|[^\s,./:年月日년월일-]", _FILLER.sub(" ", text)))
-    if plain := _parsed(re.sub(r"\bsept\b", "sep", words), _PLAIN_DAYS):
-        return {PLAIN: plain}
-    return {order: day for order, patterns in _ORDERED_DAYS.items() if (day := _parsed(words, patterns))}
+    formats = {PLAIN: _PLAIN_DAYS + _ORDERED_DAYS.get(order, [])} if order else {PLAIN: _PLAIN_DAYS} | _ORDERED_DAYS
+    return {name: day for name, patterns in formats.items() if (day := _parsed(words, patterns))}
 
 
 def _parsed(text: str, patterns: list[str]) -> datetime | None:
@@ -103,10 +105,10 @@ def _from_number(text: str) -> Readings:
         padded = text.removesuffix(".0") + "0101000000"[digits - 4 :]
         packed = _parsed(re.sub(r"(?<=\d{4})(\d\d)", r" \1", padded), ["%Y %m %d %H %M %S"])
         if packed and (digits < 10 or packed.year > 1969):
-            found[f"of {digits} digits, the year first"] = packed
+            found[f"packed in {digits} digits"] = packed
     if digits == 5:
-        found["of Excel's serial numbers"] = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
+        found["Excel"] = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
     if digits in (9, 10, 12, 13, 15, 16, 18, 19):
         per_second = 1000 ** (digits // 3 - 3)
-        found[f"of Unix time, {per_second:,} a second"] = datetime(1970, 1, 1) + timedelta(0, float(text) / per_second)
+        found[f"Unix / {per_second}"] = datetime(1970, 1, 1) + timedelta(0, float(text) / per_second)
     return found

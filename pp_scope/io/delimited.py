@@ -8,7 +8,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, takewhile, zip_longest
+from itertools import chain, filterfalse, islice, takewhile, zip_longest
 from typing import Any
 
 from pp_scope.errors import InputError, warn
@@ -23,7 +23,13 @@ MAX_TITLE_ROWS = 20
 SEPARATORS = ",\t;| "
 _NO_SEPARATOR = "\x1f"  # For a file of one column, whose commas belong to the text.
 _SAMPLE_LINES = 2000
+#: Above a column whose values each come this many times, a word that it lacks is a sign of a header.
+_REPEATS = 4
 _LIMIT_LOCK = threading.Lock()
+_QUOTES_ADVICE = (
+    "unless the file is cut short, double the quotes inside a cell; or pass `no_quotes=True` if quotes are plain text "
+    "here, or `backslash_quotes=True` if a backslash stands before each quote inside a cell"
+)
 
 _DATA = re.compile(r"[\s.,:/+\-TZ]*\d[\d\s.,:/+\-TZ]*")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(total[es]?|totaal|sum(me)?|gesamt|итого|合计)([\W\d]|rows?|records|count)*")
@@ -35,11 +41,8 @@ _NOTE = re.compile(
 
 def read_delimited(source: Source) -> Grid:
     lines: Iterator[str] = source.lines()
-    sample = list(islice(lines, _SAMPLE_LINES))
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', "".join(sample[:1]), re.IGNORECASE):
-        sample[0] = "\n"
-    table = sample[(source.options.header_row or 1) - 1 :]
-    separator = source.options.separator or (declared[1] if declared else _find_separator(table, source))
+    table = list(islice(source.lines(), _SAMPLE_LINES))[(source.options.header_row or 1) - 1 :]
+    separator = source.options.separator or _find_separator(table, source)
     bare, escaped = source.options.no_quotes, source.options.backslash_quotes
     if not (bare or escaped) and _breaks_quoting(table, separator):
         escaped = not _breaks_quoting(list(map(_unescaped, table)), separator)
@@ -47,8 +50,7 @@ def read_delimited(source: Source) -> Grid:
         is_even = len({line.count(separator) for line in table if line.strip()}) == 1
         bare = not escaped and is_even and separator in ("\t", _NO_SEPARATOR)
     if escaped:
-        sample, table = (list(map(_unescaped, some)) for some in (sample, table))
-        lines = map(_unescaped, lines)
+        table, lines = list(map(_unescaped, table)), map(_unescaped, lines)
     dialect = {"delimiter": separator, "quoting": csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL}
     rows = _first_rows(table, skipinitialspace=separator == " ", **dialect)
     header, *body = rows[find_header(rows, source)[0] :]
@@ -56,8 +58,7 @@ def read_delimited(source: Source) -> Grid:
     row_names = _has_row_names(header, body, quoted=any(line.startswith(f'"{header[0]}"') for line in table))
     if row_names:
         warn(f"{source.name}: each row has a cell more than the header, so its first was taken for R's row name")
-    numbered = _rows(chain(sample, lines), source, len(header), dialect)
-    header, fitted = split_header(numbered, source, row_names)
+    header, fitted = split_header(_rows(lines, source.name, len(header), dialect), source, row_names)
     return Grid(header, in_blocks(fitted), separator)
 
 
@@ -121,9 +122,9 @@ def _has_row_names(header: list[str], body: list[list[str]], quoted: bool) -> bo
     return len(set(names)) == len(body) and any(row[-1].strip() for row in body) and (quoted or counted)
 
 
-def _rows(lines: Iterable[str], source: Source, width: int, dialect: dict[str, Any]) -> Iterator[NumberedRow]:
+def _rows(lines: Iterable[str], name: str, width: int, dialect: dict[str, Any]) -> Iterator[NumberedRow]:
     """Parse strictly, and watch for a stray quote that a later one happens to close."""
-    name, separator = source.name, dialect["delimiter"]
+    separator = dialect["delimiter"]
     number, line, quotes_needed = 0, 0, False
     suspects: list[tuple[int, int]] = []
     try:
@@ -135,27 +136,17 @@ def _rows(lines: Iterable[str], source: Source, width: int, dialect: dict[str, A
                 quotes_needed = spanned > 1 or separator in "".join(cells)
             yield number, cells
     except csv.Error as error:
-        place = f"{name}, row {number + 1}" + (f" (line {line + 1})" if line != number else "")
+        place = f"{name}, row {number + 1} (line {line + 1})"
         if "field limit" in str(error):
             raise oversized(place) from None
-        problem = "a cell opens with a quote that is not closed at its end, or the file is cut short"
-        raise InputError(f"{place}: {problem}; {_remedy(source, separator, width)}") from None
+        raise InputError(f"{place}: a cell's opening quote is not closed at its end; {_QUOTES_ADVICE}") from None
     if suspects:
         spanned, number = max(suspects)
-        message = f"{name}, row {number}: a quote joins {spanned:,} lines that each look like a row; "
-        message += _remedy(source, separator, width)
+        message = f"{name}, row {number}: a quote joins {spanned:,} lines that each look like a row; {_QUOTES_ADVICE}"
         if width > 1 and not quotes_needed:
             raise InputError(message)
         if spanned > 2 and len(suspects) == 1:
             warn(message)
-
-
-def _remedy(source: Source, separator: str, width: int) -> str:
-    """A flag is offered only where the file gives it a chance."""
-    if not source.options.backslash_quotes and any('\\"' in line for line in source.lines()):
-        return "pass `backslash_quotes=True` if a backslash stands before each quote inside a cell"
-    fits = all(line.rstrip(separator + "\r\n").count(separator) < width for line in source.lines())
-    return "double the quotes inside a cell" + ", or pass `no_quotes=True` if quotes are plain text here" * fits
 
 
 def _are_rows(text: str, separator: str, width: int) -> bool:
@@ -204,11 +195,9 @@ def split_header(
         warn(f"{source.name}: row {number} was taken as the header, and what is above it skipped (see `header_row`)")
     header = [""] * row_names + header
     below = [cells for _, cells in filled[position + 1 :]]
-    units = _unit_rows(below)
-    _report(
-        source.name, [n for n, _ in filled[position + 1 :][: len(units)]], "hold units or the like, and were skipped"
-    )
     # A logger that starts again writes all the rows of its header again.
+    if units := _unit_rows(list(takewhile(header.__ne__, below))):
+        warn(f"{source.name}: {len(units)} row(s) hold units or the like, and were skipped (below row {number})")
     skipped = units + [cells for _, cells in filled[:position] if len(header) > 1]
     # In a file of one column, "" is a row with an empty cell, and only an empty line is no row.
     body = (
@@ -224,29 +213,28 @@ def split_header(
 def _unit_rows(rows: list[list[str]]) -> list[list[str]]:
     """The first rows, as long as they have words and no numbers above the columns of numbers and dates.
 
-    A row of data whose readings all failed is told apart by its other cells, which recur below or are a text.
+    A row of data whose readings failed is told apart by its other cells. They recur below, or are a text, or stand
+    above too few repeats for a new value to be a surprise.
     """
 
     def unit(cell: str) -> str | None:
         found = quantity(cell, ".") or quantity(cell, ",")
         return "" if _DATA.fullmatch(cell) else found and found[1]
 
-    later = zip_longest(*rows[min(4, len(rows) // 2) :][:40], fillvalue="")
-    columns = [[cell for cell in column if not is_missing(cell)] for column in later]
-
-    def are_units(cells: list[str]) -> bool:
-        filled = [each for each in zip(cells, columns, strict=False) if not is_missing(each[0]) and each[0] != "1"]
+    def are_units(at: int) -> bool:
+        filled = [each for each in zip_longest(*rows[at:], fillvalue="") if not is_missing(each[0]) and each[0] != "1"]
         words = unseen = 0
-        for cell, column in filled:
-            units = list(map(unit, column))
+        for cell, *below in filled:
+            column = list(filterfalse(is_missing, below))
+            units = list(map(unit, column[len(column) // 2 :]))  # The header may have further rows.
             is_numeric = 3 * units.count(None) < len(units)
             if cell in column or (unit(cell) in set(units) - {None} if is_numeric else len(cell) > 30):
                 return False
             words += is_numeric
-            unseen += is_numeric or 2 * len(set(column)) < len(column)
+            unseen += is_numeric or _REPEATS * len(set(column)) < len(column)
         return words > 0 and unseen >= min(2, len(filled))
 
-    return list(takewhile(are_units, rows[:4]))
+    return [rows[at] for at in takewhile(are_units, range(4))]
 
 
 def _without_headers(rows: Iterable[NumberedRow], header: list[str], source: Source) -> Iterator[NumberedRow]:
@@ -270,29 +258,33 @@ def _without_headers(rows: Iterable[NumberedRow], header: list[str], source: Sou
 
 
 def _without_footer(rows: Iterable[NumberedRow], width: int, usual: set[str], source: Source) -> Iterator[NumberedRow]:
-    """A footer opens with totals, or with a nearly empty row that is worded as a note or stands after a gap."""
     count, tail = source.options.footer_rows, deque[NumberedRow]()
     for latest in rows:
         tail.append(latest)
         if len(tail) > (MAX_FOOTER_ROWS + 1 if count is None else count):
             yield tail.popleft()
-    start = 0 if count is not None else len(tail)
+    if count is None:
+        start = _footer_start(tail, width, usual) if width > 1 else len(tail)
+        yield from islice(tail, start)
+        _report(source.name, [n for n, _ in tail][start:], "were skipped as totals or a footer; see `footer_rows`")
+
+
+def _footer_start(tail: Sequence[NumberedRow], width: int, usual: set[str]) -> int:
+    """A footer opens with totals, or with a nearly empty row that is worded as a note or stands after a gap."""
     filled = [[cell.strip() for cell in cells if cell.strip() and cell != UNSAVED] or [""] for _, cells in tail]
-    sparse = [len(cells) <= max(1, width // 3) and any(map(str.isalpha, "".join(cells))) for cells in filled]
-    seen = Counter(chain.from_iterable(filled))
+    words = [[cell for cell in cells if any(map(str.isalpha, cell))] for cells in filled]
+    sparse = [own and len(cells) <= max(1, width // 3) for cells, own in zip(filled, words, strict=True)]
+    seen = Counter(chain(usual, *words))  # A word that other rows have too may be a class.
     gaps = [row for row in range(1, len(tail)) if tail[row][0] > tail[row - 1][0] + 1]
-    for row in range(len(tail) - 1, 0, -1) if count is None and width > 1 else ():
-        words = [cell for cell in filled[row] if any(map(str.isalpha, cell))]
-        # A word that other rows have too may be a class.
-        is_total = len(words) == 1 and _TOTAL.fullmatch(words[0]) and seen[words[0]] == 1 and words[0] not in usual
+    start = len(tail)
+    for row in range(start - 1, 0, -1):
+        is_total = [seen[word] for word in words[row]] == [1] and _TOTAL.fullmatch(words[row][0])
         is_noted, is_apart = _NOTE.match(filled[row][0]), gaps[:1] == [row]
         if is_total or (is_noted and is_apart) or (sparse[row] and not sparse[row - 1] and (is_noted or is_apart)):
             start = row
         elif not (sparse[row] or is_noted):
             break
-    yield from islice(tail, start)
-    if count is None:
-        _report(source.name, [n for n, _ in tail][start:], "were skipped as totals or a footer; see `footer_rows`")
+    return start
 
 
 def _fitted(

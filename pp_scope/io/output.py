@@ -120,26 +120,20 @@ def file_title(source: PathLike) -> str:
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any work is done, output files that cannot be written or would destroy something."""
-    sources = [Path(source) for source in inputs if source is not None]
-    earlier: list[Path] = []
-    for output in (Path(output) for output in outputs if output is not None and output != "-"):
-        if is_stream(output):
-            continue
-        for source in sources:
-            if _same_file(output, source):
-                raise InputError(f"{output} is an input of this command; choose another name for the output")
-            if source.is_dir() and source.resolve() in output.resolve().parents:
-                raise InputError(f"{output} is inside the input folder {source}; write it somewhere else")
-        if any(_same_file(output, other) for other in earlier):
-            raise InputError(f"{output} is given for two outputs; choose a name for each")
+    sources = list(map(Path, filter(None, inputs)))
+    files = [Path(output) for output in outputs if output is not None and not is_stream(output)]
+    for at, output in enumerate(files):
         folder = output.resolve().parent
-        if output.is_dir():
-            raise InputError(f"cannot write {output}: it is a folder")
-        if not folder.is_dir():
-            raise InputError(f"cannot write {output}: the folder {output.parent} does not exist")
-        if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
-            raise InputError(f"cannot write {output}: permission denied")
-        earlier.append(output)
+        for is_wrong, problem in (
+            (any(_same_file(output, source) for source in sources), "it is an input of this command"),
+            (any(folder.is_relative_to(source.resolve()) for source in sources), "it is inside the input folder"),
+            (any(_same_file(output, other) for other in files[:at]), "it is given for two outputs"),
+            (output.is_dir(), "it is a folder"),
+            (not folder.is_dir(), f"the folder {output.parent} does not exist"),
+            (not all(os.access(each, os.W_OK) for each in (folder, output) if each.exists()), "permission denied"),
+        ):
+            if is_wrong:
+                raise InputError(f"cannot write {output}: {problem}; choose another name for it")
 
 
 def as_spreadsheet_text(cell: str) -> str:

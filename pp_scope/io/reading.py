@@ -113,7 +113,7 @@ def _blocks(
             yield (table := replace(table, data=data.rename_columns(names), rows=rows))
         if not len(table):
             if not allow_empty:
-                raise InputError(f"{name} has no rows" + " below its header" * bool(grid.separator or kind == "xlsx"))
+                raise InputError(f"{name} has no rows of data")
             yield table
 
 
@@ -168,21 +168,23 @@ def _svmlight_rows(source: Source) -> Iterator[NumberedRow]:
             pairs: dict[int, str] = {}
             for pair in match[3].split():
                 if not (found := _PAIR.fullmatch(pair)) or pairs.setdefault(int(found[1]), pair) is not pair:
-                    problem = "repeats an index" if found else "is not index:number, with an index of up to 9 digits"
-                    raise InputError(f"{source.name}, row {number}: {pair[:40]!r} {problem}")
+                    raise InputError(
+                        f"{source.name}, row {number}: {pair[:40]!r} is not index:number, "
+                        "or its index is a repeat or has over 9 digits"
+                    )
             yield number, [*match.groups("")[:2], " ".join(pairs[index] for index in sorted(pairs))]
 
 
 def _read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
     """Either one table in many parts, as Spark, Dask and Arrow write it, or a file for each row."""
-    paths = sorted(_files(root))
-    if not paths:
+    if not (paths := sorted(_files(root))):
         raise InputError(f"the folder {root} holds no files")
     if (root / "_delta_log").exists():
         raise InputError(f"{root} is a Delta table, whose files also hold deleted rows; export it as Parquet")
+    is_marked = (root / "_SUCCESS").exists()
     data = [path for path in paths if not any(part.startswith("_") and "=" not in part for part in path.parts)]
-    parts = [path for path in data if (root / "_SUCCESS").exists() or _is_part(root / path)]
-    if 2 * len(parts) < len(data) or not (parts or (root / "_SUCCESS").exists()):
+    parts = [path for path in data if is_marked or _is_part(root / path)]
+    if not is_marked and 2 * len(parts) < max(len(data), 1):
         from pp_scope.io.documents import read_documents
 
         return "folder", read_documents(root, paths, options)
@@ -190,24 +192,31 @@ def _read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tu
         warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
     parts = [path for path in parts if (root / path).stat().st_size]
     parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
+    return _read_parts(root, parts, options, wanted)
+
+
+def _read_parts(root: Path, parts: list[Path], options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
+    """Parts need not share their columns, so a first pass collects them."""
+
+    def opened() -> Iterator[tuple[str, Grid, dict[str, str]]]:
+        for path in parts:
+            with open_source(str(root / path), options, wanted) as source:
+                yield *_read_file(source), _partitions(path)
+
     names, index, separator, kind = dict[str, str](), list[str](), None, ""
-    for path in parts:
-        with open_source(str(root / path), options, wanted) as source:
-            kind, (header, _, separator, own_index) = _read_file(source)
+    for kind, (header, _, separator, own_index), partitions in opened():  # noqa: B007
         index += own_index
-        for named in (header, _partitions(path)):
-            names |= {key: name for key, name in zip(_keys(named), named, strict=True) if key not in names}
+        for key, name in zip(_keys(header) + _keys(partitions), [*header, *partitions], strict=True):
+            names.setdefault(key, name)
 
     def blocks() -> Iterator[Cells]:
         start = 1
-        for path in parts:
-            with open_source(str(root / path), options, wanted) as source:
-                (_, grid), partitions = _read_file(source), _partitions(path)
-                for data, rows in grid.blocks:
-                    shared = [pa.repeat(pa.scalar(value, TEXT), len(rows)) for value in partitions.values()]
-                    own = dict(zip(_keys(partitions) + _keys(grid.header), shared + data.columns, strict=True))
-                    data = pa.table([own.get(key, pa.nulls(len(rows))) for key in names], list(names.values()))
-                    yield Cells(data, np.arange(start, start := start + len(rows)))
+        for _, grid, partitions in opened():
+            for data, rows in grid.blocks:
+                shared = [pa.repeat(pa.scalar(value, TEXT), len(rows)) for value in partitions.values()]
+                own = dict(zip(_keys(partitions) + _keys(grid.header), shared + data.columns, strict=True))
+                data = pa.table([own.get(key, pa.nulls(len(rows))) for key in names], list(names))
+                yield Cells(data, np.arange(start, start := start + len(rows)))
 
     return kind if kind in TYPED_FORMATS else "parts", Grid(list(names.values()), blocks(), separator, index)
 
@@ -288,26 +297,24 @@ def _json_values(source: Source) -> Iterator[tuple[int, Any]]:
             except json.JSONDecodeError as error:
                 place = f"{source.name}, line {line + error.lineno - 1}, character {error.colno}"
                 raise InputError(f"{place}: not valid JSON ({error.msg.removesuffix(' at')})") from None
-            except RecursionError:
-                raise InputError(f"{source.name}, line {line}: the JSON is nested too deeply") from None
             for item in value if isinstance(value, list) else [value]:
                 yield (count := count + 1) if whole else line, item
 
 
 def _unfolded(only: dict[str, Any], source: Source) -> list[Any] | None:
     """The rows of a table that is one object, as pandas and web services write it. None if it is one row."""
-    values, names_columns = list(only.values()), bool(source.wanted.intersection(map(name_key, only)))
+    values, names_columns = list(only.values()), source.wanted.intersection(map(name_key, only))
     kinds = set(map(type, values))
-    tables = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
-    texts = [name for name, value in only.items() if isinstance(value, list) and str in map(type, value)]
+    lists = {name: value for name, value in only.items() if isinstance(value, list)}
+    tables = [value for value in lists.values() if value and isinstance(value[0], dict)]
+    texts = [name_key(name) for name, value in lists.items() if str in map(type, value)]
     with source.damaged("one JSON object of columns, which do not line up"):
         if kinds == {list} and {"columns", "data"} <= only.keys() and not tables:
             return [dict(zip(map(str, only["columns"]), row, strict=True)) for row in only["data"]]
         if len(tables) == 1 and not names_columns:
             return tables[0]
-        if kinds == {list} or (source.suffix == ".json" and any(name_key(name) in source.wanted for name in texts)):
-            columns = {name: value for name, value in only.items() if isinstance(value, list)}
-            return [only | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        if kinds == {list} or (source.suffix == ".json" and source.wanted.intersection(texts)):
+            return [only | dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
         if kinds == {dict} and (names_columns or all(map(str.isdigit, values[0]))):
             return [{name: only[name].get(row) for name in only} for row in dict.fromkeys(chain(*values))]
     holds_rows = kinds == {dict} and (source.wanted.intersection(map(name_key, values[0])) or "0" in only)

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from importlib import import_module
 from itertools import chain
 from operator import length_hint
@@ -41,6 +40,8 @@ _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ": 
 _ENCODINGS = ["utf_8", WESTERN, "utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 #: Nearly any bytes pass for Windows-1252, but these are a zero, a character of UTF-8, or a word in another script.
 _NOT_WESTERN = re.compile(rb"\0|[\xc2\xc3][\x80-\xbf]|[\xe2\xef\xf0][\x80-\xbf]{2}|[\xa1-\xff]{4}")
+#: JSON often has a whole table on one line, which may then be of any length.
+_JSON_TABLE = re.compile(r'\W*(\[\s*\{|\{\s*"[^"]*"\s*:\s*[\[{])')
 
 
 class Cells(NamedTuple):
@@ -112,9 +113,9 @@ class Source:
         try:
             with Path(self.stream.name).open(encoding=encoding, errors="surrogateescape", newline="") as text:
                 while line := text.readline(limit + 1):
-                    if len(line) > limit and not re.match(r'\W*(\[\s*\{|\{\s*"[^"]*"\s*:\s*[\[{])', line[:999]):
-                        raise oversized(f"{self.name}, line {number}")
-                    if len(line) > limit and not line.endswith("\n"):  # JSON often has a whole table on one line.
+                    if len(line) > limit:
+                        if not _JSON_TABLE.match(line[:999]):
+                            raise oversized(f"{self.name}, line {number}")
                         line += text.readline()
                     if not line.isascii():
                         line.encode()  # It fails on a byte that could not be decoded.
@@ -182,12 +183,8 @@ def _copied(read: Callable[[int], bytes], stack: ExitStack, check: Callable[[int
 def _open_file(path: Path) -> IO[bytes]:
     try:
         return path.open("rb")
-    except FileNotFoundError:
-        close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], 1, 0.8)
-        hint = f"; did you mean {path.with_name(close[0])}?" if close else ""
-        raise InputError(f"{path}: no such file or folder{hint}") from None
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {str(error.strerror).lower()}") from None
 
 
 def in_blocks(rows: Iterator[tuple[int, list[Any]]], column: Any = None, weight: int = 1) -> Iterator[Cells]:

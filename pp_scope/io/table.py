@@ -27,8 +27,8 @@ from pp_scope.io.cells import (
     name_key,
     quantity,
 )
-from pp_scope.io.dates import PLAIN, fitting_formats, readings
-from pp_scope.io.options import DATE_ORDERS, MAX_FOOTER_ROWS, TYPED_FORMATS, ReadOptions
+from pp_scope.io.dates import fitting_formats, readings
+from pp_scope.io.options import MAX_FOOTER_ROWS, TYPED_FORMATS, ReadOptions
 from pp_scope.spellings import is_missing, lookalike_scopes, spelling, suggest, tidy, written
 
 if TYPE_CHECKING:
@@ -93,9 +93,8 @@ class Table:
     def error(self, position: int, column: str, problem: str) -> InputError:
         """An error that names the file, row and column. ``problem`` goes on from the cell's content."""
         column = self.column(column)
-        [cell] = as_texts(self.data[column][position : position + 1], self.options.decimal)
-        shown = cell[:40] + "..." * (len(cell) > 40)
-        return InputError(f"{self.name}, row {self.rows[position]}, column {column!r}: {shown!r} {problem}")
+        [cell] = as_texts(self.data[column].slice(position, 1), self.options.decimal)
+        return InputError(f"{self.name}, row {self.rows[position]}, column {column!r}: {cell[:40]!r} {problem}")
 
     def footer_advice(self, count: int) -> str:
         """How to skip the last rows, to end a message with; or "" if they cannot be a footer."""
@@ -204,26 +203,19 @@ class Table:
         if pa.types.is_timestamp((column := self.values(name)).type) and (allow_missing or not column.null_count):
             return np.asarray(column.to_numpy(), "datetime64[us]")
         cells, key = self.text(name), ("date", self.column(name))
-        found = {cell: readings(cell) for cell in dict.fromkeys(cells)}
-        order = self.options.date_order
-        if order and any(DATE_ORDERS & own.keys() for own in found.values()):  # Plain dates may stand beside these.
-            formats, fitting = [order], {cell: own.get(order, own.get(PLAIN)) for cell, own in found.items()}
-        else:
-            formats = self.settled.get(key) or fitting_formats(found)
-            fitting = {cell: own.get(formats[0]) if own else None for cell, own in found.items()}
-            if len(formats) == 1:
-                self.settled[key] = formats
+        found = {cell: readings(cell, self.options.date_order) for cell in dict.fromkeys(cells)}
+        if len(formats := self.settled.get(key) or fitting_formats(found)) == 1:
+            self.settled[key] = formats
+        moments = {}
         for cell, own in found.items():
-            if len({own.get(each) for each in formats}) > 1:
+            moments[cell], *others = set(map(own.get, formats)) or [None]
+            if others:
                 choices = " or ".join(f"`date_order={each!r}`" for each in formats)
                 raise self.error(cells.index(cell), name, f"does not show which is day, month and year; pass {choices}")
-            if fitting[cell] is None and not (allow_missing and is_missing(cell)):
-                hint = f" in the column's format, {formats[0]}; write all its dates alike" if own else ""
-                if not order and PLAIN in (kinds := {*own, *formats}) and kinds.intersection(DATE_ORDERS):
-                    hint += ", or pass `date_order`"
-                hint = hint or self.footer_advice(len(self) - cells.index(cell))
-                raise self.error(cells.index(cell), name, f"is not a date{hint}")
-        return np.array([fitting[cell] for cell in cells], dtype="datetime64[us]")
+            if moments[cell] is None and not (allow_missing and is_missing(cell)):
+                problem = "is not a date in the column's format; write all its dates alike, or see `date_order`"
+                raise self.error(row := cells.index(cell), name, problem + self.footer_advice(len(self) - row))
+        return np.array(list(map(moments.get, cells)), "datetime64[us]")
 
     def holds_vectors(self, name: str) -> bool:
         """Whether the first filled cells are lists of numbers. Uneven lists of whole numbers are rather tags."""
@@ -265,7 +257,7 @@ class Table:
             (matrix.indices >= limit, f"needs a width of {matrix.shape[1]:,}, but {reason}"),
         ):
             if wrong.any():
-                raise self.error(int(np.searchsorted(matrix.indptr, wrong.argmax(), "right")) - 1, "features", problem)
+                raise self.error(matrix.tocoo().row[wrong.argmax()], "features", problem)
         matrix.resize(len(self), width or matrix.shape[1])
         return matrix
 

@@ -28,7 +28,7 @@ from pp_scope.features.blocks import (
     presence,
 )
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.threads import at_once
+from pp_scope.features.tokens import at_once
 from pp_scope.features.weighting import Cached, FeatureMap, Weighting, unit_length
 from pp_scope.learning.bends import Bends
 from pp_scope.learning.informing import Informing

@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 
 from pp_scope import InputError, ScopeClassifier, load
@@ -101,6 +102,7 @@ def test_a_bad_vector_is_refused_with_its_row(cell, message):
         (lambda texts: hashed(texts)[0], "a row for each of 1 texts"),
         (lambda texts: hashed(texts) * np.nan, "contains NaN"),
         (lambda texts: [{"embedding": [1.0]} for _ in texts], "array of numbers"),
+        (lambda texts: sparse.csr_array(hashed(texts)), "a dense array"),
         (np.eye(8), "a model's name, a folder or a function"),
         ("./no/such/folder", "does not exist"),
     ],

@@ -35,7 +35,7 @@ def refuses(call, message):
         (TEXTS, np.eye(4), "1d array"),
         (TEXTS * 6, range(24), "looks like an id"),
         (["a"] * 2 * (MAX_CLASSES + 1), [*range(MAX_CLASSES + 1)] * 2, f"the limit is {MAX_CLASSES}"),
-        (np.where(MATRIX == 7, np.inf, MATRIX), LABELS, "contains infinity, first in row 2, column 1"),
+        (np.where(MATRIX == 7, np.inf, MATRIX), LABELS, "row 2, column 1 of X contains infinity"),
         (MATRIX[:, 0], LABELS, "Reshape your data"),
         ([[1, 2], [3], [4], [5]], LABELS, "not a matrix of numbers"),
         ([text.split() for text in TEXTS], LABELS, "not a matrix of numbers"),

@@ -79,6 +79,7 @@ def test_spellings_of_dates(cell):
         ("20240301101530", "2024-03-01T10:15:30"),
         ("20240301T101530Z", "2024-03-01T10:15:30"),
         ("2024-01-08/2024-01-14", "2024-01-08"),
+        ("1st Sept. 2024", "2024-09-01"),
         ("2024Q2", "2024-04-01"),
         ("2024-W02", "2024-01-08"),
         ("Mar 15, 2024 24:00", "2024-03-16"),
@@ -116,10 +117,10 @@ def test_a_date_with_a_part_that_is_not_understood_is_refused(cell):
 
 
 def test_a_column_has_one_format():
-    with pytest.raises(InputError, match=r"row 4.*in the column's format.*write all its dates alike$"):
+    with pytest.raises(InputError, match=r"row 4.*in the column's format.*write all its dates alike"):
         table(x=["20240301", "20240302", "45366"]).dates("x")
     mixed = ["13/02/2024", "14/02/2024", "2024-01-02"]  # A spreadsheet may have swapped the last one's day and month.
-    with pytest.raises(InputError, match=r"row 4.*or pass `date_order`"):
+    with pytest.raises(InputError, match=r"row 4.*or see `date_order`"):
         table(x=mixed).dates("x")
     assert table(ReadOptions(date_order="dmy"), x=mixed).dates("x")[2] == np.datetime64("2024-01-02")
 

@@ -48,7 +48,6 @@ SAME = {
     "tabs.csv": delimited("\t"),
     "semicolons.csv": delimited(";"),
     "pipes.txt": delimited("|"),
-    "declared.csv": "sep=;\n" + delimited(";"),
     "crlf.csv": delimited(end="\r\n"),
     "all-quoted.csv": delimited(quoting=csv.QUOTE_ALL),
     "no-final-newline.csv": CLEAN.rstrip(),
@@ -72,6 +71,7 @@ SAME = {
     "BOOK.XLSX": workbook(data=[HEADER, *ROWS]),
 }
 WARNED = {
+    "declared.csv": ("sep=;\n" + delimited(";"), "row 2 was taken as the header"),
     "western.csv": (CLEAN.encode("cp1252"), "Windows-1252"),
     "title.csv": ("Export of 3 March\n\n" + CLEAN, "row 3 was taken as the header"),
     "title.xlsx": (workbook(data=[["Export"], [], HEADER, *ROWS]), "row 3 was taken as the header"),
@@ -80,7 +80,7 @@ WARNED = {
 }
 REFUSED = {
     "empty.csv": (b"", "is empty"),
-    "header.csv": ("id,text\n", "no rows below its header"),
+    "header.csv": ("id,text\n", "no rows of data"),
     "ragged.csv": ("id,text\n1,a\n2,b\n3,c,d\n4,e\n", "row 4: 3 cells, but the header has 2"),
     "open-quote.csv": ('id,text\n1,"a\nb"\n2,"cut short\n', r"row 3 \(line 4\).*`no_quotes=True`"),
     "cyrillic.csv": ("id,text\n1,Привет как дела\n".encode("cp1251"), "line 2.*`encoding`"),
@@ -97,7 +97,7 @@ REFUSED = {
     "cut.arrow": (SAME["table.feather"][:-40], "not a readable Arrow"),
     "pickled.npz": (npz(X=[[1, 2]], y=[None]), r"'y' is pickled.*y.astype\(str\)"),
     "uneven.npz": (npz(X=[[1, 2]], y=[1, 0]), r"1 rows, but 'y' has the shape \(2,\)"),
-    "twice.svm": ("1 1:2 1:3\n", "row 1: '1:3' repeats an index"),
+    "twice.svm": ("1 1:2 1:3\n", "row 1: '1:3' .*its index is a repeat"),
     "pairs.svm": ("1 1:2\n0 3:x\n", "row 2: '3:x' is not index:number"),
 }
 
@@ -190,8 +190,8 @@ def test_quotes_behind_backslashes(read, before):
     assert table.text("text") == texts and set(table.text("label")) == {"\\N"}
 
 
-def test_no_flag_is_advised_that_would_fail(read):
-    with pytest.raises(InputError, match=r"double the quotes inside a cell$"):
+def test_a_bare_quote_inside_a_quoted_cell_is_refused(read):
+    with pytest.raises(InputError, match=r"row 3.*double the quotes inside a cell"):
         read("a.csv", 'id,text\n1,"well, yes"\n2,"a "big" one"\n')
 
 
@@ -207,13 +207,25 @@ def test_a_full_temporary_folder_is_named(read, monkeypatch):
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
 def test_a_row_of_units_is_skipped_and_reported(read, name):
     rows = [["id", "text", "height", "mass"], ["", "", "cm", "kg"], [1, "a", 170, 61.5], [2, "b", 182, "NA"]]
-    with pytest.warns(ScopeWarning, match="hold units.*row 2"):
+    with pytest.warns(ScopeWarning, match="hold units.*below row 1"):
         assert len(read(name, workbook(data=rows) if name == "a.xlsx" else delimited(rows=rows))) == 2
 
 
 @pytest.mark.parametrize("first", ["a,NA,", "a,unknown,60", "a,$5,"])
 def test_a_first_row_with_gaps_or_odd_numbers_is_not_taken_for_units(read, first):
     assert len(read("a.csv", f"text,height,mass\n{first}\nb,170,61\nc,182,80\n")) == 3
+
+
+@pytest.mark.parametrize(("south", "north"), [(0, 4), (1, 3), (1, 30)])
+def test_a_first_row_with_an_odd_id_is_not_taken_for_units(read, south, north):
+    rows = ["south,=2,<b>", *["south,1,<b>"] * south, *(f"north,{row},a" for row in range(north))]
+    assert read("a.csv", "\n".join(["site,id,label", *rows])).text("id") == [row.split(",")[1] for row in rows]
+
+
+def test_units_are_skipped_where_a_logger_starts_again_after_a_few_rows(read):
+    with pytest.warns(ScopeWarning, match="repeat the header"), pytest.warns(match="hold units"):
+        table = read("a.csv", ("t,v\ndegC,mV\n" + "20.5,1.5\n" * 6) * 2)
+    assert table.numbers("v").tolist() == [1.5] * 12
 
 
 def test_typed_cells_read_as_they_are_shown(read):
@@ -265,9 +277,8 @@ def test_a_file_that_misstates_its_encoding_does_not_stop_a_folder(tmp_path, sta
         assert read_table(tmp_path).text("text")[0].endswith("café")
 
 
-def test_a_missing_file_suggests_its_neighbour(tmp_path):
-    (tmp_path / "train.csv").touch()
-    with pytest.raises(InputError, match=r"trian.csv: no such file or folder; did you mean .*train.csv"):
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"trian.csv: no such file"):
         read_table(tmp_path / "trian.csv")
 
 

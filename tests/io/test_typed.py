@@ -16,7 +16,7 @@ from pyarrow import feather
 
 from pp_scope.batch.columns import read_inputs
 from pp_scope.errors import InputError
-from pp_scope.features.kinds import to_pandas
+from pp_scope.features.alignment import to_pandas
 from pp_scope.io import read_table, reading, source
 from pp_scope.io.reading import read_chunks
 from tests.io.saving import arrow, chosen, filled, npz, shown, workbook
