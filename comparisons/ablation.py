@@ -37,6 +37,7 @@ WORDS: Variants = {
     "No limit on the labels that change": {"words._MOST_CHANGED": 1.0},
     "No relevance in local values": {"couplings._RELEVANCE_POWER": 0.0},
     "No offset toward the scope's own mix": {"offsets._HALF_DEPARTURE": 1e9},
+    "No offset against the bias": {"offsets._DEBIAS": 0.0},
     "No slack toward training's mix": {"offsets._SLACK": 0.0},
     "No search for passages": {"survey._PASSAGE_SHARE": 2.0},
 }

@@ -1,8 +1,8 @@
 """A cheap search, in mean field, for one setting of a scope's network: the offset of each class's logit.
 
 Couplings alone would move the class mix: centring draws it toward equal classes, and large classes swallow small
-ones. So the offsets hold the mix where the flat model has it, and coupling only reorders the rows. Two terms then
-move it: toward training's mix, and toward the scope's own.
+ones. So the offsets hold the mix where the flat model has it, and coupling only reorders the rows. Three terms then
+move it: toward training's mix, toward the scope's own, and against the flat model's bias.
 
 Nothing that the search finds but the offsets reaches a user. Logits have the shape (K, n), and are sharpened already.
 """
@@ -22,6 +22,8 @@ from pp_scope.network import Floats, Network
 _HALF_DEPARTURE = 0.5
 #: Each class has this much of an equal share to spare, so that its log stays finite.
 _SPARE = 0.1
+#: How much of the flat model's apparent bias the strongest coupling takes out, and the power by which that falls.
+_DEBIAS, _DEBIAS_POWER = 2.4, 1.5
 #: Training's mix is missed by this much for each logit that it would take.
 _SLACK = 0.33
 #: The rounds of the search, and the share of each step that is taken.
@@ -48,6 +50,7 @@ class OffsetSearch:
     network: Network
     logits: Floats
     sharpening: float
+    newness: float
     usual_mix: Floats | None
     training_mix: Floats | None
     passage: bool
@@ -67,19 +70,33 @@ class OffsetSearch:
             if boost:
                 holding = offset_to_mix(coupled, weights, mix, start=holding, steps=2 * (1 + (not round_)))
             held = coupled + holding[:, None]
-            if free and self.usual_mix is not None and not self.passage:
-                moving = free * self._toward_own(held + moving[:, None], self.usual_mix)
+            if free and self.usual_mix is not None:
+                moving = free * self._own_terms(held, moving, widening, self.usual_mix)
             change = probabilities(widening * (held + moving[:, None])) - proba
             proba = proba + _DAMPING * change
             if np.abs(change).max(axis=0) @ weights < SETTLED * weights @ inside / 2:
                 break
         return Found(widening * (holding + moving) - mean + steady, held + moving[:, None])
 
-    def _toward_own(self, logits: Floats, usual: Floats) -> Floats:
-        """The offset toward the mix that these logits show."""
-        mix, spare = probabilities(logits / self.sharpening) @ self._weights, _SPARE / len(logits)
+    def _own_terms(self, held: Floats, last: Floats, widening: float, usual: Floats) -> Floats:
+        """The offset toward the scope's own mix, less that against the flat model's bias, given the ``last``."""
+        weights, n_classes = self._weights, len(held)
+        moved = held + last[:, None]
+        proba = probabilities(moved)
+        shares = proba @ weights
+        mix = shares if self.sharpening == 1 else probabilities(moved / self.sharpening) @ weights
+        belief, spare = self._belief(mix, usual), _SPARE / n_classes
         prior = np.log((mix + spare) / (usual + spare))
-        return self._belief(mix, usual) * (prior - prior.mean()) / self.sharpening
+        own = (not self.passage) * belief * (prior - prior.mean())
+
+        # Were each class's rows raised by one amount in its own logit, the mean logits would show only the mix.
+        mean = held @ weights
+        separation = np.einsum("kn,kn->n", held - mean[:, None], proba) @ weights / (1 - shares @ shares + 1e-6)
+        bias = mean - mean.mean() - separation * (shares - 1 / n_classes)
+        # Taking it out leads toward equal classes, which a lopsided training set gives no reason to expect.
+        even = 1.0 if self.training_mix is None else balance(self.training_mix) ** 2
+        taken = self.newness * min(_DEBIAS * (1 - 1 / widening) ** _DEBIAS_POWER * (1 - belief) * even, 1.0)
+        return (own - taken * bias) / self.sharpening
 
     @cached_property
     def _toward_training(self) -> Floats:
@@ -128,3 +145,8 @@ class OffsetSearch:
         couplings = self.network.design.couplings()
         np.fill_diagonal(couplings, 0.0)
         return couplings
+
+
+def balance(mix: Floats) -> float:
+    """From 1 for equal classes to 0 for a single one."""
+    return float(1 - mix @ mix) / (1 - 1 / len(mix))

@@ -16,7 +16,7 @@ from pp_scope.learning.couplings import Couplings, local_features
 from pp_scope.learning.feedback import fed_back, spelled_like, variety
 from pp_scope.learning.flat import ABSENT, as_scores
 from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
-from pp_scope.learning.offsets import OffsetSearch
+from pp_scope.learning.offsets import OffsetSearch, balance
 from pp_scope.learning.outside import zero_floor
 from pp_scope.learning.plan import (
     ADVISED_AGAINST,
@@ -163,8 +163,7 @@ class WordPlanner(Planner):
         newness = novelty / (novelty + _HALF_NOVELTY) if own else _OUTSIDE_NEWNESS
         gain = (_ANSWERS_GAIN if hard else _BASE_GAIN) * n / (n + FEW_ROWS)
         gain += 0.0 if hard else newness * min(n / _ROWS_PER_GAIN, _MOST_GAIN)
-        mix = inside @ proba / n  # A scope of one class has nothing to tell apart.
-        gain *= (1 - mix @ mix) / (1 - 1 / len(mix)) / max(sharpening, 1) ** 2
+        gain *= balance(inside @ proba / n) / max(sharpening, 1) ** 2
         # Another model's noise would pass for disagreement, and the user's strength needs words left to scale.
         if own and settings.strength is None:
             gain *= min(couplings.agreement(proba) / _FULL_AGREEMENT, 1) ** 2
@@ -175,7 +174,7 @@ class WordPlanner(Planner):
         if own and evidence.class_mix is None and not evidence.added:
             usual = np.full(len(by_class), 1 / len(by_class)) if flat.usual_mix is None else flat.usual_mix
             training = flat.mix
-        return local, OffsetSearch(network, by_class, sharpening, usual, training, bool(seen.passage))
+        return local, OffsetSearch(network, by_class, sharpening, newness, usual, training, bool(seen.passage))
 
     def _bounded(self, way: Floats, search: OffsetSearch) -> Floats:
         """What was advised, as far as the user's evidence and EP's trusted range leave room for it."""
