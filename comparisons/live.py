@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import timeit
 from collections.abc import Iterator
 from typing import Any
@@ -97,11 +98,15 @@ def judged(task: Task) -> tuple[dict[str, Any], ScopeClassifier]:
 
 
 def microseconds(task: Task, classifier: ScopeClassifier) -> dict[str, float]:
-    """For one row: the best of several runs."""
+    """Processor time for one row: the best of several runs."""
     pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(task.X, task.y)
     rows = task.new[:RECENT, None]
     return {
-        name: round(1e6 * min(timeit.repeat(lambda: list(map(call, rows)), number=1, repeat=20)) / len(rows))  # noqa: B023
+        name: round(
+            1e6
+            * min(timeit.repeat(lambda: list(map(call, rows)), timer=time.process_time, number=1, repeat=5))  # noqa: B023
+            / len(rows)
+        )
         for name, call in (("pipeline", pipeline.predict_proba), ("live", classifier.live().update))
     }
 
