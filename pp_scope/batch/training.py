@@ -204,7 +204,7 @@ def _tags(tables: Sequence[Table], names: Sequence[str], place: str) -> tuple[pd
     except InputError as error:
         raise InputError(f"{error} (choose with `tags`)") from None
     issue(rows.notices)
-    present = ~np.isnan(matrix).all(axis=1)
+    present = np.asarray(~np.isnan(matrix).all(axis=1))
     return pd.DataFrame(matrix[present], columns=list(map(str, tags))), present
 
 

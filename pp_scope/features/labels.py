@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,7 @@ def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     if isinstance(y, list | tuple):
         y = np.array(y) if set(map(type, y)) == {str} else np.fromiter(y, object)
     elif isinstance(y, pd.DataFrame) or pd.api.types.is_extension_array_dtype(y):
-        y = y.astype(object)  # NumPy alone would make floats of nullable integers.
+        y = cast(pd.Series, y).astype(object)  # NumPy alone would make floats of nullable integers.
     try:
         labels = column_or_1d(np.asarray(y), warn=True)
     except ValueError as error:
@@ -186,7 +186,7 @@ def scope_name(id_: Hashable) -> str:
 def encode_scopes(scopes: PerRow, n_rows: int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
     names, _ = read_scopes(scopes, Alignment(n_rows))
-    return pd.factorize(np.where(names == "", None, names))[0]
+    return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
 
 
 def class_shares(class_mix: ClassMix, classes: Labels, new: Sequence[Any] = ()) -> Floats:

@@ -261,7 +261,7 @@ def _probabilities_of_logits(values: Floats, where: Callable[[int], str]) -> Flo
     The classes that a row leaves out share what remains, if it holds log-probabilities. Otherwise nothing says how
     much that is, and together they count as half of the least likely class that is listed.
     """
-    for row in np.flatnonzero(np.isinf(np.fmax.reduce(values, axis=1))):
+    for row in np.flatnonzero(np.isinf(np.fmax.reduce(values, axis=1))).tolist():
         raise InputError(f"{where(row)}: the largest logit is infinite")
     gaps = np.isnan(values)
     with np.errstate(all="ignore"):  # Large logits overflow the sum, and a row may have no gap, or nothing left.

@@ -59,7 +59,7 @@ def column_vectors(column: pd.Series, width: int | None = None) -> NDArray[np.fl
             vectors[row] = cell
         except (TypeError, ValueError) as error:
             raise InputError(f"row {row}, column {column.name!r} of X: {error!s:.100}") from None
-    for row in np.flatnonzero(np.isinf(vectors).any(axis=1)):
+    for row in np.flatnonzero(np.isinf(vectors).any(axis=1)).tolist():
         raise InputError(f"row {row}, column {column.name!r} of X: the vector contains infinity")
     return vectors
 
