@@ -55,6 +55,10 @@ def fit(classes: Labels, schema: Schema, training: Training) -> Model:
     base = None
     if settings.estimator is not None:
         logits = [_estimator_logits(truth, fold) + flat.class_offset for fold in folds]
+        if folds:
+            proba, labels = target.link(np.vstack(logits)), np.concatenate([training.labels[f.rows] for f in folds])
+            excess = np.mean(target.wrong(proba, labels) + target.confidence(proba)) - 1
+            flat = replace(flat, overconfidence=max(float(excess), 0.0))
         base = _fitted_estimator(training, classes[training.labels], np.arange(rows.n_rows))
     measure = _Measurer(truth, unit)
     model = Model(schema, target, flat, measurements=measure(np.arange(rows.n_rows)), base=base, estimated=bool(base))

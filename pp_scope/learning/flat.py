@@ -203,6 +203,8 @@ class Flat(Cached):
         The words of each class's name and description, if the model was made from those and no rows.
     fingerprints
         A short hash of each training row, by which a test on those same rows is found out.
+    overconfidence
+        By how much the user's estimator was wrong on held-out rows more often than it expected to be.
     """
 
     linear: Linear | None = None
@@ -220,6 +222,7 @@ class Flat(Cached):
     embedding_share: float = 0.5
     names: tuple[str, ...] = ()
     fingerprints: NDArray[np.uint32] | None = None
+    overconfidence: float = 0.0
 
     def expand(self, rows: FeatureRows) -> FeatureRows:
         """With the blocks of word pairs and of punctuation marks."""

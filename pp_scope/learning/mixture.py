@@ -126,7 +126,8 @@ class MixturePlanner(Planner):
         # The mixture has the class mix, so the flat logits must not bring it a second time.
         mix = evidence.flat.mix
         prior = np.zeros(k) if mix is None or evidence.from_base else np.log(np.where(mix > 0, mix, 1 / k))
-        placer = Placer(self.known.gauge, self.space.projection, self.usual, neighbours, weight, -prior, _DOUBT)
+        doubt = _DOUBT + evidence.flat.overconfidence
+        placer = Placer(self.known.gauge, self.space.projection, self.usual, neighbours, weight, -prior, doubt)
         network = Network(
             np.where(self.present[:, None], placer.scores(self.logits), self.logits),
             np.zeros((len(self.present), 0)),

@@ -17,6 +17,7 @@ from pp_scope.learning.mixture import FEWEST_ROWS
 from pp_scope.learning.plan import FEW_ROWS, Evidence, Planner, departure
 from pp_scope.learning.rehearsals import WHOLE, Rehearsals
 from pp_scope.learning.screen import strangeness
+from pp_scope.learning.space import RIDGE
 from pp_scope.network import Floats
 
 #: At most this many scopes are rehearsed, and the first few of them also in the hard cuts.
@@ -144,13 +145,20 @@ def _moved(
         Readings.of(own, known.gauge.features).dense(slice(None)) - known.origin - truth @ known.means
     )
     centred, unit = known.means - known.means.mean(axis=0), np.maximum(known.deviation, 1e-6)
+    _, spreads, axes = np.linalg.svd(scatter / unit / np.sqrt(len(scatter)), full_matrices=False)
+
+    def apart(places: Floats) -> float:
+        """Their Mahalanobis norm, in which a step across correlated columns is a long one."""
+        explained = (places / unit @ axes.T) ** 2 * spreads**2 / (spreads**2 + RIDGE)
+        return float(np.sqrt(((places / unit) ** 2).sum() - explained.sum()))
+
     for size in _MOVES:
         # Half of a move follows the columns' correlations, as a row's own scatter does, and half does not.
         shape = len(centred) + 1, scatter.shape[1]
         shift, *others = size * (rng.choice(scatter, shape[0]) + unit * rng.standard_normal(shape)) / np.sqrt(2)
         # The classes stay as far apart as they were. Otherwise their moves would make clusters of any classes.
         places = centred + others - np.mean(others, axis=0)
-        places *= np.linalg.norm(centred / unit) / (np.linalg.norm(places / unit) + 1e-12)
+        places *= apart(centred) / (apart(places) + 1e-12)
         move = shift + truth @ (places - centred)
         moves = np.split(move, np.cumsum([len(part.names) for part in parts]), axis=1)
         moved = own.moved(

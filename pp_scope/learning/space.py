@@ -29,7 +29,7 @@ from pp_scope.network import Floats, Network
 #: In a wide table, a column is noise unless classes or scopes differ in it at this level.
 _NOISE_LEVEL = 0.01
 #: This share of a column's mean variance is added to every direction's, so that the faint ones are not magnified.
-_RIDGE = 0.1
+RIDGE = 0.1
 #: A class with this many rows in a scope counts half as much as a large one.
 _FEW_ROWS = 10
 #: They are learned from at most this many rows. A picture shows the second number of training's, and of a scope's.
@@ -65,7 +65,7 @@ class Space:
         weights, shifts = sizes / (sizes + _FEW_ROWS), np.zeros((n_scopes, values.shape[1]), np.float32)
         for _ in range(ROUNDS):
             centres = group_means(means - shifts[scope_of], class_of, weights)
-            shifts = group_means(means - centres[class_of], scope_of, weights, extra=_RIDGE * weights.mean())
+            shifts = group_means(means - centres[class_of], scope_of, weights, extra=RIDGE * weights.mean())
             shifts -= shifts.mean(axis=0)
         moves = means - centres[class_of] - shifts[scope_of]
         # A lone row cannot tell its class's move from its own noise, and is taken for noise.
@@ -81,7 +81,7 @@ class Space:
         basis[kept] = leading_directions(spread if kept.all() else spread[:, kept], AXES, differences)
         narrow = (residuals @ basis).astype(float)
         variances, axes = np.linalg.eigh(within := narrow.T @ narrow)
-        ridge = _RIDGE * max(float(np.einsum("nc,nc->c", residuals, residuals)[kept].mean()), 1e-4)
+        ridge = RIDGE * max(float(np.einsum("nc,nc->c", residuals, residuals)[kept].mean()), 1e-4)
         whiten = axes / np.sqrt(np.maximum(variances, 0) + ridge)
 
         shifted, moved = shifts @ basis @ whiten, moves @ basis @ whiten

@@ -231,6 +231,11 @@ def test_the_status_and_fit_give_the_true_reason_for_staying_flat(seed):
     assert told["adapted_error"] <= told["flat_error"] + SLACK
 
 
+def test_one_training_scope_of_overlapping_classes_is_not_taken_for_clusters(data_dir):
+    for task in measured_tasks("weather", 1)[::2]:  # Following clusters makes 40 to 50% of these rows wrong.
+        assert_no_worse(ScopeClassifier().fit(task.X, task.y).adapt(task.new), task.truth)
+
+
 def test_a_few_known_labels_do_not_spoil_a_good_flat_model(data_dir):
     task, rng, found = measured_tasks("electricity")[0], np.random.default_rng(0), []
     fitted = ScopeClassifier().fit(task.X, task.y, task.scopes)
