@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -55,6 +55,7 @@ _BORROWED = ("base", "embeddings")
 _TINY_ROWS, _TINY_RATIO = 4, 10
 
 
+@dataclass(repr=False, eq=False)
 class ScopeClassifier(ClassifierMixin, BaseEstimator):
     """Logistic regression that learns each new scope's own features while it predicts that scope.
 
@@ -106,47 +107,27 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         Plain values of the user's own, which are saved with the model.
     """
 
-    model_: Model
+    preset: str = "auto"
+    _: KW_ONLY
+    base: Classifier | None = None
+    estimator: BaseEstimator | None = None
+    strength: float | None = None
+    local_columns: LocalColumns | None = None
+    text_columns: Sequence[str] | None = None
+    categorical_columns: Sequence[str] | None = None
+    vector_columns: Sequence[str] | None = None
+    missing_values: MissingValues = None
+    embeddings: EmbeddingSource | None = None
+    C: float | None = None
+    class_weight: Mapping[Hashable, float] | str | None = None
+    options: Mapping[str, object] | None = None
+    n_jobs: int | None = None
+    zero_shot: bool = False
 
     __metadata_request__fit: ClassVar = {"scopes": True}
     __metadata_request__predict: ClassVar = {"scopes": True}
     __metadata_request__predict_proba: ClassVar = {"scopes": True}
     __metadata_request__score: ClassVar = {"scopes": True}
-
-    def __init__(
-        self,
-        preset: str = "auto",
-        *,
-        base: Classifier | None = None,
-        estimator: BaseEstimator | None = None,
-        strength: float | None = None,
-        local_columns: LocalColumns | None = None,
-        text_columns: Sequence[str] | None = None,
-        categorical_columns: Sequence[str] | None = None,
-        vector_columns: Sequence[str] | None = None,
-        missing_values: MissingValues = None,
-        embeddings: EmbeddingSource | None = None,
-        C: float | None = None,
-        class_weight: Mapping[Hashable, float] | str | None = None,
-        options: Mapping[str, object] | None = None,
-        n_jobs: int | None = None,
-        zero_shot: bool = False,
-    ) -> None:
-        self.preset = preset
-        self.base = base
-        self.estimator = estimator
-        self.strength = strength
-        self.local_columns = local_columns
-        self.text_columns = text_columns
-        self.categorical_columns = categorical_columns
-        self.vector_columns = vector_columns
-        self.missing_values = missing_values
-        self.embeddings = embeddings
-        self.C = C
-        self.class_weight = class_weight
-        self.options = options
-        self.n_jobs = n_jobs
-        self.zero_shot = zero_shot
 
     @property
     def classes_(self) -> Labels:
@@ -276,7 +257,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         adapter, rows = self._rows(X, given, known_labels=known_labels, class_mix=class_mix, new_classes=new_classes)
         scope = adapter.for_run(rows, method, rows.note).adapt(rows, edit=edit)
         scope.notices = (*rows.notices, *scope.notices)
-        issue(scope.notices)
+        if scope.notices:
+            issue(scope.notices)
         return scope
 
     def adapt_each(
@@ -427,7 +409,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         source: dict[str, Any] | None = None,
         feature_names: list[str] | None = None,
     ) -> None:
-        self.model_, self.metadata_, self.source_ = model, metadata, source or {}
+        self.model_: Model = model
+        self.metadata_, self.source_ = metadata, source or {}
         self.fitted_with_scopes_, self.validation_ = bool(with_scopes), model.validation
         self.input_columns_, self.n_features_in_ = model.schema.by_kind, model.schema.width
         self.__dict__.pop("feature_names_in_", None)
@@ -440,8 +423,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         classes, labels = encode_labels(given[wanted[labelled]])
         sizes = np.bincount(labels)
         if self.base is None and (tiny := (sizes <= _TINY_ROWS) & (_TINY_RATIO * sizes <= sizes.mean())).any():
-            few = "the class {} has only {} row(s)" if tiny.sum() == 1 else "the classes {} have at most {} row(s) each"
-            few = few.format(name_some(classes[tiny]), sizes[tiny].max())
+            few = f"the class(es) {name_some(classes[tiny])} have at most {sizes[tiny].max()} row(s)"
             rows.note(f"{few}, too few to learn from; check the spelling, or label more")
         return classes, labels, wanted & labelled
 
@@ -483,6 +465,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         return run
 
 
+@dataclass(repr=False, eq=False)
 class TagClassifier(ScopeClassifier):
     """A `ScopeClassifier` for rows that have any number of tags. `adapt` returns a `TagScope`.
 
@@ -506,35 +489,11 @@ class TagClassifier(ScopeClassifier):
         The probability from which a row has each tag, as held-out rows advised.
     """
 
-    base = estimator = options = None
-    zero_shot = False
-
-    def __init__(
-        self,
-        preset: str = "auto",
-        *,
-        strength: float | None = None,
-        local_columns: LocalColumns | None = None,
-        text_columns: Sequence[str] | None = None,
-        categorical_columns: Sequence[str] | None = None,
-        vector_columns: Sequence[str] | None = None,
-        missing_values: MissingValues = None,
-        embeddings: EmbeddingSource | None = None,
-        C: float | None = None,
-        class_weight: Mapping[Hashable, float] | str | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.preset = preset
-        self.strength = strength
-        self.local_columns = local_columns
-        self.text_columns = text_columns
-        self.categorical_columns = categorical_columns
-        self.vector_columns = vector_columns
-        self.missing_values = missing_values
-        self.embeddings = embeddings
-        self.C = C
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+    # These are no parameters here.
+    base: None = field(default=None, init=False)
+    estimator: None = field(default=None, init=False)
+    options: None = field(default=None, init=False)
+    zero_shot: bool = field(default=False, init=False)
 
     @classmethod
     def from_names(cls, *names: Any, **parameters: Any) -> TagClassifier:

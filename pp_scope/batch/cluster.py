@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
 
@@ -16,7 +15,7 @@ import dask
 import distributed
 
 from pp_scope.batch.work import Job, Task
-from pp_scope.errors import DependencyError, InputError, ScopeWarning, issue
+from pp_scope.errors import DependencyError, InputError
 from pp_scope.version import __version__
 
 CONNECT_SECONDS, NO_WORKER_SECONDS, STALL_SECONDS, POLL_SECONDS = 10, 120, 30, 0.2
@@ -87,17 +86,14 @@ def dask_pool(job: Job, address: str, memory: int) -> Iterator[_Cluster]:
     except OSError:
         raise _lost(f"no Dask scheduler answered at {address} within {CONNECT_SECONDS} s") from None
     with dask.config.set(_SETTINGS), client:
-        pool, ours = _Cluster(client, memory), _versions()
+        pool = _Cluster(client, memory)
         try:
             pool.workers()
             client.register_plugin(_Model(job), pool.plugin)
             found = client.run(_describe).values()
             pool.memory = max(0, int(min((room for room, _ in found if room is not None), default=memory)))
-            for theirs in {versions for _, versions in found} - {ours}:
-                message = f"a Dask worker has {theirs}, but this machine has {ours}; install the same versions"
-                if theirs.partition(",")[0] != ours.partition(",")[0]:
-                    raise DependencyError(message)
-                issue([ScopeWarning(message)])
+            for theirs in {version for _, version in found} - {__version__}:  # Dask compares NumPy's and pandas's.
+                raise DependencyError(f"a Dask worker has pp-scope {theirs}, but this machine has {__version__}")
             yield pool
         except ImportError as error:
             raise DependencyError(f"install pp-scope on the scheduler and every worker: {error}") from None
@@ -115,14 +111,9 @@ def _work(plugin: str, task: bytes) -> Any:
 
 
 def _describe(dask_worker: distributed.Worker) -> tuple[float | None, str]:
-    """The memory that a scope may take before this worker pauses, if it has a limit; and its versions."""
+    """The memory that a scope may take before this worker pauses, if it has a limit; and its version."""
     limit, share = dask_worker.memory_manager.memory_limit, dask_worker.memory_manager.memory_pause_fraction
-    return limit * (share or 1) - LIBRARY_BYTES if limit else None, _versions()
-
-
-def _versions() -> str:
-    """Ours, and those of the libraries whose objects travel between machines."""
-    return ", ".join([f"pp-scope {__version__}", *(f"{name} {version(name)}" for name in ("numpy", "pandas", "scipy"))])
+    return limit * (share or 1) - LIBRARY_BYTES if limit else None, __version__
 
 
 def _lost(message: str) -> ConnectionError:

@@ -97,10 +97,10 @@ class AdaptedScopes(Mapping[Any, Scope]):
         return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self._overview().to_string(max_rows=20, max_colwidth=60)}"
+        return self._overview().to_string(max_rows=20, max_colwidth=60)
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._headline()}</p>{self._overview().to_html(max_rows=40)}"
+        return self._overview().to_html(max_rows=40)
 
     @property
     def labels(self) -> Any:
@@ -161,7 +161,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         """Write the page of ``predict --report``."""
         from pp_scope.reports.predict import write_report
 
-        write_report(path, [record.as_dict() for record in self._with(Details(report=True))])
+        write_report(path, self._with(Details(report=True)))
 
     def save_predictors(self, folder: PathLike) -> dict[Any, Path]:
         """Save each scope's predictor in the folder, for serving. Returns each scope's file."""
@@ -186,14 +186,8 @@ class AdaptedScopes(Mapping[Any, Scope]):
         table = details.sheet((record.details for record in self._with(details)), kind)
         return table.set_axis(self._rows.ids[table.index])
 
-    def _headline(self) -> str:
-        changed = sum(record.changed for record in self.records)
-        return f"{len(self._rows):,} rows in {len(self.records):,} scope(s); {changed:,} differ from flat"
-
     def _overview(self) -> pd.DataFrame:
         table = self.health()
-        if "alerts" not in table:
-            return table
         spans = zip(table["expected_error"], table["error_interval"], strict=True)
         errors = [f"{error:.1%} ({low:.0%} to {high:.0%})" for error, (low, high) in spans]
         return table[["rows", "status", "changed"]].assign(expected_error=errors, alerts=table["alerts"].map(" ".join))

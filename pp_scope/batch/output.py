@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -27,7 +27,7 @@ from pp_scope.scope.health import scope_review
 from pp_scope.scope.result import Scope
 from pp_scope.scope.review import Review
 from pp_scope.scope.rows import SEPARATOR, Rows, joined
-from pp_scope.spellings import Classes
+from pp_scope.spellings import Classes, name_some
 from pp_scope.target import Target
 
 FLAT_PROBA = "flat_" + PROBA
@@ -67,10 +67,6 @@ class Record:
     def failed(self) -> bool:
         """Whether an error or the memory budget left the scope with flat predictions."""
         return self.status.startswith(FAILED)
-
-    def as_dict(self) -> dict[str, Any]:
-        """The fields and ``failed``, as a report takes them."""
-        return vars(self) | {"failed": self.failed}
 
 
 class Outcome(NamedTuple):
@@ -169,12 +165,8 @@ class Details:
             details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < n]
         if self.report:
             dates = None if rows.times is None or rows.times[0] < UNDATED + 1 else rows.times
-            report = details["report"] = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
-            if window := report["window"]:
-                # Several windows may draw on one labelled row of an earlier run, so each such row has a key.
-                earlier = [row for row in past.labels() if past.positions[row] < 0] if (past := rows.past) else []
-                window["earlier_labels"] = [f"{past.scopes[row]} {past.ids[row]} {past.times[row]}" for row in earlier]
-                window["stream"] = rows.scopes[0].rpartition(SEPARATOR)[0]
+            details["report"] = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
+            details["report"]["stream"] = rows.scopes[0].rpartition(SEPARATOR)[0]
         if self.suggest:
             # Scopes share the labels in proportion to their expected errors, by the D'Hondt rule.
             errors, best = float((1 - scope.confidence[:n]).sum()), scope.suggest(self.suggest, among=range(n))
@@ -250,20 +242,21 @@ def notices_of(records: Sequence[Record], originals: Iterable[Warning] = ()) -> 
     A scope's warning keeps the category of its original, if that is given.
     """
     kinds = {str(warning): type(warning) for warning in originals}
-    lines = [f"scope {r.name!r} {r.status}; its rows got flat predictions" for r in records if r.failed]
-    lines += [
-        f"{record.rows:,} row(s) have no scope (a blank scope id or date), and got flat predictions"
+    notices: list[Warning] = [
+        ScopeWarning(
+            f"scope {record.name!r} {record.status}; its rows got flat predictions"
+            if record.name
+            else f"{record.rows:,} row(s) have no scope (a blank scope id or date), and got flat predictions"
+        )
         for record in records
-        if not record.name
+        if record.failed or not record.name
     ]
-    notices: list[Warning] = [ScopeWarning(line) for line in lines]
-    # What every scope says, such as a remark on a column, is said once.
-    common = set.intersection(*(set(record.warnings) for record in records)) if records else set()
+    said_by = defaultdict(list)  # What several scopes say, such as a remark on a column, is said once.
     for record in records:
         for text in record.warnings:
-            where = "" if len(records) == 1 else "every scope: " if text in common else f"scope {record.name!r}: "
-            if text not in common or record is records[0]:
-                notices.append(kinds.get(text, ScopeWarning)(where + text))
+            said_by[text].append(record.name)
+    for text, names in said_by.items():
+        notices.append(kinds.get(text, ScopeWarning)(f"scope {name_some(names)}: {text}" if records[1:] else text))
     if len(notices) > SHOWN_WARNINGS + 1:
         more = f"and {len(notices) - SHOWN_WARNINGS:,} more warnings, which each scope's record holds"
         notices[SHOWN_WARNINGS:] = [ScopeWarning(more)]

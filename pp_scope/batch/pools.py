@@ -18,6 +18,7 @@ from typing import IO, Any, Protocol
 import numpy as np
 import pandas as pd
 import psutil
+from rich.filesize import decimal
 
 from pp_scope.batch import worker
 from pp_scope.batch.output import FAILED, Outcome
@@ -39,8 +40,8 @@ START_SECONDS = 4.0
 SECONDS_PER_SCOPE, SECONDS_PER_BYTE, COSTLY = 0.01, 20e-9, 20
 CHARACTERS_PER_WORD = 6
 BYTES_PER_NUMBER, BYTES_PER_WORD, BYTES_PER_WORD_AND_CLASS, BYTES_PER_ROW_AND_CLASS = 70, 200, 16, 200
-#: Where versions 2 and 1 of Linux's control groups keep a limit, by the controller that /proc names.
-_LIMITS = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
+#: Where a container finds its limit, under versions 2 and 1 of Linux's control groups.
+LIMIT_FILES = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 class Pool(Protocol):
@@ -127,7 +128,7 @@ class Spool:
             if not name or need > budget:  # These come piece by piece, since they may not fit in memory together.
                 status = "flat: the row has no scope"
                 if name:
-                    status = f"{FAILED}needs about {_shown(need)}, over the memory budget of {_shown(budget)}"
+                    status = f"{FAILED}needs about {decimal(need)}, over the memory budget of {decimal(int(budget))}"
                 yield from (Task([fetch()], status) for fetch in self.pieces[name])
                 continue
             held.append(rows := Rows.join([fetch() for fetch in self.pieces[name]]))
@@ -174,19 +175,12 @@ def row_bytes(rows: Rows) -> Integers:
     return needs + np.vectorize(of, [int])(others).sum(axis=1)
 
 
-def machine_bytes(root: Path = Path("/")) -> int:
-    """This machine's memory, or the tightest limit of this process's control group and those around it."""
+def machine_bytes() -> int:
+    """This machine's memory, or its container's."""
     limits: list[int] = [psutil.virtual_memory().total]
-    groups = ["0::/", "0:memory:/"]  # A container may see its own group as the root.
-    with suppress(OSError):
-        groups += (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines()
-    for line in groups:
-        _, controllers, group = line.split(":", 2)
-        if controllers in _LIMITS:
-            mount, name = _LIMITS[controllers]
-            for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
-                with suppress(OSError, ValueError):  # No such file, or "max".
-                    limits.append(int((root / mount / folder / name).read_text(encoding="ascii")))
+    for path in LIMIT_FILES:
+        with suppress(OSError, ValueError):  # No such file, or "max".
+            limits.append(int(path.read_bytes()))
     return min(limits)
 
 
@@ -254,8 +248,3 @@ def _in_pool(pool: Pool, job: Job, tasks: Iterator[Task], is_suspect: bool = Fal
                     else:
                         yield from _in_pool(pool, job, iter([Task([rows])]), is_suspect=True)
             under_way, futures = [], {}
-
-
-def _shown(size: float) -> str:
-    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
-    return f"{size / scale:,.1f}".removesuffix(".0") + f" {unit}"

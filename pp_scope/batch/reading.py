@@ -130,6 +130,17 @@ def score_columns(table: Table, roles: Roles) -> dict[str, str]:
     return named
 
 
+def numbers_by_class(entries: Sequence[str], argument: str) -> dict[str, float]:
+    """From entries such as spam=0.25, or several in one, as spam=5,ham=1."""
+    found: dict[str, float] = {}
+    for part in (part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])):
+        name, equals, text = part.rpartition("=")
+        number = parse_number(text, ".")
+        if not equals or number is None or found.setdefault(name.strip(), number) != number:
+            raise InputError(f"{argument}: {part!r} is not CLASS=NUMBER, such as spam=0.25, once for each class")
+    return found
+
+
 class LabelIndex:
     """Labels by scope and id, each of which may be given to one row only. ``source`` names them in messages.
 
@@ -233,7 +244,7 @@ def _rows(adapter: Adapter, table: Table, X: Any, given: OutsideArguments, roles
         given,
         _alignment(table, known),
         known_labels=_labels_in(table, known, adapter.model.target) if known else None,
-        class_mix=_class_mix(roles.class_mix) or None,
+        class_mix=numbers_by_class(roles.class_mix, "`class_mix`") or None,
         new_classes=roles.new_classes,
     )
     issue(rows.notices)
@@ -289,16 +300,6 @@ def _classes(table: Table, given: OutsideArguments, roles: Roles) -> Labels:
         return given.classes() if len(table) else np.empty(0, object)
     names = list(score_columns(table, roles))
     return np.array(sorted(names if names[1:] else [*names, f"not {names[0]}"]), object)
-
-
-def _class_mix(entries: Sequence[str]) -> dict[str, float]:
-    mix: dict[str, float] = {}
-    for part in (part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])):
-        name, equals, text = part.rpartition("=")
-        share = parse_number(text, ".")
-        if not equals or share is None or mix.setdefault(name.strip(), share) != share:
-            raise InputError(f"`class_mix`: {part!r} is not CLASS=SHARE, such as spam=0.25, once for each class")
-    return mix
 
 
 def _usual_scope_column(adapter: Adapter, table: Table) -> str | None:

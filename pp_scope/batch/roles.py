@@ -31,10 +31,6 @@ class Roles:
     numeric: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.base_proba, self.base_logits, self.base_label))) > 1:
-            raise InputError("give only one of `base_proba`, `base_logits` and `base_label`")
-        if self.base_accuracy is not None and not self.base_label:
-            raise InputError("`base_accuracy` is the share of right answers in `base_label`, so it needs that column")
         if self.zero_shot and not self.has_base:
             raise InputError("`zero_shot` describes another classifier, so it needs `base_proba` or `base_label`")
         if self.classes and not self.has_base:

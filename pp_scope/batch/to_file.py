@@ -30,11 +30,13 @@ from pp_scope.version import __version__
 
 FETCH_ROWS = 20_000
 
-_TABLES = {
-    "run": "fingerprint TEXT",
-    "scopes": "name TEXT PRIMARY KEY, record TEXT",
-    "rows": "position INTEGER PRIMARY KEY, proba BLOB, cells TEXT",
-}
+_AFRESH = (
+    "DELETE FROM run",
+    "DROP TABLE IF EXISTS scopes",
+    "DROP TABLE IF EXISTS rows",
+    "CREATE TABLE scopes (name TEXT PRIMARY KEY, record TEXT)",
+    "CREATE TABLE rows (position INTEGER PRIMARY KEY, proba BLOB, cells TEXT)",
+)
 
 
 class Run(NamedTuple):
@@ -173,9 +175,8 @@ def open_checkpoint(path: Path | None, fingerprint: str) -> Iterator[Checkpoint]
                 if (earlier := database.execute("SELECT fingerprint FROM run").fetchall()) != [(fingerprint,)]:
                     if earlier:
                         warn("an interrupted run had another model, input or options, so this one starts afresh")
-                    for table, columns in _TABLES.items():
-                        database.execute(f"DROP TABLE IF EXISTS {table}")
-                        database.execute(f"CREATE TABLE {table} ({columns})")
+                    for statement in _AFRESH:
+                        database.execute(statement)
                     database.execute("INSERT INTO run VALUES (?)", (fingerprint,))
             checkpoint, done = Checkpoint(database), False
             try:

@@ -67,8 +67,6 @@ def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, click.UsageError):
         where = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
         return " ".join(error.format_message().split()) + where, BAD_INPUT
-    if isinstance(error, click.ClickException):
-        return error.format_message(), error.exit_code
     if isinstance(error, InputError):
         return str(error), BAD_INPUT
     if isinstance(error, DependencyError):
@@ -124,16 +122,14 @@ def use_compilation_cache() -> None:
 
 
 def healed(warning: str) -> str:
-    """What to show for a warning. If it is JAX's, of a damaged cache, our own folder is emptied first.
+    """What to show for a warning. If it is JAX's, of damage in our own cache, that is emptied first.
 
     JAX never replaces an entry, so one that was cut short would stay broken.
     """
-    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
-    if not folder or not _TROUBLE.match(warning):
+    folder = _own_folder()
+    if not (folder and _TROUBLE.match(warning) and str(folder) == os.environ.get("JAX_COMPILATION_CACHE_DIR")):
         return warning
-    if Path(folder) != _own_folder():
-        return f"JAX cannot use its cache of compiled programs, which costs only time; delete {folder} to mend it"
-    for entry in Path(folder).glob("[!.]*"):  # Its lock stays.
+    for entry in folder.glob("[!.]*"):  # Its lock stays.
         with suppress(OSError):
             entry.unlink()
     return f"JAX could not use its cache of compiled programs, so {folder} was emptied; the results are unaffected"

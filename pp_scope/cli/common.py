@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import inspect
 import json
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -96,18 +95,6 @@ def _separator(value: str) -> str:
     return value
 
 
-def _strength(value: str) -> float:
-    if not 0 <= (number := click.FLOAT(value)) < math.inf:
-        raise click.BadParameter("give a number, zero or more")
-    return number
-
-
-def strength_option(section: str, default: str) -> Command:
-    """--strength, whose default differs between commands."""
-    text = f"How strongly to adapt, as the coupling strength; 0 is flat. Default: {default}."
-    return flags(section, ("--strength X", text, _strength))
-
-
 @dataclasses.dataclass(frozen=True)
 class Timing:
     """The flags that make scopes from time."""
@@ -146,8 +133,6 @@ def open_model(path: str | None, roles: Roles) -> Adapter:
     return dataclasses.replace(adapter, parameters={**adapter.parameters, **changed})
 
 
-_KNOWN = "Columns, and what you know"
-_BASE = "On top of another classifier, or an LLM (MODEL may be left out)"
 #: Those that name another classifier's answers, for `Roles`.
 BASE_FLAGS = (
     (
@@ -167,7 +152,7 @@ BASE_FLAGS = (
 #: The command receives ``roles: Roles``.
 role_options = stacked(
     flags(
-        _KNOWN,
+        "Columns, and what you know",
         ("--scope COL", "The column that names each row's scope. Default: one scope."),
         ("--text COL *", "The text, if its column is not named as in training."),
         ("--vectors COL *", "The same, for a column of embedding vectors."),
@@ -178,11 +163,15 @@ role_options = stacked(
             "--class-mix CLASS=SHARE,... *",
             "The classes' shares in every scope, such as spam=0.1,ham=0.9. Default: estimated.",
         ),
+        (
+            "--strength X",
+            "How strongly to adapt, as the coupling strength; 0 is flat. Default: as the model was fitted.",
+            float,
+        ),
+        ("--embeddings DIR", "Where the model's embedding model is, if it has moved since `fit`."),
     ),
-    strength_option(_KNOWN, "as the model was fitted"),
-    flags(_KNOWN, ("--embeddings DIR", "Where the model's embedding model is, if it has moved since `fit`.")),
     flags(
-        _BASE,
+        "On top of another classifier, or an LLM (MODEL may be left out)",
         *BASE_FLAGS,
         ("--numeric COL,... *", "With no MODEL: the columns of measurements."),
         (
@@ -246,29 +235,21 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 def print_json(result: Any) -> None:
     """Print strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
-    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False, default=str))
+    text = json.dumps(result, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    click.echo(json.dumps(json.loads(text, parse_constant=lambda not_finite: None), indent=2))
 
 
 def print_table(title: str, lines: Sequence[Mapping[str, Any]], columns: Sequence[tuple[str, str, str]]) -> None:
     """A line for each ``name``. ``columns`` holds each figure's key, title and format; absent ones are left out."""
-    columns = [column for column in columns if column[0] in lines[0]]
-    table = [[title, *(heading for _, heading, _ in columns)]]
-    for line in lines:
-        figures = ("-" if line[key] is None else format(line[key], spec) for key, _, spec in columns)
-        table.append([printable(line["name"])[:40], *figures])
-    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *cells in table:
-        click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, others)]))
+    import pandas as pd
 
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    table = {
+        f" {heading}": ["-" if line[key] is None else format(line[key], spec) for line in lines]
+        for key, heading, spec in columns
+        if key in lines[0]
+    }
+    names = [printable(line["name"])[:40] for line in lines]
+    click.echo(pd.DataFrame(table, names).rename_axis(columns=title).to_string())
 
 
 def printable(text: str) -> str:

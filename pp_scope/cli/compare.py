@@ -23,12 +23,10 @@ from pp_scope.cli.common import (
 )
 from pp_scope.cli.fit import classifier, column_options, model_options
 from pp_scope.cli.score import CLASSES, largest, report_options
-from pp_scope.errors import InputError
 from pp_scope.io import ReadOptions
 from pp_scope.io.output import file_title
 from pp_scope.presets import PAPER_PRESETS
 
-_BASE = "Another classifier, or an LLM, to compare and adapt"
 #: The printed table: each score's key, title and format.
 _COLUMNS = (
     ("error", "error", ".1%"),
@@ -72,7 +70,7 @@ _COLUMNS = (
     ("--seed N", "The seed of those samples.", click.IntRange(0), 0),
     ("--jobs N", "Processes that share the scopes.", click.IntRange(1)),
 )
-@flags(_BASE, *BASE_FLAGS)
+@flags("Another classifier, or an LLM, to compare and adapt", *BASE_FLAGS)
 @gathered("base", Roles, but=["scope", "time", "text", "numeric", "vectors", "strength", "embeddings"])
 @model_options
 @column_options
@@ -97,10 +95,6 @@ def command(
       pp-scope compare tickets.csv --scope customer -o report.html
       pp-scope compare tickets.csv --time date --every 30d --base-proba p_ --json
     """
-    if bool(roles.scope) == bool(roles.time):
-        raise InputError("give either --scope COL or --time COL, to say what is held out")
-    if how["every"] and not roles.time:
-        raise InputError("--every is the length of a window of time, so it needs --time")
     check_files([output], [*data, how["validation"]])
     names = [name.strip() for entry in methods for name in entry.split(",")]
 

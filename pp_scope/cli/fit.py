@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -22,7 +21,6 @@ from pp_scope.cli.common import (
     progress,
     reading_options,
     stacked,
-    strength_option,
 )
 from pp_scope.errors import InputError
 from pp_scope.io.options import ReadOptions
@@ -30,16 +28,6 @@ from pp_scope.presets import DEFAULT_PRESETS, PAPER_PRESETS, PRESETS
 
 SHOWN_CLASSES = 8
 _EMBEDDING_OPTIONS = {"prompt": "prompt", "tokens": "max_tokens", "pieces": "pieces", "weights": "weights"}
-
-
-def _class_weight(value: str) -> Any:
-    if value == "balanced":
-        return value
-    parts = [part.rpartition("=") for part in (value.split(",") if value.count("=") > 1 else [value])]
-    weights = {name.strip(): click.FLOAT(number) if name else math.nan for name, _, number in parts}
-    if not all(0 <= weight < math.inf for weight in weights.values()):
-        raise click.BadParameter("give balanced, or weights such as spam=5,ham=1")
-    return weights
 
 
 def _settings(missing: tuple[str, ...], **given: Any) -> dict[str, Any]:
@@ -53,6 +41,10 @@ def _settings(missing: tuple[str, ...], **given: Any) -> dict[str, Any]:
         from pp_scope.features.embeddings import EmbeddingModel
 
         given["embeddings"] = EmbeddingModel(given["embeddings"], **options)
+    if given["class_weight"] not in (None, "balanced"):
+        from pp_scope.batch.reading import numbers_by_class
+
+        given["class_weight"] = numbers_by_class([given["class_weight"]], "--class-weight")
     return given | {"missing_values": [code for entry in missing for code in entry.split(",")] or None}
 
 
@@ -86,10 +78,11 @@ model_options = stacked(
             click.Choice(PRESETS),
             "auto",
         ),
-    ),
-    strength_option("The model", "chosen for each scope"),
-    flags(
-        "The model",
+        (
+            "--strength X",
+            "How strongly to adapt, as the coupling strength; 0 is flat. Default: chosen for each scope.",
+            float,
+        ),
         ("--embeddings NAME|DIR", "A sentence-embedding model, to use beside the words."),
         ("--embeddings-prompt TEXT", "What goes before each text, such as 'query: ' for e5."),
         ("--embeddings-tokens N", "Where it cuts a text. Default: the model's own limit.", int),
@@ -98,7 +91,6 @@ model_options = stacked(
         (
             "--class-weight balanced|CLASS=WEIGHT,...",
             "Make some classes' errors count for more, as in scikit-learn.",
-            _class_weight,
         ),
         ("--missing CODE *", "A number or word that stands for an empty cell, such as -999. Repeat for several."),
         ("--validation FILE", "Labelled rows of another scope, to tune the paper's presets on."),

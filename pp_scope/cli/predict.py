@@ -142,7 +142,7 @@ def command(
     from pp_scope.batch.output import Details
 
     given = SimpleNamespace(**others)
-    files, sheets = [given.report, timing.state, given.suggest, given.draw], {}
+    files = [given.report, timing.state, given.suggest, given.draw]
     if len(model) > 1:
         raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
     if given.as_json and output == "-":
@@ -179,19 +179,15 @@ def command(
             if path:
                 write_frames(path, [sheet := details.sheet((scope.details for scope in run.scopes), kind)])
                 note(f"Wrote {len(sheet):,} row(s) to {path}; fill in 'label', and pass it to {back}.")
-                sheets[kind] = sheet[["id", "scope"]].to_dict("records")
         if given.report:
             from pp_scope.reports.predict import write_report
 
             with progress("Writing the report"):
-                write_report(given.report, [scope.as_dict() for scope in run.scopes], file_title(data))
+                write_report(given.report, run.scopes, file_title(data))
             note(f"Wrote the report to {given.report}.")
     if given.as_json:
-        print_json(_as_json(run, output) | sheets)
-    if complaint := _complaint(run.scopes, given.fail_on_alert, given.fail_above):
-        note(f"error: {complaint}")
-    failed = any(scope.failed for scope in run.scopes)
-    raise click.exceptions.Exit(SCOPE_FAILED if failed else UNHEALTHY if complaint else 0)
+        print_json(_as_json(run, output))
+    raise click.exceptions.Exit(_status(run.scopes, given.fail_on_alert, given.fail_above))
 
 
 def _spare_labels(path: str | None, flag: str) -> None:
@@ -206,15 +202,17 @@ def _spare_labels(path: str | None, flag: str) -> None:
         raise InputError(f"{path} holds labels; choose another name for {flag}")
 
 
-def _complaint(records: Sequence[Record], on_alert: bool, limit: float | None) -> str | None:
-    """Why the job fails, if it does."""
-    if on_alert and (alerted := [record for record in records if record.health["alerts"]]):
-        return f"{len(alerted):,} scope(s) raised an alert, such as {alerted[0].name!r} (--fail-on-alert)"
-    errors = [(record.health["expected_error"], record.name) for record in records]
-    if limit is not None and (over := [pair for pair in errors if pair[0] > limit]):
-        worst = "{1!r} expects {0:.1%}".format(*max(over))
-        return f"{len(over):,} scope(s) expect more than {limit:.1%} of errors; {worst} (--fail-above)"
-    return None
+def _status(records: Sequence[Record], on_alert: bool, limit: float | None) -> int:
+    """The exit status. If scopes are unhealthy, it names them."""
+    from pp_scope.spellings import name_some
+
+    alerted = [r.name for r in records if on_alert and r.health["alerts"]]
+    over = [r.name for r in records if limit is not None and r.health["expected_error"] > limit]
+    if alerted:
+        note(f"error: the scope(s) {name_some(alerted)} raised an alert (--fail-on-alert)")
+    if over:
+        note(f"error: the scope(s) {name_some(over)} expect more than {limit:.1%} of errors (--fail-above)")
+    return SCOPE_FAILED if any(r.failed for r in records) else UNHEALTHY if alerted or over else 0
 
 
 def _as_json(run: Run, output: str) -> dict[str, Any]:
@@ -238,32 +236,27 @@ def _as_json(run: Run, output: str) -> dict[str, Any]:
 
 def _tell(run: Run, output: str, max_error: float | None) -> None:
     """A few lines on what was written, and on its health."""
+    from pp_scope.spellings import some
+
     if run.resumed:
         note(f"Resumed: {run.resumed:,} scope(s) were already finished.")
-    scopes = [scope for scope in run.scopes if scope.name]
-    kinds = Counter("failed" if s.failed else "adapted" if s.status == "ok" else "left flat" for s in scopes)
-    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("adapted", "left flat", "failed") if kinds[kind])
-    rows, changed = sum(scope.rows for scope in run.scopes), sum(scope.changed for scope in run.scopes)
-    where = "standard output" if output == "-" else output
-    note(f"Wrote {rows:,} row(s) to {where}; {changed:,} differ from flat. Scopes: {counts or 'none'}.")
-    if len(scopes) == 1 and kinds["left flat"]:
-        note(f"Status: {scopes[0].status}")
+    scopes, where = run.scopes, "standard output" if output == "-" else output
+    rows, changed = sum(scope.rows for scope in scopes), sum(scope.changed for scope in scopes)
+    note(f"Wrote {rows:,} row(s) to {where}; {changed:,} differ from flat.")
     if not rows:
         return
-    error = sum(scope.health["expected_error"] * scope.rows for scope in run.scopes) / rows
-    span = " (90% interval: {:.1%} to {:.1%})".format(*run.scopes[0].health["error_interval"])
-    bases = {scope.health["basis"] for scope in run.scopes if "basis" in scope.health}
-    basis = bases.pop() if len(bases) == 1 else ""
-    note(f"Expected error: {error:.1%}{'' if run.scopes[1:] else span}. {basis}".strip())
+    statuses = Counter(scope.status for scope in scopes).most_common()
+    note(f"Scopes: {some(f'{count:,} {status!r}' for status, count in statuses)}.")
+    error = sum(scope.health["expected_error"] * scope.rows for scope in scopes) / rows
+    span = "" if scopes[1:] else " (90% interval: {:.1%} to {:.1%})".format(*scopes[0].health["error_interval"])
+    bases = {scope.health["basis"] for scope in scopes if "basis" in scope.health}
+    note(f"Expected error: {error:.1%}{span}. {bases.pop() if len(bases) == 1 else ''}".strip())
     if max_error is not None:  # A scope that was never judged has no count, and all its rows are marked.
-        marked = sum(scope.details.get("review", scope.rows) for scope in run.scopes)
+        marked = sum(scope.details.get("review", scope.rows) for scope in scopes)
         note(f"{marked:,} row(s) ({marked / rows:.0%}) are marked for review.")
         if sure := sum("random_labels" in scope.health for scope in scopes):
-            others = f"; the other {len(scopes) - sure:,} have only an estimate" if sure < len(scopes) else ""
-            note(f"Random labels bound the error of the rest, with 90% confidence, in {sure:,} scope(s){others}.")
-    if doubted := sum(len(scope.details.get("doubted", ())) for scope in scopes):
-        note(f"{doubted:,} answer(s) are doubted; the column 'doubted' marks them.")
-    alerts = [(s.name, alert) for s in scopes if not s.failed for alert in s.health["alerts"]]
+            note(f"In {sure} of {len(scopes)} scope(s), random labels bound the rest's error with 90% confidence.")
+    alerts = [(s.name, alert) for s in scopes if s.name and not s.failed for alert in s.health["alerts"]]
     for name, alert in alerts[:SHOWN_ALERTS]:
         note(f"alert: scope {name!r}: {alert}" if scopes[1:] else f"alert: {alert}")
     if alerts[SHOWN_ALERTS:]:

@@ -56,8 +56,6 @@ def compare(
     base_proba: PerRow | None = None,
     rare: Any = None,
     precision: float = 0.9,
-    text_columns: Sequence[str] | None = None,
-    categorical_columns: Sequence[str] | None = None,
     max_scopes: int | None = None,
     max_train_rows: int | None = None,
     seed: int = 0,
@@ -112,7 +110,7 @@ def compare(
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
 
     # Kinds are settled once, so that no column changes its kind from one split to the next.
-    kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
+    kinds = own.text_columns, own.categorical_columns, own.vector_columns
     schema = Schema.learn(inputs, *kinds, None, own.missing_values)
     own = _embedded_once(own, inputs, schema).set_params(
         text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)
@@ -261,11 +259,9 @@ def _group(
 ) -> tuple[Integers, Sequence[str], Any]:
     """Each row's scope, or −1 for none; the scopes' names; and any dates, whose windows stand oldest first."""
     if (scopes is None) == (times is None):
-        raise InputError("give either each row's scope or each row's time")
+        raise InputError("give either `scopes` or `times`, to say what is held out")
     if every is not None and times is None:
-        raise InputError("`every` is the length of a window of time, so it needs times")
-    if isinstance(scopes, str) or isinstance(times, str):
-        raise InputError("give a scope or a time for each row, not the name of a column")
+        raise InputError("`every` is the length of a window of time, so it needs `times`")
     if times is None:
         codes, names = pd.factorize(np.array([name or None for name in read_scopes(scopes, rows)[0]], dtype=object))
         return codes, list(names), None

@@ -69,11 +69,11 @@ def within(rows: Floats) -> Floats:
     return np.asarray((rows - rows.mean(axis=0)) / np.sqrt(0.9 * variance + 0.1 * variance.mean() + 1e-9))
 
 
-def practitioner(data: Measured, standardise: Callable[[Floats], Floats] = within) -> Floats:
+def practitioner(data: Measured) -> Floats:
     """What a capable user of scikit-learn would do. The result only ranks the classes.
 
     Five models are each tried on the rows as they are, and on rows that are standardised within each scope. The one
-    that errs least on held-out training scopes predicts the new scope, which ``standardise`` prepares.
+    that errs least on held-out training scopes predicts the new scope.
     """
     width = data.train.shape[1]
     boosting = {"max_iter": 40, "learning_rate": 0.15, "max_bins": 32, "max_leaf_nodes": 12}
@@ -84,7 +84,7 @@ def practitioner(data: Measured, standardise: Callable[[Floats], Floats] = withi
         ExtraTreesClassifier(100, random_state=0),
         HistGradientBoostingClassifier(**boosting, max_features=min(1.0, 20 / width), random_state=0),
     )
-    candidates = list(product((None, standardise), models))
+    candidates = list(product((False, True), models))
     errors = np.zeros(len(candidates))
     rows = _sample(data.labels, _KERNEL_ROWS)
     groups = data.train_scopes[rows] if len(set(data.train_scopes[rows])) > 1 else np.arange(len(rows))
@@ -98,11 +98,11 @@ def practitioner(data: Measured, standardise: Callable[[Floats], Floats] = withi
     return _ranking(data, np.zeros(len(data.scope)), *candidates[errors.argmin()])
 
 
-def _ranking(data: Measured, scopes: Any, standardise: Callable[[Floats], Floats] | None, model: Any) -> Floats:
+def _ranking(data: Measured, scopes: Any, standardise: bool, model: Any) -> Floats:
     """Half goes to the predicted class, which for an SVM need not be that of the highest margin."""
     train, scope = data.train, data.scope
     if standardise:
-        train, scope = _each_scope(within, train, data.train_scopes), _each_scope(standardise, scope, scopes)
+        train, scope = _each_scope(within, train, data.train_scopes), _each_scope(within, scope, scopes)
     rows = _sample(data.labels, _KERNEL_ROWS if isinstance(model, SVC) else len(train))
     try:
         model.fit(train[rows], data.labels[rows])

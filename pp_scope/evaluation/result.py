@@ -64,15 +64,6 @@ class Comparison(Summarised):
         table = pd.json_normalize(list(methods.values()), sep="_").drop(columns=["about", "reliability"])
         return table.set_axis(pd.Index(list(methods), name="method"))
 
-    def by_scope(self) -> pd.DataFrame:
-        """A row for each held-out scope and method."""
-        rows = [
-            {"scope": scope["name"], "method": method, "rows": scope["rows"], **scores}
-            for scope in self.summary["scopes"]
-            for method, scores in scope["methods"].items()
-        ]
-        return pd.DataFrame(rows).set_index(["scope", "method"])
-
 
 class HeldOut(NamedTuple):
     """One scope, and what each method made of it."""

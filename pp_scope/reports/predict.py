@@ -23,17 +23,18 @@ PERIODS = 24
 PERIOD_ROWS = 20  # Thinner windows are merged, or chance would look like a trend.
 TREND_FEATURES = 20
 
-#: One scope's name, rows, status, failed, changed, warnings, health and details.
+#: The fields of one scope's record, and its place in the page.
 ScopeRecord = Mapping[str, Any]
 
 
-def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "") -> None:
+def write_report(path: PathLike, records: Sequence[Any], source: str = "") -> None:
     """Where there are too many scopes to show, those that need attention come first, then the largest.
 
+    Each of the ``records`` has a name, rows, status, failed, changed, warnings, health and details.
     ``source`` names the data in the subtitle. Every figure for all scopes weighs each by its rows.
     """
     scopes = [
-        {**record, "report": record["details"].get("report"), "number": number, "section": None}
+        dict(vars(record), failed=record.failed, report=record.details.get("report"), number=number, section=None)
         for number, record in enumerate(records, 1)
     ]
     by_need, room = sorted(scopes, key=_need, reverse=True), DETAIL_BYTES
@@ -45,9 +46,8 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
     judged, rows = [scope for scope in scopes if scope["report"]], sum(scope["rows"] for scope in scopes)
     streams = defaultdict(list)
     for scope in judged:
-        if window := scope["report"]["window"]:
-            streams[window["stream"]].append(scope)
-    earlier = {key for own in streams.values() for scope in own for key in scope["report"]["window"]["earlier_labels"]}
+        if scope["report"]["window"]:
+            streams[scope["report"]["stream"]].append(scope)
     largest = sorted(streams, key=lambda name: -sum(scope["rows"] for scope in streams[name]))[:STREAMS]
     errors = [(scope["health"]["expected_error"], *scope["health"]["error_interval"]) for scope in scopes]
     # None pass in a scope that was never judged.
@@ -59,7 +59,6 @@ def write_report(path: PathLike, records: Sequence[ScopeRecord], source: str = "
         by_need=by_need,
         most_listed=LISTED_SCOPES,
         error=np.average(errors, axis=0, weights=[scope["rows"] for scope in scopes]) if rows else None,
-        earlier_labels=len(earlier),
         unit="window" if streams else "scope",
         trends={name: _trend(streams[name]) for name in largest if len(streams[name]) > 1},
         automation=[{"share": share, "allowed": percent / 100} for percent, share in enumerate(passing)],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -104,9 +105,9 @@ def write_scope_report(path: PathLike, scope: Scope, summary: dict[str, Any], X:
     inputs, n = _own_inputs(scope, X), len(scope.proba)
     names = [as_text(id_) for id_ in (range(n) if ids is None else Alignment.of(X, n).align(ids, "ids"))]
     details = summary | {"report": digest(scope, inputs, names, scope_review(scope, None, None))}
-    record = {"name": "all", "rows": n, "status": scope.status, "changed": details["changed"], "failed": False}
-    told = {"warnings": list(map(str, scope.notices)), "details": details, "health": scope.health()}
-    write_report(path, [record | told])
+    record = SimpleNamespace(**summary, name="all", failed=False, warnings=scope.notices, details=details)
+    record.health = scope.health()
+    write_report(path, [record])
 
 
 def example_texts(scope: Scope, X: Data, groups: list[list[int]]) -> list[list[str]]:

@@ -71,7 +71,7 @@ class Rows:
         """From the arguments of `ScopeClassifier.adapt_each`. A file brings its own ``aligned``, and may be empty."""
         X, target = reusable(X), model.target
         inputs = pd.DataFrame() if aligned and not aligned.n_rows else as_inputs(X)
-        aligned = aligned or Alignment(inputs.shape[0], X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
+        aligned = aligned or Alignment.of(X, inputs.shape[0])
         if not isinstance(new_classes, bool | np.bool_):
             raise InputError(f"`new_classes` is True or False, and known labels name them; got {new_classes!r:.60}")
         if not target.exclusive and (given or new_classes or class_mix is not None):

@@ -146,7 +146,7 @@ class Stream:
         if report:
             from pp_scope.reports.predict import write_report
 
-            write_report(report, [record.as_dict() for record in records])
+            write_report(report, records)
         table = joined_table(outcomes, job.target.classes)
         aligned = Alignment.of(X, len(table))
         table = table.drop(columns="id") if ids is None else table.assign(id=list(aligned.align(ids, "ids")))

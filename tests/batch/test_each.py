@@ -158,7 +158,7 @@ def test_any_scopes_name_gives_a_file_of_its_own_inside_the_folder(tmp_path):
 def test_the_display_and_the_report_keep_users_text_as_text(tmp_path):
     found = trained().adapt_each(TEXT, SCOPE.replace("school", "<b>school</b>"))
     assert "&lt;b&gt;school" in found._repr_html_() and "<b>" not in found._repr_html_()
-    assert "240 rows in 3 scope(s)" in repr(found) and "expected_error" in repr(found)
+    assert "clinic" in repr(found) and "expected_error" in repr(found)
     found.report(tmp_path / "r.html")
     health = found.health()
     with open_report(tmp_path / "r.html") as page:

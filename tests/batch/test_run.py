@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -112,20 +113,12 @@ def test_input_is_held_a_scope_at_a_time():
     assert peak < 20e6 / 5  # The texts are 20 MB in all; a chunk is 0.5 MB, and a scope 0.4 MB.
 
 
-@pytest.mark.parametrize(
-    ("group", "folder", "name"),
-    [
-        ("0::/a/b/c", "sys/fs/cgroup", "memory.max"),
-        ("4:memory:/a/b/c", "sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-    ],
-)
-def test_the_tightest_limit_of_nested_control_groups_counts(tmp_path, group, folder, name):
-    (tmp_path / "proc/self").mkdir(parents=True)
-    (tmp_path / "proc/self/cgroup").write_text(f"3:cpu:/other\n{group}\n")
-    for inner, limit in {"a/b/c": "max", "a/b": 3000, "a": 2000, "": 5000, "other": 10}.items():
-        (tmp_path / folder / inner).mkdir(parents=True, exist_ok=True)
-        (tmp_path / folder / inner / name).write_text(f"{limit}\n")
-    assert machine_bytes(tmp_path) == 2000
+def test_a_containers_limit_counts_where_it_has_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("pp_scope.batch.pools.LIMIT_FILES", [tmp_path / "absent", limit := tmp_path / "memory.max"])
+    limit.write_text("max\n")
+    assert machine_bytes() == psutil.virtual_memory().total
+    limit.write_text("2000\n")
+    assert machine_bytes() == 2000
 
 
 def test_workers_start_only_for_work_that_they_can_share(model):

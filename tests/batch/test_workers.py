@@ -195,13 +195,10 @@ def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(t
             predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
 
 
-def test_other_versions_on_a_worker_are_named(scheduler, tmp_path, monkeypatch):
+def test_another_version_on_a_worker_is_refused(scheduler, tmp_path, monkeypatch):
     model, workers = faulty_model(tmp_path, preset="flat"), Workers(scheduler=scheduler)
-    monkeypatch.setattr(cluster, "version", lambda name: "0.1")
-    with pytest.warns(ScopeWarning, match=f"worker has .*pandas {pd.__version__}.* this machine has .*pandas 0.1"):
-        predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
     monkeypatch.setattr(cluster, "__version__", "0.0")
-    with pytest.raises(DependencyError, match=r"this machine has pp-scope 0\.0"):
+    with pytest.raises(DependencyError, match=r"this machine has 0\.0"):
         predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
 
 

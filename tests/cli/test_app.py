@@ -17,33 +17,23 @@ IMPORTED = """
 import sys
 from pp_scope.cli.app import app
 
-for line in sys.argv[1:]:
-    app(line.split(), standalone_mode=False)
-print(*{name.partition(".")[0] for name in sys.modules})
+for lines in sys.argv[1:]:
+    for line in lines.splitlines():
+        app(line.split(), standalone_mode=False)
+    print("imported:", *{name.partition(".")[0] for name in sys.modules})
 """
 
 
-def imported_by(*lines, folder=None):
-    command = [sys.executable, "-c", IMPORTED, *lines]
-    output = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
-    return set(output.splitlines()[-1].split())
-
-
-def test_help_imports_nothing_heavy():
-    modules = imported_by("--help", *(f"{name} --help" for name in COMMANDS))
-    assert "click" in modules and not modules & {"jax", "sklearn", "pandas", "scipy"}
-
-
-def test_fit_and_predict_need_neither_numpyro_nor_arviz_nor_dask(tmp_path):
-    modules = imported_by("demo", folder=tmp_path)
-    assert "jax" in modules and not modules & {"numpyro", "arviz", "dask", "distributed"}
-
-
-def test_a_plain_predict_imports_only_what_it_uses(demo, tmp_path):
-    modules = imported_by(
-        f"predict {demo}/model.ppscope {demo}/new.csv --scope scope --jobs 2 -o out.csv", folder=tmp_path
-    )
-    assert "jax" in modules and not modules & {"sklearn", "matplotlib", "jinja2", "joblib"}
+def test_each_command_imports_only_what_it_uses(demo, tmp_path):
+    """One process runs them all, the lightest first. The demo fits, predicts and scores."""
+    helps = "\n".join(f"{name} --help" for name in ("", *COMMANDS))
+    predict = f"predict {demo}/model.ppscope {demo}/new.csv --scope scope --jobs 2 -o out.csv"
+    command = [sys.executable, "-c", IMPORTED, helps, predict, "demo"]
+    lines = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout.splitlines()
+    helping, predicting, fitting = (set(line.split()) for line in lines if line.startswith("imported:"))
+    assert "click" in helping and not helping & {"jax", "sklearn", "pandas", "scipy"}
+    assert "jax" in predicting and not predicting & {"sklearn", "matplotlib", "jinja2", "joblib"}
+    assert "sklearn" in fitting and not fitting & {"numpyro", "arviz", "dask", "distributed"}
 
 
 def test_the_cache_is_a_private_folder_unless_turned_off_or_chosen_already(tmp_path):

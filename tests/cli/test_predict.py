@@ -122,7 +122,7 @@ def test_a_scope_outside_the_trusted_range_is_warned_of(model, school):
 def test_a_failed_scope_gives_status_5_with_every_row_written(model, school):
     written, result = predict(model, school, "--memory", "1kB", "--json", status=5)
     assert len(written) == len(school) and written["prediction"].equals(written["flat_prediction"])
-    assert written["status"].str.endswith("over the memory budget of 1 kB").all()
+    assert written["status"].str.endswith("over the memory budget of 1.0 kB").all()
     assert json.loads(result.stdout)["failed"] == 1
 
 
@@ -131,7 +131,7 @@ def test_a_failed_scope_gives_status_5_with_every_row_written(model, school):
     [
         (["--scope", "scop"], "did you mean 'scope'"),
         (["--text", "body"], "no column 'body'"),
-        (["--class-mix", "billing"], "is not CLASS=SHARE"),
+        (["--class-mix", "billing"], "is not CLASS=NUMBER"),
         (["--class-mix", "billing=2"], "no share for the class 'technical'"),
         (["--class-mix", "bill=0.5,technical=0.5"], "did you mean 'billing'"),
         (["--base-proba", "billing=text"], "row 2, column 'text'"),

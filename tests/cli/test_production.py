@@ -97,9 +97,9 @@ def test_an_alert_leads_the_report_and_can_fail_the_job(rows, tmp_path):
 
 
 def test_random_labels_judge_the_predictions_and_change_none(rows):
-    before, summary, _ = predict(rows, *SCOPED, "--draw", "check.csv", "--draw-rows", 25, "--suggest", "ask.csv")
+    before, _, _ = predict(rows, *SCOPED, "--draw", "check.csv", "--draw-rows", 25, "--suggest", "ask.csv")
     sheet = read_csv("check.csv")
-    assert set(sheet["scope"].value_counts()) == {25} and list(sheet["id"]) == [row["id"] for row in summary["drawn"]]
+    assert set(sheet["scope"].value_counts()) == {25}
     sheet["label"] = sheet["id"].map(rows.set_index("id")["label"])
     sheet.to_csv("check.csv", index=False)
     after, summary, _ = predict(rows, *SCOPED, "--random-from", "check.csv", "--report", "r.html")
@@ -152,12 +152,12 @@ def test_a_sheet_of_pooled_windows_finds_its_rows_again(rows):
     assert set(table["id"][table["p_billing"] == 1]) == set(read_csv("ask.csv")["id"])
 
 
-def test_labels_for_last_nights_rows_are_counted_once_in_the_report(rows):
+def test_labels_for_last_nights_rows_show_in_the_report_unless_their_ids_come_again(rows):
     flags = *SCOPED, "--time", "date", "--every", "1mo", "--state", "state"
     predict(rows[:120], *flags)
     rows[:4].to_csv("known.csv", index=False)
     predict(rows[120:], *flags, "--known-from", "known.csv", "--report", "r.html")
-    assert "<dt>Known labels</dt><dd>4</dd>" in Path("r.html").read_text(encoding="utf-8")
+    assert "<dt>Known labels used</dt>" in Path("r.html").read_text(encoding="utf-8")
     again = rows[120:].assign(id=list(rows["id"][:120]))  # Tonight's ids are last night's.
     again.to_csv("new.csv", index=False)
     rows[:120].to_csv("known.csv", index=False)
@@ -282,7 +282,7 @@ def test_a_damaged_cache_is_emptied_if_it_is_ours(tmp_path):
     (entry := folder / "jit_iterate-cache").write_bytes(b"cut sh")
     trouble = "Error reading persistent compilation cache entry for 'jit_iterate': error: Error -5"
     with mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=str(folder), PP_SCOPE_CACHE="elsewhere"):
-        assert f"delete {folder}" in healed(trouble) and entry.exists()
+        assert healed(trouble) == trouble and entry.exists()
         os.environ["PP_SCOPE_CACHE"] = str(tmp_path)
         assert healed("another warning") == "another warning" and entry.exists()
         assert "was emptied" in healed(trouble) and not entry.exists()

@@ -221,7 +221,7 @@ def test_a_row_of_no_weight_is_left_out(train, new):
 
 
 def test_a_tiny_class_is_named(train):
-    with pytest.warns(ScopeWarning, match="the class 'biling' has only 1 row"):
+    with pytest.warns(ScopeWarning, match="'biling' have at most 1 row"):
         ScopeClassifier(C=1.0).fit(train["text"], ["biling", *train["label"][1:]])
 
 

@@ -109,8 +109,8 @@ def test_the_help_lists_every_method():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ((), "either --scope COL or --time COL"),
-        (("--scope", "scope", "--time", "date"), "either --scope COL or --time COL"),
+        ((), "either --scope or --time"),
+        (("--scope", "scope", "--time", "date"), "either --scope or --time"),
         (("--scope", "scope", "--every", "1w"), "needs --time"),
         (("--scope", "scopes"), "did you mean 'scope'"),
         (("--scope", "label"), "is the label"),

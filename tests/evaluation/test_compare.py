@@ -39,7 +39,7 @@ def test_a_scope_gets_what_the_estimator_would_give_it():
 
 
 def test_the_scores_are_scikit_learns():
-    overall, by_scope = result().overall(), result().by_scope()
+    overall, by_scope = result().overall(), {scope["name"]: scope["methods"] for scope in result().summary["scopes"]}
     flat_right = result().classes[result().proba["flat"].argmax(axis=1)] == LABEL
     for name, proba in result().proba.items():
         predicted, row = result().classes[proba.argmax(axis=1)], overall.loc[name]
@@ -48,7 +48,7 @@ def test_the_scores_are_scikit_learns():
         assert row["macro_f1"] == pytest.approx(f1_score(LABEL, predicted, average="macro"))
         assert (row["fixed"], row["broken"]) == ((right & ~flat_right).sum(), (flat_right & ~right).sum())
         assert row["difference_mean"] == pytest.approx(flat_right.mean() - right.mean())
-        assert by_scope.loc[("clinic", name), "error"] == pytest.approx(1 - right[SCOPE == "clinic"].mean())
+        assert by_scope["clinic"][name]["error"] == pytest.approx(1 - right[SCOPE == "clinic"].mean())
     expected = log_loss(LABEL, result().proba["self-training"])
     assert overall.loc["self-training", "log_loss"] == pytest.approx(expected)
     assert np.isnan(overall.loc["tsvm", "log_loss"])
@@ -193,13 +193,13 @@ def test_a_class_is_rare_only_beside_its_fellows():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"scopes": None}, "either each row's scope or"),
-        ({"times": ROWS["date"]}, "either each row's scope or"),
+        ({"scopes": None}, "either `scopes` or `times`"),
+        ({"times": ROWS["date"]}, "either `scopes` or `times`"),
         ({"scopes": SCOPE[:5]}, "scopes has 5"),
-        ({"scopes": "scope"}, "not the name of a column"),
+        ({"scopes": "scope"}, "a value for each row, such as a column"),
         ({"scopes": ["one"] * len(ROWS)}, "at least two scopes"),
         ({"scopes": LABEL}, "only one class"),
-        ({"every": "30d"}, "needs times"),
+        ({"every": "30d"}, "needs `times`"),
         ({"methods": ["svm"]}, "no method 'svm'"),
         ({"methods": ["base"]}, "needs your classifier's probabilities"),
         ({"base_proba": [0.5]}, "base_proba has 1"),

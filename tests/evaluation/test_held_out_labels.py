@@ -32,10 +32,11 @@ def test_changing_them_changes_the_scores_and_no_probability(split):
     before, after = run(ROWS["label"], split), run(flipped(changed), split)
     assert list(before.proba) == [name for name, method in METHODS.items() if method.kind != "numbers"]
     name = "clinic" if split == "scopes" else before.summary["scopes"][0]["name"]
+    scores = [scope["methods"] for each in (before, after) for scope in each.summary["scopes"] if scope["name"] == name]
     for method in before.proba:
         assert np.isfinite(before.proba[method][watched]).all()
         np.testing.assert_array_equal(before.proba[method][watched], after.proba[method][watched], method)
-        errors = [result.by_scope().loc[(name, method), "error"] for result in (before, after)]
+        errors = [each[method]["error"] for each in scores]
         assert sum(errors) == pytest.approx(1)
     # Where those rows train, the same change is felt, so the equality above is not a matter of course.
     others = ~watched & ~np.isnan(before.proba["flat"][:, 0])

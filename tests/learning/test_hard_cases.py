@@ -22,7 +22,7 @@ def test_a_class_of_one_row_costs_under_a_point(data_dir):
     rows = corpus("amazon").sample(frac=1, random_state=0)
     train, new = rows[rows["scope"] == "electronics"][:1000], rows[rows["scope"] == "kitchen"][:1000]
     usual = ScopeClassifier().fit(train["text"], train["label"])
-    with pytest.warns(ScopeWarning, match="'odd' has only 1 row"):
+    with pytest.warns(ScopeWarning, match="'odd' have at most 1 row"):
         upset = ScopeClassifier().fit([*train["text"], "it came on a Tuesday"], [*train["label"], "odd"])
     assert error(upset.predict(new["text"]), new) < error(usual.predict(new["text"]), new) + 0.01
 

@@ -130,7 +130,7 @@ def test_thousands_of_windows_of_long_texts_fit_too_and_failures_come_first(tmp_
     health = {"expected_error": 0.1, "error_interval": [0, 1], "alerts": ["It is odd."]}
     records = [Record(f"customer {i % 50} / {i}", 200, "ok", details=details, health=health) for i in range(2000)]
     records.append(Record("broken", 1, "failed: out of memory", health=health))
-    write_report(tmp_path / "r.html", [record.as_dict() for record in records])
+    write_report(tmp_path / "r.html", records)
     assert (tmp_path / "r.html").stat().st_size < LIMIT
     assert re.search("Status: failed: out of memory", (tmp_path / "r.html").read_text(encoding="utf-8"))
 
@@ -161,7 +161,7 @@ def test_measurements_are_a_table_of_the_columns_that_mattered(tmp_path, named):
 def test_an_interval_that_says_nothing_gives_way_to_the_labels_that_would_narrow_it(tmp_path):
     def opening(interval):
         health = {"expected_error": 0.3, "error_interval": interval, "alerts": []}
-        write_report(tmp_path / "r.html", [Record("north", 500, "ok", health=health).as_dict()])
+        write_report(tmp_path / "r.html", [Record("north", 500, "ok", health=health)])
         return (tmp_path / "r.html").read_text(encoding="utf-8")
 
     assert "25 to 35%" in opening((0.25, 0.35)) and "random rows" not in opening((0.25, 0.35))

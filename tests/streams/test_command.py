@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from pp_scope import Stream
+from pp_scope import ScopeClassifier, Stream
 from tests.support.cli import read_csv, refusal, run
 from tests.support.tickets import tickets, trained
 
@@ -85,9 +86,9 @@ def test_bad_usage_is_refused_before_any_output(flags, message):
 def test_suggested_rows_come_back_as_known_labels(rows):
     rows = rows.assign(id="=" + rows["id"])  # These are escaped on the way out.
     rows.to_csv("all.csv", index=False)
-    _, summary, _ = predict("all.csv", "--suggest", "ask.csv", "--suggest-rows", 4)
+    predict("all.csv", "--suggest", "ask.csv", "--suggest-rows", 4)
     ask, best = read_csv("ask.csv"), trained().adapt(rows["text"]).suggest(4)
-    assert [row["id"] for row in summary["suggested"]] == list(rows["id"][best])
+    assert list(ask["id"]) == list("'" + rows["id"][best])
     assert list(ask["text"]) == list(rows["text"][best]) and set(ask["label"]) == {""}
 
     ask.assign(label=["billing", "technical", "", "sales"]).to_csv("ask.csv", index=False)
@@ -106,6 +107,14 @@ def test_late_labels_reach_remembered_rows_and_only_new_rows_are_suggested(rows)
     assert summary["scopes"][0]["details"]["known_labels"] == 1
     assert "1 id(s) that are not in the data, such as 'nobody'" in messages
     assert sorted(read_csv("ask.csv")["id"]) == list(table["id"])
+
+
+def test_a_cell_that_is_no_number_is_named_as_it_is_without_windows(rows):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    ScopeClassifier("flat").fit(X, X["a"] > 0).save("model")
+    X.assign(b=["ERR", *X["b"][1:]], date=rows["date"]).to_csv("new.csv", index=False)
+    for flags in ((), QUARTERS):
+        assert any("'b'" in line and "ERR" in line for line in predict("new.csv", *flags)[2].splitlines())
 
 
 @pytest.mark.parametrize("dated", [(), ("--time", "date")])
