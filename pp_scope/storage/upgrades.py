@@ -102,6 +102,8 @@ def _model(fields: Fields) -> None:
     if kind == "tagging":
         flat["informing"], target["thresholds"] = _informing(recipe["informing"])
         fields["planner"], target["power"], way, temperature = "tags", 1 / temperature, [way[0], 0], 1.0
+        if recipe.get("drift") and (measurements := _standardised(flat, len(target["classes"]))):
+            fields["measurements"], way = measurements, [1, 1]
     if measured := _inner(recipe, "measurements"):
         space, profile, tempering = (_inner(measured, name) for name in ("space", "profile", "tempering"))
         del space["rows"], space["steadiness"]
@@ -115,6 +117,21 @@ def _model(fields: Fields) -> None:
     only = {"ways": way, "priors": 1, "temperatures": temperature, "misnamed": misnamed}
     table = {name: np.array([value], float) for name, value in only.items()}
     fields["rehearsals"] = Tagged("rehearsals", table | _trials(learned.get("trials")))
+
+
+def _standardised(flat: Fields, n_tags: int) -> Tagged | None:
+    """Tags kept no record of their numbers, but those were standardised, which is enough to subtract a shift."""
+    parts = _inner(_inner(flat, "linear"), "features")["parts"]
+    if not (numbers := [part.fields for part in parts if part.fields["block"] == "numbers"]):
+        return None
+    ones = np.ones(len(names := numbers[0]["names"]))
+    features = Tagged(
+        "feature-map", {"parts": (Tagged("weighting", {"block": "numbers", "names": names, "scale": ones}),)}
+    )
+    scale = {"origin": 0 * ones, "knee": ones, "gain": ones, "span": 5 * ones, "axes": np.zeros((len(ones), 0))}
+    tags = {"origin": 0.0, "means": np.zeros((n_tags, len(ones))), "counts": flat["mix"] * flat["rows"]}
+    gauge = Tagged("gauge", scale | {"features": features})
+    return Tagged("measurements", tags | {"gauge": gauge, "deviation": ones, "usual": np.nan * ones})
 
 
 def _trials(trials: Fields | None) -> Fields:

@@ -57,6 +57,14 @@ def test_a_classifier_keeps_its_flat_model_and_adapts(name, expected, tmp_path):
             np.testing.assert_allclose(scope.proba, expected["adapted"], atol=SOLVED)
 
 
+def test_an_old_model_of_tags_still_follows_a_shift():
+    model = load(FOLDER / "format_3/measured_tags.model.ppscope")
+    X = pd.DataFrame(json.loads((FOLDER / "format_3/measured_tags.json").read_text(encoding="utf-8"))["X"])
+    still, moved = model.adapt(X), model.adapt(X + X.std() * [2, -2, 2, -2])
+    assert np.abs(moved.flat_proba - still.flat_proba).mean() > 0.1
+    np.testing.assert_allclose(moved.proba, still.proba, atol=0.02)  # Rounding may change a row's neighbours.
+
+
 @samples("scope")
 def test_a_scope_keeps_its_probabilities_and_explains_them(name, expected, tmp_path):
     for scope in opened(name, "scope", tmp_path):
