@@ -93,7 +93,7 @@ def errors(cases: list[Case], variants: Variants) -> dict[str, dict[str, list[li
     found: dict[str, dict[str, list[list[float]]]] = {}
     for suite, training, X, truth in tracked("Ablation", cases):
         usual, cuts = ScopeClassifier().fit(*training), dict(reversed(list(measured.hard_cuts(truth.astype(str)))))
-        for name, changes in ({WHOLE: {}} | variants).items():
+        for name, changes in ({WHOLE: dict[str, Any]()} | variants).items():
             with ExitStack() as stack:
                 for target, value in changes.items():
                     stack.enter_context(patch(f"pp_scope.learning.{target}", value))

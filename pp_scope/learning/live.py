@@ -237,7 +237,7 @@ def _losses(filters: tuple[Filter, ...], scopes: tuple[Seen, ...]) -> Floats:
     priors = zip(
         *((each.centres, each.shift_variance, each.centre_variance, each.mix) for each in filters), strict=True
     )
-    together = Filter(*(np.stack(each)[:, None] for each in priors), ways=WAYS)  # type: ignore[misc]
+    together = Filter(*(np.stack(each)[:, None] for each in priors), ways=WAYS)  # type: ignore[misc, arg-type]
     n = min(max(len(scope.flat) for scope in scopes), 1 + int(_MOST_CELLS / together.centres.size / len(WAYS)))
     *parts, truth = (
         np.stack([np.pad(each[:n], ((0, n - len(each[:n])), (0, 0))) for each in part], axis=1)

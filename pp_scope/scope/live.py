@@ -60,7 +60,7 @@ class Live:
     def after(cls, scope: Solution) -> Live:
         """With the scope's predictor, and its classes where its rows left them."""
         live, mixture = cls(scope.predictor), scope.network.mixture
-        points = mixture.points if mixture else scope.moved and scope.moved.points
+        points = mixture.points if mixture else scope.moved.points if scope.moved else None
         if points is not None and points.shape[1] == live._projection.shape[1]:
             shares = (scope.proba * ~(scope.empty | scope.aside)[:, None]).T * min(1, _RECENT / len(points))
             rates = live._filter.ways[:, 3, None, None]
