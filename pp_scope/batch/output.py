@@ -165,8 +165,8 @@ class Details:
             details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < n]
         if self.report:
             dates = None if rows.times is None or rows.times[0] < UNDATED + 1 else rows.times
-            details["report"] = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
-            details["report"]["stream"] = rows.scopes[0].rpartition(SEPARATOR)[0]
+            report = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
+            details["report"] = report | {"stream": rows.scopes[0].rpartition(SEPARATOR)[0]}
         if self.suggest:
             # Scopes share the labels in proportion to their expected errors, by the D'Hondt rule.
             errors, best = float((1 - scope.confidence[:n]).sum()), scope.suggest(self.suggest, among=range(n))
