@@ -33,7 +33,7 @@ def write_report(path: PathLike, records: Sequence[Any], source: str = "") -> No
     Each of the ``records`` has a name, rows, status, failed, changed, warnings, health and details.
     ``source`` names the data in the subtitle. Every figure for all scopes weighs each by its rows.
     """
-    scopes = [
+    scopes: list[dict[str, Any]] = [
         dict(vars(record), failed=record.failed, report=record.details.get("report"), number=number, section=None)
         for number, record in enumerate(records, 1)
     ]
