@@ -216,7 +216,7 @@ def _is_id_like(values: pd.Series, weighted: bool) -> bool:
     if values.dtype.kind == "M" or values.nunique() <= max(values.count() / 2, MAX_UNBINNED):
         return False
     if weighted:
-        return bookkeeping(values, "text") == "ids"
+        return bookkeeping(values, "numeric" if is_ordered(values) else "text") == "ids"
     return not is_ordered(values) or (bookkeeping(values, "numeric") == "a counter" and not (values % 1).any())
 
 

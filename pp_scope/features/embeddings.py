@@ -254,9 +254,9 @@ class Embedder:
     def _call(self, function: Embed, texts: list[str]) -> Vectors:
         answer = function([text.encode(errors="replace").decode() for text in texts])  # without half an emoji
         try:
-            vectors = np.asarray(answer, np.float64)
+            vectors = np.asarray(answer.toarray() if hasattr(answer, "toarray") else answer, np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(f"the embedding function must return a dense array of numbers: {error!s:.80}") from None
+            raise InputError(f"the embedding function must return an array of numbers: {error!s:.80}") from None
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:
             raise InputError(
                 f"the embedding function must return a row for each of {len(texts)} texts; got shape {vectors.shape}"

@@ -40,10 +40,10 @@ def test_with_every_label_known_the_state_is_the_closed_form_posterior():
 
 
 def test_a_short_unlabelled_run_ends_where_nuts_does():
-    _, points, logits = sample(12)
+    _, points, logits = sample(60)
     points[-1] = [3.0, -0.5]  # between two classes, so that the last answer turns on what was learned
-    last, found = run(softmax(logits + np.log(MIX), axis=1), points, np.zeros((12, 3)))
-    network = Network(logits, np.zeros((12, 0)), mixture=Mixture(points, CENTRES, B, OWN, 1.0, 1e4 * MIX))
+    last, found = run(softmax(logits + np.log(MIX), axis=1), points, np.zeros((60, 3)))
+    network = Network(logits, np.zeros((60, 0)), mixture=Mixture(points, CENTRES, B, OWN, 1.0, 1e4 * MIX))
     sampled = infer(network, "nuts", draws=500)
     assert 0.1 < sampled.proba[-1].max() < 0.9 and np.abs(sampled.centres.mean - CENTRES).max() > 0.5
     # One pass never revises an early row. That gets the audit's 0.05, and sampling as much again.
