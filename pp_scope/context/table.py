@@ -14,7 +14,7 @@ from pandas.api.types import is_list_like
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import to_pandas
-from pp_scope.features.columns import as_numbers, bookkeeping, kind_of
+from pp_scope.features.columns import ID_NAME, as_numbers, bookkeeping, kind_of
 from pp_scope.spellings import is_missing
 
 MISSING = "(missing)"
@@ -216,7 +216,7 @@ def _is_id_like(values: pd.Series, weighted: bool) -> bool:
     if values.dtype.kind == "M" or values.nunique() <= max(values.count() / 2, MAX_UNBINNED):
         return False
     if weighted:
-        return bookkeeping(values, "numeric" if is_ordered(values) else "text") == "ids"
+        return bool(ID_NAME.fullmatch(str(values.name)))
     return not is_ordered(values) or (bookkeeping(values, "numeric") == "a counter" and not (values % 1).any())
 
 

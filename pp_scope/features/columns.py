@@ -26,7 +26,7 @@ _NEARLY_ALL = 0.85
 #: Whole numbers that follow the order of the rows this closely count them.
 _RISING = 0.97
 
-_ID = re.compile(
+ID_NAME = re.compile(
     r"(?i:column 1|Unnamed: [\d.]+|index|level_0|__index_level_\d+__|nr\.?|#|counter|(.*[ _.-])?(uu|gu)?id"
     r"|(row|rec(ord)?|seq(uence)?|serial|sample|scan).?(n[or]\.?|num(ber)?|#)?)|No\.?|.*[a-z]I[dD]"
 )
@@ -83,7 +83,7 @@ def kind_of(column: pd.Series, missing: Sequence[str] = (), alone: bool = False)
 
 def bookkeeping(column: pd.Series, kind: str) -> str | None:
     """What the column holds, if it says only when or in which order the rows were written, or tells them apart."""
-    cells, is_named = _sample(column).dropna(), bool(_ID.fullmatch(name := str(column.name)))
+    cells, is_named = _sample(column).dropna(), bool(ID_NAME.fullmatch(name := str(column.name)))
     if kind == "vectors" or name == "text" or not len(cells):
         return None
     if kind == "numeric":

@@ -130,8 +130,8 @@ def test_the_column_policy(rng):
 
 
 def test_many_values_are_no_sign_of_an_id_in_a_distribution():
-    frame = pd.DataFrame({"x": range(40), "y": np.arange(40) % 2})
-    assert identify(frame, "y", exact=True).features["x"].role == "primary"
+    analysis = identify(pd.DataFrame({"x": range(40), "id": range(40), "y": np.arange(40) % 2}), "y", exact=True)
+    assert analysis.features["x"].role == "primary" and list(analysis.excluded) == ["id"]
 
 
 @pytest.mark.parametrize("exact", [False, True])
