@@ -76,7 +76,7 @@ class Forest:
             each if xp is np else xp.asarray(each, dtype=xp.int64) for each in (self.columns, self.children)
         )
         cuts, width = xp.asarray(self.cuts), xp.sum(xp.ones_like(values, dtype=xp.int64), axis=1, keepdims=True)
-        starts = xp.cumulative_sum(width, axis=0) - width + 0 * self.roots
+        starts = (np.cumsum if xp is np else xp.cumulative_sum)(width, axis=0) - width + 0 * self.roots
         nodes, starts, cells = (xp.reshape(each, (-1,)) for each in (0 * starts + self.roots, starts, values))
         for _ in range(self.depth):
             above = take(cells, starts + take(columns, nodes)) > take(cuts, nodes)

@@ -111,7 +111,9 @@ class Spelling(Cached):
 
     @cached_property
     def _columns(self) -> pd.Index:
-        return pd.Index(self.codes)
+        index = pd.Index(self.codes)
+        index.get_indexer(index[:1])  # pandas builds its table at first use, which is not safe between threads.
+        return index
 
     def factors(self, block: Block) -> tuple[sparse.csr_array, sparse.csr_array]:
         """The rows' values of each word, and the words' values of each subword."""
