@@ -56,6 +56,8 @@ def compare(
     base_proba: PerRow | None = None,
     rare: Any = None,
     precision: float = 0.9,
+    text_columns: Sequence[str] | None = None,
+    categorical_columns: Sequence[str] | None = None,
     max_scopes: int | None = None,
     max_train_rows: int | None = None,
     seed: int = 0,
@@ -110,7 +112,7 @@ def compare(
     weights = None if sample_weight is None else row_weights(sample_weight, rows)
 
     # Kinds are settled once, so that no column changes its kind from one split to the next.
-    kinds = own.text_columns, own.categorical_columns, own.vector_columns
+    kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
     schema = Schema.learn(inputs, *kinds, None, own.missing_values)
     own = _embedded_once(own, inputs, schema).set_params(
         text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)

@@ -160,6 +160,8 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
     """With no folds, the linear members count alike, and nothing bends."""
     training, every = truth.training, np.arange(len(truth.values))
     is_measured = bool(measured_blocks(training.rows))
+    for block in training.rows.blocks.values():  # pandas builds an index's table at first use, unsafely for threads.
+        block.names.get_indexer(block.names[:1])
 
     def tried(fold: Fold) -> tuple[list[Floats], Members | None]:
         members = _with_bends(_linear_members(truth, fold.kept), truth, fold.kept, 1)

@@ -178,7 +178,7 @@ def test_scopes_of_a_few_rows_and_wild_values_get_valid_answers():
 
 
 def test_bad_input_is_named():
-    with pytest.raises(InputError, match="infinity, first in row 0, column 1"):
+    with pytest.raises(InputError, match="row 0, column 1 of X contains infinity"):
         model().adapt(np.where(np.arange(6) == 1, np.inf, NEW))
     with pytest.raises(InputError, match="expecting 6 features"):
         model().adapt(NEW[:, :5])
