@@ -269,7 +269,10 @@ def test_python_reads_such_a_column_but_names_it(cells, message):
 @pytest.mark.parametrize("code", [-999, -99.9, 0, np.inf, "ERR"])
 def test_a_declared_code_is_an_empty_cell_then_and_afterwards(code):
     gaps = CLEAN.mask(np.arange(3 * ROWS).reshape(ROWS, 3) % 7 == 0).assign(site=["a", "b", None] * 20)
-    coded, expected = gaps.astype(object).map(lambda cell: code if pd.isna(cell) else cell), fitted(gaps).predict_proba(gaps)
+    coded, expected = (
+        gaps.astype(object).map(lambda cell: code if pd.isna(cell) else cell),
+        fitted(gaps).predict_proba(gaps),
+    )
     assert_allclose(fitted(coded, missing_values=code).predict_proba(coded), expected, atol=CLOSE)
     content = csv(coded.assign(label=LABELS))
     assert "warning" not in fit(content, "--missing", code, "--missing", "other")
