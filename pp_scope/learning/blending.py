@@ -154,6 +154,7 @@ class Fitted(NamedTuple):
     logits: list[Floats]
     folds: list[tuple[Linear, Bends | None] | None]
     embedding_share: float
+    total: float  # of the members' shares
 
 
 def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
@@ -198,6 +199,7 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
         [chosen.parts(each).sum(axis=0) + rates for each in logits],
         models,
         share,
+        float(chosen.shares.sum()),
     )
 
 

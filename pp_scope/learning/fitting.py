@@ -98,7 +98,7 @@ def _completed(
     own = np.vstack([np.zeros((0, len(classes))), *fitted.logits])
     if training.exclusive:
         mix = training.weights @ truth.values / rows.n_rows
-        flat = _with_offset(replace(flat, mix=mix, class_offset=_class_offset(truth)))
+        flat = _with_offset(replace(flat, mix=mix, class_offset=_class_offset(truth, fitted.total)))
         target, logits = Target(classes), own + flat.class_offset
         if folds:
             proba = target.link(own)
@@ -129,17 +129,20 @@ def _with_offset(flat: Flat) -> Flat:
     )
 
 
-def _class_offset(truth: Truth) -> Floats:
+def _class_offset(truth: Truth, total: float) -> Floats:
     """What the user's weights add to each class's logit.
 
     Multiplying a class's loss by c has, for a calibrated model, the effect of adding log c to its logit. A model of
-    text has equal classes to begin with, so weights that only ask for that add nothing.
+    text has equal classes to begin with, so weights that only ask for that add nothing. A blend whose shares have
+    a ``total`` under one holds only that much of training's mix, so no more is taken out to make the classes equal.
     """
     training = truth.training
     weights = np.ones(training.n_classes) if training.class_weight is None else training.class_weight
-    if not (truth.follows_mix or training.settings.estimator):
-        totals = weights * np.bincount(training.labels, training.weights)
-        weights = np.ones(len(totals)) if np.allclose(totals, totals.mean()) else totals / np.bincount(training.labels)
+    totals = weights * np.bincount(training.labels, training.weights)
+    if training.settings.estimator is None and np.allclose(totals, totals.mean()):
+        weights = weights ** (truth.follows_mix * min(total, 1.0))
+    elif not (truth.follows_mix or training.settings.estimator):
+        weights = totals / np.bincount(training.labels)
     offset = np.log(np.maximum(weights, 1e-12 * weights.max()))
     return offset - offset.mean()
 

@@ -236,6 +236,15 @@ def test_one_training_scope_of_overlapping_classes_is_not_taken_for_clusters(dat
         assert_no_worse(ScopeClassifier().fit(task.X, task.y).adapt(task.new), task.truth)
 
 
+def test_equal_class_weights_do_not_drown_a_timid_flat_model(data_dir):
+    task = measured_tasks("digits")[2]  # Its two training scopes tell little of each other, so its logits are small.
+    plain, balanced = (
+        np.mean(ScopeClassifier("flat", class_weight=each).fit(*task[:3]).adapt(task.new).labels != task.truth)
+        for each in (None, "balanced")
+    )
+    assert balanced <= plain + 0.02  # The classes are all but equal, so the weights should change next to nothing.
+
+
 def test_a_few_known_labels_do_not_spoil_a_good_flat_model(data_dir):
     task, rng, found = measured_tasks("electricity")[0], np.random.default_rng(0), []
     fitted = ScopeClassifier().fit(task.X, task.y, task.scopes)
