@@ -80,6 +80,11 @@ def test_a_column_of_vectors_gives_what_their_function_gives(table):
     assert_allclose(model.predict_proba(with_vectors(NEW)), fitted(hashed).predict_proba(NEW), atol=SINGLE)
 
 
+def test_a_function_may_return_a_sparse_matrix():
+    model = fitted(lambda texts: sparse.csr_array(hashed(texts)))
+    assert_allclose(model.predict_proba(NEW), fitted(hashed).predict_proba(NEW), atol=SINGLE)
+
+
 def test_vectors_alone_are_enough():
     X = pd.DataFrame({"vector": list(hashed(TEXTS))})
     assert fitted(None, X, vector_columns=["vector"]).predict(X).tolist() == LABELS
@@ -102,7 +107,6 @@ def test_a_bad_vector_is_refused_with_its_row(cell, message):
         (lambda texts: hashed(texts)[0], "a row for each of 1 texts"),
         (lambda texts: hashed(texts) * np.nan, "contains NaN"),
         (lambda texts: [{"embedding": [1.0]} for _ in texts], "array of numbers"),
-        (lambda texts: sparse.csr_array(hashed(texts)), "a dense array"),
         (np.eye(8), "a model's name, a folder or a function"),
         ("./no/such/folder", "does not exist"),
     ],
