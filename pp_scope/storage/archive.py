@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import io
 import json
-import os
 import zipfile
 from collections.abc import Callable, Mapping, Set
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,9 @@ from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike, atomic_write
 from pp_scope.version import __version__
 
+FORMAT = 4
 MAX_UNPACKED_BYTES = 16 * 2**30
 _DOCUMENT = "pp_scope.json"
-
-Built = TypeVar("Built")
 
 
 class Tagged(NamedTuple):
@@ -31,40 +29,82 @@ class Tagged(NamedTuple):
     fields: dict[str, Any]
 
 
-def write(path: PathLike, number: int, content: Tagged, describe: Callable[[object], Tagged]) -> None:
-    """Write a file of the format ``number``. ``describe`` gives the record of any value that is not plain."""
-    arrays: list[np.ndarray] = []
-    document = {"format": number, "written_by": __version__, "content": _encode(content, arrays, describe)}
-    with atomic_write(path, "wb") as handle, zipfile.ZipFile(handle, "w") as archive:
-        archive.writestr(_member(_DOCUMENT), json.dumps(document), compresslevel=1)
-        for place, array in enumerate(arrays):
-            with archive.open(_member(f"{place}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+def write(path: PathLike, content: Tagged, describe: Callable[[object], Tagged]) -> None:
+    """Write a file of the latest format. ``describe`` gives the record of any value that is not plain."""
+    members: dict[str, np.ndarray] = {}
+
+    def holding(kind: str, items: object) -> dict[str, object]:
+        return {"type": kind, "items": encode(items)}
+
+    def encode(value: Any) -> object:
+        match value:
+            case np.generic():
+                return encode(value.item())
+            case None | str() | int() | float():
+                return value
+            case list() | pd.Series():
+                return list(map(encode, value))
+            case Set():
+                return encode(sorted(value, key=repr))
+            case Tagged(tag, fields):
+                return {"type": tag, "fields": {name: encode(item) for name, item in fields.items()}}
+            case tuple() | range():
+                return holding("tuple", list(value))
+            case slice():
+                return holding("slice", [value.start, value.stop, value.step])
+            case sparse.sparray() | sparse.spmatrix():
+                value = sparse.csr_array(value)
+                return holding("sparse", [value.data, value.indices, value.indptr]) | {"shape": encode([*value.shape])}
+            case Mapping():
+                return holding("dict", list(map(list, value.items())))
+            case pd.Index():
+                return holding("index", value.to_numpy())
+            case np.ndarray() if value.dtype.kind in "OT":
+                return holding("objects", value.tolist())
+            case np.ndarray():
+                members[name := f"{len(members)}.npy"] = value
+                return {"type": "array", "file": name, "shape": value.shape}
+        return encode(describe(value))
+
+    document = json.dumps({"format": FORMAT, "written_by": __version__, "content": encode(content)})
+    with atomic_write(path, "wb") as handle, zipfile.ZipFile(handle, "w", zipfile.ZIP_DEFLATED) as archive:
+        # A member that is opened by name has a fixed date, so equal models give equal files.
+        with archive.open(_DOCUMENT, "w", force_zip64=True) as member:
+            member.write(document.encode())
+        for name, array in members.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
-def read(path: PathLike, readers: Mapping[int, Callable[[Tagged], Built]]) -> Built:
-    """What the reader for the file's format makes of its content. Any fault becomes one line that names the file."""
-    name = os.fspath(path)
+def read(path: PathLike, build: Callable[[Tagged, int], Tagged]) -> Tagged:
+    """What ``build`` makes of the file's content and format. Any fault becomes one line that names the file."""
     if not Path(path).is_file():
-        raise InputError(f"{name} is a folder, not a model" if Path(path).is_dir() else f"{name} does not exist")
+        raise InputError(f"{path} is a folder, not a model" if Path(path).is_dir() else f"{path} does not exist")
+    trouble = "is not a pp_scope model file"
     with Path(path).open("rb") as handle:
-        if handle.read(2) != b"PK":
-            raise InputError(f"{name} is not a pp_scope model file")
-        trouble = "is truncated or damaged"
         try:
-            with zipfile.ZipFile(handle) as archive:
-                document = _document(archive, name, max(readers))
-                if document["written_by"] != __version__:
-                    trouble = f"is damaged, or needs the pp_scope that wrote it, {document['written_by']!r:.20}"
-                # A member is read whole, which checks its CRC, and only once, which bounds the memory.
-                unread = {member.filename: member for member in archive.infolist()}
-                content = _decode(document["content"], lambda member: archive.read(unread.pop(member)))
-                return readers[document["format"]](content)
-        except (_Refusal, ImportError):
+            if handle.read(2) == b"PK":
+                trouble = "is truncated or damaged"
+            archive = zipfile.ZipFile(handle)
+            unread = {member.filename: member for member in archive.infolist()}
+            if _DOCUMENT not in unread:
+                trouble = "is not a pp_scope model file"
+            if sum(member.file_size for member in unread.values()) > MAX_UNPACKED_BYTES:
+                trouble = "is too large"
+                raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["written_by"] != __version__:
+                trouble = f"is damaged, or needs the pp_scope that wrote it, {document['written_by']!r:.20}"
+            if (number := document["format"]) not in range(1, FORMAT + 1):
+                trouble = "needs a newer pp_scope"
+                raise ValueError(f"it has format {number}, and this pp_scope reads up to format {FORMAT}; upgrade")
+            # A member is read whole, which checks its CRC, and only once, which bounds the memory.
+            return build(_decode(document["content"], lambda name: archive.read(unread.pop(name))), number)
+        except ImportError:
             raise
         except Exception as error:  # zipfile, zlib and NumPy raise errors of many types on a damaged file
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[:160]
-            raise InputError(f"{name} {trouble} ({cause})") from None
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            raise InputError(f"{path} {trouble} ({cause:.160})") from None
 
 
 def map_records(value: Any, change: Callable[[Tagged], object]) -> Any:
@@ -76,64 +116,6 @@ def map_records(value: Any, change: Callable[[Tagged], object]) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map_records(item, change) for item in value)
     return value
-
-
-class _Refusal(InputError):
-    """An error that already names the file."""
-
-
-def _member(name: str) -> zipfile.ZipInfo:
-    member = zipfile.ZipInfo(name)  # with a fixed date, so that equal models give equal files
-    member.compress_type = zipfile.ZIP_DEFLATED
-    return member
-
-
-def _document(archive: zipfile.ZipFile, name: str, latest: int) -> dict[str, Any]:
-    if _DOCUMENT not in archive.namelist():
-        raise _Refusal(f"{name} is not a pp_scope model file")
-    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-        raise _Refusal(f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
-    document = json.loads(archive.read(_DOCUMENT))
-    if document["format"] > latest:
-        raise _Refusal(
-            f"{name} has format {document['format']}, and this pp_scope reads up to format {latest}; "
-            "upgrade to a newer pp_scope"
-        )
-    return document
-
-
-def _encode(value: object, arrays: list[np.ndarray], describe: Callable[[object], Tagged]) -> object:
-    def encode(part: object) -> object:
-        return _encode(part, arrays, describe)
-
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, list):
-        return [encode(item) for item in value]
-    if isinstance(value, Tagged):
-        return {"type": value.tag, "fields": {name: encode(item) for name, item in value.fields.items()}}
-    if isinstance(value, tuple | range):
-        return {"type": "tuple", "items": encode(list(value))}
-    if isinstance(value, Set | pd.Series):
-        return encode(sorted(value, key=repr) if isinstance(value, Set) else value.tolist())
-    if isinstance(value, slice):
-        return {"type": "slice", "items": encode([value.start, value.stop, value.step])}
-    if sparse.issparse(value):
-        matrix = sparse.csr_array(value)
-        parts = [matrix.data, matrix.indices, matrix.indptr]
-        return {"type": "sparse", "shape": encode(list(matrix.shape)), "items": encode(parts)}
-    if isinstance(value, Mapping):
-        return {"type": "dict", "items": encode([list(item) for item in value.items()])}
-    if isinstance(value, pd.Index):
-        return {"type": "index", "items": encode(value.to_numpy())}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
-        return {"type": "objects", "items": encode(value.tolist())}
-    if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"type": "array", "file": f"{len(arrays) - 1}.npy", "shape": list(value.shape)}
-    return encode(describe(value))
 
 
 def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
@@ -155,11 +137,11 @@ def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
             return np.array(items, dtype=object)
         case "array":
             array = np.lib.format.read_array(io.BytesIO(read(node["file"])), allow_pickle=False)
-            if list(array.shape) != node.get("shape", list(array.shape)):
+            if "shape" in node and node["shape"] != list(array.shape):
                 raise ValueError(f"{node['file']} does not have the shape that was saved")
             return array
         case "sparse":
-            matrix = sparse.csr_array(tuple(items), shape=tuple(node["shape"]))
+            matrix = sparse.csr_array(tuple(items), tuple(node["shape"]))
             matrix.check_format()  # SciPy's products trust the indices
             return matrix
     return Tagged(node["type"], {key: _decode(item, read) for key, item in node["fields"].items()})

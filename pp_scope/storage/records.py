@@ -95,16 +95,12 @@ PARTS: dict[str, tuple[type, str]] = {
 _TAGS = {kind: tag for tag, (kind, _) in PARTS.items()}
 #: The user's own classifier and embedding function are code, and warnings are of the moment.
 _UNSAVED = ("base", "function", "notices")
-_STATE = "origin ids scopes times inputs known base_proba probe base_labels"
 
 
 def content(kind: str, value: object) -> Tagged:
     """The record of one of the `CONTENTS`, from a dataclass or a mapping of its fields."""
     given = value if isinstance(value, Mapping) else _fields_of(value)
-    record = Tagged(kind, {name: given[name] for name in (_STATE.split() if kind == "stream-state" else given)})
-    if "predictor" in record.fields:
-        record.fields["predictor"] = content("predictor", record.fields["predictor"])
-    return record
+    return Tagged(kind, {name: content(name, item) if name in CONTENTS else item for name, item in given.items()})
 
 
 def describe(value: object) -> Tagged:
@@ -123,7 +119,7 @@ def read(record: Tagged) -> Tagged:
 
 def _fields_of(value: Any) -> dict[str, Any]:
     if not is_dataclass(value):
-        return dict(value.to_record())
+        return value.to_record()
     return {each.name: getattr(value, each.name) for each in fields(value) if each.init and each.name not in _UNSAVED}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -18,40 +19,53 @@ Fields = dict[str, Any]
 _SOURCE = ("columns", "scope_column", "training")
 #: What a recipe and its experience held of the flat model.
 _FLAT = ("pairs", "marks", "training_rows", "training_mix", "usual_mix", "class_offset", "embedding_share", "names")
-#: As in `records.PARTS`, for the arrays that are merged or summed up here, and so would hide a missing entry.
+#: These formats do not say what shape an array had, so one that was cut short shows only against the others. This is
+#: as in `records.PARTS`, for the arrays that are merged, summed up or dropped here.
 _AXES = {
     "calibration": "shift:k lean:k offset:k trim:k",
+    "drift": "informing.intercept:k origin:k effects:kk",
     "experience": "trials:s",
+    "informing": "intercept:k thresholds:k informers:m pairs:mk surprises:mk rivalry:2",
     "profile": "picture:n2 picture_labels:n",
     "tag-map": "shift:k offset:k temperature:k informing.thresholds:k",
+    "tag-scope": "proba:nk own_logits:nk lengths:n1",
 }
 
 
-def read_format_1(record: Tagged) -> Tagged:
-    """As `records.read`."""
-    return read_format_2(_changed(record, {"classifier": _classifier, "model": _embedder}))
+def upgraded(content: Tagged, number: int) -> Tagged:
+    """The content of a file of the format ``number``, as the latest format would have it."""
+    steps = (
+        {"classifier": _classifier, "model": _embedder},
+        {"calibration": _calibration, "experience": _experience},
+        {"model": _model, "predictor": _predictor, "placer": _placer, "scope": _scope, "tag-scope": _scope},
+    )
+    for changes in steps[number - 1 :]:
+        content = map_records(content, partial(_changed, changes))
+    return content._replace(tag=content.tag.removeprefix("tag-"))
 
 
-def read_format_2(record: Tagged) -> Tagged:
-    """As `records.read`."""
-    return read_format_3(_changed(record, {"calibration": _calibration, "experience": _experience}))
+def _changed(changes: Mapping[str, Callable[[Fields], None]], record: Tagged) -> Tagged:
+    records.check(record, record.tag, _AXES.get(record.tag, ""))
+    if _is_cut_short(record):
+        raise ValueError(f"an array of its {record.tag} is cut short")
+    if record.tag in changes:
+        changes[record.tag](record.fields)
+    return record
 
 
-def read_format_3(record: Tagged) -> Tagged:
-    """As `records.read`. A model's rules are dropped, and what it had learned becomes its only way to adapt."""
-    changes = {"model": _model, "predictor": _predictor, "placer": _placer, "scope": _scope, "tag-scope": _scope}
-    changed = _changed(record, changes)
-    return records.read(changed._replace(tag=changed.tag.removeprefix("tag-")))
-
-
-def _changed(content: Tagged, changes: Mapping[str, Callable[[Fields], None]]) -> Tagged:
-    def change(record: Tagged) -> Tagged:
-        records.check(record, record.tag, _AXES.get(record.tag, ""))
-        if record.tag in changes:
-            changes[record.tag](record.fields)
-        return record
-
-    return map_records(content, change)
+def _is_cut_short(record: Tagged) -> bool:
+    """For the arrays that share no axis with another, by what these formats fixed of their length."""
+    match record:
+        case "embedder", {"probe": np.ndarray() as probe, "width": width}:
+            return len(probe) != width
+        case "stream-state", {"probe": probe, "ids": ids}:
+            return len(probe) not in (0, min(len(ids), 20))
+        case "gauge", {"axes": axes}:
+            return axes.shape[1] < len(axes) <= 31
+        case "predictor", {"calibration": (_, {"neighbourhoods": (_, near)}), "local": (_, local)}:
+            names = [name for part in _inner(local, "features")["parts"] for name in part.fields["names"]]
+            return f"(neighbourhood {len(near['landmarks'])})" in names
+    return False
 
 
 def _classifier(fields: Fields) -> None:
@@ -87,7 +101,7 @@ def _experience(fields: Fields) -> None:
 
 
 def _model(fields: Fields) -> None:
-    """A recipe held the flat model, the rules and what held-out scopes had shown."""
+    """A recipe's rules are dropped, and what held-out scopes had shown becomes the model's only way to adapt."""
     (kind, recipe), target = fields.pop("recipe"), {"classes": fields.pop("classes")}
     flat = {"linear": recipe.pop("flat"), "row_counts": recipe.pop("row_counts")}
     fields.update(target=Tagged("tags" if kind == "tagging" else "classes", target), flat=Tagged("flat", flat))

@@ -264,7 +264,7 @@ class Stream:
 
     def _remember(self, adapter: Adapter, rows: Rows, origin: dict[Any, Any]) -> None:
         inputs, outside, classes = rows.inputs, rows.outside or Outside(), rows.classes.tolist()
-        self.state = vars(rows) | {
+        self.state = {name: getattr(rows, name) for name in ("ids", "scopes", "times", "known")} | {
             "origin": origin,
             "inputs": {name: _plain(cells) for name, cells in inputs.items()}
             if isinstance(inputs, pd.DataFrame)

@@ -143,19 +143,12 @@ def test_a_file_with_any_array_cut_short(folder, tmp_path):
         assert len(said) > 20 and all("damaged" in line for line in said)
 
 
-@pytest.mark.parametrize("name", ["1/table", "2/scopes", "3/paper", "3/tags", "3/measurements", "3/new_class"])
-def test_an_old_file_with_any_array_cut_short_is_refused_unless_that_is_no_longer_read(name, tmp_path):
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_an_old_file_with_any_array_cut_short(number, tmp_path):
     """Old files do not say what shapes their arrays had, so those must fit each other."""
-    path, refused = Path(__file__).parent / f"format_{name}.scope.ppscope", 0
-    load(path).save(tmp_path / "whole")
-    for member in with_an_array_cut_short(path, tmp_path / "cut"):
-        try:
-            load(tmp_path / "cut").save(tmp_path / "again")
-        except InputError:
-            refused += 1
-        else:
-            assert (tmp_path / "again").read_bytes() == (tmp_path / "whole").read_bytes(), member
-    assert refused > 10
+    samples = sorted(Path(__file__).parent.glob(f"format_{number}/*.ppscope"))
+    said = [refusal(tmp_path / "cut") for path in samples for _ in with_an_array_cut_short(path, tmp_path / "cut")]
+    assert len(said) > 100 and all("damaged" in line for line in said)
 
 
 @pytest.mark.parametrize("field", ["base", "function"])
