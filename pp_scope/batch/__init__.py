@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pp_scope.batch.output import Extras as Extras
-    from pp_scope.batch.pools import Workers as Workers
     from pp_scope.batch.reading import read_rows as read_rows
     from pp_scope.batch.reading import read_run as read_run
     from pp_scope.batch.roles import Roles as Roles
     from pp_scope.batch.roles import TrainingRoles as TrainingRoles
+    from pp_scope.batch.runner import Workers as Workers
     from pp_scope.batch.to_file import predict_to_file as predict_to_file
     from pp_scope.batch.training import fit_files as fit_files
 
@@ -18,7 +18,7 @@ _HOMES = {
     "Extras": "output",
     "Roles": "roles",
     "TrainingRoles": "roles",
-    "Workers": "pools",
+    "Workers": "runner",
     "fit_files": "training",
     "predict_to_file": "to_file",
     "read_rows": "reading",

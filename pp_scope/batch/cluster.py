@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster. Only this module needs Dask."""
+"""Workers on a Dask cluster. Only this module needs Dask."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ import cloudpickle
 import dask
 import distributed
 
-from pp_scope.batch.work import Job, Task
 from pp_scope.errors import DependencyError, InputError
 from pp_scope.version import __version__
 
@@ -25,10 +24,10 @@ LIBRARY_BYTES = 400_000_000
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4GB"}  # A scope's rows travel with its task.
 
 
-class _Model(distributed.WorkerPlugin):
+class _Job(distributed.WorkerPlugin):
     """The scheduler hands a plugin once to each worker, including those that join or restart later."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: object) -> None:
         self.pickled = cloudpickle.dumps(job)
 
     @cached_property
@@ -37,84 +36,71 @@ class _Model(distributed.WorkerPlugin):
 
 
 class _Cluster:
-    """Dask itself moves a dead worker's tasks to another, and gives up on one that has outlived several."""
+    """A `Pool`. Dask itself moves a dead worker's tasks to another, and gives up on one that has outlived several."""
 
-    deaths: Any = distributed.KilledWorker
+    deaths = distributed.KilledWorker
+    memory: int
 
-    def __init__(self, client: distributed.Client, memory: int) -> None:
-        self.client, self.memory, self.plugin = client, memory, f"pp-scope-{uuid4().hex}"
-        self._executor, self._moved = client.get_executor(pure=False), time.monotonic()
+    def __init__(self, client: distributed.Client) -> None:
+        self._client, self._executor, self.plugin = client, client.get_executor(pure=False), uuid4().hex
+        self._moved = time.monotonic()
 
     def workers(self) -> int:
         """It waits for the first. A paused one finishes the task in hand, and takes no other until its memory falls."""
-        deadline = time.monotonic() + NO_WORKER_SECONDS
-        while (
-            not (workers := self.client.scheduler_info(n_workers=-1).get("workers")) or self.client.status != "running"
-        ):
-            if self.client.status != "running":
-                raise _lost("the Dask scheduler has gone")
-            if time.monotonic() > deadline:
-                raise _lost(f"the Dask scheduler has had no workers for {NO_WORKER_SECONDS} s")
+        while self._client.status == "running":
+            workers = self._client.scheduler_info(n_workers=-1).get("workers", {}).values()
+            if any(each["status"] != "paused" or each["metrics"]["task_counts"].get("executing") for each in workers):
+                self._moved = time.monotonic()
+            elif time.monotonic() - self._moved > (STALL_SECONDS if workers else NO_WORKER_SECONDS):
+                paused = "every Dask worker has paused for lack of memory, so raise their --memory-limit"
+                raise _lost(paused if workers else f"the Dask scheduler has had no workers for {NO_WORKER_SECONDS} s")
+            if workers:
+                return len(workers)
             time.sleep(POLL_SECONDS)
-        if any(
-            each["status"] != "paused" or each["metrics"]["task_counts"].get("executing") for each in workers.values()
-        ):
-            self._moved = time.monotonic()
-        elif time.monotonic() - self._moved > STALL_SECONDS:
-            limit = min(each["memory_limit"] for each in workers.values())
-            raise _lost(
-                f"every Dask worker has paused for lack of memory, so raise their limit of {limit / 1e6:,.0f} MB"
-            )
-        return len(workers)
+        raise _lost()
 
-    def submit(self, task: Task) -> Any:
+    def submit(self, task: object) -> Any:
         """As bytes, or Dask would search every cell for the keys of other tasks."""
         return self._executor.submit(_work, self.plugin, pickle.dumps(task))
 
-    def close(self) -> None:
-        self._executor.shutdown(wait=False)
-        self._executor = self.client.get_executor(pure=False)
-
 
 @contextmanager
-def dask_pool(job: Job, address: str, memory: int) -> Iterator[_Cluster]:
-    """A scope may take the ``memory`` at which the smallest worker pauses; or this much, if none has a limit."""
+def dask_pool(job: object, address: str, memory: int) -> Iterator[_Cluster]:
+    """A scope may take the memory at which the smallest worker pauses; or this much, if none has a limit."""
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError):
         raise InputError(f"`scheduler` {address!r} is not an address such as tcp://HOST:8786") from None
     except OSError:
-        raise _lost(f"no Dask scheduler answered at {address} within {CONNECT_SECONDS} s") from None
+        raise _lost(f"no Dask scheduler answered at {address}") from None
     with dask.config.set(_SETTINGS), client:
-        pool = _Cluster(client, memory)
+        (pool := _Cluster(client)).workers()
         try:
-            pool.workers()
-            client.register_plugin(_Model(job), pool.plugin)
-            found = client.run(_describe).values()
-            pool.memory = max(0, int(min((room for room, _ in found if room is not None), default=memory)))
-            for theirs in {version for _, version in found} - {__version__}:  # Dask compares NumPy's and pandas's.
+            client.register_plugin(_Job(job), pool.plugin)
+            rooms, versions = zip(*client.run(_describe).values(), strict=True)
+            pool.memory = min(filter(None, rooms), default=memory)
+            for theirs in set(versions) - {__version__}:  # Dask itself compares those of NumPy and pandas.
                 raise DependencyError(f"a Dask worker has pp-scope {theirs}, but this machine has {__version__}")
             yield pool
         except ImportError as error:
             raise DependencyError(f"install pp-scope on the scheduler and every worker: {error}") from None
         except (distributed.CancelledError, distributed.comm.CommClosedError):
-            raise _lost("the Dask scheduler has gone") from None
+            raise _lost() from None
         finally:
             if client.status == "running":
-                with suppress(OSError, ValueError):  # The scheduler is gone, or never got the model.
+                with suppress(OSError, ValueError):  # The scheduler is gone, or never got the job.
                     client.unregister_worker_plugin(pool.plugin)
 
 
 def _work(plugin: str, task: bytes) -> Any:
-    model: Any = distributed.get_worker().plugins[plugin]
-    return model.job(pickle.loads(task)), []
+    return distributed.get_worker().plugins[plugin].job(pickle.loads(task)), []  # type: ignore[attr-defined]
 
 
-def _describe(dask_worker: distributed.Worker) -> tuple[float | None, str]:
+def _describe(dask_worker: distributed.Worker) -> tuple[Any, str]:
     """The memory that a scope may take before this worker pauses, if it has a limit; and its version."""
     limit, share = dask_worker.memory_manager.memory_limit, dask_worker.memory_manager.memory_pause_fraction
-    return limit * (share or 1) - LIBRARY_BYTES if limit else None, __version__
+    return limit and max(int(limit * (share or 1)) - LIBRARY_BYTES, 1), __version__
 
 
-def _lost(message: str) -> ConnectionError:
+def _lost(message: str = "the Dask scheduler has gone") -> ConnectionError:
     return ConnectionError(None, f"{message}; run the same command again to resume")

@@ -12,27 +12,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import (
-    Details,
-    Extras,
-    Outcome,
-    Record,
-    joined_table,
-    notices_of,
-    own_review,
-    predictor_paths,
-)
-from pp_scope.batch.pools import Spool, Workers, run
-from pp_scope.batch.work import Job
-from pp_scope.errors import InputError, issue
+from pp_scope.batch.output import Details, Extras, Outcome, Record, notices_of, predictor_paths, table_of
+from pp_scope.batch.runner import Job, Spool, Workers, run
+from pp_scope.errors import InputError, issue, warn
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import KnownLabels
 from pp_scope.features.labels import scope_name
 from pp_scope.io.output import PathLike
-from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.result import Scope
-from pp_scope.scope.rows import Rows, drawn_column
+from pp_scope.scope.rows import Rows, drawn_column, joined
+
+_SHOWN = ["rows", "status", "changed", "expected_error", "error_interval", "alerts"]
 
 
 def outcomes_of(job: Job, chunks: Iterable[Rows]) -> list[Outcome]:
@@ -51,6 +42,14 @@ def adapt_each(adapter: Adapter, rows: Rows, method: str = "ep", keep_scopes: bo
     """
     job = Job(adapter.for_run(rows, method, rows.note), Extras() if keep_scopes else None, keep_scopes=keep_scopes)
     return AdaptedScopes(job, replace(rows, positions=np.arange(len(rows))))
+
+
+def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
+    """The `Scope` of one scope's rows, and the table that `predict` writes for them, in the order of the rows."""
+    [outcome] = Job(adapter.for_run(rows, "ep", warn), Extras(), keep_scopes=True)(([rows], None))
+    if outcome.scope is None:
+        raise InputError(f"`predict` gives these rows flat predictions ({outcome.record.status})")
+    return outcome.scope, pd.DataFrame(outcome.cells)
 
 
 class AdaptedScopes(Mapping[Any, Scope]):
@@ -72,17 +71,16 @@ class AdaptedScopes(Mapping[Any, Scope]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, job: Job, rows: Rows) -> None:
-        outcomes = outcomes_of(job, [rows])
         self._job, self._rows, self.target, self.classes = job, rows, job.target, job.target.classes
-        keys = rows.scopes if rows.keys is None else rows.keys
+        outcomes = outcomes_of(job, [rows])
+        records, positions, proba, flat, *_ = zip(*outcomes, strict=True)
+        self.records: list[Record] = list(records)
+        self.notices: list[Warning] = rows.notices + notices_of(records, outcomes)
+        order = np.argsort(joined(positions))
+        self.proba, self.flat_proba = joined(proba)[order], joined(flat)[order]
         self._outcomes = {outcome.record.name: outcome for outcome in outcomes}
+        keys = rows.scopes if rows.keys is None else rows.keys
         self._keys = {name: keys[each.positions[0]] if name else None for name, each in self._outcomes.items()}
-        self.records: list[Record] = [outcome.record for outcome in outcomes]
-        self.notices: list[Warning] = rows.notices + notices_of(self.records, chain(*(o.notices for o in outcomes)))
-        self.proba: Floats = np.empty((len(rows), len(self.classes)))
-        self.flat_proba: Floats = np.empty_like(self.proba)
-        for outcome in outcomes:
-            self.proba[outcome.positions], self.flat_proba[outcome.positions] = outcome.proba, outcome.flat_proba
 
     def __getitem__(self, key: Any) -> Scope:
         outcome = self._outcomes[scope_name(key)]
@@ -94,13 +92,13 @@ class AdaptedScopes(Mapping[Any, Scope]):
         return (key for name, key in self._keys.items() if self._outcomes[name].scope)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len([*iter(self)])
 
     def __repr__(self) -> str:
-        return self._overview().to_string(max_rows=20, max_colwidth=60)
+        return self.health()[_SHOWN].to_string(max_rows=20, max_colwidth=60)
 
     def _repr_html_(self) -> str:
-        return self._overview().to_html(max_rows=40)
+        return self.health()[_SHOWN].to_html(max_rows=40)
 
     @property
     def labels(self) -> Any:
@@ -120,19 +118,17 @@ class AdaptedScopes(Mapping[Any, Scope]):
 
         ``random_labels``, as for `health`, guarantee ``max_error`` in each scope that has some.
         """
-        extras, outcomes, records = Extras(max_error, confidence, flat_proba, reasons), [], []
-        for rows, each in self._parts(random_labels):
-            cells = extras.cells(self.target, rows, each.proba, each.flat_proba, each.scope, each.record.status)
-            outcomes.append(each._replace(cells=cells))
-            if max_error and each.scope:
-                review = own_review(each.scope, rows)
-                unsure = random_labels is not None and review.wrong is None
-                said = review.shortfall(max_error), unsure and "it has no random label, so nothing is guaranteed"
-                records.append(replace(each.record, warnings=[text for text in said if text]))
-        issue(notices_of(records))
-        table = joined_table(outcomes, self.classes)
-        table["scope"] = pd.Series(list(map(self._keys.get, self._rows.scopes)), dtype=object).infer_objects()
-        return table.set_axis(self._rows.ids)
+        outcomes = self._again(random_labels, extras=Extras(max_error, confidence, flat_proba, reasons))
+        doubts = []  # What stands between a scope and ``max_error`` shows as a further alert.
+        for (record, *_, scope), first in zip(outcomes, self.records, strict=True):
+            if max_error and scope:
+                said = [alert for alert in record.health["alerts"] if alert not in first.health["alerts"]]
+                if random_labels is not None and "random_labels" not in record.health:
+                    said.append("it has no random label, so nothing is guaranteed")
+                doubts.append(replace(record, warnings=said))
+        issue(notices_of(doubts))
+        scopes = np.fromiter(map(self._keys.get, self._rows.scopes), object)
+        return table_of(outcomes).assign(scope=scopes).infer_objects().set_axis(self._rows.ids)
 
     def health(self, random_labels: KnownLabels | None = None) -> pd.DataFrame:
         """A row for each scope, with its rows, status and `Scope.health`.
@@ -140,12 +136,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         ``random_labels`` are the true labels of rows from `draw`, which make the intervals valid: a Series on X's
         index, {row position: label}, or a label or blank for every row. Blank ones are skipped.
         """
-        records = self.records
-        if random_labels is not None:
-            parts = self._parts(random_labels)
-            records = [
-                self._job.outcome(rows, o.proba, o.flat_proba, o.scope, o.record.status).record for rows, o in parts
-            ]
+        records = self.records if random_labels is None else [each.record for each in self._again(random_labels)]
         table = [{"rows": each.rows, "status": each.status, "changed": each.changed} | each.health for each in records]
         return pd.DataFrame(table, pd.Index(list(self._keys.values()), name="scope", tupleize_cols=False))
 
@@ -161,7 +152,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         """Write the page of ``predict --report``."""
         from pp_scope.reports.predict import write_report
 
-        write_report(path, self._with(Details(report=True)))
+        write_report(path, [each.record for each in self._again(inspect=Details(report=True))])
 
     def save_predictors(self, folder: PathLike) -> dict[Any, Path]:
         """Save each scope's predictor in the folder, for serving. Returns each scope's file."""
@@ -171,23 +162,18 @@ class AdaptedScopes(Mapping[Any, Scope]):
             self[key].predictor.save(path)
         return paths
 
-    def _parts(self, random_labels: KnownLabels | None = None) -> Iterator[tuple[Rows, Outcome]]:
-        rows = self._rows
+    def _again(self, random_labels: KnownLabels | None = None, **changes: Any) -> list[Outcome]:
+        """The outcomes that the run would have had with these labels, and these changes to its `Job`."""
+        job, rows = replace(self._job, **changes), self._rows
         if random_labels is not None:
             rows = replace(rows, drawn=drawn_column(random_labels, self.target, Alignment(len(rows), rows.ids)))
-        return ((rows.take(each.positions), each) for each in self._outcomes.values())
-
-    def _with(self, details: Details) -> list[Record]:
-        return [replace(o.record, details=details(o.scope, rows) if o.scope else {}) for rows, o in self._parts()]
+        return [
+            job.outcome(rows.take(positions), proba, flat, scope, record.status)
+            for record, positions, proba, flat, *_, scope in self._outcomes.values()
+        ]
 
     def _sheet(self, details: Details, n: int, kind: str) -> pd.DataFrame:
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-        table = details.sheet((record.details for record in self._with(details)), kind)
-        return table.set_axis(self._rows.ids[table.index])
-
-    def _overview(self) -> pd.DataFrame:
-        table = self.health()
-        spans = zip(table["expected_error"], table["error_interval"], strict=True)
-        errors = [f"{error:.1%} ({low:.0%} to {high:.0%})" for error, (low, high) in spans]
-        return table[["rows", "status", "changed"]].assign(expected_error=errors, alerts=table["alerts"].map(" ".join))
+        table = details.sheet((each.record.details for each in self._again(inspect=details, extras=None)), kind)
+        return table.set_axis(self._rows.ids.take(table.index))

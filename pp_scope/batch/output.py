@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import regex
-from scipy.special import chdtrc
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.kinds import Integers
 from pp_scope.features.outside import PROBA
+from pp_scope.features.tags import read_cells
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.scope.digest import digest
@@ -27,10 +27,9 @@ from pp_scope.scope.health import scope_review
 from pp_scope.scope.result import Scope
 from pp_scope.scope.review import Review
 from pp_scope.scope.rows import SEPARATOR, Rows, joined
-from pp_scope.spellings import Classes, name_some
+from pp_scope.spellings import Classes, Note, name_some
 from pp_scope.target import Target
 
-FLAT_PROBA = "flat_" + PROBA
 #: How the status of a failed scope begins.
 FAILED = "failed: "
 SHOWN_WARNINGS = 10
@@ -76,7 +75,7 @@ class Outcome(NamedTuple):
     positions: Integers
     proba: Floats
     flat_proba: Floats
-    cells: Cells  # the table's other columns
+    cells: Cells  # the columns of their table
     notices: tuple[Warning, ...]
     scope: Scope | None
 
@@ -107,10 +106,8 @@ class Extras:
         if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 <= self.max_error < 1):
             raise InputError(f"`max_error` must be a share of rows below 1, such as 0.05; got {self.max_error!r}")
 
-    def cells(
-        self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | None, status: str = ""
-    ) -> Cells:
-        """All but the probabilities. Rows that have a ``status`` in place of a ``scope`` were never judged."""
+    def cells(self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | None, status: str) -> Cells:
+        """The table's columns. Rows that have a ``status`` in place of a ``scope`` were never judged."""
         n = len(rows)  # The scope's further rows are a window's past.
         cells = {
             "id": np.asarray(rows.ids),
@@ -118,11 +115,12 @@ class Extras:
             "prediction": pd.Series(target.labels(proba), dtype=object).to_numpy(),
             "flat_prediction": pd.Series(target.labels(flat), dtype=object).to_numpy(),
             "status": scope.row_status[:n] if scope else np.full(n, status, object),
+            **_by_class(PROBA, target.classes, proba),
         }
         if rows.times is not None:
             cells["window"] = np.array([name.rpartition(SEPARATOR)[2] for name in rows.scopes], object)
         if rows.known is not None:
-            cells["known"] = np.isin(np.arange(n), taught(target, rows))
+            cells["known"] = pd.notna(known_truth(target, rows)).any(axis=1)
         if rows.outside and rows.outside.answers is not None:
             cells["doubted"] = np.isin(np.arange(n), scope.doubted() if scope else ())
         if self.confidence or self.max_error is not None:
@@ -130,13 +128,11 @@ class Extras:
         if self.max_error is not None:
             cells["review"] = own_review(scope, rows).marks(self.max_error) if scope else np.ones(n, bool)
         if self.flat_proba:
-            cells |= _by_class(FLAT_PROBA, target.classes, flat)
+            cells |= _by_class("flat_" + PROBA, target.classes, flat)
         if self.reasons:
             cells["reasons"] = np.array([scope.reasons(row) if scope else "" for row in range(n)], object)
-        # A kept column gets a name that no column has, nor any that `score` reads.
-        taken = {"confidence", "known", *_by_class(PROBA, target.classes, proba)}
         for name, column in () if rows.kept is None else rows.kept.items():
-            while name in taken or name in cells:
+            while name in {*cells, "confidence", "known"}:  # `score` would read those two.
                 name = f"input_{name}"
             cells[name] = column.to_numpy(object)
         return cells
@@ -168,11 +164,8 @@ class Details:
             report = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
             details["report"] = report | {"stream": rows.scopes[0].rpartition(SEPARATOR)[0]}
         if self.suggest:
-            # Scopes share the labels in proportion to their expected errors, by the D'Hondt rule.
-            errors, best = float((1 - scope.confidence[:n]).sum()), scope.suggest(self.suggest, among=range(n))
-            details["suggested"] = [
-                row | {"claim": errors / rank} for rank, row in enumerate(_entries(scope, rows, best), 1)
-            ]
+            errors, best = n - scope.confidence[:n].sum(), scope.suggest(self.suggest, among=range(n))
+            details["suggested"] = _entries(scope, rows, best, errors)
         if self.draw:
             random = np.random.default_rng([self.seed, zlib.crc32(rows.scopes[0].encode(errors="backslashreplace"))])
             drawn = random.permutation(np.setdiff1d(np.arange(n), list(rows.labels())))[: self.draw]
@@ -182,84 +175,80 @@ class Details:
     def sheet(self, details: Iterable[Mapping[str, Any]], kind: str) -> pd.DataFrame:
         """From all scopes' details, the "suggested" or "drawn" rows for a person to label, indexed by position."""
         entries = [entry for own in details for entry in own.get(kind, ())]
-        if kind == "suggested":
+        if kind == "suggested":  # Scopes share the labels in proportion to their expected errors, by D'Hondt's rule.
             entries = sorted(entries, key=lambda entry: -entry["claim"])[: self.suggest]
-        positions = np.array([entry["position"] for entry in entries], np.intp)
-        return pd.DataFrame(entries, positions, DRAWN if kind == "drawn" else SUGGESTED, dtype=object)
+        positions = [entry["position"] for entry in entries]
+        return pd.DataFrame(entries, positions, DRAWN if kind == "drawn" else SUGGESTED, object)
 
 
-def output_table(cells: Cells, proba: Floats, classes: Iterable[Any]) -> pd.DataFrame:
-    """The probabilities stand after the status."""
-    first = dict.fromkeys(("id", "scope", "prediction", "flat_prediction", "status"))
-    return pd.DataFrame(first | _by_class(PROBA, classes, proba) | cells)
+def table_of(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Their cells, in the order of the input."""
+    cells = {name: joined([outcome.cells[name] for outcome in outcomes]) for name in outcomes[0].cells}
+    return pd.DataFrame(cells, joined([outcome.positions for outcome in outcomes])).sort_index().infer_objects()
 
 
-def joined_table(outcomes: Sequence[Outcome], classes: Iterable[Any]) -> pd.DataFrame:
-    """The table of these outcomes, in the order of the input."""
-    order = np.argsort(joined([outcome.positions for outcome in outcomes]))
-    cells = {name: joined([outcome.cells[name] for outcome in outcomes])[order] for name in outcomes[0].cells}
-    return output_table(cells, joined([outcome.proba for outcome in outcomes])[order], classes).infer_objects()
+def known_truth(target: Target, rows: Rows) -> Floats:
+    """(n, K): 1 or 0 where the known labels say whether a row has a class or a tag, and else NaN."""
+    truth, labels, find = np.full((len(rows), len(target.classes)), np.nan), rows.labels(), Classes(target.classes).find
+    if labels and not target.exclusive:
+        return read_cells([rows.known], target.classes, "known_labels").matrix
+    for row, label in labels.items():
+        if (position := find(label)) is not None:
+            truth[row], truth[row, position] = 0, 1
+    return truth
 
 
-def taught(target: Target, rows: Rows) -> list[int]:
-    """The rows whose known labels were used."""
-    find = Classes(target.classes).find if target.exclusive else str
-    return [row for row, label in rows.labels().items() if find(label) is not None]
-
-
-def random_labels(rows: Rows) -> tuple[dict[int, Any], list[Warning]]:
-    """Those that can judge a scope's rows, by position; and a warning of any others.
+def random_labels(rows: Rows, note: Note = str) -> dict[int, Any] | None:
+    """Those that can judge a scope's rows, by position, if there are any. ``note`` is told of the others.
 
     A run may pool several of a file's scopes, from each of which as many rows were drawn. So that each counts by
     its size, a scope then keeps only as large a share of labelled rows as the most thinly labelled one has.
     """
-    drawn, notices = rows.labels("drawn"), list[Warning]()
-    if known := drawn and drawn.keys() & rows.labels().keys():
-        notices.append(ScopeWarning(f"{len(known)} random label(s) are known labels too, so they judge nothing"))
-        drawn = {row: label for row, label in drawn.items() if row not in known}
-    if drawn and rows.keys is not None and len(set(rows.keys)) > 1:
+    labels = rows.labels("drawn")
+    if known := labels.keys() & rows.labels():
+        note(f"{len(known)} random label(s) are known labels too, so they judge nothing")
+    drawn = sorted(labels.keys() - known)
+    if drawn and rows.keys is not None:
+        from scipy.stats import chisquare
+
         scopes = pd.factorize(rows.keys, use_na_sentinel=False)[0]
-        chosen = np.random.default_rng(0).permutation(list(drawn))
-        sizes, counts = np.bincount(scopes), np.bincount(scopes[chosen], minlength=scopes.max() + 1)
-        expected = sizes * len(drawn) / len(rows)
-        if chdtrc(len(sizes) - 1, ((counts - expected) ** 2 / expected).sum()) < _UNEVEN:
+        sizes = np.bincount(scopes)
+        counts = np.bincount(scopes[drawn], minlength=len(sizes))
+        if chisquare(counts, sizes * len(drawn) / len(rows)).pvalue < _UNEVEN:
             quota = np.round(sizes * (counts / sizes)[counts > 0].min())
-            kept = chosen[pd.Series(chosen).groupby(scopes[chosen]).cumcount() < quota[scopes[chosen]]]
-            uneven = "the random labels are spread unevenly over the scopes that this run pools"
-            notices.append(ScopeWarning(f"{uneven}, so {len(kept)} are used, in proportion to the scopes' sizes"))
-            drawn = {row: drawn[row] for row in kept.tolist()}
-    return drawn, notices
+            own = pd.Series(scopes[drawn], drawn).sample(frac=1, random_state=0)
+            drawn = own.index[own.groupby(own).cumcount() < quota[own]].tolist()
+            note(
+                "the random labels are spread unevenly over the scopes that this run pools, "
+                f"so {len(drawn)} are used, in proportion to the scopes' sizes"
+            )
+    return {row: labels[row] for row in drawn} or None
 
 
 def own_review(scope: Scope, rows: Rows) -> Review:
     """That of a scope's own rows, without a window's past. It rests on their random labels, if they have any."""
-    return scope_review(scope, random_labels(rows)[0] or None, np.arange(len(rows)))
+    return scope_review(scope, random_labels(rows), range(len(rows)))
 
 
-def notices_of(records: Sequence[Record], originals: Iterable[Warning] = ()) -> list[Warning]:
+def notices_of(records: Sequence[Record], outcomes: Iterable[Outcome] = ()) -> list[Warning]:
     """Failures first. A night's run could have thousands of warnings, so the rest are counted.
 
-    A scope's warning keeps the category of its original, if that is given.
+    A scope's warning keeps the category that it has in ``outcomes``.
     """
-    kinds = {str(warning): type(warning) for warning in originals}
-    notices: list[Warning] = [
-        ScopeWarning(
-            f"scope {record.name!r} {record.status}; its rows got flat predictions"
-            if record.name
-            else f"{record.rows:,} row(s) have no scope (a blank scope id or date), and got flat predictions"
-        )
-        for record in records
-        if record.failed or not record.name
-    ]
+    kinds = {str(notice): type(notice) for outcome in outcomes for notice in outcome.notices}
+    notices: list[Warning] = []
     said_by = defaultdict(list)  # What several scopes say, such as a remark on a column, is said once.
     for record in records:
+        if record.failed or not record.name:
+            failure = f"scope {record.name!r} {record.status}; its rows got flat predictions"
+            blank = f"{record.rows:,} row(s) have no scope (a blank scope id or date), and got flat predictions"
+            notices.append(ScopeWarning(failure if record.name else blank))
         for text in record.warnings:
             said_by[text].append(record.name)
     for text, names in said_by.items():
         notices.append(kinds.get(text, ScopeWarning)(f"scope {name_some(names)}: {text}" if records[1:] else text))
-    if len(notices) > SHOWN_WARNINGS + 1:
-        more = f"and {len(notices) - SHOWN_WARNINGS:,} more warnings, which each scope's record holds"
-        notices[SHOWN_WARNINGS:] = [ScopeWarning(more)]
+    if more := notices[SHOWN_WARNINGS:]:
+        notices[SHOWN_WARNINGS:] = [ScopeWarning(f"and {len(more):,} more warnings, which each scope's record holds")]
     return notices
 
 
@@ -268,27 +257,28 @@ def predictor_paths(folder: PathLike, names: Collection[str]) -> dict[str, Path]
 
     Otherwise, and where names differ only by case, a hash of the name follows what is left of it.
     """
-    if Path(folder).exists() and not Path(folder).is_dir():
+    if (folder := Path(folder)).is_file():
         raise InputError(f"cannot save the predictors in {folder}: it is a file")
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    alike, paths = Counter(name.casefold() for name in names), {}
+    folder.mkdir(parents=True, exist_ok=True)
+    alike, paths = Counter(map(str.casefold, names)), {}
     for name in names:
         stem = regex.sub(r"[^\w.-]+", "_", name).lstrip(".-")[:_STEM_CHARACTERS]
         if stem != name or alike[name.casefold()] > 1:
             stem += "_" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
-        paths[name] = Path(folder, f"{stem}.ppscope")
+        paths[name] = folder / f"{stem}.ppscope"
     return paths
 
 
-def _entries(scope: Scope, rows: Rows, chosen: Integers) -> list[Entry]:
+def _entries(scope: Scope, rows: Rows, chosen: Integers, errors: float = 0) -> list[Entry]:
     schema, labels, picked = scope.predictor.model.schema, scope.labels, rows.take(chosen)
     inputs = plain_inputs(picked.inputs, schema) if len(picked) else None
     return [
         {
-            "position": int(rows.positions[row]),
+            "position": rows.positions[row],
             "id": str(rows.ids[row]),
             "scope": rows.scopes[row],
             "label": "",
+            "claim": errors / (place + 1),
             "prediction": str(labels[row]),
             "text": one_line(inputs, schema, place, _TEXT_CHARACTERS),
         }

@@ -108,7 +108,7 @@ def command(
 
     from pp_scope.audit import Audits, choose_scopes
     from pp_scope.batch import read_run
-    from pp_scope.batch.work import predicted
+    from pp_scope.batch.each import predicted
 
     classifier = open_model(model[0] if model else None, roles)
     roles, stream = replace(roles, time=timing.time), timing.open(classifier)

@@ -18,9 +18,9 @@ import pandas as pd
 
 from pp_scope import storage
 from pp_scope.batch.each import outcomes_of
-from pp_scope.batch.output import UNDATED, Details, Extras, joined_table, notices_of
+from pp_scope.batch.output import UNDATED, Details, Extras, notices_of, table_of
 from pp_scope.batch.reading import LabelIndex
-from pp_scope.batch.work import Job
+from pp_scope.batch.runner import Job
 from pp_scope.errors import InputError, issue, warn
 from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Data, Integers, KnownLabels, PerRow
@@ -142,12 +142,12 @@ class Stream:
         job = Job(adapter, extras or Extras(), Details(report=True) if report else None)
         outcomes = outcomes_of(job, windows)
         records = [outcome.record for outcome in outcomes]
-        issue(notices_of(records, (notice for outcome in outcomes for notice in outcome.notices)))
+        issue(notices_of(records, outcomes))
         if report:
             from pp_scope.reports.predict import write_report
 
             write_report(report, records)
-        table = joined_table(outcomes, job.target.classes)
+        table = table_of(outcomes)
         aligned = Alignment.of(X, len(table))
         table = table.drop(columns="id") if ids is None else table.assign(id=list(aligned.align(ids, "ids")))
         return table if aligned.index is None else table.set_axis(aligned.index)

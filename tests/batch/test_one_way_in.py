@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, roc_auc_score
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, TagClassifier
-from pp_scope.batch.pools import row_bytes
+from pp_scope.batch.runner import row_bytes
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.scope.adapter import Adapter
 from tests.support import tagged

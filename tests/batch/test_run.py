@@ -17,9 +17,8 @@ from sklearn.pipeline import make_pipeline
 
 from pp_scope import ScopeClassifier
 from pp_scope.batch import Roles, Workers, predict_to_file, read_rows
-from pp_scope.batch.pools import Spool, machine_bytes, row_bytes
+from pp_scope.batch.runner import Job, Spool, machine_bytes, row_bytes
 from pp_scope.batch.to_file import open_checkpoint
-from pp_scope.batch.work import Job
 from pp_scope.demo import LABELS
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
@@ -104,7 +103,7 @@ def test_input_is_held_a_scope_at_a_time():
     try:
         for number in range(40):
             spool.add(chunk(number))
-        sizes = [sum(map(len, task.scopes)) for task in spool.tasks(10**8, ())]
+        sizes = [sum(map(len, scopes)) for scopes, _ in spool.tasks(10**8, 5)]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -114,7 +113,7 @@ def test_input_is_held_a_scope_at_a_time():
 
 
 def test_a_containers_limit_counts_where_it_has_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("pp_scope.batch.pools.LIMIT_FILES", [tmp_path / "absent", limit := tmp_path / "memory.max"])
+    monkeypatch.setattr("pp_scope.batch.runner.LIMIT_FILES", [tmp_path / "absent", limit := tmp_path / "memory.max"])
     limit.write_text("max\n")
     assert machine_bytes() == psutil.virtual_memory().total
     limit.write_text("2000\n")
@@ -214,7 +213,7 @@ def test_a_killed_command_resumes_in_another_process(tmp_path, out):
 
 def test_two_runs_cannot_share_an_output_and_a_foreign_file_is_left_alone(model, out):
     path = out.with_name("out.csv.resume")
-    with open_checkpoint(path, "other"), pytest.raises(InputError, match="another run is writing"):
+    with open_checkpoint(out, "other"), pytest.raises(InputError, match="another run is writing"):
         predict_to_file(model, [scoped_rows()], out)
     path.write_text("my own notes " * 100)
     with pytest.raises(InputError, match="cannot resume"):

@@ -18,8 +18,7 @@ from scipy import sparse
 
 from pp_scope import load
 from pp_scope.batch import Roles, Workers, predict_to_file, read_rows
-from pp_scope.batch.pools import TASK_ROWS, TASK_SCOPES, Spool
-from pp_scope.batch.work import Job
+from pp_scope.batch.runner import Job, Spool
 from pp_scope.cli.app import use_compilation_cache
 from pp_scope.errors import DependencyError, ScopeWarning
 from pp_scope.scope.adapter import Adapter
@@ -83,7 +82,7 @@ def workers(request, shared_compilations):
     if request.param == "dask":
         yield Workers(scheduler=request.getfixturevalue("scheduler"))
     else:
-        with mock.patch("pp_scope.batch.pools.START_SECONDS", 0):  # or so little work would stay in this process
+        with mock.patch("pp_scope.batch.runner.START_SECONDS", 0):  # or so little work would stay in this process
             yield Workers(jobs=2)
 
 
@@ -116,7 +115,7 @@ def test_a_worker_killed_in_mid_run_costs_no_rows(workers, tmp_path):
 
 
 def test_small_scopes_travel_in_batches_and_a_killed_batch_costs_no_rows(workers, tmp_path, monkeypatch):
-    monkeypatch.setattr("pp_scope.batch.pools.GROWTH", 3)  # so that tasks of three scopes begin within 12
+    monkeypatch.setattr("pp_scope.batch.runner.TASK_SHARE", 0.4)  # so that a task has about three scopes
     model, rows = faulty_model(tmp_path, preset="flat"), scoped_rows(12, s9="DIE_ONCE")
     done = predict_to_file(model, [rows], tmp_path / "parallel.csv", workers)
     assert (tmp_path / "spent").exists() and not any(scope.failed for scope in done.scopes)
@@ -124,16 +123,15 @@ def test_small_scopes_travel_in_batches_and_a_killed_batch_costs_no_rows(workers
     assert_same(tmp_path / "serial.csv", tmp_path / "parallel.csv")
 
 
-def test_tasks_keep_every_scope_and_leave_large_and_early_ones_alone():
+def test_tasks_keep_every_scope_and_leave_large_or_few_ones_alone():
     def tasks(sizes):
         scopes, spool = np.repeat(np.arange(len(sizes)).astype(str), sizes).astype(object), Spool()
         spool.add(Rows(sparse.csr_array((len(scopes), 1)), np.arange(len(scopes)), scopes, scopes, classes=[0, 1]))
-        return [[int(rows.scopes[0]) for rows in task.scopes] for task in spool.tasks(np.inf, ())]
+        return [[int(rows.scopes[0]) for rows in held] for held, _ in spool.tasks(np.inf, 2)]
 
-    found = tasks([TASK_ROWS] * 40 + [700] * 30 + [10] * 1000)
-    assert [name for task in found for name in task] == list(range(1070))
-    assert {len(task) for task in found[:40]} == {1} and {len(task) for task in found[40:50]} == {3}
-    assert max(map(len, found)) == TASK_SCOPES
+    found = tasks([10] * 1000 + [5000] * 2)
+    assert [name for task in found for name in task] == [1000, 1001, *range(1000)]
+    assert list(map(len, found)) == [1, 1, *[100] * 10]  # A tenth of what each of two workers has to do.
     assert [len(task) for task in tasks([10] * 8)] == [1] * 8
 
 
@@ -150,10 +148,10 @@ def test_a_scope_that_kills_every_worker_fails_alone(workers, tmp_path):
 
 SLEEPS_IN_TWO_WORKERS = """
 import pathlib, sys
-from pp_scope.batch import Workers, pools, predict_to_file
+from pp_scope.batch import Workers, predict_to_file, runner
 from tests.support.faults import faulty_model, scoped_rows
 
-pools.START_SECONDS, folder = 0, pathlib.Path(sys.argv[1])
+runner.START_SECONDS, folder = 0, pathlib.Path(sys.argv[1])
 rows = scoped_rows(2, s0="SLEEP", s1="SLEEP")
 predict_to_file(faulty_model(folder, preset="flat"), [rows], folder / "out", Workers(2))
 """
@@ -191,7 +189,7 @@ def test_the_budget_allows_for_a_workers_pause_and_a_stall_ends_with_its_cause(t
         monkeypatch.setattr(cluster, "STALL_SECONDS", 0)
         while small.workers[0].status.name != "paused":
             time.sleep(0.05)
-        with pytest.raises(ConnectionError, match=r"paused for lack of memory.*10 MB"):
+        with pytest.raises(ConnectionError, match="paused for lack of memory"):
             predict_to_file(model, [scoped_rows()], tmp_path / "out.csv", workers)
 
 
