@@ -80,7 +80,7 @@ def read(path: PathLike, build: Callable[[Tagged, int], Tagged]) -> Tagged:
     """What ``build`` makes of the file's content and format. Any fault becomes one line that names the file."""
     if not Path(path).is_file():
         raise InputError(f"{path} is a folder, not a model" if Path(path).is_dir() else f"{path} does not exist")
-    trouble = "is not a pp_scope model file"
+    trouble = "is not a pp_scope model or state file"
     with Path(path).open("rb") as handle:
         try:
             if handle.read(2) == b"PK":
@@ -88,7 +88,7 @@ def read(path: PathLike, build: Callable[[Tagged, int], Tagged]) -> Tagged:
             archive = zipfile.ZipFile(handle)
             unread = {member.filename: member for member in archive.infolist()}
             if _DOCUMENT not in unread:
-                trouble = "is not a pp_scope model file"
+                trouble = "is not a pp_scope model or state file"
             if sum(member.file_size for member in unread.values()) > MAX_UNPACKED_BYTES:
                 trouble = "is too large"
                 raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")

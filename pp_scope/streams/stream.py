@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
-from itertools import chain, count, pairwise
+from itertools import chain
 from numbers import Integral
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from pp_scope.batch.reading import LabelIndex
 from pp_scope.batch.runner import Job
 from pp_scope.errors import InputError, issue, warn
 from pp_scope.features.alignment import Alignment
-from pp_scope.features.kinds import Data, Integers, KnownLabels, PerRow
+from pp_scope.features.kinds import LISTS, Data, Integers, KnownLabels, PerRow
 from pp_scope.features.labels import scope_name
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema, as_text
@@ -42,6 +41,10 @@ LABELLED_ROWS = 200
 OPEN_WINDOW_ROWS = 5000
 #: A model is recognised by its flat probabilities for this many remembered rows.
 _PROBE_ROWS = 20
+_REMEMBERED = ("ids", "scopes", "times", "known")
+
+#: A window's name, its new rows and those that it draws on, as positions among its scope's.
+_Part: TypeAlias = tuple[str, Integers, Integers]
 
 
 class Window(NamedTuple):
@@ -50,14 +53,6 @@ class Window(NamedTuple):
     name: str
     positions: Integers
     scope: Scope
-
-
-class _Part(NamedTuple):
-    """A window's new rows and those that it draws on, as positions among its scope's."""
-
-    name: str
-    own: Integers
-    past: Integers
 
 
 class Stream:
@@ -84,35 +79,20 @@ class Stream:
         #: The remembered rows as plain values, as the file holds them.
         self.state: dict[str, Any] = {}
         if state is not None:
-            try:
-                kind, self.state = storage.read(state)
-            except InputError as error:
-                raise InputError(str(error).replace("model file", "state file")) from None
+            kind, self.state = storage.read(state)
             if kind != "stream-state":
                 raise InputError(f"{state} holds a model, not a stream's state")
 
     def adapt(
-        self,
-        X: Data,
-        times: PerRow | None = None,
-        scopes: PerRow | None = None,
-        *,
-        ids: PerRow | None = None,
-        known_labels: KnownLabels | None = None,
-        base_proba: PerRow | None = None,
-        base_labels: PerRow | None = None,
-        base_accuracy: float | None = None,
-        base_logits: PerRow | None = None,
-        new_classes: bool = False,
+        self, X: Data, times: PerRow | None = None, scopes: PerRow | None = None, **given: Any
     ) -> Iterator[Window]:
         """Each scope's windows in order of time, adapted one at a time. Rows with no date are in none.
 
-        ``ids`` tell which rows an earlier call has seen. Windows of a number of rows need no ``times``.
-        The rest is as in `ScopeClassifier.adapt`.
+        Windows of a number of rows need no ``times``. The keyword ``ids`` tells which rows an earlier call has seen.
+        The others are ``known_labels``, ``new_classes``, ``method`` and those for another model's answers, as in
+        `ScopeClassifier.adapt`.
         """
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        columns = {"scopes": scopes, "known_labels": known_labels, "new_classes": new_classes}
-        adapter, windows = self._windows(X, times, ids, given, columns)
+        adapter, windows = self._windows(X, times, scopes, **given)
         return (_adapted(adapter, rows) for rows in windows if rows.scopes[0])
 
     def predict(
@@ -122,33 +102,22 @@ class Stream:
         scopes: PerRow | None = None,
         *,
         ids: PerRow | None = None,
-        known_labels: KnownLabels | None = None,
-        base_proba: PerRow | None = None,
         report: PathLike | None = None,
         extras: Extras | None = None,
-        method: str = "ep",
-        base_labels: PerRow | None = None,
-        base_accuracy: float | None = None,
-        base_logits: PerRow | None = None,
-        new_classes: bool = False,
+        **given: Any,
     ) -> pd.DataFrame:
         """`adapt`, as the table that ``pp-scope predict`` writes. A window that fails gets flat predictions.
 
         ``report`` names an HTML file to write, and ``extras`` adds columns, such as ``Extras(max_error=0.05)``.
         """
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
-        columns = {"scopes": scopes, "known_labels": known_labels, "new_classes": new_classes}
-        adapter, windows = self._windows(X, times, ids, given, columns, method)
-        job = Job(adapter, extras or Extras(), Details(report=True) if report else None)
-        outcomes = outcomes_of(job, windows)
-        records = [outcome.record for outcome in outcomes]
-        issue(notices_of(records, outcomes))
+        adapter, windows = self._windows(X, times, scopes, ids, **given)
+        outcomes = outcomes_of(Job(adapter, extras or Extras(), Details(report=True) if report else None), windows)
+        issue(notices_of(records := [outcome.record for outcome in outcomes], outcomes))
         if report:
             from pp_scope.reports.predict import write_report
 
             write_report(report, records)
-        table = table_of(outcomes)
-        aligned = Alignment.of(X, len(table))
+        aligned = Alignment.of(X, len(table := table_of(outcomes)))
         table = table.drop(columns="id") if ids is None else table.assign(id=list(aligned.align(ids, "ids")))
         return table if aligned.index is None else table.set_axis(aligned.index)
 
@@ -158,11 +127,12 @@ class Stream:
         An id that could mean two of the remembered rows is refused.
         """
         keys = [key if isinstance(key, tuple) else ("", key) for key in labels]
-        index, state = LabelIndex("labels", "give (scope, id) as the key"), self.state
+        index, state, found = LabelIndex("labels", "give (scope, id) as the key"), self.state, {}
         index.add([scope_name(scope) for scope, _ in keys], [as_text(id_).strip() for _, id_ in keys], labels.values())
-        given = map(index.find, state.get("scopes", ()), state.get("ids", ()), count())
-        found = {row: label for row, label in enumerate(given) if label is not None}
-        for row, label in found.items():
+        for row, id_ in enumerate(state.get("ids", ())):
+            if (label := index.find(state["scopes"][row], id_, row)) is not None:
+                found[row] = label
+        for row, label in found.items():  # Only now, so that a refusal changes nothing.
             state["known"][row] = label
         return [state["ids"][row] for row in found]
 
@@ -170,7 +140,7 @@ class Stream:
         """Write the remembered rows, text included, for ``Stream(..., state=path)``."""
         if not self.state:
             raise InputError("the stream has seen no dated rows, so it has no state to save")
-        storage.save(path, "stream-state", {"base_labels": None} | self.state)
+        storage.save(path, "stream-state", self.state)
 
     def split(self, rows: Rows, label: Callable[[Rows], Rows] = lambda rows: rows) -> Iterable[Rows]:
         """Each window's rows with their ``past``, and any rows that are in no window; and remember them.
@@ -194,40 +164,54 @@ class Stream:
         )
         # Row numbers start again in every file, so they cannot name a remembered row.
         pool = new if rows.has_ids else label(new)
-        pool = _merged(self._remembered(adapter, new), pool) if self.state else pool
+        pool = _merged(_from_state(self.state, adapter, new), pool) if self.state else pool
         pool = label(pool) if rows.has_ids else pool
         origin = self.state.get("origin", np.sort(rows.times)[:1])
         origin = dict(origin) if isinstance(origin, dict) else {None: origin}
-        is_pooled, is_labelled = set(rows.scopes) == {POOLED}, rows.known is not None or bool(pool.labels())
+        is_pooled, is_labelled = set(rows.scopes) == {POOLED}, rows.known is not None or pool.labels()
         windows: list[Iterable[Rows]] = []
         remembered = []
         for name, scope in pool.take(np.argsort(pool.times, kind="stable")).by_scope():
             shown = scope if is_labelled else replace(scope, known=None)  # so that the output has no column for them
             if not name:
                 windows.append([shown])
-            elif (scope.positions < 0).all():
+            elif scope.positions.max() < 0:
                 remembered.append(scope)
             else:
                 parts, kept = self._cut(scope, origin, adapter.model.schema)
-                windows.append(map(partial(_window, shown, "" if is_pooled else name + SEPARATOR), parts))
+                windows.append(_as_rows(shown, "" if is_pooled else name + SEPARATOR, parts))
                 remembered.append(scope.take(kept))
         if remembered:
-            self._remember(adapter, Rows.join(remembered), origin)
+            self.state = _as_state(adapter, Rows.join(remembered)) | {"origin": origin}
         return chain(*windows)
 
     def _windows(
-        self, X: Data, times: Any, ids: Any, given: OutsideArguments, columns: dict[str, Any], method: str = "ep"
+        self,
+        X: Data,
+        times: Any,
+        scopes: PerRow | None,
+        ids: PerRow | None = None,
+        known_labels: KnownLabels | None = None,
+        new_classes: bool = False,
+        method: str = "ep",
+        base_proba: PerRow | None = None,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
     ) -> tuple[Adapter, Iterable[Rows]]:
-        adapter, rows = Adapter.of(self.model).parse(X, given, **columns)
-        aligned = Alignment(len(rows), getattr(X, "axes", [None])[0], rows.notices)
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        adapter, rows = Adapter.of(self.model).parse(
+            X, given, scopes=scopes, known_labels=known_labels, new_classes=new_classes
+        )
+        aligned = replace(Alignment.of(X, len(rows)), notices=rows.notices)
         names = [as_text(id_).strip() for id_ in (rows.positions + 1 if ids is None else aligned.align(ids, "ids"))]
-        dates = None if times is None else as_times(cast(Any, aligned.align(times, "times")))
+        dates = None if times is None else as_times(aligned.align(times, "times"))
         issue(rows.notices, depth=1)
-        rows = replace(rows, times=dates, ids=np.array(names, object), has_ids=ids is not None)
-        windows, labels = self.split(rows), {}
-        if rows.new_classes:
-            windows = list(windows)
-            labels = dict(item for window in windows for item in window.labels_in_reach().items())
+        windows = self.split(replace(rows, times=dates, ids=np.array(names, object), has_ids=ids is not None))
+        labels = {}
+        if new_classes:
+            for window in (windows := list(windows)):
+                labels |= window.labels_in_reach()
         return adapter.for_run(rows, method, warn, labels), windows
 
     def _cut(self, scope: Rows, origin: dict[Any, Any], schema: Schema) -> tuple[list[_Part], Integers]:
@@ -239,67 +223,28 @@ class Stream:
         ``origin`` has, under None, the date from which lengths of time are counted. Rows are counted from what it has
         under the scope's name, which is renewed here: the scope's last date, and the number of rows before that.
         """
-        ticks, labelled = scope.times.astype(np.int64), np.flatnonzero(pd.notna(scope.known))
-        last, before = origin.get(scope.scopes[0], (ticks[0], 0))
-        forgotten = max(before - np.searchsorted(ticks, last), 0)
+        ticks, is_labelled = scope.times.astype(np.int64), pd.notna(scope.known)
+        last, before = origin.get(scope.scopes[0], (0, 0))
+        forgotten = max(before - ticks.searchsorted(last), 0)
         since = forgotten if self._counts_rows else origin[None][0]
         codes, names, _ = cut_windows(scope.times, self.every, scope.inputs, origin=since, schema=schema)
 
-        def latest(start: int, stop: int, size: int) -> Integers:
-            """The last rows of a stretch and its last labelled ones, at a cost that does not grow with it."""
-            first, last = np.searchsorted(labelled, [start, stop if size else start])
-            return np.union1d(labelled[first:last][-LABELLED_ROWS:], np.arange(max(start, stop - size), stop))
+        def latest(rows: Integers, size: int) -> Integers:
+            return np.union1d(rows[-size:], rows[is_labelled[rows]][-LABELLED_ROWS:]) if size else rows[:0]
 
-        parts = []
-        for name, (start, stop) in zip(names, pairwise(np.searchsorted(codes, range(len(names) + 1))), strict=True):
-            is_new = scope.positions[start:stop] >= 0
-            if is_new.any():
-                old = start + np.flatnonzero(~is_new)
-                old = np.union1d(old[pd.notna(scope.known[old])][-LABELLED_ROWS:], old[-OPEN_WINDOW_ROWS:])
-                parts.append(_Part(name, start + np.flatnonzero(is_new), np.append(latest(0, start, self.past), old)))
-        unfinished = latest(start, stop, max(OPEN_WINDOW_ROWS, self.past))
-        kept = np.unique(np.concatenate([parts[0].past, latest(0, start, self.past), unfinished]))
+        parts, past, members = [], codes[:0], codes[:0]
+        for name, window in zip(names, pd.Series(codes).groupby(codes).indices.values(), strict=True):
+            past, members = latest(np.append(past, members), self.past), window
+            if (is_new := scope.positions[members] >= 0).any():
+                parts.append((name, members[is_new], np.append(past, latest(members[~is_new], OPEN_WINDOW_ROWS))))
+        kept = np.unique(np.r_[parts[0][2], past, latest(members, max(OPEN_WINDOW_ROWS, self.past))])
         origin[scope.scopes[0]] = ticks[-1], forgotten + len(scope) - (ticks[kept] == ticks[-1]).sum()
         return parts, kept
 
-    def _remember(self, adapter: Adapter, rows: Rows, origin: dict[Any, Any]) -> None:
-        inputs, outside, classes = rows.inputs, rows.outside or Outside(), rows.classes.tolist()
-        self.state = {name: getattr(rows, name) for name in ("ids", "scopes", "times", "known")} | {
-            "origin": origin,
-            "inputs": {name: _plain(cells) for name, cells in inputs.items()}
-            if isinstance(inputs, pd.DataFrame)
-            else inputs,
-            "base_proba": None if outside.proba is None else dict(zip(classes, outside.proba.T, strict=True)),
-            "base_labels": None if outside.answers is None else np.array([*classes, None], object)[outside.answers],
-            "probe": _probe(adapter, rows),
-        }
 
-    def _remembered(self, adapter: Adapter, new: Rows) -> Rows:
-        """The remembered rows, if they can stand beside the ``new`` ones. Any model scores them afresh."""
-        state, n = self.state, len(self.state["ids"])
-        if isinstance(inputs := state["inputs"], dict):
-            inputs = pd.DataFrame({name: _cells(values) for name, values in inputs.items()})
-        given = OutsideArguments(state["base_proba"] and pd.DataFrame(state["base_proba"]), state.get("base_labels"))
-        # The fields that a state lacks, which no window reads of its past, are filled from any row.
-        rows = replace(
-            new.take(np.zeros(n, int)),
-            **{name: state[name] for name in ("ids", "scopes", "times", "known")},
-            inputs=inputs,
-            positions=np.full(n, -1),
-            keys=state["scopes"],
-            outside=given.read(new.classes, Alignment(n)),
-        )
-        if _layout(rows) != _layout(new):
-            raise InputError(f"the state holds {_layout(rows)}, but this run has {_layout(new)}; start a new state")
-        probe = _probe(adapter, rows)
-        if probe.shape != state["probe"].shape or not np.allclose(probe, state["probe"], rtol=1e-5, atol=0):
-            warn("the model has changed since the state was saved; the new one rescores the remembered rows")
-        return rows
-
-
-def _window(scope: Rows, prefix: str, part: _Part) -> Rows:
-    names = np.full(len(part.own), prefix + part.name, object)
-    return replace(scope.take(part.own), scopes=names, past=scope.take(part.past) or None)
+def _as_rows(scope: Rows, prefix: str, parts: list[_Part]) -> Iterator[Rows]:
+    for name, own, past in parts:
+        yield replace(scope.take(own), scopes=np.full(len(own), prefix + name, object), past=scope.take(past) or None)
 
 
 def _adapted(adapter: Adapter, rows: Rows) -> Window:
@@ -314,19 +259,52 @@ def _merged(old: Rows, new: Rows) -> Rows:
     rows from 1. Rows with no ids are known by date and content.
     """
 
-    def keys(rows: Rows) -> list[list[Any]]:
-        times, contents = rows.times.astype(np.int64).tolist(), rows.contents()
-        pairs = [(rows.ids, times), (rows.ids, contents)] if new.has_ids else [(times, contents)]
-        return [list(zip(rows.scopes, *pair, strict=True)) for pair in pairs]
+    def keys(rows: Rows) -> Iterator[tuple[Any, int]]:
+        columns = zip(rows.scopes, rows.ids, rows.times.tolist(), rows.contents(), strict=True)
+        for row, (scope, id_, time, content) in enumerate(columns):
+            for key in [(id_, time), (id_, content)] if new.has_ids else [(time, content)]:
+                yield (scope, key), row
 
-    copies = np.full(len(old), -1)
-    for before, now in zip(keys(old), keys(new), strict=True):
-        place = {key: row for row, key in enumerate(now)}
-        copies = np.maximum(copies, [place.get(key, -1) for key in before])
-    known, labelled = new.known.copy(), (copies >= 0) & pd.notna(old.known)
-    known[copies[labelled]] = old.known[labelled]
-    new = replace(new, known=np.where(pd.isna(new.known), known, new.known))
-    return Rows.join([old.take(np.flatnonzero(copies < 0)), new])
+    places, known = dict(keys(new)), new.known.copy()
+    copies = {row: places[key] for key, row in keys(old) if key in places}
+    for row, copy in copies.items():
+        if known[copy] is None:
+            known[copy] = old.known[row]
+    return Rows.join([old.take(np.delete(np.arange(len(old)), list(copies))), replace(new, known=known)])
+
+
+def _as_state(adapter: Adapter, rows: Rows) -> dict[str, Any]:
+    inputs, outside, classes = rows.inputs, rows.outside or Outside(), rows.classes.tolist()
+    return {name: getattr(rows, name) for name in _REMEMBERED} | {
+        "inputs": {name: _plain(cells) for name, cells in inputs.items()} if hasattr(inputs, "columns") else inputs,
+        "base_proba": None if outside.proba is None else dict(zip(classes, outside.proba.T, strict=True)),
+        "base_labels": None if outside.answers is None else np.array([*classes, None], object)[outside.answers],
+        "probe": _probe(adapter, rows),
+    }
+
+
+def _from_state(state: dict[str, Any], adapter: Adapter, new: Rows) -> Rows:
+    """The remembered rows, if they can stand beside the ``new`` ones. Any model scores them afresh."""
+    n, inputs, proba = len(state["ids"]), state["inputs"], state["base_proba"]
+    if isinstance(inputs, dict):
+        inputs = pd.DataFrame({name: cells if cells.ndim == 1 else list(cells) for name, cells in inputs.items()})
+    # The fields that a state lacks, which no window reads of its past, are filled from any row.
+    rows = replace(
+        new.take(np.zeros(n, int)),
+        **{name: state[name] for name in _REMEMBERED},
+        inputs=inputs,
+        positions=np.full(n, -1),
+        keys=state["scopes"],
+        outside=OutsideArguments(proba and pd.DataFrame(proba), state.get("base_labels")).read(
+            new.classes, Alignment(n)
+        ),
+    )
+    if (held := _layout(rows)) != (now := _layout(new)):
+        raise InputError(f"the state holds {held}, but this run has {now}; start a new state")
+    probe = _probe(adapter, rows)
+    if probe.shape != state["probe"].shape or not np.allclose(probe, state["probe"]):
+        warn("the model has changed since the state was saved; the new one rescores the remembered rows")
+    return rows
 
 
 def _probe(adapter: Adapter, rows: Rows) -> Any:
@@ -336,20 +314,14 @@ def _probe(adapter: Adapter, rows: Rows) -> Any:
 
 def _plain(column: pd.Series) -> Any:
     """A column of vectors becomes a matrix, with NaN for a missing one."""
-    if not (vectors := [cell for cell in column if isinstance(cell, list | np.ndarray)]):
+    if not (vectors := [cell for cell in column if isinstance(cell, LISTS)]):
         return column.to_numpy()
     return np.array([cell if np.ndim(cell) else np.full(len(vectors[0]), np.nan) for cell in column], float)
 
 
-def _cells(values: Any) -> Any:
-    return values if values.ndim == 1 else [None if np.isnan(row).all() else row for row in values]
-
-
 def _layout(rows: Rows) -> str:
     inputs, outside = rows.inputs, rows.outside
-    columns = f"the columns {sorted(inputs)}" if isinstance(inputs, pd.DataFrame) else f"{inputs.shape[1]} features"
-    return (
-        f"{columns} with another classifier's {'answers' if outside.proba is None else 'scores'}"
-        if outside
-        else columns
-    )
+    layout = f"the columns {sorted(inputs)}" if hasattr(inputs, "columns") else f"{inputs.shape[1]} features"
+    if outside:
+        layout += " with another classifier's " + ("answers" if outside.proba is None else "scores")
+    return layout

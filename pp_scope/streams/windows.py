@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -28,6 +27,7 @@ Times = NDArray[np.datetime64]
 
 #: Each unit's spellings; then NumPy's unit, how many of those it holds, and where its first window starts.
 _UNITS = {
+    "^auto": ("auto", 1, ""),
     "rows?": ("rows", 1, ""),
     "ms|milliseconds?": ("ms", 1, "D"),
     "s|secs?|seconds?": ("s", 1, "D"),
@@ -54,12 +54,10 @@ class Windows(NamedTuple):
 
 def period_of(every: str | int) -> tuple[int, Any, Any]:
     """The length, unit and start that ``every`` spells. An integer counts rows, and "auto" is a unit."""
-    if (text := str(every).strip().lower()) == "auto":
-        return 0, text, ""
+    text = f"{every}rows" if isinstance(every, Integral) else str(every).strip().lower()
     for spelling, (unit, size, anchor) in _UNITS.items():
-        match = re.fullmatch(rf"([0-9]{{1,9}})? ?(?:{spelling})", text + "rows" * isinstance(every, Integral))
-        if match and 0 < (count := int(match[1] or 1)) < (10_000 if unit in "DMY" else np.inf):
-            return count * size, unit, anchor
+        if match := re.fullmatch(rf"([1-9][0-9]{{0,8}})? ?(?:{spelling})", text):
+            return int(match[1] or 1) * size, unit, anchor
     lengths = "250ms, 1s, 15min, 6h, 30d, 2w, 1mo, 1q, 1y or 100rows"
     raise InputError(f"`every` must be auto, or a length such as {lengths}; got {every!r}")
 
@@ -74,30 +72,29 @@ def cut_windows(
     changes. Only a number of rows can part the rows of one moment.
     """
     times, (length, unit, anchor) = as_times(times), period_of(every)
-    codes, order = np.full(len(times), -1), np.argsort(times, kind="stable")[: (~np.isnat(times)).sum()]
+    codes, order = np.full(len(times), -1), np.argsort(times, kind="stable")[~np.isnat(np.sort(times))]
     if not len(ordered := times[order]):
         return Windows(codes, [], ordered)
     if unit == "rows":
-        places = (np.arange(len(order)) + (origin or 0)) // length
-        steps, firsts, codes[order] = np.unique(places, return_index=True, return_inverse=True)
-        return Windows(codes, [f"rows {step * length + 1}..{(step + 1) * length}" for step in steps], ordered[firsts])
+        places = (np.arange(len(order)) + (origin or 0)) // length * length
+        before, firsts, codes[order] = np.unique(places, return_index=True, return_inverse=True)
+        return Windows(codes, [f"rows {count + 1}..{count + length}" for count in before], ordered[firsts])
     if unit == "auto":
         if X is None or (inputs := as_inputs(X)).shape[0] != len(times):
-            raise InputError(f"every='auto' needs X, with a row for each of the {len(times)} times")
+            raise InputError("every='auto' needs X, with a row for each of the times")
         rows = (schema or Schema.learn(inputs)).read(take(inputs, order))
-        starts = ordered[_changes(rows, np.r_[False, ordered[1:] > ordered[:-1], False])]
-        codes[order] = np.searchsorted(starts, ordered, side="right") - 1
-        return Windows(codes, [f"from {np.datetime_as_string(start, unit='auto')}" for start in starts], starts)
+        starts = ordered[_changes(rows, ordered > np.roll(ordered, 1))]
+        codes[order] = starts.searchsorted(ordered, "right") - 1
+        return Windows(codes, [f"from {name}" for name in np.datetime_as_string(starts, "auto")], starts)
     # Windows are counted from the start of the day, week, month or year that holds the origin.
     first = np.datetime64(ordered[0] if origin is None else origin, "D" if anchor == "monday" else anchor)
     if anchor == "monday":
-        first = np.busday_offset(first, 0, roll="backward", weekmask="Mon")
-    first, tick = first.astype(f"datetime64[{unit}]"), np.timedelta64(1, unit)
-    steps, codes[order] = np.unique((ordered.astype(first.dtype) - first) // (length * tick), return_inverse=True)
-    starts = first + steps * length * tick
+        first = np.busday_offset(first, 0, "backward", "Mon")
+    first, span = np.datetime64(first, unit), np.timedelta64(length, unit)
+    starts, codes[order] = np.unique(first + (ordered.astype(first.dtype) - first) // span * span, return_inverse=True)
     names = np.datetime_as_string(starts, "m" if unit == "h" else unit).tolist()
     if unit in "DMY" and length > 1:
-        names = [f"{start}..{start + (length - 1) * tick}" for start in starts]
+        names = [f"{start}..{start + span - np.timedelta64(1, unit)}" for start in starts]
     return Windows(codes, names, starts.astype(times.dtype))
 
 
@@ -105,44 +102,41 @@ def _changes(rows: FeatureRows, may_cut: Mask) -> list[int]:
     """The first position, and those at which a new vocabulary starts. Rows are in order of time."""
     # Which words and categories each row holds; or, if it has neither, its measurements.
     bags = [block.values.sign() for block in rows.blocks.values() if block.kind != "numbers"]
-    matrix, n = sparse.hstack(bags or [block.values for block in rows.blocks.values()], "csr", np.float64), rows.n_rows
-    level = FALSE_ALARMS / max(1, sum(stop - start - 2 * MIN_ROWS + 1 for start, stop in _stretches(0, n)))
+    matrix, n = sparse.hstack(bags or [block.values for block in rows.blocks.values()], "csr", float), rows.n_rows
+    level = FALSE_ALARMS / (1 + sum(stop - start - 2 * MIN_ROWS + 1 for start, stop in _stretches(n)))
 
-    def scan(start: int, stop: int, stretches: Any) -> list[int]:
-        """The significant cuts of the stretches, the strongest first. One that holds a cut has no more to say."""
-        points = _embed(matrix[start:stop])
-        sums, found = np.pad(np.cumsum(points, axis=0), ((1, 0), (0, 0))), []
-        for first, last in stretches:
-            cuts = np.flatnonzero(may_cut[first + MIN_ROWS : max(last - MIN_ROWS + 1, 0)]) + first + MIN_ROWS
-            share, own = (cuts - first) / (last - first), sums[first - start : last - start + 1]
-            excess = own[cuts - first] - own[0] - np.outer(share, own[-1] - own[0])
-            statistic = (excess**2).sum(axis=1) / (share * (last - cuts))
-            if statistic.max(initial=0) > special.chdtri(max(points.shape[1], 1), level):
-                found.append((statistic.max(), int(cuts[statistic.argmax()]), first, last))
-        kept: list[int] = []
-        for _, cut, first, last in sorted(found, reverse=True):
-            kept += [cut] * (not any(first < other < last for other in kept))
-        return sorted(kept)
+    def strongest(start: int, stop: int) -> list[int]:
+        """The best cut between these positions, if it is significant.
+
+        They are embedded afresh, since a long stream has more topics than the embedding has dimensions.
+        """
+        points, scores = _embed(matrix[start:stop]), np.zeros(stop - start)
+        sums = np.pad(points.cumsum(axis=0), ((1, 0), (0, 0)))
+        for first, last in _stretches(stop - start):
+            cuts = np.arange(first + MIN_ROWS, last - MIN_ROWS + 1)
+            share = (cuts - first) / (last - first)
+            excess = sums[cuts] - sums[first] - np.outer(share, sums[last] - sums[first])
+            np.maximum.at(scores, cuts, (excess**2).sum(axis=1) / (share * (last - cuts)))
+        scores *= may_cut[start:stop]
+        return [start + scores.argmax()] if scores.max() > special.chdtri(points.shape[1] or 1, level) else []
 
     edges, pending = [n], [(0, n)]
-    while pending:
-        # Each part is embedded afresh, since a long stream has more topics than the embedding has dimensions.
-        start, stop = pending.pop()
-        if stop - start >= 2 * MIN_ROWS and (cuts := scan(start, stop, _stretches(start, stop))):
-            edges += cuts
-            pending += pairwise([start, *cuts, stop])
+    for start, stop in pending:
+        for cut in strongest(start, stop):
+            edges.append(cut)
+            pending += (start, cut), (cut, stop)
     # A cut is placed best, or seen to be needless, when its two windows are compared alone.
     settled = [0]
     for stop in sorted(edges)[1:]:
-        settled += scan(settled[-1], stop, [(settled[-1], stop)])
+        settled += strongest(settled[-1], stop)
     return settled
 
 
-def _stretches(start: int, stop: int) -> Iterator[tuple[int, int]]:
+def _stretches(n: int) -> Iterator[tuple[int, int]]:
     """The whole, then halves, quarters and so on, each overlapping its neighbours by half."""
-    length = n = stop - start
+    length = n
     while length >= 2 * MIN_ROWS:
-        for first in (start + np.linspace(0, n - length, 2 * (n // length) - 1, dtype=int)).tolist():
+        for first in np.linspace(0, n - length, 2 * (n // length) - 1, dtype=int):
             yield first, first + length
         length //= 2
 
@@ -152,18 +146,15 @@ def _embed(matrix: sparse.csr_array) -> Floats:
     from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
 
-    counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    shared = np.flatnonzero(counts >= 3)
-    if not len(shared):
-        return np.zeros((matrix.shape[0], 0))
-    weighted = normalize(matrix[:, shared] @ sparse.diags_array(np.log1p(matrix.shape[0] / counts[shared])))
+    counts, n = np.bincount(matrix.indices), matrix.shape[0]
+    if not len(shared := np.flatnonzero(counts >= 3)):
+        return np.zeros((n, 0))
+    weighted = normalize(matrix[:, shared] * np.log1p(n / counts[shared]))
     left, sizes, _ = randomized_svd(weighted, DIMENSIONS, n_iter=3, random_state=0)
     points = left * sizes
     for _ in range(2):
-        if not points.shape[1]:
-            break
         lengths = np.linalg.norm(points, axis=1, keepdims=True)
-        points = points / np.where(lengths > 1e-8, lengths, np.inf)
+        points /= np.where(lengths > 1e-8, lengths, np.inf)
         left, sizes, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-        points = left[:, sizes > 1e-6] * np.sqrt(len(points))
+        points = left[:, sizes > 1e-6] * np.sqrt(n)
     return points

@@ -82,7 +82,7 @@ def test_foreign_files(tmp_path):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps({"format": 1}))
     np.savez(tmp_path / "arrays.npz", np.eye(2))
     for path in tmp_path.iterdir():
-        assert "is not a pp_scope model file" in refusal(path)
+        assert "is not a pp_scope model" in refusal(path)
     assert "is a folder" in refusal(tmp_path)
     assert "does not exist" in refusal(tmp_path / "absent")
 

@@ -72,7 +72,7 @@ def test_a_refused_run_leaves_the_state_alone(rows):
         (["--time", "date", "--every", "often"], "--every must be"),
         (["--time", "dates", "--every", "1d"], "did you mean 'date'"),
         ([*QUARTERS, "--state", "model"], "is an input"),
-        ([*QUARTERS, "--state", "monday.csv"], "not a pp_scope state file"),
+        ([*QUARTERS, "--state", "monday.csv"], "not a pp_scope model or state file"),
         (["--report", "out.csv"], "two outputs"),
         (["--report", "-"], "need a file"),
         (["--suggest", "monday.csv"], "holds labels"),

@@ -8,15 +8,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, Stream, load
-from pp_scope.features.outside import OutsideArguments
 from tests.support.tickets import tickets, trained, training
 
 
 def plan(stream, rows, with_ids=True):
     """{window: (its ids, the ids that it draws on)}, with no inference."""
     known, ids = rows.get("known"), rows["id"] if with_ids else None
-    columns = {"scopes": rows["scope"], "known_labels": known}
-    _, windows = stream._windows(rows["text"], rows["date"], ids, OutsideArguments(), columns)
+    _, windows = stream._windows(rows["text"], rows["date"], rows["scope"], ids, known)
     return {part.scopes[0]: (list(part.ids), list(part.past.ids) if part.past else []) for part in windows}
 
 
@@ -164,7 +162,7 @@ def test_bad_arguments_are_refused(tmp_path):
     for call, message in [
         (lambda: Stream(trained(), "1d", past=-1), "past must be"),
         (lambda: Stream(trained(), "1d", state=tmp_path / "model"), "not a stream's state"),
-        (lambda: Stream(trained(), "1d", state=tmp_path / "notes"), "not a pp_scope state file"),
+        (lambda: Stream(trained(), "1d", state=tmp_path / "notes"), "not a pp_scope model or state file"),
         (lambda: stream.predict(texts, times[:1]), "times has 1"),
         (lambda: stream.predict(texts, times, "scope"), "scopes must hold"),
         (lambda: stream.predict(texts, times, ids=[1]), "ids has 1"),
