@@ -16,6 +16,7 @@ from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from os.path import commonprefix
 from typing import Any
 
@@ -39,6 +40,8 @@ _AROUND = _QUOTES + "*.,!:;。[]"  # what a language model puts around an answer
 _BETWEEN = re.compile(r"(?<=[^\W_])[\s_–-]+(?=[^\W_])")
 _QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
 _BRACKETED = re.compile(r"^\s*[\[{]([^\[\]{}]*)[\]}]\s*$")
+_COUNTED = re.compile(r"(?i)[+-]?(0|[1-9]\d*)|true|false")
+_DIGIT = re.compile(r"\d")
 _TRUTHS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _SEPARATORS = ";|,"
 
@@ -187,26 +190,23 @@ def class_of_each(labels: Iterable[Hashable], where: str, note: Note, exact: boo
     labels; if it is false, a `loose` form does, and words such as NA are no label.
     """
     counts = Counter(labels)
-    spelled = {label: spelling(label) for label in counts}
-    gaps = {name for name in spelled.values() if is_missing(name)}
-    others = {name.casefold() for name in spelled.values()} - MISSING
-    # Beside 0 and 1, NA is how R writes a gap.
-    counted = len(others) > 1 and all(re.fullmatch(r"[+-]?(0|[1-9]\d*)|true|false", name) for name in others)
-    if exact or (exact is None and not counted):
-        # Beside only one other label, it has to be a class.
-        if exact is None and len(others) > 1 and (doubtful := sorted(gaps - {"", "-"})):
-            note(f"{where}: {name_some(doubtful)} is taken for a class; `exact_labels=False` makes it no label")
+    names = set(map(spelling, counts))
+    gaps = set(filter(is_missing, names))
+    # Beside only one other label, such a word has to be a class. Beside 0 and 1, NA is how R writes a gap.
+    is_doubtful = exact is None and len(set(map(str.casefold, names - gaps))) > 1
+    if exact is not False and not (is_doubtful and all(map(_COUNTED.fullmatch, names - gaps))):
+        if is_doubtful and (words := sorted(gaps - {"", "-"})):
+            note(f"{where}: {name_some(words)} is taken for a class; `exact_labels=False` makes it no label")
         gaps = {""}
-    form = spelling if exact else usual if exact is None else loose
-    groups = _grouped((label for label in counts if spelled[label] not in gaps), form)
-    classes: dict[Any, Any] = dict.fromkeys(counts)
+    present = [label for label in counts if spelling(label) not in gaps]
+    groups, classes = _grouped(present, spelling if exact else usual if exact is None else loose), dict.fromkeys(counts)
     for group in groups:
         best = min(group, key=lambda label: (_is_untidy(label), -counts[label], not str(label).islower()))
         classes |= dict.fromkeys(group, best)
     if exact is None:
         if merged := _differing(groups):
             note(f"{where}: these spellings are taken for one label: {merged}; `exact_labels=True` keeps them apart")
-        if apart := _differing(_grouped(dict.fromkeys(name for name in classes.values() if name is not None), loose)):
+        if apart := _differing(_grouped(map(classes.get, present), loose)):
             note(f"{where}: these look alike, but are kept apart: {apart}; `exact_labels=False` makes them one")
     return classes
 
@@ -216,20 +216,20 @@ def training_classes(cells: Sequence[Hashable], where: str, note: Note, exact: b
 
     A label such as "billing; login" is such a list if its parts are labels too.
     """
-    single = {cell: cell if exact else one_label(cell, where) for cell in dict.fromkeys(cells)}
-    classes = class_of_each(map(single.get, cells), where, note, exact)
-    names = {} if exact else {loose(name): written(name) for name in classes.values() if name is not None}
+    labels = cells if exact else list(map({cell: one_label(cell, where) for cell in dict.fromkeys(cells)}.get, cells))
+    classes = class_of_each(labels, where, note, exact)
+    names = {} if exact else {loose(name): written(name) for name in classes.values()}
     for name in names.values():
-        parts = {loose(part) for part in re.split(f"[{_SEPARATORS}]", name) if part.strip()}
-        if len(parts) > 1 and all(part in names for part in parts):
+        parts = set(map(loose, re.split(f"[{_SEPARATORS}]", name))) - {""}
+        if len(parts) > 1 and parts <= names.keys():
             advice = f"{TAGS_ADVICE}; `exact_labels=True` makes a class of each list"
             raise InputError(f"{where} holds lists of labels, such as {name[:60]!r}, but {advice}")
-    return [classes[single[cell]] for cell in cells]
+    return list(map(classes.get, labels))
 
 
 def lookalike_scopes(names: Iterable[str]) -> str:
     """A warning if some of these scopes differ only loosely, or "". Ids are never merged, since case may matter."""
-    alike = _differing(_grouped(dict.fromkeys(names), loose))
+    alike = _differing(_grouped(names, loose))
     return alike and f"these scopes look alike, but are kept apart: {alike}; spell them alike if they are one"
 
 
@@ -239,21 +239,24 @@ def read_tags(*columns: Iterable[object], where: str, note: Note, exact: bool | 
     A cell is a `listed` one, or a text such as "billing; login", cut at the first of ; | and , that any cell has.
     Several ``columns`` are read together, as an export has one for each tag. Tags are spelled as `class_of_each` says.
     """
-    rows = [[(cell, listed(cell)) for cell in cells] for cells in zip(*columns, strict=True)]
-    texts = {cell for row in rows for cell, items in row if items is None and isinstance(cell, str)}
-    separator = next((mark for mark in _SEPARATORS if any(mark in text for text in texts)), ";")
+    rows = list(zip(*columns, strict=True))
+    texts = "".join(cell for cell in chain(*rows) if isinstance(cell, str) and listed(cell) is None)
+    separator = next(filter(texts.count, _SEPARATORS), ";")
 
-    def tags(cell: object, items: list[Any] | None) -> list[Any]:
-        if items is None:
+    def tags(cell: object) -> list[Any]:
+        if (items := listed(cell)) is None:
             items = _BRACKETED.sub(r"\1", cell).split(separator) if isinstance(cell, str) else [cell]
         if not all(map(pd.api.types.is_scalar, items)):
-            raise InputError(f"{where}: a tag must be a word or a number, but a row holds {str(cell)[:60]}")
-        return [tidy(item) if isinstance(item, str) else item for item in items if written(item)]
+            raise InputError(f"{where}: a tag must be a word or a number, but a row holds {cell!s:.60}")
+        return [tidy(item) if isinstance(item, str) else item for item in filter(written, items)]
 
-    found = [[tag for cell in row for tag in tags(*cell)] for row in rows]
-    classes = class_of_each((tag for row in found for tag in row), where, note, exact)
-    own = [in_order(set(map(classes.get, row)) - {None}) for row in found]
-    return [kept if kept or any(i is not None for _, i in row) else None for kept, row in zip(own, rows, strict=True)]
+    found = [list(chain(*map(tags, row))) for row in rows]
+    classes = class_of_each(chain(*found), where, note, exact)
+    own = (in_order(set(map(classes.get, row)) - {None}) for row in found)
+    return [
+        kept if kept or any(listed(cell) is not None for cell in row) else None
+        for kept, row in zip(own, rows, strict=True)
+    ]
 
 
 def _stripped(cell: object, around: str) -> str:
@@ -271,15 +274,13 @@ def _is_untidy(label: object) -> bool:
 
 def _is_slip(one: str, other: str) -> bool:
     """One letter more, less or changed, or two swapped, in a word too long for that to make another word."""
-    start = len(commonprefix([one, other]))  # noqa: RUF071
-    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
-    short, long = sorted((one[start : len(one) - end], other[start : len(other) - end]), key=len)
-    word = len(one[:start].rpartition(" ")[2] + long + one[len(one) - end :].partition(" ")[0])
-    if any(map(str.isdigit, short + long)) or (long, start) == ("a", 0):  # tier 2 and atypical are meant
-        return False
-    if len(long) == 2:
-        return short == long[::-1] and word >= 4
-    return len(long) == 1 and word >= (6 if short else 4)
+    short, long = sorted((one, other), key=len)
+    at = len(commonprefix([short, long]))  # noqa: RUF071
+    start, letter, rest = long[:at], long[at : at + 1], long[at + 1 :]
+    dropped, swapped, changed = start + rest, start + rest[:1] + letter + rest[1:], start + short[at : at + 1] + rest
+    word = len(start.rpartition(" ")[2] + letter + rest.partition(" ")[0])
+    is_meant = _DIGIT.findall(short) != _DIGIT.findall(long) or long == "a" + short  # tier 2 and atypical
+    return not is_meant and (word >= 4 if short in (dropped, swapped) else word >= 6 and short == changed)
 
 
 def _unshared(keys: Iterable[str]) -> dict[str, int]:
@@ -295,5 +296,5 @@ def _grouped(labels: Iterable[Any], form: Callable[[Any], str]) -> list[list[Any
 
 
 def _differing(groups: Iterable[list[Any]]) -> str:
-    spelled = (dict.fromkeys(map(spelling, group)) for group in groups if len(group) > 1)
+    spelled = (dict.fromkeys(map(spelling, group)) for group in groups)
     return some(" and ".join(repr(name[:40]) for name in names) for names in spelled if len(names) > 1)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.errors import InputError, warn
-from pp_scope.features.columns import SAMPLE, as_numbers, bookkeeping, kind_of, split_names
+from pp_scope.features.columns import as_numbers, bookkeeping, kind_of, sampled, split_names
 from pp_scope.features.schema import Schema
 from pp_scope.io.table import MAX_MATRIX_COLUMNS, Table
 from pp_scope.spellings import name_some, some
@@ -43,11 +43,11 @@ def choose_columns(
     if table.format == "svmlight" or roles.width:
         raise InputError(f"{table.name}: an svmlight file has no columns to choose, and no other has a `width`")
     if roles.all_columns:
-        asked += _kinds(table, [*labels, *dict(asked), *reserved], missing).items()
+        asked += _kinds(table, [*labels, *dict(asked), *reserved], missing, roles.scope).items()
     elif (text := table.find("text")) and all(kind == "vectors" for _, kind in asked):
         asked.append((text, "text"))
     elif not asked:
-        asked += _unasked(table, [*labels, *reserved], missing).items() if labels else ()
+        asked += _unasked(table, [*labels, *reserved], missing, roles.scope).items() if labels else ()
         if "text" in (kinds := {kind for _, kind in asked}) or kinds.isdisjoint(KINDS[2:]):
             table.column("text", _CHOICE)
         for name in (name for name, kind in asked if kind == "categorical"):
@@ -136,10 +136,12 @@ def _by_kind(kinds: Mapping[str, str], width: int | None = None) -> Columns:
     return {kind: names for kind, names in columns.items() if names or kind != "vectors"} | {"width": width}
 
 
-def _kinds(table: Table, reserved: Iterable[str | None], missing: Sequence[str]) -> dict[str, str]:
-    """The kind of each filled column that has no other role, or else its `bookkeeping`."""
+def _kinds(table: Table, reserved: Iterable[str | None], missing: Sequence[str], scope: str | None) -> dict[str, str]:
+    """The kind of each filled column that has no other role, or else its `bookkeeping`, which may run by scope."""
     taken = {table.find(name) for name in ("id", *reserved) if name} | {*table.repeats, *table.index}
-    sample, kinds = table.take(np.arange(0, len(table), 1 + len(table) // SAMPLE)), {}
+    sample, kinds = table.take(sampled(len(table))), {}
+    scope = table.find(scope or "scope")
+    by_scope = np.argsort(pd.factorize(sample.categories(scope))[0], kind="stable") if scope else slice(0)
     for name in ["text"] if table.format in ("folder", "mbox") else table.columns:
         if name in taken:
             continue
@@ -150,14 +152,17 @@ def _kinds(table: Table, reserved: Iterable[str | None], missing: Sequence[str])
         else:  # A column may be filled in so few rows that the sample has none.
             for cells in (part.series(name) for part in (sample, table)):
                 if (cells.notna() & (cells != "")).any():
-                    kinds[name] = bookkeeping(cells, kind := kind_of(cells, missing)) or kind
+                    kind = kind_of(cells, missing)
+                    kinds[name] = bookkeeping(cells, kind) or bookkeeping(cells.iloc[by_scope], kind) or kind
                     break
     return kinds
 
 
-def _unasked(table: Table, reserved: Iterable[str | None], missing: Sequence[str] = ()) -> dict[str, str]:
+def _unasked(
+    table: Table, reserved: Iterable[str | None], missing: Sequence[str] = (), scope: str | None = None
+) -> dict[str, str]:
     is_matrix = "X" in table.columns and table.holds_vectors("X")
-    return {"X": "numeric"} if is_matrix else _kinds(table, ["scope", *reserved], missing)
+    return {"X": "numeric"} if is_matrix else _kinds(table, ["scope", *reserved], missing, scope)
 
 
 def _as_matrix(table: Table, width: int, reserved: Iterable[str | None]) -> pd.DataFrame:

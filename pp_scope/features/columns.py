@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, warn
 from pp_scope.features.vectors import holds_vectors
 from pp_scope.io.cells import PADDED, cell_text, decimal_evidence, quantity
 from pp_scope.io.dates import is_date, readings
 from pp_scope.io.table import Table
 from pp_scope.spellings import is_missing, spelling
 
-#: A column is judged by about this many of its rows, evenly spread.
-SAMPLE = 2000
+#: A column is judged by about this many of its rows, in stretches that are evenly spread.
+SAMPLE, _STRETCH = 2000, 250
 #: With fewer different values, a pattern may be chance, and whole numbers lose little as categories.
 MANY = 15
 _NEARLY_ALL = 0.85
-#: Whole numbers that follow the order of the rows this closely count them.
-_RISING = 0.97
+#: In the first or last of this many parts, sorted measurements lie over twice as far apart as is usual for them.
+_PARTS = 8
 
 ID_NAME = re.compile(
     r"(?i:column 1|Unnamed: [\d.]+|index|level_0|__index_level_\d+__|nr\.?|#|counter|(.*[ _.-])?(uu|gu)?id"
@@ -62,6 +62,24 @@ def as_numbers(column: pd.Series, missing: Sequence[str] = (), unit: str = "", d
     return Numbers(np.array([values.get(cell, np.nan) for cell in distinct])[codes], strangers, unit)
 
 
+def kinds_of(frame: pd.DataFrame, named: Mapping[str, list[str]], missing: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The columns of each kind, as they are ``named`` or else guessed. Python reads all, but warns of doubtful ones."""
+    kinds = dict.fromkeys([*named, "numeric"], tuple[str, ...]())
+    for name, column in frame.items():
+        asked = [kind for kind in named if name in named[kind]]
+        if asked[1:]:
+            raise InputError(f"column {name!r} is in both {' and '.join(asked)} columns; give it one kind")
+        kind = asked[0] if asked else kind_of(column, missing, frame.shape[1] == 1)
+        if kind == "dates":
+            raise InputError(f"column {name!r} holds dates, which make scopes, not features; drop it from X")
+        kinds[kind] += (name,)
+        if len(frame) >= MANY and not asked and (what := bookkeeping(column, kind)):
+            warn(f"column {name!r} seems to hold {what}, which would mislead in a new scope; if so, leave it out")
+        elif kind == "categorical" and _nearly_all_differ(column):
+            warn(f"column {name!r} is read as categories, though nearly all its values differ, as numbers or ids do")
+    return kinds
+
+
 def kind_of(column: pd.Series, missing: Sequence[str] = (), alone: bool = False) -> str:
     """One of "text", "categorical", "numeric", "vectors" and "dates". Words that stand ``alone`` are a text."""
     if column.dtype.kind in "biuf":
@@ -92,18 +110,24 @@ def bookkeeping(column: pd.Series, kind: str) -> str | None:
     texts = [text for text in _texts(cells) if not is_missing(text)]
     if all(is_date(text) or _CLOCK.fullmatch(text) for text in texts[:100] or [""]):
         return "dates"
-    are_codes = all(re.fullmatch(r"(?=.*\d)[^\s.]+", text) for text in texts) and nearly_all_differ(cells)
+    are_codes = all(re.fullmatch(r"(?=.*\d)[^\s.]+", text) for text in texts) and _nearly_all_differ(cells)
     return "ids" if are_codes or (is_named and kind == "categorical" and len(set(texts)) == len(texts)) else None
 
 
-def nearly_all_differ(column: pd.Series) -> bool:
+def _nearly_all_differ(column: pd.Series) -> bool:
     """Whether hardly two filled cells are alike, so that as categories they could teach nothing."""
     texts = [text for text in _texts(_sample(column)) if text]
     return len(set(texts)) >= max(MANY, _NEARLY_ALL * len(texts))
 
 
+def sampled(n_rows: int) -> NDArray[np.integer]:
+    """The rows by which a column is judged. Neighbours stay together, so that a counter's steps show."""
+    rows = np.add.outer(range(0, n_rows, _STRETCH * (1 + n_rows // SAMPLE)), range(_STRETCH))
+    return rows[rows < n_rows].astype(int)
+
+
 def _sample(column: pd.Series) -> pd.Series:
-    return column.iloc[:: 1 + len(column) // SAMPLE]
+    return column.iloc[sampled(len(column))]
 
 
 def _texts(column: pd.Series) -> NDArray[np.object_]:
@@ -127,33 +151,41 @@ def _are_numbers(cells: pd.Series, missing: Sequence[str]) -> bool:
 
 
 def _numbering(values: NDArray[np.float64], name: str, is_named: bool) -> str | None:
-    """A counter or a clock keeps its direction, but for a few restarts, and gives each value about as many rows.
+    """A counter or a clock keeps its direction but for a few restarts, and gives each value about as many rows.
 
-    A measurement that the file is sorted by has uneven steps, or ties. A counter that was shuffled, or that runs
-    for several devices in turn, still has even ones.
+    Where several run in turn, one for each scope, each value still first appears after the next smaller one. One that
+    was shuffled still has even steps. A measurement that the file is sorted by has ties, or thins out at an end.
     """
     if not len(values):
         return None
-    (distinct, counts), moves = np.unique(values, return_counts=True), np.sign(np.diff(values))
-    is_ordered = abs(moves.sum()) >= (2 * _NEARLY_ALL - 1) * np.count_nonzero(moves)
-    are_whole, all_differ, is_time = (values == values.round()).all(), counts.max() == 1, _TIME.search(name)
+    distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
+    are_many, are_whole, all_differ = len(distinct) >= MANY, not (values % 1).any(), counts.max() == 1
+    is_ordered = _keeps_direction(values) or (are_many and counts.max() < len(distinct) and _keeps_direction(first))
+    is_time = _TIME.search(name)
     # Excel's serial numbers are small enough to be measurements. Packed dates and Unix times are not.
     if distinct[0] > (1e4 if is_ordered or is_time else 1e7):
         moments = (readings(f"{value:.0f}").values() for value in values[:100])
         if all(any(2000 <= moment.year <= 2040 for moment in each) for each in moments):
             return "dates"
-    if is_time and is_ordered and moves.any() and len(values) >= MANY:
+    if is_time and is_ordered and len(distinct) > 1 and len(values) >= MANY:
         return "dates"
-    if len(distinct) < MANY:
+    if not are_many:
         return "a counter" if is_named and are_whole and all_differ else None
-    gaps = np.diff(distinct)
-    is_even = np.isclose(gaps, np.median(gaps), 0.5, 0).mean() >= _NEARLY_ALL
-    is_steady = moves.astype(bool).mean() >= _NEARLY_ALL or counts.max() <= 2 * np.median(counts)
-    if is_ordered or not are_whole:
-        counts_up = is_ordered and is_steady and (are_whole or is_even)
+    is_even = np.isclose(gaps := np.diff(distinct), np.median(gaps), 0.5, 0).mean() >= _NEARLY_ALL
+    if is_ordered:
+        steps = abs(np.diff(values))
+        is_steady = steps.astype(bool).mean() >= _NEARLY_ALL or counts.max() <= 2 * np.median(counts)
+        start, *_, end = map(np.median, np.array_split(steps := steps[steps > 0], _PARTS))
+        is_clock = distinct[0] >= 0 and max(start, end) < 2 * np.median(steps)
+        counts_up = is_steady and (are_whole or is_even or is_clock)
     else:
-        counts_up = is_even and (all_differ or np.corrcoef(values, np.arange(len(values)))[0, 1] > _RISING)
+        counts_up = are_whole and is_even and all_differ
     return "a counter" if counts_up or (is_named and are_whole) else None
+
+
+def _keeps_direction(values: NDArray[np.number]) -> bool:
+    moves = np.sign(np.diff(values))
+    return bool(abs(moves.sum()) >= (2 * _NEARLY_ALL - 1) * np.count_nonzero(moves))
 
 
 def split_names(names: Sequence[str], table: Table) -> list[str]:

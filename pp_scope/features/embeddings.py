@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,14 +18,12 @@ from pp_scope.errors import InputError
 from pp_scope.features.encoders import (
     POOLINGS,
     TOKENISER,
-    WEIGHTS,
     Encoder,
     Files,
     LibraryEncoder,
     NeedsLibrary,
-    checksum,
-    data_files,
     declared,
+    need_library,
 )
 from pp_scope.features.vectors import Vectors, unit_rows
 from pp_scope.io.output import PathLike
@@ -63,8 +60,8 @@ Embed: TypeAlias = Callable[[list[str]], ArrayLike]
 EmbeddingSource: TypeAlias = PathLike | EmbeddingModel | Embed
 
 _LEAST_TOKENS = 8
-#: Files of format 1 name no weights and no length. These were theirs.
-_FIRST_WEIGHTS, _FIRST_TOKENS = (*WEIGHTS[2:], *WEIGHTS[:2]), 192
+#: Files of format 1 name no length. This was theirs.
+_FIRST_TOKENS = 192
 #: A model is recognised by its vector for this text.
 PROBE = "The invoice of 3 March was charged twice, and the printer still jams. Could you help?"
 #: Services and GPUs do not repeat a vector exactly, but they stay far closer than this. Another model does not.
@@ -73,11 +70,10 @@ _LEAST_COSINE = 0.999
 BATCH = 256
 #: Vectors are remembered up to this size, so that a text that comes again in another scope is not embedded again.
 _REMEMBERED_BYTES = 2**28
-_REMEMBERING = threading.Lock()
 _SPACE = re.compile(r"\s")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Embedder:
     """An embedding model, and what pins it. All but ``function`` is saved.
 
@@ -119,12 +115,11 @@ class Embedder:
         if found.kind != "function":
             found = found._as_declared(found.asked or EmbeddingModel(found.name))
         try:
-            probe = vector = found.embed([PROBE])[0]
+            found.probe = vector = found._call(found._checked, [PROBE])[0]
         except LookupError:
-            probe, vector = None, found.embed([sample])[0]
-        pinned = replace(found, width=len(vector), probe=probe)
-        vars(pinned).update(_checked=found._checked, _remembered=found._remembered)
-        return pinned
+            vector = found._call(found._checked, [sample])[0]
+        found.width = len(vector)
+        return found
 
     @property
     def source(self) -> str | EmbeddingModel | None:
@@ -150,19 +145,19 @@ class Embedder:
 
     def embed(self, texts: Sequence[str], progress: Progress = silent) -> Vectors:
         """A unit vector for each text, and zero for a blank one. Each distinct text is embedded once."""
-        keys = {text: hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest() for text in set(texts)}
-        vectors = {text: found for text, key in keys.items() if (found := self._remembered.get(key)) is not None}
-        if new := [text for text in dict.fromkeys(texts) if text not in vectors and text.strip()]:
-            function = self._checked
+        keys = {text: hashlib.sha256(text.encode(errors="replace")).digest() for text in texts if text.strip()}
+        vectors: dict[str, Any] = {text: self._remembered.get(key) for text, key in keys.items()}
+        if new := [text for text, vector in vectors.items() if vector is None]:
             with progress("Embedding texts", len(new)) as advance:
                 for start in range(0, len(new), BATCH):
                     batch = new[start : start + BATCH]
-                    vectors.update(zip(batch, self._call(function, batch), strict=True))
+                    vectors.update(zip(batch, self._call(self._checked, batch), strict=True))
                     advance(len(batch))
-            self._remember({keys[text]: vectors[text] for text in new})
-        width = next(map(len, vectors.values()), None) or self.width or len(self.embed([PROBE])[0])
-        blank = np.zeros(width, np.float32)
-        return np.array([vectors.get(text, blank) for text in texts], np.float32).reshape(-1, width)
+            self._remembered.update({keys[text]: vectors[text] for text in new})
+            if len(self._remembered) > (room := _REMEMBERED_BYTES // vectors[new[0]].nbytes):  # The older half goes.
+                self._remembered = dict(list(self._remembered.copy().items())[-room // 2 :])
+        blank = np.zeros(self.width or len(next(iter(vectors.values()), ())) or len(self.embed([PROBE])[0]), np.float32)
+        return np.array([vectors.get(text, blank) for text in texts], np.float32).reshape(-1, len(blank))
 
     def __getstate__(self) -> dict[str, object]:
         """Without the open model or the vectors, so that it can be pickled, and its hash does not change with use."""
@@ -186,62 +181,42 @@ class Embedder:
 
     def _as_declared(self, asked: EmbeddingModel) -> Embedder:
         """In ONNX form where that gives the vectors of sentence-transformers, and else by that library."""
-        files = self._files()
         if self.kind == "hub":  # The client keeps each revision in a folder of its name.
-            files = replace(files, revision=files.need(TOKENISER, "modules.json", "config.json").parent.name)
-        located = replace(self, revision=files.revision)
+            self.revision = self._files.need(self._files.first(TOKENISER, "modules.json") or "config.json").parent.name
         if asked.max_tokens:
-            files.check_length(asked.max_tokens)
+            self._files.check_length(asked.max_tokens)
         try:
-            if asked.weights:
-                files.need(asked.weights)
-            weights = files.first([asked.weights] if asked.weights else WEIGHTS)
-            if not (weights and files.first([TOKENISER])):
-                raise NeedsLibrary(f"has no {WEIGHTS[0]}, or no {TOKENISER}")
-            manner, data = declared(files, asked.prompt, asked.max_tokens), data_files(*weights)
-            digest = checksum(*map(files.need, (TOKENISER, weights[0], *data)))
-            found = replace(located, weights=weights[0], data=data, checksum=digest, **manner)
-            found.embed([PROBE])
+            found = replace(self, **declared(self._files, asked.prompt, asked.max_tokens, asked.weights))
+            found.checksum = found._encoder.checksum
         except NeedsLibrary as reason:
-            encoder = LibraryEncoder(files, asked.prompt, asked.max_tokens, str(reason))
-            found = replace(located, by_library=True, prompt=encoder.prompt, max_tokens=encoder.max_tokens)
-            vars(found).update(_checked=found._whole(encoder))
+            need_library(self._files, reason)
+            found = replace(self, by_library=True, prompt=asked.prompt, max_tokens=asked.max_tokens)  # type: ignore[arg-type]
+            found.prompt, found.max_tokens = found._encoder.prompt, found._encoder.max_tokens
         return found
 
-    def _whole(self, encoder: Encoder | LibraryEncoder) -> Embed:
-        return partial(_in_pieces, encoder) if self.asked and self.asked.pieces else encoder
-
+    @property
     def _files(self) -> Files:
         if self.kind == "folder" and not Path(self.name).is_dir():
             raise InputError(f"the embedding model's folder {self.name} is gone; give its new place to load()")
         return Files(self.name, self.kind == "hub", self.revision)
 
     @cached_property
+    def _encoder(self) -> Any:
+        return (LibraryEncoder if self.by_library else Encoder)(self._files, self)
+
+    @cached_property
     def _remembered(self) -> dict[bytes, Vectors]:
         return {}
-
-    def _remember(self, vectors: dict[bytes, Vectors]) -> None:
-        room = _REMEMBERED_BYTES // next(iter(vectors.values())).nbytes
-        with _REMEMBERING:
-            self._remembered.update(vectors)
-            if len(self._remembered) > room:  # The older half goes.
-                for key in list(self._remembered)[: -room // 2]:
-                    del self._remembered[key]
 
     @cached_property
     def _checked(self) -> Embed:
         """The model, once it has shown the same files or, where there are none to compare, the same probe vector."""
         function = self.function
-        if self.kind != "function" and self.by_library:
-            function = self._whole(LibraryEncoder(self._files(), self.prompt, self.max_tokens, "is not run from ONNX"))
-        elif self.kind != "function":
-            files = self._files()
-            weights = files.need(*[self.weights] if self.weights else _FIRST_WEIGHTS)
-            paths = files.need(TOKENISER), weights, *map(files.need, self.data)
-            if self.checksum and checksum(*paths) != self.checksum:
-                raise self._changed("its weights or its tokeniser are other files")
-            function = self._whole(Encoder(paths[0], weights, self))
+        if self.kind != "function":
+            function = partial(_in_pieces, self._encoder) if self.asked and self.asked.pieces else self._encoder
             if self.checksum:  # Processors round a quantised model differently, so its probe is no fair test.
+                if self._encoder.checksum != self.checksum:
+                    raise self._changed("its weights or its tokeniser are other files")
                 return function
         if function is None:
             raise InputError(
@@ -274,12 +249,11 @@ class Embedder:
         )
 
 
-def _in_pieces(encoder: Encoder | LibraryEncoder, texts: list[str]) -> Vectors:
+def _in_pieces(encoder: Encoder | LibraryEncoder, texts: list[str]) -> list[Vectors]:
     """The sum of the unit vectors of each text's pieces, weighted by their lengths."""
-    pieces = [_pieces(encoder, text) for text in texts]
-    every = [piece for each in pieces for piece in each]
-    vectors = unit_rows(np.asarray(encoder(every))) * np.array([len(piece) for piece in every])[:, None]
-    return np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])]))
+    return [
+        list(map(len, pieces)) @ unit_rows(encoder(pieces)) for pieces in (_pieces(encoder, text) for text in texts)
+    ]
 
 
 def _pieces(encoder: Encoder | LibraryEncoder, text: str) -> list[str]:

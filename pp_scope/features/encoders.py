@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-import mmap
 import posixpath
 import re
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +25,8 @@ from pp_scope.errors import InputError, install_advice
 
 #: Where a model's weights are looked for, in this order. Quantised ones give nearly the same vectors, but not quite.
 WEIGHTS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
+#: Files of format 1 name no weights, and took the quantised ones first.
+_FIRST_WEIGHTS = WEIGHTS[2:] + WEIGHTS[:2]
 #: The pooling of a model that has it built in, and the name of that output.
 POOLED = "sentence_embedding"
 #: A huge cell is not tokenised for nothing: this many characters for each token are tried first.
@@ -33,6 +34,13 @@ _CHARACTERS = 50
 #: How protobuf writes the pair ("location", a file's name), which a tensor holds in place of its numbers.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 TOKENISER = "tokenizer.json"
+_SETTINGS = (
+    "config.json",
+    "tokenizer_config.json",
+    "config_sentence_transformers.json",
+    "sentence_bert_config.json",
+    TOKENISER,
+)
 POOLINGS = {
     "mean": lambda tokens: tokens.mean(axis=0),
     "cls": lambda tokens: tokens[0],
@@ -44,13 +52,11 @@ POOLINGS = {
 _USUAL_TOKENS, _NO_LIMIT = 512, 10**6
 #: The settings of sentence_bert_config.json that are followed here, or that never change a text's vector.
 _UNDERSTOOD = {"max_seq_length", "do_lower_case", "modality_config", "module_output_name", "unpad_inputs"}
-#: Settings of tokenizer_config.json that override tokenizer.json: their names there, and BERT's defaults.
-_OVERRIDES = {
-    "do_lower_case": ("lowercase", True),
-    "strip_accents": ("strip_accents", None),
-    "tokenize_chinese_chars": ("handle_chinese_chars", True),
-    "add_prefix_space": ("add_prefix_space", False),
-}
+#: Other settings that are followed at these values only.
+_ASSUMED = {"truncate_dim": None, "truncation_side": "right", "split_special_tokens": False}
+#: Settings of tokenizer_config.json that override tokenizer.json, by their names there; and BERT's defaults for them.
+_OVERRIDES = {"lowercase": "do_lower_case", "handle_chinese_chars": "tokenize_chinese_chars"}
+_BERT = {"do_lower_case": True, "strip_accents": None, "tokenize_chinese_chars": True}
 #: The layers of sentence-transformers whose files name no further code. It imports any other, even if told not to.
 _OWN_LAYER = re.compile(
     r"sentence_transformers\.[\w.]*\b"
@@ -58,8 +64,10 @@ _OWN_LAYER = re.compile(
 )
 #: What else in a layer's settings would have code imported or unpickled.
 _CODE = re.compile(r'"activation_function": "(?!torch\.nn\.)|"weights_only"|"trust_remote_code": (?!false)')
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
+_SHORTER = "; if that is too long for the model, set max_tokens"
 _FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
-_OWN_LOADING = "if the model needs arguments or code of its own, load it yourself and pass it as embeddings"
+_OWN_LOADING = "; if the model needs arguments or code of its own, load it yourself and pass it as embeddings"
 
 
 class NeedsLibrary(InputError):
@@ -74,18 +82,16 @@ class Files:
     on_hub: bool
     revision: str | None = None
 
-    def first(self, names: Sequence[str]) -> tuple[str, Path] | None:
-        """The first of these files that the model has, and where it is. Offline, the first that is cached."""
-        return next(((name, path) for name in names if (path := self.find(name, certain=False))), None)
+    def first(self, *names: str) -> str | None:
+        """The first of these files that the model has. Offline, the first that is cached."""
+        return next((name for name in names if self.find(name, certain=False)), None)
 
-    def need(self, *names: str) -> Path:
-        """As `first`, where the model is no use without one."""
-        if found := self.first(names):
-            return found[1]
-        raise InputError(
-            f"the embedding model {self.name} has no {' or '.join(names)}"
-            + " (it is no folder, so the Hugging Face hub was asked, or if offline its cache)" * self.on_hub
-        )
+    def need(self, name: str) -> Path:
+        """Where a file is that the model is no use without."""
+        if path := self.find(name, certain=False):
+            return path
+        where = " (it is no folder, so the Hugging Face hub was asked, or if offline its cache)" * self.on_hub
+        raise InputError(f"the embedding model {self.name} has no {name}{where}")
 
     def find(self, name: str, certain: bool = True) -> Path | None:
         """Where the file is, or None if the model has none. A failure to find out is an error."""
@@ -136,37 +142,30 @@ class Files:
             return None
 
 
-def declared(files: Files, prompt: str | None, max_tokens: int | None) -> dict[str, Any]:
-    """How an `Embedder` is to run, by the model's files. What `Encoder` would not follow is refused."""
-    model, tokeniser = files.settings("config.json"), files.settings("tokenizer_config.json")
-    general, own = files.settings("config_sentence_transformers.json"), files.settings("sentence_bert_config.json")
+def declared(files: Files, prompt: str | None, max_tokens: int | None, weights: str | None) -> dict[str, Any]:
+    """How an `Embedder` is to run, by the model's files. What `Encoder` would not follow raises `NeedsLibrary`."""
+    if not (weights := weights or files.first(*WEIGHTS)) or not files.first(TOKENISER):
+        raise NeedsLibrary(f"has no {WEIGHTS[0]}, or no {TOKENISER}")
+    model, tokeniser, general, own, rules = map(files.settings, _SETTINGS)
     pooling, pools_prompt = _pooling(files, model)
     if prompt is None:
         prompt = (general.get("prompts") or {}).get(general.get("default_prompt_name")) or ""
-    rules = files.settings(TOKENISER)
     steps = (rules.get("pre_tokenizer") or {}) | (rules.get("normalizer") or {})
-    is_bert = "BertTokenizer" in str(tokeniser.get("tokenizer_class"))
-    overridden = [
-        key
-        for key, (name, usual) in _OVERRIDES.items()
-        if name in steps and tokeniser.get(key, usual if is_bert else steps[name]) != steps[name]
-    ]
-    ends = (rules.get("post_processor") or {}).get("type", "ByteLevel") != "ByteLevel"
-    others = {key for key, value in own.items() if value and value != "feature-extraction"} - _UNDERSTOOD
-    for sign, what in [
-        (others, f"sets {', '.join(sorted(others))}"),
-        (set(own.get("modality_config") or ()) - {"text"}, "reads more than plain text"),
-        (general.get("truncate_dim"), "shortens its vectors"),
-        (tokeniser.get("truncation_side") == "left", "cuts long texts from the left"),
-        (tokeniser.get("split_special_tokens"), "splits its special tokens"),
-        (overridden, f"sets {' and '.join(overridden)} two ways"),
-        (prompt and not pools_prompt and (pooling in ("cls", "weightedmean") or not ends), "pools past its prompt"),
-    ]:
-        if sign:
-            raise NeedsLibrary(what)
-    limits = [tokeniser.get("model_max_length"), model.get("max_position_embeddings")]
+    assumed = _ASSUMED | {_OVERRIDES.get(name, name): value for name, value in steps.items()}
+    given = (_BERT if "BertTokenizer" in str(tokeniser.get("tokenizer_class")) else {}) | general | tokeniser
+    odd = {key for key in assumed.keys() & given if given[key] != assumed[key]}
+    odd |= {key for key, value in own.items() if value and value != "feature-extraction"} - _UNDERSTOOD
+    odd |= set(own.get("modality_config") or ()) - {"text"}
+    has_ends = (rules.get("post_processor") or {}).get("type", "ByteLevel") != "ByteLevel"
+    if prompt and not pools_prompt and (pooling in ("cls", "weightedmean") or not has_ends):
+        odd.add("include_prompt")
+    if odd:
+        raise NeedsLibrary(f"sets {', '.join(sorted(odd))} in a way that is not followed from ONNX")
+    limits = tokeniser.get("model_max_length"), model.get("max_position_embeddings")
     longest = min((each for each in limits if each and 0 < each < _NO_LIMIT), default=_USUAL_TOKENS)
     return {
+        "weights": weights,
+        "data": _data_files(weights, files.need(weights)),
         "pooling": pooling,
         "prompt": prompt,
         "pools_prompt": pools_prompt,
@@ -194,42 +193,42 @@ def _pooling(files: Files, model: dict[str, Any]) -> tuple[str | None, bool]:
     return modes[0] if modes else None, pool.get("include_prompt", True)
 
 
-def checksum(*paths: Path) -> str:
-    """SHA-256 of the files' own digests."""
-    total = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as handle:
-            total.update(hashlib.file_digest(handle, "sha256").digest())
-    return total.hexdigest()
-
-
-def library(name: str) -> Any:
-    """One of the packages of the extra."""
+def library(name: str, problem: str = f"embeddings need an extra: {install_advice('embeddings')}") -> Any:
+    """An optional package."""
     try:
         return import_module(name)
     except ImportError:
-        raise InputError(f"embeddings need an extra: {install_advice('embeddings')}") from None
+        raise InputError(problem) from None
 
 
-def data_files(name: str, path: Path) -> tuple[str, ...]:
+@contextmanager
+def _failing(problem: str, advice: str = "") -> Iterator[None]:
+    """Each library, and each kind of model, raises errors of its own types."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"the embedding model {problem} ({' '.join(str(error).split()):.160}){advice}") from None
+
+
+def _data_files(name: str, path: Path) -> tuple[str, ...]:
     """The further files in which the weights file of this ``name`` keeps its numbers, as large models do."""
-    if not path.stat().st_size:
-        return ()
-    with path.open("rb") as handle, mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        found = {content[each.end() : each.end() + each[1][0]] for each in _LOCATION.finditer(content)}
+    content = path.read_bytes()
+    found = {content[each.end() : each.end() + ord(each[1])] for each in _LOCATION.finditer(content)}
     return tuple(sorted(posixpath.join(posixpath.dirname(name), each.decode(errors="replace")) for each in found))
 
 
 class Encoder:
     """A function from texts to vectors. It is run as an `Embedder` has it ``declared``."""
 
-    def __init__(self, tokeniser: Path, weights: Path, declared: Any) -> None:
+    def __init__(self, files: Files, declared: Any) -> None:
         tokenizers, runtime = library("tokenizers"), library("onnxruntime")
-        try:
+        names = TOKENISER, declared.weights or files.first(*_FIRST_WEIGHTS) or WEIGHTS[0], *declared.data
+        tokeniser, weights, *_ = paths = list(map(files.need, names))
+        #: SHA-256 of the files' own digests.
+        self.checksum: str | None = hashlib.sha256(b"".join(map(_digest, paths))).hexdigest()
+        with _failing(f"{weights} or its tokeniser is damaged"):
             loaded = tokenizers.Tokenizer.from_file(str(tokeniser))
-            self._session = runtime.InferenceSession(str(weights), providers=["CPUExecutionProvider"])
-        except Exception as error:  # both libraries raise types of their own
-            raise InputError(f"the embedding model {weights} or its tokeniser is damaged ({_brief(error)})") from None
+            self._session = runtime.InferenceSession(weights, providers=["CPUExecutionProvider"])
         if hasattr(loaded, "compile"):  # tokenizers 1 and later
             loaded.padding, loaded.truncation = None, tokenizers.Truncation(max_length=declared.max_tokens)
             loaded = loaded.compile()
@@ -237,9 +236,14 @@ class Encoder:
             loaded.no_padding()
             loaded.enable_truncation(declared.max_tokens)
         self._tokeniser, self._declared = loaded, declared
+        self._inputs = {
+            each.name: np.int32 if "int32" in each.type else np.int64 for each in self._session.get_inputs()
+        }
+        for name in self._inputs.keys() - _INPUTS:
+            raise NeedsLibrary(f"needs the input {name!r}")
         outputs = [output.name for output in self._session.get_outputs()]
         preferred = [POOLED] * (declared.pooling is None) + ["last_hidden_state", "token_embeddings"]
-        self._output = next((name for name in preferred if name in outputs), outputs[0])
+        self._output = next(filter(outputs.count, preferred), outputs[0])
         skips = declared.prompt and not declared.pools_prompt and declared.pooling != "cls"
         self._skipped = len(self._encoded("").ids) - 1 if skips else 0
 
@@ -261,64 +265,55 @@ class Encoder:
 
     def _vector(self, text: str) -> NDArray[np.floating]:
         encoded = self._encoded(text)
-        given = {
-            "input_ids": encoded.ids,
-            "attention_mask": encoded.attention_mask,
-            "token_type_ids": encoded.type_ids,
-            "position_ids": range(len(encoded.ids)),
-        }
-        wanted = {each.name: np.int32 if "int32" in each.type else np.int64 for each in self._session.get_inputs()}
-        if unknown := sorted(wanted.keys() - given.keys()):
-            raise NeedsLibrary(f"needs the input {unknown[0]!r}")
-        try:
-            inputs = {name: np.array([given[name]], kind) for name, kind in wanted.items()}
-            output = self._session.run([self._output], inputs)[0][0]
-        except Exception as error:
-            raise _failure(error, len(encoded.ids)) from None
+        values = encoded.ids, encoded.attention_mask, encoded.type_ids, range(len(encoded.ids))
+        given = dict(zip(_INPUTS, values, strict=True))
+        with _failing("failed on a text", _SHORTER):
+            inputs = {name: np.array([given[name]], kind) for name, kind in self._inputs.items()}
+            [[output]] = self._session.run([self._output], inputs)
         return output if output.ndim == 1 else POOLINGS[self._declared.pooling or "mean"](output[self._skipped :])
 
 
 class LibraryEncoder:
-    """As `Encoder`. With no ``prompt`` or ``max_tokens``, the model's own hold. ``reason`` is why it is needed."""
+    """As `Encoder`, by sentence-transformers. Where no prompt or length is ``declared``, the model's own hold."""
 
-    def __init__(self, files: Files, prompt: str | None, max_tokens: int | None, reason: str) -> None:
-        try:
-            from sentence_transformers import SentenceTransformer
-        except ImportError:
-            advice = "so it needs its own library: pip install sentence-transformers"
-            raise InputError(f"the embedding model {files.name} {reason}, {advice}") from None
+    checksum = None
+
+    def __init__(self, files: Files, declared: Any) -> None:
+        load = need_library(files, "is not run from ONNX").SentenceTransformer
         if code := _named_code(files):
-            raise InputError(f"the embedding model {files.name} {code}, which is never run; {_OWN_LOADING}")
-        try:
-            self._model = SentenceTransformer(files.name, revision=files.revision, trust_remote_code=False)
-        except Exception as error:  # each kind of model raises types of its own
-            problem = f"sentence-transformers could not load {files.name} ({_brief(error)})"
-            raise InputError(f"{problem}; {_OWN_LOADING}") from None
-        declared = self._model.prompts.get(self._model.default_prompt_name)
-        self.prompt: str = (declared or "") if prompt is None else prompt
-        longest = self._model.max_seq_length
+            raise InputError(f"the embedding model {files.name} {code}, which is never run{_OWN_LOADING}")
+        with _failing(f"{files.name} could not be loaded by sentence-transformers", _OWN_LOADING):
+            self._model = model = load(files.name, revision=files.revision, trust_remote_code=False)
+        own = model.prompts.get(model.default_prompt_name) or ""
+        self.prompt: str = own if declared.prompt is None else declared.prompt
+        if declared.max_tokens not in (None, 0, model.max_seq_length):
+            model.max_seq_length = declared.max_tokens
         #: Zero for a model that reads a text of any length.
-        self.max_tokens: int = max_tokens or (int(longest) if longest and longest < float("inf") else 0)
-        if max_tokens and max_tokens != longest:
-            self._model.max_seq_length = max_tokens
+        self.max_tokens = int(np.nan_to_num(model.max_seq_length or 0, posinf=0))
         self._lock = threading.Lock()  # Each call changes the settings of the model's tokeniser.
 
     def __call__(self, texts: list[str]) -> Any:
         """A vector for each text."""
-        with self._lock:
-            try:
-                return self._model.encode(texts, prompt=self.prompt, show_progress_bar=False)
-            except (RuntimeError, IndexError) as error:
-                raise _failure(error, self.max_tokens) from None
+        with self._lock, _failing("failed on a text", _SHORTER):
+            return self._model.encode(texts, prompt=self.prompt, show_progress_bar=False)
 
     def holds(self, text: str) -> bool:
         """Whether the model reads all of this text."""
+        if not (most := self.max_tokens):
+            return True
         with self._lock:
-            most = self.max_tokens
-            return (
-                not most
-                or len(self._model.tokenizer(self.prompt + text, truncation=True, max_length=most).input_ids) < most
-            )
+            return len(self._model.tokenizer(self.prompt + text, truncation=True, max_length=most).input_ids) < most
+
+
+def need_library(files: Files, reason: object) -> Any:
+    """The package sentence-transformers."""
+    advice = "so it needs its own library: pip install sentence-transformers"
+    return library("sentence_transformers", f"the embedding model {files.name} {reason}, {advice}")
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").digest()
 
 
 def _named_code(files: Files) -> str | None:
@@ -333,12 +328,3 @@ def _named_code(files: Files) -> str | None:
             if _CODE.search(json.dumps(files.settings(name, certain=False))):
                 return f"names code in {name}"
     return None
-
-
-def _failure(error: Exception, tokens: int) -> InputError:
-    message = f"the embedding model failed on a text of up to {tokens} tokens ({_brief(error)})"
-    return InputError(f"{message}; if that is too long for the model, set max_tokens")
-
-
-def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:160]

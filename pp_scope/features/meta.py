@@ -1,8 +1,8 @@
 """The paper's further features: a web page's formatting, and meta-features.
 
 Meta-features are features of a word, from which its weight can be guessed before any label is seen.
-Besides the paper's context, a source is a function of a text's tokens, as written, and a position among them. It
-returns names that describe the word there.
+A source is a function of a text's tokens, as written, and a position among them. It returns names that describe the
+word there.
 """
 
 from __future__ import annotations
@@ -11,8 +11,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureRows, listed_block, word_block
-from pp_scope.features.kinds import Integers
 from pp_scope.features.tokens import Tokens, tokenise, tokenise_all
 
 Describe = Callable[[Sequence[str], int], Iterable[str]]
@@ -47,27 +45,10 @@ def as_pages(rows: FeatureRows) -> FeatureRows:
     return replace(rows.with_blocks(blocks), texts=dict(texts), tokens=tokens)
 
 
-def count_context(texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:
-    """The words within three places of each of ``words``, and the consecutive pairs among them."""
-    width = len(tokens.words)
-    # Three blanks stand before and after each text, so that no window crosses into the next.
-    ids = np.insert(tokens.ids.astype(np.int64), np.repeat(tokens.starts, WINDOW), -1)
-    is_pair = (ids[:-1] >= 0) & (ids[1:] >= 0)
-    pairs = np.full(len(ids), -1)
-    codes, distinct = pd.factorize((ids[:-1] * width + ids[1:])[is_pair])
-    pairs[np.flatnonzero(is_pair)] = width + codes
-    spelled = tokens.words.to_numpy()
-    names = pd.Index([*spelled, *(spelled[distinct // width] + " " + spelled[distinct % width])], dtype=object)
-
-    places = np.append(words.get_indexer(tokens.words), -1)[ids]
-    centres = np.flatnonzero(places >= 0)
-    sides = [*range(-WINDOW, 0), *range(1, WINDOW + 1)]
-    counts = sparse.csr_array((len(words), len(names)))
-    for found, offsets in ((ids, sides), (pairs, [offset for offset in sides if offset + 1 in sides])):
-        for offset in offsets:
-            inside = centres[found[centres + offset] >= 0]
-            counts += _tally(places[inside], found[inside + offset], counts.shape)
-    return counts, names
+def context(tokens: Sequence[str], position: int) -> list[str]:
+    """The words within three places, and the consecutive pairs among them."""
+    sides = tokens[max(0, position - WINDOW) : position], tokens[position + 1 : position + 1 + WINDOW]
+    return [name.casefold() for side in sides for name in (*side, *map(" ".join, pairwise(side)))]
 
 
 def capitalisation(tokens: Sequence[str], position: int) -> list[str]:
@@ -97,51 +78,41 @@ def listed(lists: Mapping[str, Iterable[str]]) -> Describe:
     return lambda tokens, position: [n for n, words in members.items() if tokens[position].casefold() in words]
 
 
-_SPELLING: dict[str, Describe] = {f.__name__: f for f in (capitalisation, shape, affixes)}
-
-
 @dataclass(frozen=True)
 class MetaSource:
-    """A way to count meta-features, and how often one must be seen in training to be kept."""
+    """A way to describe words, and how often a name must be given in training to be kept."""
 
-    name: str
-    count: Callable[[Sequence[str], Tokens, pd.Index], Counts]
+    describe: Describe
     min_count: float = MIN_COUNT
     max_count: float = np.inf
+
+    def count(self, texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:
+        """Over all the occurrences of ``words``."""
+        places = words.get_indexer(tokens.words)[tokens.ids]
+        index: dict[str, int] = defaultdict(count().__next__)
+        columns, sizes = array("i"), array("i")
+        for text, own in zip(texts, np.split(places, tokens.starts[1:-1]), strict=False):
+            written = tokenise(text, fold=False)
+            for position in np.flatnonzero(own >= 0).tolist():
+                size, names = len(columns), self.describe(written, position)
+                columns.extend(map(index.__getitem__, [names] if isinstance(names, str) else names or ()))
+                sizes.append(len(columns) - size)
+        tally = np.ones(len(columns)), (np.repeat(places[places >= 0], sizes), columns)
+        return sparse.csr_array(tally, (len(words), len(index))), pd.Index(list(index), dtype=object)
+
+
+_BUILT_IN = {each.__name__: MetaSource(each) for each in (capitalisation, shape, affixes)}
+_BUILT_IN["context"] = MetaSource(context, max_count=MAX_CONTEXT_COUNT)
 
 
 def source(wanted: object) -> MetaSource:
     """From a built-in's name, a mapping {list name: words}, or a function."""
-    if wanted == "context":
-        return MetaSource(wanted, count_context, max_count=MAX_CONTEXT_COUNT)
-    if isinstance(wanted, str) and wanted in _SPELLING:
-        return MetaSource(wanted, partial(_count_each, _SPELLING[wanted]))
     if isinstance(wanted, Mapping):
         for name, words in wanted.items():
             if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
                 raise InputError(f"the word list {name!r} must be a list of strings")
-        return MetaSource("list", partial(_count_each, listed(wanted)), min_count=1)
-    if callable(wanted):
-        return MetaSource(getattr(wanted, "__name__", "custom"), partial(_count_each, wanted))
-    raise InputError(
-        f"a meta-feature must be one of context, {', '.join(_SPELLING)}, a mapping of word lists or a "
-        f"function; got {wanted!r}"
-    )
-
-
-def _count_each(describe: Describe, texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:
-    places = words.get_indexer(tokens.words)[tokens.ids]
-    index: dict[str, int] = defaultdict(count().__next__)
-    columns, sizes = array("i"), array("i")
-    for text, start, end in zip(texts, tokens.starts[:-1], tokens.starts[1:], strict=True):
-        written = tokenise(text, fold=False)
-        for position in np.flatnonzero(places[start:end] >= 0).tolist():
-            size, names = len(columns), describe(written, position)
-            columns.extend(map(index.__getitem__, [names] if isinstance(names, str) else names or ()))
-            sizes.append(len(columns) - size)
-    counts = _tally(np.repeat(places[places >= 0], sizes), np.asarray(columns), (len(words), len(index)))
-    return counts, pd.Index(list(index), dtype=object)
-
-
-def _tally(rows: Integers, columns: Integers, shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+        return MetaSource(listed(wanted), min_count=1)
+    if found := MetaSource(wanted) if callable(wanted) else _BUILT_IN.get(str(wanted)):
+        return found
+    choices = f"{', '.join(_BUILT_IN)}, a mapping of word lists or a function"
+    raise InputError(f"a meta-feature must be one of {choices}; got {wanted!r}")

@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain
 from statistics import mode
 from typing import Any, TypeAlias
 
@@ -14,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from pp_scope.errors import InputError, warn
+from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.features.alignment import to_pandas
 from pp_scope.features.blocks import FeatureRows, as_matrix, full_rows, is_full, listed_block, word_block
-from pp_scope.features.columns import MANY, as_numbers, bookkeeping, kind_of, nearly_all_differ
+from pp_scope.features.columns import as_numbers, kind_of, kinds_of
 from pp_scope.features.embeddings import Embedder, EmbeddingSource
 from pp_scope.features.kinds import Data, Integers, Mask
 from pp_scope.features.numeric import Numeric
@@ -27,16 +29,16 @@ from pp_scope.io.cells import quantity
 from pp_scope.io.progress import Progress, silent
 from pp_scope.spellings import name_some, spelling, suggest, tidy, whole
 
+Names: TypeAlias = tuple[str, ...]
 Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 #: The user's codes for an empty cell, such as -999 or "ERR".
 MissingValues: TypeAlias = float | str | Iterable[float | str] | None
 
 #: The name of the one column that plain texts become.
 TEXT = "text"
-_TEXT_COLUMN = pd.Index([TEXT])
 
 
-class _NotNumbers(InputError, TypeError):
+class _NoInputs(InputError, TypeError):
     """scikit-learn's contract asks for a TypeError here."""
 
 
@@ -78,54 +80,37 @@ class Schema:
         named = {"text": _listed(text), "categorical": _listed(categorical), "vectors": _listed(vectors)}
         schema = cls(missing=missing_codes(missing_values), whole_categories=True)
         if isinstance(inputs, pd.DataFrame):
-            schema = schema._of_frame(inputs, named)
+            _require(inputs, chain(*named.values()))
+            schema = schema._of_frame(inputs, **kinds_of(inputs, named, schema.missing))
         elif any(named.values()):
             raise InputError("text_columns, categorical_columns and vector_columns need a DataFrame, but X is a matrix")
-        else:
-            schema = replace(schema, numbers=Numeric.learn(schema._with_gaps(inputs)))
+        if schema.numeric or not schema.columns:
+            matrix, notices = schema.read_numbers(inputs)
+            issue(map(ScopeWarning, notices))
+            schema = replace(schema, numbers=Numeric.learn(matrix))
         if embeddings is None:
             return schema
         if not schema.text:
             raise InputError("embeddings need texts, but X has no column of text")
-        sample = next((text for name in schema.text for text in as_texts(inputs[name]) if text.strip()), TEXT)
-        return replace(schema, embedder=Embedder.pin(embeddings, sample))
+        texts = chain.from_iterable(as_texts(inputs[name]) for name in schema.text)
+        return replace(schema, embedder=Embedder.pin(embeddings, next(filter(str.strip, texts), TEXT)))
 
-    def _of_frame(self, frame: pd.DataFrame, named: dict[str, list[str]]) -> Schema:
-        _require(frame, [name for names in named.values() for name in names])
-        kinds: dict[str, list[str]] = {"text": [], "categorical": [], "numeric": [], "vectors": []}
-        for name, column in frame.items():
-            asked = [kind for kind in named if name in named[kind]]
-            if len(asked) > 1:
-                raise InputError(f"column {name!r} is in both {' and '.join(asked)} columns; give it one kind")
-            kind = asked[0] if asked else kind_of(column, self.missing, frame.shape[1] == 1)
-            if kind == "dates":
-                raise InputError(f"column {name!r} holds dates, which make scopes, not features; drop it from X")
-            kinds[kind].append(name)
-            if len(frame) >= MANY and not asked and (what := bookkeeping(column, kind)):
-                warn(f"column {name!r} seems to hold {what}, which would mislead in a new scope; if so, leave it out")
-            elif kind == "categorical" and nearly_all_differ(column):
-                warn(
-                    f"column {name!r} is read as categories, though nearly all its values differ, as numbers or ids do"
-                )
-        vectors = {name: column_vectors(frame[name]) for name in kinds["vectors"]}
-        matrix, strangers, units = self._numbers(frame, kinds["numeric"]) if kinds["numeric"] else (None, {}, {})
-        for name, cells in strangers.items():
-            warn(f"column {name!r} holds numbers; its other values count as missing: {cells} (see `missing_values`)")
+    def _of_frame(self, frame: pd.DataFrame, text: Names, categorical: Names, numeric: Names, vectors: Names) -> Schema:
+        stacked = {name: column_vectors(frame[name]) for name in vectors}
         return replace(
             self,
-            text=tuple(kinds["text"]),
-            categorical=tuple(kinds["categorical"]),
-            numeric=tuple(kinds["numeric"]),
-            numbers=None if matrix is None else Numeric.learn(matrix),
-            vectors={name: values.shape[1] for name, values in vectors.items()},
+            text=text,
+            categorical=categorical,
+            numeric=numeric,
+            vectors={name: values.shape[1] for name, values in stacked.items()},
             blank=tuple(name for name, column in frame.items() if _is_empty(column)),
-            lettered=tuple(name for name in kinds["text"] + kinds["categorical"] if _is_lettered(frame[name])),
+            lettered=tuple(name for name in text + categorical if _is_lettered(frame[name])),
             measured={
                 name: Numeric.learn(self._with_gaps(as_matrix(values)))
-                for name, values in vectors.items()
-                if not is_direction(values, bool(kinds["text"]))
+                for name, values in stacked.items()
+                if not is_direction(values, bool(text))
             },
-            units=units,
+            units={name: unit for name in numeric if (unit := as_numbers(frame[name], self.missing).unit)},
         )
 
     @property
@@ -157,34 +142,36 @@ class Schema:
 
     def read(self, inputs: Inputs, progress: Progress = silent) -> FeatureRows:
         """The blocks of these rows. Only embedding is slow enough to show ``progress``."""
-        if self.numbers and self.is_matrix and not (self.numeric and isinstance(inputs, pd.DataFrame)):
-            return self._read_matrix(inputs, self.numbers)
         frame = self.select(inputs)
-        rows, notices = FeatureRows(len(frame), {}), list[str]()
+        rows, notices = FeatureRows(frame.shape[0], {}), list[str]()
+        blocks = rows.blocks
         for name in self.text:
             key = f"words:{name}"
             rows.texts[key] = as_texts(frame[name])
             rows.tokens[key] = tokenise_all(rows.texts[key])
-            rows.blocks[key] = word_block(rows.tokens[key], f"{name}:" if len(self.text) > 1 else "")
+            blocks[key] = word_block(rows.tokens[key], f"{name}:" if self.text[1:] else "")
         for name in self.categorical:
-            cells = as_texts(frame[name])
-            listed = {cell: self._category(cell) for cell in set(cells)}
-            rows.blocks[f"categories:{name}"] = listed_block("categories", map(listed.__getitem__, cells), f"{name}=")
+            categories = map(cache(self._category), as_texts(frame[name]))
+            blocks[f"categories:{name}"] = listed_block("categories", categories, f"{name}=")
         if self.numbers:
-            matrix, notices = self.read_numbers(frame, self.numeric)
-            rows.blocks.update(self.numbers.blocks(matrix, pd.Index(self.numeric, dtype=object)))
+            matrix, notices = self.read_numbers(frame)
+            if matrix.shape[1] != (width := self.numbers.width):
+                expected = f"ScopeClassifier is expecting {width} features as input"  # in scikit-learn's words
+                raise InputError(f"X has {matrix.shape[1]} features, but {expected}")
+            blocks |= self.numbers.blocks(
+                matrix, pd.Index(self.numeric, object) if self.numeric else pd.RangeIndex(width)
+            )
         if self.embedder:
             for name, (key, texts) in zip(self.text, rows.texts.items(), strict=True):
-                vectors = self.embedder.embed(texts, progress)
-                rows.blocks[f"embedding:{name}"] = embedding_block(vectors, rows.blocks[key].prefix)
+                blocks[f"embedding:{name}"] = embedding_block(self.embedder.embed(texts, progress), blocks[key].prefix)
         for name, width in self.vectors.items():
             values = column_vectors(frame[name], width)
             if name in self.measured:
-                names = pd.Index([f"{name}[{number}]" for number in range(width)], dtype=object)
-                rows.blocks.update(self.measured[name].blocks(self._with_gaps(as_matrix(values)), names, f":{name}"))
+                names = pd.Index([f"{name}[{number}]" for number in range(width)], object)
+                blocks |= self.measured[name].blocks(self._with_gaps(as_matrix(values)), names, f":{name}")
             else:
-                rows.blocks[f"embedding:{name}"] = embedding_block(directions(values), f"{name}:")
-        for name in (*self.lettered, *self.blank):
+                blocks[f"embedding:{name}"] = embedding_block(directions(values), f"{name}:")
+        for name in self.blank + self.lettered if isinstance(frame, pd.DataFrame) else ():
             if name in self.blank and not _is_empty(frame[name]):
                 notices.append(f"column {name!r} was empty in training, so the model learned nothing about it")
             elif frame[name].dtype.kind in "biufmM" and not _is_empty(frame[name]):
@@ -193,39 +180,23 @@ class Schema:
 
     def check(self, inputs: Inputs) -> None:
         """Refuse the cells that `read` would, while a row's number is still its place in all of X."""
-        if self.is_matrix:
-            return
         frame = self.select(inputs)
         for name in self.text + self.categorical:
             as_texts(frame[name])
         for name, width in self.vectors.items():
             column_vectors(frame[name], width)
 
-    def select(self, inputs: Inputs) -> pd.DataFrame:
-        """A frame that has the model's columns. 1100.0 names 1100, and a model of one text takes it under any name."""
+    def select(self, inputs: Inputs) -> Inputs:
+        """With the model's columns. 1100.0 names 1100, and a model of one text takes it under any name."""
         if not isinstance(inputs, pd.DataFrame):
-            raise InputError(f"the model reads the columns {', '.join(self.columns)}, but X is a matrix")
-        if absent := {whole(name): name for name in self.columns if name not in inputs}:
-            if len(self.columns) == 1 and not self.numeric and (inputs.shape[1] == 1 or TEXT in inputs):
-                return pd.DataFrame({self.columns[0]: inputs[TEXT] if TEXT in inputs else inputs.iloc[:, 0]})
+            if not self.is_matrix:
+                raise InputError(f"the model reads the columns {', '.join(self.columns)}, but X is a matrix")
+        elif absent := {whole(name): name for name in self.columns if name not in inputs}:
+            if self.width == 1 and not self.numeric and (inputs.shape[1] == 1 or TEXT in inputs):
+                return inputs.get(TEXT, inputs.iloc[:, 0]).to_frame(*self.columns)
             inputs = inputs.rename(columns=lambda name: name if name in self.columns else absent.pop(whole(name), name))
             _require(inputs, self.columns)
         return inputs
-
-    def _read_matrix(self, inputs: Inputs, numbers: Numeric) -> FeatureRows:
-        notices: list[str] = []
-        if isinstance(inputs, pd.DataFrame):
-            for name in (name for name, column in inputs.items() if kind_of(column, self.missing) == "text"):
-                raise InputError(f"the model reads numbers, but column {name!r} of X holds text")
-            inputs, notices = self.read_numbers(inputs, list(inputs.columns))
-        else:
-            inputs = self._with_gaps(inputs)
-        if inputs.shape[1] != numbers.width:
-            raise InputError(
-                f"X has {inputs.shape[1]} features, but ScopeClassifier is expecting {numbers.width} features as input"
-            )
-        names = pd.Index(self.numeric, dtype=object) if self.numeric else pd.RangeIndex(numbers.width)
-        return FeatureRows(inputs.shape[0], numbers.blocks(inputs, names), notices=tuple(notices))
 
     def _category(self, cell: str) -> list[str]:
         """The cell's category, if it has one. Each program spells 10 and True in its own way."""
@@ -234,27 +205,32 @@ class Schema:
             name = name.title() if name.lower() in ("true", "false") else whole(tidy(name))
         return [name] if name and name not in self.missing else []
 
-    def read_numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
-        """These columns as a matrix, in training's units, and a notice for each that has cells of another kind."""
-        matrix, strangers, _ = self._numbers(frame, names)
-        notice = "column {!r} held numbers in training; its other values count as missing: {}"
-        return matrix, [notice.format(*each) for each in strangers.items() if each[0] not in self.blank]
+    def read_numbers(self, inputs: Inputs, names: Sequence[str] = ()) -> tuple[sparse.csr_array, list[str]]:
+        """The numeric columns in training's units, and a notice for each that has other cells, which count as missing.
 
-    def _numbers(self, frame: pd.DataFrame, names: Sequence[str]) -> tuple[Any, dict[str, str], dict[str, str]]:
-        """The columns as a matrix, with NaN for what is no number; and by column, some such cells and the unit."""
-        chosen, shown, units = frame[list(names)], dict[str, str](), dict[str, str]()
-        if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in chosen.dtypes):
-            matrix = sparse.csr_array(chosen.sparse.to_coo(), dtype=np.float64)
-        elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in chosen.dtypes):
-            matrix = as_matrix(np.ascontiguousarray(chosen.to_numpy(np.result_type(np.float32, *set(chosen.dtypes)))))
+        A model that was fitted on a matrix takes all the columns of a frame.
+        """
+        if not isinstance(inputs, pd.DataFrame):
+            return self._with_gaps(inputs), []
+        frame, notices = inputs[list(self.numeric or inputs)], []
+        dtypes = set(frame.dtypes)
+        if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+            matrix = sparse.csr_array(frame.sparse.to_coo(), dtype=np.float64)
+        elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            matrix = as_matrix(np.ascontiguousarray(frame.to_numpy(np.result_type(np.float32, *dtypes))))
         else:
-            values = np.empty(chosen.shape)
-            for at, name in enumerate(names):
-                values[:, at], strangers, unit = as_numbers(chosen[name], self.missing, self.units.get(name, ""))
-                units |= {name: unit} if unit else {}
-                shown |= {name: name_some(strangers) + f", not in {unit}" * bool(unit)} if strangers else {}
+            values = np.empty(frame.shape)
+            for at, (name, column) in enumerate(frame.items()):
+                if not self.numeric and kind_of(column, self.missing) == "text":
+                    raise InputError(f"the model reads numbers, but column {name!r} of X holds text")
+                values[:, at], strangers, unit = as_numbers(column, self.missing, self.units.get(name, ""))
+                if strangers and name not in self.blank:
+                    shown = name_some(strangers) + (unit and f", not in {unit}")
+                    notices.append(
+                        f"column {name!r} is numeric; these count as missing: {shown} (see `missing_values`)"
+                    )
             matrix = as_matrix(values)
-        return self._with_gaps(matrix, names), shown, units
+        return self._with_gaps(matrix, list(frame)), notices
 
     def _with_gaps(self, matrix: sparse.csr_array, names: Sequence[str] = ()) -> sparse.csr_array:
         """With NaN for each of the user's codes. Infinity is refused, unless it is one of them."""
@@ -281,30 +257,19 @@ def missing_codes(given: MissingValues) -> tuple[str, ...]:
 def as_inputs(X: Data) -> Inputs:
     """Texts become a frame of one column; arrays become a sparse matrix, with NaN for a missing or masked cell.
 
-    A sparse one is never densified, and a dense one is not copied.
+    A sparse one is never densified, and a dense one is not copied. The refusals are worded as scikit-learn's.
     """
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
-    if isinstance(X, np.ma.MaskedArray) and not X.dtype.names:
-        X = np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in "biuf" else None), X.data)
-    given: Any = to_pandas(reusable(X))
-    are_records = isinstance(given, list | tuple) and any(isinstance(row, Mapping) for row in given[:1])
-    is_structured = isinstance(given, np.ndarray) and given.dtype.names
-    if are_records or is_structured or (isinstance(given, Mapping) and not sparse.issparse(given)):
-        try:
-            given = pd.DataFrame(list(given) if are_records else given)
-        except (ValueError, TypeError, AttributeError, OverflowError) as error:
-            raise InputError(f"X is not a table: {error}") from None
-    if isinstance(given, pd.Series) and isinstance(next(iter(given.dropna()), None), list | np.ndarray):
-        given = given.to_frame("vector")
-    if isinstance(given, pd.DataFrame):
-        inputs = _frame(given)
-    elif (texts := _texts(given)) is not None:
-        inputs = pd.DataFrame(texts[:, None], columns=_TEXT_COLUMN, dtype=object)
-    else:
-        inputs = _matrix(given)
+    given = to_pandas(reusable(X))
+    try:
+        inputs = _matrix(given) if sparse.issparse(given) or (frame := _frame(given)) is None else frame
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise _NoInputs(f"X is not texts, not a table and not a matrix of numbers: {error!s:.200}") from None
     if not inputs.shape[0]:
         raise InputError("X has no rows")
+    if not inputs.shape[1]:
+        raise InputError(f"X has 0 feature(s) (shape={inputs.shape}) while a minimum of 1 is required.")
     return inputs
 
 
@@ -352,40 +317,32 @@ def as_text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
 
 
-def _frame(frame: pd.DataFrame) -> pd.DataFrame:
-    names = list(map(str, frame.columns))
-    if not names:
-        raise InputError("X has no columns")
-    if len(set(names)) < len(names):
-        raise InputError(f"X has two columns named {mode(names)!r}")
-    return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
-
-
-def _texts(X: Data) -> np.ndarray | None:
-    if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUST"):
+def _frame(X: Any) -> pd.DataFrame | None:
+    """A table in any form, or one column of vectors or of texts. None for anything else."""
+    if isinstance(X, pd.Series) and isinstance(next(iter(X.dropna()), None), list | np.ndarray):
+        return X.to_frame("vector")
+    are_records = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
+    if are_records or isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
+        X = pd.DataFrame(list(X) if are_records else X)
+    if isinstance(X, pd.DataFrame):
+        if len(set(names := list(map(str, X)))) < len(names):
+            raise ValueError(f"it has two columns named {mode(names)!r}")
+        return X if names == list(X) else X.set_axis(names, axis=1)
+    cells = X if isinstance(X, np.ndarray) else np.asarray(X, object)
+    if cells.dtype.kind not in "OUST" or not cells.ndim or cells.shape[1:] not in ((), (1,)):
         return None
-    cells = np.asarray(X, dtype=object)
-    if cells.ndim == 0 or cells.shape[1:] not in ((), (1,)):
-        return None
-    cells = cells.ravel()
-    is_text = any(isinstance(cell, str | bytes) for cell in cells) or all(cell is None for cell in cells)
-    return cells if is_text else None
+    is_text = any(isinstance(cell, str | bytes) for cell in cells.flat) or all(cell is None for cell in cells.flat)
+    return pd.DataFrame(cells.reshape(-1, 1), columns=[TEXT], dtype=object) if is_text else None
 
 
 def _matrix(X: Any) -> sparse.csr_array:
-    """The refusals are worded as scikit-learn's, which serving does without."""
-    try:
-        values = X if sparse.issparse(X) else np.asarray(X)
-        if values.dtype.kind in "cmM":
-            raise ValueError("Complex data not supported, nor dates")
-        if values.ndim != 2:
-            raise ValueError(f"Expected 2D array, got {values.ndim}D. Reshape your data to a row for each case")
-        if not values.shape[1]:
-            raise ValueError(f"0 feature(s) (shape={values.shape}) while a minimum of 1 is required.")
-        values = values.astype(np.float32 if values.dtype == np.float32 else np.float64, copy=False)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise _NotNumbers(f"X is not a matrix of numbers: {error!s:.200}") from None
-    matrix = sparse.csr_array(values) if sparse.issparse(values) else as_matrix(values)
+    values = X if sparse.issparse(X) else np.asanyarray(X)
+    if values.dtype.kind in "cmM":
+        raise ValueError("Complex data not supported, nor dates")
+    if values.ndim != 2:
+        raise ValueError(f"Expected 2D array, got {values.ndim}D. Reshape your data to a row for each case")
+    values = values.astype(np.float32 if values.dtype == np.float32 else np.float64, copy=False)
+    matrix = sparse.csr_array(values) if sparse.issparse(X) else as_matrix(np.asarray(np.ma.filled(values, np.nan)))
     if not matrix.has_canonical_format or not (is_full(matrix) or matrix.data.all()):
         # There and back is a counting sort, which beats sorting each row unless most columns are empty.
         matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()
@@ -398,9 +355,10 @@ def _listed(names: Sequence[str] | str | None) -> list[str]:
     return [names] if isinstance(names, str) else [] if names is None else list(map(str, names))
 
 
-def _require(frame: pd.DataFrame, names: Sequence[str]) -> None:
-    for name in (name for name in names if name not in frame):
-        raise InputError(f"X has no column {name!r}; {suggest(name, frame.columns, 'its columns')}")
+def _require(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in frame:
+            raise InputError(f"X has no column {name!r}; {suggest(name, frame, 'its columns')}")
 
 
 def _is_empty(column: pd.Series) -> bool:

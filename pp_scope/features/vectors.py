@@ -40,23 +40,20 @@ def unit_rows(vectors: NDArray[np.floating]) -> Vectors:
 
 def holds_vectors(column: pd.Series) -> bool:
     """Whether the first filled cell is a list or an array of numbers."""
-    first = next((cell for cell in column if not _is_missing(cell)), None)
-    return isinstance(first, LISTS) and isinstance(first[0], Real)
+    return isinstance(first := _first(column), LISTS) and isinstance(first[0], Real)
 
 
 def column_vectors(column: pd.Series, width: int | None = None) -> NDArray[np.float64]:
     """The vectors in a column's cells, which all have one length: ``width``, if that is given. NaN is missing."""
-    filled = {row: cell for row, cell in enumerate(column.tolist()) if not _is_missing(cell)}
-    if not (width or filled):
+    if not (width := width or length_hint(_first(column))):
         raise InputError(f"column {column.name!r} of X holds no vectors")
-    vectors = np.full((len(column), width or length_hint(filled[min(filled)])), np.nan)
-    for row, cell in filled.items():
+    vectors = np.full((len(column), width), np.nan)
+    for row, cell in enumerate(column):
         try:
-            if not isinstance(cell, LISTS):
-                raise ValueError(f"a vector must be a list or an array of numbers; got {cell!r}")
-            if len(cell) != vectors.shape[1]:
-                raise ValueError(f"the vector has {len(cell)} numbers, but the others have {vectors.shape[1]}")
-            vectors[row] = cell
+            if _is_filled(cell):
+                if not isinstance(cell, LISTS) or len(cell) != width:
+                    raise ValueError(f"a vector must be a list of {width} numbers, like the others; got {cell!r}")
+                vectors[row] = cell
         except (TypeError, ValueError) as error:
             raise InputError(f"row {row}, column {column.name!r} of X: {error!s:.100}") from None
     for row in np.flatnonzero(np.isinf(vectors).any(axis=1)).tolist():
@@ -76,5 +73,9 @@ def directions(vectors: NDArray[np.float64]) -> Vectors:
     return unit_rows(np.where(np.isnan(vectors).any(axis=1, keepdims=True), 0, vectors))
 
 
-def _is_missing(cell: object) -> bool:
-    return len(cell) == 0 if isinstance(cell, LISTS) else is_blank(cell)
+def _first(column: pd.Series) -> object:
+    return next(filter(_is_filled, column), None)
+
+
+def _is_filled(cell: object) -> bool:
+    return len(cell) > 0 if isinstance(cell, LISTS) else not is_blank(cell)

@@ -9,6 +9,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence, Sized
 from decimal import Decimal
+from functools import partial
+from itertools import islice
+from statistics import mode
 from uuid import UUID
 
 import pyarrow as pa
@@ -16,6 +19,7 @@ import pyarrow as pa
 from pp_scope.spellings import whole
 
 TEXT = pa.large_string()
+text_array = partial(pa.array, type=TEXT)
 #: Stands for a spreadsheet's formula that has no saved value. It is refused only if its column is used.
 UNSAVED = "=..."
 #: A whole number with a zero in front, such as 007, is a code.
@@ -25,6 +29,8 @@ _PLAIN = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
 _PLAIN |= {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # Full-width forms, as East Asian keyboards type.
 _USUAL = re.compile(r"(?ai)[+-]?(\d+(\.\d*)?(e[+-]?\d+)?|inf(inity)?)")
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+#: A decimal mark is sought in this many cells, until this many have shown one.
+MARKED_CELLS, _VOTES = 2000, 25
 _TRUTHS = {"true": "1", "false": "0"}
 _NUMBERS = {
     decimal: re.compile(
@@ -58,10 +64,11 @@ def parse_number(cell: str, decimal: str) -> float | None:
 
 
 def decimal_evidence(cells: Iterable[str]) -> str | None:
-    """The decimal mark under which more of the cells are numbers, or None if that does not settle it."""
-    marked = [cell for cell in cells if len(cell) < 50 and ("." in cell or "," in cell)]
-    point, comma = (sum(quantity(cell, mark) is not None for cell in marked[:2000]) for mark in ".,")
-    return None if point == comma else "." if point > comma else ","
+    """The decimal mark that the first telling cells show most often. 1,5 tells, and 1,500 does not."""
+    marked = islice(filter(re.compile("[.,]").search, cells), MARKED_CELLS)
+    fitting = ("".join(mark for mark in ".," if quantity(cell, mark)) for cell in marked)
+    votes = list(islice(filter({".", ","}.__contains__, fitting), _VOTES))
+    return mode(votes) if votes else None
 
 
 def cell_text(value: object, decimal: str | None = None) -> str:
@@ -74,10 +81,8 @@ def cell_text(value: object, decimal: str | None = None) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bytes):  # Databases keep a UUID as its 16 bytes.
-        text = value.decode("utf-8", "backslashreplace")
-        return (
-            str(UUID(bytes=value)) if len(value) == 16 and not (text.isprintable() and value == text.encode()) else text
-        )
+        is_uuid = len(value) == 16 and not value.decode(errors="surrogateescape").isprintable()
+        return str(UUID(bytes=value)) if is_uuid else value.decode(errors="backslashreplace")
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
 
 
@@ -91,7 +96,8 @@ def as_texts(column: pa.ChunkedArray, decimal: str | None = None) -> list[str]:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+    """A truth counts as one."""
+    return bool(re.match(r"u?int\d|(half)?float|double|decimal|bool", str(kind)))
 
 
 def is_vector(kind: pa.DataType) -> bool:

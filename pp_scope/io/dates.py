@@ -6,24 +6,27 @@ Every part of a cell must be understood, and a column is read by the one format 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import chain
+from statistics import multimode
 
 #: The moment that a cell spells in each format that fits it: an order of `DATE_ORDERS`, or one of those below.
 Readings = dict[str, datetime]
 #: With the year first or the month in words.
 PLAIN = "plain"
 
+_NUMBER = re.compile(r"\d+([.,]\d+)?")
 _ISO = re.compile(r"\d{4}-?(\d\d-?\d\d|W\d\d(-?\d)?)(T\d.*| \d\d(:.*)?)?")
 _PERIOD = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d|(\d{4})-?Q([1-4])")  # as pandas writes a week or a quarter
 _CLOCK = re.compile(
-    r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m\b))(?!\d) ?(?:([ap])\.?m\b\.?)?"
+    r"(?<!\d)([01]?\d|2[0-3]|24(?=[:0.]+(?![\d:.])))"  # Only 24:00 itself ends a day.
+    r"(?::([0-5]\d)(?::((?:[0-5]\d|(?<=59:)60)(?:[.,]\d+)?))?|(?= ?[ap]\.?m\b))(?![\d:]) ?(?:([ap])\.?m\b\.?)?"
     r" ?(z\b|ut\b|[a-z]{2,3}t\b|utc)? ?(?:([+-])(\d\d?):?(\d\d)?\b(?: [a-z]{2,3}[tc]\b)?)?"
 )
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_ZONES |= {"cet": 1, "cest": 2, "bst": 1, "jst": 9, "utc": 0, "ut": 0, "gmt": 0, "z": 0}
+_ZONES |= {"cet": 1, "cest": 2, "bst": 1, "jst": 9, "utc": 0, "ut": 0, "gmt": 0, "z": 0, "": 0}
 _FILLER = re.compile(
     r"\b(at|of|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?)\b|(?<=\d)(st|nd|rd|th|t)\b|(?<=sep)t\b"
 )
@@ -35,29 +38,28 @@ _ORDERED_DAYS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"
 def readings(cell: str, order: str | None = None) -> Readings:
     """Empty if the cell is no date. Where the ``order`` is given, a date in it is as plain as any."""
     text = " ".join(cell[:200].split()).removeprefix("'")
-    if re.fullmatch(r"\d+([.,]\d+)?", text):
+    if _NUMBER.fullmatch(text):
         return _from_number(text.replace(",", "."))
     if period := _PERIOD.fullmatch(text):
         text = period[1] or f"{period[2]}-{3 * int(period[3]) - 2}"
     with suppress(ValueError, OverflowError):
         if _ISO.fullmatch(text):
             moment = datetime.fromisoformat(text)
-            return {PLAIN: moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment}
-    text, time = re.sub(r"(?<=\d)t(?=\d)|\([^\d]*\)$|\[\D*\]$", " ", text.lower()), timedelta()
+            return {PLAIN: moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())}
+    text = re.sub(r"(?<=\d)t(?=\d)|\([^\d]*\)$|\[\D*\]$", " ", text.lower())
     with suppress(KeyError, OverflowError):
-        if clock := _CLOCK.search(text):
-            hours, minutes, seconds, half, zone, sign, zone_hours, zone_minutes = clock.groups("")
-            # Only 24:00 itself ends a day, and only a leap second is the 60th of its minute.
-            is_late = int(hours) > (12 if half else 23 if (minutes + seconds).strip("0.,") else 24)
-            if is_late or minutes > "59" or seconds[:2] > ("60" if minutes == "59" else "59"):
-                return {}
-            ahead = int(sign + zone_hours) + int(sign + (zone_minutes or "0")) / 60 if sign else _ZONES[zone or "z"]
-            hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
-            minute = 60 * (hour - ahead) + int(minutes or 0)
-            time = timedelta(minutes=minute, seconds=float(seconds.replace(",", ".") or 0))
-            text = f"{text[: clock.start()]} {text[clock.end() :]}"
-        return {name: day + time for name, day in _days(text, order).items()}
+        time = _time(*clock.groups("")) if (clock := _CLOCK.search(text)) else timedelta()
+        return {name: day + time for name, day in _days(_CLOCK.sub(" ", text, 1), order).items()}
     return {}
+
+
+def _time(
+    hours: str, minutes: str, seconds: str, half: str, zone: str, sign: str, zone_hours: str, zone_minutes: str
+) -> timedelta:
+    """From midnight in UTC. An unknown zone raises KeyError."""
+    hour = int(hours) % 12 + 12 * (half == "p") if half and int(hours) <= 12 else int(hours)
+    ahead = int(sign + zone_hours) + int(sign + (zone_minutes or "0")) / 60 if sign else _ZONES[zone]
+    return timedelta(hours=hour - ahead, minutes=int(minutes or 0), seconds=float(seconds.replace(",", ".") or 0))
 
 
 def fitting_formats(cells: dict[str, Readings]) -> list[str]:
@@ -66,22 +68,23 @@ def fitting_formats(cells: dict[str, Readings]) -> list[str]:
     A short year can nearly always be read as coming first. That is ruled out where it would spread the
     dates further apart, as it does for 15/03/24 and 16/03/24, unless they have the dashes of ISO dates.
     """
-    counts = Counter(name for found in cells.values() for name in found)
-    best = [name for name in counts if counts[name] == max(counts.values())]
-    if not best or best[0] not in _ORDERED_DAYS:
+
+    def span(name: str) -> int:
+        days = [found[name].toordinal() for found in cells.values() if name in found]
+        return max(days) - min(days)
+
+    best, text = multimode(chain(*cells.values())), " ".join(cells)
+    if not set(best) <= _ORDERED_DAYS.keys():
         return best[:1]
-    fits = {name: [found[name] for found in cells.values() if name in found] for name in _ORDERED_DAYS if name in best}
-    spans = {name: (max(fit).date() - min(fit).date()) for name, fit in fits.items()}
-    if "ymd" in spans and len(spans) > 1 and not any(re.search(r"\d-\d\d?-", cell) for cell in cells):
-        rival = min(span for name, span in spans.items() if name != "ymd")
-        if spans["ymd"] > rival or (spans["ymd"] == rival and all(re.search(r"\d\. ?\d+\.", cell) for cell in cells)):
-            del spans["ymd"]
-    return list(spans)
+    if best[1:] and best[-1] == "ymd" and not re.search(r"\d-\d\d?-", text):
+        has_dots = bool(re.search(r"\d\. ?\d+\.", text))  # They settle a tie.
+        return best[:-1] if span("ymd") + has_dots > min(map(span, best[:-1])) else best
+    return best
 
 
 def is_date(cell: str) -> bool:
     """Is it a date in some format? Bare numbers are not taken for one, since codes such as 01234 would pass."""
-    return not re.fullmatch(r"\s*\d+([.,]\d+)?\s*", cell) and bool(readings(cell))
+    return not _NUMBER.fullmatch(cell) and bool(readings(cell))
 
 
 @lru_cache(maxsize=2**14)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import email.policy
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,6 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from charset_normalizer.utils import any_specified_encoding
 from lxml import etree
 
 from pp_scope.errors import warn
@@ -25,6 +25,7 @@ MAIL_COLUMNS = ["text", "source", "subject", "from", "to", "date"]
 # Mail with no telling name, as in a Maildir. A saved web page may have MIME headers too, but has no sender.
 _MIME = re.compile(rb"(?=(?:[^\r\n]+\r?\n)*?From:)(?=[\w-]+:)(?:[^\r\n]+\r?\n)*?MIME-Version:", re.IGNORECASE)
 _BINARY = re.compile(rb"%PDF|PK\x03\x04|\x89PNG|GIF8|\xff\xd8\xff|\xd0\xcf\x11\xe0|PAR1|.*\0\0\0\0", re.DOTALL)
+_DECLARED = re.compile(rb"""(?i)(?:charset|encoding)\s*=\s*["']?([\w-]+)""")
 _HTML = re.compile(r"<(?:!doctype\s+html|html|head|body|title)\b", re.IGNORECASE)
 #: Charsets that Python does not know, or that mail names when it means a larger one.
 _CHARSETS = {rb"windows-(\d{3})": rb"cp\2", rb"gb2312|gbk": b"gb18030", rb"(iso-8859-[68])-[ie]": rb"\2"}
@@ -64,10 +65,10 @@ def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str
         yield from _mail(source)
     elif _BINARY.match(start[:4096]):
         noted.setdefault("are not text, and were skipped", []).append(source.name)
-    elif source.stream.seek(0, os.SEEK_END) > 4 * limits.MAX_CELL_CHARACTERS:
+    elif source.path.stat().st_size > 4 * limits.MAX_CELL_CHARACTERS:
         raise oversized(source.name)
     else:
-        markup = _decoded(source, noted).lstrip("\ufeff")
+        markup = _decoded(source, noted)
         is_html = source.suffix in (".html", ".htm", ".xhtml") or _HTML.search(markup[:2048])
         yield [parse_page(markup).text if is_html else markup, markup]
 
@@ -76,11 +77,10 @@ def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
     """One odd file does not stop a folder, unless it contradicts the encoding that the user named."""
     if source.options.encoding:
         return "".join(source.lines())
-    raw, found = source.start(-1), source.encoding()
-    with suppress(UnicodeError):
-        return raw.decode("utf_8" if found == WESTERN else found)
-    with suppress(UnicodeError, LookupError):
-        return raw.decode(any_specified_encoding(raw) or "utf-8")
+    raw = source.path.read_bytes()
+    for encoding in (json.detect_encoding(raw), *map(bytes.decode, _DECLARED.findall(raw[:4096]))):
+        with suppress(UnicodeError, LookupError):
+            return raw.decode(encoding)
     noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
     return raw.decode(WESTERN, "replace")
 
@@ -92,7 +92,7 @@ def read_mbox(source: Source) -> Grid:
 def _mail(source: Source) -> Iterator[list[str]]:
     """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
     lines: list[bytes] = []
-    with source.damaged("not readable mail"), Path(source.stream.name).open(encoding="latin-1", newline="") as file:
+    with source.damaged("not readable mail"), source.path.open(encoding="latin-1", newline="") as file:
         for line, following in pairwise(chain((line.encode("latin-1") for line in file), [b""])):
             # A line of a body may begin with "From " too, but not with a date and a header after it.
             if line.startswith(b"From ") and lines and source.suffix != ".eml" and re.match(MBOX, line + following):

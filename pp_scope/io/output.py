@@ -10,14 +10,14 @@ import json
 import os
 import re
 import secrets
-import stat
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from pp_scope.errors import InputError
 
@@ -33,39 +33,38 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 @contextmanager
-def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
+def atomic_write(path: PathLike, mode: Literal["wb"] = "wb") -> Iterator[IO[bytes]]:
     """Open a file that replaces ``path`` only if the block ends without an exception.
 
-    ``mode`` is "w" (UTF-8, line ends as written) or "wb". A link is followed, and an earlier
-    file keeps its permissions. A device or a pipe cannot be replaced, so it is written directly.
-    What a killed run left of this file is removed.
+    A link is followed, and an earlier file keeps its permissions. A device or a pipe cannot be replaced, so it is
+    written directly. What a killed run left of this file is removed.
     """
-    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     target = Path(path).resolve()
-    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    start = f".{target.name[:40]}."
+    partial = target.with_name(f"{start}{secrets.token_hex(4)}.partial")
     try:
         if is_stream(Path(path)):
-            with Path(path).open(mode, **text) as handle:
+            with Path(path).open(mode) as handle:
                 yield handle
             return
-        for left in target.parent.glob(f".{glob.escape(target.name[:40])}.{'[0-9a-f]' * 8}.partial"):
+        for left in target.parent.glob(glob.escape(start) + "????????.partial"):
             with suppress(OSError):
                 with left.open("rb") as abandoned:
                     _hold(abandoned)
                 left.unlink()
-        with partial.open(mode.replace("w", "x"), **text) as handle:
+        with partial.open("xb") as handle:
             with suppress(OSError):  # Some file systems have no locks.
                 _hold(handle)
-            if target.exists():
-                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, partial)
             yield handle
             handle.flush()
             os.fsync(handle.fileno())
         partial.replace(target)
     except OSError as error:
-        if error.errno is None or error.filename not in (None, str(partial)):
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = os.fspath(path)
+        raise
     finally:
         _remove(partial)
 
@@ -120,14 +119,14 @@ def file_title(source: PathLike) -> str:
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any work is done, output files that cannot be written or would destroy something."""
-    sources = list(map(Path, filter(None, inputs)))
+    sources = set(map(_identity, filter(None, inputs)))
     files = [Path(output) for output in outputs if output is not None and not is_stream(output)]
-    for at, output in enumerate(files):
-        folder = output.resolve().parent
+    for output in files:
+        own, folder = _identity(output), output.resolve().parent
         for is_wrong, problem in (
-            (any(_same_file(output, source) for source in sources), "it is an input of this command"),
-            (any(folder.is_relative_to(source.resolve()) for source in sources), "it is inside the input folder"),
-            (any(_same_file(output, other) for other in files[:at]), "it is given for two outputs"),
+            (own in sources, "it is an input of this command"),
+            (sources.intersection(map(_identity, output.resolve().parents)), "it is inside the input folder"),
+            (list(map(_identity, files)).count(own) > 1, "it is given for two outputs"),
             (output.is_dir(), "it is a folder"),
             (not folder.is_dir(), f"the folder {output.parent} does not exist"),
             (not all(os.access(each, os.W_OK) for each in (folder, output) if each.exists()), "permission denied"),
@@ -149,13 +148,13 @@ def is_stream(path: PathLike) -> bool:
     return path == "-" or Path(path).is_char_device() or Path(path).is_fifo()
 
 
-def _same_file(output: Path, other: Path) -> bool:
-    if str(other) == "-":
-        try:
-            return os.path.samestat(output.stat(), os.fstat(0))
-        except OSError:
-            return False
-    return output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()
+def _identity(path: PathLike) -> object:
+    """The same for all names of one file. "-" is whatever standard input reads."""
+    try:
+        status = os.fstat(0) if path == "-" else Path(path).stat()
+        return status.st_dev, status.st_ino
+    except OSError:
+        return Path(path).resolve()
 
 
 def output_format(path: PathLike) -> str:
@@ -187,7 +186,7 @@ def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
     shown = frame.rename(columns=as_spreadsheet_text)
     for name, column in shown.items():
         if column.dtype.kind not in "fi":
-            shown[name] = column.map(json.dumps if column.dtype.kind == "b" else _as_text)
+            shown[name] = column.map(_as_text)
     layout = {"sep": "\t" if kind == "tsv" else ",", "float_format": "%.9g", "lineterminator": "\n", "na_rep": "nan"}
     text = shown.to_csv(index=False, header=header, **layout)
     # Some releases of Python leave a carriage return unquoted.
@@ -195,7 +194,7 @@ def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
 
 
 def _as_text(cell: Any) -> Any:
-    return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else as_spreadsheet_text(cell)
+    return json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | bool) else as_spreadsheet_text(cell)
 
 
 def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:

@@ -1,14 +1,13 @@
-"""Any supported source becomes a `Table`, whole or in chunks. The readers of folders, svmlight and JSON are here."""
+"""Any supported source becomes a `Table`, whole or in chunks. The readers of folders and svmlight are here."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,11 +18,12 @@ import pyarrow.compute as pc
 
 from pp_scope.errors import InputError, warn
 from pp_scope.io import source as limits
-from pp_scope.io.cells import TEXT, as_texts, name_key
+from pp_scope.io.cells import TEXT, as_texts, name_key, text_array
 from pp_scope.io.delimited import read_delimited
 from pp_scope.io.options import MBOX, SUFFIXES, TYPED_FORMATS, ReadOptions
 from pp_scope.io.output import PathLike
-from pp_scope.io.source import Cells, Grid, NumberedRow, Source, in_blocks, open_source, oversized, typed
+from pp_scope.io.records import read_json
+from pp_scope.io.source import Cells, Grid, NumberedRow, Source, in_blocks, open_source, oversized
 from pp_scope.io.table import Table
 
 CHUNK_ROWS = 20_000
@@ -44,11 +44,10 @@ _NOT_TABLES = {
 }
 _LITTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini")
 _PART = re.compile(r".*\.(parquet|parq|pq|arrow|feather)|part[-.]\d.*\.(csv|tsv|jsonl?)(\.gz|\.bz2)?", re.IGNORECASE)
+_METADATA = re.compile(r"(^|/)_[^=/]*(/|$)")
+_PARTITION = re.compile(r"([^/=]+)=(?:__HIVE_DEFAULT_PARTITION__)?([^/]*)/")
 _PAIR = re.compile(r"(\d{1,9}):[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _LINE = re.compile(r"(?:([^\s:]+)(?:\s+|$))?(?:qid:(\S+)\s*)?(.*)")
-# Half an emoji, left by cutting a text short, cannot be written. The first two choices step over what is whole.
-_HALVES = re.compile(r"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]..)")
-_VALUE = re.compile(r"[^\s,]")
 
 
 def read_table(
@@ -79,13 +78,14 @@ def read_chunks(
 
 def _joined(tables: list[Table]) -> Table:
     """One table, without copying. A column whose types cannot be reconciled becomes text."""
-    parts, decimal = [table.data for table in tables], tables[0].options.decimal
-    for at, name in enumerate(tables[0].columns):
+
+    def column(name: str) -> pa.ChunkedArray:
         try:
-            pa.unify_schemas([pa.schema([part.field(at)]) for part in parts], promote_options="permissive")
+            return pa.concat_tables([table.data.select([name]) for table in tables], promote_options="permissive")[0]
         except pa.ArrowException:
-            parts = [part.set_column(at, name, pa.array(as_texts(part[at], decimal), TEXT)) for part in parts]
-    data = pa.concat_tables(parts, promote_options="permissive")
+            return text_array(chain(*(as_texts(table.data[name], table.options.decimal) for table in tables)))
+
+    data = pa.table({name: column(name) for name in tables[0].columns})
     return replace(tables[0], data=data, rows=np.concatenate([table.rows for table in tables]))
 
 
@@ -93,24 +93,25 @@ def _blocks(
     source: PathLike, options: ReadOptions | None, wanted: Iterable[str | None], allow_empty: bool
 ) -> Iterator[Table]:
     options, name = options or ReadOptions(), os.fspath(source)
-    asked = {name_key(part): part for names in wanted if names for part in (names, *names.split(",")) if part}
-    asked = asked or {"text": "text", "label": "label"}
+    asked = [part for names in filter(None, wanted) for part in (names, *names.split(","))] or ["text", "label"]
+    keys = frozenset(map(name_key, filter(None, asked)))
     with ExitStack() as stack:
         if name != "-" and Path(name).is_dir():
-            kind, grid = _read_folder(Path(name), options, frozenset(asked))
+            kind, grid = _read_folder(Path(name), options, keys)
         else:
-            file = stack.enter_context(open_source(name, options, frozenset(asked)))
+            file = stack.enter_context(open_source(name, options, keys))
             name, (kind, grid) = file.name, _read_file(file)
-        bases = _distinct_names(grid.header or list(asked.values()))  # JSON with no rows has no header either.
-        names, repeats = list(bases), {column: base for column, base in bases.items() if column != base}
-        none = pa.table({column: pa.array([], TEXT) for column in names})
-        table = Table(name, none, np.arange(0), options, kind, grid.separator, repeats, tuple(grid.index))
-        for data, rows in (block for block in grid.blocks if len(block.rows)):
-            for column, cells in zip(names, data.columns, strict=True):
+        names = _distinct_names(grid.header or dict.fromkeys(asked))  # JSON with no rows has no header either.
+        repeats = {column: base for column, base in names.items() if column != base}
+        none = pa.table(dict.fromkeys(names, text_array([])))
+        table = Table(name, none, np.arange(0), options, kind, grid.separator, repeats, grid.index)
+        for columns, rows in grid.blocks:
+            for cells in columns:
                 if cells.type == TEXT and cells.nbytes > limits.MAX_CELL_CHARACTERS:
-                    for row in rows[pc.utf8_length(cells).to_numpy() > limits.MAX_CELL_CHARACTERS]:
-                        raise oversized(f"{name}, row {row}, column {column!r}")
-            yield (table := replace(table, data=data.rename_columns(names), rows=rows))
+                    for row in rows[np.asarray(pc.utf8_length(cells)) > limits.MAX_CELL_CHARACTERS]:
+                        raise oversized(f"{name}, row {row}")
+            if len(rows):
+                yield (table := replace(table, data=pa.table(columns, table.columns), rows=rows))
         if not len(table):
             if not allow_empty:
                 raise InputError(f"{name} has no rows of data")
@@ -136,17 +137,17 @@ def _read_file(source: Source) -> tuple[str, Grid]:
         raise InputError(f"{source.name} is {what}")
     kind = kind or SUFFIXES.get(source.suffix)
     if kind in TYPED_FORMATS:
-        from pp_scope.io.arrays import read_arrow, read_npz, read_parquet
+        from pp_scope.io.arrays import read_typed
 
-        return kind, {"parquet": read_parquet, "arrow": read_arrow, "npz": read_npz}[kind](source)
+        return kind, read_typed(source, kind)
     if kind == "xlsx":
         from pp_scope.io.xlsx import read_xlsx as read
     elif kind == "mbox":
         from pp_scope.io.documents import read_mbox as read
     else:
-        source = replace(source, options=replace(source.options, format=kind)).as_text()
+        source = source.as_text()
         kind = kind or _text_format(source)
-        read = {"json": _read_json, "jsonl": _read_json, "svmlight": _read_svmlight}.get(kind, read_delimited)
+        read = read_json if "json" in kind else _read_svmlight if kind == "svmlight" else read_delimited
     return kind, read(source)
 
 
@@ -177,12 +178,12 @@ def _svmlight_rows(source: Source) -> Iterator[NumberedRow]:
 
 def _read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
     """Either one table in many parts, as Spark, Dask and Arrow write it, or a file for each row."""
-    if not (paths := sorted(_files(root))):
+    if not (paths := [path.relative_to(root.resolve()) for path in _files(root.resolve())]):
         raise InputError(f"the folder {root} holds no files")
     if (root / "_delta_log").exists():
         raise InputError(f"{root} is a Delta table, whose files also hold deleted rows; export it as Parquet")
+    data = [path for path in paths if not _METADATA.search(path.as_posix()) and (root / path).stat().st_size]
     is_marked = (root / "_SUCCESS").exists()
-    data = [path for path in paths if not any(part.startswith("_") and "=" not in part for part in path.parts)]
     parts = [path for path in data if is_marked or _is_part(root / path)]
     if not is_marked and 2 * len(parts) < max(len(data), 1):
         from pp_scope.io.documents import read_documents
@@ -190,40 +191,35 @@ def _read_folder(root: Path, options: ReadOptions, wanted: frozenset[str]) -> tu
         return "folder", read_documents(root, paths, options)
     if others := sorted(set(data) - set(parts)):
         warn(f"{len(others):,} file(s) are no part of the table, and were skipped (first: {root / others[0]})")
-    parts = [path for path in parts if (root / path).stat().st_size]
     parts.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))  # 2 before 10
     return _read_parts(root, parts, options, wanted)
 
 
 def _read_parts(root: Path, parts: list[Path], options: ReadOptions, wanted: frozenset[str]) -> tuple[str, Grid]:
-    """Parts need not share their columns, so a first pass collects them."""
+    """Parts need not share their columns, so a first pass collects them. A folder such as site=007 is one more."""
 
     def opened() -> Iterator[tuple[str, Grid, dict[str, str]]]:
         for path in parts:
+            partitions = {unquote(name): unquote(value) for name, value in _PARTITION.findall(path.as_posix())}
             with open_source(str(root / path), options, wanted) as source:
-                yield *_read_file(source), _partitions(path)
+                yield *_read_file(source), partitions
 
-    names, index, separator, kind = dict[str, str](), list[str](), None, ""
-    for kind, (header, _, separator, own_index), partitions in opened():  # noqa: B007
-        index += own_index
-        for key, name in zip(_keys(header) + _keys(partitions), [*header, *partitions], strict=True):
-            names.setdefault(key, name)
+    def keyed(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+        return dict(zip(_distinct_names(map(name_key, names)), values, strict=True))
 
     def blocks() -> Iterator[Cells]:
         start = 1
         for _, grid, partitions in opened():
-            for data, rows in grid.blocks:
-                shared = [pa.repeat(pa.scalar(value, TEXT), len(rows)) for value in partitions.values()]
-                own = dict(zip(_keys(partitions) + _keys(grid.header), shared + data.columns, strict=True))
-                data = pa.table([own.get(key, pa.nulls(len(rows))) for key in names], list(names))
-                yield Cells(data, np.arange(start, start := start + len(rows)))
+            for columns, rows in grid.blocks:
+                shared = (text_array([value] * len(rows)) for value in partitions.values())
+                own = keyed(partitions, shared) | keyed(grid.header, columns)
+                columns = [own.get(key, pa.nulls(len(rows))) for key in names]
+                yield Cells(columns, np.arange(start, start := start + len(rows)))
 
-    return kind if kind in TYPED_FORMATS else "parts", Grid(list(names.values()), blocks(), separator, index)
-
-
-def _keys(header: Iterable[str]) -> list[str]:
-    """What matches a column across parts."""
-    return list(_distinct_names(map(name_key, header)))
+    names, kind, last = dict[str, str](), "", Grid([], blocks())
+    for kind, last, partitions in opened():  # noqa: B007
+        names |= keyed(last.header, last.header) | keyed(partitions, partitions) | names
+    return kind if kind in TYPED_FORMATS else "parts", last._replace(header=list(names.values()), blocks=blocks())
 
 
 def _is_part(path: Path) -> bool:
@@ -233,107 +229,12 @@ def _is_part(path: Path) -> bool:
         return file.read(5) == b"PAR1\x15"
 
 
-def _partitions(path: Path) -> dict[str, str]:
-    """The columns that folders such as site=007 stand for. Arrow's own reader would make 7 of that."""
-    pairs = (map(unquote, part.split("=", 1)) for part in path.parts[:-1] if "=" in part)
-    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
-
-
-def _files(root: Path) -> Iterator[Path]:
-    """Regular files, without hidden ones and systems' litter. Links are followed, but not back up."""
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}")
-
-    for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
-        here = Path(folder).relative_to(root)
-        above = {(root / path).resolve() for path in (here, *here.parents)} | set(Path(folder).resolve().parents)
-        subfolders[:] = [n for n in subfolders if not _LITTER.fullmatch(n) and Path(folder, n).resolve() not in above]
-        yield from (here / name for name in files if not _LITTER.fullmatch(name) and Path(folder, name).is_file())
-
-
-def _read_json(source: Source) -> Grid:
-    """Objects need not share their keys, so a first pass collects the columns. Nested ones are named as user.name."""
-    decimal = source.options.decimal
-    with source.damaged("not a table of JSON objects"):
-        keys = list(dict.fromkeys(chain.from_iterable(record for _, record in _records(source))))
-    rows = ((number, list(map(record.get, keys))) for number, record in _records(source))
-    return Grid(keys, in_blocks(rows, lambda cells: typed(cells, decimal), weight=5))  # Python's floats are large.
-
-
-def _flat(record: dict[str, Any], decimal: str, prefix: str = "") -> dict[str, Any]:
-    """With no nested object, and with each `_Numeral` that is alone in a cell changed to its text."""
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        if type(value) is dict:
-            flat |= _flat(value, decimal, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = value.text.replace(".", decimal) if type(value) is _Numeral else value
-    return flat
-
-
-def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    values = _json_values(source)
-    first = list(islice(values, 2))
-    if len(first) == 1 and isinstance(first[0][1], dict) and (rows := _unfolded(first[0][1], source)) is not None:
-        first = list(enumerate(rows, 1))
-    for number, value in chain(first, values):
-        if not isinstance(value, dict):
-            raise InputError(f'{source.name}, row {number}: expected an object such as {{"text": "..."}}')
-        if record := _flat(value, source.options.decimal or "."):
-            yield number, record
-
-
-def _json_values(source: Source) -> Iterator[tuple[int, Any]]:
-    """The JSON values that follow one another in the file, with arrays opened, and the row of each."""
-    lines = source.lines()
-    whole = re.match(r"\[|.*[{\[]$", next(filter(None, map(str.strip, source.lines())), ""))
-    count = 0
-    for line, text in [(1, "".join(lines))] if whole else enumerate(lines, 1):
-        position, text = 0, _HALVES.sub(lambda found: "\\" + (found[1] or "ufffd"), text.rstrip())
-        while start := _VALUE.search(text, position):
-            try:
-                value, position = _DECODER.raw_decode(text, start.start())
-            except json.JSONDecodeError as error:
-                place = f"{source.name}, line {line + error.lineno - 1}, character {error.colno}"
-                raise InputError(f"{place}: not valid JSON ({error.msg.removesuffix(' at')})") from None
-            for item in value if isinstance(value, list) else [value]:
-                yield (count := count + 1) if whole else line, item
-
-
-def _unfolded(only: dict[str, Any], source: Source) -> list[Any] | None:
-    """The rows of a table that is one object, as pandas and web services write it. None if it is one row."""
-    values, names_columns = list(only.values()), source.wanted.intersection(map(name_key, only))
-    kinds = set(map(type, values))
-    lists = {name: value for name, value in only.items() if isinstance(value, list)}
-    tables = [value for value in lists.values() if value and isinstance(value[0], dict)]
-    texts = [name_key(name) for name, value in lists.items() if str in map(type, value)]
-    with source.damaged("one JSON object of columns, which do not line up"):
-        if kinds == {list} and {"columns", "data"} <= only.keys() and not tables:
-            return [dict(zip(map(str, only["columns"]), row, strict=True)) for row in only["data"]]
-        if len(tables) == 1 and not names_columns:
-            return tables[0]
-        if kinds == {list} or (source.suffix == ".json" and source.wanted.intersection(texts)):
-            return [only | dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-        if kinds == {dict} and (names_columns or all(map(str.isdigit, values[0]))):
-            return [{name: only[name].get(row) for name in only} for row in dict.fromkeys(chain(*values))]
-    holds_rows = kinds == {dict} and (source.wanted.intersection(map(name_key, values[0])) or "0" in only)
-    return values if holds_rows else None
-
-
-class _Numeral(float):
-    """A number whose spelling would not survive as a float. Alone in a cell it may be an id, such as 1.10."""
-
-    text: str
-
-
-def _number(text: str) -> float:
-    if (is_whole := text.lstrip("-").isdigit()) and len(text) < 16:
-        return int(text)
-    if not is_whole and (text[-1] != "0" or text[-2] == "."):
-        return float(text)
-    (number := _Numeral(text)).text = text
-    return number
-
-
-_DECODER = json.JSONDecoder(parse_int=_number, parse_float=_number, strict=False)
+def _files(folder: Path) -> Iterator[Path]:
+    """Regular files in order, without hidden ones and systems' litter. Links are followed, but not back up."""
+    for path in sorted(folder.iterdir()):
+        if _LITTER.fullmatch(path.name):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not any(above.resolve().is_relative_to(path.resolve()) for above in path.parents):
+            yield from _files(path)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pp_scope.errors import InputError, warn
 from pp_scope.io.cells import (
+    MARKED_CELLS,
     PADDED,
     TEXT,
     UNSAVED,
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
 
 MAX_MATRIX_COLUMNS = 50_000_000
 _VECTOR = re.compile(r"\s*[\[{](?=.*\S[,\s]+\S)([-+\d.eE,\s\"]|null|None|nan|NaN)+[\]}]\s*", re.DOTALL)
+_NULL = re.compile(r"\b(null|None|NULL|NA)\b")
+_BETWEEN_NUMBERS = str.maketrans(dict.fromkeys('[]{}(),"', " "))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class Table:
     #: For each column whose name the header repeats, such as "Comment (2)", the first column of that name.
     repeats: dict[str, str] = field(default_factory=dict)
     #: The columns that were a frame's index.
-    index: tuple[str, ...] = ()
+    index: Sequence[str] = ()
     #: Decimal marks, date orders and the like that a column has shown. A file's chunks share it, and so read alike.
     settled: dict[tuple[str, str], Any] = field(default_factory=dict)
 
@@ -104,7 +109,7 @@ class Table:
     def values(self, name: str) -> pa.ChunkedArray:
         """The cells in the type that the file gave them."""
         first, *others = self._copies(name)
-        if any(as_texts(other) != as_texts(first) for other in others):
+        if not all(map(first.equals, others)):
             raise InputError(f"{self.name} has two different columns named {self.column(name)!r}; rename one")
         return first
 
@@ -150,27 +155,26 @@ class Table:
         In a file that stores only text, a cell that spells a number becomes one, and any other stays as it is. So do
         codes such as 007, and the text of a file with types, unless the column is known to be ``numeric``.
         """
-        column = self.values(name)
-        if is_number(column.type) or column.type == pa.bool_():
+        if is_number((column := self.values(name)).type):
             return pd.Series(_floats(column), name=name, copy=False)
         if not numeric and (self.format in TYPED_FORMATS or column.type != TEXT):
             return pd.Series(self.text(name), None, "category" if pa.types.is_dictionary(column.type) else object, name)
-        mark = self.options.decimal or (self._decimal_mark(name) if numeric else None)
+        mark = (
+            self.options.decimal or (self._decimal_mark(name) if numeric else decimal_evidence(_marked(column))) or "."
+        )
         with suppress(pa.ArrowException):  # Nearly always, there is nothing but plain numbers and empty cells.
-            if mark != "," and (numeric or not pc.any(pc.match_substring_regex(column, PADDED)).as_py()):
+            if mark == "." and (numeric or not pc.any(pc.match_substring_regex(column, PADDED)).as_py()):
                 return pd.Series(_floats(pc.if_else(pc.equal(column, ""), None, column)), name=name)
-        mark = mark or decimal_evidence(self.text(name)) or "."
-        cells, held = self.text(name), dict[str, Any]()
-        for cell in dict.fromkeys(cells):
+
+        @cache
+        def held(cell: str) -> float | str:
             if (found := quantity(cell, mark)) and (numeric or not re.match(PADDED, cell)):
-                held[cell] = "{} {}".format(*found) if found[1] else found[0]
-            elif numeric and quantity(cell, "," if mark == "." else "."):
-                raise self.error(
-                    cells.index(cell), name, f"is no number with the decimal mark {mark!r} (see `decimal`)"
-                )
-            else:
-                held[cell] = np.nan if is_missing(cell) else cell
-        return pd.Series([held[cell] for cell in cells], dtype=object, name=name).infer_objects()
+                return "{} {}".format(*found) if found[1] else found[0]
+            if numeric and (quantity(cell, ".") or quantity(cell, ",")):
+                raise self._refusal(cell, name, f"is no number with the decimal mark {mark!r} (see `decimal`)")
+            return np.nan if is_missing(cell) else cell
+
+        return pd.Series(map(held, self.text(name)), dtype=object, name=name).infer_objects()
 
     def numbers(self, name: str, allow_missing: bool = False) -> NDArray[np.float64]:
         """Nothing but finite numbers; with ``allow_missing``, NaN for an empty cell, NA and the like."""
@@ -180,23 +184,25 @@ class Table:
             raise self.error(row, name, "is not a finite number")
         return values
 
-    def _decimal_mark(self, name: str) -> str:
-        column, key = self.values(name), ("decimal", self.column(name))
-        if mark := self.settled.get(key) or decimal_evidence(as_texts(column[:50])):
-            return str(self.settled.setdefault(key, mark))
-        texts = column if column.type == TEXT else pa.array(self.text(name), TEXT)
-        marked = texts.filter(pc.match_substring_regex(texts, "[.,]")).unique().to_pylist()
-        mark = decimal_evidence(marked)
-        if not mark and (unsure := next((cell for cell in marked if quantity(cell, ",")), None)):
-            if ("decimal", "") not in self.settled:
-                shown = {decimal_evidence(as_texts(c[:1000])) or "" for c in self.data.columns if c.type == TEXT}
-                self.settled["decimal", ""] = "".join(shown)
-            # Other columns settle 1,234. They can only put 1.234 in doubt, except among semicolons.
-            mark, is_plain = self.settled["decimal", ""], self.separator != ";" and "," not in "".join(marked)
-            if ("," in mark) if is_plain else len(mark) != 1:
-                problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
-                raise self.error(self.text(name).index(unsure), name, problem)
-        return str(self.settled.setdefault(key, mark or ".")) if marked else "."
+    def _decimal_mark(self, name: str) -> str | None:
+        """Other columns settle 1,234. They can only put 1.234 in doubt, except among semicolons."""
+        key = "decimal", self.column(name)
+        if key not in self.settled and (marked := _marked(self.values(name))):
+            mark = decimal_evidence(marked)
+            if not mark and (unsure := [cell for cell in marked if quantity(cell, ",")]):
+                mark, is_plain = self._marks_shown, self.separator != ";" and "," not in "".join(unsure)
+                if ("," in mark) if is_plain else len(mark) != 1:
+                    problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
+                    raise self._refusal(unsure[0], name, problem)
+            self.settled[key] = mark or "."
+        return self.settled.get(key)
+
+    @cached_property
+    def _marks_shown(self) -> str:
+        return "".join({decimal_evidence(_marked(column)) or "" for column in self.data.columns})
+
+    def _refusal(self, cell: str, name: str, problem: str) -> InputError:
+        return self.error(self.text(name).index(cell), name, problem)
 
     def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
@@ -210,8 +216,8 @@ class Table:
         for cell, own in found.items():
             moments[cell], *others = set(map(own.get, formats)) or [None]
             if others:
-                choices = " or ".join(f"`date_order={each!r}`" for each in formats)
-                raise self.error(cells.index(cell), name, f"does not show which is day, month and year; pass {choices}")
+                choices = " or ".join(map("`date_order={!r}`".format, formats))
+                raise self._refusal(cell, name, f"does not show which is day, month and year; pass {choices}")
             if moments[cell] is None and not (allow_missing and is_missing(cell)):
                 problem = "is not a date in the column's format; write all its dates alike, or see `date_order`"
                 raise self.error(row := cells.index(cell), name, problem + self.footer_advice(len(self) - row))
@@ -227,19 +233,20 @@ class Table:
 
     def vectors(self, name: str) -> NDArray[np.floating]:
         """An (n, d) array from lists of numbers, or cells such as [0.1, -2]. What is missing is NaN."""
+
+        def parsed(cell: str) -> NDArray[np.float64] | None:
+            try:
+                words = _NULL.sub("nan", cell).translate(_BETWEEN_NUMBERS).split()
+                return None if is_missing(cell) else np.array(words, np.float64)
+            except ValueError:
+                raise self._refusal(cell, name, "is not a list of numbers, such as [0.1, -2]") from None
+
         if not is_vector((column := self.values(name)).type):
-            lists: list[Any] = [cell.strip(" []{}()\r\n") for cell in self.text(name)]
-            for row, cell in enumerate(lists):
-                words = re.sub(r"\b(null|None|NULL|NA)\b", "nan", cell).replace(",", " ").replace('"', " ").split()
-                try:
-                    lists[row] = None if is_missing(cell) else np.array(words, np.float64)
-                except ValueError:
-                    raise self.error(row, name, "is not a list of numbers, such as [0.1, -2]") from None
-            column = pa.chunked_array([pa.array(lists, pa.large_list(pa.float64()))])
+            column = pa.chunked_array([map(parsed, self.text(name))], pa.large_list(pa.float64()))
         lengths, numbers = pc.list_value_length(column).fill_null(0).to_numpy(), _floats(pc.list_flatten(column))
         width = next(iter(lengths[filled := lengths > 0]), 0)
         for row in np.flatnonzero(filled & (lengths != width)).tolist():
-            raise self.error(row, name, f"has {lengths[row]:,} numbers, but the rows before it have {width}")
+            raise self.error(row, name, f"has {lengths[row]} numbers, but the rows before it have {width}")
         matrix = present = numbers.reshape(filled.sum(), width)
         if not filled.all():
             (matrix := np.full((len(self), width), np.nan, numbers.dtype))[filled] = present
@@ -249,16 +256,15 @@ class Table:
         """An svmlight file's features as a CSR matrix. Index i is column i, whether or not 0 is used."""
         from sklearn.datasets import load_svmlight_file
 
-        lines = "".join(f"0 {row}\n" for row in self.text("features"))
-        matrix, limit = load_svmlight_file(io.BytesIO(lines.encode()), zero_based=True)[0], width or MAX_MATRIX_COLUMNS
-        reason = f"the width is {limit:,} (set when the model is fitted)" if width else f"the limit is {limit:,}"
-        for wrong, problem in (
-            (~np.isfinite(matrix.data), "holds a number that is not finite"),
-            (matrix.indices >= limit, f"needs a width of {matrix.shape[1]:,}, but {reason}"),
-        ):
-            if wrong.any():
-                raise self.error(matrix.tocoo().row[wrong.argmax()], "features", problem)
-        matrix.resize(len(self), width or matrix.shape[1])
+        lines = "".join(map("0 {}\n".format, self.text("features")))
+        matrix, _ = load_svmlight_file(io.BytesIO(lines.encode()), zero_based=True)
+        if (needed := matrix.shape[1]) > (width or MAX_MATRIX_COLUMNS):
+            reason = (
+                f"width is {width:,} (set when the model is fitted)" if width else f"limit is {MAX_MATRIX_COLUMNS:,}"
+            )
+            row = matrix.tocoo().row[matrix.indices.argmax()]
+            raise self.error(row, "features", f"needs a width of {needed:,}, but the {reason}")
+        matrix.resize(len(self), width or needed)
         return matrix
 
 
@@ -271,6 +277,14 @@ def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
         cells if cells.dtype.kind == "M" else ["" if pd.isna(c) else cell_text(c) for c in cells.tolist()]
     )
     return Table("times", pa.table({"times": column}), np.arange(len(cells))).dates("times", allow_missing=True)
+
+
+def _marked(column: pa.ChunkedArray) -> list[str]:
+    """The first different cells of text that have a point or a comma."""
+    with suppress(pa.ArrowException):  # It is no text.
+        texts = column if is_number(column.type) else column.cast(TEXT)
+        return list(texts.filter(pc.match_substring_regex(texts, "[.,]")).unique()[:MARKED_CELLS].to_pylist())
+    return []
 
 
 def _floats(column: pa.ChunkedArray) -> NDArray[np.floating]:

@@ -14,7 +14,7 @@ from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
 from pp_scope.errors import InputError, warn
 from pp_scope.io.cells import UNSAVED, cell_text, is_blank, name_key
-from pp_scope.io.delimited import SAMPLE_ROWS, split_header
+from pp_scope.io.layout import SAMPLE_ROWS, split_header
 from pp_scope.io.source import Grid, NumberedRow, Source, in_blocks, typed
 
 
@@ -34,8 +34,8 @@ def read_xlsx(source: Source) -> Grid:
 
 
 def _sheet_rows(source: Source) -> Iterator[NumberedRow]:
-    with source.damaged("not a readable xlsx file"):
-        reader = ExcelReader(source.stream, read_only=True, data_only=True)
+    with source.damaged("not a readable xlsx file"), source.path.open("rb") as file:
+        reader = ExcelReader(file, read_only=True, data_only=True)
         with reader.archive as archive:
             source.check_expansion(sum(member.file_size for member in archive.infolist()))
             with warnings.catch_warnings(action="ignore"):  # They concern styles, which are not read.

@@ -4,7 +4,7 @@ from comparisons.results import DOCS
 from pp_scope.context import scopes, search, table
 from pp_scope.features import labels, tags
 from pp_scope.inference import exact, nuts
-from pp_scope.io import delimited, source
+from pp_scope.io import layout, source
 from pp_scope.io.table import MAX_MATRIX_COLUMNS
 from pp_scope.storage import archive
 
@@ -15,7 +15,7 @@ def test_the_page_is_current():
         f"| {source.MAX_CELL_CHARACTERS:,} characters",
         f"| {source.FREE_EXPANSION_BYTES // 2**20} MiB, or {source.MAX_EXPANSION} times",
         f"svmlight file | {MAX_MATRIX_COLUMNS:,} |",
-        f"covers {delimited.MAX_TITLE_ROWS} rows",
+        f"covers {layout.MAX_TITLE_ROWS} rows",
         f"Classes | 2 to {labels.MAX_CLASSES:,}.",
         f"Tags | {tags.MAX_TAGS} |",
         f"| {archive.MAX_UNPACKED_BYTES // 2**30} GiB",

@@ -55,7 +55,7 @@ def test_text_in_a_column_of_numbers_is_named_and_counts_as_missing():
     X, y = measurements(50, 0)
     model = ScopeClassifier("flat", C=1.0).fit(X, y)
     expected = model.predict_proba(pd.DataFrame({"size": [61.5, np.nan, np.nan], "noise": 0}))
-    with pytest.warns(ScopeWarning, match="column 'size' held numbers in training"):
+    with pytest.warns(ScopeWarning, match="column 'size' is numeric; these count as missing: 'unknown'"):
         proba = model.predict_proba(pd.DataFrame({"size": [" 61.5", "unknown", ""], "noise": "0"}))
     assert_allclose(proba, expected, atol=1e-15)
 

@@ -93,7 +93,7 @@ def test_vectors_alone_are_enough():
 
 @pytest.mark.parametrize(
     ("cell", "message"),
-    [([1.0, 2.0], "has 2 numbers, but the others have 16"), ("[1, 2]", "must be a list"), ([np.inf] * 16, "infinity")],
+    [([1.0, 2.0], "list of 16 numbers"), ("[1, 2]", "must be a list"), ([np.inf] * 16, "infinity")],
 )
 def test_a_bad_vector_is_refused_with_its_row(cell, message):
     model = fitted(None, pd.DataFrame({"vector": list(hashed(TEXTS))}))

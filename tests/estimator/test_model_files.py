@@ -120,8 +120,8 @@ def test_inputs_of_32_bits(folder):
         ({"modules.json": [*MODULES, {"type": "models.Dense"}]}, "Pooling, Dense.*pip install sentence-transformers"),
         ({"modules.json": MODULES}, "has no pool/config.json"),
         ({"1_Pooling/config.json": {"pooling_mode": ["cls", "max"]}}, "pools by cls and max"),
-        ({"config_sentence_transformers.json": {"truncate_dim": 8}}, "shortens"),
-        ({"tokenizer_config.json": {"split_special_tokens": True}}, "splits its special tokens"),
+        ({"config_sentence_transformers.json": {"truncate_dim": 8}}, "sets truncate_dim"),
+        ({"tokenizer_config.json": {"split_special_tokens": True}}, "sets split_special_tokens"),
         ({"sentence_bert_config.json": {"tokenizer_args": {"padding_side": "left"}}}, "sets tokenizer_args"),
     ],
 )
@@ -214,7 +214,7 @@ def test_settings_that_override_the_tokenisers_file_need_the_library(folder, no_
     write(folder, {"tokenizer.json": tokeniser, "tokenizer_config.json": agreeing})
     assert_allclose(vector(folder, "bread"), mean_of("[CLS] bread [SEP]"), atol=SINGLE)
     write(folder, {"tokenizer_config.json": settings})
-    with pytest.raises(InputError, match="two ways"):
+    with pytest.raises(InputError, match=r"sets (strip_accents|tokenize_chinese_chars|do_lower_case) in a way"):
         fitted(folder)
 
 

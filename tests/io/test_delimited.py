@@ -140,7 +140,7 @@ def test_wide_text_is_read_wherever_its_sample_ends(read, encoding, first):
 
 @pytest.mark.parametrize("start", ["text\nit’s off\n", "text\n打印机\n", "text\nok 😀\n", "\ufefftext\nplain\n"])
 def test_utf_8_with_a_stray_byte_is_not_taken_for_windows_1252(read, start):
-    with pytest.raises(InputError, match=r"line 3: not valid text in utf_8.*`encoding`"):
+    with pytest.raises(InputError, match=r"line 3: not valid text in utf-8.*`encoding`"):
         read("a.csv", start.encode() + b"caf\xe9\n")
 
 

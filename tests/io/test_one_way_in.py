@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, load
-from tests.io.saving import arrow, npz, workbook
+from pp_scope.io import read_table
+from tests.io.saving import arrow, chosen, npz, workbook
 from tests.support.cli import read_csv, refusal, run
 
 #: Probabilities are written with nine digits, but a last digit of a number can move a fit in single precision.
@@ -231,6 +232,9 @@ BOOKKEEPING = {
     "clock": pd.date_range("2024-03-01", periods=ROWS, freq="7s").strftime("%H:%M:%S"),
     "key": [str(uuid.uuid5(uuid.NAMESPACE_OID, str(step))) for step in STEPS],
     "vial": [f"S{step:04}" for step in STEPS],
+    "uptime": np.cumsum(JITTER).round(4),
+    "unix of 1995": 8e8 + np.cumsum(500 * JITTER).round(3),
+    "devices in turn": np.where(STEPS % 3, STEPS - STEPS // 3, STEPS // 3),
 }
 
 
@@ -238,6 +242,19 @@ BOOKKEEPING = {
 def test_counters_clocks_and_ids_are_left_out_and_named(clean, name):
     assert f"left out of the inputs: {name!r}" in fit(csv(LOG.assign(**{name: BOOKKEEPING[name]})))
     assert_allclose(load("model").predict_proba(CLEAN), clean, atol=CLOSE)
+
+
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_counters_and_clocks_that_run_for_each_scope_in_turn_are_left_out(rows):
+    rng = np.random.default_rng(0)
+    scope = rng.choice([*"abcd"], rows, p=[0.5, 0.3, 0.1, 0.1])
+    steps = pd.DataFrame({"n": 1, "skipping": rng.integers(1, 40, rows), "s": rng.exponential(size=rows)})
+    running = steps.groupby(scope).cumsum().assign(excel=lambda own: 45300 + own["s"] / 100)
+    drifting = (np.linspace(0, 100, rows) + rng.normal(0, 3, rows)).round()
+    log = running.assign(drifting=drifting, v=rng.normal(size=rows), site=scope, label=rng.choice(2, rows))
+    with pytest.warns(ScopeWarning, match="left out of the inputs: 'n'.*'skipping'.*'s'.*'excel'"):
+        columns = chosen(read_table(saved(csv(log), "a.csv")), "label", ["site"], all_columns=True, scope="site")
+    assert columns["numeric"] == ["drifting", "v"]
 
 
 def test_measurements_that_resemble_them_are_kept_and_the_advice_works():

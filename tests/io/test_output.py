@@ -34,7 +34,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_is_reported_by_its_name(earlier
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"No space left.*out\.csv'$"), atomic_write(earlier) as handle:
-        handle.write("new")
+        handle.write(b"new")
     assert earlier.read_text() == "earlier"
     assert list(earlier.parent.iterdir()) == [earlier]
 
@@ -43,7 +43,7 @@ def test_a_link_is_followed_and_permissions_are_kept(earlier):
     earlier.chmod(0o600)
     (link := earlier.with_name("link.csv")).symlink_to(earlier)
     with atomic_write(link) as handle:
-        handle.write("new")
+        handle.write(b"new")
     assert link.is_symlink() and earlier.read_text() == "new"
     assert earlier.stat().st_mode & 0o777 == 0o600
 
@@ -107,6 +107,6 @@ def test_the_next_run_removes_what_a_killed_one_left_but_not_what_a_living_one_w
     with atomic_write(earlier) as slow:
         assert not left.exists()
         with atomic_write(earlier) as quick:
-            quick.write("quick")
-        slow.write("slow")
+            quick.write(b"quick")
+        slow.write(b"slow")
     assert earlier.read_text() == "slow" and list(earlier.parent.iterdir()) == [earlier]

@@ -184,7 +184,7 @@ def test_bad_input_is_named():
         model().adapt(NEW[:, :5])
     frame = pd.DataFrame(NEW, columns=NAMES).astype({"f": object})
     frame.loc[3, "f"] = "broken"
-    with pytest.warns(ScopeWarning, match="'f' held numbers in training"):
+    with pytest.warns(ScopeWarning, match="'f' is numeric"):
         assert error(ScopeClassifier().fit(pd.DataFrame(X, columns=NAMES), Y, SCOPES).adapt(frame).labels) < 0.04
 
 
