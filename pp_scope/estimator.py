@@ -40,8 +40,7 @@ from pp_scope.learning.model import Model, base_classes
 from pp_scope.learning.names import Names, fit_names
 from pp_scope.learning.plan import Training
 from pp_scope.network import Floats
-from pp_scope.scope.adaptation import Edit
-from pp_scope.scope.adapter import Adapter, LocalColumns
+from pp_scope.scope.adapter import Adapter, Edit, LocalColumns
 from pp_scope.scope.live import Live
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope

@@ -21,12 +21,11 @@ from pp_scope.features.outside import PROBA
 from pp_scope.features.tags import read_cells
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
-from pp_scope.scope.digest import digest
-from pp_scope.scope.excerpts import one_line, plain_inputs
+from pp_scope.reports.digest import digest, lines
 from pp_scope.scope.health import scope_review
 from pp_scope.scope.result import Scope
 from pp_scope.scope.review import Review
-from pp_scope.scope.rows import SEPARATOR, Rows, joined
+from pp_scope.scope.rows import SEPARATOR, Rows, joined, plain_inputs
 from pp_scope.spellings import Classes, Note, name_some
 from pp_scope.target import Target
 
@@ -161,7 +160,8 @@ class Details:
             details["doubted"] = [str(rows.ids[row]) for row in scope.doubted() if row < n]
         if self.report:
             dates = None if rows.times is None or rows.times[0] < UNDATED + 1 else rows.times
-            report = digest(scope, rows.inputs, rows.ids, own_review(scope, rows), dates)
+            inputs = plain_inputs(rows.inputs, scope.model.schema)
+            report = digest(scope, inputs, rows.ids, own_review(scope, rows).curve(), dates)
             details["report"] = report | {"stream": rows.scopes[0].rpartition(SEPARATOR)[0]}
         if self.suggest:
             errors, best = n - scope.confidence[:n].sum(), scope.suggest(self.suggest, among=range(n))
@@ -271,7 +271,7 @@ def predictor_paths(folder: PathLike, names: Collection[str]) -> dict[str, Path]
 
 def _entries(scope: Scope, rows: Rows, chosen: Integers, errors: float = 0) -> list[Entry]:
     schema, labels, picked = scope.predictor.model.schema, scope.labels, rows.take(chosen)
-    inputs = plain_inputs(picked.inputs, schema) if len(picked) else None
+    texts = lines(plain_inputs(picked.inputs, schema), schema, _TEXT_CHARACTERS) if len(picked) else []
     return [
         {
             "position": rows.positions[row],
@@ -280,7 +280,7 @@ def _entries(scope: Scope, rows: Rows, chosen: Integers, errors: float = 0) -> l
             "label": "",
             "claim": errors / (place + 1),
             "prediction": str(labels[row]),
-            "text": one_line(inputs, schema, place, _TEXT_CHARACTERS),
+            "text": texts[place],
         }
         for place, row in enumerate(chosen)
     ]

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import string
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from threading import Lock
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,14 +22,32 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.tokens import Tokens
 
 #: words, pairs, marks and counts are counted; categories are 0 or 1; amounts (such as TF-IDF) come weighted already;
 #: numbers are standardised; an embedding is a unit vector.
 Kind = Literal["words", "pairs", "marks", "counts", "categories", "amounts", "numbers", "embedding"]
 #: The kinds whose rows are bags of many sparse features.
 BAGS = ("words", "counts", "amounts")
+#: From this many entries on, a row is quicker to sort by counting.
 _LONG_ROWS = 40
+#: On fewer rows, starting a thread costs more than it saves.
+_WORTHWHILE_ROWS = 2000
+_LOOKING_UP = Lock()
+
+
+class Tokens(NamedTuple):
+    """Text j is ``words[ids[starts[j]:starts[j + 1]]]``."""
+
+    ids: Integers
+    starts: Integers
+    words: pd.Index
+
+    def take(self, rows: Integers) -> Tokens:
+        """These texts, with only their own words, in the order in which they occur."""
+        lengths = np.diff(self.starts)[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        ids, used = pd.factorize(self.ids[np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])])
+        return Tokens(ids, starts, self.words[used])
 
 
 @dataclass(frozen=True)
@@ -117,11 +138,34 @@ class FeatureRows:
         return replace(self, n_rows=len(rows), blocks=blocks, texts=texts, tokens=tokens)
 
 
+def places_in(known: pd.Index, names: Any) -> Integers:
+    """The position of each name, or −1. Every look-up in an index that threads may share must go through here.
+
+    pandas fills an index's hash table at its first use, and another thread can meanwhile find it half full.
+    """
+    with _LOOKING_UP:
+        return known.get_indexer(names)
+
+
+def at_once(steps: Sequence[Callable[[], Any]], n_rows: int) -> list[Any]:
+    """Each step's result, in order, from a thread of its own. NumPy, SciPy and Arrow release the GIL in long loops."""
+    if n_rows < _WORTHWHILE_ROWS or len(steps) < 2:
+        return [step() for step in steps]
+    with ThreadPoolExecutor(len(steps)) as pool:
+        return list(pool.map(lambda step: step(), steps))
+
+
+def compressed(data: NDArray[np.floating], columns: Integers, starts: Integers, width: int) -> sparse.csr_array:
+    """Row j has ``data[starts[j]:starts[j + 1]]`` in those ``columns``. The matrix shares the memory of ``data``."""
+    index = np.result_type(np.int32, np.min_scalar_type(-1 - len(data)))
+    return sparse.csr_array((data, columns.astype(index), starts.astype(index)), shape=(len(starts) - 1, width))
+
+
 def full_rows(values: NDArray[np.floating]) -> sparse.csr_array:
     """A dense matrix in the sparse form that all blocks have, zeros included. It shares the values' memory."""
-    (n_rows, width), index = values.shape, np.int32 if values.size < 2**31 else np.int64
-    columns, starts = np.tile(np.arange(width, dtype=index), n_rows), np.arange(n_rows + 1, dtype=index) * width
-    matrix = sparse.csr_array((values.ravel(), columns, starts), shape=values.shape)
+    n_rows, width = values.shape
+    columns = np.tile(np.arange(width, dtype=np.min_scalar_type(width)), n_rows)
+    matrix = compressed(values.ravel(), columns, np.arange(n_rows + 1) * width, width)
     matrix.has_canonical_format = True
     return matrix
 
@@ -138,26 +182,24 @@ def as_dense(matrix: sparse.csr_array) -> NDArray[np.floating]:
 
 def as_matrix(values: NDArray[np.floating]) -> sparse.csr_array:
     """`full_rows`, unless the values are mostly zeros."""
-    sample = values[:: 1 + len(values) // 1000]
-    return full_rows(values) if 4 * np.count_nonzero(sample) >= sample.size else sparse.csr_array(values)
+    return full_rows(values) if 4 * np.count_nonzero(values) >= values.size else sparse.csr_array(values)
 
 
 def count(ids: Integers, starts: Integers, width: int) -> sparse.csr_array:
-    """Row j counts ``ids[starts[j]:starts[j + 1]]``."""
-    index = np.int32 if len(ids) < 2**31 else np.int64
-    parts = np.ones(len(ids), np.float32), np.array(ids, index), np.array(starts, index)
-    matrix = sparse.csr_array(parts, shape=(len(starts) - 1, width))
-    if len(ids) > max(_LONG_ROWS * matrix.shape[0], width):
-        matrix = matrix.tocsc()  # There and back is a counting sort, which beats sorting each long row.
-        matrix.sum_duplicates()
-        return matrix.tocsr()
+    """Row j counts ``ids[starts[j]:starts[j + 1]]``, but for any that are −1."""
+    found = np.flatnonzero(ids >= 0)
+    matrix = compressed(np.ones(len(found), np.float32), ids[found], np.searchsorted(found, starts), width)
+    if len(found) > max(_LONG_ROWS * len(starts), width):
+        matrix = matrix.tocsc()
     matrix.sum_duplicates()
-    return matrix
+    return matrix.tocsr()
 
 
 def presence(values: sparse.csr_array) -> sparse.csr_array:
     """One wherever ``values`` has an entry."""
-    return sparse.csr_array((np.ones(values.nnz, np.float32), values.indices, values.indptr), values.shape)
+    held = copy(values)
+    held.data = np.ones(values.nnz, np.float32)
+    return held
 
 
 def word_block(tokens: Tokens, prefix: str = "") -> Block:
@@ -183,31 +225,24 @@ class PairCounter:
 
     def block(self, tokens: Tokens, prefix: str = "") -> Block:
         """How often each text holds each of the pairs."""
-        ids = self._words.get_indexer(tokens.words)[tokens.ids]
-        places, codes = _adjacent(ids, tokens.starts, len(self._words))
-        columns = self._codes.get_indexer(codes)
-        found = np.flatnonzero(columns >= 0)
-        values = count(columns[found], np.searchsorted(places[found], tokens.starts), len(self.names))
-        return Block("pairs", values, self.names, prefix)
+        codes = _pair_codes(places_in(self._words, tokens.words)[tokens.ids], tokens.starts, len(self._words))
+        return Block("pairs", count(places_in(self._codes, codes), tokens.starts, len(self.names)), self.names, prefix)
 
 
 def repeated_pairs(tokens: Tokens) -> pd.Index:
     """The pairs that two texts or more hold."""
-    width = len(tokens.words)
-    places, codes = _adjacent(tokens.ids, tokens.starts, width)
-    columns, distinct = pd.factorize(codes)
-    values = count(columns, np.searchsorted(places, tokens.starts), len(distinct))
-    first, second = np.divmod(distinct[np.bincount(values.indices, minlength=len(distinct)) >= 2], width)
     words = tokens.words.to_numpy()
+    columns, codes = pd.factorize(_pair_codes(tokens.ids, tokens.starts, len(words)))
+    rows = np.bincount(count(columns, tokens.starts, len(codes)).indices)
+    first, second = np.divmod(codes[(rows >= 2) & (codes >= 0)], len(words))
     return pd.Index(words[first] + " " + words[second], dtype=object)
 
 
-def _adjacent(ids: Integers, starts: Integers, width: int) -> tuple[Integers, Integers]:
-    """Where each pair begins, and its code. No pair spans two texts, or holds a word whose id is −1."""
-    follows = ids >= 0
-    follows[starts[starts < len(ids)]] = False
-    places = np.flatnonzero((ids[:-1] >= 0) & follows[1:])
-    return places, ids[places].astype(np.int64) * width + ids[places + 1]
+def _pair_codes(ids: Integers, starts: Integers, width: int) -> Integers:
+    """That of the pair that each word ends. It is −1 at the start of a text, and where either word's id is."""
+    before = np.append(-1, ids)
+    before[starts] = -1
+    return np.where(np.minimum(before[:-1], ids) < 0, -1, before[:-1] * width + ids)
 
 
 _PLAIN = (string.ascii_letters + string.digits + string.whitespace).encode()
@@ -225,11 +260,8 @@ def mark_block(texts: Sequence[str], names: pd.Index, prefix: str = "") -> Block
     """Count the marks ``names`` in each text."""
     rests = [without_plain(text) for text in texts]
     points, known = (np.frombuffer("".join(each).encode("utf-32-le"), np.uint32) for each in (rests, names.tolist()))
-    places = np.full(max(points.max(initial=0), known.max(initial=0)) + 1, -1, np.int32)
-    places[known] = np.arange(len(known))
-    columns = places[points]
-    found, starts = np.flatnonzero(columns >= 0), np.cumsum([0, *map(len, rests)])
-    return Block("marks", count(columns[found], np.searchsorted(found, starts), len(names)), names, prefix)
+    starts = np.cumsum([0, *map(len, rests)])
+    return Block("marks", count(pd.Index(known).get_indexer(points), starts, len(names)), names, prefix)
 
 
 def without_plain(text: str) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import Block, FeatureRows
+from pp_scope.features.blocks import Block, FeatureRows, compressed, places_in
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.network import Floats
 
@@ -39,30 +39,20 @@ class Weighting:
 
     def transform(self, block: Block) -> sparse.csr_array:
         """A column for each of ``names``."""
-        values, columns = block.values, block.values.indices
+        values = block.values
         plain = block.kind == "numbers" and (self.frequency, self.norm, self.gain) == ("count", "none", 1)
         if plain and (self.scale == 1).all() and self.names.equals(block.names):
             return values  # Measurements can be too large to copy.
-        if block.names is not self.names:
-            columns = self.names.get_indexer(block.names).astype(columns.dtype)[columns]
-        chosen = np.flatnonzero(columns >= 0)
-        if len(chosen) == len(columns):
-            counts, columns, starts = values.data, columns.copy(), values.indptr
-        else:
-            counts, columns, starts = values.data[chosen], columns[chosen], np.searchsorted(chosen, values.indptr)
-        data = self._frequencies(counts)
-        data *= self.scale[columns]
-        lengths = np.ones(values.shape[0])
+        columns = places_in(self.names, block.names).astype(values.indices.dtype)[values.indices]
+        chosen, frequencies = np.flatnonzero(columns >= 0), self._frequencies(values.data)
+        columns, starts = columns[chosen], np.searchsorted(chosen, values.indptr)
+        matrix = compressed(frequencies[chosen] * self.scale[columns], columns, starts, len(self.names))
         if self.norm == "unit":
-            lengths = np.sqrt(_row_sums(data**2, starts))
-        elif self.norm == "length":
-            lengths = np.sqrt(_row_sums(self._frequencies(values.data) ** 2, values.indptr))
-        elif self.norm == "sum":
-            lengths = _row_sums(np.abs(self._frequencies(values.data)), values.indptr)
-        if self.norm != "none" or self.gain != 1:
-            data *= np.repeat(self.gain / np.where(lengths > 0, lengths, 1), np.diff(starts))
-        parts = data, columns, starts.astype(columns.dtype)
-        return sparse.csr_array(parts, shape=(values.shape[0], len(self.names)))
+            unit_length(matrix)
+        elif self.norm != "none":
+            _divide(matrix, _lengths(frequencies, values.indptr, 1 if self.norm == "sum" else 2))
+        matrix.data *= self.gain
+        return matrix
 
     def _frequencies(self, values: NDArray[np.floating]) -> Floats:
         counts = values.astype(np.float64)
@@ -113,7 +103,7 @@ class FeatureMap(Cached):
         for part, start in self._spans():
             for other_part, other_start in other._spans():
                 if other_part.block == part.block:
-                    places = other_part.names.get_indexer(part.names)
+                    places = places_in(other_part.names, part.names)
                     shared = np.flatnonzero(places >= 0)
                     found[start + shared] = values[other_start + places[shared]]
         return found
@@ -144,15 +134,18 @@ def side_by_side(matrices: list[sparse.csr_array]) -> sparse.csr_array:
 
 def unit_length(matrix: sparse.csr_array) -> Floats:
     """Give each row that is not zero unit length, in place, and return the lengths that they had."""
-    lengths = np.sqrt(_row_sums(matrix.data**2, matrix.indptr))
-    matrix.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(matrix.indptr))
+    _divide(matrix, lengths := _lengths(matrix.data, matrix.indptr, 2))
     return lengths
 
 
-def _row_sums(data: Floats, starts: Integers) -> Floats:
+def _lengths(data: Floats, starts: Integers, power: int) -> Floats:
     sums, filled = np.zeros(len(starts) - 1), np.flatnonzero(np.diff(starts))
-    sums[filled] = np.add.reduceat(data, starts[filled])
-    return sums
+    sums[filled] = np.add.reduceat(np.abs(data) ** power, starts[filled])
+    return sums ** (1 / power)
+
+
+def _divide(matrix: sparse.csr_array, lengths: Floats) -> None:
+    matrix.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(matrix.indptr))
 
 
 def tf_idf(key: str, block: Block, chosen: Integers | Mask) -> Weighting:
@@ -174,18 +167,13 @@ def relevance(held: sparse.csr_array, memberships: Floats, prior_rows: float = 4
     A class counts by its size, so a class of one row changes next to nothing. A feature's mix is shrunk toward that
     of all features by ``prior_rows``.
     """
-    if 20 * np.count_nonzero(memberships) < memberships.size:
-        return _of_many_classes(sparse.coo_array(held.T @ sparse.csr_array(memberships)), prior_rows)
-    counts = held.T @ memberships
-    usual = (counts.sum(axis=0) + _LEAST) / (counts.sum() + _LEAST * counts.shape[1])
-    own = (counts + prior_rows * usual) / (counts.sum(axis=1, keepdims=True) + prior_rows)
-    return np.sqrt(np.maximum(2 - 2 * np.sqrt(own) @ np.sqrt(usual), 0)) + _LEAST
-
-
-def _of_many_classes(counts: sparse.coo_array, prior_rows: float) -> Floats:
-    """The same from sparse counts. A feature that no row of any class held would have an overlap of √prior_rows."""
-    usual = (counts.sum(axis=0) + _LEAST) / (counts.sum() + _LEAST * counts.shape[1])
-    prior = prior_rows * usual[counts.col]
-    added = (np.sqrt(counts.data + prior) - np.sqrt(prior)) * np.sqrt(usual[counts.col])
-    overlap = np.sqrt(prior_rows) + np.bincount(counts.row, added, counts.shape[0])
-    return np.sqrt(np.maximum(2 - 2 * overlap / np.sqrt(counts.sum(axis=1) + prior_rows), 0)) + _LEAST
+    # With many classes most counts are zero, so the overlap of the two mixes is summed over what the counts add to it.
+    is_sparse = 2 * np.count_nonzero(memberships) < memberships.size
+    counts = (held.T @ (sparse.csc_array(memberships) if is_sparse else memberships)).astype(float)
+    sizes, rows = counts.sum(axis=0) + _LEAST, counts.sum(axis=1) + prior_rows
+    usual = sizes / sizes.sum()
+    prior = prior_rows * (np.repeat(usual, np.diff(counts.indptr)) if is_sparse else usual)
+    cells = counts.data if is_sparse else counts
+    cells[:] = np.sqrt(cells + prior) - np.sqrt(prior)
+    overlap = (np.sqrt(prior_rows) + counts @ np.sqrt(usual)) / np.sqrt(rows)
+    return np.sqrt(np.maximum(2 - 2 * overlap, 0)) + _LEAST

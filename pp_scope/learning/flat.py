@@ -22,13 +22,13 @@ from pp_scope.features.blocks import (
     FeatureRows,
     PairCounter,
     as_dense,
+    at_once,
     count,
     is_full,
     mark_block,
     presence,
 )
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.tokens import at_once
 from pp_scope.features.weighting import Cached, FeatureMap, Weighting, unit_length
 from pp_scope.learning.bends import Bends
 from pp_scope.learning.informing import Informing

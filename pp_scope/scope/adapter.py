@@ -1,37 +1,55 @@
-"""A classifier without scikit-learn's face. It starts quickly, can be sent to a worker, and issues no warning."""
+"""Adapt to one scope: from its rows to its `Scope`, for any planner, and for classes or tags. See `Adapter.adapt`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from scipy.special import expit
 
 from pp_scope import storage
-from pp_scope.errors import InputError
+from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.blocks import BAGS, FeatureRows, places_in
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Data, Labels
 from pp_scope.features.labels import class_shares, new_classes_among
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.schema import Inputs, Schema, as_inputs, reusable
-from pp_scope.inference import METHODS
+from pp_scope.features.tags import read_cells
+from pp_scope.inference import METHODS, Posterior, convergence_warning, marginal_logits, outside_trusted_range, solve
 from pp_scope.io.output import PathLike
+from pp_scope.learning.flat import Flat, Linear
 from pp_scope.learning.model import Model, Read, base_classes
-from pp_scope.learning.plan import Settings
-from pp_scope.network import Floats
+from pp_scope.learning.outside import hard_answers, with_measured_accuracy
+from pp_scope.learning.plan import Evidence, Plan, Planner, Settings
+from pp_scope.learning.screen import Screened, screen, strangeness
+from pp_scope.network import Floats, Network, per_class
+from pp_scope.network.tags import TagNetworks
 from pp_scope.presets import DEFAULT_PRESETS, PRESETS
-from pp_scope.scope.adaptation import Edit, adapt
+from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows
-from pp_scope.spellings import Note
+from pp_scope.scope.solution import OK
+from pp_scope.spellings import Classes, Note, written
 from pp_scope.target import Target
 
+#: The user's change to a scope's network, before it is solved.
+Edit = Callable[[Network], Network]
 #: Words or column names; for a matrix, positions, a mask or a slice.
 LocalColumns: TypeAlias = Iterable[str | int] | str | int | slice
 #: The parameters that say how to read the columns, in the order of `Schema.learn`.
 COLUMN_PARAMETERS = ("text_columns", "categorical_columns", "vector_columns", "embeddings", "missing_values")
+#: A scope is beyond every rehearsal if its strangeness passes theirs by this much: a column that lies 2.5 times as far
+#: from training, a spread that is ten times as narrow, or words that are that much more novel.
+_MARGINS = np.array([0.9, 2.3, 0.3])
+_BEYOND = (
+    "column {} lies far from its values in training. Check its units",
+    "its numbers hardly vary. Check its units",
+    "most of its words are new",
+)
 
 
 class Adaptable(Protocol):
@@ -42,8 +60,9 @@ class Adaptable(Protocol):
 
 @dataclass(frozen=True)
 class Adapter:
-    """The estimator's ``parameters`` and its ``model``. With none, it adapts on top of another model's answers.
+    """A classifier without scikit-learn's face. It starts quickly, can be sent to a worker, and issues no warning.
 
+    It has the estimator's ``parameters`` and its ``model``. With none, it adapts on top of another model's answers.
     ``with_scopes`` says whether training had several scopes, and ``source`` describes the file that it was fitted on.
     For one run, it has the ``method`` of inference, the classes that the known labels ``added``, and checked ``mixes``.
     """
@@ -128,8 +147,61 @@ class Adapter:
 
     def adapt(self, rows: Rows, read: Read | None = None, edit: Edit | None = None) -> Scope:
         """To one scope's rows, which may be ``read`` already. The warnings are in the scope's ``notices``."""
-        rows = replace(rows, added=self.added, mixes=self.mixes)
-        return adapt(self.model, self.settings(self.model.schema), rows, self.method, read, edit)
+        # 1. Parse. The one parser has checked the rows. Their labels may add classes to this scope.
+        model, known, strangers, mix = self._labelled(rows)
+
+        # 2. Features, without any codes for a missing value.
+        features, terms = read if read and not model.added else model.read(rows.inputs)
+        screened = Screened(features, np.zeros(features.n_rows, bool))
+        if model.flat.ranges:
+            screened = screen(features, model.flat, model.numerics)
+
+        # 3. Flat logits.
+        outside = rows.outside and with_measured_accuracy(rows.outside, known)
+        flat_proba = model.flat_proba(logits := model.logits(terms, outside), outside)
+        if is_mended := screened.rows is not features:
+            logits = model.logits(terms := model.flat.terms(screened.rows), outside)
+
+        # 4. Known labels, and all else that is known of the scope.
+        settings = self.settings(model.schema)
+        if model.added and settings.preset == "flat":  # It learns new classes from the labels, but its rows stay apart.
+            settings = replace(settings, preset="auto", strength=0.0)
+        told: dict[str, Any] = {
+            "known": known,
+            "added": model.added,
+            "class_mix": mix,
+            "aside": screened.aside,
+            "edited": edit is not None,
+        }
+        if not model.target.exclusive and rows.labels():
+            told["known_tags"] = read_cells([rows.known], model.classes, "known_labels").matrix
+        if outside and not model.estimated:
+            told |= {"from_base": True, "answers": hard_answers(outside), "base_accuracy": outside.accuracy}
+            told["unanswered"] = outside.unanswered
+        evidence = Evidence(settings, model.target, model.flat, model.measurements, screened.rows, logits, **told)
+
+        # 5. Plan, as the most similar rehearsals advise.
+        planner, table = model.planner_for(evidence)
+        advice = table.advise(planner.signs, planner.blends)
+        plan = planner.plan(*table.way(advice))
+        plan = plan if edit is None else _edited(plan, edit)
+
+        # 6. Infer.
+        posterior, marginals = _solved(plan.network, self.method)
+        if posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
+            plan, (posterior, marginals) = instead, _solved(instead.network, self.method)
+
+        # 7. Calibrate, and keep what explanations and health will need.
+        scope = _unadapted(model, planner, plan, posterior, flat_proba)
+        if posterior.converged and (is_mended or not plan.back_off):
+            _calibrate(scope, planner, plan, marginals)
+        _clamp(scope)
+        scope.terms, scope.strangers = terms, strangers
+        if table is model.rehearsals and len(table.kinds) and not evidence.from_base:
+            stayed = scope.status != OK or type(planner) is Planner
+            scope.advice = replace(advice, weights=np.eye(len(advice.weights))[0]) if stayed else advice
+        _note_findings(scope, planner, screened)
+        return scope
 
     def flat_proba(self, rows: Rows) -> Floats:
         """The probabilities before adapting. Warnings are added to the rows' ``notices``."""
@@ -140,6 +212,166 @@ class Adapter:
 
     def _adapter(self) -> Adapter:
         return self
+
+    def _labelled(self, rows: Rows) -> tuple[Model, dict[int, int], dict[int, str], Any]:
+        """The model with those of the run's new classes that this scope's labels name; the labels as its positions; the
+        labels that are no class; and the mix over its classes.
+        """
+        old, labels = len(self.model.classes), rows.labels() if self.model.target.exclusive else {}
+        find = Classes([*self.model.classes.tolist(), *self.added]).find if labels else str
+        places: dict[int, Any] = {row: place for row, label in labels.items() if (place := find(label)) is not None}
+        own = sorted({*range(old), *places.values()})
+        known = {row: own.index(place) for row, place in places.items()}
+        # A stream's remembered label that is no class was named in its own run.
+        strangers = {row: written(labels[row]) for row in labels if row not in known and rows.positions[row] >= 0}
+        if (mix := self.mixes.get(rows.scopes[0], self.mixes.get(None))) is not None:
+            # A new class that the mix leaves out gets its share of the known labels.
+            left = np.isnan(mix := mix[own]) * np.bincount([*known.values()], minlength=len(own)) / (len(known) + old)
+            mix = np.nan_to_num(mix) / np.nansum(mix) * (1 - left.sum()) + left
+        return self.model.with_classes([self.added[place - old] for place in own[old:]]), known, strangers, mix
+
+
+def _edited(plan: Plan, edit: Edit) -> Plan:
+    """With the user's network. Further rows get the mean of whatever it did to the global scores."""
+    if isinstance(planned := plan.network, TagNetworks):
+        raise InputError("tags take no edit of their networks")
+    network = edit(planned.replace()) if callable(edit) else None
+    if not isinstance(network, Network):
+        raise InputError("`edit` must be a function from a Network to a Network; it must return network.replace(...)")
+    network = network.replace()  # An edit in place would leave what was derived from the old values.
+    shapes = {(each.logits.shape, each.mixture and each.mixture.points.shape) for each in (network, planned)}
+    if len(shapes) > 1 or network.n_features < planned.n_features:
+        raise InputError(
+            f"`edit` was given a {planned!r} and returned a {network!r}. Keep the rows and classes, put new features "
+            "after the old, and turn a feature off by a prior variance of zero. It may change a mixture's priors, but "
+            "cannot add or remove a mixture, or its directions"
+        )
+    change, calibration = per_class(network.global_scores) - per_class(planned.global_scores), plan.calibration
+    if (weights := network.row_weights).any():
+        calibration = replace(calibration, network_offset=calibration.network_offset + weights @ change / weights.sum())
+    else:
+        calibration = replace(calibration, flat_offset=calibration.flat_offset + change.mean(axis=0))
+    return replace(plan, network=network, calibration=calibration)
+
+
+def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Floats]:
+    """The posterior, and the log of its marginals. For tags it has a column for each, and is as good as the worst."""
+    if isinstance(network, Network):
+        return (posterior := solve(network, method)), marginal_logits(network, posterior)
+    if not network.coupling_strength:
+        none, proba = np.zeros((network.n_features, len(network))), expit(network.log_odds)
+        return Posterior(
+            np.where(np.isnan(network.known), proba, network.known), none, none, None, None, method
+        ), network.log_odds
+    if method == "ep":
+        from pp_scope.inference.ep import solve_together
+
+        each = solve_together([network[tag] for tag in range(len(network))])
+    else:
+        each = [solve(network[tag], method) for tag in range(len(network))]
+    posterior = replace(
+        min(each, key=lambda found: (found.converged, -found.iterations)),
+        proba=np.column_stack([found.proba[:, 1] for found in each]),
+        weight_mean=np.column_stack([found.weight_mean for found in each]),
+        weight_variance=np.column_stack([found.weight_variance for found in each]),
+        repairs=sum(found.repairs for found in each),
+    )
+    return posterior, np.hstack([np.diff(marginal_logits(network[tag], found)) for tag, found in enumerate(each)])
+
+
+def _unadapted(model: Model, planner: Planner, plan: Plan, posterior: Posterior, flat_proba: Floats) -> Scope:
+    """The scope as it stands if adapting backs off or fails."""
+    evidence, flat, failure = planner.evidence, model.flat, convergence_warning(posterior)
+    counts, names = np.zeros(plan.network.n_features, int), plan.local.names
+    if flat.linear:
+        counts[: len(names)] = plan.local.look_up(flat.linear.features, flat.row_counts)
+    return Scope(
+        flat_proba.copy(),
+        flat_proba,
+        "not converged" if failure else f"backed off: {plan.back_off}",
+        plan.network,
+        posterior,
+        Predictor(model, from_base=evidence.from_base, base_accuracy=evidence.base_accuracy),
+        names + [f"(added feature {number})" for number in range(len(counts) - len(names))],
+        counts,
+        _unseen_share(evidence.rows, flat) if flat.linear else None,
+        account="The solver did not settle, so each row was predicted by itself." if failure else plan.account,
+        novelty=planner.novelty,
+        notices=(*map(ScopeWarning, evidence.rows.notices), *filter(None, [failure])),
+        empty=evidence.rows.empty,
+        aside=evidence.aside,
+        unanswered=evidence.unanswered,
+        answers=evidence.answers,
+    )
+
+
+def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) -> None:
+    """Give the scope its adapted probabilities, and the predictor that does the same for further rows."""
+    network, posterior = plan.network, scope.posterior
+    shared, calibration = getattr(network, "shared", network), planner.calibration(plan, marginals)
+    weights = per_class(posterior.weight_mean) if shared is network else 2 * posterior.weight_mean
+    intercept = -shared.design.offsets[: len(weights)] @ weights
+    if posterior.intercept_mean is not None:
+        intercept += per_class(np.array([posterior.intercept_mean]))[0]
+    scope.predictor = replace(
+        scope.predictor,
+        local=Linear(plan.local, weights[: len(plan.local)], intercept),
+        update=plan.update,
+        calibration=calibration,
+        placer=plan.placer and plan.placer.solved(network, posterior),
+        shift=plan.shift,
+        neighbourhoods=plan.neighbourhoods,
+    )
+    scope.status, scope.proba = OK, scope.target.link(calibration.after(marginals, network.row_weights))
+    alone = (network.row_weights == 0) & (np.abs(scope.proba - scope.flat_proba).max(axis=1) < 1e-4)
+    scope.proba[alone] = scope.flat_proba[alone]  # Rounding must not tip a row that is outside the network.
+    if doubt := outside_trusted_range(shared, posterior):
+        scope.notices += (ScopeWarning(doubt),)
+
+
+def _clamp(scope: Scope) -> None:
+    """A known label is certain."""
+    if isinstance(network := scope.network, TagNetworks):
+        scope.proba = np.where(np.isnan(network.known), scope.proba, network.known)
+    for row, label in network.known_labels.items() if isinstance(network, Network) else ():
+        scope.proba[row] = np.arange(network.n_classes) == label
+
+
+def _note_findings(scope: Scope, planner: Planner, screened: Screened) -> None:
+    """Keep what stood out in the scope's rows: how they moved, the alerts of its health, and warnings."""
+    model, rows, is_own = scope.model, screened.rows, not scope.predictor.from_base
+    scope.alerts = screened.alerts
+    if model.measurements:
+        posterior = scope.posterior if scope.status == OK else None
+        scope.moved = model.measurements.moved(rows, screened.aside, scope.network, posterior)
+    elif is_own and scope.new_share == 1 and not model.schema.embedder:
+        apart = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
+        scope.notices += (ScopeWarning(apart),)
+    if is_own and (limits := model.rehearsals.limits) is not None:
+        figures, column = strangeness(rows, screened.aside, ranges) if (ranges := model.flat.ranges) else ([0, 0], "")
+        if (beyond := np.append(figures, planner.novelty or 0.0) > limits + _MARGINS).any():
+            scope.beyond = True
+            scope.alerts += (
+                f"The scope is unlike anything in training: {_BEYOND[beyond.argmax()].format(column)}. "
+                "Its error is unknown, so no row passes review until some random rows are labelled.",
+            )
+    # Where held-out scopes had passages of their own, such as a form's headings, one more is no news.
+    if planner.passage and not model.rehearsals.passages:
+        scope.alerts += (
+            f"{planner.passage[1]:,} rows repeat a passage that training never had (“{planner.passage[0]} …”), "
+            "which may sway their labels. If it is a footer or a link, cut it from the texts.",
+        )
+        scope.notices += (ScopeWarning(scope.alerts[-1]),)
+
+
+def _unseen_share(rows: FeatureRows, flat: Flat) -> float:
+    """The share of the rows' words and categories, counted once a row, that training never saw."""
+    seen = total = 0
+    for key, block in rows.blocks.items():
+        if block.kind in (*BAGS, "categories"):
+            total += block.values.nnz
+            seen += key in flat.vocabulary and block.row_counts @ (places_in(flat.vocabulary[key][0], block.names) >= 0)
+    return float(total - seen) / max(total, 1)
 
 
 def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from itertools import repeat
 from numbers import Integral
 from typing import Any
 
@@ -11,19 +14,21 @@ import pandas as pd
 from scipy.special import logit
 
 from pp_scope.errors import InputError
+from pp_scope.features.kinds import Integers
 from pp_scope.features.vectors import EMBEDDING
-from pp_scope.inference import Posterior
+from pp_scope.learning.flat import Flat
 from pp_scope.learning.outside import base_logits
 from pp_scope.learning.placement import NEIGHBOURHOOD
-from pp_scope.network import Floats, Network, per_class
+from pp_scope.network import Floats, per_class
 from pp_scope.scope.solution import Solution
 from pp_scope.spellings import Classes
 
 Part = tuple[str, str, float, Any]  # feature, source, value, contribution
 #: The parts of a score that a reason may name, though they are no feature of the user's. Any other is in brackets too.
-_TELLING = {"(embedding)", "(rows of like meaning)", "(base classifier)", "(measurements)", "(its other tags)"}
-_TELLING |= {"(known labels of other rows)", "(other rows that lean that way)", "(rows with like measurements)"}
-_SHARE, _PRESENCE = "(the tag's share)", np.array([-1.0, 1.0])
+_TELLING = re.compile(
+    r"\((embedding|base classifier|measurements|its other tags|.*other rows.*|rows (of|with) like .*)\)"
+)
+_OURS = re.compile(r"\([a-z' -]+\)")
 
 
 def feature_table(scope: Solution) -> pd.DataFrame:
@@ -40,40 +45,20 @@ def feature_table(scope: Solution) -> pd.DataFrame:
         "influence": weight * (abs(features).T @ network.row_weights),
         "prior_variance": network.prior_variance,
     }
-    moments = {
-        "prior_mean": network.prior_mean,
-        "posterior_mean": posterior.weight_mean,
-        "posterior_variance": posterior.weight_variance,
-    }
-    for name, values in moments.items():
-        if values.ndim == 1:
-            table[name] = values
-        else:
-            table |= {f"{name}_{label}": column for label, column in zip(scope.classes, values.T, strict=True)}
+    moments = network.prior_mean, posterior.weight_mean, posterior.weight_variance
+    for name, values in zip(("prior_mean", "posterior_mean", "posterior_variance"), moments, strict=True):
+        names = [name] if values.ndim == 1 else [f"{name}_{label}" for label in scope.classes]
+        table.update(zip(names, np.atleast_2d(values.T), strict=True))
     named = np.array([EMBEDDING not in name for name in scope.local_names], bool)
     return pd.DataFrame(table)[named].sort_values("influence", ascending=False, kind="stable", ignore_index=True)
 
 
 def explain_row(scope: Solution, row: int, against: Hashable | None) -> pd.DataFrame:
     """See `Scope.explain`."""
-    if row not in range(len(scope.proba)):
-        raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
-    names, proba, classes = scope.classes.tolist(), scope.proba[row], Classes(scope.classes)
-    asked = None if against is None else classes.names.index(classes.require(against, "against"))
-    contrast = np.zeros(len(names))
-    if scope.target.exclusive:
-        (label, second), flat = np.argsort(-proba, kind="stable")[:2], scope.flat_proba[row].argmax()
-        rival = asked if asked is not None else second if flat == label else flat
-        about, contrast[rival] = {"label": names[label], "against": names[rival]}, -1
-    else:
-        changed = scope.indicator[row] != (scope.flat_proba[row] >= scope.thresholds)
-        label = np.argmax(proba + changed) if asked is None else asked
-        about = {"tag": names[label], "threshold": float(logit(scope.thresholds[label]))}
-    contrast[label] += 1
-    parts = sorted(_parts(scope, row, contrast), key=lambda part: -abs(part[-1]))
+    about, parts = _explained(scope, row, against)
     table = pd.DataFrame(parts, columns=["feature", "source", "value", "contribution"])
-    table.attrs = about | {"score": float(table["contribution"].sum())}
-    return table
+    table.attrs = about | {"score": _total(parts)}
+    return table.sort_values("contribution", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
 def main_reasons(scope: Solution, row: int, n: int) -> str:
@@ -81,136 +66,151 @@ def main_reasons(scope: Solution, row: int, n: int) -> str:
     if not isinstance(n, Integral) or n < 1:
         raise InputError(f"n must be a number of reasons, one or more; got {n!r}")
 
-    def listed(table: pd.DataFrame) -> str:
-        totals = table.groupby("feature", sort=False)["contribution"].sum().sort_values(ascending=False, kind="stable")
-        ours = totals.index.str.fullmatch(r"\([a-z' -]+\)") & ~totals.index.isin(_TELLING)
-        return ", ".join(map(_in_a_list, totals.index[(totals > 0) & ~ours][:n]))
+    def listed(parts: list[Part]) -> str:
+        totals: Counter[str] = Counter()
+        for name, _, _, effect in parts:
+            if telling := _TELLING.fullmatch(name):
+                totals[telling[1]] += effect
+            elif not _OURS.fullmatch(name):  # A mark of punctuation is quoted.
+                totals[name if any(map(str.isalnum, name)) else f"“{name}”"] += effect
+        return ", ".join(name for name, _ in (+totals).most_common(n))
 
-    table = explain_row(scope, row, None)
+    about, parts = _explained(scope, row, None)
     if row in scope.network.known_labels:
         return "its label was given" if scope.target.exclusive else "its tags were given"
     if scope.target.exclusive:
-        because = f": {names}" if (names := listed(table)) else ", by the share of each class alone"
-        return f"{table.attrs['label']} rather than {table.attrs['against']}{because}"
+        because = f": {names}" if (names := listed(parts)) else ", by the share of each class alone"
+        return f"{about['label']} rather than {about['against']}{because}"
     order = np.argsort(-scope.proba[row], kind="stable")
-    tags = scope.classes[order[scope.indicator[row, order]]][: 2 * n]
-    sentences = (f"{tag}: {listed(explain_row(scope, row, tag)) or 'by its share alone'}" for tag in tags)
+    tags = scope.classes[order[scope.proba[row, order] >= scope.thresholds[order]]][: 2 * n]
+    sentences = (f"{tag}: {listed(_explained(scope, row, tag)[1]) or 'by its share alone'}" for tag in tags)
     return "; ".join(sentences) or "no tag reaches its threshold"
 
 
-def _in_a_list(name: str) -> str:
-    """A mark of punctuation is quoted, and a name of ours loses its brackets."""
-    return f"“{name}”" if not any(map(str.isalnum, name)) else name[1:-1] if name in _TELLING else name
-
-
-def _parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
-    """What the log-odds of one class against another, or of a tag, is the sum of."""
-    network, posterior, predictor = scope.network, scope.posterior, scope.predictor
-    parts, label, weight = _global_parts(scope, row, contrast), int(contrast.argmax()), network.row_weights[[row]]
+def _explained(scope: Solution, row: int, against: Hashable | None) -> tuple[dict[str, Any], list[Part]]:
+    """Which log-odds are explained, and what they are the sum of."""
+    if row not in range(len(scope.proba)):
+        raise InputError(f"row must be a position from 0 to {len(scope.proba) - 1}; got {row!r}")
+    names, proba, flat = scope.classes.tolist(), scope.proba[row], scope.flat_proba[row]
+    asked = None if against is None else names.index(Classes(names).require(against, "against"))
+    contrast = np.zeros(len(names))
     if scope.target.exclusive:
-        start, echo, sides, name = network.logits[row] @ contrast, 0.0, contrast, "(class mix)"
-        rest = scope.proba[row] @ (contrast < 0)
-    else:  # A tag has a network of its own, against its absence.
-        start, echo, sides, name = network.log_odds[row, label], network.echoes[row, label], _PRESENCE, _SHARE
-        parts, rest = _informed(scope, row, label, parts), 1 - scope.proba[row, label]
-        network, posterior = network[label], network.posterior_of(posterior, label)
-    if row in network.known_labels:
-        return [_whole("(known label)", -np.inf if scope.proba[row] @ contrast < contrast.max() else np.inf)]
-    if not predictor.local:
-        return parts
-    maps = predictor.calibration
-    scale, temperature = maps.scales(weight).item(), (maps.temperatures(weight)[0] + 0 * contrast)[label]
-    final = temperature * (maps.offsets(weight)[0] * contrast).sum()
-    if predictor.placer and weight:
-        parts = _placed_parts(scope, row, contrast, parts, final)
+        label, second = np.argsort(-proba, kind="stable")[:2]
+        rival = asked if asked is not None else second if flat.argmax() == label else flat.argmax()
+        about, rest, contrast[rival] = {"label": names[label], "against": names[rival]}, proba[rival], -1
     else:
-        parts = _scaled(parts, scale)
-        if predictor.update:
-            planned = ((scale * maps.flat_offset + weight * maps.network_offset) * contrast).sum()
-            is_taught = network.known_labels or not scope.target.exclusive
-            source = "(known labels of other rows)" if is_taught else "(other rows that lean that way)"
-            parts.append(_whole(source, start - planned - _total(parts)))
-        parts += [
-            _whole(name, start - _total(parts) + final - echo),
-            *_local_parts(scope, network, posterior, row, sides),
-        ]
-    # What is left is quadrature's correction to the second-order messages, and any bound on an opinion. A probability
-    # that underflowed shows none.
-    parts = _scaled(parts, 1 / temperature)
-    left = np.log(scope.proba[row, label]) - np.log(rest) - _total(parts) if rest else 0.0
-    return [*parts, _whole("(higher-order terms)", left)]
+        changed = (proba >= scope.thresholds) != (flat >= scope.thresholds)
+        label = np.argmax(proba + changed) if asked is None else asked
+        about, rest = {"tag": names[label], "threshold": float(logit(scope.thresholds[label]))}, 1 - proba[label]
+    contrast[label] += 1
+    # A tag has a network of its own, against its absence.
+    if row in (scope.network if scope.target.exclusive else scope.network[label]).known_labels:
+        return about, [_whole("(known label)", np.inf if proba[label] else -np.inf)]
+    parts = _flat_parts(scope, row, contrast)
+    if not scope.predictor.local:
+        return about, parts
+    # The offsets of the classes, a mixture's centres and the solver's higher-order terms belong to no feature. A
+    # probability that underflowed cannot show them.
+    parts = _adapted_parts(scope, row, contrast, parts)
+    left = np.log(proba[label] / rest) - _total(parts) if rest else 0.0
+    return about, [*parts, _whole("(the scope as a whole)", left)]
 
 
-def _informed(scope: Solution, row: int, tag: int, parts: list[Part]) -> list[Part]:
-    """A tag's own parts, and what the row's other tags add beyond those of a usual row."""
-    informing, rates = scope.model.flat.informing, scope.model.flat.mix
-    if informing is None or rates is None or scope.empty[row]:
-        return parts
-    usual = informing.logits(logit(rates[None]), np.array(informing.length)) - informing.slope * logit(rates)
-    parts = [*_scaled(parts, informing.slope), _whole(_SHARE, usual[0, tag], "global")]
-    own = _total([part for part in parts if part[1] != "local"])
-    return [*parts, _whole("(its other tags)", logit(scope.flat_proba[row, tag]) - own, "tags")]
-
-
-def _global_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
+def _flat_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     """The flat model's, and what taking out the scope's shift changed. It says nothing of a class that was added."""
-    model, flat, shift = scope.model, scope.model.flat.linear, scope.predictor.shift
-    trained = contrast * (np.arange(len(contrast)) < (kept := len(model.trained_classes)))
-    if flat is None or scope.terms is None or scope.predictor.from_base or model.estimated:
+    model, flat, linear, terms = scope.model, scope.model.flat, scope.model.flat.linear, scope.terms
+    trained = contrast[: (kept := len(model.trained_classes))]
+    if linear is None or terms is None or scope.predictor.from_base or model.estimated:
         given, weight = base_logits(scope.flat_proba[[row], :kept]), scope.network.row_weights[[row]]
         given = scope.predictor.calibration.floored(given, weight)[0]
-        return [_whole("(base classifier)", (given - given.mean()) @ contrast[:kept], "global")]
-    if flat.prior is not None and scope.empty[row]:
-        return [_whole("(class prior)", flat.prior @ trained, "global")]
-    features, names, parts = scope.terms.features[[row]], flat.features.names, []
-    held, values = features.indices, features.toarray()[0]
-    steps = {"global": (0 * values, values)}
-    if shift:
-        moves = np.concatenate([shift.get(part.block, 0 * part.scale) for part in flat.features.parts])
-        steps["local"] = values, values + moves * (values != 0)
-    for source, (start, end) in steps.items():
-        effects = end - start
-        effects[held] *= flat.weights[held] @ contrast
-        if bends := model.flat.bends:
-            # A column's part is what the bends lose if it alone goes back to its start. The rest is theirs together.
-            both = np.array([start, end], np.float32)[:, bends.columns]
-            tries = np.where(np.eye(len(bends.columns), dtype=bool), *both)
-            first, last, *others = bends.logits(np.vstack([both, tries])) @ contrast[:kept]
-            effects[bends.columns] += (own := last - others)
-            parts.append(_whole("(columns together)", last - own.sum() - first * (source == "local"), source))
-        parts += [(names[column], source, values[column], effects[column]) for column in held]
-    for spelled in scope.terms.spelled:
+        return [_whole("(base classifier)", (given - given.mean()) @ trained, "global")]
+    score, features = terms.logits[row, :kept] @ trained, terms.features[[row]]
+    if scope.empty[row]:
+        return [_whole("(class prior)", score, "global")]
+    values, held = features.toarray()[0], features.indices
+    names, effects = [linear.features.names[column] for column in held], _effects(flat, values, held, trained)
+    parts = _each(names, "global", values[held], effects)
+    for spelled in terms.spelled:
         words = spelled.values[[row]]
-        for column, x in zip(words.indices, words.data, strict=True):
-            if x:
-                parts.append(
-                    (spelled.prefix + spelled.words[column], "spelling", x, x * spelled.weights[column] @ contrast)
-                )
-    return [*_as_one(parts, EMBEDDING, "(embedding)"), ("(intercept)", "global", 1.0, flat.intercept @ trained)]
+        words.eliminate_zeros()
+        spellings = spelled.weights[words.indices] @ contrast * words.data
+        parts += _each(spelled.prefix + spelled.words[words.indices], "spelling", words.data, spellings)
+    parts.append(_whole("(intercept)", linear.intercept[:kept] @ trained, "global"))
+    if informing := flat.informing:  # The row's other tags count by what they add beyond those of a usual row.
+        rates: Any = logit(flat.mix)
+        usual = informing.logits(rates[None], np.array(informing.length))[0] - informing.slope * rates
+        parts = [*_scaled(parts, informing.slope), _whole("(the tag's share)", usual @ contrast, "global")]
+        parts.append(_whole("(its other tags)", score - _total(parts), "tags"))
+    elif flat.bends:
+        parts.append(_whole("(columns together)", score - _total(parts), "global"))
+    if shift := scope.predictor.shift:
+        moves = np.concatenate([shift.get(part.block, 0 * part.scale) for part in linear.features.parts])
+        change = _effects(flat, values + moves * (values != 0), held, trained) - effects
+        parts += _each(names, "local", values[held], change * (informing.slope if informing else 1))
+    return _as_one(parts, EMBEDDING, "(embedding)")
 
 
-def _placed_parts(scope: Solution, row: int, contrast: Floats, flat_parts: list[Part], final: float) -> list[Part]:
+def _effects(flat: Flat, values: Floats, held: Integers, contrast: Floats) -> Floats:
+    """Each ``held`` feature's weight times its value, plus what the bends would lose if it alone were zero."""
+    assert flat.linear
+    effects = np.zeros_like(values)
+    if bends := flat.bends:
+        tries = values[bends.columns] * (1 - np.eye(len(bends.columns) + 1, len(bends.columns)))
+        *without, whole = bends.logits(tries.astype(np.float32)) @ contrast
+        effects[bends.columns] = whole - without
+    return effects[held] + values[held] * (flat.linear.weights[held, : len(contrast)] @ contrast)
+
+
+def _adapted_parts(scope: Solution, row: int, contrast: Floats, parts: list[Part]) -> list[Part]:
+    """The flat ``parts`` as they count after adapting, and those that the scope added."""
+    network, maps, placer = scope.network, scope.predictor.calibration, scope.predictor.placer
+    scale = maps.scales(weight := network.row_weights[[row]]).item()
+    cooling = 1 / (maps.temperatures(weight)[0] + 0 * contrast)[contrast.argmax()]
+    if placer and weight:
+        return _scaled(_scaled(parts, placer.flat_weight) + _placed_parts(scope, row, contrast), cooling)
+    parts = _scaled(parts, scale)
+    if scope.predictor.update:
+        start = (network.logits if scope.target.exclusive else network.log_odds)[row]
+        updated = (start - scale * maps.flat_offset - weight * maps.network_offset) @ contrast
+        is_taught = network.known_labels or not scope.target.exclusive
+        source = "(known labels of other rows)" if is_taught else "(other rows that lean that way)"
+        parts.append(_whole(source, updated - _total(parts)))
+    return _scaled(parts + _local_parts(scope, row, contrast), cooling)
+
+
+def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
+    """A weight speaks to a row with what the other rows taught it: the row's own echo is taken out."""
+    network, posterior = scope.network, scope.posterior
+    if not scope.target.exclusive:
+        tag = contrast.argmax()
+        network, posterior, contrast = network[tag], network.posterior_of(posterior, tag), np.array([-1.0, 1.0])
+    own = network.local_features[[row]]
+    centred = network.row_weights[row] * (own.toarray()[0] - network.design.offsets[: network.n_features])
+    echo = network.n_classes * network.prior_variance * centred * (posterior.proba[row] @ contrast)
+    effects = centred * (per_class(posterior.weight_mean) @ contrast - echo)
+    parts = _each([scope.local_names[column] for column in own.indices], "local", own.data, effects[own.indices])
+    parts = _as_one(_as_one(parts, EMBEDDING, "(rows of like meaning)"), NEIGHBOURHOOD, "(rows with like measurements)")
+    return [*parts, _whole("(local features it lacks)", effects.sum() - _total(parts))]
+
+
+def _placed_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     """A mixture's log-odds are close to linear in the point, and so fall to the measurements that make it."""
     placer: Any = scope.predictor.placer
-    points, flat, features = scope.network.mixture.points, scope.model.flat.linear, placer.gauge.features
-    slope, midway = contrast @ (placer.centres / placer.variance), np.abs(contrast) @ placer.centres / 2
-    mix = (np.log(placer.mix) + placer.flat_weight * placer.flat_offset) @ contrast + final
-    parts = [*_scaled(flat_parts, placer.flat_weight), _whole("(class mix)", mix)]
-    numbers = all(part.block.startswith("numbers") for part in features.parts)
-    if not (flat and scope.terms and numbers and placer.turn is None):
-        return [*parts, _whole("(measurements)", slope @ (points[row] - midway), "local")]
+    flat, features = scope.model.flat.linear, placer.gauge.features
+    slope = contrast @ (placer.centres / placer.variance)
+    if not (
+        flat and scope.terms and placer.turn is None and all(p.block.startswith("numbers") for p in features.parts)
+    ):
+        midway = np.abs(contrast) @ placer.centres / 2
+        return [_whole("(measurements)", slope @ (scope.network.mixture.points[row] - midway), "local")]
     values = features.look_up(flat.features, scope.terms.features[[row]].toarray()[0]).astype(np.float32)
-    away, mean = (
-        placer.gauge.read(values[None], placer.usual)[0] - placer.usual.mean,
-        points[scope.network.row_weights > 0].mean(axis=0),
-    )
-    effects = (1 - (placer.neighbours.share if placer.neighbours else 0)) * away * (placer.projection @ slope)
-    return [
-        *parts,
-        *((name, "local", x, effect) for name, x, effect in zip(features.names, values, effects, strict=True)),
-        _whole("(class centres)", slope @ (mean - midway)),
-        _whole("(neighbouring rows)", slope @ (points[row] - mean) - effects.sum()),
-    ]
+    away = placer.gauge.read(values[None], placer.usual)[0] - placer.usual.mean
+    share = 1 - placer.neighbours.share if placer.neighbours else 1
+    return _each(features.names, "local", values, share * away * (placer.projection @ slope))
+
+
+def _each(names: Iterable[str], source: str, values: Any, effects: Floats) -> list[Part]:
+    return list(zip(names, repeat(source), values, effects))
 
 
 def _whole(name: str, effect: Any, source: str = "scope") -> Part:
@@ -228,27 +228,6 @@ def _scaled(parts: list[Part], factor: float) -> list[Part]:
 
 def _as_one(parts: list[Part], mark: str, name: str) -> list[Part]:
     """An embedding's coordinates, or the neighbourhoods of a row, mean nothing one by one."""
-    marked = [part for part in parts if mark in part[0]]
-    return [part for part in parts if mark not in part[0]] + [
-        _whole(name, _total(marked), part[1]) for part in marked[:1]
-    ]
-
-
-def _local_parts(scope: Solution, network: Network, posterior: Posterior, row: int, contrast: Floats) -> list[Part]:
-    design, n_classes = network.design, network.n_classes
-    # A weight speaks to a row with what the other rows taught it: the row's own echo is taken out.
-    centred = design.values[[row]].toarray()[0] - design.row_weights[row] * design.offsets
-    mean = per_class(posterior.weight_mean) @ contrast
-    if posterior.intercept_mean is not None:
-        mean = np.append(mean, per_class(np.array([posterior.intercept_mean])) @ contrast)
-    effects = centred * (mean - n_classes * design.variance * centred * (posterior.proba[row] @ contrast))
-    own = network.local_features[[row]]
-    parts: list[Part] = [
-        (scope.local_names[i], "local", z, effects[i]) for i, z in zip(own.indices, own.data, strict=True)
-    ]
-    absent = effects[: network.n_features].sum() - effects[own.indices].sum()
-    return [
-        *_as_one(_as_one(parts, EMBEDDING, "(rows of like meaning)"), NEIGHBOURHOOD, "(rows with like measurements)"),
-        _whole("(local features it lacks)", absent),
-        _whole("(scope intercept)", effects[network.n_features :].sum()),
-    ]
+    if not (marked := [part for part in parts if mark in part[0]]):
+        return parts
+    return [*(part for part in parts if mark not in part[0]), _whole(name, _total(marked), marked[0][1])]

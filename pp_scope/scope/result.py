@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,17 @@ from numpy.typing import ArrayLike
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Data, Integers, KnownLabels, Labels, Mask, PerRow
+from pp_scope.features.schema import Inputs, as_text, take
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
-from pp_scope.scope.digest import example_texts, write_scope_report
+from pp_scope.reports.digest import digest, lines
 from pp_scope.scope.explanation import explain_row, feature_table, main_reasons
-from pp_scope.scope.groups import Misfits, group_table
+from pp_scope.scope.groups import EXAMPLES, new_groups, unfamiliar
 from pp_scope.scope.health import Health, scope_health, scope_review
 from pp_scope.scope.live import Live
+from pp_scope.scope.rows import plain_inputs
 from pp_scope.scope.shift import shift_table
 from pp_scope.scope.solution import Solution
 from pp_scope.scope.suggestions import suggest_rows
@@ -76,7 +80,7 @@ class Scope(Solution):
             "sweeps": self.posterior.iterations,
             "residual": self.posterior.residual if np.isfinite(self.posterior.residual) else None,
             "repairs": self.posterior.repairs,
-            "strength": round(self.network.coupling_strength, 6),
+            "strength": self.network.coupling_strength,
             "local_features": self.network.n_features,
             "unseen_features": None if self.new_share is None else int((self.training_counts == 0).sum()),
             "new_share": self.new_share,
@@ -155,7 +159,7 @@ class Scope(Solution):
     @property
     def unfamiliar(self) -> Floats:
         """For each row, how likely it is to be of no known class. It ranks rows well, but is only roughly a chance."""
-        return Misfits(self).chances()
+        return unfamiliar(self)
 
     def new_groups(self, X: Data | None = None) -> pd.DataFrame:
         """The groups of rows that fit no class, the largest first. Most scopes have none.
@@ -164,8 +168,12 @@ class Scope(Solution):
         and the positions of its ``members``. ``examples`` are the most typical: their texts if ``X`` is given again,
         and else their positions. To learn a group, label a few of its rows and adapt with ``new_classes=True``.
         """
-        table = group_table(self)
-        return table if X is None else table.assign(examples=example_texts(self, X, table["examples"].tolist()))
+        inputs, table = None if X is None else self._inputs(X), []
+        for rows, words in new_groups(self):
+            first = rows[:EXAMPLES]
+            examples = first.tolist() if inputs is None else lines(take(inputs, first), self.model.schema)
+            table.append((len(rows), words, examples, pd.Series(self.labels[rows]).mode()[0], np.sort(rows)))
+        return pd.DataFrame(table, columns=["rows", "words", "examples", "taken_for", "members"]).astype({"rows": int})
 
     def doubted(self) -> Integers:
         """The positions of the rows whose label differs from their hard answer, the most doubted first."""
@@ -180,7 +188,13 @@ class Scope(Solution):
 
     def report(self, path: PathLike, X: Data, ids: PerRow | None = None) -> None:
         """Write the page of ``predict --report``. A scope keeps no text, so pass its ``X`` again."""
-        write_scope_report(path, self, self.summary(), X, ids)
+        from pp_scope.reports.predict import write_report
+
+        inputs, n, summary = self._inputs(X), len(self.proba), self.summary()
+        names = range(n) if ids is None else list(map(as_text, Alignment.of(X, n).align(ids, "ids")))
+        details = summary | {"report": digest(self, inputs, names, self.review_curve())}
+        fields = {"name": "all", "failed": False, "warnings": self.notices, "details": details, "health": self.health()}
+        write_report(path, [SimpleNamespace(**summary, **fields)])
 
     def predict_proba(
         self,
@@ -224,6 +238,11 @@ class Scope(Solution):
     def save(self, path: PathLike) -> None:
         """Write the whole scope, with each row's features. ``predictor.save`` writes only what serving needs."""
         storage.save(path, "scope", self)
+
+    def _inputs(self, X: Data) -> Inputs:
+        if (n := (inputs := plain_inputs(X, self.model.schema)).shape[0]) != len(self.proba):
+            raise InputError(f"the scope has {len(self.proba)} rows, but X has {n}; pass the X that it was adapted to")
+        return inputs
 
 
 #: What `TagClassifier.adapt` returns.

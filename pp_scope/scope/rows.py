@@ -17,11 +17,11 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, Objects, PerRow
 from pp_scope.features.labels import as_labels, labels_by_row, note_strangers, read_scopes, scope_name
 from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import Inputs, as_inputs, reusable
+from pp_scope.features.schema import Inputs, Schema, as_inputs, as_texts, reusable
 from pp_scope.features.tags import given_tags, known_tags
 from pp_scope.learning.model import Model
 from pp_scope.network import Floats
-from pp_scope.spellings import name_some
+from pp_scope.spellings import Note, name_some
 from pp_scope.target import Target
 
 #: The name of the only scope, when rows are not given one.
@@ -50,7 +50,6 @@ class Rows:
     classes: Labels | MaybeNone = None  # those of the model, or else of the other classifier's answers
     mixes: Mapping[str | None, Any] = field(default_factory=dict)  # by scope, and under None for any other
     new_classes: bool = False  # whether a known label that is no class becomes one
-    added: Sequence[Any] = ()  # the new classes that the labels of the whole run name, once those are all read
     has_ids: bool = True  # rather than row numbers, which start again in every file
     past: Rows | MaybeNone = None  # earlier rows of a window's stream, which lend evidence but are not predicted
     notices: list[Warning] = field(default_factory=list)
@@ -193,6 +192,27 @@ def accuracy(target: Target, proba: Floats, X: Data, y: PerRow, sample_weight: P
     if not (weights := labelled * (1.0 if sample_weight is None else np.asarray(sample_weight))).any():
         raise InputError("no row of y has a label")
     return float(np.average(~wrong, weights=weights))
+
+
+def plain_inputs(X: Data, schema: Schema, note: Note = str) -> Inputs:
+    """Only the columns that the model reads, under its names for them, as plain text, floats and vectors.
+
+    ``note`` is told of cells that should be numbers and are not.
+    """
+    if not isinstance(frame := as_inputs(X), pd.DataFrame):
+        return frame
+    frame = schema.select(frame) if schema.columns else frame
+    columns: dict[str, Any] = {
+        name: np.array(as_texts(frame[name]), object) for name in schema.text + schema.categorical
+    }
+    if schema.numbers:
+        matrix, notices = schema.read_numbers(frame, schema.numeric or list(frame.columns))
+        for notice in notices:
+            note(notice)
+        if not schema.columns:
+            return matrix
+        columns |= zip(schema.numeric, matrix.toarray().T, strict=True)
+    return pd.DataFrame(columns | {name: frame[name].to_numpy(object) for name in schema.vectors})
 
 
 def joined(pieces: Sequence[Any]) -> Any:

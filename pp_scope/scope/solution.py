@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,6 +28,13 @@ EMPTY = "empty"
 NO_ANSWER = "no answer"
 #: A row that another model left unanswered keeps this share of its confidence above guessing.
 _UNANSWERED_TRUST = 0.2
+
+
+class Group(NamedTuple):
+    """Rows that fit no class, the most typical first; and the words or measurements that set them apart."""
+
+    members: Integers
+    words: list[str]
 
 
 @dataclass(repr=False, eq=False)
@@ -56,6 +63,7 @@ class Solution:
     answers: Integers | None = None
     moved: Moved | None = None
     strangers: dict[int, str] = field(default_factory=dict)
+    groups: list[Group] | None = field(default=None, init=False)  # once they have been sought
 
     @property
     def model(self) -> Model:

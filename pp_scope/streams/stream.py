@@ -29,9 +29,8 @@ from pp_scope.features.schema import Schema, as_text
 from pp_scope.io.output import PathLike
 from pp_scope.io.table import as_times
 from pp_scope.scope.adapter import Adaptable, Adapter
-from pp_scope.scope.excerpts import plain_inputs
 from pp_scope.scope.result import Scope
-from pp_scope.scope.rows import POOLED, SEPARATOR, Rows
+from pp_scope.scope.rows import POOLED, SEPARATOR, Rows, plain_inputs
 from pp_scope.streams.windows import cut_windows, period_of
 
 DEFAULT_PAST = 1000

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from copy import copy
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from tests.support.expenses import COLUMNS, company
 from tests.support.tickets import tickets, trained
 
 TEXTS = [*tickets("airline")["text"][:198], "", "zyzzyva"]
+REST = "(the scope as a whole)"
 
 
 def adapted(case):
@@ -33,18 +35,19 @@ def adapted(case):
 def test_the_parts_add_up_to_the_log_odds(case):
     scope = adapted(case)
     classes, rows = scope.classes.tolist(), set(range(len(scope.proba))) - set(scope.network.known_labels)
-    remainders, adapted_parts = [], []
+    remainders, adapted_parts = defaultdict(list), []
     for row in sorted(rows)[::-3]:
         parts = scope.explain(row)
         label, against = (classes.index(parts.attrs[key]) for key in ("label", "against"))
         assert classes[label] == scope.labels[row] != classes[against]
         log_odds = np.log(scope.proba[row, label] / scope.proba[row, against])
         assert parts["contribution"].sum() == pytest.approx(log_odds, abs=1e-8)  # rounding in float64
-        sizes = parts["contribution"].abs()
-        remainders.append(sizes[parts["feature"] == "(higher-order terms)"].sum())
-        adapted_parts.append(sizes[parts["source"] == "local"].sum())
-    # A remainder can make any sum right, so it must be small beside what the features explain.
-    assert sum(remainders) <= 0.1 * sum(adapted_parts) + 1e-8
+        if scope.network.row_weights[row] == 1:
+            rest = parts["contribution"][parts["feature"] == REST].sum()
+            remainders[frozenset((label, against))].append(rest * np.sign(label - against))
+        adapted_parts.append(parts["contribution"][parts["source"] == "local"].abs().sum())
+    # A remainder can make any sum right. It is two classes' offset, so it must hardly differ from row to row.
+    assert sum(np.abs(each - np.median(each)).sum() for each in remainders.values()) <= 0.1 * sum(adapted_parts) + 1e-8
 
 
 def test_a_changed_row_is_explained_against_its_flat_label_by_its_own_words():
@@ -118,8 +121,7 @@ def test_a_shift_is_explained_by_the_column_that_moved_and_the_audit_agrees(kind
     parts = pd.concat(tables)
     sizes = parts.assign(size=parts["contribution"].abs()).groupby(["source", "feature"])["size"].sum()
     assert sizes["local"].idxmax() == "x1"
-    rest = sizes["scope"].reindex(["(higher-order terms)", "(class mix)"]).sum()
-    assert rest < 0.1 * sizes["local"].sum()
+    assert sizes["scope"][REST] < (0.1 if kind is model else 0.2) * sizes["local"].sum()  # It has a tag's offset too.
     assert scope.audit(method="gibbs").verdict == "agree"
 
 

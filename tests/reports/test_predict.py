@@ -12,9 +12,9 @@ from pp_scope import InputError, ScopeClassifier, Stream
 from pp_scope.batch.output import Details, Record
 from pp_scope.features.schema import Schema
 from pp_scope.features.tokens import tokenise
+from pp_scope.reports.digest import excerpt
 from pp_scope.reports.predict import class_shares, write_report
-from pp_scope.scope.excerpts import excerpt, plain_inputs
-from pp_scope.scope.rows import Rows
+from pp_scope.scope.rows import Rows, plain_inputs
 from tests.support.browser import open_report
 from tests.support.cli import read_csv, run
 from tests.support.tickets import tickets, trained

@@ -66,8 +66,13 @@ def test_explanations_add_up(known):
     for row, tag in [(1, "refund"), (2, "billing"), (5, "outage"), (119, "login")]:
         table = found.explain(row, tag)
         assert table.attrs["score"] == pytest.approx(logit(found.proba[row, TAGS.index(tag)]))
-        # The parts that are worked out must leave next to nothing to the one that closes the sum.
-        assert table.loc[table["feature"] == "(higher-order terms)", "contribution"].abs().sum() < 0.05
+    # The part that closes the sum is the tag's offset, less the row's echo. So but for that it is alike in all rows.
+    rests = [
+        found.explain(row, "billing").set_index("feature")["contribution"]["(the scope as a whole)"]
+        for row in range(2, 20)
+    ]
+    heat = np.broadcast_to(found.predictor.calibration.temperature, len(TAGS))[tag := TAGS.index("billing")]
+    assert np.ptp(rests + found.network.echoes[2:20, tag] / heat) < 0.1  # twice EP's higher-order terms
     row = next(row for row in range(2, 99) if found.labels[row] == ["login"])
     named = found.reasons(row, 1).removeprefix("login: ")
     assert named in {word("login", number, scope) for number in range(6) for scope in ("", "new")}

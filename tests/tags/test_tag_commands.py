@@ -10,8 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score, precision_score, 
 import pp_scope
 from pp_scope import ScopeWarning, Stream, TagClassifier
 from pp_scope.evaluation import compare, score
-from pp_scope.scope.digest import digest
-from pp_scope.scope.health import scope_review
+from pp_scope.reports.digest import digest
 from tests.support.cli import WRITTEN, read_csv, refusal, run
 from tests.support.tagged import TAGS, indicator, model, tickets, training
 
@@ -83,7 +82,7 @@ def test_each_format_of_output_has_pythons_lists(folder, each):
 def test_the_report_shows_a_changed_row_by_the_tag_that_changed():
     texts = NEW["text"][:120].tolist()
     scope = model().adapt(texts, known_labels={row: {"outage": True} for row in range(30)})
-    changed = digest(scope, texts, range(120), scope_review(scope, None, None))["changed"]["rows"]
+    changed = digest(scope, pd.DataFrame({"text": texts}), range(120), scope.review_curve())["changed"]["rows"]
     assert changed
     for line in changed:
         row, (tag, after), (same, before) = int(line["id"]), line["label"], line["flat"]
