@@ -370,8 +370,9 @@ def _unseen_share(rows: FeatureRows, flat: Flat) -> float:
     for key, block in rows.blocks.items():
         if block.kind in (*BAGS, "categories"):
             total += block.values.nnz
-            seen += key in flat.vocabulary and block.row_counts @ (places_in(flat.vocabulary[key][0], block.names) >= 0)
-    return float(total - seen) / max(total, 1)
+            if key in flat.vocabulary:
+                seen += int(block.row_counts @ (places_in(flat.vocabulary[key][0], block.names) >= 0))
+    return (total - seen) / max(total, 1)
 
 
 def _local_names(columns: LocalColumns, schema: Schema) -> list[str | int]:
