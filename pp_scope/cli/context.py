@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -15,6 +14,7 @@ from pp_scope.cli.common import (
     json_option,
     note,
     print_json,
+    print_table,
     printable,
     progress,
     reading_options,
@@ -23,6 +23,15 @@ from pp_scope.io.options import ReadOptions
 
 SHOWN = 10  # findings of each kind in the terminal
 SHOWN_COLUMNS = 30
+_MORE = "There are more in the report (-o) and in --json."
+#: The printed tables: each field's key, title and format.
+_CANDIDATES = (
+    ("scopes", "scopes", ","),
+    ("words", "dependent words", ","),
+    ("own_vocabulary", "own vocabulary", "+.1%"),
+    ("class_mix_shift", "class-mix shift", ".2f"),
+)
+_COLUMNS = (("role", "role", ""), ("relevance", "relevance", ""), ("min_context", "α", ""), ("max_context", "β", ""))
 
 
 @click.command("context", cls=Sectioned, short_help="Find which columns are context, and for what.")
@@ -50,9 +59,9 @@ SHOWN_COLUMNS = 30
 )
 @flags(
     "Search",
-    ("--budget N", "The work allowed. Default: 150000, some tens of seconds.", int),
+    ("--budget N", "The work allowed. Default: 150000, some tens of seconds.", int, 150_000),
     ("--exhaustive", "Refuse at once if not every subset of columns can be examined."),
-    ("--seed N", "For random draws. Default: 0.", click.IntRange(0)),
+    ("--seed N", "For random draws. Default: 0.", click.IntRange(0), 0),
 )
 @reading_options
 def command(source: str, output: str | None, as_json: bool, reading: ReadOptions, **options: Any) -> None:
@@ -73,8 +82,7 @@ def command(source: str, output: str | None, as_json: bool, reading: ReadOptions
     wanted = [options["label"], options["weight"], *(options["text"] or ["text"]), *options["group"]]
     with progress(f"Reading {source}"):
         table = read_table(source, reading, wanted)
-    given = {name: value for name, value in options.items() if value is not None}
-    findings = analyse_table(table, **given, progress=progress)
+    findings = analyse_table(table, **options, progress=progress)
     if as_json:
         print_json(findings.to_dict())
     else:
@@ -86,52 +94,18 @@ def command(source: str, output: str | None, as_json: bool, reading: ReadOptions
 
 def _print(summary: dict[str, Any]) -> None:
     for line in summary["headlines"]:
-        click.echo(printable(line))
-    _print_table(
-        ["candidate scope", "scopes", "dependent words", "own vocabulary", "class-mix shift"],
-        [
-            [c["column"], c["scopes"], len(c["words"]), f"{c['own_vocabulary']:+.1%}", f"{c['class_mix_shift']:.2f}"]
-            for c in summary["candidates"]
-        ],
-    )
-    for each in summary["candidates"]:
-        _print_section(f"Words that depend on {each['column']}", each["words"])
-    columns = summary["columns"]
-    # The irrelevant columns come last.
-    shown = max(SHOWN_COLUMNS, sum(c["role"] != "irrelevant" for c in columns))
-    rows = [[c["name"], c["role"], c["relevance"], *c["sizes"], c["sensitive_to"]] for c in columns[:shown]]
-    _print_table(["column", "role", "relevance", "α", "β", "sensitive to"], rows)
-    if columns[shown:]:
-        click.echo(f" {len(columns) - shown:,} more columns are irrelevant.")
-    for title, key in {"Witnesses": "witnesses", "Sensitivity": "pairs", "Shifts": "shifts"}.items():
-        _print_section(title, summary[key])
-    _print_section("How to read this", summary["notes"], None)
-    _print_section("What to run next", [summary["next"]["reason"]])
+        click.echo(click.wrap_text(printable(line), 100))
+    for title, key, columns in (("candidate scope", "candidates", _CANDIDATES), ("column", "columns", _COLUMNS)):
+        if lines := summary[key]:
+            click.echo()
+            print_table(title, lines[:SHOWN_COLUMNS], columns)
+            if lines[SHOWN_COLUMNS:]:
+                click.echo(_MORE)
+    sections = {title: lines[:SHOWN] + [_MORE] * (len(lines) > SHOWN) for title, lines in summary["findings"].items()}
+    sections |= {"How to read this": summary["notes"], "What to run next": [summary["next"]["reason"]]}
+    for title in filter(sections.get, sections):
+        click.secho(f"\n{title}", bold=True)
+        for line in sections[title]:
+            click.echo(click.wrap_text(printable(line), 100, initial_indent="  - ", subsequent_indent="    "))
     if command := summary["next"]["command"]:
         click.echo(f"\n    {printable(command)}")
-
-
-def _print_table(header: list[str], rows: list[list[object]]) -> None:
-    if not rows:
-        return
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    click.echo()
-    Console().print(table)
-
-
-def _print_section(title: str, lines: Sequence[str], limit: int | None = SHOWN) -> None:
-    if not lines:
-        return
-    shown = [*dict.fromkeys(lines[:limit])]
-    if limit and len(lines) > limit:
-        shown.append(f"{len(lines) - limit:,} more are in the report (-o) and in --json.")
-    click.secho(f"\n{printable(title)}", bold=True)
-    for line in shown:
-        click.echo(click.wrap_text(printable(line), 100, initial_indent="  - ", subsequent_indent="    "))

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
-from typing import Literal
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import combinations, islice, permutations
 
-import numpy as np
 import pandas as pd
 
 from pp_scope.context.findings import ContextAnalysis, Feature, SearchSummary, Sensitivity
-from pp_scope.context.search import DEFAULT_BUDGET, ROUNDING, Criterion, Search, reconcile
-from pp_scope.context.shift import SHIFT_SHARE, find_shifts
-from pp_scope.context.table import MAX_TOTAL_COUNT, DiscreteTable, checked_frame, encode, names_of, usable_rows
-from pp_scope.context.witnesses import Cells
+from pp_scope.context.search import DEFAULT_BUDGET, ROUNDING, Criterion, Search
+from pp_scope.context.shift import MAX_SHIFTS, SHIFT_SHARE, find_shifts
+from pp_scope.context.table import Names, discretise
+from pp_scope.context.witnesses import View, witnesses
 from pp_scope.errors import InputError
 
 DEFAULT_LEVEL = 0.05
 MIN_CELL_ROWS = 10  # with ε given directly, smaller cells of a sample are ignored
-
-_NO_EVIDENCE = (
-    "From a sample, “weak”, “contextual” and “irrelevant” mean only that no evidence of more was found, and "
-    "α and β are bounds. “Strong” and β assume that the columns called irrelevant really are."
-)
 
 
 def identify(
@@ -33,9 +27,9 @@ def identify(
     weight: str | None = None,
     level: float | None = None,
     epsilon: float | None = None,
-    group: str | Sequence[str] | None = None,
-    ignore: str | Sequence[str] | None = None,
-    categorical: str | Sequence[str] | None = None,
+    group: Names = None,
+    ignore: Names = None,
+    categorical: Names = None,
     bins: int | None = None,
     budget: int = DEFAULT_BUDGET,
     exhaustive: bool = False,
@@ -59,109 +53,75 @@ def identify(
     seed : for the draw from each group and for Monte Carlo p-values.
     progress : called once for each subset of columns that is examined.
     """
-    label, weight = str(label), None if weight is None else str(weight)
-    group, ignore, categorical = names_of(group), names_of(ignore), names_of(categorical)
-    if level is not None:
-        check_level(level)
-        if exact or epsilon is not None:
-            raise InputError("a significance level cannot be combined with an exact distribution or with epsilon")
-    if epsilon is not None and not 0 <= epsilon < 1:
+    mode = "exact" if exact else "test" if epsilon is None else "epsilon"
+    if mode == "test":
+        level = checked_level(level)
+    elif level is not None:
+        raise InputError("a significance level cannot be combined with an exact distribution or with epsilon")
+    if not 0 <= (epsilon or 0) < 1:
         raise InputError(f"epsilon must be at least 0 and below 1, not {epsilon}")
-    if group and (exact or weight is not None):
-        raise InputError("a grouping column applies to a sample of single rows, not to exact or weighted ones")
-    if weight == label:
-        raise InputError(f"{label!r} cannot be both the label and the weight")
-    if label in ignore:
-        raise InputError(f"{label!r} is the label, so it cannot be ignored")
     if not budget >= 1:
         raise InputError(f"the budget must be at least 1, not {budget}")
-    frame = checked_frame(data, [label, *names_of(weight), *group, *ignore, *categorical])
-    frame, weights, notes = usable_rows(frame, label, weight, group, seed)
-    mode: Literal["exact", "test", "epsilon"] = "exact" if exact else "test" if epsilon is None else "epsilon"
-    if exact:
-        weights = np.ones(len(frame)) if weights is None else weights / weights.max()
-        weights = weights / weights.sum()
-    elif weights is not None and ((weights % 1 != 0).any() or weights.max() > MAX_TOTAL_COUNT / len(weights)):
-        raise InputError(
-            f"in a sample, the weights in {weight!r} must be whole counts of at most "
-            f"{MAX_TOTAL_COUNT // len(weights):,}; for probabilities, use `exact=True`"
-        )
-    candidates = frame.drop(columns=[label, *names_of(weight), *ignore])
-    table = encode(candidates, frame[label], categorical, bins, weights, exact)
-    if not table.names:
-        ids = ", ".join(map(repr, table.excluded))
-        raise InputError("the table has no column to analyse" + f" but id-like ones ({ids})" * bool(ids))
+    table = discretise(data, label, ignore, group, categorical, bins, seed, weight, exact)
+    if not table.columns:
+        raise InputError("the table has no column to analyse, besides any that are ignored or look like ids")
 
-    varying = sum(len(column.levels) > 1 for column in table.columns)
-    shift_level = 0.0
-    if mode == "test":
-        level = DEFAULT_LEVEL if level is None else level
-        shift_level = level * SHIFT_SHARE if table.measurements and weights is None else 0.0
-        criterion = Criterion(varying, level - shift_level, seed=seed)
+    shift_share = SHIFT_SHARE if level and table.measurements and weight is None else 0
+    if level:
+        criterion = Criterion(level * (1 - shift_share), seed)
     else:
-        criterion = Criterion(varying, None, (epsilon or 0) + ROUNDING, 0 if exact else MIN_CELL_ROWS)
+        criterion = Criterion(epsilon=(epsilon or 0) + ROUNDING, min_weight=0 if exact else MIN_CELL_ROWS - 1)
     search = Search(table, criterion, budget, progress)
     search.run(exhaustive)
-    for needed, needing in ({} if exact else reconcile(search)).items():
-        notes.append(
-            f"{table.names[needed]} passed no test itself. It is called contextual because "
-            f"{table.names[needing]} was found to matter only beside it."
-        )
-    features = {name: _feature(index, search, exact) for index, name in enumerate(table.names)}
-    primary = [feature.role == "primary" for feature in features.values()]
+    needed_by = {} if exact else search.reconcile()
+    features = {name: _feature(name, search, exact) for name in table.columns}
+    primary = [name for name in features if features[name].role == "primary"]
+    complete = len(features) if search.exhaustive else max(search.complete_size, 1)
     analysis = ContextAnalysis(
-        label=label,
+        label=str(label),
         mode=mode,
-        rows=table.rows if exact or weights is None else int(weights.sum()),
+        rows=len(table.rows) if exact else int(table.weights.sum()),
         level=level,
         epsilon=epsilon,
         search=SearchSummary(
-            "exhaustive" if search.exhaustive else "heuristic",
-            len(search.scores),
-            len(table.names) - 1 if search.exhaustive else max(search.complete_size - 1, 0),
-            budget,
+            "exhaustive" if search.exhaustive else "heuristic", len(search.scores), complete - 1, budget
         ),
         features=features,
         sensitive=_sensitivities(search, features),
-        shifts=find_shifts(table, primary, level, seed) if level and shift_level else [],
+        shifts=list(islice(find_shifts(table, primary, level, seed), MAX_SHIFTS)) if level and shift_share else [],
         excluded=table.excluded,
-        notes=notes,
+        notes=table.notes,
     )
-    notes[:0] = _caveats(analysis, table, bool(group))
+    analysis.notes[:0] = _caveats(analysis, search, needed_by)
     return analysis
 
 
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
+def checked_level(level: float | None) -> float:
+    if level is not None and not 0 < level < 1:
         raise InputError(f"the significance level must be between 0 and 1, not {level}")
+    return level or DEFAULT_LEVEL
 
 
-def _feature(index: int, search: Search, exact: bool) -> Feature:
-    table = search.table
-    treatment = table.columns[index].treatment
-    proven = exact and search.exhaustive
-    sets = [members for members, dependent in search.found.items() if index in dependent]
-    if not sets:
-        return Feature("irrelevant", "irrelevant", treatment, proven or (exact and index not in search.active))
+def _feature(name: str, search: Search, exact: bool) -> Feature:
+    treatment, proven = search.table.columns[name].treatment, exact and search.exhaustive
+    if not (sets := [members for members, dependent in search.found.items() if name in dependent]):
+        return Feature("irrelevant", "irrelevant", treatment, proven or (exact and treatment == "constant"))
     # An irrelevant column can join any context without changing a probability (Definition 3). So the largest
     # context includes all of them, although a sample is far too sparse to show that directly.
-    others = len(table.names) - 1
     needed = set(search.active) if exact else search.relevant
-    smallest = min(sets, key=lambda members: (len(members), -search.found[members][index].score))
-    largest = max(sets, key=lambda members: (len(needed.intersection(members)), -len(members)))
-    alpha, beta = len(smallest) - 1, others - len(needed.difference(largest))
-    witness, largest_witness = (
-        next(iter(Cells(search, each).witnesses([index])), None) for each in (smallest, largest)
-    )
+    smallest = min(sets, key=lambda members: (len(members), -search.found[members][name].score))
+    largest = min(sets, key=lambda members: (len(needed.difference(members)), len(members)))
+    alpha, lacking = len(smallest) - 1, len(needed.difference(largest))
+    witness, largest_witness = (next(witnesses(View(search, each, name)), None) for each in (smallest, largest))
     return Feature(
-        relevance="strong" if beta == others else "weak",
-        role="primary" if alpha == 0 else "contextual",
+        relevance="weak" if lacking else "strong",
+        role="contextual" if alpha else "primary",
         treatment=treatment,
-        proven=exact and search.active in search.scores,
+        proven=exact and tuple(sorted(needed)) in search.scores,
         min_context=alpha,
-        max_context=beta,
-        min_context_is_bound=alpha > (search.complete_size if exact else 0),
-        max_context_is_bound=not (proven or (exact and beta == others)),
+        max_context=len(search.table.columns) - 1 - lacking,
+        min_context_is_bound=alpha > search.complete_size * exact,
+        max_context_is_bound=not (proven or (exact and not lacking)),
         witness=witness,
         largest_witness=largest_witness,
     )
@@ -169,45 +129,45 @@ def _feature(index: int, search: Search, exact: bool) -> Feature:
 
 def _sensitivities(search: Search, features: dict[str, Feature]) -> list[Sensitivity]:
     """Definition 7 needs both columns to matter in one set, and to do so in the same cell."""
-    names = search.table.names
-    found: dict[tuple[int, int], Sensitivity] = {}
+    found: dict[tuple[str, ...], Sensitivity] = {}
     for members in sorted(search.found, key=len):
-        if not (open_pairs := [pair for pair in combinations(search.found[members], 2) if pair not in found]):
-            continue
-        cells = Cells(search, members)
-        for pair in open_pairs:
-            if witnesses := dict(zip(pair, cells.witnesses(pair), strict=False)):
-                for i, j in (pair, pair[::-1]):
-                    strong = (features[names[i]].role, features[names[j]].role) == ("primary", "contextual")
-                    found[i, j] = Sensitivity(names[i], names[j], strong, witnesses[j], witnesses[i])
+        view = cache(partial(View, search, members))
+        for pair in combinations(search.found[members], 2):
+            for own, other in permutations(() if pair in found else witnesses(*map(view, pair)), 2):
+                strong = (features[own.feature].role, features[other.feature].role) == ("primary", "contextual")
+                found[own.feature, other.feature] = Sensitivity(own.feature, other.feature, strong, other, own)
     return [found[pair] for pair in sorted(found)]
 
 
-def _caveats(analysis: ContextAnalysis, table: DiscreteTable, grouped: bool) -> list[str]:
-    notes = [analysis.search.sentence()]
-    if analysis.mode == "exact":
-        notes.append("The table was read as an exact distribution; events of probability zero were skipped.")
-        if analysis.search.method == "heuristic":
-            notes.append("“Irrelevant” holds only for the contexts searched, and sizes marked ≤ or ≥ are bounds.")
-    elif analysis.mode == "test":
-        notes.append(
-            f"The chance of reporting any dependence that is not there is at most {analysis.level:g}"
-            + ("." if grouped else ", if the rows are independent. If they are not, name a grouping column.")
-        )
+def _caveats(analysis: ContextAnalysis, search: Search, needed_by: dict[str, str]) -> Iterator[str]:
+    subsets = analysis.search.subsets
+    if search.exhaustive:
+        yield f"The search was exhaustive: every column in every context (subsets: {subsets:,})."
     else:
-        notes.append(
-            f"Differences above ε = {analysis.epsilon:g} count, in cells of {MIN_CELL_ROWS} rows or more. "
+        yield (
+            f"The search was heuristic: {subsets:,} subsets, covering every context of size up to "
+            f"{analysis.search.complete_context_size} and promising larger ones. A larger budget may find more, so "
+            "“irrelevant” is not final, and α and β are bounds."
+        )
+    if analysis.mode == "exact":
+        yield "The table was read as an exact distribution; events of probability zero were skipped."
+    else:
+        yield (
+            f"The chance of reporting any dependence that is not there is at most {analysis.level:g}, if the rows "
+            "are independent. Rows that are not need a grouping column."
+            if analysis.level
+            else f"Differences above ε = {analysis.epsilon:g} count, in cells of {MIN_CELL_ROWS} rows or more. "
             "No error rate is controlled: small cells exceed a fixed ε by chance."
         )
-    if analysis.mode != "exact":
-        notes.append(_NO_EVIDENCE)
-    if len(table.label.levels) == 1:
-        notes.append("The label has only one value, so nothing can be relevant to it.")
-    if analysis.shifts:
-        notes.append(
-            "A “likely context” moves the measurements within each class. That is a sign of context, "
-            "but the tests did not show it to change the label's probabilities."
+        yield (
+            "From a sample, “weak”, “contextual” and “irrelevant” mean only that no evidence of more was found, and "
+            "α and β are bounds. “Strong” and β assume that the columns called irrelevant really are."
         )
-    if table.measurements:
-        notes.append("Numeric columns were cut into bins of equal size; the findings are about those bins.")
-    return notes + [f"{name} was left out as {reason}." for name, reason in table.excluded.items()]
+    if len(search.table.label.levels) == 1:
+        yield "The label has only one value, so nothing can be relevant to it."
+    if search.table.measurements:
+        yield "Numeric columns were cut into bins of equal size; the findings are about those bins."
+    for name, reason in analysis.excluded.items():
+        yield f"{name} was left out as {reason}."
+    for name, other in needed_by.items():
+        yield f"{name} passed no test itself. It is called contextual because {other} matters only beside it."

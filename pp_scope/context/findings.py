@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import asdict, dataclass
+from itertools import starmap
+from math import floor, log10
 from typing import Any, Literal
 
 import pandas as pd
+
+from pp_scope.spellings import some
 
 
 @dataclass(frozen=True)
@@ -31,28 +34,26 @@ class Witness:
     p_value: float | None
 
     @property
-    def digits(self) -> int:
-        """Enough decimals to show that the two probabilities differ."""
-        return next((d for d in range(2, 12) if abs(self.probability - self.baseline) >= 10**-d), 12)
+    def gap(self) -> float:
+        """How far the two probabilities differ."""
+        return abs(self.probability - self.baseline)
 
-    def sentence(self, label_name: str, digits: int | None = None) -> str:
-        """The two probabilities in words, then the first for up to three other values."""
-        digits = digits or self.digits
-        where = " and ".join(condition(name, value) for name, value in self.context.items())
-        others = [(value, p) for value, p in self.by_value.items() if value != self.value][:3]
-        rest = "; ".join(f"{p:.{digits}f} when {condition(self.feature, value)}" for value, p in others)
+    def sentence(self, label_name: str) -> str:
+        """The two probabilities in words, with enough decimals to differ; and the first for a few other values."""
+        digits = max(2, -floor(log10(self.gap)))
+        where = " and ".join(starmap(condition, self.context.items()))
+        shown = {self.value: self.probability} | self.by_value
+        becomes = some((f"{p:.{digits}f} when {condition(self.feature, value)}" for value, p in shown.items()), 4)
         return (
             f"{f'Where {where}' if where else 'Over all rows'}, the probability that "
-            f"{label_name} = {self.label} is {self.baseline:.{digits}f}. It becomes "
-            f"{self.probability:.{digits}f} when {condition(self.feature, self.value)}"
-            + (f" ({rest})." if rest else ".")
+            f"{label_name} = {self.label} is {self.baseline:.{digits}f}. It becomes {becomes}."
         )
 
 
 def condition(name: str, value: str) -> str:
     if value.startswith(("≤ ", "> ")):
         return f"{name} {value}"
-    return f"{name} is in {value}" if value.startswith("(") and value.endswith("]") else f"{name} = {value}"
+    return f"{name} is in {value}" if value.endswith("]") else f"{name} = {value}"
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,6 @@ class Feature:
     max_context_is_bound: bool = False
     witness: Witness | None = None  # in the smallest context found
     largest_witness: Witness | None = None  # in the largest
-
-    def sizes(self) -> tuple[str, str]:
-        """α and β for display, marked where they are bounds."""
-        if self.min_context is None:
-            return "–", "–"
-        return (
-            f"{'≤ ' * self.min_context_is_bound}{self.min_context}",
-            f"{'≥ ' * self.max_context_is_bound}{self.max_context}",
-        )
 
 
 @dataclass(frozen=True)
@@ -98,10 +90,9 @@ class Sensitivity:
 
     def sentence(self, label_name: str) -> str:
         """The witness in words, from both sides."""
-        digits = max(self.witness.digits, self.converse.digits)
         return (
-            f"{self.witness.sentence(label_name, digits)} Where {condition(self.context, self.witness.value)} "
-            f"but {self.feature} is unknown, it is {self.converse.baseline:.{digits}f}."
+            f"{self.witness.sentence(label_name)} Where {condition(self.context, self.witness.value)} "
+            f"but {self.feature} is unknown, it is {self.converse.baseline:.2f}."
         )
 
 
@@ -116,7 +107,7 @@ class Shift:
     def sentence(self) -> str:
         """The shift in words."""
         return (
-            f"Within each class, {self.context} shifts the measurements {', '.join(self.features[:5])} "
+            f"Within each class, {self.context} shifts the measurements {some(self.features, 5)} "
             f"(p ≤ {self.p_value:.2g}), so normalising by {self.context} may help."
         )
 
@@ -130,22 +121,13 @@ class SearchSummary:
     complete_context_size: int  # every context of up to this many columns was examined
     budget: int
 
-    def sentence(self) -> str:
-        """What was searched, in words."""
-        if self.method == "exhaustive":
-            return f"The search was exhaustive: every column in every context (subsets: {self.subsets:,})."
-        return (
-            f"The search was heuristic: {self.subsets:,} subsets, covering every context of size up to "
-            f"{self.complete_context_size} and promising larger ones. A larger budget may find more."
-        )
-
 
 @dataclass(frozen=True)
 class ContextAnalysis:
     """The result of `identify`. ``sensitive`` has each pair both ways round: Definition 7 is symmetric."""
 
     label: str
-    mode: Literal["exact", "test", "epsilon"]
+    mode: str  # "exact", "test" or "epsilon"
     rows: int
     level: float | None
     epsilon: float | None
@@ -160,44 +142,27 @@ class ContextAnalysis:
         """The names of the "primary", "contextual" or "irrelevant" columns."""
         return [name for name, feature in self.features.items() if feature.role == role]
 
-    def headline(self) -> str:
-        """One line that counts the columns by `role_of`."""
-        counts = Counter(map(self.role_of, self.features))
-        if not counts["primary"] + counts["contextual"]:
-            return f"No column was found relevant to {self.label}."
-        roles = ("primary", "contextual", *["likely context"] * bool(counts["likely context"]))
-        listed = ", ".join(f"{counts[role]:,} {role}" for role in roles)
-        line = f"For {self.label}: {listed} and {counts['irrelevant']:,} irrelevant."
-        if likely := [shift.context for shift in self.shifts]:
-            line += f" Measurements shift with {', '.join(likely)}, a sign of context."
-        return line
-
     def role_of(self, name: str) -> str:
         """The role for display: a column with a shift but no other finding is a "likely context"."""
         role = self.features[name].role
         return "likely context" if role == "irrelevant" and any(s.context == name for s in self.shifts) else role
 
-    def sensitivity_of(self, name: str, limit: int = 4) -> str:
-        """The columns that this one is sensitive to, in a few words; strong ones first."""
-        links = sorted((each for each in self.sensitive if each.feature == name), key=lambda each: not each.strong)
-        shown = ", ".join(each.context + " (strongly)" * each.strong for each in links[:limit])
-        return shown + f" and {len(links) - limit:,} more" * (len(links) > limit)
+    def headline(self) -> str:
+        """A sentence or two that name the columns of each role."""
+        named = {
+            "tell something about the label alone": self.with_role("primary"),
+            "matter only beside others": self.with_role("contextual"),
+            "shift the measurements, which is a sign of context": [shift.context for shift in self.shifts],
+        }
+        lines = [f"Columns that {do}: {some(names, 6)}." for do, names in named.items() if names]
+        return " ".join(lines) or f"No column was found relevant to {self.label}."
 
     def pairs(self) -> list[Sensitivity]:
         """Each sensitive pair once: strong ones first, then by the size of the difference."""
-        ordered = sorted(
-            self.sensitive,
-            key=lambda s: (not s.strong, -round(abs(s.witness.probability - s.witness.baseline), 9)),
-        )
         unique: dict[frozenset[str], Sensitivity] = {}
-        for each in ordered:
+        for each in sorted(self.sensitive, key=lambda each: (not each.strong, -round(each.witness.gap, 9))):
             unique.setdefault(frozenset((each.feature, each.context)), each)
         return list(unique.values())
-
-    def in_order(self) -> dict[str, Feature]:
-        """The columns in the order of their `role_of`."""
-        roles = ["primary", "contextual", "likely context", "irrelevant"]
-        return dict(sorted(self.features.items(), key=lambda item: roles.index(self.role_of(item[0]))))
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each column: its relevance, its role, α and β."""

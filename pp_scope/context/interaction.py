@@ -4,23 +4,25 @@ A change of class mix, or of how common the word is, moves only the margins of a
 margins and the word's total count in the first class, the tables have a known law if they share one odds
 ratio, whatever it is (as in Zelen's test). Each scope is compared with the others under that law. Classes are
 taken in pairs, never one against the rest: the rest would change its make-up with the class mix.
+
+A table's first axis is the class, its second is whether a row holds the word, and its third is the scope.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from itertools import combinations
-from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import chdtri, softmax
-
-from pp_scope.context.independence import log_ways
+from scipy.special import chdtri, gammaln, softmax
 
 MIN_ROOM = 3  # how far the margins must let a count move, both in the scope and outside it
 MIN_TOTAL_ROOM = 12  # with less, a word could hardly reach significance, and would only cost the others power
 TRIES = 3  # exact tests for one word
+#: The only change to a 2×2 table that keeps its margins.
+_MOVE = np.array([[[1], [-1]], [[-1], [1]]])
 
 
 def find_interactions(counts: np.ndarray, sizes: np.ndarray, level: float) -> list[tuple[float, int, list[int], int]]:
@@ -29,72 +31,68 @@ def find_interactions(counts: np.ndarray, sizes: np.ndarray, level: float) -> li
     Returns a p-value, corrected for every comparison that the margins allowed, with its word, pair of classes and
     scope: the clearest first.
     """
-    hypotheses = 0
-    leads: list[tuple[float, int, list[int], int]] = []
-    totals = counts.sum(axis=1)
+
+    def tables(pair: list[int], words: Any) -> np.ndarray:
+        held = np.array([counts[label][:, words] for label in pair])
+        return np.stack([held, sizes[pair, :, None] - held], axis=1)
+
+    hypotheses, leads, totals = 0, [], counts.sum(axis=1)
     for pair in map(list, combinations(range(len(sizes)), 2)):
         words = np.flatnonzero(totals[pair].sum(axis=0) >= MIN_TOTAL_ROOM)
-        tables = *counts[pair][:, :, words], *sizes[pair, :, None]
-        testable = _testable(*tables)
+        testable = _testable(table := tables(pair, words))
         hypotheses += int(testable.sum())
-        scores = np.where(testable, _rough_scores(*tables), 0)
+        scores = testable * _rough_scores(table)
         # The score's χ² law only dismisses, generously. The count so far can only grow.
         promising = np.argwhere(scores > chdtri(1, min(100 * level / max(hypotheses, 1), 0.99)))
         leads += [(-scores[scope, at], words[at], pair, scope) for scope, at in promising]
     tries, found = Counter[int](), {}
     for _, word, pair, scope in sorted(leads):
-        if word not in found and tries[word] < TRIES:
-            tries[word] += 1
-            (a, b), (rows_a, rows_b) = counts[pair, :, word], sizes[pair]
-            if (p_value := hypotheses * exact_p(a, b, rows_a, rows_b, scope)) <= level:
-                found[word] = p_value, word, pair, scope
-    return sorted(found.values(), key=itemgetter(0))
+        tries[word] += 1
+        if word in found or tries[word] > TRIES:
+            continue
+        if (p_value := hypotheses * exact_p(tables(pair, [word]), scope)) <= level:
+            found[word] = p_value, word, pair, scope
+    return sorted(found.values())
 
 
-def exact_p(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray, scope: int) -> float:
-    """Two-sided: the probability of a count ``a[scope]`` no likelier than the one seen."""
-    low, high = _range(a, b, rows_a, rows_b)
-    seen, total = a[scope] - low[scope], (a - low).sum()
-    if total in (0, (high - low).sum()):
-        return 1.0
-    steps = np.arange((high - low).max() + 1)
-    support = np.minimum(low[:, None] + steps, high[:, None])
-    ways = log_ways(support, (a + b)[:, None], rows_a[:, None], (rows_a + rows_b)[:, None])
-    ways[steps > (high - low)[:, None]] = -np.inf
-    # The conditional law is the same at any common odds ratio. The fitted one avoids underflow.
-    tilt = brentq(lambda t: (softmax(ways + t * steps, axis=1) @ steps).sum() - total, -60, 60, xtol=1e-3)
+def exact_p(table: np.ndarray, scope: int) -> float:
+    """Two-sided: the probability that this scope's table is no likelier than the one seen.
+
+    ``table`` is one word's, of shape (2, 2, scopes, 1). Each scope's may take some steps of `_MOVE`, if all sum to 0.
+    """
+    reach = _room(table).max()
+    steps = np.arange(-reach, reach + 1)
+    ways = -gammaln(table + _MOVE[..., None] * steps + 1).sum(axis=(0, 1))
+    # The conditional law is the same at any common odds ratio. One near the fitted ratio avoids underflow.
+    tilt = brentq(lambda t: (softmax(ways + t * steps, axis=1) @ steps).sum() + t / 100, -60, 60, xtol=1e-3)
     laws = softmax(ways + tilt * steps, axis=1)
-    elsewhere, needed = np.ones(1), total - steps
+    elsewhere, needed = np.ones(1), -steps
     for law in np.delete(laws, scope, axis=0):
-        kept = np.flatnonzero(law > 1e-100)
-        elsewhere, needed = np.convolve(elsewhere, law[kept]), needed - kept[0]
-    joint = laws[scope] * np.where((needed >= 0) & (needed < len(elsewhere)), elsewhere.take(needed, mode="clip"), 0)
+        kept = law > 1e-100
+        elsewhere, needed = np.convolve(elsewhere, law[kept]), needed - steps[kept][0]
+    joint = laws[scope] * np.pad(elsewhere, 1).take(needed + 1, mode="clip")
     # Mass was cut off at 1e-100, so no smaller p-value is claimed.
-    return float(max(joint[joint <= joint[seen] * (1 + 1e-7)].sum() / joint.sum(), 1e-90))
+    return float(max(joint[joint <= joint[reach] * (1 + 1e-7)].sum() / joint.sum(), 1e-90))
 
 
-def _range(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.maximum(a + b - rows_b, 0), np.minimum(a + b, rows_a)
+def _room(table: np.ndarray) -> np.ndarray:
+    """How far a count can move, from its least to its most: the smallest margin."""
+    return np.minimum(table.sum(axis=0), table.sum(axis=1)).min(axis=0)
 
 
-def _testable(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray) -> np.ndarray:
+def _testable(table: np.ndarray) -> np.ndarray:
     """This reads only margins, on which the test conditions, so the others need no share of the level."""
-    low, high = _range(a, b, rows_a, rows_b)
-    room = high - low
-    total = room.sum(axis=0)
-    mirrored = ((room > 0).sum(axis=0) == 2) & ((room > 0).cumsum(axis=0) == 2)  # two scopes give one test
-    return (room >= MIN_ROOM) & (total - room >= MIN_ROOM) & (total >= MIN_TOTAL_ROOM) & ~mirrored
+    room = _room(table)
+    total, movable = room.sum(axis=0), (room > 0).cumsum(axis=0)
+    mirrored = (movable == 2) & (movable[-1] == 2)  # Two scopes give one test.
+    return (np.minimum(room, total - room) >= MIN_ROOM) & (total >= MIN_TOTAL_ROOM) & ~mirrored
 
 
-def _rough_scores(a: np.ndarray, b: np.ndarray, rows_a: np.ndarray, rows_b: np.ndarray) -> np.ndarray:
-    """Each scope's squared Breslow–Day residual, about the Mantel–Haenszel odds ratio."""
-    held, rows = (a + b).astype(float), np.maximum(rows_a + rows_b, 1)
-    ratio = ((a * ((rows_b - b) / rows)).sum(axis=0) + 0.05) / ((b * ((rows_a - a) / rows)).sum(axis=0) + 0.05)
-    linear, constant = ratio * (held + rows_a) + rows_b - held, ratio * held * rows_a
-    root = np.sqrt(np.maximum(linear**2 - 4 * (ratio - 1) * constant, 0))
-    expected = 2 * constant / np.maximum(linear + root, 1e-9)
-    cells = (expected, held - expected, rows_a - expected, rows_b - held + expected)
-    variance = 1 / np.sum([1 / np.maximum(cell, 1e-9) for cell in cells], axis=0)
-    share = variance / variance.sum(axis=0)
-    residual = a - expected - share * (a - expected).sum(axis=0)
-    return residual**2 / np.maximum(variance * (1 - share), 1e-6)
+def _rough_scores(table: np.ndarray) -> np.ndarray:
+    """Each scope's squared term of the Mantel–Haenszel equation Σ (ad − ψ bc) / n = 0, over about its variance."""
+    (a, b), (c, d) = table.astype(float)
+    n = np.maximum(a + b + c + d, 1)
+    agreeing, opposed = a * d / n, b * c / n
+    ratio = (agreeing.sum(axis=0) + 0.05) / (opposed.sum(axis=0) + 0.05)
+    variance = ratio * (a + b) * (c + d) * (a + c) * (b + d) / n**3 + 1e-9
+    return (agreeing - ratio * opposed) ** 2 / (variance * (1 - variance / variance.sum(axis=0)) + 1e-6)

@@ -6,7 +6,7 @@ classes and measurements can. It is a sign of context, not Definition 6, so it i
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -22,42 +22,32 @@ MAX_PERMUTATIONS = 20_000
 _EXCEEDANCES = 5  # permutations are enough for this many to beat the data at the threshold
 
 
-def find_shifts(table: DiscreteTable, primary: Sequence[bool], level: float, seed: int) -> list[Shift]:
+def find_shifts(table: DiscreteTable, primary: list[str], level: float, seed: int) -> Iterator[Shift]:
     """Permute each other discrete column within classes; the statistic is the spread of its mean within-class ranks."""
-    discrete = [i for i, c in enumerate(table.columns) if len(c.levels) > 1 and i not in table.measurements]
-    candidates = [i for i in discrete if not primary[i]]
-    measurements = [i for i in table.measurements if primary[i]][:MAX_MEASUREMENTS]
-    if not candidates or not measurements:
-        return []
+    discrete = [name for name in table.varying if name not in table.measurements]
+    measured = pd.DataFrame(table.measurements).filter(primary).iloc[:, :MAX_MEASUREMENTS]
+    if measured.empty or not discrete:
+        return
     # The level is split over all the discrete columns, since passing over some looks at the data.
-    share = SHIFT_SHARE / len(discrete)
-    threshold = level * share
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(table.rows)[:MAX_ROWS]
-    rows = rows[np.argsort(table.label.codes[rows], kind="stable")]
+    share, rng = SHIFT_SHARE / len(discrete), np.random.default_rng(seed)
+    permutations = int(min(_EXCEEDANCES / (level * share), MAX_PERMUTATIONS))
+    rows = sorted(rng.permutation(len(measured))[:MAX_ROWS], key=table.label.codes.item)
     labels = table.label.codes[rows]
-    ranks = pd.DataFrame({m: table.measurements[m][rows] for m in measurements}).groupby(labels).rank(pct=True)
+    ranks = measured.iloc[rows].groupby(labels).rank(pct=True)
     centred = np.asfortranarray((ranks - ranks.groupby(labels).transform("mean")).fillna(0))
-    contexts = {i: table.columns[i].codes[rows].astype(np.intp) for i in candidates}
-    spreads = {i: _spread(context, centred) for i, context in contexts.items()}
-    permutations = min(int(np.ceil(_EXCEEDANCES / threshold)), MAX_PERMUTATIONS)
-    shifts: list[Shift] = []
-    for candidate in sorted(candidates, key=lambda i: -spreads[i].sum() / (len(table.columns[i].levels) - 1)):
-        as_large = 1  # the data count as one of the permutations
-        for _ in range(permutations):
-            shuffled = contexts[candidate][np.argsort(labels + rng.random(len(rows)))]
-            as_large += int(_spread(shuffled, centred).sum() >= spreads[candidate].sum() - 1e-12)
-            if as_large > threshold * (permutations + 1):
+
+    def spreads(context: np.ndarray) -> np.ndarray:
+        """The between-context sum of squares of each measurement."""
+        sums = np.array([np.bincount(context, column) for column in centred.T])
+        return sums**2 @ (1 / np.maximum(np.bincount(context), 1))
+
+    contexts = {name: table.columns[name].codes[rows] for name in discrete if name not in primary}
+    for name in sorted(contexts, key=lambda name: -spreads(contexts[name]).sum() / max(contexts[name].max(), 1)):
+        observed, as_large = spreads(contexts[name]), 1  # The data count as one of the permutations.
+        for _ in range(permutations - 1):
+            shuffled = contexts[name][np.argsort(labels + rng.random(len(rows)))]
+            as_large += int(spreads(shuffled).sum() >= observed.sum() - 1e-12)
+            if (p_value := as_large / permutations / share) > level:
                 break
         else:
-            moved = [table.names[measurements[position]] for position in np.argsort(-spreads[candidate])]
-            shifts.append(Shift(table.names[candidate], moved, as_large / (permutations + 1) / share))
-            if len(shifts) == MAX_SHIFTS:
-                break
-    return shifts
-
-
-def _spread(context: np.ndarray, centred: np.ndarray) -> np.ndarray:
-    """The between-context sum of squares of each measurement."""
-    sums = np.array([np.bincount(context, column) for column in centred.T])
-    return (sums**2 / np.maximum(np.bincount(context), 1)).sum(axis=1)
+            yield Shift(name, list(measured.columns[np.argsort(-observed)]), p_value)

@@ -6,33 +6,26 @@ are encoded first: numbers are standardised, with the mean for a gap, and catego
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from pp_scope.context.encoders import NumericEncoder, as_frame, is_gradual, keys, named, numbers_in
-from pp_scope.context.table import is_ordered, quantile_edges, typed
-from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.context.encoders import ReadsTables, encoder, is_gradual, keys, named, numbers_in
+from pp_scope.context.table import is_ordered, typed
+from pp_scope.errors import InputError, warn
 from pp_scope.features.labels import as_labels
+from pp_scope.features.schema import as_texts
 
 PRIOR_ROWS = 2  # each context's statistics are pooled with this many typical rows, so that small ones stay sane
 FEW_ROWS = 5
 BINS = 4  # of a continuous context, where a discrete one is needed
 _TINY = 1e-12  # a variance, of standardised features, that counts as zero
-
-
-class ReadsTables(BaseEstimator):
-    """An estimator that takes text and gaps."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
 
 
 class Encoded(TransformerMixin, ReadsTables):
@@ -43,32 +36,36 @@ class Encoded(TransformerMixin, ReadsTables):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the encoding of X's columns, and what the strategy needs to know of the context."""
-        frame = as_frame(self, X, reset=True)
+        frame = self._frame(X, reset=True)
         self.context_ = named(frame, self.context)
-        if len(self.context_) == frame.shape[1]:
+        if not (features := [name for name in frame if name not in self.context_]):
             raise InputError(f"the context takes all {frame.shape[1]} feature(s) of X, and leaves none")
         self.gradual_ = [name for name in self.context_ if is_gradual(frame[name])]
-        self.discrete_ = [name for name in self.context_ if name not in self.gradual_]
-        features = frame.drop(columns=self.context_)
-        self.encoder_ = NumericEncoder(features, [name for name in features if is_ordered(typed(features[name]))])
-        self._learn(self.encoder_(frame), frame, y)
+        self.numeric_ = self.gradual_ + [name for name in features if is_ordered(typed(frame[name]))]
+        self.encoder_, (inputs, context) = encoder(StandardScaler()), self._parts(frame)
+        self._learn(pd.DataFrame(self.encoder_.fit_transform(inputs)), context, y)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """X as a matrix of numbers, under the strategy."""
         check_is_fitted(self)
-        frame = as_frame(self, X, reset=False)
-        return self._apply(self.encoder_(frame), frame)
+        inputs, context = self._parts(self._frame(X))
+        return np.asarray(self._apply(self.encoder_.transform(inputs), context))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`."""
         check_is_fitted(self)
-        return np.array(self.encoder_.names, dtype=object)
+        return self.encoder_.get_feature_names_out()
 
-    def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
+    def _parts(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The features and the context. A column holds floats if it was numeric in `fit`, and otherwise text."""
+        read = pd.DataFrame({name: (numbers_in if name in self.numeric_ else as_texts)(frame[name]) for name in frame})
+        return read.drop(columns=self.context_), read[self.context_]
+
+    def _learn(self, features: pd.DataFrame, context: pd.DataFrame, y: Any) -> None:
         """Fit what the strategy needs beyond the encoding."""
 
-    def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+    def _apply(self, features: np.ndarray, context: pd.DataFrame) -> Any:
         return features
 
 
@@ -89,36 +86,32 @@ class ContextualNormaliser(Encoded):
         self.context = context
         self.scale = scale
 
-    def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
+    def _learn(self, features: pd.DataFrame, context: pd.DataFrame, y: Any) -> None:
         if self.gradual_:
-            self.basis_ = NumericEncoder(frame[self.gradual_], self.gradual_, curved=True)
-            self.trend_ = Ridge(alpha=0.1).fit(self.basis_(frame), features)
-        residuals, contexts = self._residuals(features, frame), keys(frame, self.discrete_)
-        self.variance_ = ((residuals - residuals.groupby(contexts).transform("mean")) ** 2).mean()
-        self.variance_[self.variance_ < _TINY] = 1.0  # a feature that the context determines
-        self.means_, self.scales_ = self._statistics(residuals, contexts)
+            self.trend_ = make_pipeline(_basis(), Ridge(alpha=0.1)).fit(context[self.gradual_], features)
+        residuals = self._residuals(features, context)
+        variance = ((residuals - residuals.groupby(level=0).transform("mean")) ** 2).mean()
+        self.variance_ = variance.where(variance > _TINY, 1)  # The context may determine a feature.
+        self.statistics_ = self._statistics(residuals)
 
-    def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
-        residuals, contexts = self._residuals(features, frame), keys(frame, self.discrete_)
-        means, scales = self.means_, self.scales_
-        if (new := ~pd.Index(contexts).isin(means.index)).any():
-            if pd.Series(contexts[new]).value_counts().min() < FEW_ROWS:
-                message = f"a new context has under {FEW_ROWS} rows to be normalised by; pass its rows together"
-                warnings.warn(message, ScopeWarning, stacklevel=2)
-            more_means, more_scales = self._statistics(residuals[new], contexts[new])
-            means, scales = pd.concat([means, more_means]), pd.concat([scales, more_scales])
-        centred = residuals.to_numpy() - means.loc[contexts].to_numpy()
-        return centred / scales.loc[contexts].to_numpy() if self.scale else centred
+    def _apply(self, features: np.ndarray, context: pd.DataFrame) -> Any:
+        residuals = self._residuals(features, context)
+        new = residuals.drop(self.statistics_.index, errors="ignore")
+        if new.index.value_counts().min() < FEW_ROWS:
+            warn(f"a new context has under {FEW_ROWS} rows to be normalised by; pass its rows together")
+        own = pd.concat([self.statistics_, self._statistics(new)]).loc[residuals.index]
+        return (residuals - own["mean"]) / (own["deviation"] if self.scale else 1)
 
-    def _residuals(self, features: np.ndarray, frame: pd.DataFrame) -> pd.DataFrame:
-        trend = self.trend_.predict(self.basis_(frame)).reshape(features.shape) if self.gradual_ else 0
-        return pd.DataFrame(features - trend)
+    def _residuals(self, features: Any, context: pd.DataFrame) -> pd.DataFrame:
+        """What the continuous context leaves of the features, indexed by the discrete one."""
+        trend = self.trend_.predict(context[self.gradual_]).reshape(features.shape) if self.gradual_ else 0
+        return pd.DataFrame(features - trend).set_axis(keys(context.drop(columns=self.gradual_)))
 
-    def _statistics(self, residuals: pd.DataFrame, contexts: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
-        grouped = residuals.groupby(contexts)
-        rows = grouped.count()
-        variances = (grouped.var(ddof=0) * rows + PRIOR_ROWS * self.variance_) / (rows + PRIOR_ROWS)
-        return grouped.sum() / (rows + PRIOR_ROWS), variances**0.5
+    def _statistics(self, residuals: pd.DataFrame) -> pd.DataFrame:
+        grouped = residuals.groupby(level=0)
+        rows = grouped.count() + PRIOR_ROWS
+        variances = (grouped.var(ddof=0) * grouped.count() + PRIOR_ROWS * self.variance_) / rows
+        return pd.concat({"mean": grouped.sum() / rows, "deviation": variances**0.5}, axis=1)
 
 
 class ContextualExpander(Encoded):
@@ -132,16 +125,16 @@ class ContextualExpander(Encoded):
     context : the context's columns.
     """
 
-    def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
-        self.basis_ = NumericEncoder(frame[self.context_], self.gradual_, curved=True)
+    def _learn(self, features: pd.DataFrame, context: pd.DataFrame, y: Any) -> None:
+        self.basis_ = _basis().fit(context)
 
-    def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
-        basis = self.basis_(frame)
+    def _apply(self, features: np.ndarray, context: pd.DataFrame) -> Any:
+        basis = self.basis_.transform(context)
         return np.hstack([features, basis, *(features * term[:, None] for term in basis.T)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The features' names, then the context's, then those of their products."""
-        features, terms = super().get_feature_names_out(), self.basis_.names
+        features, terms = super().get_feature_names_out(), self.basis_.get_feature_names_out()
         products = [f"{name} × {term}" for term in terms for name in features]
         return np.array([*features, *terms, *products], dtype=object)
 
@@ -158,27 +151,22 @@ class ContextualWeighter(Encoded):
     context : the context's columns.
     """
 
-    def _learn(self, features: np.ndarray, frame: pd.DataFrame, y: Any) -> None:
-        if y is None:
-            raise InputError("ContextualWeighter requires y to be passed, but the target y is None")
-        self.edges_ = {name: quantile_edges(numbers_in(frame[name]), BINS) for name in self.gradual_}
-        values, contexts = pd.DataFrame(features), self._contexts(frame)
-        labels = pd.factorize(as_labels(y, len(frame)))[0]
-        in_context = values.groupby(contexts).transform("mean")
-        between = (values.groupby([contexts, labels]).transform("mean") - in_context) ** 2
-        within = (values - values.groupby(labels).transform("mean")) ** 2
-        local = [each.groupby(contexts).sum() + PRIOR_ROWS * each.mean() for each in (between, within)]
+    def _learn(self, features: pd.DataFrame, context: pd.DataFrame, y: Any) -> None:
+        self.edges_ = context[self.gradual_].quantile(np.arange(1, BINS) / BINS)
+        labels, contexts = as_labels(y, len(features)), self._keys(context)
+        in_context = features.groupby(contexts).transform("mean")
+        between = (features.groupby([contexts, labels]).transform("mean") - in_context) ** 2
         # The floor bounds the weight of a feature that the class determines.
-        floor = 0.01 * (within.groupby(contexts).count() + PRIOR_ROWS)
-        self.weights_ = _unit(local[0] / (local[1] + floor))
-        self.pooled_weights_ = _unit((between.mean() / (within.mean() + 0.01)).to_frame().T).iloc[0]
+        within = (features - features.groupby(labels).transform("mean")) ** 2 + 0.01
+        above, below = (each.groupby(contexts).sum() + PRIOR_ROWS * each.mean() for each in (between, within))
+        self.ratios_, self.pooled_ratios_ = above / below, between.mean() / within.mean()
 
-    def _apply(self, features: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
-        return features * self.weights_.reindex(self._contexts(frame)).fillna(self.pooled_weights_).to_numpy()
+    def _apply(self, features: np.ndarray, context: pd.DataFrame) -> Any:
+        ratios = self.ratios_.reindex(self._keys(context)).fillna(self.pooled_ratios_).to_numpy() + _TINY
+        return features * np.sqrt(ratios / ratios.mean(axis=1, keepdims=True))
 
-    def _contexts(self, frame: pd.DataFrame) -> np.ndarray:
-        cut = {name: np.searchsorted(edges, numbers_in(frame[name])) for name, edges in self.edges_.items()}
-        return keys(frame.assign(**cut), self.context_)
+    def _keys(self, context: pd.DataFrame) -> np.ndarray:
+        return keys(context.assign(**{name: edges.searchsorted(context[name]) for name, edges in self.edges_.items()}))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -186,6 +174,6 @@ class ContextualWeighter(Encoded):
         return tags
 
 
-def _unit(ratios: pd.DataFrame) -> pd.DataFrame:
-    ratios = ratios + _TINY
-    return ratios.div(ratios.mean(axis=1), axis=0) ** 0.5
+def _basis() -> Any:
+    """A context as a few splines of each number, and indicators of the rest."""
+    return encoder(SplineTransformer(n_knots=4, degree=2, extrapolation="linear"))

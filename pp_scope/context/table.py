@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
@@ -10,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import to_pandas
 from pp_scope.features.columns import ID_NAME, as_numbers, bookkeeping, kind_of
-from pp_scope.spellings import is_missing
+from pp_scope.features.schema import as_inputs
+from pp_scope.io.cells import cell_text
+from pp_scope.io.table import as_times
+from pp_scope.spellings import suggest
 
-MISSING = "(missing)"
-OTHER = "(other)"
 MAX_UNBINNED = 10  # a numeric column with more distinct values than this is binned
 MAX_CATEGORIES = 50  # in a sample, rarer categories are pooled
 MAX_CLASSES = 100
@@ -27,179 +28,199 @@ MAX_BINS = 50
 MAX_EXACT_VALUES = 1_000  # distinct values of one column of an exact distribution
 MAX_TOTAL_COUNT = 10**9  # of frequency weights; log-factorials lose precision beyond it
 
+#: One column's name, several, or none.
+Names = str | Sequence[str] | None
+Members = tuple[str, ...]
+
 
 class Column(NamedTuple):
     """A discrete column: row j has the value ``levels[codes[j]]``."""
 
     codes: np.ndarray
-    levels: list[str]
-    treatment: str
+    levels: Any
+    treatment: str = "as given"
 
 
 @dataclass
 class DiscreteTable:
-    """Discrete features and a label. Rows of weight zero and rows with no label are already gone."""
+    """The ``rows`` that are used, as they were given; and their label and features, made discrete."""
 
-    names: list[str]
-    columns: list[Column]
+    rows: pd.DataFrame
+    weights: np.ndarray
     label: Column
-    weights: np.ndarray | None
-    measurements: dict[int, np.ndarray] = field(default_factory=dict)  # binned columns, before binning
+    notes: list[str]
+    columns: dict[str, Column] = field(default_factory=dict)
+    measurements: dict[str, pd.Series] = field(default_factory=dict)  # the binned columns, before binning
     excluded: dict[str, str] = field(default_factory=dict)
 
     @property
-    def rows(self) -> int:
-        return len(self.label.codes)
+    def varying(self) -> Members:
+        """A constant column changes no conditional probability, so only these need enter a context."""
+        return tuple(name for name, column in self.columns.items() if len(column.levels) > 1)
 
-    def size(self, members: Iterable[int]) -> int:
-        """How many cells the full cross-table of these columns and the label has."""
-        return prod(len(self.columns[member].levels) for member in members) * len(self.label.levels)
+    def strata(self, members: Iterable[str]) -> Column:
+        """The combinations of these columns' values that occur, in sorted order."""
+        return Column(*pd.factorize(self._combined(map(self.columns.__getitem__, members)), sort=True))
 
-    def fits_densely(self, members: Sequence[int]) -> bool:
-        return self.size(members) <= max(4 * self.rows, 4096)
+    def count(self, *columns: Column) -> np.ndarray:
+        """The cross-table of the weights, with an axis for each column and then one for the label."""
+        shape = [len(column.levels) for column in (*columns, self.label)]
+        return np.bincount(self._combined([*columns, self.label]), self.weights, prod(shape)).reshape(shape)
 
-    def cells(self, members: Iterable[int]) -> np.ndarray:
-        """Number each row by its combination of values: 0, 1, ... in sorted order, with no gaps."""
-        key, span = np.zeros(self.rows, dtype=np.int64), 1
-        for member in members:
-            codes, levels, _ = self.columns[member]
-            if span * len(levels) >= 2**62:
-                key, span = pd.factorize(key, sort=True)[0], self.rows
-            key, span = key * len(levels) + codes, span * len(levels)
-        if span <= 4 * self.rows:
-            return (np.cumsum(np.bincount(key) > 0) - 1)[key]
-        return np.unique(key, return_inverse=True)[1]
+    def cross_tables(self, members: Members) -> Iterator[np.ndarray]:
+        """For each member in turn, weights of shape (strata of the other members, its values, classes)."""
+        columns = [self.columns[name] for name in members]
+        if self.is_full(prod(len(column.levels) for column in columns)):
+            joint = self.count(*columns)
+            for axis in range(len(members)):
+                yield joint.swapaxes(axis, -2).reshape(-1, joint.shape[axis], joint.shape[-1])
+            return
+        for name, column in zip(members, columns, strict=True):
+            # A stratum of one row says nothing. All those get the number 0, and are dropped.
+            strata = self.strata(other for other in members if other != name).codes
+            shared = np.bincount(strata) > 1
+            yield self.count(Column((shared.cumsum() * shared)[strata], range(shared.sum() + 1)), column)[1:]
 
-    def cross_tables(self, members: Sequence[int]) -> Iterable[np.ndarray]:
-        """For each member in turn, weights of shape (settings of the other members, its values, classes)."""
-        if not self.fits_densely(members):
-            return (self._occupied(member, [m for m in members if m != member]) for member in members)
-        columns, key = [*(self.columns[member] for member in members), self.label], np.zeros(self.rows, np.int32)
-        shape = [len(column.levels) for column in columns]
+    def is_full(self, combinations: float) -> bool:
+        """Whether it is quicker to count all of so many combinations of values than to find those that occur."""
+        return combinations * len(self.label.levels) <= max(4 * len(self.weights), 4096)
+
+    def _combined(self, columns: Iterable[Column]) -> np.ndarray:
+        """Each row's codes as the digits of one number. They are renumbered where that would overflow."""
+        key, span = np.zeros(len(self.weights), np.int64), 1
         for codes, levels, _ in columns:
+            if (span := span * len(levels)) > 2**62:
+                key, span = pd.factorize(key, sort=True)[0], len(key) * len(levels)
             key *= len(levels)
             key += codes
-        joint = np.bincount(key, self.weights, prod(shape))
-        return (
-            joint.reshape(prod(shape[:axis]), values, -1, shape[-1]).swapaxes(1, 2).reshape(-1, values, shape[-1])
-            for axis, values in enumerate(shape[:-1])
-        )
-
-    def _occupied(self, feature: int, context: Sequence[int]) -> np.ndarray:
-        """The same for one feature, keeping only settings that two rows share: the rest say nothing."""
-        strata = self.cells(context)
-        shared = np.bincount(strata) > 1
-        rows, columns = shared[strata], (self.columns[feature], self.label)
-        shape = [shared.sum(), *(len(each.levels) for each in columns)]
-        key = np.ravel_multi_index(
-            [(shared.cumsum() - 1)[strata[rows]], *(each.codes[rows] for each in columns)], shape
-        )
-        return np.bincount(key, None if self.weights is None else self.weights[rows], prod(shape)).reshape(shape)
+        return key
 
 
-def names_of(columns: Any) -> list[str]:
-    """One column name, several or none, as a list of text."""
-    return [] if columns is None else list(map(str, columns if is_list_like(columns) else [columns]))
-
-
-def checked_frame(data: pd.DataFrame, needed: Iterable[str]) -> pd.DataFrame:
-    """The table with text for column names, once those that the user named are known to exist."""
-    if not isinstance(table := to_pandas(data), pd.DataFrame):
-        raise InputError(f"the table must be a DataFrame of pandas, Polars or Arrow, not {type(data).__name__}")
-    frame = table.rename(columns=str).reset_index(drop=True)
-    if frame.columns.has_duplicates:
-        raise InputError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
-    for name in needed:
-        if name not in frame:
-            raise InputError(f"no column named {name!r}; the table has {', '.join(map(repr, frame.columns[:20]))}")
-    return frame
-
-
-def usable_rows(
-    frame: pd.DataFrame, label: str, weight: str | None, group: list[str], seed: int
-) -> tuple[pd.DataFrame, np.ndarray | None, list[str]]:
-    """Labelled rows of positive weight, one from each group; their weights; and notes on what was left."""
-    notes = []
-    labelled = unblanked(frame[label]).notna()
-    if not labelled.any():
-        raise InputError(f"no row has a value in the label column {label!r}")
-    if not labelled.all():
-        notes.append(f"Rows with no label were left out: {(~labelled).sum():,} of {len(frame):,}.")
-        frame = frame[labelled]
-    if weight is not None:
-        weights = as_numbers(frame[weight]).values
-        if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-            raise InputError(f"the weights in {weight!r} must be finite numbers, none negative and not all zero")
-        return frame[weights > 0], weights[weights > 0], notes
-    if group:
-        keys = frame[group].apply(unblanked)
-        if keys.isna().any(axis=None):
-            raise InputError(f"the grouping column {keys.columns[keys.isna().any()][0]!r} has blank cells")
-        shuffled = keys.iloc[np.random.default_rng(seed).permutation(len(keys))]
-        frame = frame.loc[shuffled.drop_duplicates().index.sort_values()]
-        notes.append(
-            f"Rows that share {' and '.join(group)} may be dependent, so one was drawn at random from each "
-            f"of the {len(frame):,} groups. The groups are assumed independent."
-        )
-    return frame, None, notes
-
-
-def encode(
-    features: pd.DataFrame,
-    labels: pd.Series,
-    categorical: Sequence[str],
+def discretise(
+    data: pd.DataFrame,
+    label: str,
+    ignore: Names,
+    group: Names,
+    categorical: Names,
     bins: int | None,
-    weights: np.ndarray | None = None,
+    seed: int,
+    weight: str | None = None,
     exact: bool = False,
 ) -> DiscreteTable:
-    """Apply the column policy. An exact distribution is binned only on request, and never pooled."""
-    if features.shape[1] > MAX_COLUMNS:
-        raise InputError(f"the table has {features.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}")
+    """The arguments are those of `identify`. An exact distribution is binned only on request, and never pooled."""
+    if not isinstance(data := to_pandas(data), pd.DataFrame):
+        raise InputError("the table must be a DataFrame of pandas, Polars or Arrow")
+    frame: Any = as_inputs(data.reset_index(drop=True))
+    label, apart = str(label), names_of(weight) + names_of(ignore)
+    group, categorical = names_of(group), names_of(categorical)
+    for name in {label, *apart, *group, *categorical}.difference(frame):
+        raise InputError(f"no column named {name!r}; {suggest(name, frame, 'the columns')}")
+    if label in apart:
+        raise InputError(f"{label!r} is the label, so it cannot also be a weight or a text, or be ignored")
     if bins is not None and not 2 <= bins <= MAX_BINS:
         raise InputError(f"bins must be between 2 and {MAX_BINS}, not {bins}")
-    table = DiscreteTable([], [], categories(unblanked(labels)), weights)
-    if (classes := len(table.label.levels)) > MAX_CLASSES:
-        raise InputError(f"the label {labels.name!r} has {classes:,} values; the limit is {MAX_CLASSES} classes")
+
+    table = _usable_rows(frame, label, weight, group, seed, exact)
+    features, classes = table.rows.drop(columns=[label, *apart]), len(table.label.levels)
+    check_limit(features.shape[1], MAX_COLUMNS, "columns in the table")
+    check_limit(classes, MAX_CLASSES, f"classes in {label!r}")
     if bins is None and not exact:
-        rows_per_class = (table.rows if weights is None else weights.sum()) / classes
+        rows_per_class = table.weights.sum() / classes
         bins = 4 if rows_per_class >= 100 else 3 if rows_per_class >= 10 else 2
     for name in features:
         guessed = name not in categorical
-        values = (typed if guessed else unblanked)(features[name])
-        if guessed and _is_id_like(values, weights is not None):
+        values = (typed if guessed else _unblanked)(features[name])
+        if guessed and _is_id_like(values, exact or weight is not None):
             table.excluded[name] = f"id-like ({values.nunique():,} distinct values in {len(values):,} rows)"
-            continue
-        if guessed and bins and is_continuous(values):
-            column = _binned(values, bins, weights)
-            table.measurements[len(table.names)] = as_floats(values)
+        elif guessed and bins and is_continuous(values):
+            table.columns[name], table.measurements[name] = _column(values, table.weights, bins), values
         else:
-            column = categories(values, None if exact else MAX_CATEGORIES)
-        if len(column.levels) > MAX_EXACT_VALUES:
-            raise InputError(
-                f"{name!r} has {len(column.levels):,} values, and the limit is {MAX_EXACT_VALUES:,}: "
-                "bin it with `bins`, or name it in `ignore`"
-            )
-        table.names.append(name)
-        table.columns.append(column)
+            table.columns[name] = column = _column(values, table.weights, most=np.inf if exact else MAX_CATEGORIES)
+            check_limit(len(column.levels), MAX_EXACT_VALUES, f"values in {name!r}, which `bins` or `ignore` may mend")
     return table
 
 
-def unblanked(values: pd.Series) -> pd.Series:
-    """Blank text becomes missing."""
-    return values if values.dtype.kind != "O" else values.mask(values.astype(str).str.strip() == "")
+def _usable_rows(
+    frame: pd.DataFrame, label: str, weight: str | None, group: list[str], seed: int, exact: bool
+) -> DiscreteTable:
+    """Labelled rows of positive weight, one from each group, with no features yet."""
+    rows, notes = frame[_unblanked(frame[label]).notna()], []
+    if rows.empty:
+        raise InputError(f"no row has a value in the label column {label!r}")
+    if len(rows) < len(frame):
+        notes.append(f"Rows with no label were left out: {len(frame) - len(rows):,} of {len(frame):,}.")
+    if group:
+        keys = rows[group].apply(_unblanked).iloc[np.random.default_rng(seed).permutation(len(rows))]
+        if exact or weight is not None or keys.isna().any(axis=None):
+            raise InputError("a grouping column can have no blank cells, and cannot go with exact or weighted rows")
+        rows = rows[~keys.duplicated().sort_index()]
+        notes.append(
+            f"Rows that share {' and '.join(group)} may be dependent, so one was drawn at random from each "
+            f"of the {len(rows):,} groups. The groups are assumed independent."
+        )
+    weights = np.ones(len(rows)) if weight is None else as_numbers(rows[str(weight)]).values
+    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise InputError(f"the weights in {weight!r} must be finite numbers, none negative and not all zero")
+    if not exact and ((weights % 1).any() or weights.sum() > MAX_TOTAL_COUNT):
+        raise InputError(
+            f"in a sample, the weights in {weight!r} must be whole counts, of at most {MAX_TOTAL_COUNT:,} in all; "
+            "for probabilities, use `exact=True`"
+        )
+    rows, weights = rows[weights > 0], weights[weights > 0] / (weights.sum() if exact else 1)
+    return DiscreteTable(rows, weights, _column(rows[label], weights), notes)
+
+
+def _column(values: pd.Series, weights: np.ndarray, bins: int = 0, most: float = np.inf) -> Column:
+    """Each distinct value is a level, and so is a missing cell. Some levels may then be merged.
+
+    Either the values are cut into ``bins`` of equal weight, in which the label plays no part, so that binning cannot
+    invent a dependence on it. Or, of over ``most`` values, the rarest are pooled.
+    """
+    codes, distinct = pd.factorize(values, sort=True)
+    mass, merged = np.bincount(codes + 1, weights)[1:], np.arange(len(distinct))
+    if bins:
+        cuts = np.searchsorted(mass.cumsum(), mass.sum() * np.arange(1, bins) / bins)
+        cuts = np.unique(cuts.clip(max=len(distinct) - 2))  # Ties stay together, and never leave only one bin.
+        edges = _rounded(distinct[cuts])
+        levels = [f"≤ {edges[0]}", *(f"({low}, {high}]" for low, high in pairwise(edges)), f"> {edges[-1]}"]
+        merged, treatment = np.searchsorted(cuts, merged), f"{len(levels)} bins"
+    elif len(distinct) > most:
+        ranked = np.argsort(-mass, kind="stable")
+        levels = [*map(cell_text, distinct[ranked[: MAX_CATEGORIES - 1]]), "(other)"]
+        merged, treatment = ranked.argsort().clip(max=most - 1), f"{len(distinct) - most + 1} rare values pooled"
+    else:
+        levels, treatment = list(map(cell_text, distinct)), "as given"
+    codes = np.append(merged, len(levels)).astype(np.int32)[codes]
+    levels += ["(missing)"] * values.hasnans
+    return Column(codes, levels, treatment if len(levels) > 1 else "constant")
+
+
+def _rounded(edges: Any) -> list[str]:
+    """Numbers to four digits, if they then still differ."""
+    rounded = [edge if edges.dtype.kind == "M" else float(f"{edge:.4g}") for edge in edges]
+    return list(map(cell_text, rounded if len(set(rounded)) == len(edges) else edges))
+
+
+def names_of(columns: Any) -> list[str]:
+    """`Names` as a list of text."""
+    return [] if columns is None else list(map(str, columns if pd.api.types.is_list_like(columns) else [columns]))
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"there are {count:,} {what}; the limit is {limit:,}")
 
 
 def typed(values: pd.Series) -> pd.Series:
-    """Numbers where a model would read numbers, and dates where all are written the ISO way."""
+    """Numbers where a model would read numbers, and dates where a stream would read dates."""
     if values.dtype.kind != "O":
         return values
     if (kind := kind_of(values)) == "numeric":
         return pd.Series(as_numbers(values).values, values.index, name=values.name)
-    if bookkeeping(values := unblanked(values), kind) == "dates":
-        dates = pd.to_datetime(values, errors="coerce", format="ISO8601", utc=True)
-        if all(is_missing(str(cell)) for cell in values[dates.isna()].dropna()):
-            return dates
-    return values
+    if bookkeeping(values, kind) == "dates":
+        with suppress(InputError):
+            return pd.Series(as_times(values), values.index)
+    return _unblanked(values)
 
 
 def is_ordered(values: pd.Series) -> bool:
@@ -211,6 +232,10 @@ def is_continuous(values: pd.Series) -> bool:
     return is_ordered(values) and values.nunique() > MAX_UNBINNED
 
 
+def _unblanked(values: pd.Series) -> pd.Series:
+    return values if values.dtype.kind != "O" else values.mask(values.astype(str).str.strip() == "")
+
+
 def _is_id_like(values: pd.Series, weighted: bool) -> bool:
     """A weighted table lists each combination once, so there only a name shows that distinct values are ids."""
     if values.dtype.kind == "M" or values.nunique() <= max(values.count() / 2, MAX_UNBINNED):
@@ -218,62 +243,3 @@ def _is_id_like(values: pd.Series, weighted: bool) -> bool:
     if weighted:
         return bool(ID_NAME.fullmatch(str(values.name)))
     return not is_ordered(values) or (bookkeeping(values, "numeric") == "a counter" and not (values % 1).any())
-
-
-def as_floats(values: pd.Series) -> np.ndarray:
-    """Numbers as they are, dates as seconds since 1970, and NaN where missing."""
-    if values.dtype.kind == "M":
-        values = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    return values.to_numpy(dtype=float, na_value=np.nan)
-
-
-def quantile_edges(numbers: np.ndarray, bins: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """Upper ends of all bins but the last. Ties stay together, and never leave only one bin."""
-    present = ~np.isnan(numbers)
-    distinct, which = np.unique(numbers[present], return_inverse=True)
-    if len(distinct) < 2:
-        return distinct[:0]
-    mass = np.bincount(which, None if weights is None else weights[present]).cumsum()
-    cuts = np.searchsorted(mass, mass[-1] * np.arange(1, bins) / bins)
-    return distinct[np.unique(np.minimum(cuts, len(distinct) - 2))]
-
-
-def _binned(values: pd.Series, bins: int, weights: np.ndarray | None) -> Column:
-    """Bins of equal weight. The label plays no part, so binning cannot invent a dependence on it."""
-    numbers = as_floats(values)
-    edges = quantile_edges(numbers, bins, weights)
-    if values.dtype.kind == "M":
-        names = [_name(pd.Timestamp(edge, unit="s").floor("min")) for edge in edges]
-    else:
-        digits = next(d for d in range(4, 18) if len({f"{edge:.{d}g}" for edge in edges}) == len(edges))
-        names = [f"{edge:.{digits}g}" for edge in edges]
-    levels = [f"≤ {names[0]}", *(f"({low}, {high}]" for low, high in pairwise(names)), f"> {names[-1]}"]
-    codes = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers))
-    return _with_missing(codes, levels, f"{len(levels)} bins")
-
-
-def categories(values: pd.Series, limit: int | None = None) -> Column:
-    """Each distinct value is a level; beyond ``limit`` of them, the rarest are pooled."""
-    codes, distinct = pd.factorize(values, sort=True)
-    levels = [_name(value) for value in distinct]
-    if limit is None or len(levels) <= limit:
-        return _with_missing(codes, levels, "as given")
-    kept = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[: limit - 1])
-    renumber = np.full(len(levels), len(kept))
-    renumber[kept] = np.arange(len(kept))
-    treatment = f"{len(levels) - len(kept)} rare values pooled"
-    return _with_missing(np.append(renumber, -1)[codes], [*(levels[level] for level in kept), OTHER], treatment)
-
-
-def _name(value: object) -> str:
-    """As a person would write it: with no idle zeros, and a moment in UTC."""
-    if isinstance(value, pd.Timestamp):
-        text = str(value.tz_convert(None) if value.tz else value)
-        return text if value.second or value.microsecond or value.nanosecond else text[:-3].removesuffix(" 00:00")
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _with_missing(codes: np.ndarray, levels: list[str], treatment: str) -> Column:
-    """The code −1 is a level of its own, the last."""
-    levels = [*levels, MISSING] if (codes < 0).any() else levels
-    return Column((codes % len(levels)).astype(np.int32), levels, treatment if len(levels) > 1 else "constant")

@@ -2,77 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from pp_scope.context.findings import Witness
-from pp_scope.context.independence import SMALLEST_P
-from pp_scope.context.search import ROUNDING, Members, Search
+from pp_scope.context.search import ROUNDING, Search
+from pp_scope.context.table import Members
 
 
-class Cells:
-    """The combinations of values that a set of columns takes. None has probability zero."""
+class View:
+    """What one ``feature`` adds to the other ``members`` of a set, in each cell that occurs and for each class."""
 
-    def __init__(self, search: Search, members: Members) -> None:
-        table, self.criterion = search.table, search.criterion
-        self.table, self.members, self.evidence = table, members, search.found[members]
-        cells, classes = table.cells(members), len(table.label.levels)
-        self.example = np.unique(cells, return_index=True)[1]  # one row from each cell
-        counts = np.bincount(cells * classes + table.label.codes, table.weights, len(self.example) * classes)
-        counts = counts.reshape(-1, classes)
-        self.weight = counts.sum(axis=1, keepdims=True)
-        self.probability = counts / self.weight
-        #: For each column that matters, each cell's stratum without it, p(y | stratum), and the gap's null error.
-        self.without = {}
-        for feature in self.evidence:
-            strata = table.cells(m for m in members if m != feature)[self.example]
-            pooled = np.zeros_like(counts)
-            np.add.at(pooled, strata, counts)
-            total = pooled.sum(axis=1, keepdims=True)[strata]
-            baseline = pooled[strata] / total
-            error = np.sqrt(np.abs(baseline * (1 - baseline) * (1 / self.weight - 1 / total)))
-            self.without[feature] = strata, baseline, error
+    def __init__(self, search: Search, members: Members, feature: str) -> None:
+        table, criterion = self.table, self.criterion = search.table, search.criterion
+        self.feature, self.judgement = feature, search.found[members][feature]
+        self.context = [name for name in members if name != feature]
+        cells, strata = table.strata(members), table.strata(self.context)
+        self.example = np.unique(cells.codes, return_index=True)[1]  # one row from each cell
+        self.strata = strata.codes[self.example]
+        counts, pooled = table.count(cells), table.count(strata)[self.strata]
+        self.weight, total = counts.sum(axis=1, keepdims=True), pooled.sum(axis=1, keepdims=True)
+        self.probability, self.baseline = counts / self.weight, pooled / total
+        gap = abs(self.probability - self.baseline)
+        self.error = np.sqrt(abs(self.baseline * (1 - self.baseline) * (1 / self.weight - 1 / total)))
+        counted = (gap > criterion.epsilon) & (self.weight > criterion.min_weight)
+        # In a sample, the clearest cell is the one that chance explains least well.
+        self.merit = counted * gap / (np.maximum(self.error, ROUNDING) if criterion.level else 1)
 
-    def witnesses(self, features: Sequence[int]) -> list[Witness]:
-        """One witness for each feature, all from the same cell and class; none if no cell serves them all."""
-        merits = []
-        for feature in features:
-            _, baseline, error = self.without[feature]
-            gap = np.abs(self.probability - baseline)
-            counted = (gap > self.criterion.epsilon) & (self.weight >= self.criterion.min_weight)
-            # In a sample, the clearest cell is the one that chance explains least well.
-            merits.append(counted * (gap if self.criterion.level is None else gap / np.maximum(error, ROUNDING)))
-        merit = np.min(merits, axis=0)
-        if not merit.any():
-            return []
-        cell, label = np.argwhere(merit >= merit.max() * (1 - 1e-9))[-1]  # on a tie, "1" reads better than "0"
-        return [self._describe(feature, cell, label) for feature in features]
+    def witness(self, cell: int, label: int) -> Witness:
+        def value(name: str, cell: Any) -> Any:
+            codes, levels, _ = self.table.columns[name]
+            return levels[codes[self.example[cell]]]
 
-    def _value(self, member: int, cell: int) -> str:
-        column = self.table.columns[member]
-        return column.levels[column.codes[self.example[cell]]]
-
-    def _describe(self, feature: int, cell: int, label: int) -> Witness:
-        strata, baseline, error = self.without[feature]
-        epsilon, p_value = self.criterion.epsilon, self.evidence[feature].p_value
-        if self.criterion.level and p_value is not None:
-            threshold = max(self.criterion.threshold(self.members), SMALLEST_P)
-            epsilon = float(-ndtri(threshold / 2) * error[cell, label])
-            p_value *= self.criterion.level / threshold
+        epsilon, p_value = self.criterion.epsilon, None
+        if threshold := self.judgement.threshold:
+            epsilon = float(-ndtri(threshold / 2) * self.error[cell, label])
+            p_value = float(self.judgement.p_share * self.criterion.level)
+        alike = np.flatnonzero(self.strata == self.strata[cell])
+        by_value = {value(self.feature, other): self.probability.item(other, label) for other in alike}
         return Witness(
-            feature=self.table.names[feature],
-            value=self._value(feature, cell),
-            context={self.table.names[m]: self._value(m, cell) for m in self.members if m != feature},
+            feature=self.feature,
+            value=value(self.feature, cell),
+            context={name: value(name, cell) for name in self.context},
             label=self.table.label.levels[label],
-            probability=float(self.probability[cell, label]),
-            baseline=float(baseline[cell, label]),
-            by_value={
-                self._value(feature, other): float(self.probability[other, label])
-                for other in np.flatnonzero(strata == strata[cell]).tolist()
-            },
-            weight=float(self.weight[cell, 0]),
+            probability=self.probability.item(cell, label),
+            baseline=self.baseline.item(cell, label),
+            by_value=by_value,
+            weight=self.weight.item(cell),
             epsilon=epsilon,
             p_value=p_value,
         )
+
+
+def witnesses(*views: View) -> Iterator[Witness]:
+    """One for each view of a set, all from the same cell and class; or none, if no cell serves them all."""
+    merit = np.min([view.merit for view in views], axis=0)
+    cell, label = np.argwhere(merit >= merit.max() * (1 - 1e-9))[-1]  # On a tie, "1" reads better than "0".
+    return (view.witness(cell, label) for view in views if merit.any())

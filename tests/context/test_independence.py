@@ -57,8 +57,12 @@ def test_a_refined_p_value_is_close_to_fishers_far_in_the_tail():
 
 @pytest.mark.parametrize("features", [1, 2, 7, 60])
 def test_the_shares_of_all_hypotheses_add_up_to_the_level(features):
-    shares = [features * comb(features - 1, size) * share_of_level(size, features) for size in range(features)]
+    shares = [features * comb(features - 1, size) * share_of_level(size + 1, features) for size in range(features)]
     assert sum(shares) == pytest.approx(1)
+
+
+def word_table(a, b, rows_a, rows_b):
+    return np.array([[a, rows_a - a], [b, rows_b - b]])[..., None]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -71,9 +75,9 @@ def test_the_interaction_p_value_matches_enumeration(seed):
         if sum(counts) == a.sum():
             ways = zip(rows_a, rows_b, counts, a + b, strict=True)
             law[counts[0]] += prod(comb(n, k) * comb(m, held - k) for n, m, k, held in ways)
-    assert exact_p(a, b, rows_a, rows_b, 0) == pytest.approx(law[law <= law[a[0]]].sum() / law.sum())
+    assert exact_p(word_table(a, b, rows_a, rows_b), 0) == pytest.approx(law[law <= law[a[0]]].sum() / law.sum())
 
 
 def test_an_overwhelming_interaction_does_not_underflow():
     rows = np.array([20_000, 20_000])
-    assert 0 < exact_p(np.array([19_000, 100]), np.array([100, 9_000]), rows, rows, 0) < 1e-50
+    assert 0 < exact_p(word_table([19_000, 100], [100, 9_000], rows, rows), 0) < 1e-50

@@ -26,7 +26,7 @@ def rng():
         ContextualNormaliser(0),
         ContextualExpander(0),
         ContextualWeighter(0),
-        ContextClassifier(LogisticRegression(), strategies=["expand"], cv=2, budget=30),
+        ContextClassifier(LogisticRegression(), cv=2, budget=30),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -102,8 +102,8 @@ def test_groups_stay_whole_in_validation(rng):
     ("options", "message"),
     [
         ({"context": "town"}, "'town' is none of"),
-        ({"strategies": ["guess"]}, "strategies must"),
-        ({"cv": 1}, "cv must"),
+        ({"validation": "guess"}, "validation must"),
+        ({"cv": 1}, "cv=1 folds"),
         ({"context": "m0", "validation": "across"}, "needs a discrete context"),
     ],
 )
@@ -122,7 +122,7 @@ def test_a_sparse_matrix_is_refused_with_the_way_round(estimator):
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas], ids=["pandas", "polars"])
 def test_columns_are_matched_by_name_in_any_librarys_frame(rng, convert):
     frame = pd.DataFrame({"x": rng.normal(size=80), "noise": rng.normal(size=80), "site": [*"ab"] * 40})
-    labels, learner = frame["x"] > 0, ContextClassifier(context="site", strategies=["drop"], cv=2)
+    labels, learner = frame["x"] > 0, ContextClassifier(context="site", cv=2)
     expected = learner.fit(frame, labels).predict_proba(frame)
     found = learner.fit(convert(frame), labels).predict_proba(convert(frame[["site", "noise", "x"]]))
     np.testing.assert_array_equal(found, expected)

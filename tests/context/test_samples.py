@@ -30,7 +30,9 @@ def test_table_2_is_recovered_from_draws_with_its_sizes_marked_as_bounds(rng):
     runs = [identify(table_2_draws(rng, 5000), "Y") for _ in range(30)]
     right = [a for a in runs if [f.role for f in a.features.values()] == ["primary", "contextual", "irrelevant"]]
     assert len(right) >= 27
-    assert right[0].features["X2"].sizes() == ("≤ 1", "≥ 2")
+    context = right[0].features["X2"]
+    assert (context.min_context, context.max_context) == (1, 2)
+    assert context.min_context_is_bound and context.max_context_is_bound
     assert not right[0].features["X3"].proven
     assert any("no evidence" in note for note in right[0].notes)
 
@@ -146,7 +148,7 @@ def test_degenerate_tables_have_a_valid_answer(rows, exact):
     [
         ({"label": "Z"}, "no column named 'Z'"),
         ({"weight": "p"}, "whole counts"),
-        ({"weight": "Y"}, "both the label and the weight"),
+        ({"weight": "Y"}, "is the label, so it cannot also be a weight"),
         ({"weight": "minus", "exact": True}, "none negative"),
         ({"level": 1}, "between 0 and 1"),
         ({"level": 0.1, "exact": True}, "cannot be combined"),
