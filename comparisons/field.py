@@ -24,7 +24,8 @@ from comparisons.runs import (
     score,
 )
 from pp_scope.evaluation import peers
-from pp_scope.features.schema import Schema, as_inputs
+from pp_scope.features.alignment import as_inputs
+from pp_scope.features.schema import Schema
 from pp_scope.features.tokens import tokenise
 
 PEERS: dict[str, Callable[[peers.Matrices], Any]] = {

@@ -16,7 +16,7 @@ from sklearn.utils import Tags, _safe_indexing
 from pp_scope import storage
 from pp_scope.batch.each import AdaptedScopes, adapt_each
 from pp_scope.errors import InputError, ScopeWarning, issue
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, as_inputs, has_named_columns, reusable, take
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Classifier, ClassMix, Data, KnownLabels, Labels, Mask, PerRow
 from pp_scope.features.labels import (
@@ -31,7 +31,7 @@ from pp_scope.features.labels import (
     training_labels,
 )
 from pp_scope.features.outside import OutsideArguments
-from pp_scope.features.schema import MissingValues, as_inputs, has_named_columns, reusable, take
+from pp_scope.features.schema import MissingValues
 from pp_scope.features.tags import training_tags
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent

@@ -15,12 +15,11 @@ from pp_scope.batch.columns import file_columns, file_inputs, input_names
 from pp_scope.batch.output import SUGGESTED
 from pp_scope.batch.roles import Roles
 from pp_scope.errors import InputError, issue, warn
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, as_inputs
 from pp_scope.features.answers import distinct_classes
 from pp_scope.features.columns import split_names
 from pp_scope.features.kinds import Labels
 from pp_scope.features.outside import OutsideArguments
-from pp_scope.features.schema import as_inputs
 from pp_scope.features.tags import CELLS
 from pp_scope.io.cells import parse_number
 from pp_scope.io.options import ReadOptions

@@ -20,12 +20,12 @@ from pp_scope.estimator import ScopeClassifier, TagClassifier
 from pp_scope.evaluation.methods import Trial, choose_methods, run_methods
 from pp_scope.evaluation.result import Comparison, HeldOut, summarise
 from pp_scope.evaluation.scoring import Truth
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, Inputs, as_inputs, reusable
 from pp_scope.features.embeddings import Embedder
 from pp_scope.features.kinds import Data, Integers, Labels, PerRow
 from pp_scope.features.labels import encode_labels, read_scopes, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import Inputs, Schema, as_inputs, as_texts, reusable
+from pp_scope.features.schema import Schema, as_texts
 from pp_scope.features.tags import training_tags
 from pp_scope.features.vectors import Vectors
 from pp_scope.io.options import ReadOptions

@@ -19,9 +19,9 @@ from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation import numeric, peers
 from pp_scope.evaluation.scoring import Answers
+from pp_scope.features.alignment import as_inputs
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Data
-from pp_scope.features.schema import as_inputs
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.scope.result import Scope

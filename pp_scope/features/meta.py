@@ -18,8 +18,8 @@ import pandas as pd
 from scipy import sparse
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import FeatureRows, listed_block, word_block
-from pp_scope.features.tokens import Tokens, tokenise, tokenise_all
+from pp_scope.features.blocks import FeatureRows, Tokens, listed_block, places_in, word_block
+from pp_scope.features.tokens import tokenise, tokenise_all
 
 Describe = Callable[[Sequence[str], int], Iterable[str]]
 #: How often each word (a row) is given each name (a column) over all its occurrences, and those names.
@@ -88,7 +88,7 @@ class MetaSource:
 
     def count(self, texts: Sequence[str], tokens: Tokens, words: pd.Index) -> Counts:
         """Over all the occurrences of ``words``."""
-        places = words.get_indexer(tokens.words)[tokens.ids]
+        places = places_in(words, tokens.words)[tokens.ids]
         index: dict[str, int] = defaultdict(count().__next__)
         columns, sizes = array("i"), array("i")
         for text, own in zip(texts, np.split(places, tokens.starts[1:-1]), strict=False):

@@ -18,11 +18,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import Alignment, to_pandas
+from pp_scope.features.alignment import Alignment, reusable, to_pandas
 from pp_scope.features.answers import answer_positions, classes_in_names, distinct_classes
 from pp_scope.features.kinds import LISTS, Integers, Labels, Mask, PerRow
 from pp_scope.features.labels import cells, is_blank
-from pp_scope.features.schema import reusable
 from pp_scope.network import Floats
 from pp_scope.spellings import Classes, loose, name_some
 

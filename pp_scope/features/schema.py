@@ -1,27 +1,23 @@
-"""From whatever the user passes as X to blocks of features, by what each column was in training."""
+"""What each column was in training, and how it becomes blocks of features."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
-from statistics import mode
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from pp_scope.errors import InputError, ScopeWarning, issue
-from pp_scope.features.alignment import to_pandas
-from pp_scope.features.blocks import FeatureRows, as_matrix, full_rows, is_full, listed_block, word_block
+from pp_scope.features.alignment import TEXT, Inputs
+from pp_scope.features.blocks import FeatureRows, as_matrix, full_rows, listed_block, word_block
 from pp_scope.features.columns import as_numbers, kind_of, kinds_of
 from pp_scope.features.embeddings import Embedder, EmbeddingSource
-from pp_scope.features.kinds import Data, Integers, Mask
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.tokens import tokenise_all
 from pp_scope.features.vectors import column_vectors, directions, embedding_block, is_direction
@@ -30,16 +26,8 @@ from pp_scope.io.progress import Progress, silent
 from pp_scope.spellings import name_some, spelling, suggest, tidy, whole
 
 Names: TypeAlias = tuple[str, ...]
-Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 #: The user's codes for an empty cell, such as -999 or "ERR".
 MissingValues: TypeAlias = float | str | Iterable[float | str] | None
-
-#: The name of the one column that plain texts become.
-TEXT = "text"
-
-
-class _NoInputs(InputError, TypeError):
-    """scikit-learn's contract asks for a TypeError here."""
 
 
 @dataclass(frozen=True)
@@ -254,43 +242,6 @@ def missing_codes(given: MissingValues) -> tuple[str, ...]:
     return tuple(filter(None, map(spelling, codes)))
 
 
-def as_inputs(X: Data) -> Inputs:
-    """Texts become a frame of one column; arrays become a sparse matrix, with NaN for a missing or masked cell.
-
-    A sparse one is never densified, and a dense one is not copied. The refusals are worded as scikit-learn's.
-    """
-    if isinstance(X, str | bytes | os.PathLike):
-        raise InputError("X must be a list of texts, a DataFrame or a matrix; put a single text in a list")
-    given = to_pandas(reusable(X))
-    try:
-        inputs = _matrix(given) if sparse.issparse(given) or (frame := _frame(given)) is None else frame
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        raise _NoInputs(f"X is not texts, not a table and not a matrix of numbers: {error!s:.200}") from None
-    if not inputs.shape[0]:
-        raise InputError("X has no rows")
-    if not inputs.shape[1]:
-        raise InputError(f"X has 0 feature(s) (shape={inputs.shape}) while a minimum of 1 is required.")
-    return inputs
-
-
-def reusable(X: Data) -> Data:
-    """X, but as a list if it could be read only once, or is Arrow's texts, which scikit-learn cannot read."""
-    if isinstance(X, pa.Array | pa.ChunkedArray) and not pa.types.is_nested(X.type):
-        return list(X.to_pylist())
-    return list(X) if isinstance(X, Iterator) else X
-
-
-def has_named_columns(X: Data) -> bool:
-    """Whether X is a table whose columns all have strings for names, which is when scikit-learn keeps them."""
-    names = getattr(X, "column_names", None) or getattr(X, "columns", None)  # Arrow's columns are the arrays
-    return names is not None and all(isinstance(name, str) for name in names)
-
-
-def take(inputs: Inputs, positions: Integers | Mask) -> Inputs:
-    """These rows."""
-    return inputs.iloc[positions] if isinstance(inputs, pd.DataFrame) else inputs[positions]
-
-
 def as_texts(column: pd.Series) -> list[str]:
     """`as_text` of each cell. A refusal names the cell."""
     texts: list[Any] = column.tolist()
@@ -315,40 +266,6 @@ def as_text(cell: object) -> str:
     if pd.isna(cell):
         return ""
     return str(int(cell)) if isinstance(cell, float | np.floating) and cell.is_integer() else str(cell)
-
-
-def _frame(X: Any) -> pd.DataFrame | None:
-    """A table in any form, or one column of vectors or of texts. None for anything else."""
-    if isinstance(X, pd.Series) and isinstance(next(iter(X.dropna()), None), list | np.ndarray):
-        return X.to_frame("vector")
-    are_records = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
-    if are_records or isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
-        X = pd.DataFrame(list(X) if are_records else X)
-    if isinstance(X, pd.DataFrame):
-        if len(set(names := list(map(str, X)))) < len(names):
-            raise ValueError(f"it has two columns named {mode(names)!r}")
-        return X if names == list(X) else X.set_axis(names, axis=1)
-    cells = X if isinstance(X, np.ndarray) else np.asarray(X, object)
-    if cells.dtype.kind not in "OUST" or not cells.ndim or cells.shape[1:] not in ((), (1,)):
-        return None
-    is_text = any(isinstance(cell, str | bytes) for cell in cells.flat) or all(cell is None for cell in cells.flat)
-    return pd.DataFrame(cells.reshape(-1, 1), columns=[TEXT], dtype=object) if is_text else None
-
-
-def _matrix(X: Any) -> sparse.csr_array:
-    values = X if sparse.issparse(X) else np.asanyarray(X)
-    if values.dtype.kind in "cmM":
-        raise ValueError("Complex data not supported, nor dates")
-    if values.ndim != 2:
-        raise ValueError(f"Expected 2D array, got {values.ndim}D. Reshape your data to a row for each case")
-    values = values.astype(np.float32 if values.dtype == np.float32 else np.float64, copy=False)
-    matrix = sparse.csr_array(values) if sparse.issparse(X) else as_matrix(np.asarray(np.ma.filled(values, np.nan)))
-    if not matrix.has_canonical_format or not (is_full(matrix) or matrix.data.all()):
-        # There and back is a counting sort, which beats sorting each row unless most columns are empty.
-        matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-    return matrix
 
 
 def _listed(names: Sequence[str] | str | None) -> list[str]:

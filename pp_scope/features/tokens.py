@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,12 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
+from pp_scope.features.blocks import Tokens, at_once
 from pp_scope.features.kinds import Integers
-
-T = TypeVar("T")
-
-#: On fewer rows, starting a thread costs more than it saves.
-_WORTHWHILE_ROWS = 2000
 
 # Scripts written without spaces. U+30FC lengthens a kana, but belongs to no script.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -32,21 +26,6 @@ _GRAPHEME = regex.compile(r"\X")
 _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\ufe00-\ufe0f\ufffd]")
 _ASCII_TOKEN = regex.compile("[A-Za-z0-9]+")
 _ASCII = bytes(ord(chr(byte).lower() if byte < 128 and chr(byte).isalnum() else " ") for byte in range(256))
-
-
-class Tokens(NamedTuple):
-    """Text j is ``words[ids[starts[j]:starts[j + 1]]]``."""
-
-    ids: Integers
-    starts: Integers
-    words: pd.Index
-
-    def take(self, rows: Integers) -> Tokens:
-        """These texts, with only their own words, in the order in which they occur."""
-        lengths = np.diff(self.starts)[rows]
-        starts = np.concatenate([[0], np.cumsum(lengths)])
-        ids, used = pd.factorize(self.ids[np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])])
-        return Tokens(ids, starts, self.words[used])
 
 
 def tokenise(text: str, fold: bool = True) -> list[str]:
@@ -68,14 +47,6 @@ def tokenise_all(texts: Iterable[str]) -> Tokens:
     encoded = pa.concat_arrays(parts)  # It joins their dictionaries, in order of first appearance.
     words = pd.Index(encoded.dictionary.to_numpy(zero_copy_only=False), dtype=object)
     return Tokens(encoded.indices.to_numpy(), np.cumsum(np.concatenate([[0], *lengths])), words)
-
-
-def at_once(steps: Sequence[Callable[[], T]], n_rows: int) -> list[T]:
-    """Each step's result, in order, from a thread of its own. NumPy, SciPy and Arrow release the GIL in long loops."""
-    if n_rows < _WORTHWHILE_ROWS or len(steps) < 2:
-        return [step() for step in steps]
-    with ThreadPoolExecutor(len(steps)) as pool:
-        return list(pool.map(lambda step: step(), steps))
 
 
 def _encoded(texts: list[str]) -> tuple[pa.DictionaryArray, Integers]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, Inputs
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Classifier, Data, Integers, Labels
@@ -17,7 +17,7 @@ from pp_scope.features.labels import with_new
 from pp_scope.features.meta import as_pages
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import Inputs, Schema
+from pp_scope.features.schema import Schema
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.flat import Flat, Terms, fingerprints
 from pp_scope.learning.gauge import Readings

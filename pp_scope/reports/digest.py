@@ -16,7 +16,8 @@ import pandas as pd
 import regex
 from numpy.typing import NDArray
 
-from pp_scope.features.schema import Inputs, Schema, as_text
+from pp_scope.features.alignment import Inputs
+from pp_scope.features.schema import Schema, as_text
 from pp_scope.features.tokens import tokenise
 from pp_scope.network import per_class
 

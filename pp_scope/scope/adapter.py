@@ -12,12 +12,13 @@ from scipy.special import expit
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
+from pp_scope.features.alignment import Inputs, as_inputs, reusable
 from pp_scope.features.blocks import BAGS, FeatureRows, places_in
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Data, Labels
 from pp_scope.features.labels import class_shares, new_classes_among
 from pp_scope.features.outside import OutsideArguments
-from pp_scope.features.schema import Inputs, Schema, as_inputs, reusable
+from pp_scope.features.schema import Schema
 from pp_scope.features.tags import read_cells
 from pp_scope.inference import METHODS, Posterior, convergence_warning, marginal_logits, outside_trusted_range, solve
 from pp_scope.io.output import PathLike

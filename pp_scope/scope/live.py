@@ -10,10 +10,9 @@ import pandas as pd
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning, issue
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, as_inputs, reusable
 from pp_scope.features.kinds import Data, KnownLabels, Labels
 from pp_scope.features.labels import labels_by_row, note_strangers
-from pp_scope.features.schema import as_inputs, reusable
 from pp_scope.io.output import PathLike
 from pp_scope.learning.live import UNTRIED, Filter, Seen, State, located, located_rows
 from pp_scope.network import Floats

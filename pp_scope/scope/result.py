@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from pp_scope import storage
 from pp_scope.errors import InputError, ScopeWarning
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, Inputs, take
 from pp_scope.features.kinds import Data, Integers, KnownLabels, Labels, Mask, PerRow
-from pp_scope.features.schema import Inputs, as_text, take
+from pp_scope.features.schema import as_text
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
 from pp_scope.reports.digest import digest, lines

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pp_scope.errors import InputError, issue
-from pp_scope.features.alignment import Alignment
+from pp_scope.features.alignment import Alignment, Inputs, as_inputs, reusable
 from pp_scope.features.kinds import ClassMix, Data, Integers, KnownLabels, Labels, Objects, PerRow
 from pp_scope.features.labels import as_labels, labels_by_row, note_strangers, read_scopes, scope_name
 from pp_scope.features.outside import Outside, OutsideArguments
-from pp_scope.features.schema import Inputs, Schema, as_inputs, as_texts, reusable
+from pp_scope.features.schema import Schema, as_texts
 from pp_scope.features.tags import given_tags, known_tags
 from pp_scope.learning.model import Model
 from pp_scope.network import Floats

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from pp_scope.errors import InputError
+from pp_scope.features.alignment import as_inputs, take
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.schema import Schema, as_inputs, take
+from pp_scope.features.schema import Schema
 from pp_scope.io.table import as_times
 from pp_scope.network import Floats
 

@@ -6,7 +6,8 @@ import pytest
 
 from pp_scope import ScopeWarning
 from pp_scope.evaluation import compare
-from pp_scope.features.schema import Schema, as_inputs
+from pp_scope.features.alignment import as_inputs
+from pp_scope.features.schema import Schema
 from pp_scope.learning.copies import copy_groups
 from tests.support.topics import topic_rows
 
