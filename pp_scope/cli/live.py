@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
-import io
 import json
 import sqlite3
 import sys
 import zlib
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +18,6 @@ from pp_scope.io.output import as_spreadsheet_text, locked
 
 if TYPE_CHECKING:
     from pp_scope.scope.live import Live
-
-_CHUNK_BYTES = 2**16
 
 
 @click.command("live", cls=Sectioned, short_help="Answer rows of measurements one by one, as they arrive.")
@@ -39,14 +34,10 @@ def command(model: str, state: str | None, **roles: str | None) -> None:
 
     The answers go to standard output in the same format. MODEL may also be a saved scope, predictor or live model.
     """
-    from pp_scope.scope.live import Live
-    from pp_scope.scope.result import Scope
-
     check_files([state], [model])
-    found = _open(model)
-    live = found if isinstance(found, Live) else found.live() if isinstance(found, Scope) else Live(found)
+    live = _open(model, live=True)
     try:
-        with locked(state), closing(sqlite3.connect(state or ":memory:")) as store:
+        with locked(state), closing(sqlite3.connect(state or ":memory:", isolation_level=None)) as store:
             _Pipe(live, store, roles).run()
     except sqlite3.Error as error:
         raise InputError(f"cannot keep the state of pp-scope live in {state}: {error}") from None
@@ -64,54 +55,51 @@ def export(file: str, output: str, live: bool) -> None:
 
     The input is "X", and the output "probabilities". A step also takes a "state", and gives the "next_state".
     """
-    from pp_scope.scope.live import Live
-    from pp_scope.scope.result import Scope
-
     check_files([output], [file])
-    if isinstance(found := _open(file), Scope):
-        found = found.live() if live else found.predictor
-    (Live(found) if live and not isinstance(found, Live) else found).to_onnx(output)
+    _open(file, live).to_onnx(output)
 
 
-def _open(path: str) -> Any:
-    """A classifier comes as its flat predictor, which needs no scikit-learn."""
+def _open(path: str, live: bool) -> Any:
+    """A file's `Live`, or its predictor. A classifier gives its flat one, which needs no scikit-learn."""
     from pp_scope import load, storage
+    from pp_scope.scope.live import Live
     from pp_scope.scope.predictor import Predictor
 
     kind, fields = storage.read(path)
     if kind == "stream-state":
         raise InputError(f"{path} holds a stream's state; this needs the model that it came from")
-    return Predictor(fields["model"]) if kind == "classifier" else load(path)
+    found: Any = Predictor(fields["model"]) if kind == "classifier" else load(path)
+    if kind == "scope":
+        return found.live() if live else found.predictor
+    return Live(found) if live and kind != "live" else found
 
 
 class _Pipe:
-    """Each scope's memory is a row of the ``store``, which is committed before the answers that it covers go out."""
+    """Each scope's memory is a row of the ``store``, which is written before the answer goes out."""
 
     def __init__(self, live: Live, store: sqlite3.Connection, roles: dict[str, str | None]) -> None:
         self.live, self.store, self.roles, self.start = live, store, roles, live.memory
         self.header: list[str] = []
-        self.separator, self.lines, self.rows = "", 0, 0
+        self.separator, self.rows = "", 0
         mark = zlib.crc32(live.model.measurements.space.centres.tobytes()) >> 1  # type: ignore[union-attr]
         if store.execute("PRAGMA user_version").fetchone()[0] != mark:
             if store.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise InputError("--state belongs to another model; name a new file")
-            store.executescript(
-                f"BEGIN; PRAGMA user_version = {mark}; CREATE TABLE live (scope PRIMARY KEY, memory); END"
-            )
+            store.executescript(f"PRAGMA user_version = {mark}")
+        # With a write-ahead log, a row's commit need not wait for the disk.
+        store.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        store.execute("CREATE TABLE IF NOT EXISTS live (scope PRIMARY KEY, memory)")
 
     def run(self) -> None:
-        for lines in _arrivals():
-            out = io.StringIO()
-            try:
-                for line in lines:
-                    self.lines += 1
+        try:
+            for number, line in enumerate(click.open_file("-", encoding="utf-8-sig"), 1):
+                try:
                     if line.strip() and (record := self._record(line)) is not None:
-                        self._write(self._answer(record), out)
-            except (ValueError, csv.Error) as error:
-                raise InputError(f"line {self.lines}: {error}") from None
-            finally:
-                self.store.commit()
-                click.echo(out.getvalue(), nl=False)
+                        self._write(self._answer(record))
+                except (ValueError, csv.Error) as error:
+                    raise InputError(f"line {number}: {error}") from None
+        except UnicodeDecodeError:
+            raise InputError("standard input is not UTF-8; convert it, as with iconv") from None
 
     def _record(self, line: str) -> dict[str, Any] | None:
         """The first line settles the format, and names the columns."""
@@ -170,23 +158,10 @@ class _Pipe:
         }
         return answer | {f"p_{name}": float(f"{share:.9g}") for name, share in zip(classes, proba, strict=True)}
 
-    def _write(self, answer: dict[str, Any], out: io.StringIO) -> None:
+    def _write(self, answer: dict[str, Any]) -> None:
         if self.separator:
-            lines = [answer, answer.values()][self.rows > 1 :]
-            csv.writer(out, lineterminator="\n").writerows(
-                [as_spreadsheet_text(str(cell)) for cell in line] for line in lines
-            )
+            for line in [answer, answer.values()][self.rows > 1 :]:
+                csv.writer(sys.stdout, lineterminator="\n").writerow(as_spreadsheet_text(str(cell)) for cell in line)
         else:
-            print(json.dumps(answer, default=str), file=out)
-
-
-def _arrivals() -> Iterator[list[str]]:
-    """The whole lines that have come since the last look. It waits only while there is none."""
-    decoder, rest = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True), ""
-    try:
-        while chunk := sys.stdin.buffer.read1(_CHUNK_BYTES):  # type: ignore[union-attr]
-            *lines, rest = (rest + decoder.decode(chunk)).split("\n")
-            yield lines
-        yield [rest + decoder.decode(b"", final=True)]
-    except UnicodeDecodeError:
-        raise InputError("standard input is not UTF-8; convert it, as with iconv") from None
+            print(json.dumps(answer, default=str))
+        sys.stdout.flush()

@@ -128,13 +128,10 @@ class Bends:
         dense = as_dense(features)[:, self.columns] if is_full(features) else features[:, self.columns].toarray()
         return np.ascontiguousarray(dense, np.float32)
 
-    def logits(self, values: Values) -> Floats:
+    def logits(self, values: Any) -> Any:
         """Of shape (n, K)."""
-        chunks = np.split(values, range(_CHUNK_ROWS, len(values), _CHUNK_ROWS))
-        return np.vstack([self.bent(chunk) for chunk in chunks])
-
-    def bent(self, values: Any) -> Any:
-        """The same for one chunk, of any array library."""
+        if isinstance(values, np.ndarray) and len(values) > _CHUNK_ROWS:
+            return np.vstack([*map(self.logits, np.split(values, range(_CHUNK_ROWS, len(values), _CHUNK_ROWS)))])
         return sum(member.logits(values) for member in self.members)
 
     def at(self, shares: Floats) -> Bends:
@@ -148,6 +145,12 @@ def product(rows: Any, matrix: Any) -> Any:
     if (xp := rows.__array_namespace__()) is np:
         return rows @ matrix
     return xp.tensordot(xp.astype(rows, xp.float64), xp.asarray(matrix, dtype=xp.float64), axes=1)
+
+
+def softmax(logits: Any, axis: int = -1) -> Any:
+    """SciPy's, for any array library."""
+    powers = logits.__array_namespace__().exp(logits - logits.max(axis=axis, keepdims=True))
+    return powers / powers.sum(axis=axis, keepdims=True)
 
 
 def _distances(rows: Any, others: Floats | Values) -> Any:

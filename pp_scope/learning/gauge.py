@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,13 @@ from scipy import sparse
 from pp_scope.features.blocks import Block, FeatureRows, as_dense, is_full
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.bends import Values
+from pp_scope.learning.bends import Values, product
 from pp_scope.network import Floats
 
 #: Columns that are mostly zero, such as pixels, may be measurements if this share of their cells is filled.
 _FILLED, _MOST_SPARSE_COLUMNS = 0.05, 5000
 #: The scales that are tried: asinh about the median or the least value, with a knee at this many deviations.
-_SCALES = tuple((middle, knee) for middle, knee in product((True, False), (30.0, 1.0, 0.3)) if middle or knee <= 1)
+_SCALES = tuple((middle, knee) for middle in (True, False) for knee in (30.0, 1.0, 0.3) if middle or knee <= 1)
 #: The first is all but linear, and stays unless another is this many nats a row more likely.
 _MARGIN = 0.02
 #: A scale is chosen on about this many rows, and rows are read in chunks of the second number of cells.
@@ -138,27 +138,33 @@ class Gauge:
         away = np.abs(read - read[((~np.isnan(read)).sum(axis=0) - 1) // 2, np.arange(read.shape[1])])
         return Usual(column_means(np.where(away <= self.span, read, np.nan)).astype(np.float32), self.span)
 
-    def read(self, values: Values, usual: Usual | None = None) -> Values:
+    def read(self, values: Any, usual: Usual | None = None) -> Any:
         """An empty or wild cell gets its mean given the rest of its row, as if rows were normal about ``usual``.
 
         The column's plain mean would put the row far off the few directions along which its class spreads.
         """
-        if not len(values):
+        if values.shape[0] == 0:
             return values
         usual = usual or self.usual(values[:: 1 + len(values) // SAMPLE_ROWS])
-        gaps = ~(np.abs((read := self.scaled(values)) - usual.mean) <= usual.reach)
+        gaps = ~(abs((read := self.scaled(values)) - usual.mean) <= usual.reach)
+        if not isinstance(read, np.ndarray):  # An ONNX graph cannot pick out the rows with gaps.
+            return usual.mean + self._completed(read - usual.mean, gaps)
         if len(rows := np.flatnonzero(gaps.any(axis=1))):
-            gaps = gaps[rows]
-            away = np.where(gaps, 0, read[rows] - usual.mean)
-            for _ in range(ROUNDS):
-                np.copyto(away, away @ self.axes @ self.axes.T, where=gaps)
-            read[rows] = usual.mean + away
+            read[rows] = usual.mean + self._completed(read[rows] - usual.mean, gaps[rows])
         return read
 
-    def scaled(self, values: Values) -> Values:
+    def _completed(self, away: Any, gaps: Any) -> Any:
+        away = (xp := away.__array_namespace__()).where(gaps, 0.0, away)
+        for _ in range(ROUNDS):
+            away = xp.where(gaps, product(product(away, self.axes), self.axes.T), away)
+        return away
+
+    def scaled(self, values: Any) -> Any:
         """The readings, with their gaps and wild cells as they are."""
         steps = (values - self.origin) / self.knee
-        return np.multiply(np.arcsinh(steps, out=steps), self.gain, out=steps)
+        if (xp := steps.__array_namespace__()) is np:
+            return np.multiply(np.arcsinh(steps, out=steps), self.gain, out=steps)
+        return xp.sign(steps) * xp.log(abs(steps) + xp.sqrt(steps**2 + 1)) * self.gain  # ONNX's asinh is too coarse.
 
 
 def _axes(read: Values) -> Values:

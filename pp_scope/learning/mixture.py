@@ -14,7 +14,7 @@ from pp_scope.inference.mixture import search
 from pp_scope.learning.gauge import SAMPLE_ROWS, Gauge, Readings
 from pp_scope.learning.placement import Neighbours, Placer, nearest, project
 from pp_scope.learning.plan import ADVISED_AGAINST, Calibration, Evidence, Plan, Planner, free_weights
-from pp_scope.learning.space import Measurements, Space
+from pp_scope.learning.space import LEAST_VARIANCE, Measurements, Space
 from pp_scope.learning.words import WordPlanner
 from pp_scope.network import Floats, Mixture, Network
 from pp_scope.target import indicator
@@ -24,8 +24,6 @@ OVERLAPPING = "the classes form no clusters here"
 MOST_CLASSES, FEWEST_ROWS = 100, 5
 #: A row goes halfway to the mean of this many neighbours, itself included, if its class is likely to have twice that.
 _NEIGHBOURS = 6
-#: The least variance of the shift and of a class's own move, beside a variance of one within a class.
-_LEAST_VARIANCE = 0.05
 #: The chance that the flat model's opinion of a row means nothing.
 _DOUBT = 0.03
 #: Training's class mix is worth this many rows for each class. A freer mix would follow the flat model's bias.
@@ -74,7 +72,7 @@ class MixturePlanner(Planner):
             np.mean((mean - space.mix @ space.centres) ** 2),
             np.not_equal(*(each.argmax(axis=1) for each in self._searched.values())),
         )
-        spread, moved = np.log(np.array([spread, moved]) + _LEAST_VARIANCE**2)
+        spread, moved = np.log(np.array([spread, moved]) + LEAST_VARIANCE**2)
         return np.array([spread, np.abs(self.shares - space.mix).sum() / 2, moved, dissent[self.present].mean()])
 
     def forecast(self, way: Floats) -> tuple[Floats, bool]:
@@ -139,23 +137,17 @@ class MixturePlanner(Planner):
 
     @cached_property
     def _mixture(self) -> tuple[Neighbours | None, Mixture]:
-        """B and Λ lie half along the training scopes' own axes, and are half alike in all. This scope is one more."""
         points, evidence = self.projected[self.present], self.evidence
         known = {row: label for row, label in evidence.known.items() if self.present[row]}
         members = indicator(np.array(list(known.values()), int), self.logits.shape[1]) * 1.0
         counts, sums = members.sum(axis=0), members.T @ self.projected[list(known)]
         space = _with_new_classes(self.space, counts, sums)
         mix = space.mix if evidence.class_mix is None else np.maximum(evidence.class_mix, 1e-6)
-        seen, own = space.scopes - 1, float(np.mean((points.mean(axis=0) - mix @ space.centres) ** 2))
-        shared = (seen * space.shift_variance.mean() + own) / (seen + 1)
-        apart = space.centre_variance.mean() if seen else own / 2
-        if (held := counts > 0).sum() > 1:  # Known rows may show that the classes went further apart than that.
+        moved, apart = float(np.mean((points.mean(axis=0) - mix @ space.centres) ** 2)), 0.0
+        if (held := counts > 0).sum() > 1:  # Known rows may show that the classes went further apart than usual.
             moves = sums[held] / counts[held, None] - space.centres[held]
-            apart = max(apart, moves.var(axis=0, ddof=1).mean() - np.mean(1 / counts[held]))
-        shift, own_moves = (
-            (learned + max(alike, _LEAST_VARIANCE)) / (1 + bool(seen))
-            for learned, alike in ((space.shift_variance, shared), (space.centre_variance, apart))
-        )
+            apart = moves.var(axis=0, ddof=1).mean() - np.mean(1 / counts[held])
+        shift, own_moves = space.priors(moved, apart)
         neighbours, drawn = None, self.projected
         if (count := min(_NEIGHBOURS, 2 * len(points) // (_NEIGHBOURS * len(mix)))) > 1:
             neighbours = Neighbours.among(self.projected[self.readings.sample(SAMPLE_ROWS)], count, 0.5)

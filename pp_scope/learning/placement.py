@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 from pp_scope.features.blocks import Block, FeatureRows, count
-from pp_scope.features.kinds import Integers
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import Posterior
 from pp_scope.inference.mixture import log_densities
-from pp_scope.learning.bends import Values
+from pp_scope.learning.bends import Values, product, softmax
 from pp_scope.learning.gauge import Gauge, Readings, Usual
 from pp_scope.network import Floats, Network
 
@@ -40,9 +39,11 @@ class Neighbours:
         points = landmarks.astype(np.float32)
         return cls(points, cls(points, points, count, share).drawn(points).astype(np.float32), count, share)
 
-    def drawn(self, points: Floats | Values) -> Floats:
+    def drawn(self, points: Any) -> Any:
         """The points after the step."""
-        total = sum(self.targets[column].astype(float) for column in nearest(points, self.landmarks, self.count).T)
+        xp, near = points.__array_namespace__(), nearest(points, self.landmarks, self.count)
+        targets = xp.asarray(self.targets.astype(float))
+        total = sum(xp.take(targets, near[:, rank], axis=0) for rank in range(self.count))
         return (1 - self.share) * points + self.share * total / self.count
 
 
@@ -64,10 +65,13 @@ class Neighbourhoods:
         return rows.with_blocks({NEIGHBOURHOOD: Block("amounts", values, names)})
 
 
-def nearest(points: np.ndarray, landmarks: Values, count: int) -> Integers:
+def nearest(points: Any, landmarks: Values, count: int) -> Any:
     """The positions of each point's nearest landmarks, (n, ``count``)."""
-    origin, found = np.median(landmarks, axis=0), np.empty((len(points), count), np.intp)
+    origin = np.median(landmarks, axis=0)
     halves = ((landmarks := landmarks - origin) ** 2).sum(axis=1) / 2
+    if (xp := points.__array_namespace__()) is not np:
+        return xp.argsort(halves - product(points - origin, landmarks.T), axis=1)[:, :count]
+    found = np.empty((len(points), count), np.intp)
     for start in range(0, len(points), _CHUNK_ROWS):
         closeness = (points[start : start + _CHUNK_ROWS] - origin).astype(np.float32) @ landmarks.T
         closeness -= halves
@@ -114,18 +118,22 @@ class Placer:
 
     def logits(self, rows: FeatureRows, logits: Floats) -> tuple[Floats, Floats]:
         """Further rows' logits from their flat ones, and their weights: zero for a row with no measurement."""
-        assert self.mix is not None
-        readings, scores = Readings.of(rows, self.gauge.features), self.scores(logits) + np.log(self.mix)
-        points = project(readings, self.gauge, self.projection, self.usual)
-        points = self.neighbours.drawn(points) if self.neighbours else points
-        if self.turn is not None and self.opinion is not None:
-            points = points @ self.turn[:-1] + self.turn[-1]
-            scores += self.opinion_weight * self._bounded(points @ self.opinion[:-1] + self.opinion[-1])
-        placed = scores + log_densities(points, self.centres, self.variance)
+        readings = Readings.of(rows, self.gauge.features)
+        placed = self.placed(project(readings, self.gauge, self.projection, self.usual), logits)
         return np.where(readings.present[:, None], placed, logits), readings.present.astype(float)
 
-    def _bounded(self, logits: Floats) -> Floats:
-        return np.logaddexp(log_softmax(logits, axis=1), np.log(self.doubt / logits.shape[1]))
+    def placed(self, points: Any, logits: Any) -> Any:
+        """The logits of rows at these points. It is array-API code, which also builds the ONNX graph."""
+        assert self.mix is not None
+        xp, scores = points.__array_namespace__(), self.scores(logits) + np.log(self.mix)
+        points = self.neighbours.drawn(points) if self.neighbours else points
+        if self.turn is not None and self.opinion is not None:
+            points = product(points, self.turn[:-1]) + self.turn[-1]
+            scores += self.opinion_weight * self._bounded(product(points, self.opinion[:-1]) + self.opinion[-1])
+        return scores + log_densities(points, xp.asarray(self.centres), xp.asarray(self.variance))
+
+    def _bounded(self, logits: Any) -> Any:
+        return logits.__array_namespace__().log(softmax(logits) + self.doubt / len(self.flat_offset))
 
 
 def project(readings: Readings, gauge: Gauge, projection: Values, usual: Usual) -> Floats:

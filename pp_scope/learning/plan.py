@@ -12,12 +12,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from pp_scope.features.blocks import Block, FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.io.progress import Progress, silent
+from pp_scope.learning.bends import softmax
 from pp_scope.learning.flat import Flat, Linear, as_scores
 from pp_scope.learning.placement import Neighbourhoods, Placer
 from pp_scope.learning.space import Measurements
@@ -143,6 +143,7 @@ class Calibration:
     ``final_offset`` holds the user's class weights and class mix. ``floor`` bounds x under its row's largest.
     Each tag has a temperature and an ``evening`` of its own, which restore its spread and its share.
     One of a mixture's clusters may be misnamed, so its probabilities p become (1 − Σ blend) · p + ``blend``.
+    The logits may be of any array library, so that these lines also build the ONNX graph.
     """
 
     flat_offset: Floats | float = 0.0
@@ -154,11 +155,12 @@ class Calibration:
     blend: Floats | None = None
     evening: Floats | float = 0.0
 
-    def floored(self, logits: Floats, row_weights: Floats) -> Floats:
+    def floored(self, logits: Any, row_weights: Floats) -> Any:
         """Logits of which none is further than ``floor`` under the largest of its row."""
         if self.floor is None:
             return logits
-        return np.maximum(logits, np.where(row_weights > 0, logits.max(axis=1) + self.floor, -np.inf)[:, None])
+        floors = logits.max(axis=1, keepdims=True) + np.where(row_weights > 0, self.floor, -np.inf)[:, None]
+        return logits.__array_namespace__().maximum(logits, floors)
 
     def before(self, logits: Floats, row_weights: Floats) -> Floats:
         """The network's global logits."""
@@ -331,6 +333,7 @@ def free_weights(network: Network) -> Floats:
     return weights / (weights.sum() or 1.0)
 
 
-def log_proba(proba: Floats) -> Floats:
+def log_proba(proba: Any) -> Any:
     """Finite even where a probability is zero."""
-    return np.log(np.maximum(proba, np.finfo(float).tiny))
+    xp = proba.__array_namespace__()
+    return xp.log(xp.maximum(proba, np.finfo(float).tiny))

@@ -30,6 +30,8 @@ from pp_scope.network import Floats, Network
 _NOISE_LEVEL = 0.01
 #: This share of a column's mean variance is added to every direction's, so that the faint ones are not magnified.
 RIDGE = 0.1
+#: The least variance of the shift and of a class's own move, beside a variance of one within a class.
+LEAST_VARIANCE = 0.05
 #: A class with this many rows in a scope counts half as much as a large one.
 _FEW_ROWS = 10
 #: They are learned from at most this many rows. A picture shows the second number of training's, and of a scope's.
@@ -94,6 +96,17 @@ class Space:
         places, shares = np.tile(mix @ centres @ projection, (every, 1)), np.full(every, 1e-6)
         places[classes], shares[classes] = centres @ projection, mix
         return cls(projection, places, whiten.T @ within @ whiten, shared, own, shares / shares.sum(), int(n_scopes))
+
+    def priors(self, moved: float, apart: float = 0.0) -> list[Floats]:
+        """B and Λ lie half along the training scopes' own axes, and are half alike in all.
+
+        A new scope counts as one more. Its mean has ``moved`` by this variance, and its classes at least ``apart``.
+        """
+        seen = self.scopes - 1
+        shared = (seen * self.shift_variance.mean() + moved) / self.scopes
+        apart = max(apart, self.centre_variance.mean() if seen else moved / 2)
+        pairs = (self.shift_variance, shared), (self.centre_variance, apart)
+        return [(learned + max(alike, LEAST_VARIANCE)) / (1 + bool(seen)) for learned, alike in pairs]
 
     def between(self, mix: Floats) -> Floats:
         """The covariance of the centres under this class mix."""

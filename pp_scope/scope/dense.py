@@ -1,4 +1,4 @@
-"""A predictor of numbers in array-API code: NumPy runs it fast on one row, and ndonnx makes an ONNX graph of it."""
+"""A predictor's own formulas on a dense matrix. NumPy runs them fast on one row, and ndonnx makes an ONNX graph."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ import pandas as pd
 
 from pp_scope.errors import DependencyError, InputError, install_advice
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.inference.mixture import log_densities
 from pp_scope.io.cells import quantity
 from pp_scope.io.output import PathLike, atomic_write
-from pp_scope.learning.bends import product
+from pp_scope.learning.bends import product, softmax
 from pp_scope.learning.flat import Linear, wild_cells
-from pp_scope.learning.live import located, softmax
 from pp_scope.learning.model import Model
 
 
@@ -27,18 +25,16 @@ def obstacle(predictor: Any) -> str | None:
         return "this model reads words, categories or vectors"
     if model.estimated or predictor.from_base or model.base is not None or model.flat.linear is None:
         return "this model rests on your own estimator or its answers, which a file cannot hold"
-    if predictor.placer and predictor.placer.turn is not None:
-        return "this predictor comes from an earlier release; adapt to its scope again"
     return None if model.target.exclusive else "this model predicts tags"
 
 
 class Dense:
-    """The steps of `Predictor.predict_proba`, for a matrix. Rows are held in training's columns throughout."""
+    """`Predictor.predict_proba` reads rows as sparse blocks. Here they stay in training's columns throughout."""
 
     def __init__(self, predictor: Any) -> None:
         self.predictor, self.model, schema = predictor, predictor.model, predictor.model.schema
         numbers, self.places = schema.numbers, list[Any]()
-        self.names = pd.Index(schema.numeric) if schema.numeric else pd.RangeIndex(numbers.width)
+        self.names = pd.Index(schema.numeric or range(numbers.width))
         self.codes = [found[0] for code in schema.missing if (found := quantity(code, "."))]
 
         def spread(values: Any, rest: float) -> Any:
@@ -49,15 +45,14 @@ class Dense:
         self.measured, self.shift = spread(True, False), spread(predictor.shift.get("numbers", 0.0), 0.0)
         self.mean, self.deviation = spread(numbers.mean, 0.0), spread(numbers.deviation, 1.0)
         self.low, self.high = spread(numbers.low, -np.inf), spread(numbers.high, np.inf)
-        low, high = self.model.flat.ranges.get("numbers", (-np.inf, np.inf))
-        self.range = spread(low, -np.inf), spread(high, np.inf)
+        self.range = [*map(spread, self.model.flat.ranges.get("numbers", (-np.inf, np.inf)), (-np.inf, np.inf))]
 
     def standard(self, X: Any) -> Any:
         """With NaN for an empty measurement, and zero for any other empty cell."""
         xp = X.__array_namespace__()
         empty = ~xp.isfinite(X)
         for code in self.codes:
-            empty = empty | (xp.abs(X - code) <= 1e-7 * abs(code))  # It may have come in single precision.
+            empty = empty | (abs(X - code) <= 1e-7 * abs(code))  # It may have come in single precision.
         X = xp.minimum(xp.maximum(X, xp.asarray(self.low)), xp.asarray(self.high))
         return xp.where(empty, xp.asarray(np.where(self.measured, np.nan, 0)), (X - self.mean) / self.deviation)
 
@@ -73,10 +68,10 @@ class Dense:
                 self.places.append((part, places := self.names.get_indexer(part.names)))
             counts = xp.sign(values) if part.frequency == "binary" else values
             if part.frequency == "log":
-                counts = xp.where((size := xp.abs(values)) > 1, xp.sign(values) * (1 + xp.log(size + 1e-30)), values)
+                counts = xp.where(abs(values) > 1, xp.sign(values) * (1 + xp.log(abs(values) + 1e-30)), values)
             own = xp.take(counts, xp.asarray(places), axis=1) * part.scale
             if part.norm != "none":
-                whole = xp.abs(own if part.norm == "unit" else counts * (self.measured == (part.block == "numbers")))
+                whole = abs(own if part.norm == "unit" else counts * (self.measured == (part.block == "numbers")))
                 power = 1 if part.norm == "sum" else 2
                 own = own / ((whole**power).sum(axis=1, keepdims=True) ** (1 / power) + 1e-30)
             columns.append(own * part.gain)
@@ -85,57 +80,42 @@ class Dense:
     def proba(self, values: Any) -> Any:
         """From `standard` rows."""
         xp, flat, predictor = values.__array_namespace__(), self.model.flat, self.predictor
-        tame = self.tame(values := values + self.shift)
-        features = self.features(flat.linear.features, xp.where(xp.isnan(tame), 0.0, tame))
-        logits = product(features, flat.linear.weights) + flat.linear.intercept
+        logits, features = self._linear(flat.linear, tame := self.tame(values := values + self.shift))
         if flat.bends:
-            bent = flat.bends.bent(xp.astype(xp.take(features, xp.asarray(flat.bends.columns), axis=1), xp.float32))
+            bent = flat.bends.logits(xp.astype(xp.take(features, xp.asarray(flat.bends.columns), axis=1), xp.float32))
             logits = logits + product(bent, np.eye(len(self.model.trained_classes), len(self.model.classes)))
         if flat.linear.prior is not None:
             logits = xp.where(self._holds(tame), logits, xp.asarray(flat.linear.prior))
         if predictor.update:
-            logits = logits + self._linear(predictor.update, values)
-        if not (predictor.placer or predictor.local):
-            return softmax(logits)
-        calibration = predictor.calibration
-        alone = softmax(logits + calibration.flat_offset + calibration.final_offset)
-        if predictor.placer:
-            logits, read = self._placed(values, logits), predictor.placer.gauge.features
+            logits = logits + self._linear(predictor.update, values)[0]
+        if placer := predictor.placer:
+            readings = placer.gauge.read(self.features(read := placer.gauge.features, values), placer.usual)
+            inside = self._calibrated(placer.placed(product(readings, placer.projection), logits), 1.0)
+        elif predictor.local:  # A local measurement counts as held even where it is empty.
+            read, values = predictor.local.features, _zeroed(values)
+            inside = self._calibrated(logits, 1.0, self._linear(predictor.local, values)[0])
         else:
-            read = predictor.local.features
-        if calibration.floor is not None:
-            logits = xp.maximum(logits, logits.max(axis=1, keepdims=True) + calibration.floor)
-        logits = (logits + calibration.flat_offset) * calibration.scale + calibration.network_offset
-        logits = logits if predictor.placer else logits + self._linear(predictor.local, values)
-        proba = softmax((logits + calibration.evening) / calibration.temperature + calibration.final_offset)
-        if calibration.blend is not None:
-            proba = proba * (1 - calibration.blend.sum()) + calibration.blend
-        # A local measurement counts as held even where it is empty.
-        held = values if predictor.placer else xp.where(xp.isnan(values), 0.0, values)
-        return xp.where(
-            self._holds(held, self.names.isin([name for p in read.parts for name in p.names])), proba, alone
-        )
+            return softmax(logits)
+        held = self._holds(values, self.names.isin([name for part in read.parts for name in part.names]))
+        return xp.where(held, inside, self._calibrated(logits, 0.0))
 
-    def _linear(self, linear: Linear, values: Any) -> Any:
-        xp = values.__array_namespace__()
-        features = self.features(linear.features, xp.where(xp.isnan(values), 0.0, values))
-        return product(features, linear.weights) + linear.intercept if len(linear.features) else linear.intercept
+    def _calibrated(self, logits: Any, weight: float, local: Any = 0.0) -> Any:
+        calibration, weights = self.predictor.calibration, np.array([weight])
+        return softmax(calibration.after(calibration.before(logits, weights) + local, weights))
+
+    def _linear(self, linear: Linear, values: Any) -> tuple[Any, Any]:
+        """The logits, and the features that they came from."""
+        features = self.features(linear.features, _zeroed(values))
+        return linear.intercept + (product(features, linear.weights) if len(linear.weights) else 0.0), features
 
     def _holds(self, values: Any, columns: Any = True) -> Any:
         xp = values.__array_namespace__()
         return xp.any(~xp.isnan(values) & ((values != 0) | self.measured) & columns, axis=1, keepdims=True)
 
-    def _placed(self, values: Any, logits: Any) -> Any:
-        """`Placer.logits`."""
-        xp, placer = values.__array_namespace__(), self.predictor.placer
-        points, _ = located(self.features(placer.gauge.features, values), placer.gauge, placer.projection, placer.usual)
-        if near := placer.neighbours:
-            distances = (near.landmarks.astype(float) ** 2).sum(axis=1) - 2 * product(points, near.landmarks.T)
-            nearest, targets = xp.argsort(distances, axis=1), xp.asarray(near.targets.astype(float))
-            total = sum(xp.take(targets, nearest[:, rank], axis=0) for rank in range(near.count))
-            points = (1 - near.share) * points + near.share * total / near.count
-        scores = xp.log(softmax(logits + placer.flat_offset) + placer.doubt / len(placer.mix)) * placer.flat_weight
-        return scores + np.log(placer.mix) + log_densities(points, *map(xp.asarray, (placer.centres, placer.variance)))
+
+def _zeroed(values: Any) -> Any:
+    xp = values.__array_namespace__()
+    return xp.where(xp.isnan(values), 0.0, values)
 
 
 def export(predictor: Any, path: PathLike, step: Callable[..., Any] | None = None, **further: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,28 @@ from pp_scope.features.alignment import Alignment, as_inputs, reusable
 from pp_scope.features.kinds import Data, KnownLabels, Labels
 from pp_scope.features.labels import labels_by_row, note_strangers
 from pp_scope.io.output import PathLike
-from pp_scope.learning.live import UNTRIED, Filter, Seen, State, located, located_rows
+from pp_scope.learning.bends import softmax
+from pp_scope.learning.live import RECENT, WAYS, Filter, Seen, State, located, readings_of
 from pp_scope.network import Floats
 from pp_scope.scope.dense import Dense, export, obstacle
 from pp_scope.scope.health import Estimate
 from pp_scope.scope.predictor import Predictor
 from pp_scope.scope.solution import Solution
 
-#: Health is that of about this many recent rows, which are also as many as an adapted scope counts for.
-_RECENT = 200
 #: How far a recording's error e lies from its doubt, in units of √(e(1 − e)).
 _SCATTER = 0.35
-_FADING = np.append(1, np.full(5, 1 - 1 / _RECENT))
-_CHUNK_ROWS = 512
+#: Health raises an alert once more than this share of the recent rows were of no use, or the second were changed.
+_UNUSABLE, _CHANGED = 0.1, 0.5
+
+
+class _Tally(NamedTuple):
+    """The number of rows, and some means over the recent ones."""
+
+    rows: float = 0.0
+    doubt: float = 0.0
+    changed: float = 0.0
+    gaps: float = 0.0
+    still: float = 0.0
 
 
 class Live:
@@ -46,26 +55,21 @@ class Live:
             centres = np.vstack([space.centres, *[space.mix @ space.centres] * model.added])
             mix = np.append(space.mix * len(space.mix), np.ones(model.added)) / len(centres)
             space = replace(space, centres=centres, mix=mix)
-        self._filter = Filter.of(space, UNTRIED if model.live is None else model.live)
+        self._filter, self._known = Filter(space, WAYS if model.live is None else model.live), model.measurements
         self._dense = Dense(predictor) if model.schema.is_matrix else None
-        self._gauge, self._projection = model.measurements.gauge, space.projection
-        self._weights, self._is_ours = np.exp(model.flat.class_offset), not obstacle(predictor)
-        # The tally has the rows, and then over recent ones: their weight, doubt, changed labels, gaps and stillness.
-        self._state, self._tally = self._filter.start(), np.zeros(6)
+        self._state, self._tally = self._filter.start(), np.array(_Tally())
         if memory is not None:
             self.memory = memory
 
     @classmethod
     def after(cls, scope: Solution) -> Live:
-        """With the scope's predictor, and its classes where its rows left them."""
+        """With the scope's predictor, and its classes where its rows left them. They count as the recent rows."""
         live, mixture = cls(scope.predictor), scope.network.mixture
         points = mixture.points if mixture else scope.moved.points if scope.moved else None
-        if points is not None and points.shape[1] == live._projection.shape[1]:
-            shares = (scope.proba * ~(scope.empty | scope.aside)[:, None]).T * min(1, _RECENT / len(points))
-            rates = live._filter.ways[:, 3, None, None]
-            live._state = live._state._replace(
-                counts=rates * shares.sum(axis=1)[:, None], sums=rates * (shares @ points)
-            )
+        if points is not None and points.shape[1] == live._filter.centres.shape[1]:
+            shares = (scope.proba * ~(scope.empty | scope.aside)[:, None]).T * min(1, RECENT / len(points))
+            live._state.counts[:] = Filter.rate * shares.sum(axis=1, keepdims=True)
+            live._state.sums[:] = Filter.rate * shares @ points
         return live
 
     def __repr__(self) -> str:
@@ -78,7 +82,7 @@ class Live:
 
     @property
     def memory(self) -> Floats:
-        return np.concatenate([*map(np.ravel, self._state), self._tally])
+        return np.concatenate([*self._state, self._tally], axis=None)
 
     @memory.setter
     def memory(self, memory: Floats) -> None:
@@ -92,12 +96,13 @@ class Live:
         ``known_labels`` is {position in X: label}, or a label or None for each row. Such a row is given its label.
         If anything is refused, nothing is learned.
         """
-        seen, state, tally, answers = self._read(X, known_labels), self._state, self._tally, []
-        for row in map(Seen, *seen):
-            proba, learned = self._answer(state, row)
-            changed, heed = proba.argmax() != (row.flat * self._weights).argmax(), (learned.total - state.total).sum()
-            news = 1, 1, 1 - proba.max(), changed, 1 - row.filled[0], row.filled[0] - heed
-            state, tally = learned, tally * _FADING + news
+        state, tally, answers = self._state, self._tally, []
+        for row in map(Seen, *self._read(X, known_labels)):
+            still, rows = (row.filled - self._filter.heed(state, row)).item(), tally[0] + 1
+            proba, state = self._answer(state, row)
+            changed = proba.argmax() != (row.flat * np.exp(self.model.flat.class_offset)).argmax()
+            news = _Tally(rows, 1 - proba.max(), changed, 1 - row.filled.item(), still)
+            tally = np.append(rows, (tally + (news - tally) / min(rows, RECENT))[1:])
             answers.append(proba)
         self._state, self._tally = state, tally
         return np.concatenate(answers)
@@ -111,24 +116,23 @@ class Live:
 
         ``rows`` counts all that were answered, and ``changed`` is the recent share that adapting gave another label.
         """
-        rows, weight = self._tally[:2]
-        doubt, changed, gaps, still = (self._tally[2:] / weight).tolist() if rows else (np.nan, 0.0, 0.0, 0.0)
-        alerts = {
-            f"{gaps:.0%} of the recent cells were empty or far outside training's range.": gaps > 1 / 10,
-            f"{still:.0%} of the recent rows were all but the same as the one before, as from a stuck sensor.": still
-            > 1 / 4,
-            f"Adapting changed {changed:.0%} of the recent labels. Give a few known labels of each class.": changed
-            > 1 / 2,
-        }
-        chance = np.full(max(int(weight), 1), doubt)
+        rows, doubt, changed, gaps, still = self._tally.tolist()
+        chances, alerts = np.full(min(int(rows), RECENT), doubt), []
+        if gaps > _UNUSABLE:
+            alerts.append(f"{gaps:.0%} of the recent cells were empty or far outside training's range.")
+        if still > _UNUSABLE:
+            alerts.append(f"{still:.0%} of the recent rows all but repeated the one before, as from a stuck sensor.")
+        if changed > _CHANGED:
+            alerts.append(
+                f"Adapting changed {changed:.0%} of the recent labels. Give a few known labels of each class."
+            )
+        estimate = Estimate(chances, chances, chances, _SCATTER)
         return {
             "rows": int(rows),
             "expected_error": doubt if rows else None,
-            "error_interval": Estimate(chance, chance, chance, _SCATTER).interval(np.arange(len(chance)))
-            if rows
-            else (0.0, 1.0),
+            "error_interval": estimate.interval(np.arange(len(chances))) if rows else (0.0, 1.0),
             "changed": changed,
-            "alerts": [alert for alert, holds in alerts.items() if holds],
+            "alerts": alerts,
         }
 
     def save(self, path: PathLike) -> None:
@@ -154,9 +158,9 @@ class Live:
         export(self.predictor, path, step, state=start.shape, **labels)
 
     def _answer(self, state: State, row: Seen) -> tuple[Any, State]:
-        each, state = self._filter.step(state, row)
-        proba = self._filter.pooled(each, row.flat, state) * self._weights
-        return row.known + proba * ((1 - row.known.sum(axis=0)) / proba.sum(axis=1)), state
+        logits, state = self._filter.step(state, row)
+        proba = softmax(self._filter.pooled(logits, state) + self.model.flat.class_offset)
+        return row.known + proba * (1 - row.known.sum(axis=0)), state
 
     def _unpacked(self, memory: Any) -> State:
         xp, ends = memory.__array_namespace__(), np.cumsum([part.size for part in self._state]).tolist()
@@ -167,31 +171,24 @@ class Live:
         """A matrix's flat probabilities, points and filled cells. A row of zeros comes from a dead sensor."""
         assert self._dense is not None
         xp, values = X.__array_namespace__(), self._dense.standard(X)
-        readings = self._dense.features(self._gauge.features, self._dense.tame(values))
-        points, filled = located(readings, self._gauge, self._projection)
-        alive = xp.any(X != 0, axis=1, keepdims=True)
-        return (
-            self._unweighted(self._dense.proba(values) if proba is None else proba),
-            points,
-            xp.where(alive, filled, 0.0),
+        points, filled = located(
+            self._dense.features(self._known.gauge.features, self._dense.tame(values)), self._known
         )
+        flat = self._unweighted(self._dense.proba(values) if proba is None else proba)
+        return flat, points, xp.where(xp.any(X != 0, axis=1, keepdims=True), filled, 0.0)
 
     def _unweighted(self, proba: Any) -> Any:
         """Without the user's class weights, which belong to the answer and not to what is learned."""
-        return (proba := proba / self._weights) / proba.sum(axis=1, keepdims=True)
+        return (proba := proba / np.exp(self.model.flat.class_offset)) / proba.sum(axis=1, keepdims=True)
 
     def _read(self, X: Data, known_labels: KnownLabels | None = None) -> Seen:
         X, model, classes = reusable(X), self.model, self.classes_
+        proba = self.predictor.predict_proba(X) if obstacle(self.predictor) else None
         if self._dense:
-            matrix = self._matrix(X)
-            proba = None if self._is_ours else self.predictor.predict_proba(X)
-            chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(matrix), _CHUNK_ROWS)]
-            parts = (self._seen(matrix[rows], None if proba is None else proba[rows]) for rows in chunks)
-            flat, points, filled = map(np.concatenate, zip(*parts, strict=True))
+            flat, points, filled = self._seen(self._matrix(X), proba)
         else:
-            assert model.measurements is not None
-            flat = self._unweighted(self.predictor.predict_proba(X))
-            points, filled = located_rows(model.schema.read(as_inputs(X)), model.flat, model.measurements)
+            readings = readings_of(model.schema.read(as_inputs(X)), model.flat, self._known)
+            flat, (points, filled) = self._unweighted(proba), located(readings, self._known)
         known = np.zeros(flat.shape)
         if known_labels is not None:
             labels = labels_by_row(known_labels, classes, aligned := Alignment.of(X, len(flat)), "known_labels")

@@ -7,19 +7,21 @@ from scipy.special import softmax
 from pp_scope import Network, infer
 from pp_scope.inference.mixture import given
 from pp_scope.learning.live import Filter, Seen
+from pp_scope.learning.space import Space
 from pp_scope.network import Mixture
 
 CENTRES, B, OWN = np.array([[0.0, 0.0], [4.0, 0.0], [0.0, 4.0]]), np.array([1.0, 0.5]), np.array([0.2, 0.3])
 MIX = np.array([0.5, 0.3, 0.2])
 #: Every weight is one, nothing is forgotten, labels do not persist, and the density is all but Gaussian.
-PLAIN = Filter(CENTRES, B[None], OWN[None], MIX[:, None], np.array([[1.0, 1, 1, 1, 0, 0]]), freedom=1e9)
+PLAIN = Filter(Space(np.eye(2), CENTRES, np.eye(2), B, OWN, MIX, scopes=3), np.array([[1.0, 1, 1, 0, 0]]))
+PLAIN.shift_variance, PLAIN.centre_variance, PLAIN.freedom, PLAIN.rate = B, OWN, 1e9, 1.0
 
 
 def run(flat, points, known):
     state = PLAIN.start()
     for row in map(Seen, flat, points, np.ones((len(flat), 1)), known):
-        proba, state = PLAIN.step(state, row)
-    return proba.ravel(), given(PLAIN, state.counts, state.sums)
+        logits, state = PLAIN.step(state, row)
+    return softmax(logits.ravel()), given(PLAIN, state.counts, state.sums)
 
 
 def sample(rows):

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from comparisons import live as recordings
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, TagClassifier, load
-from pp_scope.learning.live import UNTRIED
+from pp_scope.learning.live import WAYS
 from tests.support.wearers import GESTURES, PATTERNS, error, new_wearer, training, wearer
 
 X, y = new_wearer()
@@ -144,7 +144,7 @@ def test_training_without_its_order_gets_the_cautious_pace(clf, order):
     rows, labels, scopes = training()
     order = np.random.default_rng(0).permutation(len(rows)) if order == "shuffled" else labels.argsort(kind="stable")
     other = ScopeClassifier().fit(rows[order], labels[order], scopes=scopes[order])
-    assert np.array_equal(other.model_.live, UNTRIED) and not np.array_equal(clf.model_.live, UNTRIED)
+    assert np.array_equal(other.model_.live, WAYS) and not np.array_equal(clf.model_.live, WAYS)
     assert error(other.live().update(X), y) < error(other.predict_flat_proba(X), y)
 
 
