@@ -37,7 +37,7 @@ _MOST_SCOPES, _MOST_ROWS = 4, 1000
 #: Rows have an order if their likeness to the next is this many standard errors from zero.
 _ORDERED = 3
 #: Each held-out scope multiplies a way's share by its error, plus the second number, to minus this power.
-_EVIDENCE, _FLOOR = 8, 0.03
+_EVIDENCE, _FLOOR = 8, 0.1
 
 
 class Seen(NamedTuple):
@@ -61,6 +61,7 @@ class State(NamedTuple):
     rows: Any  # (1, 1), their weight
     spread: Any  # (1, 1), their squares along the directions between the classes, in units of one class's variance
     noise: Any  # (1, 1), and across those
+    missed: Any  # (1, 1), the known labels that the flat model missed, beyond those that it expected to miss
     opened: Any  # (1, 1), from 0 to 1 as that spread has shown more than one class
 
 
@@ -83,8 +84,8 @@ class Filter:
     def start(self) -> State:
         """Before the first row."""
         ways, (k, d) = len(self.ways), self.centres.shape
-        shapes = (ways, k, 1), (ways, k, d), (ways, 1, d), (ways, k, 1), (1, d), (1, d), (1, 1), (1, 1), (1, 1), (1, 1)
-        return State(*map(np.zeros, shapes))
+        shapes = (ways, k, 1), (ways, k, d), (ways, 1, d), (ways, k, 1), (1, d), (1, d)
+        return State(*map(np.zeros, shapes), *np.zeros((len(State._fields) - len(shapes), 1, 1)))
 
     def heed(self, state: State, row: Seen) -> Any:
         """How much a row counts: less if it has gaps, or if it has no label and is all but the same as the last."""
@@ -98,10 +99,14 @@ class Filter:
         _, trust, weight, persistence, pace = self.ways.T[..., None, None]
 
         # The answer: the flat model's opinion, the last row's label, and the density about each centre so far.
-        away = point - state.drift - given(self, state.counts, state.sums).centres
-        distance = _sum(away**2, -1)
-        logits = xp.log(flat / self.mix + 1e-30) * trust + xp.log(self.mix + persistence * (state.last - self.mix))
-        logits = logits - xp.log(self.freedom + distance) * (weight * (self.freedom + d) / 2) * row.filled
+        found = given(self, state.counts, state.sums)
+        away, variance = point - state.drift - found.centres, 1 + self.rate * found.centre_variance
+        distance = _sum(away**2 / variance, -1)
+        surprise = (self.freedom + d) * xp.log(self.freedom + distance) + _sum(xp.log(variance), -1)
+        opinion = xp.log(flat / self.mix + 1e-30) * trust / (1 + state.missed * weight)
+        logits = (
+            opinion + xp.log(self.mix + persistence * (state.last - self.mix)) - surprise * (weight / 2) * row.filled
+        )
 
         # The lesson. A row with no label counts for less if it is far from its class.
         guessed, kept = softmax(logits, axis=1) * (1 - _sum(known)), 1 - heed * pace
@@ -113,8 +118,8 @@ class Filter:
         fading = 1 - heed / RECENT
         rows = fading * state.rows + heed
         middle = state.middle + heed / (rows + 1e-9) * (point - state.middle)
-        missed = self._all_classes * _sum(known * (1 - flat))
-        spread = fading * state.spread + heed * (_square(point - middle, self._along) + missed)
+        apart = _square(point - middle, self._along) + self._all_classes * _sum(known * (1 - flat))
+        spread = fading * state.spread + heed * apart
         noise = fading * state.noise + heed * (1 + _square(point - middle, self._across)) / self._usual_noise
         several = (spread / (noise + _FIRST_ROWS) - 1) / (_SEVERAL * self._all_classes)
         return logits, State(
@@ -127,6 +132,7 @@ class Filter:
             rows,
             spread,
             noise,
+            xp.maximum(state.missed + _sum(known * (_sum(flat**2) - flat)), 0.0),
             xp.minimum(xp.maximum(state.opened, several), 1.0),
         )
 

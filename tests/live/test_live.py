@@ -75,8 +75,9 @@ def test_it_follows_a_drift_that_ruins_the_flat_model(clf):
     assert flat > 0.2 and error(clf.live().update(rows)[-300:], labels[-300:]) < flat / 3
 
 
-def test_a_few_known_labels_mend_a_misnamed_class(clf):
-    rows, labels = wearer(7, 300, 0.8 * (PATTERNS[1] - PATTERNS[0]))
+@pytest.mark.parametrize("distance", [0.8, 3])
+def test_a_few_known_labels_mend_a_misnamed_class(clf, distance):
+    rows, labels = wearer(7, 300, distance * (PATTERNS[1] - PATTERNS[0]))
     known = {row: labels[row] for row in (0, 1, 2, 10, 11, 12, 20, 21, 22)}
     proba = clf.live().update(rows, known)
     assert all(proba[row].tolist() == (label == GESTURES).tolist() for row, label in known.items())
