@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy.special import logit
@@ -50,6 +50,8 @@ from pp_scope.target import Target
 
 #: The user's own objects, which are never refitted, copied or saved.
 _BORROWED = ("base", "embeddings")
+#: How the names of their own parameters begin.
+_WITHIN = ("base__", "embeddings__")
 #: A class is tiny if it has at most this many rows, and this many times fewer than the classes have on average.
 _TINY_ROWS, _TINY_RATIO = 4, 10
 
@@ -161,6 +163,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         """
         inputs = as_inputs(X := reusable(X))
         adapter, rows = Adapter(self.get_params(deep=False)), Alignment.of(X, inputs.shape[0])
+        progress = progress or silent
         weights = row_weights(1 if sample_weight is None else sample_weight, rows)
         classes, labels, kept = self._labels(y, rows, exact_labels, weights > 0)
         names = None if scopes is None else read_scopes(scopes, rows)[0][kept]
@@ -181,7 +184,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
                 held_out = features, class_positions(as_labels(validation[1], features.n_rows), classes, "validation")
             training = Training(
                 adapter.settings(schema),
-                schema.read(inputs, progress or silent),
+                schema.read(inputs, progress),
                 labels,
                 len(classes),
                 None if names is None else encode_scopes(names, len(names)),
@@ -189,7 +192,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
                 None if sample_weight is None else weights[kept],
                 by_class,
                 None if times is None else row_times(times, rows)[kept],
-                progress or silent,
+                progress,
                 isinstance(self.class_weight, str),
                 X if self.estimator is None or kept.all() else _safe_indexing(X, np.flatnonzero(kept)),
                 names,
@@ -197,9 +200,8 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             model = fitting.fit(classes, schema, training)
             for note in training.notes:
                 rows.note(note)
-        adapter.settings(model.schema)
         with_scopes = names is not None and len(set(names) - {""}) > 1
-        self._adopt(model, with_scopes, {}, feature_names=list(inputs.columns) if has_named_columns(X) else None)
+        self._adopt(model, with_scopes, inputs.columns if has_named_columns(X) else None)
         issue(rows.notices)
         return self
 
@@ -209,14 +211,11 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
         ``names`` is a list, or {class: a description, or a list of examples}. ``embeddings`` says what they mean.
         """
-        classifier = cls(embeddings=embeddings, **parameters)
         for name in parameters.keys() - {"preset", "strength", "local_columns", "n_jobs", "zero_shot"}:
             if parameters[name] is not None:
                 raise InputError(f"that `{name}` needs training rows, so it cannot go with names alone")
         Adapter(parameters).need_default("any other `preset` needs training rows, so names alone need")
-        classifier._adopt(fit_names(names, embeddings), False, {})
-        classifier._adapter().settings(classifier.model_.schema)
-        return classifier
+        return cls(embeddings=embeddings, **parameters)._adopt(fit_names(names, embeddings))
 
     def adapt(
         self,
@@ -280,8 +279,10 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         {scope id: what `adapt` takes for that scope}. A scope in which an error arises gets flat predictions.
         """
         given = _outside(base_proba, base_labels, base_accuracy, base_logits)
-        columns = {"scopes": scopes, "known_labels": known_labels, "class_mix": class_mix, "new_classes": new_classes}
-        run = adapt_each(*self._rows(X, given, **columns), method)
+        adapter, rows = self._rows(
+            X, given, scopes=scopes, known_labels=known_labels, class_mix=class_mix, new_classes=new_classes
+        )
+        run = adapt_each(adapter, rows, method)
         issue(run.notices)
         return run
 
@@ -300,8 +301,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
 
         A scope in which an error arises gets flat predictions, and a warning. The rest is as in `adapt`.
         """
-        given = _outside(base_proba, base_labels, base_accuracy, base_logits)
-        return self._predict(X, scopes, given, method).proba
+        return self._predict(X, scopes, _outside(base_proba, base_labels, base_accuracy, base_logits), method).proba
 
     def predict(
         self,
@@ -315,8 +315,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         method: str = "ep",
     ) -> Labels:
         """The most probable class under `predict_proba`; or for tags, an indicator matrix, as in scikit-learn."""
-        given = _outside(base_proba, base_labels, base_accuracy, base_logits)
-        run = self._predict(X, scopes, given, method)
+        run = self._predict(X, scopes, _outside(base_proba, base_labels, base_accuracy, base_logits), method)
         return run.target.predictions(run.proba)
 
     def predict_flat_proba(
@@ -351,39 +350,26 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         """Write the model as one file, without ``base`` or an embedding function. `pp_scope.load` opens it."""
         if not hasattr(self, "model_"):
             raise NotFittedError("there is no model to save: call fit, or save the scope that adapt returns")
-        storage.save(path, "classifier", self.to_record())
-
-    def to_record(self) -> dict[str, Any]:
-        """What `save` writes: the arguments of `from_record`."""
-        unsaved, names = {"estimator", *_BORROWED}, getattr(self, "feature_names_in_", None)
-        return {
-            "parameters": {name: value for name, value in self.get_params(deep=False).items() if name not in unsaved},
+        parameters, names = self.get_params(deep=False), getattr(self, "feature_names_in_", None)
+        fields = {
+            "parameters": {name: parameters[name] for name in parameters if name not in (*_BORROWED, "estimator")},
             "model": self.model_,
             "with_scopes": self.fitted_with_scopes_,
             "metadata": self.metadata_,
             "source": self.source_,
-            "feature_names": None if names is None else names.tolist(),
+            "feature_names": names,
         }
-
-    @classmethod
-    def from_record(cls, parameters: dict[str, Any], **state: Any) -> ScopeClassifier:
-        """The fitted classifier that gave this `to_record`. It shows the embedding model that it really uses."""
-        embedder = state["model"].schema.embedder
-        classifier = cls(**parameters | {"embeddings": embedder and embedder.source})
-        classifier._adopt(**state)
-        return classifier
+        storage.save(path, "classifier", fields)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, and with ``deep`` those of ``estimator``. Those of ``base`` cannot be set."""
-        return {name: value for name, value in super().get_params(deep).items() if not _is_borrowed(name)}
+        return {name: value for name, value in super().get_params(deep).items() if not name.startswith(_WITHIN)}
 
     def set_params(self, **params: Any) -> ScopeClassifier:
         """As usual, but ``base`` and ``embeddings`` are the user's own objects, and are never changed."""
-        for name in filter(_is_borrowed, params):
-            part = name.partition("__")[0]
-            raise InputError(
-                f"{name} cannot be set, since {part} is never refitted; search over ready ones, as {{'{part}': [a, b]}}"
-            )
+        for name in params:
+            if name.startswith(_WITHIN):
+                raise InputError(f"{name} cannot be set, since that object is never refitted; search over ready ones")
         return super().set_params(**params)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -403,18 +389,20 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
     def _adopt(
         self,
         model: Model,
-        with_scopes: bool,
-        metadata: dict[str, Any],
+        with_scopes: bool = False,
+        feature_names: Iterable[str] | None = None,
+        metadata: dict[str, Any] | None = None,
         source: dict[str, Any] | None = None,
-        feature_names: list[str] | None = None,
-    ) -> None:
-        self.model_: Model = model
-        self.metadata_, self.source_ = metadata, source or {}
-        self.fitted_with_scopes_, self.validation_ = bool(with_scopes), model.validation
+    ) -> Self:
+        """Become fitted. The arguments are those that `save` writes."""
+        self.model_, self.fitted_with_scopes_, self.validation_ = model, with_scopes, model.validation
+        self.metadata_, self.source_ = {} if metadata is None else metadata, source or {}
         self.input_columns_, self.n_features_in_ = model.schema.by_kind, model.schema.width
-        self.__dict__.pop("feature_names_in_", None)
+        self._adapter().settings(model.schema)
+        vars(self).pop("feature_names_in_", None)
         if feature_names is not None:
-            self.feature_names_in_ = np.array(feature_names, dtype=object)
+            self.feature_names_in_ = np.array(feature_names, object)
+        return self
 
     def _labels(self, y: Any, rows: Alignment, exact: bool | None, wanted: Mask) -> tuple[Labels, Any, Mask]:
         """The classes; the truth about those of the ``wanted`` rows that have a label; and which rows those are."""
@@ -541,8 +529,6 @@ class TagClassifier(ScopeClassifier):
                 "a row that has no tag needs an empty list"
             )
         having, lacking = ((matrix[wanted] == value).sum(axis=0) for value in (1, 0))
-        if not having.any():
-            raise InputError("no row of y that has any weight has a tag")
         for chosen, message in (
             (having == 1, "only one row has the tag(s) {}; check the spelling, or label more"),
             (having == 0, "no row has the tag(s) {}, so they will not be given"),
@@ -551,11 +537,6 @@ class TagClassifier(ScopeClassifier):
             if chosen.any():
                 rows.note(message.format(name_some(tags[chosen])))
         return tags, matrix[wanted & labelled], wanted & labelled
-
-
-def _is_borrowed(parameter: str) -> bool:
-    owner, nested, _ = parameter.partition("__")
-    return bool(nested) and owner in _BORROWED
 
 
 def _outside(*given: Any) -> OutsideArguments | None:

@@ -42,9 +42,11 @@ def load(
     if kind == "classifier":  # It imports scikit-learn, and serving does without that.
         from pp_scope.estimator import ScopeClassifier, TagClassifier
 
-        given = {"base": base, "embeddings": embeddings, "estimator": estimator}
-        classifier = (ScopeClassifier if model.target.exclusive else TagClassifier).from_record(**fields)
-        return classifier.set_params(**{name: value for name, value in given.items() if value is not None})
+        parameters, embedder = fields.pop("parameters"), model.schema.embedder
+        parameters["embeddings"] = embedder and embedder.source if embeddings is None else embeddings  # the one in use
+        if not model.target.exclusive:
+            return TagClassifier(**parameters)._adopt(**fields)
+        return ScopeClassifier(**parameters | {"base": base, "estimator": estimator})._adopt(**fields)
     if kind == "live":
         return Live(Predictor(**serving), fields["memory"])
     if kind == "predictor":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Set, Sized
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import mode
 from typing import Any, TypeAlias
@@ -11,7 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_list_like
 from scipy import sparse
+from scipy.sparse import issparse
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.blocks import as_matrix, is_full
@@ -21,6 +23,7 @@ from pp_scope.io.cells import index_columns
 Inputs: TypeAlias = pd.DataFrame | sparse.csr_array
 #: The name of the one column that plain texts become.
 TEXT = "text"
+_INDEXED = (pd.DataFrame, pd.Series)
 
 
 @dataclass(frozen=True)
@@ -38,74 +41,65 @@ class Alignment:
     @classmethod
     def of(cls, X: object, n_rows: int) -> Alignment:
         """For X as the user gave it."""
-        return cls(n_rows, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
+        return cls(n_rows, X.index if isinstance(X, _INDEXED) else None)
 
     def note(self, message: str) -> None:
         """Keep a warning for the public method to issue, once."""
         if message not in map(str, self.notices):
             self.notices.append(ScopeWarning(message))
 
-    def align(self, values: object, name: str, *, sparse: bool = False) -> PerRow:
+    def align(self, values: Any, name: str, *, sparse: bool = False) -> PerRow:
         """A value for each row. A Series or frame goes by X's index, and anything else by position.
 
         If ``sparse``, a Series, a frame or {row position: value} may name only some rows, and the others are blank.
         """
+        values = values.toarray() if issparse(values) else values
         if sparse and isinstance(values, Mapping):
             return self._by_position(values, name)
-        if self.index is not None and isinstance(values, pd.DataFrame | pd.Series):
+        if self.index is not None and isinstance(values, _INDEXED) and not values.index.equals(self.index):
             values = self._by_index(values, self.index, name, sparse)
         values = list(values) if isinstance(values, Iterator) else to_pandas(values)
         if hasattr(values, "__array__") and not type(values).__module__.startswith("pandas"):
             values = np.asanyarray(values)
-        is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
-        if is_scalar or isinstance(values, Mapping | Set) or not isinstance(values, Sized):
-            raise InputError(f"{name} must hold a value for each row, such as a column of X; got {values!r:.60}")
+        if not is_list_like(values, allow_sets=False) or isinstance(values, Mapping):
+            expected = "Expected array-like (array or non-string sequence)"  # in the words of scikit-learn
+            raise InputError(f"{name} must hold a value for each row of X. {expected}, got {values!r:.60}")
         if len(values) != self.n_rows:
             raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}")
         return values
 
     def check_order(self, y: object, name: str) -> None:
         """Labels go by position, as everywhere in scikit-learn. Note it if their index says otherwise."""
-        if self.index is None or not isinstance(y, pd.DataFrame | pd.Series) or y.index.equals(self.index):
-            return
-        if set(y.index) == set(self.index):
+        index = self.index
+        if index is not None and isinstance(y, _INDEXED) and not index.equals(y.index) and set(index) == set(y.index):
             self.note(f"{name} has the index of X in another order, but is matched to X by position; reorder it first")
 
     def _by_position(self, values: Mapping[int, object], name: str) -> PerRow:
-        advice = "" if self.index is None or _is_numbered(self.index) else "; pass a Series to match rows by index"
-        if values and advice:
-            self.note(f"the keys of {name} are taken as positions, but the index of X is not 0, 1, 2...{advice}")
-        cells = np.full(self.n_rows, None)
+        advice, cells = "pass a Series to match rows by index", np.full(self.n_rows, None)
+        if values and self.index is not None and not _is_numbered(self.index):
+            self.note(f"the keys of {name} are taken as positions, but the index of X is not 0, 1, 2...; {advice}")
         for row, value in values.items():
             if row not in range(self.n_rows):
-                raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {self.n_rows - 1}{advice}")
+                raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {self.n_rows - 1}; {advice}")
             cells[int(row)] = value
         return cells
 
     def _by_index(self, values: pd.DataFrame | pd.Series, index: pd.Index, name: str, sparse: bool) -> PerRow:
+        """A new frame or Series, such as one made from an array, is only numbered, and has no names for its rows."""
         own, as_many = values.index, len(values) == self.n_rows
-        if own.equals(index):
-            return values
-        places = own.get_indexer(index) if own.is_unique else np.full(self.n_rows, -1)
-        if (places >= 0).all() and (index.is_unique or not as_many):
-            if as_many and isinstance(own, pd.RangeIndex) and _is_numbered(own):
-                self.note(
-                    f"{name} is numbered 0, 1, 2... and X has the same numbers in another order, so they were "
-                    f"matched by number; pass a list or an array if {name} is in X's order already"
-                )
-            return values.iloc[places]
-        # A new frame or Series, such as one made from an array, has no names for its rows.
-        names_some = sparse and (own.empty or (places >= 0).any())
-        if as_many and _is_numbered(own) and not names_some:
-            return values
-        if names_some and index.is_unique and not (as_many and (_is_numbered(own) or _is_numbered(index))):
+        found, is_new = index.isin(own) & own.is_unique, as_many and _is_numbered(own)
+        advice = f"pass a list or an array if {name} is in X's order already"
+        if found.all() and (index.is_unique or not as_many):
+            if is_new and isinstance(own, pd.RangeIndex):
+                self.note(f"X has the index 0, 1, 2... in another order, so {name} was matched by number; {advice}")
+            return values.reindex(index)
+        names_some = sparse and (own.empty or found.any())
+        if names_some and index.is_unique and not (is_new or (as_many and _is_numbered(index))):
             return values.astype(object).reindex(index)
         if not as_many:
             raise InputError(f"X has {self.n_rows} rows, but {name} has {len(values)}, and another index")
-        self.note(
-            f"the index of {name} does not match that of X, so their rows were matched by position; "
-            "pass a list or an array if that is right"
-        )
+        if names_some or not is_new:
+            self.note(f"the index of {name} is not that of X, so their rows were matched by position; {advice}")
         return values
 
 

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import compress
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from pandas.api.types import is_numeric_dtype, is_scalar
 
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import Alignment, to_pandas
+from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import LISTS, ClassMix, Integers, KnownLabels, Labels, Mask, Objects, PerRow
 from pp_scope.io.table import as_times
 from pp_scope.network import Floats
 from pp_scope.spellings import (
-    TAGS_ADVICE,
     Classes,
     Note,
     class_of_each,
     in_order,
     lookalike_scopes,
+    name_some,
     one_label,
     spelling,
     suggest,
     training_classes,
 )
-from pp_scope.spellings import name_some as name_some
 
 MAX_CLASSES, MOST_NEW_CLASSES = 1000, 100
 #: More labels than this, none of which comes twice, are ids or notes.
@@ -39,54 +42,38 @@ _MEANT, _MEANT_AMONG = 3, 20
 
 def as_labels(y: PerRow | None, n_rows: int) -> Labels:
     """One label for each row, of the type that it was given in."""
-    from sklearn.utils.validation import column_or_1d
+    y = Alignment(n_rows).align(y, "y")
+    if getattr(y, "shape", ())[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
 
-    if y is None:
-        raise InputError("ScopeClassifier requires y to be passed, but the target y is None")
-    y = list(y) if isinstance(y, Iterator) else to_pandas(y)
-    advice = f"{TAGS_ADVICE}, and for one-hot labels pass y.argmax(axis=1)"
-    if sparse.issparse(y):
-        raise InputError(f"y should be a 1d array, but is a sparse matrix: {advice}")
-    if isinstance(y, list | tuple):
-        y = np.array(y) if set(map(type, y)) == {str} else np.fromiter(y, object)
-    elif isinstance(y, pd.DataFrame) or pd.api.types.is_extension_array_dtype(y):
-        y = cast(pd.Series, y).astype(object)  # NumPy alone would make floats of nullable integers.
-    try:
-        labels = column_or_1d(np.asarray(y), warn=True)
-    except ValueError as error:
-        raise InputError(f"{str(error).splitlines()[0]} ({advice})") from None
-    if labels.dtype == object:
-        labels = _plain_array([label if pd.api.types.is_scalar(label) else one_label(label, "y") for label in labels])
-    if len(labels) != n_rows:
-        raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels")
+        warnings.warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning, stacklevel=2)
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype != object
+    labels = y if is_plain else _plain_array(cells(y, "y"))
     if (missing := pd.isna(labels)).any():
         raise InputError(f"y contains NaN or None in {missing.sum()} rows, first in row {missing.argmax()}")
-    if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == np.round(labels))).all():
+    if labels.dtype.kind == "f" and not all(map(float.is_integer, labels.tolist())):
         raise InputError("Unknown label type: y holds continuous values or infinity, not classes")
     return labels
 
 
-def _plain_array(labels: list[Any]) -> Labels:
-    """NumPy alone would make strings of a list of mixed types."""
+def _plain_array(labels: Iterable[Any]) -> Labels:
+    """NumPy alone would make strings of a list of mixed types, and floats of long integers."""
     plain = [label.item() if isinstance(label, np.generic) else label for label in labels]
     return pd.Series(plain, dtype=object).infer_objects().to_numpy()
 
 
 def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None) -> tuple[Labels, Mask]:
     """Which rows have a label, and theirs, with the spellings of each class made one: see `class_of_each`."""
-    labels, present = as_labels(y, rows.n_rows), np.ones(rows.n_rows, bool)
+    labels = as_labels(y, rows.n_rows)
     rows.check_order(y, "y")
-    if labels.dtype.kind in "OU":
-        found = training_classes(given := labels.tolist(), "y", rows.note, exact)
-        if not (present := np.array([label is not None for label in found])).all():
-            rows.note(f"{(~present).sum():,} row(s) have no label, and are left out (first: row {present.argmin()})")
-        if found != given:
-            labels = _plain_array([label for label in found if label is not None])
-    if not exact and len(pd.unique(labels)) == len(labels) > MOST_ONE_OFFS:
-        raise InputError(
-            f"y has {len(labels)} classes in as many rows, and looks like an id; "
-            "pass `exact_labels=True` if each is a class"
-        )
+    given = labels.tolist()
+    found = training_classes(given, "y", rows.note, exact) if labels.dtype.kind in "OU" else given
+    if not (present := pd.notna(np.array(found, object))).all():
+        rows.note(f"{(~present).sum():,} row(s) have no label, and are left out (first: row {present.argmin()})")
+    if found != given:
+        labels = _plain_array(compress(found, present))
+    if not exact and len(set(found)) == len(found) > MOST_ONE_OFFS:
+        raise InputError("y has a class for every row, and looks like an id; pass `exact_labels=True` if it is not")
     return labels, present
 
 
@@ -98,17 +85,14 @@ def encode_labels(labels: Labels) -> tuple[Labels, Integers]:
         raise InputError("Unknown label type: y mixes labels that cannot be compared") from None
     if not 2 <= len(classes) <= MAX_CLASSES:
         found = f"only one class, {name_some(classes)}" if len(classes) == 1 else f"{len(classes)} classes"
-        raise InputError(
-            f"y has {found} in {len(labels)} rows; training needs at least two, and the limit is {MAX_CLASSES}"
-        )
+        raise InputError(f"y has {found}; training needs at least two, and the limit is {MAX_CLASSES}")
     return classes, positions
 
 
-def class_positions(labels: Labels, classes: Labels, source: str) -> Integers:
+def class_positions(labels: Iterable[Any], classes: Labels, source: str) -> Integers:
     """Each label's position among the classes, which must hold them all."""
     known = Classes(classes)
-    positions = {label: known.find(known.require(label, source)) for label in dict.fromkeys(labels.tolist())}
-    return np.array([positions[label] for label in labels.tolist()], np.intp)
+    return np.array([known.find(known.require(label, source)) for label in labels], np.intp)
 
 
 def labels_by_row(given: KnownLabels, classes: Labels, rows: Alignment, name: str) -> Objects:
@@ -117,16 +101,17 @@ def labels_by_row(given: KnownLabels, classes: Labels, rows: Alignment, name: st
     found: dict[Hashable, Any] = {}
     for row, label in enumerate(labels):
         if label not in found:
-            position = known.find(label)
-            single = known.names[position] if position is not None else one_label(label, rows.where(name, row))
-            found[label] = None if known.is_no_label(single) else single
-    return np.fromiter(map(found.get, labels), object, len(labels))
+            if (position := known.find(label)) is not None:
+                found[label] = known.names[position]
+            else:
+                found[label] = None if known.is_no_label(label) else one_label(label, rows.where(name, row))
+    return np.fromiter(map(found.get, labels), object)
 
 
 def note_strangers(strangers: Sequence[tuple[int, Any]], classes: Labels, rows: Alignment, advice: str = "") -> None:
     """Name the known labels that are no class, from pairs of row and label; and say what the first may mean."""
     for row, label in strangers[:1]:
-        first = f"{rows.where('known_labels', row)}: {str(label)[:40]!r}; {suggest(label, classes, 'classes')}"
+        first = f"{rows.where('known_labels', row)}: {name_some([label])}; {suggest(label, classes, 'classes')}"
         named = name_some(label for _, label in strangers)
         rows.note(f"{len(strangers)} known labels are no class, and were ignored: {named}{advice} ({first})")
 
@@ -139,7 +124,7 @@ def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> lis
     counts = Counter(name for label in strangers if (name := spelled[label]) is not None)
     if len(counts) > MOST_NEW_CLASSES or len(counts) == counts.total() > MOST_ONE_OFFS:
         raise InputError(
-            f"the known labels name {len(counts):,} new classes in {counts.total():,} rows ({name_some(counts)}), "
+            f"the known labels name {len(counts):,} new classes ({name_some(counts)}), "
             f"as ids or notes would; check the column. At most {MOST_NEW_CLASSES} can be added: for more, fit again"
         )
     new: list[Any] = []
@@ -149,7 +134,7 @@ def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> lis
             new.append(int(name) if isinstance(name, float) and name.is_integer() else name)
         else:
             note(
-                f"{count} known label(s) {str(name)!r} look like a slip for {str(near)!r}, and were ignored; "
+                f"{count} known label(s) '{name}' look like a slip for '{near}', and were ignored; "
                 "mend the spelling, or label more rows of a new class"
             )
     return in_order(new)
@@ -167,15 +152,12 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, Objects]:
 
     7, 7.0 and "7" are one scope, as they would be in a file. The columns of a frame name a scope together.
     """
-    given = rows.align(scopes, "scopes")
-    if isinstance(given, pd.DataFrame):
-        given = list(given.itertuples(index=False, name=None))
-    ids = [tuple(id_) if isinstance(id_, LISTS) else id_ for id_ in _as_list(given)]
-    ids = [id_[0] if isinstance(id_, tuple) and len(id_) == 1 else id_ for id_ in ids]
-    names = {typed: scope_name(typed[1]) for typed in dict.fromkeys((type(id_), id_) for id_ in ids)}
-    if doubt := lookalike_scopes(names.values()):
+    ids = _as_list(rows.align(scopes, "scopes"))
+    ids = [id_ if not isinstance(id_, LISTS) else id_[0] if len(id_) == 1 else tuple(id_) for id_ in ids]
+    names = list(map(lru_cache(None, typed=True)(scope_name), ids))
+    if doubt := lookalike_scopes(names):
         rows.note(doubt)
-    return np.array([names[type(id_), id_] for id_ in ids], object), np.fromiter(ids, object)
+    return np.array(names, object), np.fromiter(ids, object)
 
 
 def scope_name(id_: Hashable) -> str:
@@ -186,7 +168,7 @@ def scope_name(id_: Hashable) -> str:
 def encode_scopes(scopes: PerRow, n_rows: int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
     names, _ = read_scopes(scopes, Alignment(n_rows))
-    return pd.factorize(np.array([name or None for name in names], dtype=object))[0]
+    return pd.factorize(np.where(names == "", None, names))[0]
 
 
 def class_shares(class_mix: ClassMix, classes: Labels, new: Sequence[Any] = ()) -> Floats:
@@ -195,82 +177,74 @@ def class_shares(class_mix: ClassMix, classes: Labels, new: Sequence[Any] = ()) 
     Shares may also leave out one of the classes, which gets what remains.
     """
     every, name = with_new(classes, new), "`class_mix`"
-    if isinstance(class_mix, Mapping | pd.Series):
-        given = dict(class_mix)
-        positions, class_mix = class_positions(np.fromiter(given, object), every, name), list(given.values())
-    else:
-        positions = np.arange(np.clip(np.size(class_mix), len(classes), len(every)))
-    if len(set(positions)) < len(positions):
+    if not isinstance(class_mix, Mapping | pd.Series):
+        class_mix = dict(zip(every, _amounts(class_mix, name, len(classes)), strict=False))
+    positions, shares = class_positions(given := dict(class_mix), every, name), np.full(len(every), np.nan)
+    if len(set(positions)) < len(given):
         raise InputError(f"{name} gives two shares for one class")
-    shares = np.full(len(every), np.nan)
-    shares[positions] = amounts = _amounts(class_mix, name, len(positions), may_vanish=len(positions) < len(classes))
-    absent = np.flatnonzero(np.isnan(shares[: len(classes)]))
+    shares[positions] = amounts = _amounts(list(given.values()), name, len(given), len(given) < len(classes))
+    absent = np.setdiff1d(range(len(classes)), positions)
     if len(absent) > (amounts.sum() <= 1):
-        raise InputError(f"{name} gives no share for the class {str(classes[absent[0]])!r}")
+        raise InputError(f"{name} gives no share for the class {name_some(classes[absent])}")
     shares[absent] = 1 - amounts.sum()
     return shares
 
 
 def row_weights(sample_weight: PerRow | float, rows: Alignment) -> Floats:
     """``sample_weight``, checked."""
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(rows.n_rows, sample_weight)
-    return _amounts(rows.align(sample_weight, "sample_weight"), "`sample_weight`", rows.n_rows)
+    given = [sample_weight] * rows.n_rows if isinstance(sample_weight, Real) else sample_weight
+    return _amounts(rows.align(given, "sample_weight"), "`sample_weight`", rows.n_rows)
 
 
 def class_weights(class_weight: Mapping[Hashable, float] | str, classes: Labels, sizes: Floats) -> Floats:
     """Each class's weight. "balanced" gives every class the same total, from their ``sizes``."""
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        return sizes.sum() / np.count_nonzero(sizes) / np.where(sizes > 0, sizes, np.inf)
+    if str(class_weight) == "balanced":
+        return sizes[sizes > 0].mean() / np.where(sizes, sizes, np.inf)
     if not isinstance(class_weight, Mapping):
         raise InputError(f"`class_weight` must be 'balanced' or {{class: weight}}; got {class_weight!r}")
-    # As in scikit-learn, spare keys are allowed once every class has its own: a fold may lack a class.
     find = Classes(classes).find
     weights = {find(name): weight for name, weight in class_weight.items()}
-    if None in weights and len(weights) <= len(classes):
-        strangers = name_some(name for name in class_weight if find(name) is None)
-        raise InputError(f"`class_weight` names {strangers}, but the classes are {name_some(classes)}")
+    # As in scikit-learn, spare keys are allowed once every class has its own: a fold may lack a class.
+    if len(weights) <= len(classes):
+        class_positions(class_weight, classes, "`class_weight`")
     return _amounts([weights.get(position, 1) for position in range(len(classes))], "`class_weight`", len(classes))
 
 
 def row_times(times: PerRow, rows: Alignment) -> Floats:
     """Numbers as they are, and dates as seconds since 1970. A blank is NaN."""
     column = pd.Series(cells(rows.align(times, "times"), "times"))
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(np.float64, na_value=np.nan)
+    if is_numeric_dtype(column):
+        return column.to_numpy(float, na_value=np.nan)
     return (as_times(column) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def cells(values: PerRow, name: str) -> list[Hashable]:
-    """One plain value for each row."""
-    values = values.squeeze(axis=1) if isinstance(values, pd.DataFrame) else values
-    listed = [cell if pd.api.types.is_scalar(cell) else one_label(cell, name) for cell in _as_list(values)]
-    if getattr(values, "ndim", 1) != 1 or not all(map(pd.api.types.is_scalar, listed)):
+    """One plain value for each row, also from a list or a table's row that holds only one."""
+    found = [cell if is_scalar(cell) else one_label(cell, name) for cell in _as_list(values)]
+    if not all(map(is_scalar, found)):
         raise InputError(f"{name} must hold one value, or a blank, for each row")
-    return listed
+    return found
 
 
 def is_blank(cell: object) -> bool:
     """Whether a cell is missing, or text with nothing but spaces."""
-    return not cell.strip() if isinstance(cell, str) else pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
 
 
-def _as_list(values: PerRow) -> list[Hashable]:
-    """Python's own numbers and strings; but NumPy's dates stay, which would become bare integers."""
-    if isinstance(values, np.ndarray | pd.Series | pd.Index) and values.dtype.kind not in "mM":
-        return values.tolist()
-    return list(values)
+def _as_list(values: PerRow) -> list[Any]:
+    """Python's own numbers and strings, or a tuple for a frame's row. NumPy's dates would become bare integers."""
+    if isinstance(values, pd.DataFrame):
+        return list(values.itertuples(index=False, name=None))
+    return values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind not in "mM" else list(values)
 
 
 def _amounts(values: object, name: str, count: int, may_vanish: bool = False) -> Floats:
-    try:
-        amounts = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers") from None
-    if amounts.shape != (count,):
-        raise InputError(f"{name} must be {count} numbers; got the shape {amounts.shape}")
-    if not (valid := np.isfinite(amounts) & (amounts >= 0)).all():
-        raise InputError(f"{name} must hold numbers, none negative; got {amounts[valid.argmin()]}")
-    if not (may_vanish or amounts.any()):
-        raise InputError(f"{name} is all zero: at least one weight must be above zero")
-    return amounts
+    with suppress(TypeError, ValueError):
+        amounts = np.array(values, float)
+        if (
+            amounts.shape == (count,)
+            and 0 <= amounts.min(initial=0) <= amounts.sum() < np.inf
+            and (may_vanish or amounts.any())
+        ):
+            return amounts
+    raise InputError(f"{name} must be {count} finite numbers, none negative, and at least one weight above zero")

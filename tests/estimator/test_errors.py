@@ -32,7 +32,7 @@ def refuses(call, message):
         (TEXTS, [0, 1, np.nan, 1], "NaN"),
         (TEXTS, [0.5, 1, 0.5, 1], "continuous"),
         (TEXTS, ["x", 1, "x", 1], "mixes labels"),
-        (TEXTS, np.eye(4), "1d array"),
+        (TEXTS, np.eye(4), "a row has one class"),
         (TEXTS * 6, range(24), "looks like an id"),
         (["a"] * 2 * (MAX_CLASSES + 1), [*range(MAX_CLASSES + 1)] * 2, f"the limit is {MAX_CLASSES}"),
         (np.where(MATRIX == 7, np.inf, MATRIX), LABELS, "row 2, column 1 of X contains infinity"),

@@ -123,7 +123,7 @@ def test_what_cannot_be_read_is_refused(given, message):
         ({"base_labels": ["billing"], "base_proba": [0.5]}, "only one of"),
         ({"base_accuracy": 0.9}, "needs them"),
         ({"base_labels": ["billing"], "base_accuracy": 90}, "at most 1"),
-        ({"base_labels": ["billing"], "base_accuracy": 0.5}, "no better than a guess"),
+        ({"base_labels": ["billing"], "base_accuracy": 0.5}, "better than a guess"),
         ({"method": "fast"}, "must be one of ep"),
     ],
 )
