@@ -136,7 +136,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         ``random_labels`` are the true labels of rows from `draw`, which make the intervals valid: a Series on X's
         index, {row position: label}, or a label or blank for every row. Blank ones are skipped.
         """
-        records = self.records if random_labels is None else [each.record for each in self._again(random_labels)]
+        records = self.records if random_labels is None else self._records(random_labels=random_labels)
         table = [{"rows": each.rows, "status": each.status, "changed": each.changed} | each.health for each in records]
         return pd.DataFrame(table, pd.Index(list(self._keys.values()), name="scope", tupleize_cols=False))
 
@@ -152,7 +152,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         """Write the page of ``predict --report``."""
         from pp_scope.reports.predict import write_report
 
-        write_report(path, [each.record for each in self._again(inspect=Details(report=True))])
+        write_report(path, self._records(inspect=Details(report=True)))
 
     def save_predictors(self, folder: PathLike) -> dict[Any, Path]:
         """Save each scope's predictor in the folder, for serving. Returns each scope's file."""
@@ -172,8 +172,11 @@ class AdaptedScopes(Mapping[Any, Scope]):
             for record, positions, proba, flat, *_, scope in self._outcomes.values()
         ]
 
+    def _records(self, **changes: Any) -> list[Record]:
+        return [outcome.record for outcome in self._again(**changes)]
+
     def _sheet(self, details: Details, n: int, kind: str) -> pd.DataFrame:
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-        table = details.sheet((each.record.details for each in self._again(inspect=details, extras=None)), kind)
+        table = details.sheet(self._records(inspect=details, extras=None), kind)
         return table.set_axis(self._rows.ids.take(table.index))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -172,9 +172,9 @@ class Details:
             details["drawn"] = _entries(scope, rows, drawn)
         return details
 
-    def sheet(self, details: Iterable[Mapping[str, Any]], kind: str) -> pd.DataFrame:
-        """From all scopes' details, the "suggested" or "drawn" rows for a person to label, indexed by position."""
-        entries = [entry for own in details for entry in own.get(kind, ())]
+    def sheet(self, records: Iterable[Record], kind: str) -> pd.DataFrame:
+        """From all scopes' records, the "suggested" or "drawn" rows for a person to label, indexed by position."""
+        entries = [entry for record in records for entry in record.details.get(kind, ())]
         if kind == "suggested":  # Scopes share the labels in proportion to their expected errors, by D'Hondt's rule.
             entries = sorted(entries, key=lambda entry: -entry["claim"])[: self.suggest]
         positions = [entry["position"] for entry in entries]
@@ -257,9 +257,7 @@ def predictor_paths(folder: PathLike, names: Collection[str]) -> dict[str, Path]
 
     Otherwise, and where names differ only by case, a hash of the name follows what is left of it.
     """
-    if (folder := Path(folder)).is_file():
-        raise InputError(f"cannot save the predictors in {folder}: it is a file")
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
     alike, paths = Counter(map(str.casefold, names)), {}
     for name in names:
         stem = regex.sub(r"[^\w.-]+", "_", name).lstrip(".-")[:_STEM_CHARACTERS]

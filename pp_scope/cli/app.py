@@ -23,7 +23,12 @@ COMMANDS = ("demo", "fit", "predict", "live", "export", "score", "versus", "audi
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 #: New objects between collections. At Python's default, a tenth of a short run goes on searching fresh imports.
 GC_OBJECTS = 50_000
-CACHE_BYTES = 256 * 2**20
+_CACHE_SETTINGS = {
+    # By default JAX keeps only what took a second to compile, and the solver's programs take less.
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    # A limit also makes JAX lock the folder, so that workers never read a half-written program.
+    "JAX_COMPILATION_CACHE_MAX_SIZE": str(256 * 2**20),
+}
 _TROUBLE = re.compile("Error (reading|writing) persistent compilation cache entry")
 
 
@@ -56,7 +61,7 @@ class App(click.Group):
             except (click.exceptions.Exit, click.Abort, BrokenPipeError):
                 raise
             except (Exception, KeyboardInterrupt) as error:
-                if os.environ.get("PP_SCOPE_DEBUG"):
+                if os.getenv("PP_SCOPE_DEBUG"):
                     raise
                 message, status = _explain(error)
                 tell("error", message)
@@ -64,20 +69,21 @@ class App(click.Group):
 
 
 def _explain(error: BaseException) -> tuple[str, int]:
-    if isinstance(error, click.UsageError):
-        where = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
-        return " ".join(error.format_message().split()) + where, BAD_INPUT
-    if isinstance(error, InputError):
-        return str(error), BAD_INPUT
-    if isinstance(error, DependencyError):
-        return str(error), FAILED
-    if isinstance(error, KeyboardInterrupt):
-        return "interrupted", INTERRUPTED
-    if isinstance(error, MemoryError):
-        return "out of memory", FAILED
-    if isinstance(error, OSError) and error.strerror:
-        status = BAD_INPUT if isinstance(error, FileNotFoundError | IsADirectoryError) else FAILED
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror, status
+    match error:
+        case click.UsageError(ctx=ctx):
+            where = f" (see {ctx.command_path} --help)" if ctx else ""
+            return " ".join(error.format_message().split()) + where, BAD_INPUT
+        case InputError():
+            return str(error), BAD_INPUT
+        case DependencyError():
+            return str(error), FAILED
+        case KeyboardInterrupt():
+            return "interrupted", INTERRUPTED
+        case MemoryError():
+            return "out of memory", FAILED
+        case OSError(strerror=str(cause), filename=file):
+            status = BAD_INPUT if isinstance(error, FileNotFoundError | FileExistsError | IsADirectoryError) else FAILED
+            return f"{file}: {cause}" if file else cause, status
     return f"unexpected {type(error).__name__}: {error} (set PP_SCOPE_DEBUG=1 for the traceback)", FAILED
 
 
@@ -106,19 +112,11 @@ def main() -> None:
 
 def use_compilation_cache() -> None:
     """Keep JAX's compiled programs between runs. The environment carries the setting to worker processes."""
-    path = _own_folder()
-    if path is None or "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return  # A read-only home costs only the time to compile.
-    if os.access(path, os.W_OK):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(path)
-        # By default JAX keeps only what took a second to compile, and the solver's programs take less.
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        # A limit also makes JAX lock the folder, so that workers never read a half-written program.
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+    if (path := _own_folder()) and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with suppress(OSError):  # A read-only home costs only the time to compile.
+            path.mkdir(0o700, parents=True, exist_ok=True)
+        if os.access(path, os.W_OK):
+            os.environ.update(_CACHE_SETTINGS | os.environ, JAX_COMPILATION_CACHE_DIR=str(path))
 
 
 def healed(warning: str) -> str:
@@ -127,7 +125,7 @@ def healed(warning: str) -> str:
     JAX never replaces an entry, so one that was cut short would stay broken.
     """
     folder = _own_folder()
-    if not (folder and _TROUBLE.match(warning) and str(folder) == os.environ.get("JAX_COMPILATION_CACHE_DIR")):
+    if not (folder and _TROUBLE.match(warning) and str(folder) == os.getenv("JAX_COMPILATION_CACHE_DIR")):
         return warning
     for entry in folder.glob("[!.]*"):  # Its lock stays.
         with suppress(OSError):
@@ -136,6 +134,6 @@ def healed(warning: str) -> str:
 
 
 def _own_folder() -> Path | None:
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = os.environ.get("PP_SCOPE_CACHE", Path(caches, "pp-scope"))
+    caches = os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = os.getenv("PP_SCOPE_CACHE", Path(caches, "pp-scope"))
     return Path(folder, "jax") if folder else None

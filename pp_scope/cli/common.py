@@ -71,7 +71,7 @@ def flags(section: str, *rows: Row) -> Command:
 
 def stacked(*decorators: Command) -> Command:
     """These decorators as one, in the order in which they would be written."""
-    return lambda command: functools.reduce(lambda inner, add: add(inner), reversed(decorators), command)
+    return functools.partial(functools.reduce, lambda inner, add: add(inner), decorators[::-1])
 
 
 def gathered(name: str, build: Command, but: Sequence[str] = (), keys: Sequence[str] = ()) -> Command:
@@ -109,8 +109,8 @@ class Timing:
         from pp_scope.streams import Stream
 
         if not self.every:
-            for name in (name for name, value in vars(self).items() if value is not None):
-                raise InputError(f"--{name} needs --every: a length such as 7d, 1s or 100rows, or auto")
+            if self != Timing():
+                raise InputError("--time, --past and --state need --every: a length such as 7d, 1s or 100rows, or auto")
             return None
         if is_new := self.state and not Path(self.state).exists():
             note(f"{self.state} does not exist yet, so this run starts the stream.")
@@ -119,17 +119,18 @@ class Timing:
 
 def open_model(path: str | None, roles: Roles) -> Adapter:
     """The saved model or, with no path, one that has no training data and relies on another classifier."""
-    if path is None and not roles.has_base:
+    from pp_scope.scope.adapter import Adapter
+
+    if not (path or roles.has_base):
         raise InputError(
             "give a model and the data, or the data alone with --base-proba, --base-logits or --base-label"
         )
-    if path is None and roles.embeddings:
+    if roles.embeddings and not path:
         raise InputError("--embeddings finds a fitted model's embedder; with no model, give vectors with --vectors")
-    from pp_scope.scope.adapter import Adapter
-
-    adapter = Adapter() if path is None else Adapter.load(path, roles.embeddings)
-    given = {"strength": roles.strength, "zero_shot": roles.zero_shot or None}
-    changed = {name: value for name, value in given.items() if value is not None}
+    adapter = Adapter.load(path, roles.embeddings) if path else Adapter()
+    changed: dict[str, Any] = {"zero_shot": True} if roles.zero_shot else {}
+    if roles.strength is not None:
+        changed["strength"] = roles.strength
     return dataclasses.replace(adapter, parameters={**adapter.parameters, **changed})
 
 
@@ -299,7 +300,5 @@ def _bars() -> Any:
     from rich import progress as bars
     from rich.console import Console
 
-    label = bars.TextColumn("{task.description}", markup=False)
-    count = bars.TaskProgressColumn("{task.completed:,.0f}/{task.total:,.0f}")
-    columns = bars.SpinnerColumn(), label, bars.BarColumn(), count, bars.TimeElapsedColumn()
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn()
     return bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

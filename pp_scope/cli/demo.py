@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pp_scope.cli.common import OPTIONS, Sectioned, flags, progress
+from pp_scope.cli.common import OPTIONS, Sectioned, flags, print_table, progress
 from pp_scope.errors import InputError
-from pp_scope.io.output import atomic_write, check_outputs
+from pp_scope.io.output import atomic_write
 
 if TYPE_CHECKING:
     from pp_scope import ScopeClassifier
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pp_scope.scope.rows import Rows
 
 SHOWN_WORDS, SHOWN_SENSORS, STRETCH = 5, 3, 60
+_ERRORS = (("rows", "rows", "d"), ("flat_error", "flat error", ".1%"), ("error", "adapted error", ".1%"))
 _TEXTS = """Synthetic data: messages to a help desk, labelled billing or technical.
 Trained on bookshop, gym and hotel. The new scopes, airline, clinic and school, have words of their
 own. Their labels are used only to count errors.
@@ -49,44 +51,43 @@ def command(output: str, measurements: bool, live: bool) -> None:
     _write_sample(paths, measurements := measurements or live)
     roles = batch.TrainingRoles(scope="scope", numeric=demo.SENSORS * measurements)
     (classifier := batch.fit_files(ScopeClassifier(), train, roles, progress=progress)).save(model)
-    if live:
-        return _row_by_row(classifier, model, new)
-    rows, learned = batch.read_rows(classifier, new, batch.Roles(scope="scope")), _moved if measurements else _new_words
-    run = batch.predict_to_file(classifier, rows, predictions, inspect=learned, progress=progress)
-    scores = evaluation.score(predictions, new)
     click.echo(_MEASUREMENTS if measurements else _TEXTS)
-    click.echo("  scope     rows   flat error   adapted error")
-    for name, figures in [*scores.by_scope().sort_index().iterrows(), ("all", scores.summary)]:
-        click.echo("  {:<8} {rows:>5.0f} {flat_error:>12.1%} {error:>15.1%}".format(name, **figures))
-    click.echo(
-        "\nThe sensors that were found to have moved most:"
-        if measurements
-        else "\nWords that training never saw, and the label that each was found to speak for:"
-    )
-    for scope in sorted(run.scopes, key=lambda scope: scope.name):
-        lines = [f"{label:<10} {found}" for label, found in scope.details.items()] or [scope.status]
-        click.echo(f"  {scope.name:<8} " + f"\n{'':11}".join(lines))
-    click.echo(
-        "\nTo do the same by hand, or with your own files:\n"
-        "  pp-scope fit {0} --scope scope{4} -o {2}\n"
-        "  pp-scope predict {2} {1} --scope scope -o {3}".format(
-            *(shlex.quote(str(path)) for path in paths), " --all-columns" * measurements
+    if live:
+        print_table("scope and rows", list(_stretches(classifier, new)), _ERRORS)
+        advice = "from a sensor:\n  pp-scope live {2} --scope scope < {1}"
+    else:
+        rows = batch.read_rows(classifier, new, batch.Roles(scope="scope"))
+        run = batch.predict_to_file(classifier, rows, predictions, inspect=_moved if measurements else _new_words)
+        scores = evaluation.score(predictions, new).summary
+        print_table("scope", [*scores["scopes"], scores | {"name": "all"}], _ERRORS)
+        click.echo(
+            "\nThe sensors that were found to have moved most:"
+            if measurements
+            else "\nWords that training never saw, and the label that each was found to speak for:"
         )
-    )
+        for scope in run.scopes:
+            for label, found in scope.details.items() or [("", scope.status)]:
+                click.echo(f"  {scope.name:<8} {label:<10} {found}")
+        advice = (
+            "with your own files:\n"
+            "  pp-scope fit {0} --scope scope{4} -o {2}\n"
+            "  pp-scope predict {2} {1} --scope scope -o {3}"
+        )
+    files = map(shlex.quote, map(str, paths))
+    click.echo("\nTo do the same by hand, or " + advice.format(*files, " --all-columns" * measurements))
 
 
-def _row_by_row(classifier: ScopeClassifier, model: Path, new: Path) -> None:
+def _stretches(classifier: ScopeClassifier, new: Path) -> Iterator[dict[str, Any]]:
+    """The errors of each person's rows, a stretch at a time, as they would arrive."""
     import pandas as pd
 
-    click.echo(f"{_MEASUREMENTS}\n  scope    rows       flat error   live error")
     for name, rows in pd.read_csv(new).groupby("scope"):
-        answers = classifier.predict_flat_proba(rows), classifier.live().update(rows)
-        wrong = [classifier.classes_[proba.argmax(axis=1)] != rows["label"].to_numpy() for proba in answers]
+        live = classifier.live()
         for start in range(0, len(rows), STRETCH):
-            flat, adapted = (each[start : start + STRETCH].mean() for each in wrong)
-            click.echo(f"  {name:<8} {f'{start + 1}-{start + STRETCH}':<8} {flat:>12.1%} {adapted:>12.1%}")
-    files = (shlex.quote(str(path)) for path in (model, new))
-    click.echo("\nTo do the same by hand, or from a sensor:\n  pp-scope live {} --scope scope < {}".format(*files))
+            part = rows[start : start + STRETCH]
+            answers = classifier.predict_flat_proba(part), live.update(part)
+            flat, adapted = ((classifier.classes_[proba.argmax(axis=1)] != part["label"]).mean() for proba in answers)
+            yield {"name": f"{name} {start + 1}-{start + STRETCH}", "flat_error": flat, "error": adapted}
 
 
 def _write_sample(paths: list[Path], measurements: bool) -> None:
@@ -95,21 +96,17 @@ def _write_sample(paths: list[Path], measurements: bool) -> None:
 
     from pp_scope import demo
 
-    if (folder := paths[0].parent).is_file():
-        raise InputError(f"cannot write the demo in {folder}: it is a file")
-    folder.mkdir(parents=True, exist_ok=True)
-    check_outputs(paths, [])
     tables = (
-        demo.messages(demo.TRAINING, date(2024, 7, 1), seed=0),
-        demo.messages(demo.NEW, date(2025, 1, 1), seed=1),
-        demo.recordings(demo.TRAINING_PEOPLE, seed=0),
-        demo.recordings(demo.NEW_PEOPLE, seed=1),
+        demo.messages(demo.TRAINING, date(2024, 7, 1), 0),
+        demo.messages(demo.NEW, date(2025, 1, 1), 1),
+        demo.recordings(demo.TRAINING_PEOPLE, 0),
+        demo.recordings(demo.NEW_PEOPLE, 1),
     )
     samples = [pd.DataFrame(rows).to_csv(index=False, lineterminator="\n").encode() for rows in tables]
-    ours = [path for path in paths if path.exists() and path.read_bytes() in samples]
-    for path in paths[:2] if ours else paths:
-        if path.exists() and path not in ours:
+    for path in paths[:2] if paths[0].exists() else paths:
+        if path.exists() and path.read_bytes() not in samples:
             raise InputError(f"{path} is not the demo's, and would be replaced; choose another folder with -o")
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
     for path, content in zip(paths[:2], samples[2 * measurements :], strict=False):
         with atomic_write(path, "wb") as handle:
             handle.write(content)

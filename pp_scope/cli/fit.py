@@ -26,7 +26,7 @@ from pp_scope.errors import InputError
 from pp_scope.io.options import ReadOptions
 from pp_scope.presets import DEFAULT_PRESETS, PAPER_PRESETS, PRESETS
 
-SHOWN_CLASSES = 8
+SHOWN = 12  # classes or columns
 _EMBEDDING_OPTIONS = {"prompt": "prompt", "tokens": "max_tokens", "pieces": "pieces", "weights": "weights"}
 
 
@@ -54,8 +54,8 @@ def classifier(settings: dict[str, Any], roles: TrainingRoles, validation: str |
 
     if validation and settings["preset"] in DEFAULT_PRESETS:
         raise InputError(f"--validation is for the paper's presets; {settings['preset']} does not use it")
-    if roles.tags and (roles.label != "label" or settings["preset"] not in DEFAULT_PRESETS):
-        raise InputError("--tags stands in place of --label, and needs the preset auto or flat")
+    if roles.tags and roles.label != "label":
+        raise InputError("--tags stands in place of --label; give one of them")
     return (TagClassifier if roles.tags else ScopeClassifier)(**settings)
 
 
@@ -162,8 +162,7 @@ def command(
       pp-scope fit mail.xlsx --text subject --text body --categorical sender --label queue -o model.ppscope
     """
     if bool(train) == bool(names):
-        advice = "; with names, give any labels to `predict` as known ones" if names else ""
-        raise click.UsageError(f"give either TRAIN, a file of labelled rows, or --names{advice}")
+        raise click.UsageError("give either TRAIN, a file of labelled rows, or --names")
     check_files([output], [*train, validation, names])
     from pp_scope.batch.training import fit_files, read_names
     from pp_scope.spellings import some
@@ -172,24 +171,19 @@ def command(
     if names:
         if replace(roles, label="label", text=()) != TrainingRoles():
             raise click.UsageError("with --names there are no training rows, so only --label and --text name columns")
-        with progress("Embedding the names", None):
+        with progress("Embedding the names"):
             model = model.from_names(read_names(names, roles.label, roles.text, reading), **settings)
-        told = {"rows": 0, "classes": dict.fromkeys(map(str, model.classes_), 0)}
-        made = f"made from the names of {len(model.classes_)} classes"
-        counts = list(map(str, model.classes_))
+        told: dict[str, Any] = {"rows": 0, "classes": dict.fromkeys(map(str, model.classes_), 0)}
     else:
-        fit_files(model, train, roles, reading, validation=validation, progress=progress)
-        told = {"columns": model.source_["columns"]} | (trained := model.source_["training"])
-        counts = [f"{name} {rows:,}" for name, rows in trained["classes"].items()]
-        made = f"fitted on {trained['rows']:,} rows of {len(counts)} {'tags' if roles.tags else 'classes'}"
+        source = fit_files(model, train, roles, reading, validation=validation, progress=progress).source_
+        told = {"columns": source["columns"]} | source["training"]
     model.save(output)
-    note(f"Wrote {output}, {made} ({some(counts, SHOWN_CLASSES)}).")
-    columns = model.source_.get("columns", {})
-    read = [*columns.get("numeric", ()), *columns.get("vectors", ())]
-    if read and not (roles.numeric or roles.vectors or roles.all_columns):
-        listed = ", ".join(read if len(read) <= 12 else [*read[:6], "...", *read[-6:]])
-        note(f"With no column named text, it reads the numbers in {listed}; --numeric chooses other columns.")
+    made = "made from the names" if names else f"fitted on {told['rows']:,} rows"
+    counts = [f"{name} {rows:,}" if rows else name for name, rows in told["classes"].items()]
+    note(f"Wrote {output}, {made} of {len(counts)} {'tags' if roles.tags else 'classes'} ({some(counts, SHOWN)}).")
+    if (read := told.get("columns", {}).get("numeric")) and not roles.numeric:
+        note(f"It reads the numbers in {some(read, SHOWN)}; --numeric chooses other columns.")
     for sentence in model.validation_["summary"] if model.validation_ else ():
         note(sentence)
     if as_json:
-        print_json({"output": output, "preset": model.preset} | told | {"validation": model.validation_})
+        print_json({"output": output, "preset": model.preset, **told, "validation": model.validation_})

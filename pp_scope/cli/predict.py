@@ -19,6 +19,7 @@ from pp_scope.cli.common import (
     Sectioned,
     Timing,
     as_flags,
+    check_files,
     flags,
     json_option,
     note,
@@ -45,11 +46,10 @@ _QUOTING = ("report", "suggested", "drawn")
 
 
 def _size(value: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt])(i?)b?", value.strip().lower())
-    size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmgt".index(match[2]) + 1)) if match else 0
-    if not size:
+    if not (match := re.fullmatch(r"(?=.*[1-9])(\d+\.?\d*) ?([kmgt])(i?)b?", value.strip().lower())):
         raise click.BadParameter("give a size such as 500MB or 4GiB")
-    return size
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix))
 
 
 @click.command("predict", cls=Sectioned, short_help="Predict the rows of each new scope jointly.")
@@ -122,7 +122,16 @@ def _size(value: str) -> int:
 )
 @reading_options
 def command(
-    model: tuple[str, ...], data: str, output: str, roles: Roles, timing: Timing, reading: ReadOptions, **others: Any
+    model: tuple[str, ...],
+    data: str,
+    output: str,
+    report: str | None,
+    suggest: str | None,
+    draw: str | None,
+    roles: Roles,
+    timing: Timing,
+    reading: ReadOptions,
+    **others: Any,
 ) -> None:
     """Adapt MODEL to each scope of DATA, and write one row for each input row, in order.
 
@@ -142,28 +151,25 @@ def command(
     from pp_scope.batch.output import Details
 
     given = SimpleNamespace(**others)
-    files = [given.report, timing.state, given.suggest, given.draw]
-    if len(model) > 1:
+    files, known, random = [report, timing.state, suggest, draw], given.known_from, given.random_from
+    if model[1:]:
         raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
     if given.as_json and output == "-":
         raise InputError("--json and -o - both need standard output; write the predictions to a file")
-    if "-" in files:
-        raise InputError("--report, --state, --suggest and --draw each need a file; only -o can be standard output")
     output_format(output)
-    resume = None if output == "-" else f"{output}.resume"
-    check_outputs([output, resume, *files], [*model, data, *given.known_from, *given.random_from])
-    _spare_labels(given.suggest, "--suggest")
-    _spare_labels(given.draw, "--draw")
-    if {Path(path).resolve() for path in given.known_from} & {Path(path).resolve() for path in given.random_from}:
-        raise InputError("labels that guide the predictions (--known-from) cannot judge them too (--random-from)")
-    details = Details(bool(given.report), given.suggest_rows * bool(given.suggest), given.draw_rows * bool(given.draw))
+    check_files(files, [])
+    check_outputs([output, None if output == "-" else f"{output}.resume", *files], [*model, data, *known, *random])
+    _spare_labels(suggest, "--suggest")
+    _spare_labels(draw, "--draw")
+    details = Details(bool(report), given.suggest_rows if suggest else 0, given.draw_rows if draw else 0)
     with locked(output, *files):
         adapter = open_model(model[0] if model else None, roles)
         stream, roles = timing.open(adapter), replace(roles, time=timing.time)
-        labels = {"known_from": given.known_from, "random_from": given.random_from}
         run = predict_to_file(
             adapter,
-            read_run(adapter, data, roles, reading, **labels, stream=stream, progress=progress),
+            read_run(
+                adapter, data, roles, reading, known_from=known, random_from=random, stream=stream, progress=progress
+            ),
             output,
             Workers(given.jobs, given.scheduler, given.memory),
             inspect=details,
@@ -175,16 +181,15 @@ def command(
         _tell(run, output, given.max_error)
         if stream and stream.state and timing.state:
             stream.save(timing.state)
-        for kind, path, back in (("suggested", given.suggest, "--known-from"), ("drawn", given.draw, "--random-from")):
+        for kind, path, back in (("suggested", suggest, "--known-from"), ("drawn", draw, "--random-from")):
             if path:
-                write_frames(path, [sheet := details.sheet((scope.details for scope in run.scopes), kind)])
+                write_frames(path, [sheet := details.sheet(run.scopes, kind)])
                 note(f"Wrote {len(sheet):,} row(s) to {path}; fill in 'label', and pass it to {back}.")
-        if given.report:
+        if report:
             from pp_scope.reports.predict import write_report
 
-            with progress("Writing the report"):
-                write_report(given.report, run.scopes, file_title(data))
-            note(f"Wrote the report to {given.report}.")
+            write_report(report, run.scopes, file_title(data))
+            note(f"Wrote the report to {report}.")
     if given.as_json:
         print_json(_as_json(run, output))
     raise click.exceptions.Exit(_status(run.scopes, given.fail_on_alert, given.fail_above))
@@ -238,26 +243,25 @@ def _tell(run: Run, output: str, max_error: float | None) -> None:
     """A few lines on what was written, and on its health."""
     from pp_scope.spellings import some
 
+    scopes, where = run.scopes, "standard output" if output == "-" else output
     if run.resumed:
         note(f"Resumed: {run.resumed:,} scope(s) were already finished.")
-    scopes, where = run.scopes, "standard output" if output == "-" else output
     rows, changed = sum(scope.rows for scope in scopes), sum(scope.changed for scope in scopes)
     note(f"Wrote {rows:,} row(s) to {where}; {changed:,} differ from flat.")
     if not rows:
         return
     statuses = Counter(scope.status for scope in scopes).most_common()
     note(f"Scopes: {some(f'{count:,} {status!r}' for status, count in statuses)}.")
-    error = sum(scope.health["expected_error"] * scope.rows for scope in scopes) / rows
-    span = "" if scopes[1:] else " (90% interval: {:.1%} to {:.1%})".format(*scopes[0].health["error_interval"])
-    bases = {scope.health["basis"] for scope in scopes if "basis" in scope.health}
-    note(f"Expected error: {error:.1%}{span}. {bases.pop() if len(bases) == 1 else ''}".strip())
+    error, health = sum(scope.health["expected_error"] * scope.rows for scope in scopes) / rows, scopes[0].health
+    more = " (90% interval: {:.1%} to {:.1%}). {}".format(*health["error_interval"], health.get("basis", ""))
+    note(f"Expected error: {error:.1%}{'.' if scopes[1:] else more}")
     if max_error is not None:  # A scope that was never judged has no count, and all its rows are marked.
         marked = sum(scope.details.get("review", scope.rows) for scope in scopes)
         note(f"{marked:,} row(s) ({marked / rows:.0%}) are marked for review.")
         if sure := sum("random_labels" in scope.health for scope in scopes):
             note(f"In {sure} of {len(scopes)} scope(s), random labels bound the rest's error with 90% confidence.")
-    alerts = [(s.name, alert) for s in scopes if s.name and not s.failed for alert in s.health["alerts"]]
-    for name, alert in alerts[:SHOWN_ALERTS]:
-        note(f"alert: scope {name!r}: {alert}" if scopes[1:] else f"alert: {alert}")
-    if alerts[SHOWN_ALERTS:]:
-        note(f"alert: and {len(alerts) - SHOWN_ALERTS:,} more, which --json lists by scope.")
+    alerts = [f"scope {s.name!r}: {alert}" for s in scopes if s.name and not s.failed for alert in s.health["alerts"]]
+    if further := len(alerts[SHOWN_ALERTS:]):
+        alerts[SHOWN_ALERTS:] = [f"and {further:,} more, which --json lists by scope."]
+    for alert in alerts:
+        note(f"alert: {alert}")

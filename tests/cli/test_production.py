@@ -116,7 +116,6 @@ def test_random_labels_judge_the_predictions_and_change_none(rows):
     assert "2 random label(s) are known labels too" in messages and not summary["failed"]
     for flags, message in [
         (("--random-from", "ask.csv"), "not random"),
-        (("--random-from", "check.csv", "--known-from", "check.csv"), "cannot judge them too"),
         (("--draw", "check.csv"), "holds labels; choose another name for --draw"),
     ]:
         assert message in refusal("predict", "model", "new.csv", "-o", "out.csv", *flags)

@@ -67,14 +67,14 @@ def test_a_refused_run_leaves_the_state_alone(rows):
     ("flags", "message"),
     [
         (["--every", "1d"], "--time is needed, unless --every is a number of rows"),
-        (["--state", "state"], "--state needs --every"),
-        (["--time", "date"], "--time needs --every"),
+        (["--state", "state"], "--state need --every"),
+        (["--time", "date"], "need --every"),
         (["--time", "date", "--every", "often"], "--every must be"),
         (["--time", "dates", "--every", "1d"], "did you mean 'date'"),
         ([*QUARTERS, "--state", "model"], "is an input"),
         ([*QUARTERS, "--state", "monday.csv"], "not a pp_scope model or state file"),
         (["--report", "out.csv"], "two outputs"),
-        (["--report", "-"], "need a file"),
+        (["--report", "-"], "outputs go to files"),
         (["--suggest", "monday.csv"], "holds labels"),
     ],
 )
