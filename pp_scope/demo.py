@@ -8,8 +8,9 @@ follow the label, mislead, or mean nothing. A few labels are wrong, so no method
 from __future__ import annotations
 
 import random
+from collections.abc import Iterator
 from datetime import date, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,14 +119,11 @@ def _sentence(chance: random.Random, business: Business, label: int, day: int) -
     return pattern.format(chance.choices(words, weights)[0]).capitalize() + "."
 
 
-def recordings(people: tuple[str, ...], seed: int) -> list[dict[str, str]]:
+def recordings(people: tuple[str, ...], seed: int) -> Iterator[dict[str, Any]]:
     """The band sits differently on each person, which moves every gesture; and each makes them in their own way."""
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
     for person in people:
         centres = 20 + _PATTERNS + rng.normal(0, 2.0, len(SENSORS)) + rng.normal(0, 0.6, _PATTERNS.shape)
-        for number, label in enumerate(rng.choice(len(GESTURES), ROWS, p=rng.dirichlet([15] * len(GESTURES)))):
-            values = {
-                name: f"{value:.2f}" for name, value in zip(SENSORS, rng.normal(centres[label], 1.2), strict=True)
-            }
-            rows.append({"id": f"{person}-{number + 1}", "scope": person, **values, "label": GESTURES[label]})
-    return rows
+        for number, label in enumerate(rng.choice(len(GESTURES), ROWS, p=rng.dirichlet([15] * len(GESTURES))), 1):
+            values = dict(zip(SENSORS, map("{:.2f}".format, rng.normal(centres[label], 1.2)), strict=True))
+            yield {"id": f"{person}-{number}", "scope": person, **values, "label": GESTURES[label]}

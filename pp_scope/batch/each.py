@@ -49,7 +49,7 @@ def predicted(adapter: Adapter, rows: Rows) -> tuple[Scope, pd.DataFrame]:
     [outcome] = Job(adapter.for_run(rows, "ep", warn), Extras(), keep_scopes=True)(([rows], None))
     if outcome.scope is None:
         raise InputError(f"`predict` gives these rows flat predictions ({outcome.record.status})")
-    return outcome.scope, pd.DataFrame(outcome.cells)
+    return outcome.scope, outcome.table.reset_index(drop=True)
 
 
 class AdaptedScopes(Mapping[Any, Scope]):

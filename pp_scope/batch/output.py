@@ -25,7 +25,7 @@ from pp_scope.reports.digest import digest, lines
 from pp_scope.scope.health import scope_review
 from pp_scope.scope.result import Scope
 from pp_scope.scope.review import Review
-from pp_scope.scope.rows import SEPARATOR, Rows, joined, plain_inputs
+from pp_scope.scope.rows import SEPARATOR, MaybeNone, Rows, plain_inputs
 from pp_scope.spellings import Classes, Note, name_some
 from pp_scope.target import Target
 
@@ -43,8 +43,6 @@ _STEM_CHARACTERS = 50
 #: Random labels were not drawn from pooled scopes as from one, if their spread over them is less likely than this.
 _UNEVEN = 1e-4
 
-#: Columns by name.
-Cells = dict[str, Any]
 #: A row of a sheet.
 Entry = dict[str, Any]
 
@@ -74,7 +72,7 @@ class Outcome(NamedTuple):
     positions: Integers
     proba: Floats
     flat_proba: Floats
-    cells: Cells  # the columns of their table
+    table: pd.DataFrame | MaybeNone  # indexed by those positions
     notices: tuple[Warning, ...]
     scope: Scope | None
 
@@ -105,36 +103,38 @@ class Extras:
         if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 <= self.max_error < 1):
             raise InputError(f"`max_error` must be a share of rows below 1, such as 0.05; got {self.max_error!r}")
 
-    def cells(self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | None, status: str) -> Cells:
-        """The table's columns. Rows that have a ``status`` in place of a ``scope`` were never judged."""
+    def table(
+        self, target: Target, rows: Rows, proba: Floats, flat: Floats, scope: Scope | None, status: str
+    ) -> pd.DataFrame:
+        """The output for these rows. Those that have a ``status`` in place of a ``scope`` were never judged."""
         n = len(rows)  # The scope's further rows are a window's past.
         cells = {
-            "id": np.asarray(rows.ids),
+            "id": rows.ids,
             "scope": rows.scopes,
-            "prediction": pd.Series(target.labels(proba), dtype=object).to_numpy(),
-            "flat_prediction": pd.Series(target.labels(flat), dtype=object).to_numpy(),
-            "status": scope.row_status[:n] if scope else np.full(n, status, object),
+            "prediction": target.labels(proba),
+            "flat_prediction": target.labels(flat),
+            "status": scope.row_status[:n] if scope else status,
             **_by_class(PROBA, target.classes, proba),
         }
         if rows.times is not None:
-            cells["window"] = np.array([name.rpartition(SEPARATOR)[2] for name in rows.scopes], object)
+            cells["window"] = [name.rpartition(SEPARATOR)[2] for name in rows.scopes]
         if rows.known is not None:
             cells["known"] = pd.notna(known_truth(target, rows)).any(axis=1)
         if rows.outside and rows.outside.answers is not None:
-            cells["doubted"] = np.isin(np.arange(n), scope.doubted() if scope else ())
+            cells["doubted"] = np.isin(range(n), scope.doubted()) if scope else False
         if self.confidence or self.max_error is not None:
             cells["confidence"] = scope.confidence[:n] if scope else target.confidence(proba)
         if self.max_error is not None:
-            cells["review"] = own_review(scope, rows).marks(self.max_error) if scope else np.ones(n, bool)
+            cells["review"] = own_review(scope, rows).marks(self.max_error) if scope else True
         if self.flat_proba:
             cells |= _by_class("flat_" + PROBA, target.classes, flat)
         if self.reasons:
-            cells["reasons"] = np.array([scope.reasons(row) if scope else "" for row in range(n)], object)
+            cells["reasons"] = list(map(scope.reasons, range(n))) if scope else ""
         for name, column in () if rows.kept is None else rows.kept.items():
             while name in {*cells, "confidence", "known"}:  # `score` would read those two.
                 name = f"input_{name}"
-            cells[name] = column.to_numpy(object)
-        return cells
+            cells[name] = column.array
+        return pd.DataFrame(cells, rows.positions)
 
 
 @dataclass(frozen=True)
@@ -182,9 +182,8 @@ class Details:
 
 
 def table_of(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """Their cells, in the order of the input."""
-    cells = {name: joined([outcome.cells[name] for outcome in outcomes]) for name in outcomes[0].cells}
-    return pd.DataFrame(cells, joined([outcome.positions for outcome in outcomes])).sort_index().infer_objects()
+    """Their tables as one, in the order of the input."""
+    return pd.concat(outcome.table for outcome in outcomes).sort_index()
 
 
 def known_truth(target: Target, rows: Rows) -> Floats:
@@ -284,5 +283,5 @@ def _entries(scope: Scope, rows: Rows, chosen: Integers, errors: float = 0) -> l
     ]
 
 
-def _by_class(prefix: str, classes: Iterable[Any], proba: Floats) -> Cells:
+def _by_class(prefix: str, classes: Iterable[Any], proba: Floats) -> dict[str, Any]:
     return {f"{prefix}{name}": column for name, column in zip(classes, proba.T, strict=True)}

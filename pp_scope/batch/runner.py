@@ -53,7 +53,7 @@ Task = tuple[list[Rows], str | None]
 class Job:
     """All that a worker needs besides its tasks. It is sent to each worker once.
 
-    The ``adapter`` comes from `Adapter.for_run`. With no ``extras``, an outcome has neither cells nor health.
+    The ``adapter`` comes from `Adapter.for_run`. With no ``extras``, an outcome has neither a table nor health.
     ``inspect`` runs beside each adapted scope, and returns the JSON data of its record's details.
     """
 
@@ -88,11 +88,11 @@ class Job:
         changed = int((target.chosen(proba) != target.chosen(flat)).any(axis=1).sum())
         details = self.inspect(scope, rows) if scope and self.inspect else {}
         told, health = list(map(str, notices)), dict[str, Any]()
-        cells = extras.cells(target, rows, proba, flat, scope, status) if extras else {}
+        table: Any = extras and extras.table(target, rows, proba, flat, scope, status)
         if extras and scope:
             health |= scope.health(random_labels(rows, told.append), among=range(len(rows)))
             if extras.max_error is not None:
-                details["review"] = int(cells["review"].sum())
+                details["review"] = int(table["review"].sum())
                 health["alerts"] += filter(None, [own_review(scope, rows).shortfall(extras.max_error)])
         elif extras:
             health = {
@@ -101,7 +101,7 @@ class Job:
                 "alerts": [f"These rows have flat predictions, and their health was not checked ({status})."],
             }
         record = Record(rows.scopes[0], len(rows), status, changed, told, details, health)
-        return Outcome(record, rows.positions, proba, flat, cells, notices, scope if self.keep_scopes else None)
+        return Outcome(record, rows.positions, proba, flat, table, notices, scope if self.keep_scopes else None)
 
     def _adapted(self, scopes: list[Rows], progress: Progress) -> Iterator[Outcome]:
         wholes, start = list(map(Rows.with_past, scopes)), 0

@@ -98,10 +98,17 @@ def predict_to_file(
         with progress("Writing predictions", None):
             classes = job.target.classes.tolist()
             none = np.empty((0, len(classes) or 1))  # With no model and no rows, there may be no class.
-            header = pd.DataFrame(extras.cells(job.target, last.take(np.arange(0)), none, none, None, ""))
-            write_frames(output, checkpoint.frames(header.columns) if total else [header])
+            header = extras.table(job.target, last.take(np.arange(0)), none, none, None, "")
+            write_frames(output, map(_as_text, checkpoint.frames(header.columns) if total else [header]))
     issue(notices_of(scopes := [records[name] for name in spool.pieces]))
     return Run(classes, scopes, resumed)
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """In a file, ids and labels are text, whatever their type in Python."""
+    for name in ("id", "prediction", "flat_prediction"):
+        table[name] = np.fromiter(([*map(str, c)] if isinstance(c, list) else str(c) for c in table[name]), object)
+    return table
 
 
 class _Fingerprint(pickle.Pickler):
@@ -134,23 +141,18 @@ class Checkpoint:
     def add(self, outcomes: Sequence[Outcome]) -> None:
         """Rows with no scope and failed scopes are done again on resuming."""
         with self._database as database:
-            for record, positions, _, _, cells, *_ in outcomes:
-                lines = map(_as_json, zip(*map(np.ndarray.tolist, cells.values()), strict=True))
-                database.executemany(
-                    "REPLACE INTO predictions VALUES (?, ?)", zip(positions.tolist(), lines, strict=True)
-                )
+            for record, positions, _, _, table, *_ in outcomes:
+                lines = zip(positions.tolist(), map(_as_json, table.to_numpy(object).tolist()), strict=True)
+                database.executemany("REPLACE INTO predictions VALUES (?, ?)", lines)
                 self._keep(text := _as_json(vars(record)))
                 if record.name and not record.failed:
                     database.execute("INSERT INTO finished VALUES (?, ?)", (self._fingerprint, text))
 
     def frames(self, columns: pd.Index) -> Iterator[pd.DataFrame]:
-        """The predictions, in the input's order, a block at a time. Ids and labels are text."""
+        """The predictions, in the input's order, a block at a time."""
         cursor = self._database.execute("SELECT cells FROM predictions ORDER BY position")
-        labels = ["id", "prediction", "flat_prediction"]
         while block := cursor.fetchmany(FETCH_ROWS):
-            frame = pd.DataFrame(map(json.loads, chain(*block)), columns=columns, dtype=object)
-            frame[labels] = frame[labels].map(lambda cell: [*map(str, cell)] if isinstance(cell, list) else str(cell))
-            yield frame.infer_objects()
+            yield pd.DataFrame(map(json.loads, chain(*block)), columns=columns)
 
     def _keep(self, text: str) -> None:
         """Rows that stay flat may come in pieces, whose records are added up."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -91,10 +90,10 @@ def _experience(fields: Fields) -> None:
     """The support of twelve ways was kept, in place of their mean."""
     boost, steady, free = 1.0, 0.0, 1.0
     if (support := fields["support"]) is not None:
-        proba = softmax(np.log(np.outer([0.1, 0.25, 0.45, 0.2], [0.6, 0.2, 0.2]).ravel()) + support)
-        ways = [(boost, *mix) for boost, mix in product((0, 0.5, 1, 2), ((0, 1), (0, 0), (1, 0)))]
-        boost, steady, free = proba @ ways
-        boost *= proba[:3].sum() <= 0.5
+        # Four boosts, each with a class mix that is free, neither or steady.
+        proba = softmax(np.log(np.outer([0.1, 0.25, 0.45, 0.2], [0.6, 0.2, 0.2])) + support.reshape(4, 3))
+        boosts, (free, _, steady) = proba.sum(axis=1), proba.sum(axis=0)
+        boost = boosts @ [0, 0.5, 1, 2] if boosts[0] <= 0.5 else 0.0
         steady *= max(1 - (np.mean(fields["trials"].get("drift", 0.0)) / 0.15) ** 2, 0.0)
     way = {"boost": boost, "steady": steady * (not fields["balanced"]), "free": free * (not fields["balanced"])}
     fields.update(class_offset=fields["tilt"], approach=Tagged("approach", way))
