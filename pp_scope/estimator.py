@@ -200,6 +200,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
             model = fitting.fit(classes, schema, training)
             for note in training.notes:
                 rows.note(note)
+        adapter.settings(model.schema)
         with_scopes = names is not None and len(set(names) - {""}) > 1
         self._adopt(model, with_scopes, inputs.columns if has_named_columns(X) else None)
         issue(rows.notices)
@@ -214,8 +215,9 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         for name in parameters.keys() - {"preset", "strength", "local_columns", "n_jobs", "zero_shot"}:
             if parameters[name] is not None:
                 raise InputError(f"that `{name}` needs training rows, so it cannot go with names alone")
-        Adapter(parameters).need_default("any other `preset` needs training rows, so names alone need")
-        return cls(embeddings=embeddings, **parameters)._adopt(fit_names(names, embeddings))
+        (adapter := Adapter(parameters)).need_default("any other `preset` needs training rows, so names alone need")
+        adapter.settings((model := fit_names(names, embeddings)).schema)
+        return cls(embeddings=embeddings, **parameters)._adopt(model)
 
     def adapt(
         self,
@@ -398,7 +400,6 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         self.model_, self.fitted_with_scopes_, self.validation_ = model, with_scopes, model.validation
         self.metadata_, self.source_ = {} if metadata is None else metadata, source or {}
         self.input_columns_, self.n_features_in_ = model.schema.by_kind, model.schema.width
-        self._adapter().settings(model.schema)
         vars(self).pop("feature_names_in_", None)
         if feature_names is not None:
             self.feature_names_in_ = np.array(feature_names, object)

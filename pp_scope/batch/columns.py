@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -48,16 +49,12 @@ def choose_columns(
         asked.append((text, "text"))
     elif not asked:
         asked += _unasked(table, [*labels, *reserved], missing, roles.scope).items() if labels else ()
-        if "text" in (kinds := {kind for _, kind in asked}) or kinds.isdisjoint(KINDS[2:]):
-            table.column("text", _CHOICE)
-        for name in (name for name, kind in asked if kind == "categorical"):
-            raise InputError(f"{table.name} has no column 'text', and {name!r} is not all numbers; pass {_CHOICE}")
-    chosen: dict[str, str] = {}
-    for name, kind in (each for each in asked if each[1] in KINDS):
-        if name in chosen or name in labels:
-            problem = "is given twice as" if name in chosen else "is the label, so it cannot also be"
-            raise InputError(f"{table.name}: column {name!r} {problem} an input")
-        chosen[name] = kind
+        if words := [name for name, kind in asked if kind in KINDS[:2]]:
+            table.column("text", f"{_CHOICE}, since {name_some(words)} is not all numbers")
+    chosen = {name: kind for name, kind in asked if kind in KINDS}
+    for name, count in Counter([*labels, *(name for name, _ in asked)]).most_common(1):
+        if count > 1:
+            raise InputError(f"{table.name}: column {name!r} is the label or an input already, and is given twice")
     for name in split_names(roles.numeric, table):
         if not table.holds_vectors(name) and kind_of(cells := table.series(name, numeric=True), missing) != "numeric":
             strangers = name_some(as_numbers(cells, missing).strangers)
@@ -65,6 +62,7 @@ def choose_columns(
     if left_out := some((f"{name!r} ({kind})" for name, kind in asked if kind not in KINDS), 12):
         warn(f"{table.name}: left out of the inputs: {left_out}; to read one, name it with `numeric` or `categorical`")
     if not chosen:
+        table.column("text", _CHOICE)  # Most often, that is what has another name.
         raise InputError(f"{table.name} has no column to learn from, besides ids, dates and labels")
     is_alone = not roles.categorical and list(chosen.values()) == ["categorical"]  # As a frame of one column is read.
     return _by_kind(dict.fromkeys(chosen, "text") if is_alone else chosen)
@@ -75,27 +73,21 @@ def column_names(columns: Columns) -> list[str]:
     return ["features"] if columns["width"] else [name for kind in KINDS for name in columns.get(kind, ())]
 
 
-def read_inputs(table: Table, columns: Columns, roles: Roles | None = None) -> Any:
+def read_inputs(table: Table, columns: Columns, renamed: Mapping[str, str] = {}) -> Any:
     """X: a list of texts, a sparse matrix, or a DataFrame with a fresh index.
 
-    A numeric column of vectors, such as X, gives a column for each number: X[0], X[1] and so on. ``roles`` may name
-    other columns to read the texts and vectors from.
+    A numeric column of vectors, such as X, gives a column for each number: X[0], X[1] and so on. Texts and vectors
+    may be ``renamed`` in this table.
     """
-    roles, names = roles or Roles(), column_names(columns)
-    own = dict(zip(names, names, strict=True))
-    for kind, given in (("text", roles.text), ("vectors", roles.vectors)):
-        if given and len(given) != (count := len(columns.get(kind, ()))):
-            raise InputError(f"the model reads {count} {kind.rstrip('s')} column(s), but `{kind}` names {len(given)}")
-        for name, other in zip(columns.get(kind, ()), given or columns.get(kind, ()), strict=True):
-            own[name] = table.column(other, f"`{kind}`")
-    if width := columns["width"]:
-        reserved = [roles.scope, roles.id, roles.known, roles.time, roles.base_label]
-        return table.matrix(width) if table.format == "svmlight" else _as_matrix(table, width, reserved)
-    if len(names) == len(columns["text"]) == 1:
-        return table.joined(own[names[0]])
-    cells = {name: table.joined(own[name]) for name in columns["text"]}
-    cells |= {name: [cell or None for cell in table.categories(name)] for name in columns["categorical"]}
-    cells |= {name: list(table.vectors(own[name])) for name in columns.get("vectors", ())}
+    if columns["width"]:
+        return table.matrix(columns["width"])
+    cells = {name: table.joined(table.column(renamed.get(name, name), "`text`")) for name in columns["text"]}
+    if cells and len(column_names(columns)) == 1:
+        return cells.popitem()[1]
+    for name in columns["categorical"]:
+        cells[name] = [cell or None for cell in table.categories(name)]
+    for name in columns.get("vectors", ()):
+        cells[name] = list(table.vectors(table.column(renamed.get(name, name), "`vectors`")))
     spread = {name: table.vectors(name) for name in columns["numeric"] if table.holds_vectors(name)}
     data = {name: pd.Series(column, dtype=object) for name, column in cells.items()}
     data |= {name: table.series(name, numeric=True) for name in columns["numeric"] if name not in spread}
@@ -106,9 +98,9 @@ def read_inputs(table: Table, columns: Columns, roles: Roles | None = None) -> A
 
 
 def file_columns(schema: Schema, source: Mapping[str, Any]) -> Columns:
-    """A fitted model's columns, and how many "numbers" they hold. ``source`` has their names in the training file."""
+    """A fitted model's columns, and the "count" of X's. ``source`` has their names in the training file."""
     named = {kind: list(getattr(schema, kind)) for kind in KINDS} | {"width": 0 if schema.columns else schema.width}
-    return source.get("columns", named) | {"numbers": len(schema.numeric)}
+    return source.get("columns", named) | {"count": schema.width}
 
 
 def input_names(trained: Columns | None, roles: Roles) -> list[str]:
@@ -123,11 +115,17 @@ def file_inputs(table: Table, trained: Columns | None, roles: Roles) -> Any:
         return read_inputs(table, choose_columns(table, asked))
     if roles.numeric:
         raise InputError("a model reads the columns that it was fitted on, so leave out `numeric`")
-    X = read_inputs(table, trained, roles)
-    if len(table) and trained["numeric"]:
-        found, needed = X.shape[1] - len(column_names(trained)) + len(trained["numeric"]), trained["numbers"]
-        if found != needed:
-            raise InputError(f"the model reads {needed:,} numbers a row, but {table.name} has {found:,}")
+    renamed: dict[str, str] = {}
+    for kind, given in (("text", roles.text), ("vectors", roles.vectors)):
+        own = trained.get(kind, ())
+        if len(given) not in (0, len(own)):
+            raise InputError(f"the model reads {len(own)} column(s) of {kind}, but `{kind}` names {len(given)}")
+        renamed.update(zip(own, given, strict=False))
+    if trained["width"] and table.format != "svmlight":
+        return _as_matrix(table, trained["width"], [roles.scope, roles.id, roles.known, roles.time, roles.base_label])
+    X = read_inputs(table, trained, renamed)
+    if len(table) and trained["numeric"] and X.shape[1] != trained["count"]:
+        raise InputError(f"the model reads {trained['count']:,} numbers a row, but {table.name} has {X.shape[1]:,}")
     return X
 
 
