@@ -29,7 +29,7 @@ _INTRODUCED = re.compile(
     re.IGNORECASE,
 )
 _DENIAL = re.compile(r"\b(no|not|non|none|never|neither|nor|cannot|unable|unsure|whether|or|than|sorry)\b|n['’]t\b|\?")
-_SENTENCE = re.compile(r"^(i|it|this|that|the \w+) (is|am|think|would|seems|looks)\b|: ")
+_SENTENCE = re.compile(r"^(i|it|this|that|the \w+) (is|am|think|would|seems|looks)\b|: ", re.IGNORECASE)
 #: Where a word in a column's name may begin or end.
 _EDGE = re.compile(r"^|$|(?<=[\W_])|(?=[\W_])|(?<=[a-z])(?=[A-Z\d])")
 _LIST_THEM = "list the classes with `classes` or, in Python, as the categories of a pandas Categorical"
@@ -85,7 +85,7 @@ def answered_classes(answers: Iterable[Hashable], name: str, note: Note) -> Labe
     best_first = sorted(counts, key=lambda label: (loose(label) != str(label).casefold(), -counts[label]))
     classes = distinct_classes(best_first, name, loose)
     long = median(form.count(" ") for form in sizes) + SENTENCE_WORDS
-    if odd := [form for form in sizes if is_missing(form) or form.count(" ") >= long or _SENTENCE.search(form)]:
+    if odd := [c for c in map(str, classes) if is_missing(c) or c.count(" ") >= long or _SENTENCE.search(c)]:
         note(f"every answer in `{name}` is taken for a class, even {name_some(odd)}; {_LIST_THEM}")
     return classes
 
