@@ -25,8 +25,7 @@ CHOOSING: Variants = {
         "rehearsals._FREEDOM": 1e-300,
         "rehearsals.Rehearsals._scales": property(lambda table: np.full(4, np.inf)),
     },
-    "Harm counts no more than gain": {"rehearsals._HARM": 1.0},
-    "Gains on hard cuts count in full": {"rehearsals._HARD_GAIN": 1.0},
+    "No standard error added to a way's regret": {"rehearsals._STANDARD_ERRORS": 0},
 }
 WORDS: Variants = {
     "Timid logits not sharpened": {"words._LEAST_CONFIDENCE": 0.0},
@@ -59,7 +58,7 @@ FITTING: Variants = {
     "No gentle way with clusters": without_way(2),
     "No bold way with clusters": without_way(3),
     "Whole scopes alone are rehearsed": {"rehearsing._HARD_SCOPES": 0},
-    "Rows not drawn to their neighbours": {"mixture._NEIGHBOURS": 1},
+    "Rows not drawn to their neighbours": {"mixture.NEIGHBOURS": 1},
     "The flat model's opinion is unbounded": {"mixture._DOUBT": 1e-12},
     "A free class mix": {"mixture._STEADY_ROWS": 2.0},
     "Every column read linearly": {"gauge._MARGIN": 1e9},
@@ -98,7 +97,6 @@ def errors(cases: list[Case], variants: Variants) -> dict[str, dict[str, list[li
                 for target, value in changes.items():
                     stack.enter_context(patch(f"pp_scope.learning.{target}", value))
                 model = ScopeClassifier().fit(*training) if name in FITTING else usual
-                vars(model.model_.rehearsals).pop("_regrets", None)
                 parts = slice(None), *(cuts.get(kind, slice(None)) for kind in ("lopsided", "one class"))
                 own = [round(100 * float(np.mean(model.predict(X[rows]) != truth[rows])), 2) for rows in parts]
             found.setdefault(name, {}).setdefault(suite, []).append(own)

@@ -25,7 +25,9 @@ _SPARE_VOTE = 0.02
 #: The kernel has this many centres at most. Each is the mean of a few neighbouring rows, so that it is no row itself.
 _CENTRES, _ROWS_PER_CENTRE = 300, 3
 #: The penalty of the kernel ridge regression, and the factor that brings its answers to about the scale of logits.
-_RIDGE, _TO_LOGITS = 0.3, 6.0
+_PENALTY, _TO_LOGITS = 0.3, 6.0
+#: This share of a column's variance is added to that within the classes, so that no one direction is magnified.
+RIDGE = 0.1
 _CHUNK_ROWS = 512
 
 
@@ -87,32 +89,39 @@ class Forest:
 
 @dataclass(frozen=True)
 class Kernel:
-    """Kernel ridge regression on a few centres: logits = ``share`` · (exp(−γ‖x − centres‖²) @ weights + intercept)."""
+    """Kernel ridge regression on a few centres: ``share`` · (exp(−‖scale · x − centres‖²) @ weights + intercept).
+
+    A column's ``scale`` goes with its spread between the classes over that within them, so that the many columns
+    which say nothing do not set the distances.
+    """
 
     centres: Floats
-    gamma: float
+    scale: Values
     weights: Floats
     intercept: Floats
     share: float = 1.0
 
     @classmethod
     def fit(cls, values: Values, truth: Floats, weights: Floats) -> Kernel:
+        design, centred = (truth - truth.mean(axis=0)).astype(np.float32), values - values.mean(axis=0)
+        between = (design @ (np.linalg.pinv(design.T @ design, 1e-5) @ (design.T @ centred))).var(axis=0)
+        # What chance would give is added, so that columns which tell only together still count about alike.
+        chance = (total := centred.var(axis=0) + 1e-9) * truth.shape[1] / len(truth)
+        scale = np.sqrt((between + chance) / ((1 + RIDGE) * total - between))
+        values = values * (scale := scale / np.sqrt(2 * scale**2 @ total))
         distinct = values[np.sort(np.unique((values * np.cos(np.arange(values.shape[1]))).sum(axis=1), True)[1])]
         seeds = np.random.default_rng(0).permutation(distinct)[: min(_CENTRES, max(len(distinct) // 2, 1))]
         near = np.argpartition(_distances(seeds, distinct), min(_ROWS_PER_CENTRE, len(distinct) - 1), axis=1)
-        centres, gamma = (
-            distinct[near[:, :_ROWS_PER_CENTRE]].mean(axis=1, dtype=float),
-            1 / (2 * float(values.var(axis=0).sum()) + 1e-12),
-        )
-        likeness, among = (np.exp(-gamma * _distances(rows, centres)) for rows in (values, centres))
+        centres = distinct[near[:, :_ROWS_PER_CENTRE]].mean(axis=1, dtype=float)
+        likeness, among = (np.exp(-_distances(rows, centres)) for rows in (values, centres))
         mean, rates = (np.average(each, axis=0, weights=weights) for each in (likeness, truth))
         weighted = (likeness - mean).T * weights
-        normal = weighted @ (likeness - mean) + _RIDGE * among + 1e-4 * np.eye(len(centres))
+        normal = weighted @ (likeness - mean) + _PENALTY * among + 1e-4 * np.eye(len(centres))
         found = _TO_LOGITS * np.linalg.solve(normal, weighted @ truth)
-        return cls(centres, gamma, found, _TO_LOGITS * rates - mean @ found)
+        return cls(centres, scale, found, _TO_LOGITS * rates - mean @ found)
 
     def logits(self, values: Any) -> Any:
-        likeness = values.__array_namespace__().exp(-self.gamma * _distances(values, self.centres))
+        likeness = values.__array_namespace__().exp(-_distances(values * self.scale, self.centres))
         return self.share * (product(likeness, self.weights) + self.intercept)
 
 

@@ -23,7 +23,7 @@ from pp_scope.learning.bends import Bends, Forest, Kernel
 from pp_scope.learning.flat import Linear
 from pp_scope.learning.folds import Fold, thinned
 from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks
-from pp_scope.learning.mixture import MOST_CLASSES
+from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.plan import FEW_ROWS, Training
 from pp_scope.learning.regression import blend, blend_cells
 from pp_scope.learning.views import EMBEDDINGS, by_relevance, is_table, views_of
@@ -36,12 +36,9 @@ _ALIKE, _CALIBRATED = 40.0, 0.5
 _LEAST_SHARE = 0.01
 #: For tags: what the log-odds of a tag's rate counts for, until held-out rows say more.
 _USUAL_RATE = 0.4
-#: In judging held-out rows of text, each class counts alike, but for a class of about this few rows.
-_FEW_OF_A_CLASS = 5
 #: A fold's forest has this many trees, and learns from this many cells or `SAMPLE_ROWS`. The final one has the factor
 #: more of both.
 _TREES, _CELLS, _FINAL = 36, 2**17, 3
-_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -86,8 +83,8 @@ class Truth:
         return weights / weights.mean()
 
     def judging_weights(self, rows: Integers) -> Floats:
-        """Those of held-out rows."""
-        return self.fitting_weights(rows, _FEW_OF_A_CLASS) if self.training.exclusive else self.training.weights[rows]
+        """Those of held-out rows. In text each class counts alike, but for one of a very few rows."""
+        return self.fitting_weights(rows, FEWEST_ROWS) if self.training.exclusive else self.training.weights[rows]
 
 
 class Members(NamedTuple):
@@ -170,7 +167,7 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
 
     with (
         training.progress("Fitting", len(folds) + 1) as advance,
-        ThreadPoolExecutor(min(cpu_count() or 1, _MOST_THREADS)) as pool,  # The products release the GIL.
+        ThreadPoolExecutor(cpu_count()) as pool,  # The products release the GIL.
     ):
         final, trials = pool.submit(_linear_members, truth, every), [pool.submit(tried, fold) for fold in folds]
         for _ in as_completed([*trials, final]):  # type: ignore[arg-type]

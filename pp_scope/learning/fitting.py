@@ -34,9 +34,6 @@ from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
 from pp_scope.target import Tags, Target
 
-#: The powers among which that of `Tags.confidence` is chosen.
-_POWERS = np.geomspace(0.25, 2, 22)
-
 
 def fit(classes: Labels, schema: Schema, training: Training) -> Model:
     """For any preset, and for classes or tags."""
@@ -148,9 +145,15 @@ def _class_offset(truth: Truth, total: float) -> Floats:
 
 
 def _with_power(target: Tags, proba: Floats, labels: Floats) -> Tags:
-    chances = np.clip(target.confidence(proba), 1e-6, 1 - 1e-6) ** _POWERS[:, None]
-    fits = np.log(np.where(target.wrong(proba, labels), 1 - chances, chances)).sum(axis=1)
-    return replace(target, power=float(_POWERS[np.argmax(fits - 2 * np.log(_POWERS) ** 2)]))
+    """With the likeliest power for `Tags.confidence`, under a log-normal prior."""
+    from scipy.optimize import minimize_scalar
+
+    chances, wrong = np.clip(target.confidence(proba), 1e-6, 1 - 1e-6), target.wrong(proba, labels)
+
+    def loss(log_power: float) -> float:
+        return 2 * log_power**2 - np.log(np.abs(wrong - chances ** np.exp(log_power))).sum()
+
+    return replace(target, power=float(np.exp(minimize_scalar(loss, bounds=(-2, 1)).x)))
 
 
 def _row_counts(rows: FeatureRows, features: FeatureMap) -> Integers:

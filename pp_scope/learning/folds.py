@@ -8,6 +8,7 @@ import numpy as np
 
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.copies import copy_groups, without_copies_of
+from pp_scope.learning.gauge import MOST_ROWS, SAMPLE_ROWS
 from pp_scope.learning.plan import Training
 from pp_scope.network import Floats
 
@@ -17,9 +18,7 @@ _FOLDS = 3
 #: Dates are cut into this many windows, and the last few are each held out from those before them.
 _WINDOWS = 2 * _FOLDS
 #: No further fold is fitted once this many rows are held out, and enough scopes to learn from.
-_ENOUGH_ROWS, _ENOUGH_SCOPES = 900, 2 * _FOLDS
-#: A fold learns from at most this many rows, and is judged on at most this many of each scope.
-_MOST_KEPT, _MOST_HELD = 10_000, 3_000
+ENOUGH_ROWS, _ENOUGH_SCOPES = 1000, 2 * _FOLDS
 #: Scopes that leave each other less than this share of their rows are the same rows again, as those of annotators.
 _LEAST_LEFT = 0.25
 #: One in this many of a fold's kept rows is held out as familiar.
@@ -63,7 +62,7 @@ def folds_of(training: Training) -> tuple[Unit, list[Fold]]:
 
 def _with_familiar(fold: Fold, labels: Integers, copies: Integers) -> Fold:
     """Some of the kept rows are held out too, to stand for a random split. No class loses its last rows to that."""
-    rows = thinned(fold.kept, min(len(fold.kept) // _FAMILIAR, _ENOUGH_ROWS // _FOLDS))
+    rows = thinned(fold.kept, min(len(fold.kept) // _FAMILIAR, ENOUGH_ROWS // _FOLDS))
     kept = without_copies_of(rows, fold.kept, copies)
     whole = np.isin(labels[rows], labels[kept]).all() and 2 * len(kept) > len(fold.kept)
     return Fold(kept, fold.held, rows) if whole else fold
@@ -80,9 +79,9 @@ def _by_scope(scopes: Integers) -> list[Fold]:
     ]
 
 
-def windows_of(times: Floats) -> Integers:
+def windows_of(times: Floats, count: int = _WINDOWS) -> Integers:
     """Each row's window, or −1 if it has no date."""
-    starts = np.unique(np.nanquantile(times, np.arange(_WINDOWS) / _WINDOWS, method="higher"))
+    starts = np.unique(np.nanquantile(times, np.arange(count) / count, method="higher"))
     return np.where(np.isnan(times), -1, np.searchsorted(starts, times, side="right") - 1)
 
 
@@ -109,12 +108,12 @@ def _by_row(labels: Integers, copies: Integers) -> list[Fold]:
 def _bounded(folds: list[Fold], enough_scopes: int) -> list[Fold]:
     chosen: list[Fold] = []
     for kept, held, _ in folds:
-        # Small scopes are taken until they fill what one large scope may.
-        within = np.cumsum([0, *map(len, held)])[:-1] < _MOST_HELD
+        # Small scopes are taken until they fill what two large scopes may.
+        within = np.cumsum([0, *map(len, held)])[:-1] < 2 * SAMPLE_ROWS
         held = held[: max(int(within.sum()), enough_scopes)]
-        chosen.append(Fold(thinned(kept, _MOST_KEPT), [thinned(rows, _MOST_HELD) for rows in held]))
+        chosen.append(Fold(thinned(kept, MOST_ROWS), [thinned(rows, SAMPLE_ROWS) for rows in held]))
         sizes = [len(rows) for fold in chosen for rows in fold.held]
-        if sum(sizes) >= _ENOUGH_ROWS and len(sizes) >= enough_scopes:
+        if sum(sizes) >= ENOUGH_ROWS and len(sizes) >= enough_scopes:
             break
     return chosen
 

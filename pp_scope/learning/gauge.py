@@ -13,7 +13,7 @@ from scipy import sparse
 from pp_scope.features.blocks import Block, FeatureRows, as_dense, is_full
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap
-from pp_scope.learning.bends import Values, product
+from pp_scope.learning.bends import RIDGE, Values, product
 from pp_scope.network import Floats
 
 #: Columns that are mostly zero, such as pixels, may be measurements if this share of their cells is filled.
@@ -22,10 +22,12 @@ _FILLED, _MOST_SPARSE_COLUMNS = 0.05, 5000
 _SCALES = tuple((middle, knee) for middle in (True, False) for knee in (30.0, 1.0, 0.3) if middle or knee <= 1)
 #: The first is all but linear, and stays unless another is this many nats a row more likely.
 _MARGIN = 0.02
-#: A scale is chosen on about this many rows, and rows are read in chunks of the second number of cells.
-SAMPLE_ROWS, _CHUNK_CELLS = 1500, 2**20
-#: Gaps are filled from this many axes of training's covariance, beside at least this much noise, in this many rounds.
-AXES, _NOISE, ROUNDS = 31, 0.1, 12
+#: A sample of this many rows is enough for a mean or a scale, and one of the second number for all but the final model.
+SAMPLE_ROWS, MOST_ROWS = 1500, 6000
+#: Rows are read in chunks of this many cells. No value is larger than the second number, so that its square is finite.
+_CHUNK_CELLS, _LARGEST = 2**20, 1e15
+#: Gaps are filled from this many axes of training's covariance, in this many rounds.
+AXES, ROUNDS = 31, 12
 _POWER_STEPS = 2
 
 
@@ -63,7 +65,7 @@ class Readings:
     def dense(self, rows: Integers | slice) -> Values:
         """With NaN for an empty cell."""
         values = as_dense(self.values)[rows] if is_full(self.values) else self.values[rows].toarray()
-        values = values.clip(-1e15, 1e15).astype(np.float32)  # Their squares must stay finite.
+        values = values.clip(-_LARGEST, _LARGEST).astype(np.float32)
         if self.missing is not None:
             values[self.missing[rows]] = np.nan
         return values
@@ -168,10 +170,10 @@ class Gauge:
 
 
 def _axes(read: Values) -> Values:
-    centred = (read - read.mean(axis=0)) / np.float32(len(read) ** 0.5)
+    centred = (read - read.mean(axis=0)) / np.sqrt(len(read), dtype=np.float32)
     basis = leading_directions(centred, AXES, centred[:0].T)
     variances, turn = np.linalg.eigh((narrow := centred @ basis).T @ narrow)
-    noise = max((float(np.vdot(centred, centred)) - variances.sum()) / max(len(basis) - AXES, 1), _NOISE)
+    noise = max((float(np.vdot(centred, centred)) - variances.sum()) / max(len(basis) - AXES, 1), RIDGE)
     return basis @ turn * np.sqrt(1 - noise / np.maximum(variances, noise))
 
 

@@ -23,7 +23,7 @@ OVERLAPPING = "the classes form no clusters here"
 #: Clusters are followed for at most this many classes, in a scope of at least the second number of rows.
 MOST_CLASSES, FEWEST_ROWS = 100, 5
 #: A row goes halfway to the mean of this many neighbours, itself included, if its class is likely to have twice that.
-_NEIGHBOURS = 6
+NEIGHBOURS = 6
 #: The chance that the flat model's opinion of a row means nothing.
 _DOUBT = 0.03
 #: Training's class mix is worth this many rows for each class. A freer mix would follow the flat model's bias.
@@ -59,8 +59,8 @@ class MixturePlanner(Planner):
 
     @cached_property
     def signs(self) -> Floats:
-        """The spread between the classes, which a shift leaves alone; the flat labels' mix; the move of the mean; and
-        the share of the rows on which the two ways with clusters disagree, as they do where a class is missing.
+        """The share of the rows on which the two ways with clusters disagree, as they do where a class is missing; the
+        flat labels' mix; the spread between the classes, which a shift leaves alone; and the move of the mean.
         """
         if self.evidence.known and not self.evidence.added:  # No rehearsal had known labels.
             return MixturePlanner(replace(self.evidence, known={})).signs
@@ -73,7 +73,7 @@ class MixturePlanner(Planner):
             np.not_equal(*(each.argmax(axis=1) for each in self._searched.values())),
         )
         spread, moved = np.log(np.array([spread, moved]) + LEAST_VARIANCE**2)
-        return np.array([spread, np.abs(self.shares - space.mix).sum() / 2, moved, dissent[self.present].mean()])
+        return np.array([dissent[self.present].mean(), np.abs(self.shares - space.mix).sum() / 2, spread, moved])
 
     def forecast(self, way: Floats) -> tuple[Floats, bool]:
         if not way[2]:
@@ -149,7 +149,7 @@ class MixturePlanner(Planner):
             apart = moves.var(axis=0, ddof=1).mean() - np.mean(1 / counts[held])
         shift, own_moves = space.priors(moved, apart)
         neighbours, drawn = None, self.projected
-        if (count := min(_NEIGHBOURS, 2 * len(points) // (_NEIGHBOURS * len(mix)))) > 1:
+        if (count := min(NEIGHBOURS, 2 * len(points) // (NEIGHBOURS * len(mix)))) > 1:
             neighbours = Neighbours.among(self.projected[self.readings.sample(SAMPLE_ROWS)], count, 0.5)
             drawn = neighbours.drawn(drawn)
         drawn = drawn * self.present[:, None]
@@ -171,7 +171,7 @@ class UntrainedPlanner(MixturePlanner):
         )
         labels[list(evidence.known)] = list(evidence.known.values())
         readings = replace(readings, present=readings.present & ~np.asarray(evidence.unanswered))
-        if readings.present.sum() < _NEIGHBOURS * max(k, FEWEST_ROWS):
+        if readings.present.sum() < NEIGHBOURS * max(k, FEWEST_ROWS):
             return None
         if len(set((labels := _voted(readings, labels, k))[readings.present])) < 2:
             return None
@@ -200,6 +200,6 @@ def _with_new_classes(space: Space, counts: Floats, sums: Floats) -> Space:
 def _voted(readings: Readings, labels: Integers, k: int) -> Integers:
     """Each row's answer, unless most of its neighbours share another. Scattered errors would blur the classes."""
     landmarks = np.nan_to_num(readings.dense(voters := readings.sample(SAMPLE_ROWS)))
-    near = np.vstack([nearest(np.nan_to_num(part), landmarks, _NEIGHBOURS) for _, part in readings.chunks()])
+    near = np.vstack([nearest(np.nan_to_num(part), landmarks, NEIGHBOURS) for _, part in readings.chunks()])
     votes = sum(indicator(column, k).astype(np.int8) for column in labels[voters][near].T)
-    return np.where(2 * np.max(votes, axis=1) > _NEIGHBOURS, np.argmax(votes, axis=1), labels)
+    return np.where(2 * np.max(votes, axis=1) > NEIGHBOURS, np.argmax(votes, axis=1), labels)

@@ -22,11 +22,11 @@ Scores = NDArray[np.float32]
 
 #: Stop when γ is within this share of its length from the optimum; a line search, when its slope is this share.
 _TOLERANCE = 0.1
-_MAX_STEPS, _MAX_SEARCH_STEPS = 300, 20
+_MAX_STEPS = 300
 #: Arrays are updated for this many classes at a time, so that the products stay in the processor's cache.
 CLASSES_AT_ONCE = 32
-#: In a dense table, the covariance comes from this many rows for each column, and p(1 − p) is taken as the second.
-_SAMPLE, _CURVATURE = 8, 0.03
+#: A dense table's covariance needs this many rows for each column, and p(1 − p) is taken as the second.
+ROWS_PER_COLUMN, _CURVATURE = 4, 0.03
 #: A blend for tags is fitted on about this many cells at most: all that have their tag, and a sample of the rest.
 _MOST_CELLS = 30_000
 
@@ -69,7 +69,7 @@ def fit_logistic(
         """Newton's method within a bracket. It updates ``proba``. The ``curvature`` is the penalty's."""
         (rise, bend), enough = slopes(), _TOLERANCE * -slope
         step, low, high, rest = 0 * slope, 0 * slope, 0 * slope + np.inf, slope - rise
-        for _ in range(_MAX_SEARCH_STEPS):
+        for _ in range(_MAX_STEPS):
             if not np.any(moving := (np.abs(slope) > enough) & (enough > 0)):
                 break
             low, high = np.where(slope < 0, step, low), np.where(slope < 0, high, step)
@@ -127,7 +127,7 @@ def fit_dense(
     from scipy.optimize import minimize
 
     (n, width), weighted = values.shape, weights.astype(np.float32)
-    own, sample = (truth.argmax(axis=0), np.arange(n)), values[:: max(n // (_SAMPLE * width), 1)]
+    own, sample = (truth.argmax(axis=0), np.arange(n)), values[:: max(n // (ROWS_PER_COLUMN * width), 1)]
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
     variances, axes = np.append(np.maximum(variances, 0), constant), axes.astype(np.float32)
     turned = np.zeros((len(truth), width + 1))  # γ along the axes, and then the intercept's weight

@@ -21,8 +21,8 @@ POOLED = ("familiar", "pooled")
 PARTIAL = ("one class", "few classes")
 #: Likeness is Student's t with this many degrees of freedom, since a new scope is often beyond the few that were tried.
 _FREEDOM = 4.0
-#: Harm counts this many times as much as gain. A gain on a scope that was made hard counts only the second number.
-_HARM, _HARD_GAIN = 3.0, 0.3
+#: A way's gain must pass this many standard errors, as in the usual rule for choosing by cross-validation.
+_STANDARD_ERRORS = 1
 #: Losses under about this cannot be told apart.
 _FLOOR = 0.03
 #: Each held-out scope multiplies a way's probability by its loss to minus this power.
@@ -33,7 +33,8 @@ _EVIDENCE = 40.0
 class Advice:
     """How like each rehearsal a scope is, and the probability that each way is the best for it. Both sum to one.
 
-    ``signs`` are the scope's. The second of any planner's is how far the flat model's class mix is from the usual one.
+    ``signs`` are the scope's. The first of any planner's grows as the scope gets harder, and the second is how far the
+    flat model's class mix is from the usual one.
     """
 
     likeness: Floats
@@ -57,7 +58,8 @@ class Rehearsals(Cached):
     kinds, sizes, signs
         How each rehearsal was cut, its rows, and what could be seen of it without labels.
     losses, errors, doubts
-        (R, C): the loss by which ways are compared, the error, and the error that the probabilities promised.
+        (R, C): half the Brier score, by which ways are compared; the error; and the error that the probabilities
+        promised.
     limits
         The greatest `strangeness` and novelty of any rehearsal.
     passages, departure
@@ -89,8 +91,9 @@ class Rehearsals(Cached):
     def advise(self, signs: Floats, blends: bool, among: Floats | float = 1.0) -> Advice:
         """For a scope with these signs, by the rehearsals that ``among`` marks.
 
-        A way's evidence is the log of its loss over that of doing nothing, averaged by likeness. Unless the planner
-        ``blends``, the likeliest way gets all the weight. So does the first, if it is likelier than all the others.
+        A way's regret is the log of its loss over that of doing nothing, averaged by likeness, plus its standard error.
+        Unless the planner ``blends``, the likeliest way gets all the weight.
+        So does the first, if it is likelier than all the others.
         """
         if not len(self.kinds):
             return Advice(self.sizes, self.priors)
@@ -98,11 +101,13 @@ class Rehearsals(Cached):
         distances = (((self.signs[:, :shared] - signs[:shared]) / self._scales[:shared]) ** 2).sum(axis=1)
         likeness = among * self._priors * (1 + distances / _FREEDOM) ** (-(_FREEDOM + shared) / 2)
         likeness /= likeness.sum() + np.finfo(float).tiny
-        # Moves that we made up cannot outweigh harm to the rows as they really are.
+        # Beside moves that we made up, the rows as they really are always have a say.
         real = self.kinds == "whole"
-        counted = (likeness + 2 * real / real.sum()) / 3 if self.unit == "rows" else likeness
+        counted = (2 * likeness + real / real.sum()) / 3 if self.unit == "rows" else likeness
         evidence = _EVIDENCE * max(self.scopes, 1) * (counted @ self._trust)
-        weights = softmax(np.log(self.priors) - evidence * (counted @ self._regrets))
+        mean = counted @ self._regrets
+        error = np.sqrt(counted @ (self._regrets - mean) ** 2 * (counted @ counted))
+        weights = softmax(np.log(self.priors) - evidence * (mean + _STANDARD_ERRORS * error))
         weights = weights if blends and 2 * weights[0] < 1 else np.eye(len(weights))[weights.argmax()]
         return Advice(likeness, weights, signs)
 
@@ -133,5 +138,4 @@ class Rehearsals(Cached):
 
     @cached_property
     def _regrets(self) -> Floats:
-        ratios = np.log((self.losses + _FLOOR) / (self.losses[:, :1] + _FLOOR))
-        return ratios * np.where(ratios > 0, _HARM, np.where(self.whole[:, None], 1.0, _HARD_GAIN))
+        return np.log((self.losses + _FLOOR) / (self.losses[:, :1] + _FLOOR))

@@ -10,20 +10,20 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.features.kinds import Integers
+from pp_scope.learning.bends import RIDGE
 from pp_scope.learning.blending import Truth
-from pp_scope.learning.folds import Unit
+from pp_scope.learning.folds import ENOUGH_ROWS, Unit
 from pp_scope.learning.gauge import Readings
 from pp_scope.learning.mixture import FEWEST_ROWS
 from pp_scope.learning.plan import FEW_ROWS, Evidence, Planner, departure
 from pp_scope.learning.rehearsals import WHOLE, Rehearsals
 from pp_scope.learning.screen import strangeness
-from pp_scope.learning.space import RIDGE
 from pp_scope.network import Floats
 
 #: At most this many scopes are rehearsed, and the first few of them also in the hard cuts.
 _MOST_SCOPES, _HARD_SCOPES = 12, 4
-#: A whole scope is rehearsed on at most this many rows, and a hard cut of it on the second number.
-_WHOLE_ROWS, _CUT_ROWS = 1000, 200
+#: A hard cut of a scope has at most this many rows.
+CUT_ROWS = 200
 #: In a lopsided scope, half of the classes keep this share of their rows. A contaminated one has it of strangers.
 _RARE = 0.1
 #: With one scope: the sizes of its moves, in deviations within a class.
@@ -106,17 +106,16 @@ def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> It
     """Each rehearsal's kind, its rows among the stage's, and the scope that they make."""
     evidence, rng, labels = stage.evidence, np.random.default_rng(seed), truth.training.strata[stage.positions]
     own, familiar = rng.permutation(stage.size), np.arange(stage.size, len(labels))
-    cuts = [("whole", own[:_WHOLE_ROWS])]
+    cuts = [("whole", own[:ENOUGH_ROWS])]
     if hard:
         classes = rng.permutation(np.unique(labels[own]))
-        for rare in (classes[::2], classes[1::2]):
-            cuts.append(("lopsided", own[~np.isin(labels[own], rare) | (rng.random(len(own)) < _RARE)]))
+        cuts += [("lopsided", own[kept]) for kept in _lopsided(labels[own], classes, rng)]
         for some in np.array_split(rng.permutation(classes), 2):
             cuts += [("few classes", own[np.isin(labels[own], some)])] * (len(some) > 1)
         cuts += [("one class", own[labels[own] == label]) for label in classes[:2]]
         cuts += [("small", own[: int(FEW_ROWS)]), ("familiar", familiar)]
         if len(familiar):
-            strangers = familiar[: int(_RARE * min(len(own), _CUT_ROWS))]
+            strangers = familiar[: int(_RARE * min(len(own), CUT_ROWS))]
             cuts += [("pooled", rng.permutation(np.append(familiar, own[: len(familiar)])))]
             cuts += [("contaminated", np.append(strangers, own))]
     moves = unit == "rows" and hard and evidence.measurements
@@ -127,16 +126,25 @@ def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> It
             odds = np.exp(np.clip((place - place.mean()) / (place.std() + 1e-12), -2, 2))
             cuts.append(("tilted", own[np.argsort(rng.exponential(size=len(own)) / odds)[: len(own) // 3]]))
     for kind, rows in cuts:
-        rows = rows if kind == "whole" else rows[:_CUT_ROWS]
+        rows = rows if kind == "whole" else rows[:CUT_ROWS]
         if (~evidence.rows.empty[rows]).sum() >= FEWEST_ROWS:
             yield kind, rows, replace(evidence, rows=evidence.rows.take(rows), logits=evidence.logits[rows])
     if moves:
-        yield from _moved(evidence, own[: 2 * _CUT_ROWS], truth.values[stage.positions], rng)
+        # A scope that has moved has seldom kept its class mix, and where classes overlap the two are confused.
+        rows = own[: 2 * CUT_ROWS]
+        for moved in _moved(evidence, rows, truth.values[stage.positions], rng):
+            for kept in (np.arange(len(rows)), *_lopsided(labels[rows], rng.permutation(classes), rng)):
+                if (~moved.rows.empty[kept]).sum() >= FEWEST_ROWS:
+                    yield "moved", rows[kept], replace(moved, rows=moved.rows.take(kept), logits=moved.logits[kept])
 
 
-def _moved(
-    evidence: Evidence, rows: Integers, truth: Floats, rng: np.random.Generator
-) -> Iterator[tuple[str, Integers, Evidence]]:
+def _lopsided(labels: Integers, classes: Integers, rng: np.random.Generator) -> Iterator[Integers]:
+    """The rows that are left when every second class is made rare, both ways round."""
+    for rare in (classes[::2], classes[1::2]):
+        yield np.flatnonzero(~np.isin(labels, rare) | (rng.random(len(labels)) < _RARE))
+
+
+def _moved(evidence: Evidence, rows: Integers, truth: Floats, rng: np.random.Generator) -> Iterator[Evidence]:
     """With no scope to show how measurements move, they are moved: all together, and each class by itself."""
     assert evidence.measurements is not None
     known, own, truth = evidence.measurements, evidence.rows.take(rows), truth[rows]
@@ -164,7 +172,7 @@ def _moved(
         moved = own.moved(
             {part.block: move for part, move in zip(parts, moves, strict=False) if not part.block.startswith("bag")}
         )
-        yield "moved", rows, replace(evidence, rows=moved, logits=evidence.flat.terms(moved).logits)
+        yield replace(evidence, rows=moved, logits=evidence.flat.terms(moved).logits)
 
 
 def _departure(evidence: Evidence) -> float:
@@ -190,7 +198,7 @@ def _calibrated(trials: list[_Trial], way: int, truth: Truth, may_misname: bool)
 
 
 def _figures(trial: _Trial, way: int, fitted: Floats, truth: Truth) -> tuple[float, float, float]:
-    """The loss, which is the mean of the error and of half the Brier score; the error; and the doubt."""
+    """Half the Brier score, the error, and the doubt."""
     (logits, is_tempered), target, training = trial.forecasts[way], trial.planner.evidence.target, truth.training
     proba, (temperature, stray) = target.link(logits), fitted
     if is_tempered:
@@ -201,6 +209,5 @@ def _figures(trial: _Trial, way: int, fitted: Floats, truth: Truth) -> tuple[flo
     if training.exclusive and training.class_weight is not None and truth.follows_mix:
         weights = weights * training.class_weight[labels] + 1e-12
     misses = proba - truth.values[trial.positions] if training.exclusive else np.nan_to_num(proba - labels)
-    wrong = target.wrong(proba, labels)
-    loss = np.average(wrong + (misses**2).sum(axis=1) / 2, weights=weights) / 2
-    return float(loss), float(wrong.mean()), float(1 - target.confidence(proba).mean())
+    loss = np.average((misses**2).sum(axis=1), weights=weights) / 2
+    return loss, target.wrong(proba, labels).mean(), 1 - target.confidence(proba).mean()

@@ -11,9 +11,10 @@ from scipy.special import fdtrc
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.inference import Posterior
-from pp_scope.learning.bends import Values
+from pp_scope.learning.bends import RIDGE, Values
 from pp_scope.learning.gauge import (
     AXES,
+    MOST_ROWS,
     ROUNDS,
     SAMPLE_ROWS,
     Gauge,
@@ -28,14 +29,12 @@ from pp_scope.network import Floats, Network
 
 #: In a wide table, a column is noise unless classes or scopes differ in it at this level.
 _NOISE_LEVEL = 0.01
-#: This share of a column's mean variance is added to every direction's, so that the faint ones are not magnified.
-RIDGE = 0.1
 #: The least variance of the shift and of a class's own move, beside a variance of one within a class.
 LEAST_VARIANCE = 0.05
 #: A class with this many rows in a scope counts half as much as a large one.
 _FEW_ROWS = 10
-#: They are learned from at most this many rows. A picture shows the second number of training's, and of a scope's.
-_MOST_ROWS, PICTURED_ROWS = 6000, 600
+#: A picture shows this many rows of training, and of a scope.
+PICTURED_ROWS = 600
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,7 @@ class Measurements:
     ) -> Measurements:
         """From these ``rows``, of which ``truth`` (n, K) marks the classes or tags."""
         rows = np.random.default_rng(0).permutation(rows[readings.present[rows]])
-        rows = np.concatenate([rows[:_MOST_ROWS], np.setdiff1d(rows[truth[rows].argmax(axis=0)], rows[:_MOST_ROWS])])
+        rows = np.concatenate([rows[:MOST_ROWS], np.setdiff1d(rows[truth[rows].argmax(axis=0)], rows[:MOST_ROWS])])
         values, scopes = filled(given := readings.dense(rows)), np.unique(scopes[rows], return_inverse=True)[1]
         shares, mean = (truth := truth[rows]).mean(axis=0), values.mean(axis=0)
         centred = (truth - shares).astype(np.float32)
@@ -162,7 +161,7 @@ class Measurements:
 
         This is Turney's contextual normalisation, but for the part of the move that the class mix explains.
         """
-        values = readings.dense(readings.sample(_MOST_ROWS))
+        values = readings.dense(readings.sample(MOST_ROWS))
         usual = self.gauge.usual(values)
         values[~(np.abs(self.gauge.scaled(values) - usual.mean) <= usual.reach)] = np.nan
         back, parts = self.origin + shares @ self.means - column_means(values), self.gauge.features.parts
@@ -173,7 +172,7 @@ class Measurements:
         """``posterior`` is None for a scope that was left flat."""
         readings = Readings.of(rows, self.gauge.features)
         readings = replace(readings, present=readings.present & ~aside)
-        sample, shown = readings.sample(_MOST_ROWS), readings.sample(PICTURED_ROWS)
+        sample, shown = readings.sample(MOST_ROWS), readings.sample(PICTURED_ROWS)
         # A class that training lacked has no place to have moved from.
         if posterior and (trained := posterior.proba[sample].argmax(axis=1) < len(self.means)).any():
             sample = sample[trained]

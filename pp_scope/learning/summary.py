@@ -9,9 +9,9 @@ import numpy as np
 from pp_scope.features.blocks import as_dense
 from pp_scope.learning.blending import Truth
 from pp_scope.learning.folds import Fold, Unit
-from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.model import PLANNERS, Model
 from pp_scope.learning.plan import FEW_ROWS, Training
+from pp_scope.learning.rehearsing import CUT_ROWS
 from pp_scope.network import Floats
 
 #: A training scope is named if most of its columns spread this many times as widely or narrowly as in the others, or
@@ -28,7 +28,7 @@ def note_odd_scopes(training: Training, ranges: dict[str, Floats], unit: Unit) -
     if training.scopes is None:
         return False
     names, sizes = np.unique(training.scopes[training.scopes >= 0], return_counts=True)
-    groups = [np.flatnonzero(training.scopes == name)[:SAMPLE_ROWS] for name in names[sizes >= FEW_ROWS][:SAMPLE_ROWS]]
+    groups = [np.flatnonzero(training.scopes == name)[:CUT_ROWS] for name in names[sizes >= FEW_ROWS][:CUT_ROWS]]
     for key in ranges if len(groups) > 1 else ():
         block = training.rows.blocks[key]
         parts = (as_dense(block.values)[rows] for rows in groups)

@@ -15,6 +15,7 @@ from pp_scope.learning.couplings import Couplings, local_features
 from pp_scope.learning.flat import Linear
 from pp_scope.learning.gauge import SAMPLE_ROWS, Readings
 from pp_scope.learning.known import HALVING_ROWS
+from pp_scope.learning.mixture import NEIGHBOURS
 from pp_scope.learning.placement import Neighbourhoods
 from pp_scope.learning.plan import ADVISED_AGAINST, FEW_ROWS, SETTLED, Calibration, Evidence, Plan, Planner, departure
 from pp_scope.learning.regression import Scores, fit_logistic
@@ -22,8 +23,8 @@ from pp_scope.learning.survey import survey
 from pp_scope.network import Floats, Network
 from pp_scope.network.tags import TagNetworks
 
-#: The strength of every tag's coupling, through words and through neighbours; and the neighbours of a row.
-_STRENGTH, _NEIGHBOUR_STRENGTH, _NEIGHBOURS = 0.3, 0.75, 8
+#: The strength of every tag's coupling, through words and through neighbours.
+_STRENGTH, _NEIGHBOUR_STRENGTH = 0.3, 0.75
 #: For known labels: the prior variance of the change in a weight, and in a tag's intercept.
 _VARIANCE, _INTERCEPT_VARIANCE = 4.0, 0.5
 #: The rounds of mean field that forecast EP's answer. The offset that restores a tag's share takes twice as many.
@@ -128,7 +129,7 @@ class TagPlanner(Planner):
             np.column_stack([proba, np.prod(1 - proba, axis=1)]),
         )
         local = local_features(rows, proba, seen, named, True)
-        couplings = Couplings.of(rows, local, proba, seen.weights, {}, 0.5)
+        couplings = Couplings.of(rows, local, proba, seen.weights, {}, evidence.flat.embedding_share)
         n, wide = couplings.shared.row_weights.sum(), couplings.shared
         strength = (_NEIGHBOUR_STRENGTH if near else _STRENGTH) * n / (n + FEW_ROWS)
         variance = strength * wide.prior_variance + couplings.categories
@@ -147,7 +148,7 @@ class TagPlanner(Planner):
             return None
         readings = Readings.of(rows, features := plain_features(numbers))
         landmarks = np.nan_to_num(readings.dense(readings.sample(SAMPLE_ROWS)))
-        count = min(_NEIGHBOURS, len(landmarks) // _NEIGHBOURS)
+        count = min(NEIGHBOURS, len(landmarks) // NEIGHBOURS)
         return Neighbourhoods(features, landmarks, count) if count > 1 else None
 
     def _update(self, local: FeatureMap, values: sparse.csr_array, logits: Floats) -> tuple[Linear, Floats]:

@@ -14,18 +14,18 @@ from pp_scope.features.kinds import Mask
 from pp_scope.features.numeric import TABLE_COLUMNS
 from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency, relevance, side_by_side
 from pp_scope.learning.flat import Linear, Spelling
-from pp_scope.learning.regression import CLASSES_AT_ONCE, Scores, fit_dense, fit_logistic
+from pp_scope.learning.regression import CLASSES_AT_ONCE, ROWS_PER_COLUMN, Scores, fit_dense, fit_logistic
 from pp_scope.network import Floats
 
 FEATURES, SPELLING, EMBEDDINGS = "features", "spelling", "embeddings"
 #: Rows of words have unit length, and one C serves them all. A table's and an embedding's are chosen among a few,
-#: which are divided by the squared length of a row. With tags, each is the second number times as large.
+#: which are divided by the squared length of a row. With tags, they are multiplied by the last two numbers.
 _TEXT_C, _TABLE_C, _EMBEDDING_C = (20.0,), (3.0, 30.0, 300.0), (2.0, 20.0)
-_FOR_TAGS = {FEATURES: 0.05, SPELLING: 0.2, EMBEDDINGS: 0.2}
+_TAG_FEATURES, _TAG_OTHERS = 0.05, 0.2
 #: The intercept is one more feature, whose square is this share of a row's squared length.
 _INTERCEPT_SHARE = 0.1
-#: A dense table is large with this many cells, and this many rows for each column.
-_LARGE_CELLS, _ROWS_PER_COLUMN = 2**21, 4
+#: A dense table is large with this many cells.
+_LARGE_CELLS = 2**21
 #: A feature's share of a tag is shrunk toward that of all features by this many rows.
 _RELEVANCE_ROWS = 4.0
 
@@ -53,9 +53,10 @@ class View:
             truth.shape,
         )
         length, mirrored = max(1.0, float(entries @ entries) / n), exclusive and n_classes == 2
-        factor = (1.0 if exclusive else _FOR_TAGS[self.name]) / (length if len(self.penalties) > 2 else 1.0)
+        factor = 1.0 if exclusive else _TAG_FEATURES if self.name == FEATURES else _TAG_OTHERS
+        factor /= length if len(self.penalties) > 2 else 1.0
         penalties = [given] if given else [factor * C for C in self.penalties]
-        constant, is_tall = np.float32(_INTERCEPT_SHARE * length), n >= _ROWS_PER_COLUMN * self.values.shape[1]
+        constant, is_tall = np.float32(_INTERCEPT_SHARE * length), n >= ROWS_PER_COLUMN * self.values.shape[1]
         if exclusive and isinstance(self.values, np.ndarray) and entries.size >= _LARGE_CELLS and is_tall:
             yield from (
                 self.linear(*each) for each in fit_dense(self.values, float(constant), truth, weights, penalties)

@@ -30,11 +30,12 @@ LEVEL = 0.9
 _DEVIATIONS = float(ndtri((1 + LEVEL) / 2))
 #: How far a scope's error e lies from the expected one, in units of √(e(1 − e)). That guess counts as this many scopes.
 _SCATTER, _SCATTER_SCOPES = 0.12, 3.0
-#: Classes differ in their error, so that grows by this much for each unit by which the class mix is unusual.
-_MIX_SCATTER = 0.7
+#: Classes differ in their error, so that grows by this much for each unit by which the class mix is unusual, and by
+#: twice as much in a scope that seems to lack classes.
+_MIX_SCATTER = 0.65
 #: A model that has grown unsure is still too sure. So on that scale the error rises with any doubt beyond that of every
-#: held-out scope, and with novelty beyond theirs. It falls a little, since the final model learned from more rows.
-_DOUBT_RISE, _NOVELTY_RISE, _FULLER_TRAINING = 0.8, 0.4, 0.03
+#: held-out scope, and with the first sign beyond theirs. It falls a little, as the final model learned from more rows.
+_RISE_WITH_SIGNS, _FULLER_TRAINING = 0.6, 0.03
 #: The share of the errors that fall on any row alike, however confident, such as those of wrong labels.
 _BLIND = 0.05
 #: For the class mix, each row is allowed to be wrong this many times as often as its doubt says.
@@ -171,13 +172,14 @@ def _as_rehearsed(scope: Solution, doubt: float) -> tuple[float, float]:
     table, likeness, signs = scope.model.rehearsals, scope.advice.likeness, scope.advice.signs
     stated = _angle(table.doubts @ scope.advice.weights)
     misses, telling = _angle(table.errors @ scope.advice.weights) - stated, likeness * ~np.isin(table.kinds, PARTIAL)
+    by_mix = _MIX_SCATTER * signs[1:2].sum() * (2 - telling.sum())
     count = min(1 / float(likeness @ likeness + 1e-12), table.scopes)
     bias = telling @ misses / (telling.sum() + 1e-12) * count / (count + 1)
     variance = (_SCATTER_SCOPES * _SCATTER**2 + count * likeness @ (misses - bias) ** 2) / (_SCATTER_SCOPES + count - 1)
-    bias += _DOUBT_RISE * max(_angle(doubt) - stated[table.whole].max(), 0.0) - _FULLER_TRAINING
-    if scope.novelty and table.signs.size and table.unit != "rows":
-        bias += _NOVELTY_RISE * (scope.novelty - table.signs[table.whole, 0].mean())
-    return float(_share(_angle(doubt) + bias)), float(variance + np.sum((_MIX_SCATTER * signs[1:2]) ** 2))
+    beyond = max(_angle(doubt) - stated[table.whole].max(), 0.0)
+    if len(signs) and table.signs.size and table.unit != "rows":
+        beyond += signs[0] - table.signs[table.whole, 0].mean()
+    return float(_share(_angle(doubt) + bias + _RISE_WITH_SIGNS * beyond - _FULLER_TRAINING)), variance + by_mix**2
 
 
 def share_interval(hits: int, draws: int) -> tuple[float, float]:

@@ -67,7 +67,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "terms": (Terms, "logits:n features:n"),
     "bends": (Bends, ""),
     "forest": (Forest, "columns:n cuts:n"),
-    "kernel": (Kernel, "centres:m weights:mk intercept:k"),
+    "kernel": (Kernel, "centres:mc scale:c weights:mk intercept:k"),
     "informing": (Informing, "intercept:k informers:m pairs:mk surprises:mk rivalry:2"),
     "rehearsals": (Rehearsals, "ways:c priors:c temperatures:c misnamed:c kinds:r sizes:r signs:r errors:r doubts:r"),
     "advice": (Advice, ""),

@@ -45,14 +45,23 @@ def test_the_kernel_model_is_the_least_squares_fit_on_its_centres():
     kernel = Kernel.fit(VALUES, TRUTH, WEIGHTS)
 
     def design(rows):
-        return np.column_stack([rbf_kernel(rows.astype(float), kernel.centres, kernel.gamma), np.ones(len(rows))])
+        return np.column_stack([rbf_kernel(rows * kernel.scale, kernel.centres, 1.0), np.ones(len(rows))])
 
-    among = rbf_kernel(kernel.centres, gamma=kernel.gamma)
-    root = np.linalg.cholesky(bends._RIDGE * among + 1e-4 * np.eye(len(among))).T
+    among = rbf_kernel(kernel.centres, gamma=1.0)
+    root = np.linalg.cholesky(bends._PENALTY * among + 1e-4 * np.eye(len(among))).T
     left = np.vstack([np.sqrt(WEIGHTS)[:, None] * design(VALUES), np.pad(root, ((0, 0), (0, 1)))])
     right = np.vstack([np.sqrt(WEIGHTS)[:, None] * TRUTH, np.zeros((len(root), 4))])
     wanted = design(LATER) @ np.linalg.lstsq(left, right)[0]
     assert_allclose(kernel.logits(LATER) / bends._TO_LOGITS, wanted, atol=1e-4)  # Distances are in single precision.
+
+
+def test_the_kernel_scales_each_column_by_its_spread_between_the_classes_over_that_within():
+    frame = pd.DataFrame(VALUES)
+    between, total = frame.groupby(TRUTH.argmax(axis=1)).transform("mean").var(ddof=0), frame.var(ddof=0)
+    wanted = np.sqrt((between + total * 4 / 300) / (total - between + bends.RIDGE * total))
+    scale = Kernel.fit(VALUES, TRUTH, WEIGHTS).scale
+    assert_allclose(scale / scale.max(), wanted / wanted.max(), rtol=1e-3)  # single precision
+    assert cdist(VALUES * scale, VALUES * scale, "sqeuclidean").mean() == pytest.approx(1, rel=1e-3)
 
 
 @pytest.mark.parametrize("kind", [ScopeClassifier, TagClassifier])
@@ -80,6 +89,8 @@ def test_a_saved_model_holds_no_training_row(tmp_path, copies):
         arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
     tables = [array for array in arrays if array.shape[1:] == (4,)]
     assert max(map(len, tables)) > 20 and cdist(np.vstack(tables), X).min() > 1e-3
+    kernel = model.model_.flat.bends.members[-1]
+    assert cdist(kernel.centres / kernel.scale, X).min() > 1e-3
 
 
 def test_the_flat_model_of_a_table_follows_trainings_class_mix():
