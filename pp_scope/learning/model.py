@@ -165,7 +165,9 @@ class Model:
         assert self.measurements is not None
         present = Readings.of(evidence.rows, self.measurements.gauge.features).present & ~np.asarray(evidence.aside)
         if not by_words and present.sum() >= FEWEST_ROWS:
-            return MixturePlanner(evidence), table
+            # Another model cannot be asked again about rows that were moved back, so that way is ruled out.
+            closed = evidence.from_base & (table.ways[:, 0] > 0)
+            return MixturePlanner(evidence), replace(table, priors=table.priors * ~closed) if closed.any() else table
         return WordPlanner(evidence) if by_words or evidence.known else Planner(evidence), GENTLE
 
     def seen_share(self, terms: Terms) -> float | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from pp_scope.features.weighting import Cached
-from pp_scope.learning.plan import FEW_ROWS
+from pp_scope.learning.plan import FEW_ROWS, log_proba
 from pp_scope.network import Floats
 
 #: The kinds of rehearsal that stand for an ordinary scope. Together they have two thirds of the prior probability.
@@ -107,7 +107,7 @@ class Rehearsals(Cached):
         evidence = _EVIDENCE * max(self.scopes, 1) * (counted @ self._trust)
         mean = counted @ self._regrets
         error = np.sqrt(counted @ (self._regrets - mean) ** 2 * (counted @ counted))
-        weights = softmax(np.log(self.priors) - evidence * (mean + _STANDARD_ERRORS * error))
+        weights = softmax(log_proba(self.priors) - evidence * (mean + _STANDARD_ERRORS * error))
         weights = weights if blends and 2 * weights[0] < 1 else np.eye(len(weights))[weights.argmax()]
         return Advice(likeness, weights, signs)
 

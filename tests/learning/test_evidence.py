@@ -45,10 +45,12 @@ def test_a_new_scope_is_coupled_more_strongly_than_a_familiar_one():
 
 
 def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lose_it_where_they_do_not():
-    useful, misleading = training_scopes([200, 200]), training_scopes([200, 200], shared=0.2, own=0.0)
-    # Each row shares a dozen words with one row of the other class, as a complaint might with its reply.
-    pairs = misleading["scope"] + misleading.groupby(["scope", "label"]).cumcount().astype(str)
-    misleading["text"] += [" " + " ".join(word(pair, place) for place in range(12)) for pair in pairs]
+    def paired(rows):
+        """Each row shares a dozen words with one row of the other class, as a complaint might with its reply."""
+        pairs = rows["scope"] + rows.groupby(["scope", "label"]).cumcount().astype(str)
+        return rows.assign(text=rows["text"] + [" " + " ".join(word(pair, at) for at in range(12)) for pair in pairs])
+
+    useful, misleading = training_scopes([200, 200]), paired(training_scopes([200, 200], shared=0.2, own=0.0))
     models = [fitted(rows, scopes=rows["scope"]) for rows in (useful, misleading)]
     helped, harmed = (model.validation_ for model in models)
     assert helped["held_out"] == "scopes" and helped["scopes"] == 3 and helped["rows"] == 1200
@@ -56,7 +58,8 @@ def test_held_out_scopes_earn_strength_where_new_words_follow_the_classes_and_lo
     new = topic_rows("new", [200, 200], 9)["text"]
     assert models[0].adapt(new).network.coupling_strength > 1.3 * fitted(useful).adapt(new).network.coupling_strength
     assert harmed["adapted_error"] <= harmed["flat_error"] + 0.01
-    scope, truth = models[1].adapt(misleading["text"][:400]), misleading["label"][:400]
+    later = paired(topic_rows("new", [200, 200], 9, shared=0.2, own=0.0))
+    scope, truth = models[1].adapt(later["text"]), later["label"]
     assert scope.network.coupling_strength < models[0].adapt(new).network.coupling_strength / 4
     assert np.mean(scope.labels != truth) <= np.mean(scope.flat_labels != truth) + 0.01
 
