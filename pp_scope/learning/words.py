@@ -64,7 +64,7 @@ class WordPlanner(Planner):
     ways = {  # noqa: RUF012
         (boost, *mix): strength * share
         for boost, strength in ((0, 1), (0.5, 1), (1, 2), (2, 1))
-        for mix, share in (((0, 0), 1), ((0, 1), 2), ((1, 0), 1))
+        for mix, share in (((0, 0), 1), ((0, 1), 3), ((1, 0), 1))
     }
 
     def __init__(self, evidence: Evidence) -> None:
