@@ -260,7 +260,7 @@ def _rows(adapter: Adapter, table: Table, X: Any, given: OutsideArguments, roles
         ids=np.array(table.text(ids) if ids else (rows.positions + start + 1).astype(str), object),
         scopes=keys if roles.scope else rows.scopes,
         keys=keys,
-        times=table.dates(table.column(roles.time, "`time`"), allow_missing=True) if roles.time else None,
+        times=table.dates(table.column(roles.time, "`time`")) if roles.time else None,
         kept=pd.DataFrame(kept, dtype=object) if kept else None,
         has_ids=bool(ids),
         notices=[],

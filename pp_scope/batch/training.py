@@ -132,7 +132,7 @@ def read_labelled(
         raise InputError(f"{first.name}, column {columns['text'][0]!r}: every labelled row is empty")
     others_read: list[Any] = [
         np.concatenate([read(table, name) for table in tables]) if name else None
-        for read, name in zip((_scopes, _times, _weights), others.values(), strict=True)
+        for read, name in zip((_scopes, Table.dates, _weights), others.values(), strict=True)
     ]
     return Labelled(tables, columns, X, y, *others_read)
 
@@ -217,10 +217,6 @@ def _scopes(table: Table, name: str) -> Objects:
         return table.scopes(name)
     warn(f"{table.name} has no column {name!r}, so its rows are taken as one scope")
     return np.full(len(table), table.name, dtype=object)
-
-
-def _times(table: Table, name: str) -> NDArray[np.datetime64]:
-    return table.dates(name, allow_missing=True)
 
 
 def _weights(table: Table, name: str) -> NDArray[np.float64]:

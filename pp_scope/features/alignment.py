@@ -202,13 +202,14 @@ def _frame(X: Any) -> pd.DataFrame | None:
 
 
 def _matrix(X: Any) -> sparse.csr_array:
-    values = X if sparse.issparse(X) else np.asanyarray(X)
+    X = X.astype(object).filled(np.nan) if np.ma.isMaskedArray(X) else X
+    values = X if sparse.issparse(X) else np.asarray(X)
     if values.dtype.kind in "cmM":
         raise ValueError("Complex data not supported, nor dates")
     if values.ndim != 2:
         raise ValueError(f"Expected 2D array, got {values.ndim}D. Reshape your data to a row for each case")
     values = values.astype(np.float32 if values.dtype == np.float32 else np.float64, copy=False)
-    matrix = sparse.csr_array(values) if sparse.issparse(X) else as_matrix(np.asarray(np.ma.filled(values, np.nan)))
+    matrix = sparse.csr_array(values) if sparse.issparse(X) else as_matrix(values)
     if not matrix.has_canonical_format or not (is_full(matrix) or matrix.data.all()):
         # There and back is a counting sort, which beats sorting each row unless most columns are empty.
         matrix = matrix.tocsc().tocsr() if matrix.shape[1] < matrix.nnz else matrix.copy()

@@ -47,7 +47,7 @@ def readings(cell: str, order: str | None = None) -> Readings:
             moment = datetime.fromisoformat(text)
             return {PLAIN: moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())}
     text = re.sub(r"(?<=\d)t(?=\d)|\([^\d]*\)$|\[\D*\]$", " ", text.lower())
-    with suppress(KeyError, OverflowError):
+    with suppress(KeyError, ValueError, OverflowError):
         time = _time(*clock.groups("")) if (clock := _CLOCK.search(text)) else timedelta()
         return {name: day + time for name, day in _days(_CLOCK.sub(" ", text, 1), order).items()}
     return {}
@@ -56,8 +56,8 @@ def readings(cell: str, order: str | None = None) -> Readings:
 def _time(
     hours: str, minutes: str, seconds: str, half: str, zone: str, sign: str, zone_hours: str, zone_minutes: str
 ) -> timedelta:
-    """From midnight in UTC. An unknown zone raises KeyError."""
-    hour = int(hours) % 12 + 12 * (half == "p") if half and int(hours) <= 12 else int(hours)
+    """From midnight in UTC. An unknown zone raises KeyError, and 13 am ValueError."""
+    hour = datetime.strptime(f"{int(hours) or 12}{half}m", "%I%p").hour if half else int(hours)
     ahead = int(sign + zone_hours) + int(sign + (zone_minutes or "0")) / 60 if sign else _ZONES[zone]
     return timedelta(hours=hour - ahead, minutes=int(minutes or 0), seconds=float(seconds.replace(",", ".") or 0))
 

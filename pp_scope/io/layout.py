@@ -55,7 +55,7 @@ def split_header(rows: Iterator[NumberedRow], source: Source) -> tuple[list[str]
     # In a file of one column, "" is a row with an empty cell, and only an empty line is no row.
     rows = (row for row in rows if row[0] >= start and (not is_blank(row[1]) or row[1] == [""]))
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
-        raise InputError(f"{source.name} is empty from row {start} on")
+        raise InputError(f"{source.name} is empty" + f" from row {start} on" * (start > 1))
     above = [cells for _, cells in sample]
     position, _ = find_header(above, source)
     (number, header), above, below = sample[position], above[:position], above[position + 1 :]
@@ -66,7 +66,8 @@ def split_header(rows: Iterator[NumberedRow], source: Source) -> tuple[list[str]
         header = ["", *header]
     if units := _unit_rows(list(takewhile(header.__ne__, below))):
         warn(f"{source.name}: {len(units)} row(s) hold units or the like, and were skipped (below row {number})")
-    skipped = units + above * (len(header) > 1)  # A logger that starts again writes all the rows of its header again.
+    # A logger that starts again writes all the rows of its header again.
+    skipped = units + [*above, [""]] * (len(header) > 1)
     body = (row for row in chain(sample[position + 1 :], rows) if row[1] not in skipped)
     return header, _fitted(_without_footer(body, len(header), below, source), header, below, source)
 
@@ -75,7 +76,7 @@ def _has_row_names(header: list[str], body: list[list[str]], source: Source) -> 
     """R's write.table puts a name or number before each row, and nothing above it. Unasked, it quotes the header."""
     names = [row[0] for row in body if len(row) == len(header) + 1 and not _is_prose(row)]
     are_counted = names == [str(row + 1) for row in range(len(body))] and not name_key(header[0]).endswith("id")
-    is_quoted = source.start(1) == b'"'
+    is_quoted = b'"' in source.start(5)  # A byte-order mark may come first.
     return len(set(names)) == len(body) and any(row[-1].strip() for row in body) and (is_quoted or are_counted)
 
 
@@ -161,7 +162,7 @@ def _fitted(
     is_last_optional = any(is_blank(cells[width - 1 :]) for cells in sample)
     order, repeats, short = None, [], []
     for number, given in rows:
-        cells = (given + [""] * width)[:width]
+        cells = given if len(given) == width else (given + [""] * width)[:width]
         if (shared := len(spellings.intersection(given))) > 1 or (given == header and width > 1):
             again = list(map(name_key, cells))
             if is_blank(given[width:]) and (again == keys or (may_move and set(again) == set(keys))):

@@ -9,8 +9,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import pandas as pd
-
 from pp_scope.errors import InputError
 from pp_scope.io.cells import name_key
 from pp_scope.io.source import Grid, Source, in_blocks, typed
@@ -83,19 +81,20 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
 
 def _unfolded(only: dict[str, Any], source: Source) -> list[Any]:
     """The rows of a file that is one object. That may be a row itself, or hold the rows, or hold the columns."""
-    values, wanted = list(only.values()), [value for name, value in only.items() if name_key(name) in source.wanted]
+    values, wanted = list(only.values()), [name for name in only if name_key(name) in source.wanted]
     kinds = set(map(type, values))
-    tables = [value for value in values if isinstance(value, list) and dict in map(type, value[:1])]
-    if len(tables) == 1 and not wanted:
-        return tables[0]
-    if kinds == {dict} and not wanted and source.wanted.intersection(map(name_key, values[0])):
-        return values
+    lists = {name: value for name, value in only.items() if isinstance(value, list)}
+    tables = [value for value in lists.values() if dict in map(type, value[:1])]
+    has_texts = source.suffix == ".json" and any(str in map(type, lists.get(name, ())) for name in wanted)
     with source.damaged("one JSON object of columns, which do not line up"):
+        if len(tables) == 1 and not wanted:
+            return tables[0]
         if kinds == {list} and {"columns", "data"} <= only.keys():
             return [dict(zip(only["columns"], row, strict=True)) for row in only["data"]]
-        has_texts = source.suffix == ".json" and any(
-            type(value) is list and str in map(type, value) for value in wanted
-        )
-        if kinds == {list} or has_texts or (kinds == {dict} and (wanted or "0" in values[0])):
-            return pd.DataFrame(only, dtype=object).to_dict("records")
-    return values if kinds == {dict} and "0" in only else [only]
+        if kinds == {list} or has_texts:
+            return [only | dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    if kinds != {dict}:
+        return [only]
+    if wanted or all(map(str.isdigit, values[0])):
+        return [{name: only[name].get(row) for name in only} for row in dict.fromkeys(chain(*values))]
+    return values if "0" in only or source.wanted.intersection(map(name_key, values[0])) else [only]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -186,16 +187,16 @@ class Table:
 
     def _decimal_mark(self, name: str) -> str | None:
         """Other columns settle 1,234. They can only put 1.234 in doubt, except among semicolons."""
-        key = "decimal", self.column(name)
-        if key not in self.settled and (marked := _marked(self.values(name))):
-            mark = decimal_evidence(marked)
-            if not mark and (unsure := [cell for cell in marked if quantity(cell, ",")]):
-                mark, is_plain = self._marks_shown, self.separator != ";" and "," not in "".join(unsure)
-                if ("," in mark) if is_plain else len(mark) != 1:
-                    problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
-                    raise self._refusal(unsure[0], name, problem)
-            self.settled[key] = mark or "."
-        return self.settled.get(key)
+        column, key = self.values(name), ("decimal", self.column(name))
+        mark = self.settled.get(key) or decimal_evidence(_marked(column))
+        if not mark and (unsure := [cell for cell in islice(_marked(column), MARKED_CELLS) if quantity(cell, ",")]):
+            shown, is_plain = self._marks_shown, self.separator != ";" and "," not in "".join(unsure)
+            if ("," in shown) if is_plain else len(shown) != 1:
+                problem = "could have a decimal mark or a thousands separator; pass `decimal='.'` or `decimal=','`"
+                raise self._refusal(unsure[0], name, problem)
+            mark = shown or "."
+        self.settled[key] = mark
+        return mark
 
     @cached_property
     def _marks_shown(self) -> str:
@@ -204,7 +205,7 @@ class Table:
     def _refusal(self, cell: str, name: str, problem: str) -> InputError:
         return self.error(self.text(name).index(cell), name, problem)
 
-    def dates(self, name: str, allow_missing: bool = False) -> NDArray[np.datetime64]:
+    def dates(self, name: str, allow_missing: bool = True) -> NDArray[np.datetime64]:
         """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
         if pa.types.is_timestamp((column := self.values(name)).type) and (allow_missing or not column.null_count):
             return np.asarray(column.to_numpy(), "datetime64[us]")
@@ -276,15 +277,14 @@ def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
     column = pa.array(
         cells if cells.dtype.kind == "M" else ["" if pd.isna(c) else cell_text(c) for c in cells.tolist()]
     )
-    return Table("times", pa.table({"times": column}), np.arange(len(cells))).dates("times", allow_missing=True)
+    return Table("times", pa.table({"times": column}), np.arange(len(cells))).dates("times")
 
 
-def _marked(column: pa.ChunkedArray) -> list[str]:
-    """The first different cells of text that have a point or a comma."""
+def _marked(column: pa.ChunkedArray) -> Iterator[str]:
+    """The cells of text that have a point or a comma. They are made one by one, since the first few mostly tell."""
     with suppress(pa.ArrowException):  # It is no text.
-        texts = column if is_number(column.type) else column.cast(TEXT)
-        return list(texts.filter(pc.match_substring_regex(texts, "[.,]")).unique()[:MARKED_CELLS].to_pylist())
-    return []
+        for texts in () if is_number(column.type) else column.cast(TEXT).chunks:
+            yield from map(str, texts.filter(pc.match_substring_regex(texts, "[.,]")))
 
 
 def _floats(column: pa.ChunkedArray) -> NDArray[np.floating]:

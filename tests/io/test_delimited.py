@@ -52,6 +52,7 @@ def test_the_header_is_the_row_that_holds_the_wanted_columns(read, content):
         ("Saved by,Ann\nbody,queue\nit hums,x\n", "row 2 was taken"),
         ("Weekly, by queue\nbody;queue\nit hums;x\n", "row 2 was taken"),
         ('"body"\t"queue"\n"first"\t"it hums"\t"x"\n', "R's row name"),
+        ('\ufeff"body","queue"\n"first","it hums","x"\n', "R's row name"),
         ("body,queue\n1,it hums,x\n", "R's row name"),
     ],
 )

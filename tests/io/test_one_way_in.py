@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pp_scope import InputError, ScopeClassifier, ScopeWarning, load
+from pp_scope.features.alignment import as_inputs
 from pp_scope.io import read_table
 from tests.io.saving import arrow, chosen, npz, workbook
 from tests.support.cli import read_csv, refusal, run
@@ -324,3 +325,7 @@ def test_a_bad_json_body_is_an_input_error(trained_on):
     ):
         with pytest.raises(InputError):
             model.predict_proba(json.loads(body))
+
+
+def test_two_calls_share_no_index_whose_table_threads_could_race_to_fill():
+    assert not as_inputs(["one"]).columns.is_(as_inputs(["two"]).columns)

@@ -34,6 +34,10 @@ def test_every_layout_of_a_table_in_json_gives_its_rows(read, orient, indent):
     assert {name: table.text(name) for name in FRAME} == FRAME.to_dict("list")
 
 
+def test_columns_in_json_keep_their_ids_whatever_their_index(read):
+    assert read("a.json", '{"id": {"5": 1.10, "9": 1.1}, "n": {"5": 1}}').text("id") == ["1.10", "1.1"]
+
+
 def test_json_may_number_its_columns(read):
     assert read("a.json", pd.DataFrame([[0.5, 2]]).to_json(orient="split")).numbers("0").tolist() == [0.5]
 
@@ -126,7 +130,7 @@ def test_types_tell_codes_from_numbers_and_dates_keep_their_zone(read):
     frame = pd.DataFrame({"zip": ["90210", "10001"], "kind": pd.Categorical([1, 2]), "when": when})
     table = read("a.parquet", frame.assign(user=[{"age": 30}, None]).to_parquet())
     assert filled(chosen(table, all_columns=True)) == {"categorical": ["zip", "kind"], "numeric": ["user.age"]}
-    assert table.dates("when", allow_missing=True).astype("datetime64[h]").astype(str).tolist() == [
+    assert table.dates("when").astype("datetime64[h]").astype(str).tolist() == [
         "2024-03-01T09",
         "NaT",
     ]
