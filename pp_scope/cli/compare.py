@@ -38,7 +38,6 @@ _COLUMNS = (
     ("broken", "broken", ","),
     ("average_precision", "AP", ".3f"),
     ("recall_at_precision", "recall", ".3f"),
-    ("seconds", "seconds", ".1f"),
 )
 
 

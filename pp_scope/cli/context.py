@@ -29,7 +29,6 @@ _CANDIDATES = (
     ("scopes", "scopes", ","),
     ("words", "dependent words", ","),
     ("own_vocabulary", "own vocabulary", "+.1%"),
-    ("class_mix_shift", "class-mix shift", ".2f"),
 )
 _COLUMNS = (("role", "role", ""), ("relevance", "relevance", ""), ("min_context", "α", ""), ("max_context", "β", ""))
 
@@ -94,7 +93,7 @@ def command(source: str, output: str | None, as_json: bool, reading: ReadOptions
 
 def _print(summary: dict[str, Any]) -> None:
     for line in summary["headlines"]:
-        click.echo(click.wrap_text(printable(line), 100))
+        click.echo(printable(line))
     for title, key, columns in (("candidate scope", "candidates", _CANDIDATES), ("column", "columns", _COLUMNS)):
         if lines := summary[key]:
             click.echo()

@@ -17,9 +17,8 @@ from sklearn.utils.validation import validate_data
 
 from pp_scope.context.table import MAX_CATEGORIES, is_continuous, typed
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import to_pandas
+from pp_scope.features.alignment import as_inputs, to_pandas
 from pp_scope.features.columns import as_numbers
-from pp_scope.features.schema import as_inputs
 
 
 class ReadsTables(BaseEstimator):

@@ -48,7 +48,7 @@ class TableFindings:
         source = "rows.csv" if self.counted else source or self.source
         command = shlex.join(["pp-scope", self.command[0], source, *self.command[1:]]) if self.command else None
         return {
-            "headlines": [result.headline() for result in results],
+            "headlines": [line for result in results for line in result.headlines()],
             "candidates": [vars(each) | {"name": each.column, "words": len(each.words)} for each in candidates],
             "columns": columns,
             "findings": {
@@ -151,7 +151,7 @@ def _guessed(table: Table, name: str) -> object:
         return typed(table.series(name, numeric=True))
     if bookkeeping(cells, kind) == "dates":
         with suppress(InputError):
-            return table.dates(name, allow_missing=True)
+            return table.dates(name)
     return table.categories(name)
 
 

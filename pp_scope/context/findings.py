@@ -39,21 +39,19 @@ class Witness:
         return abs(self.probability - self.baseline)
 
     def sentence(self, label_name: str) -> str:
-        """The two probabilities in words, with enough decimals to differ; and the first for a few other values."""
+        """The two probabilities in words, with enough decimals to differ; and the first for the most unlike value."""
         digits = max(2, -floor(log10(self.gap)))
         where = " and ".join(starmap(condition, self.context.items()))
-        shown = {self.value: self.probability} | self.by_value
-        becomes = some((f"{p:.{digits}f} when {condition(self.feature, value)}" for value, p in shown.items()), 4)
+        other, rival = max(self.by_value.items(), key=lambda item: abs(item[1] - self.probability))
         return (
-            f"{f'Where {where}' if where else 'Over all rows'}, the probability that "
-            f"{label_name} = {self.label} is {self.baseline:.{digits}f}. It becomes {becomes}."
+            f"{f'Where {where}' if where else 'Over all rows'}, the probability that {label_name} = {self.label} is "
+            f"{self.baseline:.{digits}f}. It becomes {self.probability:.{digits}f} when "
+            f"{condition(self.feature, self.value)}, but {rival:.{digits}f} when {condition(self.feature, other)}."
         )
 
 
 def condition(name: str, value: str) -> str:
-    if value.startswith(("≤ ", "> ")):
-        return f"{name} {value}"
-    return f"{name} is in {value}" if value.endswith("]") else f"{name} = {value}"
+    return f"{name} {value}" if value.startswith(("≤ ", "> ")) else f"{name} = {value}"
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ class Shift:
     def sentence(self) -> str:
         """The shift in words."""
         return (
-            f"Within each class, {self.context} shifts the measurements {some(self.features, 5)} "
+            f"Within each class, {self.context} shifts {some(self.features, 5)} "
             f"(p ≤ {self.p_value:.2g}), so normalising by {self.context} may help."
         )
 
@@ -147,15 +145,15 @@ class ContextAnalysis:
         role = self.features[name].role
         return "likely context" if role == "irrelevant" and any(s.context == name for s in self.shifts) else role
 
-    def headline(self) -> str:
-        """A sentence or two that name the columns of each role."""
+    def headlines(self) -> list[str]:
+        """A sentence for each role, which names its columns."""
         named = {
             "tell something about the label alone": self.with_role("primary"),
             "matter only beside others": self.with_role("contextual"),
             "shift the measurements, which is a sign of context": [shift.context for shift in self.shifts],
         }
         lines = [f"Columns that {do}: {some(names, 6)}." for do, names in named.items() if names]
-        return " ".join(lines) or f"No column was found relevant to {self.label}."
+        return lines or [f"No column was found relevant to {self.label}."]
 
     def pairs(self) -> list[Sensitivity]:
         """Each sensitive pair once: strong ones first, then by the size of the difference."""

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats.contingency import expected_freq
 
 from pp_scope.context.analysis import DEFAULT_LEVEL, checked_level
 from pp_scope.context.findings import condition
@@ -18,6 +17,7 @@ from pp_scope.context.table import Names, check_limit, discretise, names_of
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import word_block
 from pp_scope.features.tokens import tokenise_all
+from pp_scope.spellings import some
 
 COMPARED_CLASSES = 20  # only the largest are compared, pair by pair
 MAX_WORDS = 20_000  # only the commonest are tested
@@ -52,15 +52,13 @@ class Candidate:
     """One column, taken as the scope.
 
     ``own_vocabulary`` is the share of word occurrences that belong to a single scope, less that share once
-    scopes are shuffled within each class. ``class_mix_shift`` is the mean total variation between a scope's
-    class mix and the whole table's. It is shown, but plays no part in the ranking.
+    scopes are shuffled within each class.
     """
 
     column: str
     scopes: int
     words: list[ScopeWord]
     own_vocabulary: float
-    class_mix_shift: float
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,13 @@ class ScopeRanking:
             raise InputError(f"{column!r} is not among the candidate scope columns")
         return []
 
-    def headline(self) -> str:
-        """One line that names the likeliest scope."""
-        if not self.words():
-            return "No word's meaning was shown to depend on any column."
-        best = self.candidates[0]
-        return f"The texts' likeliest scope is {best.column}. Words that depend on it: {len(best.words):,}."
+    def headlines(self) -> list[str]:
+        """A sentence that names the likeliest scope."""
+        if words := some(self.words()):
+            return [
+                f"The texts' likeliest scope is {self.candidates[0].column}, which changes the meaning of: {words}."
+            ]
+        return ["No word's meaning was shown to depend on any column."]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each candidate, in rank order."""
@@ -127,7 +126,7 @@ def rank_scopes(
     compared, by_class = np.array(table.label.levels)[classes], labels == classes[:, None]
 
     def candidate(name: str) -> Candidate:
-        codes, scopes, _ = column = table.columns[name]
+        codes, scopes, _ = table.columns[name]
         members, words = sparse.eye_array(len(scopes), dtype=np.int32, format="csr")[:, codes], []
         counts = np.array([(members[:, rows] @ present[rows][:, common]).toarray() for rows in by_class])
         sizes = (members @ by_class.T).T
@@ -136,9 +135,7 @@ def rank_scopes(
             shares = held[scope] / rows[scope], (sum(held) - held[scope]) / (sum(rows) - rows[scope])
             pairs: Any = (tuple(each.tolist()) for each in (compared[pair], *shares))
             words.append(ScopeWord(block.names[common[word]], scopes[scope], p_value * len(table.varying), *pairs))
-        mix = table.count(column) / len(labels)
-        shift = abs(mix - expected_freq(mix)).sum().item() / 2
-        return Candidate(name, len(scopes), words, _own_vocabulary(present, members, labels, seed), shift)
+        return Candidate(name, len(scopes), words, _own_vocabulary(present, members, labels, seed))
 
     candidates = sorted(map(candidate, table.varying), key=lambda each: (-len(each.words), -each.own_vocabulary))
     table.notes.append(

@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import InputError
-from pp_scope.features.alignment import to_pandas
+from pp_scope.features.alignment import as_inputs, to_pandas
 from pp_scope.features.columns import ID_NAME, as_numbers, bookkeeping, kind_of
-from pp_scope.features.schema import as_inputs
 from pp_scope.io.cells import cell_text
 from pp_scope.io.table import as_times
 from pp_scope.spellings import suggest
@@ -182,7 +181,7 @@ def _column(values: pd.Series, weights: np.ndarray, bins: int = 0, most: float =
         cuts = np.searchsorted(mass.cumsum(), mass.sum() * np.arange(1, bins) / bins)
         cuts = np.unique(cuts.clip(max=len(distinct) - 2))  # Ties stay together, and never leave only one bin.
         edges = _rounded(distinct[cuts])
-        levels = [f"≤ {edges[0]}", *(f"({low}, {high}]" for low, high in pairwise(edges)), f"> {edges[-1]}"]
+        levels = [f"≤ {edges[0]}", *(f"> {low} and ≤ {high}" for low, high in pairwise(edges)), f"> {edges[-1]}"]
         merged, treatment = np.searchsorted(cuts, merged), f"{len(levels)} bins"
     elif len(distinct) > most:
         ranked = np.argsort(-mass, kind="stable")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,23 +16,26 @@ from pp_scope.batch.roles import Roles, TrainingRoles
 from pp_scope.batch.training import read_labelled, read_tables, read_validation
 from pp_scope.errors import InputError, ScopeWarning, issue
 from pp_scope.estimator import ScopeClassifier, TagClassifier
-from pp_scope.evaluation.methods import Trial, choose_methods, run_methods
-from pp_scope.evaluation.result import Comparison, HeldOut, summarise
-from pp_scope.evaluation.scoring import Truth
+from pp_scope.evaluation.methods import COMMONEST, ON_BASE, Trial, choose_methods, run_methods
+from pp_scope.evaluation.result import Comparison, summarise
+from pp_scope.evaluation.scoring import Marked
 from pp_scope.features.alignment import Alignment, Inputs, as_inputs, reusable
+from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.embeddings import Embedder
 from pp_scope.features.kinds import Data, Integers, Labels, PerRow
-from pp_scope.features.labels import encode_labels, read_scopes, row_weights, training_labels
+from pp_scope.features.labels import encode_labels, read_scopes, row_times, row_weights, training_labels
 from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema, as_texts
 from pp_scope.features.tags import training_tags
-from pp_scope.features.vectors import Vectors
+from pp_scope.io.cells import cell_text
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.io.progress import Progress, silent
 from pp_scope.io.table import as_times
 from pp_scope.learning.copies import copy_groups, without_copies_of
+from pp_scope.learning.folds import windows_of
 from pp_scope.learning.gauge import measured_blocks
+from pp_scope.network import Floats
 from pp_scope.scope.rows import joined
 from pp_scope.spellings import Classes
 from pp_scope.streams.windows import cut_windows
@@ -100,75 +102,70 @@ def compare(
     """
     inputs = as_inputs(X := reusable(X))
     rows = Alignment.of(X, inputs.shape[0])
-    own = estimator if isinstance(estimator, ScopeClassifier) else ScopeClassifier()
-    foreign = None if estimator is own else estimator
-    target, truth = _read_labels(y, rows, exact_labels, tags := isinstance(own, TagClassifier))
+    own, foreign = (estimator, None) if isinstance(estimator, ScopeClassifier) else (ScopeClassifier(), estimator)
+    target, y, truth = _read_labels(y, rows, exact_labels, tags := isinstance(own, TagClassifier))
     outside = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits).read(target.classes, rows)
     if foreign is not None and (outside or not hasattr(foreign, "get_params")):
         raise InputError("give your own classifier either as a scikit-learn estimator or by its answers")
     if tags and (outside or validation or rare is not None or {*(methods or ())} - {"flat", "auto"}):
         raise InputError("for tags, only flat and auto are compared, and every tag is reported: give no more")
-    watched = None if tags else _rare_class(rare, precision, target.classes, truth)
-    weights = None if sample_weight is None else row_weights(sample_weight, rows)
+    watched = None if tags else _rare_class(rare, precision, target.classes, truth.mean(0, float))
 
     # Kinds are settled once, so that no column changes its kind from one split to the next.
     kinds = text_columns or own.text_columns, categorical_columns or own.categorical_columns, own.vector_columns
     schema = Schema.learn(inputs, *kinds, None, own.missing_values)
-    own = _embedded_once(own, inputs, schema).set_params(
+    own = _embedded_once(clone(own), inputs, schema).set_params(
         text_columns=schema.text, categorical_columns=schema.categorical, vector_columns=tuple(schema.vectors)
     )
     features, preset = schema.read(inputs), "auto" if own.preset == "flat" else own.preset
     tabular = bool(measured_blocks(features) or (schema.categorical and not schema.text))
-    names = choose_methods([] if tags else methods, foreign is not None or bool(outside), preset, tabular)
-    codes, scope_names, dates = _group(rows, scopes, times, every, inputs, schema)
-    forward, copies = dates is not None, copy_groups(features)
-    splits, notes = _choose_splits(codes, scope_names, forward, truth, copies, max_scopes, max_train_rows, seed)
+    needed = [COMMONEST, "flat", "auto", preset, *(ON_BASE if outside or foreign is not None else ())]
+    names = choose_methods([] if tags else methods, needed, tabular)
+    codes, scope_names, fitting = _group(rows, scopes, times, every, inputs, schema)
+    if sample_weight is not None:
+        fitting["sample_weight"] = row_weights(sample_weight, rows)
+    forward = times is not None
+    splits, notes = _choose_splits(codes, scope_names, forward, truth, features, max_scopes, max_train_rows, seed)
     issue([*rows.notices, *map(ScopeWarning, notes)])
     # Another classifier gets the rows in the form that the user gave.
     given = inputs if foreign is None and own.base is None and own.estimator is None else X
-
-    def trial(train: Integers, held: Integers) -> Trial:
-        per_row = {"scopes": None if forward else codes, "times": dates, "sample_weight": weights}
-        fitting = {name: None if values is None else values[train] for name, values in per_row.items()}
-        return Trial(
+    trials = (
+        Trial(
             train=_safe_indexing(given, train),
-            truth=truth[train],
+            y=_safe_indexing(y, train),
             scope=_safe_indexing(given, held),
             target=target,
             rows=features.take(np.r_[train, held]),
             train_scopes=codes[train],
             estimator=own,
-            fitting=fitting,
+            fitting={name: values[train] for name, values in fitting.items()},
             validation=validation,
             other=_said_of(held, outside, target.classes) if outside else foreign,
         )
-
-    runs = Parallel(n_jobs, return_as="generator")(
-        delayed(run_methods)(names, trial(*split)) for split in splits.values()
+        for _, train, held in splits
     )
-    matrix = truth if tags else np.eye(len(target.classes), dtype=np.float32)[truth]
-    proba = {name: np.full(matrix.shape, np.nan) for name in names}
-    held_out, skipped = [], {}
+    results = Parallel(n_jobs, return_as="generator")(delayed(run_methods)(names, trial) for trial in trials)
+
+    held_out, answers, skipped = [], [], dict[str, str]()
     with progress("Comparing", len(splits)) as advance:
-        for (scope, (train, held)), outcomes in zip(splits.items(), runs, strict=True):
-            for name, outcome in outcomes.items():
-                if not isinstance(outcome, str):
-                    proba[name][held] = outcome.answers.proba
-                elif name in ("flat", "auto", preset, "base", "base-adapted"):
-                    raise InputError(f"{name} cannot predict {scope!r}: {outcome}")
-                else:
-                    skipped[name] = outcome
-            held_out.append(HeldOut(scope, len(train), Truth(matrix[held], np.ones(len(held))), outcomes))
+        for (scope, train, held), (own_answers, statuses) in zip(splits, results, strict=True):
+            skipped |= {name: statuses[name] for name in names if name not in own_answers}
+            for name in filter(skipped.get, needed):
+                raise InputError(f"{name} cannot predict {scope!r}: {skipped[name]}")
+            held_out.append({"name": scope, "rows": len(held), "train_rows": len(train), "methods": statuses})
+            answers.append(own_answers)
             advance(1)
-    for name in skipped:  # A method that cannot predict every scope is left out, as its figures would not compare.
-        del proba[name]
-        for each in held_out:
-            del each.outcomes[name]
-    summary = summarise(held_out, list(map(str, target.classes)), tags, watched, preset) | {
+    held = np.concatenate([held for *_, held in splits])
+    marked = {
+        name: Marked(truth[held], np.ones(len(held)), *map(np.concatenate, zip(*parts, strict=True)))
+        for name, parts in pd.DataFrame(answers).dropna(axis=1).items()  # One that lacks a scope would not compare.
+    }
+    proba = {name: pd.DataFrame(marked[name].proba, held).reindex(range(len(truth))).to_numpy() for name in marked}
+    summary = summarise(held_out, marked, list(map(str, target.classes)), tags, watched, preset) | {
         "split": "forward in time" if forward else "each scope in turn",
         "notes": notes,
         "skipped": skipped,
-        "estimator": None if estimator is None else " ".join(repr(estimator).split()),
+        "estimator": None if estimator is None else repr(estimator),
     }
     return Comparison(summary, target.classes, proba)
 
@@ -210,43 +207,37 @@ def compare_files(
     )
 
 
-def _read_labels(y: PerRow, rows: Alignment, exact: bool | None, tags: bool) -> tuple[Target, Any]:
-    """The classes, and each row's position among them; or the tags, and their matrix."""
+def _read_labels(y: PerRow, rows: Alignment, exact: bool | None, tags: bool) -> tuple[Target, Any, Floats]:
+    """The classes or tags; the labels as `fit` is to have them; and their matrix."""
     if tags:
         classes, truth = training_tags(y, rows, exact)
-        labelled = ~np.isnan(truth).all(axis=1)
+        target: Target = Tags(classes, np.full(len(classes), 0.5))
+        y, labelled = pd.DataFrame(truth, columns=classes), (truth >= 0).any(axis=1)
     else:
-        labels, labelled = training_labels(y, rows, exact)
+        y, labelled = training_labels(y, rows, exact)
+        target, truth = Target(encode_labels(y)[0]), pd.get_dummies(y).to_numpy(np.float32)
     if not labelled.all():
-        raise InputError(f"y has no label in {(~labelled).sum():,} rows, first in row {labelled.argmin()}; drop them")
-    if tags:
-        return Tags(classes, np.full(len(classes), 0.5)), truth
-    classes, positions = encode_labels(labels)
-    return Target(classes), positions
+        raise InputError(f"y has rows with no label, such as row {labelled.argmin()}; drop them")
+    return target, y, truth
 
 
-def _rare_class(rare: Any, precision: float, classes: Labels, truth: Integers) -> dict[str, Any] | None:
+def _rare_class(rare: Any, precision: float, classes: Labels, shares: Floats) -> dict[str, Any] | None:
     """The class that was named; or else the smallest, if it has under a tenth of the rows and half an even share."""
     if not 0 < precision <= 1:
         raise InputError(f"precision must be above 0 and at most 1; got {precision}")
-    shares = np.bincount(truth) / len(truth)
-    if rare is None and shares.min() >= min(RARE_SHARE, 0.5 / len(shares)):
+    if rare is None and shares.min() >= min(RARE_SHARE, shares.mean() / 2):
         return None
     name = classes[shares.argmin()] if rare is None else Classes(classes).require(rare, "`rare`")
     return {"class": str(name), "precision": precision}
 
 
 def _embedded_once(estimator: ScopeClassifier, inputs: Inputs, schema: Schema) -> ScopeClassifier:
-    """A copy that looks up the vectors of these rows' texts, which every fit would otherwise compute again."""
+    """Make it look up the vectors of these rows' texts, which every fit would otherwise compute again."""
     texts = [text for name in schema.text for text in as_texts(inputs[name]) if text.strip()]
-    if estimator.embeddings is None or not texts:
-        return clone(estimator)
-    vectors = Embedder.pin(estimator.embeddings, texts[0]).embed(texts)
-    return clone(estimator).set_params(embeddings=partial(_look_up, dict(zip(texts, vectors, strict=True))))
-
-
-def _look_up(vectors: dict[str, Vectors], texts: list[str]) -> list[Vectors]:
-    return [vectors[text] for text in texts]
+    if estimator.embeddings is not None and texts:
+        vectors = dict(zip(texts, Embedder.pin(estimator.embeddings, texts[0]).embed(texts), strict=True))
+        estimator.embeddings = lambda asked: [vectors[text] for text in asked]
+    return estimator
 
 
 def _said_of(rows: Integers, outside: Outside, classes: Labels) -> dict[str, Any]:
@@ -258,70 +249,67 @@ def _said_of(rows: Integers, outside: Outside, classes: Labels) -> dict[str, Any
 
 def _group(
     rows: Alignment, scopes: Any, times: Any, every: str | None, inputs: Inputs, schema: Schema
-) -> tuple[Integers, Sequence[str], Any]:
-    """Each row's scope, or −1 for none; the scopes' names; and any dates, whose windows stand oldest first."""
+) -> tuple[Integers, Any, dict[str, Any]]:
+    """Each row's scope, or −1 for none; their names, with windows oldest first; and what `fit` is told of them."""
     if (scopes is None) == (times is None):
         raise InputError("give either `scopes` or `times`, to say what is held out")
-    if every is not None and times is None:
-        raise InputError("`every` is the length of a window of time, so it needs `times`")
     if times is None:
-        codes, names = pd.factorize(np.array([name or None for name in read_scopes(scopes, rows)[0]], dtype=object))
-        return codes, list(names), None
+        if every is not None:
+            raise InputError("`every` is the length of a window of time, so it needs `times`")
+        codes, names = pd.factorize(pd.Series(read_scopes(scopes, rows)[0]).replace("", None))
+        return codes, names, {"scopes": codes}
     dates = as_times(cast(Any, rows.align(times, "times")))
-    if every is not None:
-        windows = cut_windows(dates, every, inputs, schema=schema)
-        return windows.codes, windows.names, dates
-    # The windows share the rows equally, but rows of the same moment stay together.
-    ordered = np.sort(dates[~np.isnat(dates)])
-    count = np.clip(len(ordered) // MIN_WINDOW_ROWS, 2, WINDOWS)
-    starts = pd.DatetimeIndex([part[0] for part in np.array_split(ordered, count) if len(part)]).unique()
-    codes = np.where(np.isnat(dates), -1, np.searchsorted(starts.to_numpy(), dates, side="right") - 1)
-    days = starts.normalize()
-    return codes, [f"from {name}" for name in (days if days.is_unique else starts).astype(str)], dates
+    if every is None:
+        codes = windows_of(row_times(dates, rows), np.clip(len(dates) // MIN_WINDOW_ROWS, 2, WINDOWS))
+        names = [f"from {cell_text(first)}" for first in pd.Series(dates).groupby(codes).min().dropna()]
+    else:
+        codes, names, _ = cut_windows(dates, every, inputs, schema=schema)
+    return codes, names, {"times": dates}
 
 
 def _choose_splits(
     codes: Integers,
     names: Sequence[str],
     forward: bool,
-    truth: Any,
-    copies: Integers,
+    truth: Floats,
+    features: FeatureRows,
     max_scopes: int | None,
     max_train_rows: int | None,
     seed: int,
-) -> tuple[dict[str, tuple[Integers, Integers]], list[str]]:
-    """Each held-out scope's training rows and its own, and a sentence for each thing that is left out.
+) -> tuple[list[tuple[str, Any, Any]], list[str]]:
+    """Each held-out scope's name, training rows and own rows; and a sentence for each thing that is left out.
 
-    Training has the other scopes or, going ``forward`` in time, the earlier windows. ``copies`` is `copy_groups`.
+    Training has the other scopes or, going ``forward`` in time, the earlier windows.
     """
     unit = "window" if forward else "scope"
     if len(names) < 2:
         raise InputError(f"comparing needs at least two {unit}s, and the rows have {len(names)}")
-    if (max_scopes is not None and max_scopes < 1) or (max_train_rows is not None and max_train_rows < 2):
-        raise InputError("max_scopes must be 1 or more, and max_train_rows 2 or more")
-    random, notes = np.random.default_rng(seed), {}
-    splits: dict[str, tuple[Integers, Integers]] = {}
+    random, copies, notes, splits = np.random.default_rng(seed), copy_groups(features), [], []
+
+    def sample(items: Integers, most: int | None, what: str) -> Integers:
+        if most is None or most >= len(items):
+            return items
+        if most < 1:
+            raise InputError(f"the number of {what} must be 1 or more")
+        notes.append(f"only a random {most:,} {what} are used")
+        return np.sort(random.choice(items, most, replace=False))
+
     if blank := (codes < 0).sum():
-        notes["blank"] = f"{blank:,} row(s) have no {'date' if forward else 'scope'}, and are left out"
-    candidates = np.arange(forward, len(names))
-    if max_scopes and max_scopes < len(candidates):
-        notes["scopes"] = f"only a random {max_scopes} of {len(candidates):,} {unit}s are held out"
-        candidates = np.sort(random.choice(candidates, max_scopes, replace=False))
+        notes.append(f"{blank:,} row(s) have no {unit}, and are left out")
     most_copies = 0
-    for scope in candidates.tolist():
+    for scope in sample(np.arange(forward, len(names)), max_scopes, f"held-out {unit}s"):
         held = np.flatnonzero(codes == scope)
         others = np.flatnonzero((codes >= 0) & (codes < scope if forward else codes != scope))
         train = without_copies_of(held, others, copies)
-        if (copied := len(others) - len(train)) > max(_NOTABLE_COPIES * len(others), most_copies):
-            most_copies = copied
-            notes["copies"] = f"up to {copied:,} near-copies of a held-out {unit}'s rows are left out of its training"
-        if max_train_rows and max_train_rows < len(train):
-            notes["rows"] = f"training is cut to a random {max_train_rows:,} rows"
-            train = np.sort(random.choice(train, max_train_rows, replace=False))
-        if len(np.unique(np.nan_to_num(truth[train]), axis=0)) > 1:
-            splits[names[scope]] = train, held
+        if len(train) < (1 - _NOTABLE_COPIES) * len(others):
+            most_copies = max(most_copies, len(others) - len(train))
+        train = sample(train, max_train_rows, "training rows")
+        if np.diff(truth[train] == 1, axis=0).any():
+            splits.append((names[scope], train, held))
         else:
-            notes["class"] = f"{unit}s such as {names[scope]!r} are not held out, since training would have one class"
+            notes.append(f"some {unit}s are not held out, since training would have one class")
+    if most_copies:
+        notes.append(f"up to {most_copies:,} near-copies of a held-out {unit}'s rows are left out of its training")
     if not splits:
-        raise InputError(f"whichever {unit} is held out, training has only one class ({'; '.join(notes.values())})")
-    return splits, list(notes.values())
+        raise InputError(f"whichever {unit} is held out, training has only one class, once near-copies are left out")
+    return splits, list(dict.fromkeys(notes))

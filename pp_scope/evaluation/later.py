@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import os
-from itertools import chain, takewhile
+from itertools import chain, count, dropwhile, takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.stats import binom
 
 from pp_scope.batch.output import DRAWN, SUGGESTED
 from pp_scope.batch.reading import LabelIndex, unescaped
 from pp_scope.errors import InputError, issue, warn
-from pp_scope.evaluation import scoring
 from pp_scope.evaluation.result import Summarised
-from pp_scope.evaluation.scoring import Answers, Figures, Truth
+from pp_scope.evaluation.scoring import Figures, Marked, breakdown, scope_weights
 from pp_scope.features.alignment import Alignment, to_pandas
 from pp_scope.features.kinds import Mask, Objects, PerRow
 from pp_scope.features.labels import labels_by_row
@@ -78,35 +78,61 @@ def score(
         How to read the file of labels.
     """
     made = _as_table(predictions, "predictions", ["id", "prediction", "flat_prediction"])
-    if not (made.find("prediction") and made.find("flat_prediction")):
-        raise InputError(f"{made.name} is not a table of predictions: it lacks 'prediction' or 'flat_prediction'")
-    after = made.columns[made.columns.index("status") + 1 :] if "status" in made.columns else []
-    classes = [name.removeprefix(PROBA) for name in takewhile(lambda name: name.startswith(PROBA), after)]
-    if tags := all(listed(cell) is not None and cell not in classes for cell in set(made.text("prediction"))):
+    predicted = np.r_[_texts(made, made.column("prediction")), _texts(made, made.column("flat_prediction"))]
+    after_status = list(dropwhile("status".__ne__, made.columns))[1:]
+    classes = [name.removeprefix(PROBA) for name in takewhile(lambda name: name.startswith(PROBA), after_status)]
+    if tags := all(listed(cell) is not None and cell not in classes for cell in set(predicted)):
         if not classes:
             raise InputError(f"{made.name} has no rows, or lacks the columns {PROBA}TAG that follow 'status'")
         target: Target = Tags(np.array(classes, object), np.empty(0))
     else:
-        target = Target(pd.unique(np.r_[classes, _texts(made, "prediction"), _texts(made, "flat_prediction")]))
-    given, unused = _match(made, predictions, labels, (label, id, scope), options, target)
+        target = Target(pd.unique(np.r_[classes, predicted]))
+    rows = Alignment.of(predictions, len(made))
+    if _is_table(labels := to_pandas(labels), label, target):
+        given, unused = _match(made, rows, labels, (label, id, scope), options, target)
+    else:
+        given, unused = _parsed(labels, target, rows), []
+    issue(rows.notices)
     labelled, known = pd.notna(given), _flags(made, "known")
     if not (scored := labelled & ~known).any():
         raise InputError(
-            f"every label belongs to a row of {made.name} whose label was known in predicting, so it says nothing of "
-            "the model; score other rows, such as those of `pp-scope predict --draw`"
-            if labelled.any()
-            else f"no label belongs to a row of {made.name}"
+            f"no label belongs to a row of {made.name}, leaving out any whose label was known in predicting; "
+            "`pp-scope predict --draw` chooses rows to label"
         )
     if unused:
         warn(f"{len(unused):,} label(s) belong to no prediction, such as that of the id {unused[0]!r}")
-    names, matrix = read_truth(given[scored], target)
-    truth = Truth(matrix, scoring.scope_weights(_texts(made, "scope", POOLED)[~known], labelled[~known]))
-    apart = {"unlabelled_rows": int(np.sum(~labelled)), "known_rows": int(np.sum(labelled & known))}
-    return Scores(_summary(made.take(scored), truth, names, tags) | apart | {"unmatched_labels": len(unused)})
+    names, truth = read_truth(given[scored], target)
+    weights, made = scope_weights(_texts(made, "scope", POOLED)[~known], labelled[~known]), made.take(scored)
+    pair = {
+        name: Marked(truth, weights, *_answers(made, prefix, names, tags))
+        for name, prefix in {"flat": "flat_", "adapted": ""}.items()
+    }
+    review = _flags(made, "review")
+
+    def figures(rows: Any) -> Figures:
+        before, after = (each.take(rows) for each in pair.values())
+        found = {"rows": len(rows), "expected_error": after.mean(1 - after.confidence)} | after.label_scores(tags)
+        found |= {f"flat_{key}": value for key, value in before.label_scores(tags).items()} | after.changes(before)
+        if "review" in made.columns:
+            rest = after.take(~review[rows])
+            found |= {"reviewed": after.mean(review[rows]), "unreviewed_error": rest.mean(rest.wrong)}
+        return found
+
+    members = pd.Series(weights).groupby(_texts(made, "scope", POOLED), sort=False).indices
+    return Scores(
+        figures(range(len(made)))
+        | breakdown(pair, list(map(written, names)), tags)
+        | {
+            "scopes": [{"name": name} | figures(rows) for name, rows in members.items()],
+            "unlabelled_rows": int(np.sum(~labelled)),
+            "known_rows": int(np.sum(labelled & known)),
+            "unmatched_labels": len(unused),
+        }
+    )
 
 
 def read_truth(labels: Any, target: Target) -> tuple[Objects, Floats]:
-    """The classes, followed by any others that the labels name; and the labels as the matrix of a `Truth`."""
+    """The classes, followed by any others that the labels name; and the labels as the matrix of a `Marked`."""
     classes = target.classes.astype(object)
     named = labels if target.exclusive else chain(*read_cells([labels], classes, "labels").strangers.values())
     names = pd.unique(np.array([*classes, *named], object))
@@ -127,87 +153,61 @@ def _matrix(cells: Any, names: Objects, tags: bool) -> Floats:
     )
 
 
-def _summary(made: Table, truth: Truth, names: Objects, tags: bool) -> Figures:
-    flat, adapted = _answers(made, "flat_", names, tags), _answers(made, "", names, tags)
-    if "confidence" in made.columns:
-        adapted = adapted._replace(confidence=made.numbers("confidence"))
-    wrong, was_wrong, review = truth.wrong(adapted.chosen), truth.wrong(flat.chosen), _flags(made, "review")
+def _answers(made: Table, prefix: str, names: Objects, tags: bool) -> tuple[Mask, Floats, Floats]:
+    """The last fields of a `Marked`. Flat probabilities come only with ``--flat-proba``, and a new class has none."""
 
-    def figures(rows: Any) -> Figures:
-        own = truth.take(rows)
-        found = {"rows": len(rows), "expected_error": own.mean(1 - adapted.confidence[rows])}
-        for prefix, answers in (("", adapted), ("flat_", flat)):
-            found |= {
-                prefix + key: value for key, value in scoring.label_scores(own, answers.chosen[rows], tags).items()
-            }
-        if "review" in made.columns:
-            rest = rows[~review[rows]]
-            found |= {
-                "reviewed": own.mean(review[rows]),
-                "unreviewed_error": truth.take(rest).mean(wrong[rest]),
-            }
-        return found | scoring.changes(was_wrong[rows], wrong[rows])
+    def numbers(column: str, absent: Any = np.nan) -> Floats:
+        return made.numbers(prefix + column) if prefix + column in made.columns else np.full(len(made), absent)
 
-    members = pd.Series(wrong).groupby(_texts(made, "scope", POOLED), sort=False).indices
-    return {
-        **figures(np.arange(len(wrong))),
-        "scopes": [{"name": name} | figures(rows) for name, rows in members.items()],
-        **scoring.breakdown(truth, {"flat": flat, "adapted": adapted}, list(map(written, names)), tags),
-    }
-
-
-def _answers(made: Table, prefix: str, names: Objects, tags: bool) -> Answers:
-    """The flat probabilities are there only with ``--flat-proba``. A class that the model lacks has none."""
     chosen = _matrix(_texts(made, f"{prefix}prediction"), names, tags) == 1
-    proba = np.full(chosen.shape, np.nan)
-    for place, name in enumerate(names):
-        if (column := f"{prefix}{PROBA}{name}") in made.columns:
-            proba[:, place] = made.numbers(column)
+    proba = np.column_stack([numbers(f"{PROBA}{name}") for name in names])
     right = pd.DataFrame(np.where(chosen, proba, 1 - proba if tags else np.nan))
-    return Answers(chosen, proba, right.prod(axis=1, min_count=1).to_numpy())
+    return chosen, proba, numbers("confidence", right.prod(axis=1, min_count=1))
 
 
 def _match(
-    made: Table,
-    predictions: Any,
-    labels: Any,
-    columns: tuple[Any, ...],
-    options: ReadOptions | None,
-    target: Target,
+    made: Table, rows: Alignment, labels: Any, columns: tuple[Any, ...], options: ReadOptions | None, target: Target
 ) -> tuple[Objects, list[str]]:
     """A label or None for each prediction, and the ids of the labels that found none.
 
-    They go by the index if both have one, by scope and id in a table, and otherwise by order.
+    They go by the index if both have one; by order if nothing speaks against it; and otherwise by scope and id.
     """
-    (label, id_, scope), rows = columns, Alignment.of(predictions, len(made))
-    if not _is_table(labels := to_pandas(labels), label, target):
-        found = _parsed(labels, target, rows)
-        issue(rows.notices, depth=2)
-        return found, []
-    given = _as_table(labels, "labels", list(columns), options)
+    (label, id_, scope), given = columns, _as_table(labels, "labels", list(columns), options)
     column = given.column(label, "`label`")
     if target.exclusive:
         found = _parsed(_texts(given, column), target, Alignment(len(given)))
     else:  # Tags may stand in several columns of one name.
         found = read_cells(given.copies(column), target.classes, given.name).cells(target.classes)
-    if not id_ and _goes_by_index(made, rows.index, given, getattr(labels, "index", None)):
-        return np.asarray(rows.align(pd.Series(found, labels.index, object), "labels", sparse=True)), []
     id_column = given.column(id_, "`id`") if id_ else given.find("id")
+    ids, own_ids = _texts(given, id_column or "id"), _texts(made, "id")
+    if not id_ and _goes_by_index(own_ids, rows.index, ids, getattr(labels, "index", None)):
+        return np.asarray(rows.align(pd.Series(found, labels.index, object), "labels", sparse=True)), []
     scope_column = given.column(scope, "`scope`") if scope else given.find("scope")
-    scopes = given.scopes(scope_column) if scope_column else np.full(len(given), "", dtype=object)
-    if id_column is None:
-        _check_order(made, given, scopes)
+    scopes = given.scopes(scope_column) if scope_column else [""] * len(given)
+    # Each prediction's scope without its window, which stands alone where the rows had no scopes.
+    pairs = zip(_texts(made, "scope", POOLED), _texts(made, "window"), strict=True)
+    own = np.array([name.removesuffix(window).removesuffix(SEPARATOR) or POOLED for name, window in pairs])
+    are_numbered = any(list(own_ids) == list(map(str, range(first, first + len(made)))) for first in (0, 1))
+
+    in_order = len(given) == len(made) and ((own == POOLED) | (own == scopes) | (not (id_column or scope_column))).all()
+    if in_order and made.find("text") and given.find("text"):
+        in_order = np.array_equal(_texts(made, "text"), _texts(given, "text"))
+    if not id_column:
+        doubt = f"{given.name} has no column 'id' to match by (choose with `id`)"
+        if not in_order:
+            raise InputError(f"{doubt}, and its {len(given):,} rows are not the {len(made):,} predictions' in order")
+        if own_ids.any() and not are_numbered:
+            warn(f"{doubt}, so it is taken to be in the order of the predictions")
         return found, []
-    ids, own_ids, own = _texts(given, id_column), _texts(made, made.column("id")), _streams(made)
-    if np.array_equal(ids, own_ids) and ((own == POOLED) | (own == scopes)).all():
+    if (are_same := np.array_equal(ids, own_ids)) and in_order:
         return found, []  # The file that was predicted, in which an id may well repeat.
     filed = LabelIndex(given.name, "name the column of scopes with `scope`")
     filed.add(scopes, ids, found)
-    keys = zip(np.where(own == POOLED, own, _texts(made, "scope", POOLED)), own_ids, range(len(made)), strict=True)
-    matched = np.array([filed.find(*key) for key in keys], dtype=object)
-    # `predict` wrote a sheet of suggested or drawn rows, with its own ids.
-    if not (id_ or given.columns in (DRAWN, SUGGESTED) or np.array_equal(ids, own_ids)) and _are_row_numbers(own_ids):
-        _check_row_numbers(made, given, found, matched)
+    keys = np.where(own == POOLED, own, _texts(made, "scope"))
+    matched = np.fromiter(map(filed.find, keys, _texts(made, made.column("id")), count()), object)
+    # A sheet of suggested or drawn rows has the ids that `predict` wrote.
+    if are_numbered and not (id_ or are_same or given.columns in (DRAWN, SUGGESTED)):
+        _check_row_numbers(_texts(made, "prediction"), found, matched)
     return matched, filed.unused()
 
 
@@ -224,16 +224,15 @@ def _is_table(labels: object, label: str, target: Target) -> bool:
     return target.exclusive or label in labels or {*map(Classes(target.classes).find, labels)} == {None}
 
 
-def _goes_by_index(made: Table, own_index: Any, given: Table, index: Any) -> bool:
+def _goes_by_index(own_ids: Objects, own_index: Any, ids: Objects, index: Any) -> bool:
     """`to_frame` has X's index for ids, which need not be the ids that X's own frame has in a column."""
     if own_index is None or not isinstance(index, pd.Index) or not index.isin(own_index).all():
         return False
-    if not (given.find("id") and made.find("id")):
+    if not (ids.any() and own_ids.any()):
         return True
-    own, ids = made.text("id"), given.text("id")
-    if own != list(map(_as_cell, own_index)) or ids == list(map(_as_cell, index)):
+    if list(own_ids) != list(map(_as_cell, own_index)) or list(ids) == list(map(_as_cell, index)):
         return False
-    if set(ids) <= set(own):
+    if set(ids) <= set(own_ids):
         raise InputError(
             "labels could be matched by its index or by its column 'id', and the two differ; "
             "pass the column of labels alone to go by the index, or id='id'"
@@ -241,42 +240,22 @@ def _goes_by_index(made: Table, own_index: Any, given: Table, index: Any) -> boo
     return True
 
 
-def _check_order(made: Table, given: Table, scopes: Objects) -> None:
-    """With no ids, the other columns that the two share must show that the order is the same."""
-    advice = "no column 'id' to match them by (choose with `id`)"
-    if len(given) != len(made):
-        raise InputError(f"{given.name} has {len(given):,} rows for {len(made):,} predictions, and {advice}")
-    own = _streams(made)
-    differs = (own != POOLED) & (scopes != "") & (own != "") & (own != scopes)
-    if made.find("text") and given.find("text"):
-        differs |= _texts(made, "text") != _texts(given, "text")
-    if differs.any():
-        row = given.rows[differs.argmax()]
-        raise InputError(f"{given.name} is not in the order of the predictions, from row {row} on, and has {advice}")
-    if made.find("id") and not _are_row_numbers(_texts(made, "id")):
-        warn(f"{given.name} is taken to be in the order of the predictions, since it has {advice}")
-
-
-def _check_row_numbers(made: Table, given: Table, labels: Objects, matched: Objects) -> None:
+def _check_row_numbers(predicted: Objects, labels: Objects, matched: Objects) -> None:
     """Predictions of a file with no ids are numbered 1, 2, 3..., and may only happen to share numbers with the labels.
 
-    Real ids may look the same, so the match is refused only if something speaks against it.
+    Real ids may look the same, so the match is refused only if it is no better than chance, or than the rows' order.
     """
-    predicted, present = _texts(made, "prediction"), pd.notna(matched)
-    right = np.sum(predicted == matched)
-    chances = pd.Series(predicted[present]).value_counts(normalize=True).reindex(matched[present], fill_value=0)
-    luck = 2 * np.sqrt(chances.sum() * (1 - chances.mean()))  # two standard deviations of the lucky matches
-    if len(given) == len(made) and (present.sum() < pd.notna(labels).sum() or np.sum(predicted == labels) > right):
-        doubt = "they fit the order of the rows better"
-    elif present.sum() >= CHANCE_ROWS and luck and right <= chances.sum() + luck:
-        doubt = "so matched, they agree no more than by chance"
-    else:
-        return
-    raise InputError(
-        f"the ids of {made.name} look like row numbers, as for a file with no ids, and not like those of "
-        f"{given.name}: {doubt}. Predict again from a file with the ids, or remove them from the labels to match "
-        "by order, or pass `id='id'` if the two are the same ids"
-    )
+    pairs = pd.DataFrame({"predicted": predicted, "label": matched}).dropna()
+    chance = (pairs["predicted"].value_counts(normalize=True) * pairs["label"].value_counts(normalize=True)).sum()
+    right = sum(predicted == matched)
+    by_chance = len(pairs) >= CHANCE_ROWS and 0 < chance < 1 and right <= binom.ppf(0.975, len(pairs), chance)
+    as_many = len(labels) == len(predicted)
+    if by_chance or (as_many and (len(pairs) < sum(pd.notna(labels)) or sum(predicted == labels) > right)):
+        raise InputError(
+            "the ids of the predictions look like row numbers, as for a file with no ids, and fit those of the labels "
+            "badly. Predict again from a file with the ids, or remove them from the labels to match by order, or pass "
+            "`id='id'` if the two are the same ids"
+        )
 
 
 def _as_table(source: object, name: str, wanted: list[str | None], options: ReadOptions | None = None) -> Table:
@@ -302,13 +281,3 @@ def _as_cell(value: object) -> str:
 
 def _flags(made: Table, name: str) -> Mask:
     return np.isin(_texts(made, name), ["true", "True", "TRUE"])
-
-
-def _streams(made: Table) -> Objects:
-    """Each prediction's scope without its window, which stands alone where the rows had no scopes."""
-    pairs = zip(_texts(made, "scope", POOLED), _texts(made, "window"), strict=True)
-    return np.array([name.removesuffix(last).removesuffix(SEPARATOR) or POOLED for name, last in pairs], object)
-
-
-def _are_row_numbers(ids: Objects) -> bool:
-    return any(ids.tolist() == list(map(str, range(first, first + len(ids)))) for first in (0, 1))

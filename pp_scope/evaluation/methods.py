@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ from sklearn.pipeline import Pipeline
 from pp_scope.errors import InputError
 from pp_scope.estimator import ScopeClassifier
 from pp_scope.evaluation import numeric, peers
-from pp_scope.evaluation.scoring import Answers
 from pp_scope.features.alignment import as_inputs
 from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Data
@@ -28,6 +26,7 @@ from pp_scope.scope.result import Scope
 from pp_scope.target import Target
 
 COMMONEST = "commonest-class"
+ON_BASE = ("base", "base-adapted")
 #: What a preset of another family takes from the estimator under test. The other settings have their own meanings.
 _SHARED = ("text_columns", "categorical_columns", "vector_columns", "missing_values", "class_weight")
 
@@ -37,7 +36,7 @@ class Trial:
     """Labelled training rows, and the inputs of one held-out scope."""
 
     train: Data
-    truth: Any  # class positions, of which training may lack some; or a matrix of tags
+    y: Any  # labels, among which some classes may be lacking; or an indicator frame of tags
     scope: Data
     target: Target
     rows: FeatureRows  # the features of training's rows, and then of the scope's
@@ -47,18 +46,12 @@ class Trial:
     validation: Any  # for the paper's presets
     other: Any  # the user's own classifier, unfitted; or what that said of the scope, as `adapt` takes it
 
-    @property
-    def y(self) -> Any:
-        """The training labels as the user gave them, since an estimator's settings may name classes."""
-        classes = self.target.classes
-        return classes[self.truth] if self.target.exclusive else pd.DataFrame(self.truth, columns=classes)
-
     @cached_property
     def base(self) -> dict[str, Any]:
         """What the user's own classifier says of the scope."""
         if isinstance(self.other, dict):
             return self.other
-        fitted = clone(self.other).fit(self.train, self.y, **_weighing(self.other, self.fitting["sample_weight"]))
+        fitted = clone(self.other).fit(self.train, self.y, **_weighing(self.other, self.fitting.get("sample_weight")))
         classes = pd.Index(self.target.classes)
         if not hasattr(fitted, "predict_proba"):
             return {"base_labels": pd.Categorical(fitted.predict(self.scope), classes)}
@@ -95,8 +88,7 @@ def _on_base(trial: Trial) -> ScopeClassifier:
 
 
 def _commonest(trial: Trial) -> Floats:
-    shares = pd.get_dummies(trial.truth).mean() if trial.target.exclusive else trial.y.mean().fillna(0)
-    return np.tile(shares, (trial.rows.n_rows - len(trial.truth), 1))
+    return np.tile(pd.get_dummies(trial.y).mean().fillna(0), (trial.rows.n_rows - len(trial.y), 1))
 
 
 class Method(NamedTuple):
@@ -146,60 +138,45 @@ METHODS = {
     "coral": Method("numbers", "skada's CORAL, which gives training the scope's covariance", numeric.coral),
     "subspace-alignment": Method("numbers", "skada's alignment of principal directions", numeric.subspace_alignment),
     "optimal-transport": Method("numbers", "skada's entropic transport to the scope", numeric.optimal_transport),
-    "dense-self-training": Method("numbers", "self-training, with settings for measurements", numeric.self_training),
+    "dense-self-training": Method(
+        "numbers", "self-training, with settings for measurements", partial(peers.self_training, C=numeric.FIRM)
+    ),
     "extra-trees": Method("numbers", "a tree ensemble, which does not adapt", numeric.extra_trees),
 }
-
-
-def choose_methods(wanted: Sequence[str] | None, with_base: bool, preset: str, tabular: bool) -> list[str]:
-    """The methods asked for, and those that the recommendation needs, in the order of `METHODS`."""
-    if wanted is None:
-        wanted = [name for name, method in METHODS.items() if method.kind != "base"]
-        wanted = [name for name in wanted if tabular or METHODS[name].kind != "numbers"]
-    chosen = {COMMONEST, "flat", "auto", preset, *([wanted] if isinstance(wanted, str) else wanted)}
-    for name in chosen - METHODS.keys():
-        raise InputError(f"there is no method {name!r}; the methods are {', '.join(METHODS)}")
-    if with_base:
-        chosen |= {"base", "base-adapted"}
-    elif chosen & {"base", "base-adapted"}:
-        raise InputError("the method 'base' needs your classifier's probabilities (`base_proba`)")
-    return [name for name in METHODS if name in chosen]
-
-
-class Outcome(NamedTuple):
-    """``status`` is "ok", or why these are flat answers."""
-
-    answers: Answers
-    status: str = "ok"
-    seconds: float = 0.0
-
-
-def run_methods(names: Sequence[str], trial: Trial) -> dict[str, Outcome | str]:
-    """What each method makes of the scope, or why it cannot."""
-    outcomes: dict[str, Outcome | str] = {}
-    for name in names:
-        try:
-            # What a warning would say of one fit among hundreds, the scores and the status say better.
-            with warnings.catch_warnings(action="ignore"):
-                outcomes[name] = _run(METHODS[name], trial)
-        except InputError as error:
-            outcomes[name] = str(error)
-        except (ValueError, MemoryError) as error:
-            if METHODS[name].kind not in _READERS:
-                raise
-            outcomes[name] = f"it failed with {error!r}"
-    return outcomes
 
 
 _READERS: dict[str, Callable[..., peers.Matrices]] = {"words": peers.weighted_words, "numbers": numeric.measured}
 
 
-def _run(method: Method, trial: Trial) -> Outcome:
-    start, read = time.perf_counter(), _READERS.get(method.kind)
-    result = method.run(read(trial.rows, trial.truth, trial.train_scopes) if read else trial)
-    proba, target, status = (
-        (result.proba, result.target, result.status) if isinstance(result, Scope) else (result, trial.target, "ok")
-    )
-    if proba.shape[1] < (width := len(trial.target.classes)):  # A class that training lacked gets a column of zeros.
-        proba = proba @ np.eye(width)[np.unique(trial.truth)]
-    return Outcome(Answers(target.chosen(proba), proba, target.confidence(proba)), status, time.perf_counter() - start)
+def choose_methods(wanted: Sequence[str] | None, needed: list[str], tabular: bool) -> list[str]:
+    """The methods asked for, or else all that suit the rows, and those ``needed``: in the order of `METHODS`."""
+    offered = [name for name in METHODS if name in needed or name not in ON_BASE]
+    if wanted is None:
+        wanted = [name for name in offered if tabular or METHODS[name].kind != "numbers"]
+    chosen = {*needed, *np.atleast_1d(wanted).tolist()}
+    for name in chosen.difference(offered):
+        raise InputError(
+            f"there is no method {name!r} among {', '.join(offered)}; base needs your classifier's answers"
+        )
+    return [name for name in METHODS if name in chosen]
+
+
+def run_methods(names: Sequence[str], trial: Trial) -> tuple[dict[str, Any], dict[str, str]]:
+    """By method: the last fields of a `Marked`; and a status, which is "ok", or why those are flat or absent."""
+    answers, statuses = {}, {}
+    for name in names:
+        read = _READERS.get(METHODS[name].kind)
+        excused = (ValueError, MemoryError) if read else InputError  # Another library may fail in its own ways.
+        try:
+            # What a warning would say of one fit among hundreds, the scores and the status say better.
+            with warnings.catch_warnings(action="ignore"):
+                result: Any = METHODS[name].run(read(trial.rows, trial.y, trial.train_scopes) if read else trial)
+        except excused as error:
+            statuses[name] = str(error) or "it ran out of memory"
+            continue
+        proba, target = getattr(result, "proba", result), getattr(result, "target", trial.target)
+        if proba.shape[1] < len(classes := trial.target.classes):  # A class that training lacked gets zeros.
+            proba = proba @ np.equal.outer(np.unique(trial.y), classes)
+        answers[name] = target.chosen(proba), proba, target.confidence(proba)
+        statuses[name] = getattr(result, "status", "ok")
+    return answers, statuses

@@ -5,12 +5,14 @@ Each one's defaults are the best of a small grid, on public corpora of news, rev
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import softmax
+from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
@@ -31,12 +33,11 @@ _SWITCHES_PER_STEP = 5
 
 
 class Matrices(NamedTuple):
-    """What a peer reads: training's rows, with their labels (0 to K−1) and scopes; and the new scope's rows."""
+    """What a peer reads: training's rows, with their labels from 0 to K−1; and the new scope's rows."""
 
     train: Any
     labels: NDArray[np.intp]
     scope: Any
-    train_scopes: Any = None
 
     def together(self) -> tuple[Any, NDArray[np.intp]]:
         """All the rows, with the label −1 for the scope's, as scikit-learn's semi-supervised estimators expect."""
@@ -53,7 +54,7 @@ def weighted_words(rows: FeatureRows, labels: Any, train_scopes: Any = None) -> 
     matrix, n = features.transform(rows), len(labels)
     # liblinear takes only 32-bit indices, which this constructor chooses wherever they suffice.
     matrix = sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape).sorted_indices()
-    return Matrices(matrix[:n], np.unique(labels, return_inverse=True)[1], matrix[n:], train_scopes)
+    return Matrices(matrix[:n], np.unique(labels, return_inverse=True)[1], matrix[n:])
 
 
 def logistic(C: float) -> LogisticRegression:
@@ -62,8 +63,7 @@ def logistic(C: float) -> LogisticRegression:
 
 def self_training(data: Matrices, C: float = 100) -> Floats:
     """scikit-learn's self-training over logistic regression."""
-    model = SelfTrainingClassifier(logistic(C)).fit(*data.together())
-    return np.asarray(model.predict_proba(data.scope))
+    return SelfTrainingClassifier(logistic(C)).fit(*data.together()).predict_proba(data.scope)
 
 
 def label_spreading(data: Matrices, neighbours: int = 100, alpha: float = 0.5) -> Floats:
@@ -78,52 +78,46 @@ def label_spreading(data: Matrices, neighbours: int = 100, alpha: float = 0.5) -
     sizes = np.bincount(data.labels)
     mass = model.label_distributions_[len(data.labels) :] / sizes
     mass[mass.sum(axis=1) == 0] = sizes  # rows that no label reaches
-    return np.asarray(normalize(mass, "l1"))
+    return normalize(mass, "l1")
 
 
 def em_naive_bayes(data: Matrices, smoothing: float = 0.1, scope_weight: float = 0.03) -> Floats:
     """Multinomial naive Bayes, refitted by EM on the scope's expected labels (Nigam et al., 2000)."""
     if data.together()[0].min() < 0:
         raise InputError("naive Bayes needs features that are never negative")
-    scope, n_classes = data.scope, data.labels.max() + 1
-    indicators = np.eye(n_classes)[data.labels]
-    labelled_counts, labelled_rows = data.train.T @ indicators, indicators.sum(axis=0)
-    proba = np.zeros((scope.shape[0], n_classes))
-    for _ in range(_EM_STEPS):
-        counts = labelled_counts + scope_weight * (scope.T @ proba) + smoothing
-        rows = labelled_rows + scope_weight * proba.sum(axis=0)
-        previous, proba = proba, softmax(scope @ np.log(counts / counts.sum(axis=0)) + np.log(rows), axis=1)
-        if np.abs(proba - previous).max() < _EM_TOLERANCE:
-            break
-    return proba
+    scope, indicators = data.scope, np.eye(data.labels.max() + 1)[data.labels]
+    labelled = data.train.T @ indicators + smoothing
+
+    def step(proba: Floats) -> Floats:
+        counts, rows = labelled + scope_weight * (scope.T @ proba), indicators.sum(0) + scope_weight * proba.sum(0)
+        return softmax(scope @ np.log(counts / counts.sum(axis=0)) + np.log(rows), axis=1)
+
+    return _em(step, np.zeros((scope.shape[0], indicators.shape[1])))
 
 
 def prior_correction(data: Matrices, C: float = 1e5) -> Floats:
     """Logistic regression, reweighted to the class shares that EM finds in the scope (Saerens et al., 2002)."""
-    return correct_priors(logistic(C).fit(data.train, data.labels).predict_proba(data.scope))
+    balanced = logistic(C).fit(data.train, data.labels).predict_proba(data.scope)
+    return _em(lambda proba: normalize(balanced * proba.mean(axis=0), "l1"), balanced)
 
 
-def correct_priors(balanced: Floats) -> Floats:
-    """Probabilities made under equal class shares, moved to the shares that make the rows likeliest."""
-    proba = balanced
+def _em(step: Callable[[Floats], Floats], proba: Floats) -> Floats:
     for _ in range(_EM_STEPS):
-        weighted = balanced * proba.mean(axis=0)
-        previous, proba = proba, weighted / weighted.sum(axis=1, keepdims=True)
-        if np.abs(proba - previous).max() < _EM_TOLERANCE:
+        previous, proba = proba, step(proba)
+        if abs(proba - previous).max() < _EM_TOLERANCE:
             break
     return proba
 
 
 def transductive_svm(data: Matrices, C: float = 1.0) -> Floats:
     """One linear transductive SVM (Joachims, 1999) for two classes, or one for each of more."""
-    train, scope, n_classes = data.train, data.scope, data.labels.max() + 1
-    positives = [1] if n_classes == 2 else range(n_classes)
-    margins = [transductive_margins(train, data.labels == label, scope, C) for label in positives]
-    return np.asarray(softmax(np.column_stack([-margins[0], *margins][-n_classes:]), axis=1))
+    if data.labels.max() == 1:
+        return softmax(np.outer(transductive_margins(data, 1, C), [-1, 1]), axis=1)
+    return softmax([transductive_margins(data, label, C) for label in np.unique(data.labels)], axis=0).T
 
 
-def transductive_margins(train: Any, positive: NDArray[np.bool_], scope: Any, C: float) -> Floats:
-    """The margins of the scope's rows, having sought their labels y* together with the hyperplane:
+def transductive_margins(data: Matrices, label: int, C: float) -> Floats:
+    """The margins of the scope's rows for one class, having sought their labels y* together with the hyperplane:
 
         min ½‖w‖² + C Σᵢ hinge(yᵢ f(xᵢ)) + C* Σⱼ hinge(y*ⱼ f(x*ⱼ))
 
@@ -131,29 +125,22 @@ def transductive_margins(train: Any, positive: NDArray[np.bool_], scope: Any, C:
     of opposite labels are switched while that lowers the objective. All such pairs are switched at once
     (Sindhwani and Keerthi, 2006), which needs far fewer refits.
     """
-    n_train, n_scope = train.shape[0], scope.shape[0]
-    both = sparse.vstack([train, scope], format="csr")
+    (both, labels), positive = data.together(), data.labels == label
     svm = LinearSVC(C=C, loss="hinge", tol=0.05, random_state=0)
-    margins: Floats = svm.fit(train, positive).decision_function(scope)
-    guess = np.zeros(n_scope, dtype=bool)
-    guess[np.argsort(-margins, kind="stable")[: round(positive.mean() * n_scope)]] = True
+    margins: Floats = svm.fit(data.train, positive).decision_function(data.scope)
+    guess = rankdata(-margins, "ordinal") <= round(positive.mean() * len(margins))
     for share in _SCHEDULE:
-        weights = np.r_[np.ones(n_train), np.full(n_scope, share)]
         for _ in range(_SWITCHES_PER_STEP):
-            margins = svm.fit(both, np.r_[positive, guess], sample_weight=weights).decision_function(scope)
-            switched = switches(margins, guess)
-            if not len(switched):
+            svm.fit(both, np.r_[positive, guess], np.where(labels < 0, share, 1))
+            if not (switched := switches(margins := svm.decision_function(data.scope), guess)):
                 break
             guess[switched] ^= True
     return margins
 
 
-def switches(margins: Floats, guess: NDArray[np.bool_]) -> NDArray[np.intp]:
+def switches(margins: Floats, guess: NDArray[np.bool_]) -> list[int]:
     """The rows of every pair that meets Joachims's rule: opposite labels, and slacks ξ > 0 that sum above 2."""
     slack = 1 - np.where(guess, margins, -margins)
-    order = np.argsort(-slack, kind="stable")
-    order = order[slack[order] > 0]
-    positives, negatives = order[guess[order]], order[~guess[order]]
-    count = min(len(positives), len(negatives))
-    pairs = np.stack([positives[:count], negatives[:count]])
-    return pairs[:, slack[pairs].sum(axis=0) > 2].ravel()
+    order = np.argsort(-slack, kind="stable")[: (slack > 0).sum()]
+    pairs = zip(order[guess[order]], order[~guess[order]], strict=False)
+    return [row for pair in pairs if slack.take(pair).sum() > 2 for row in pair]

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from pp_scope.evaluation import scoring
-from pp_scope.evaluation.methods import COMMONEST, METHODS, Outcome
-from pp_scope.evaluation.scoring import Answers, Figures, Truth
+from pp_scope.evaluation.methods import COMMONEST, METHODS, ON_BASE
+from pp_scope.evaluation.scoring import Figures, Marked, breakdown, paired
 from pp_scope.features.kinds import Labels
 from pp_scope.io.output import PathLike
 from pp_scope.network import Floats
@@ -60,102 +59,74 @@ class Comparison(Summarised):
 
     def overall(self) -> pd.DataFrame:
         """A row for each method, over all held-out rows."""
-        methods = self.summary["methods"]
-        table = pd.json_normalize(list(methods.values()), sep="_").drop(columns=["about", "reliability"])
-        return table.set_axis(pd.Index(list(methods), name="method"))
-
-
-class HeldOut(NamedTuple):
-    """One scope, and what each method made of it."""
-
-    name: str
-    train_rows: int
-    truth: Truth
-    outcomes: dict[str, Outcome]
+        methods = pd.Series(self.summary["methods"]).rename_axis("method")
+        return pd.json_normalize(methods, sep="_").drop(columns="about")
 
 
 def summarise(
-    held_out: Sequence[HeldOut], classes: list[str], tags: bool, rare: Figures | None, preset: str
+    scopes: list[Figures], marked: dict[str, Marked], classes: list[str], tags: bool, rare: Figures | None, preset: str
 ) -> Figures:
-    """Every method on each scope, and on all their rows. ``rare`` has a "class", and the "precision" asked of it."""
+    """Every method on each scope, and on all their rows.
 
-    def pooled(part: Sequence[HeldOut], name: str) -> Answers:
-        return scoring.join([scope.outcomes[name].answers for scope in part])
+    Each of the ``scopes`` has its "rows", and under "methods" the status of each, to which its scores
+    are added. ``marked`` has each method's answers for all of them, in order. ``rare`` has a "class", and the
+    "precision" asked of it.
+    """
+    against = {name: "base" if name in ON_BASE else "flat" for name in marked}
 
-    def scores(part: Sequence[HeldOut], name: str) -> Figures:
-        truth, own = scoring.join([scope.truth for scope in part]), pooled(part, name)
-        found = scoring.label_scores(truth, own.chosen, tags) | scoring.probability_scores(truth, own, tags)
+    def scores(name: str, rows: slice) -> Figures:
+        own = marked[name].take(rows)
+        found = own.label_scores(tags) | own.probability_scores(tags) | own.changes(marked[against[name]].take(rows))
         if not METHODS[name].probabilities:
             found |= {"log_loss": None, "calibration_error": None}
-        if rare:
-            found |= scoring.rare_scores(truth, own.proba, classes.index(rare["class"]), rare["precision"])
-        found |= scoring.changes(truth.wrong(pooled(part, _against(name)).chosen), truth.wrong(own.chosen))
-        return found | {"seconds": sum(scope.outcomes[name].seconds for scope in part)}
+        return found | own.rare_scores(classes.index(rare["class"]), rare["precision"]) if rare else found
 
-    scopes = [
-        {
-            "name": scope.name,
-            "rows": len(scope.truth.matrix),
-            "train_rows": scope.train_rows,
-            "methods": {name: scores([scope], name) | {"status": own.status} for name, own in scope.outcomes.items()},
+    sizes = np.array([scope["rows"] for scope in scopes])
+    for scope, end in zip(scopes, sizes.cumsum(), strict=True):
+        scope["methods"] = {
+            name: scores(name, slice(end - scope["rows"], end)) | {"status": scope["methods"][name]} for name in marked
         }
-        for scope in held_out
-    ]
-    truth = scoring.join([scope.truth for scope in held_out])
+    by_scope = {name: pd.DataFrame([scope["methods"][name] for scope in scopes]) for name in marked}
+
+    def gaps(name: str, other: str) -> pd.Series:
+        return by_scope[name]["error"] - by_scope[other]["error"]
+
     methods = {
-        name: scores(held_out, name)
+        name: scores(name, slice(None))
         | {
-            "fell_back": sum(scope.outcomes[name].status != "ok" for scope in held_out),
-            "against": _against(name),
-            "difference": _difference(scopes, name, _against(name)),
-            "reliability": scoring.reliability(truth, pooled(held_out, name)),
+            "fell_back": sum(by_scope[name]["status"] != "ok"),
+            "against": other,
+            "difference": paired(gaps(name, other), sizes),
             "about": METHODS[name].about,
         }
-        for name in held_out[0].outcomes
+        for name, other in against.items()
     }
-    adapted = "base-adapted" if "base" in methods else preset
-    baseline = _against(adapted)
-    worst = sorted(scopes, key=lambda scope: _gap(scope, baseline, adapted))[:WORST_SCOPES]
-    summary = scoring.breakdown(
-        truth, {name: pooled(held_out, name) for name in (baseline, adapted)}, classes, tags
-    ) | {
-        "rows": len(truth.matrix),
+    baseline, adapted = ("base", "base-adapted") if "base" in methods else ("flat", preset)
+    summary = breakdown({baseline: marked[baseline], adapted: marked[adapted]}, classes, tags) | {
+        "rows": int(sum(sizes)),
         "baseline": baseline,
         "adapted": adapted,
         "rare": rare,
         "methods": methods,
-        "worst_scopes": [scope["name"] for scope in worst],
+        "worst_scopes": [scopes[at]["name"] for at in gaps(adapted, baseline).nlargest(WORST_SCOPES).index],
         "scopes": scopes,
     }
-    return {"recommendation": _recommend(summary), **summary}
+    return {"recommendation": _recommend(summary, gaps, sizes), **summary}
 
 
-def _against(name: str) -> str:
-    """The method that this one's changes are counted from."""
-    return "base" if METHODS[name].kind == "base" else "flat"
-
-
-def _gap(scope: Figures, name: str, other: str) -> float:
-    return float(scope["methods"][name]["error"] - scope["methods"][other]["error"])
-
-
-def _difference(scopes: list[Figures], name: str, other: str, level: float = 0.95) -> Figures:
-    gaps, rows = np.array([(_gap(scope, name, other), scope["rows"]) for scope in scopes]).T
-    return scoring.paired(gaps, rows, level)
-
-
-def _recommend(summary: Figures) -> Figures:
+def _recommend(summary: Figures, gaps: Callable[[str, str], pd.Series], sizes: Floats) -> Figures:
     """``verdict`` is "helps", "unclear" or "does not help", and ``method`` is the one to use.
 
     The question is fixed before any score is seen: does adapting beat what it starts from? Any other method is
     recommended only if it beats that answer with an interval widened for the number of methods tried.
+    ``gaps`` gives one method's error less another's, in each of the scopes of these ``sizes``.
     """
-    methods, scopes, baseline, adapted = (summary[key] for key in ("methods", "scopes", "baseline", "adapted"))
-    before, after = methods[baseline], methods[adapted]
-    gap, gaps = after["difference"], np.array([_gap(scope, adapted, baseline) for scope in scopes])
-    if (gap["high"] or 0) < 0:
+    methods, baseline, adapted = summary["methods"], summary["baseline"], summary["adapted"]
+    before, after, gap = methods[baseline], methods[adapted], gaps(adapted, baseline)
+    mean, low, high = after["difference"].values()
+    if (high or 0) < 0:
         verdict, choice, headline = "helps", adapted, "Adapting helps here"
-    elif gap["mean"] < -NEGLIGIBLE * before["error"]:
+    elif mean < -NEGLIGIBLE * before["error"]:
         verdict, choice, headline = "unclear", adapted, "Adapting may help here, but these scopes do not prove it"
     else:
         verdict, choice, headline = "does not help", baseline, "Adapting does not help here"
@@ -164,35 +135,26 @@ def _recommend(summary: Figures) -> Figures:
         f"Error is {before['error']:.1%} with {start} and {after['error']:.1%} after adapting, which fixed "
         f"{after['fixed']:,} of {summary['rows']:,} rows and broke {after['broken']:,}.",
         "With one held-out scope there is no interval."
-        if gap["low"] is None
-        else f"It did better on {sum(gaps < 0)} and worse on {sum(gaps > 0)} of {len(scopes)} scopes; the 95% interval "
-        f"of the change in error is {100 * gap['low']:+.1f} to {100 * gap['high']:+.1f} points.".replace("-", "−"),
+        if low is None
+        else f"It did better on {sum(gap < 0)} and worse on {sum(gap > 0)} of {len(gap)} scopes; the 95% interval "
+        f"of the change in error is {100 * low:+.1f} to {100 * high:+.1f} points.".replace("-", "−"),
         f"Always giving training's commonest answer errs on {methods[COMMONEST]['error']:.1%}.",
-        *_side_effects(summary, before, after),
     ]
-    best = min(methods, key=lambda name: methods[name]["error"])
-    if methods[best]["error"] < methods[choice]["error"] and best != adapted:
-        found = f"The lowest error is that of {best}, {methods[best]['error']:.1%}"
-        if (_difference(scopes, best, choice, 1 - 0.05 / (len(methods) - 1))["high"] or 0) < 0:
-            reasons.append(f"{found}, and its lead holds after allowing for the {len(methods)} methods tried.")
-            choice, headline = best, f"{headline}; {best} does better"
-        else:
-            reasons.append(f"{found}, but among {len(methods)} methods that lead could be chance.")
-    reasons.append(_action(choice, proven=verdict != "unclear" or choice != adapted))
-    return {"verdict": verdict, "method": choice, "headline": headline, "reasons": reasons}
-
-
-def _side_effects(summary: Figures, before: Figures, after: Figures) -> Iterator[str]:
-    def moved(key: str) -> str:
-        return f"from {before[key]:.2f} to {after[key]:.2f}"
-
     if after["log_loss"] > NOTABLE * before["log_loss"]:
-        yield f"The probabilities got worse: log loss rose {moved('log_loss')}."
-    if before.get("average_precision"):
-        yield (
-            f"For the class {summary['rare']['class']}, average precision went {moved('average_precision')}; "
-            "if that class is what matters, judge by this and not by error."
+        reasons.append(f"The probabilities got worse: log loss rose to {after['log_loss']:.2f}.")
+    if ranking := before.get("average_precision"):
+        reasons.append(
+            f"For the class {summary['rare']['class']}, average precision went from {ranking:.2f} to "
+            f"{after['average_precision']:.2f}; if that class is what matters, judge by this and not by error."
         )
+    if (best := min([choice, adapted, *methods], key=lambda name: methods[name]["error"])) not in (choice, adapted):
+        lead = "but that lead could be chance"
+        if (paired(gaps(best, choice), sizes, 1 - 0.05 / (len(methods) - 1))["high"] or 0) < 0:
+            lead = "and its lead holds after allowing for the number of methods tried"
+            choice, headline = best, f"{headline}; {best} does better"
+        reasons.append(f"The lowest error is that of {best}, {methods[best]['error']:.1%}, {lead}.")
+    reasons.append(_action(choice, proven=(verdict, choice) != ("unclear", adapted)))
+    return {"verdict": verdict, "method": choice, "headline": headline, "reasons": reasons}
 
 
 def _action(choice: str, proven: bool) -> str:

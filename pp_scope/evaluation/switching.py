@@ -12,8 +12,8 @@ from pp_scope.batch.each import adapt_each
 from pp_scope.batch.reading import read_run
 from pp_scope.batch.roles import Roles
 from pp_scope.errors import InputError, issue, warn
-from pp_scope.evaluation import scoring
 from pp_scope.evaluation.later import read_truth
+from pp_scope.evaluation.scoring import Marked, highest_mean, scope_weights
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike
 from pp_scope.scope.adapter import Adaptable, Adapter
@@ -44,15 +44,16 @@ def versus(
             f"the new model had {seen_now:.0%} of the labelled rows in training, and the old one {seen:.0%}. If either "
             "was trained on them, this says nothing: draw from rows that neither model has seen"
         )
-    rows = before.join(after["wrong"].rename("wrong_now"), how="inner")
-    most = scoring.highest_mean(rows["wrong_now"].astype(int) - rows["wrong"], rows["weight"], 1 - _RISK)
+    rows = before.assign(now=after["wrong"], change=after["wrong"] - before["wrong"]).dropna()
+    most = highest_mean(rows["change"], rows["weight"], 1 - _RISK)
     scopes = [{"name": name} | _figures(own) for name, own in rows.groupby("scope")]
     return {"switch": most < margin, "margin": margin, "most_change": most, **_figures(rows), "scopes": scopes}
 
 
 def _figures(rows: pd.DataFrame) -> dict[str, Any]:
-    old, new = np.average(rows[["wrong", "wrong_now"]], axis=0, weights=rows["weight"]).tolist()
-    return {"rows": len(rows), "old_error": old, "new_error": new, **scoring.changes(rows["wrong"], rows["wrong_now"])}
+    old, new = np.average(rows[["wrong", "now"]], axis=0, weights=rows["weight"])
+    fixed, broken = sum(rows["change"] < 0), sum(rows["change"] > 0)
+    return {"rows": len(rows), "old_error": old, "new_error": new, "fixed": fixed, "broken": broken}
 
 
 def _judged(
@@ -65,14 +66,14 @@ def _judged(
     drawn = free & pd.notna(rows.drawn)
     if not drawn.any():
         raise InputError("`random_from` labels no row of the data; fill in a file that `pp-scope predict --draw` wrote")
-    labelled, weights = rows.take(np.flatnonzero(drawn)), scoring.scope_weights(rows.scopes[free], drawn[free])
+    labelled, weights = rows.take(np.flatnonzero(drawn)), scope_weights(rows.scopes[free], drawn[free])
     needed = np.flatnonzero(pd.Index(rows.scopes).isin(labelled.scopes))
     run = adapt_each(adapter, rows.take(needed), keep_scopes=False)
     issue(run.notices, depth=1)
-    _, matrix = read_truth(labelled.drawn, run.target)
-    chosen = np.zeros(matrix.shape, bool)  # A class that the model lacks is never chosen.
-    chosen[:, : len(run.target.classes)] = run.target.chosen(run.proba[drawn[needed]])
-    wrong = scoring.Truth(matrix, weights).wrong(chosen)
+    _, truth = read_truth(labelled.drawn, run.target)
+    # A class that the model lacks is never chosen.
+    chosen = run.target.chosen(run.proba[drawn[needed]]) @ np.eye(len(run.target.classes), truth.shape[1])
+    wrong = Marked(truth, weights, chosen > 0).wrong.astype(int)
     terms = adapter.model and adapter.model.read(labelled.inputs).terms
     seen = (terms and adapter.model.seen_share(terms)) or 0.0
     return pd.DataFrame({"scope": labelled.scopes, "weight": weights, "wrong": wrong}, labelled.positions), seen

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import base64
 import io
-import math
 import re
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import matplotlib.style
+import pandas as pd
 from cycler import cycler
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -59,9 +59,8 @@ def chart(draw: Callable[[Any], object], alt: str, size: tuple[float, float] = (
     Charts of the default size stay legible on a phone: put several in a ``<div class="grid">`` rather than
     drawing panels. Pass ``rasterized=True`` to artists with thousands of points, to bound the page's size.
     """
-    with _STYLE_LOCK, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        warnings.filterwarnings("ignore", "constrained_layout not applied")  # very long labels
+    # Matplotlib warns of very long labels, and of glyphs that it lacks but the browser has.
+    with _STYLE_LOCK, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=size, layout="constrained")
         draw(figure.subplots())
         buffer = io.StringIO()
@@ -71,13 +70,13 @@ def chart(draw: Callable[[Any], object], alt: str, size: tuple[float, float] = (
     return tag.format(encoded, alt, *(round(inches * 104) for inches in size))
 
 
-def line_chart(lines: Mapping[str, Sequence[Mapping[str, float]]], **titles: str) -> Markup:
-    """A `chart` of shares: a line before adapting, if any, and one after. ``titles`` has the keys of x and of y."""
+def line_chart(lines: dict[str, Any], **titles: str) -> Markup:
+    """A `chart` of shares: a line before adapting, if any, and one after. ``titles`` names two fields of its points."""
     (x, across), (y, up) = titles.items()
 
     def draw(axes: Any) -> None:
-        for (name, points), own in zip(reversed(list(lines.items())), (COLOURS[0], GREY), strict=False):
-            axes.plot([point[x] for point in points], [point[y] for point in points], color=own, label=name)
+        for name, own in zip(reversed(lines), (COLOURS[0], GREY), strict=False):
+            axes.plot(x, y, data=pd.DataFrame(lines[name], columns=[x, y]), color=own, label=name)
         if len(lines) > 1:
             axes.legend()
         axes.set(xlabel=across, ylabel=up, xlim=(0, 1), ylim=(0, max(0.05, axes.get_ylim()[1])))
@@ -101,7 +100,7 @@ def shorten(text: object, limit: int = 40) -> str:
 
 def number(value: float | None, spec: str = ".3f") -> str:
     """``format(value, spec)`` with a true minus sign, or a dash where there is no value."""
-    return "–" if value is None or math.isnan(value) else format(value, spec).replace("-", "−")
+    return "–" if pd.isna(value) else format(value, spec).replace("-", "−")
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from heapq import nlargest
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,16 @@ def write_report(path: PathLike, records: Sequence[Any], source: str = "") -> No
         if (room := room - len(section.encode(errors="replace"))) < 0:
             break
         scope["section"] = Markup(section)
-    judged, rows = [scope for scope in scopes if scope["report"]], sum(scope["rows"] for scope in scopes)
+    judged, rows = [scope for scope in scopes if scope["report"]], _rows(scopes)
     streams = defaultdict(list)
     for scope in judged:
         if scope["report"]["window"]:
             streams[scope["report"]["stream"]].append(scope)
-    largest = sorted(streams, key=lambda name: -sum(scope["rows"] for scope in streams[name]))[:STREAMS]
-    errors = [(scope["health"]["expected_error"], *scope["health"]["error_interval"]) for scope in scopes]
+    largest = nlargest(STREAMS, streams, lambda name: _rows(streams[name]))
+    error = sum(
+        scope["rows"] / (rows or 1) * np.r_[scope["health"]["expected_error"], scope["health"]["error_interval"]]
+        for scope in scopes
+    )
     # None pass in a scope that was never judged.
     passing = sum((scope["rows"] / rows * np.array(scope["report"]["automated"]) for scope in judged), np.zeros(1))
     page = render(
@@ -58,7 +62,7 @@ def write_report(path: PathLike, records: Sequence[Any], source: str = "") -> No
         everyone=scopes,
         by_need=by_need,
         most_listed=LISTED_SCOPES,
-        error=np.average(errors, axis=0, weights=[scope["rows"] for scope in scopes]) if rows else None,
+        error=error,
         unit="window" if streams else "scope",
         trends={name: _trend(streams[name]) for name in largest if len(streams[name]) > 1},
         automation=[{"share": share, "allowed": percent / 100} for percent, share in enumerate(passing)],
@@ -67,6 +71,10 @@ def write_report(path: PathLike, records: Sequence[Any], source: str = "") -> No
         enough=LABELS_FOR_TEN_POINTS,
     )
     write_page(path, page)
+
+
+def _rows(scopes: Iterable[ScopeRecord]) -> int:
+    return sum(scope["rows"] for scope in scopes)
 
 
 def _need(scope: ScopeRecord) -> tuple[bool, bool, bool, int]:
@@ -80,7 +88,7 @@ def class_shares(judged: Iterable[ScopeRecord], rows: int) -> list[tuple[Any, ..
         for name, share in zip(scope["report"]["classes"], scope["report"]["mix"], strict=True):
             low, high = scope["health"].get("class_mix_intervals", {}).get(name, (0, 1))
             totals[name] += scope["rows"] * np.array([np.clip(share, low, high), low, high])
-    seen = sum(scope["rows"] for scope in judged)
+    seen = _rows(judged)
     return [
         (position, name, share / seen, low / rows, 1 - (seen - high) / rows)
         for position, (name, (share, low, high)) in enumerate(totals.items())
@@ -90,11 +98,11 @@ def class_shares(judged: Iterable[ScopeRecord], rows: int) -> list[tuple[Any, ..
 def _trend(windows: Sequence[ScopeRecord]) -> dict[str, Any]:
     """A stream's class mix through time, and the features whose influence peaks furthest above its median."""
     windows = sorted(windows, key=lambda scope: scope["report"]["window"]["first"])
-    count = np.clip(sum(scope["rows"] for scope in windows) // PERIOD_ROWS, 2, min(PERIODS, len(windows)))
+    count = np.clip(_rows(windows) // PERIOD_ROWS, 2, min(PERIODS, len(windows)))
     influence: dict[tuple[Any, ...], Any] = defaultdict(partial(np.zeros, count))
     periods = []
     for place, members in enumerate(np.array_split(np.array(windows), count)):
-        rows = sum(scope["rows"] for scope in members)
+        rows = _rows(members)
         periods.append((members[0]["report"]["window"]["first"], class_shares(members, rows)))
         for report in (scope["report"] for scope in members):
             for word in report["window"]["tracked"]:

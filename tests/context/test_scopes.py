@@ -29,9 +29,9 @@ def test_a_reversed_word_and_its_column_come_first(planted):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_a_shift_in_class_mix_alone_lists_nothing(classes):
     rng = np.random.default_rng(0)
-    runs = [rank_scopes(messages(rng, 3000, classes)) for _ in range(15)]
-    assert all(each.to_frame().loc["site", "class_mix_shift"] > 0.15 for each in runs)
-    assert sum(bool(each.words()) for each in runs) <= binom.ppf(0.999, 15, 0.05)
+    frames = [messages(rng, 3000, classes) for _ in range(15)]
+    assert all(np.ptp(pd.crosstab(each["site"], each["label"], normalize="index")["k0"]) > 0.3 for each in frames)
+    assert sum(bool(rank_scopes(each).words()) for each in frames) <= binom.ppf(0.999, 15, 0.05)
 
 
 def test_a_word_that_is_only_commoner_in_one_scope_is_not_listed():

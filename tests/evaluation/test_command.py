@@ -51,7 +51,7 @@ def test_the_page_shows_the_figures_of_the_json(rows):
             shown["auto"],
         ]
         assert page.locator("#worst td:first-child").all_inner_texts() == summary["worst_scopes"]
-        assert page.locator("img").count() == 2
+        assert page.locator("img").count() == 1
         first = page.locator("details.scope").first
         first.locator("summary").click()
         assert f"{summary['scopes'][0]['methods']['tsvm']['error']:.1%}" in first.locator("table").inner_text()
@@ -77,7 +77,7 @@ def test_one_window_with_base_probabilities(rows):
     table = {line.split()[0]: line.split()[1:] for line in lines[lines.index("") + 1 :] if line}
     assert lines[0].startswith("Adapting") and "base-adapted" in table
     assert table["base"][0] == f"{error:.1%}"
-    assert table["method"][-3:] == ["AP", "recall", "seconds"]
+    assert table["method"][-2:] == ["AP", "recall"]
     with open_report("r.html") as page:
         assert "with your classifier" in page.locator("#recommendation").inner_text()
         assert "no interval" in page.locator("#recommendation").inner_text()

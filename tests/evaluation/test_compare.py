@@ -93,7 +93,7 @@ def test_base_probabilities_are_a_method_and_the_start_of_another():
 
 def test_samples_are_seeded_and_announced():
     def sampled(seed):
-        with pytest.warns(ScopeWarning, match="a random (1 of 3 scopes|100 rows)"):
+        with pytest.warns(ScopeWarning, match="a random (1 held-out|100 training)"):
             return compare(TEXT, LABEL, SCOPE, methods=[], max_scopes=1, max_train_rows=100, seed=seed)
 
     first, again, other = map(sampled, (0, 0, 1))
@@ -201,7 +201,7 @@ def test_a_class_is_rare_only_beside_its_fellows():
         ({"scopes": LABEL}, "only one class"),
         ({"every": "30d"}, "needs `times`"),
         ({"methods": ["svm"]}, "no method 'svm'"),
-        ({"methods": ["base"]}, "needs your classifier's probabilities"),
+        ({"methods": ["base"]}, "needs your classifier's answers"),
         ({"base_proba": [0.5]}, "base_proba has 1"),
         ({"rare": "fraud"}, "not one of the model's classes"),
         ({"precision": 90}, "at most 1"),

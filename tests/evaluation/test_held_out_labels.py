@@ -49,7 +49,7 @@ def test_a_leak_would_be_seen(monkeypatch):
 
     def leaky(*arguments):
         splits, notes = honest(*arguments)
-        return {name: (np.r_[train, held[0]], held) for name, (train, held) in splits.items()}, notes
+        return [(name, np.r_[train, held[0]], held) for name, train, held in splits], notes
 
     monkeypatch.setattr(comparison, "_choose_splits", leaky)
     watched = SPLITS["scopes"][1]

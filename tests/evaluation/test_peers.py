@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize_scalar
-from scipy.special import expit
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
@@ -47,7 +46,7 @@ def test_the_tsvm_finds_the_labelling_that_enumeration_does():
 
     best = min(combinations(range(10), 5), key=objective)
     assert tuple(np.flatnonzero(SVC(kernel="linear", C=C).fit(train, positive).predict(scope))) != best
-    margins = transductive_margins(sparse.csr_matrix(train), positive, sparse.csr_matrix(scope), C)
+    margins = transductive_margins(peers.Matrices(train, positive * 1, scope), 1, C)
     assert tuple(np.flatnonzero(margins > 0)) == best
 
 
@@ -77,7 +76,8 @@ def test_em_naive_bayes_is_a_fixed_point_of_scikit_learns():
 
 def test_prior_correction_finds_the_likeliest_class_shares():
     random = np.random.default_rng(0)
-    second = expit(2 * random.normal(np.where(random.random(2000) < 0.1, 1, -1)))
-    best = minimize_scalar(lambda s: -np.log(s * second + (1 - s) * (1 - second)).sum(), bounds=(0, 1)).x
-    corrected = peers.correct_priors(np.column_stack([1 - second, second]))
-    assert corrected[:, 1].mean() == pytest.approx(best, abs=1e-3)  # EM stops at steps of 1e-4
+    labels, is_second = np.arange(400) % 2, random.random(2000) < 0.1
+    data = peers.Matrices(random.normal(2 * labels - 1)[:, None], labels, random.normal(2 * is_second - 1)[:, None])
+    first, second = peers.logistic(1e5).fit(data.train, labels).predict_proba(data.scope).T
+    best = minimize_scalar(lambda s: -np.log(s * second + (1 - s) * first).sum(), bounds=(0, 1)).x
+    assert peers.prior_correction(data)[:, 1].mean() == pytest.approx(best, abs=1e-3)  # EM stops at steps of 1e-4

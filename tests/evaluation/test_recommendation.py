@@ -3,25 +3,24 @@
 import numpy as np
 import pytest
 
-from pp_scope.evaluation.methods import Outcome
-from pp_scope.evaluation.result import HeldOut, summarise
-from pp_scope.evaluation.scoring import Answers, Truth
+from pp_scope.evaluation.result import summarise
+from pp_scope.evaluation.scoring import Marked
 
 ROWS = 500
 FLAT = [100, 110, 90, 100, 105]
 
 
 def scored(mistakes, confidence=None, rare=None):
-    truth, held_out = np.arange(ROWS) % 2, []
-    mistakes = {"commonest-class": [ROWS // 2] * len(mistakes["flat"])} | mistakes
-    for number, counts in enumerate(zip(*mistakes.values(), strict=True)):
-        outcomes = {}
-        for name, count in zip(mistakes, counts, strict=True):
-            sure = (confidence or {}).get(name, 0.8)
-            chosen = np.eye(2)[truth ^ (np.arange(ROWS) < count)]
-            outcomes[name] = Outcome(Answers(chosen == 1, np.where(chosen, sure, 1 - sure), np.full(ROWS, sure)))
-        held_out.append(HeldOut(f"s{number}", ROWS, Truth(np.eye(2)[truth], np.ones(ROWS)), outcomes))
-    return summarise(held_out, ["honest", "fraud"], False, rare, "auto")
+    count, marked = len(mistakes["flat"]), {}
+    truth = np.arange(count * ROWS) % 2
+    for name, counts in ({"commonest-class": [ROWS // 2] * count} | mistakes).items():
+        sure = np.full(len(truth), (confidence or {}).get(name, 0.8))
+        chosen = np.eye(2, dtype=bool)[truth ^ np.greater.outer(counts, range(ROWS)).ravel()]
+        proba = abs(~chosen - sure[:, None])
+        marked[name] = Marked(np.eye(2)[truth], np.ones(len(truth)), chosen, proba, sure)
+    statuses = dict.fromkeys(marked, "ok")
+    scopes = [{"name": f"s{number}", "rows": ROWS, "methods": statuses} for number in range(count)]
+    return summarise(scopes, marked, ["honest", "fraud"], False, rare, "auto")
 
 
 def recommend(summary):

@@ -63,7 +63,7 @@ def test_labels_that_could_belong_to_two_rows_are_refused(tmp_path):
     assert "with --scope" in refusal("score", "out.csv", "labels.csv")
     for labels, cause in [
         ("id,label\n1,a\n", "ambiguous"),
-        ("label\na\na\n", "2 rows for 5 predictions"),
+        ("label\na\na\n", "2 rows are not the 5 predictions"),
         ("id,label\n9,a\n", "no label belongs"),
     ]:
         (tmp_path / "labels.csv").write_text(labels)
@@ -113,7 +113,7 @@ def test_the_file_that_was_predicted_is_scored_though_its_ids_repeat():
 
 def test_labels_with_no_ids_are_checked_for_their_order(tmp_path):
     (tmp_path / "labels.csv").write_text("scope,label\nnorth,a\nsouth,a\nnorth,a\nnorth,a\nsouth,a\n")
-    assert "not in the order of the predictions, from row 3 on" in refusal("score", "out.csv", "labels.csv")
+    assert "rows are not the 5 predictions' in order" in refusal("score", "out.csv", "labels.csv")
     (tmp_path / "labels.csv").write_text("label\na\na\na\na\na\n")
     result = run("score", "out.csv", "labels.csv", "--json")
     assert "taken to be in the order" in result.stderr and json.loads(result.stdout)["error"] == 0.4

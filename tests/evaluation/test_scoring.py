@@ -4,20 +4,16 @@ import pytest
 from scipy import stats
 from sklearn.metrics import confusion_matrix, f1_score, precision_recall_fscore_support
 
-from pp_scope.evaluation import scoring
-from pp_scope.evaluation.scoring import Answers, Truth, highest_mean, paired
+from pp_scope.evaluation.scoring import Marked, breakdown, highest_mean, paired
 
 
-def truth_of(labels, classes=2, weights=None):
-    return Truth(np.eye(classes)[labels], np.ones(len(labels)) if weights is None else weights)
+def marked(labels, proba, weights=1):
+    chosen = proba == proba.max(axis=1, keepdims=True)
+    return Marked(np.eye(proba.shape[1])[labels], weights * np.ones(len(labels)), chosen, proba, proba.max(axis=1))
 
 
-def answers_of(proba):
-    return Answers(proba == proba.max(axis=1, keepdims=True), proba, proba.max(axis=1))
-
-
-def binary(*second):
-    return answers_of(np.column_stack([1 - np.array(second), second]))
+def binary(labels, second):
+    return marked(labels, np.column_stack([1 - np.array(second), second]))
 
 
 def test_equal_scopes_give_the_paired_t_test():
@@ -43,36 +39,34 @@ def test_scopes_that_agree_by_luck_prove_no_more_than_their_rows():
 
 
 def test_scores_worked_by_hand():
-    truth, answers = truth_of([0, 0, 0, 1, 1]), binary(0.05, 0.05, 0.65, 0.65, 0.95)
-    assert scoring.label_scores(truth, answers.chosen, False) == pytest.approx({"error": 0.2, "macro_f1": 0.8})
-    assert scoring.probability_scores(truth, answers, False) == pytest.approx(
+    answers = binary([0, 0, 0, 1, 1], [0.05, 0.05, 0.65, 0.65, 0.95])
+    assert answers.label_scores(False) == pytest.approx({"error": 0.2, "macro_f1": 0.8})
+    assert answers.probability_scores(False) == pytest.approx(
         {"log_loss": -np.log(0.95**3 * 0.35 * 0.65) / 5, "calibration_error": (3 * 0.05 + 2 * 0.15) / 5}
     )
 
 
 def test_a_certain_mistake_has_a_finite_cost():
-    assert scoring.probability_scores(truth_of([0]), binary(1.0), False)["log_loss"] == pytest.approx(np.log(1e6))
+    assert binary([0], [1.0]).probability_scores(False)["log_loss"] == pytest.approx(np.log(1e6))
 
 
 @pytest.mark.parametrize(("precision", "recall"), [(1.0, 1 / 3), (0.6, 2 / 3), (0.5, 1.0)])
 def test_recall_at_a_precision(precision, recall):
-    truth, proba = truth_of([1, 0, 1, 0, 0, 1, 0]), binary(*np.linspace(0.9, 0.1, 7)).proba
-    assert scoring.rare_scores(truth, proba, 1, precision) == pytest.approx(
+    assert binary([1, 0, 1, 0, 0, 1, 0], np.linspace(0.9, 0.1, 7)).rare_scores(1, precision) == pytest.approx(
         {"average_precision": (1 + 2 / 3 + 3 / 6) / 3, "recall_at_precision": recall}
     )
 
 
 def test_a_precision_out_of_reach_and_an_absent_class():
-    proba = binary(0.9, 0.1).proba
-    assert scoring.rare_scores(truth_of([0, 1]), proba, 1, 0.9)["recall_at_precision"] == 0
-    assert scoring.rare_scores(truth_of([0, 0]), proba, 1, 0.9)["average_precision"] is None
+    assert binary([0, 1], [0.9, 0.1]).rare_scores(1, 0.9)["recall_at_precision"] == 0
+    assert binary([0, 0], [0.9, 0.1]).rare_scores(1, 0.9)["average_precision"] is None
 
 
 def test_the_classes_and_confusions_are_scikit_learns():
     random = np.random.default_rng(0)
     (labels, before, after), weights = random.integers(4, size=(3, 200)), random.integers(1, 9, 200)
-    truth, pair = truth_of(labels, 4, weights), {"flat_": before, "": after}
-    found = scoring.breakdown(truth, {name: answers_of(np.eye(4)[own]) for name, own in pair.items()}, range(4), False)
+    pair = {"flat_": before, "": after}
+    found = breakdown({name: marked(labels, np.eye(4)[own], weights) for name, own in pair.items()}, range(4), False)
     assert len(found["confusions"]) == 12
     for prefix, predicted in pair.items():
         expected = precision_recall_fscore_support(labels, predicted, sample_weight=weights)[:2]
@@ -82,11 +76,11 @@ def test_the_classes_and_confusions_are_scikit_learns():
         matrix = confusion_matrix(labels, predicted)
         assert all(line[f"{prefix}rows"] == matrix[line["label"], line["predicted"]] for line in found["confusions"])
     macro_f1 = f1_score(labels, after, average="macro", sample_weight=weights)
-    assert scoring.label_scores(truth, np.eye(4)[after] == 1, False)["macro_f1"] == pytest.approx(macro_f1)
+    assert marked(labels, np.eye(4)[after], weights).label_scores(False)["macro_f1"] == pytest.approx(macro_f1)
 
 
 def test_automation_takes_the_surest_rows_first_and_ties_share_their_errors():
-    curve = scoring.automation(truth_of([0, 1, 0, 1]), binary(0.6, 0.9, 0.7, 0.7))
+    curve = binary([0, 1, 0, 1], [0.6, 0.9, 0.7, 0.7]).automation()
     errors = {point["share"]: point["error"] for point in curve}
     assert [errors[share] for share in (0.25, 0.5, 0.75, 1)] == pytest.approx([0, 0.25, 1 / 3, 0.5])
 
