@@ -22,15 +22,15 @@ with warnings.catch_warnings():
 
 
 def convergence(draws: Floats) -> list[float]:
-    """Rank-normalised R-hat, and bulk and tail ESS, of one quantity's draws (chains, draws)."""
+    """Rank-normalised R-hat, and bulk and tail ESS, of one quantity's draws (chains, draws). A constant has none."""
+    if np.ptp(draws) < 1e-9:
+        return []
     with np.errstate(all="ignore"):  # a chain that never moves gives NaN, which fails every threshold
-        found = arviz.rhat(draws, method="rank"), arviz.ess(draws, method="bulk")
-        return [*map(float, found), float(arviz.ess(draws, method="tail", prob=(0.05, 0.95)))]
+        found = arviz.rhat(draws), arviz.ess(draws), arviz.ess(draws, method="tail", prob=(0.05, 0.95))
+    return list(map(float, found))
 
 
-def inference_data(groups: dict[str, dict[str, Any]], coords: dict[str, Any], dims: dict[str, Any]) -> Any:
+def inference_data(groups: dict[str, dict[str, Any]], **axes: dict[str, Any]) -> Any:
     """An InferenceData under ArviZ 0.23, and a DataTree under 1.x."""
     from_dict: Any = arviz.from_dict
-    if arviz.__version__.startswith("0."):
-        return from_dict(**groups, coords=coords, dims=dims)
-    return from_dict(groups, coords=coords, dims=dims)
+    return from_dict(**groups, **axes) if arviz.__version__.startswith("0.") else from_dict(groups, **axes)

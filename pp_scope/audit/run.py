@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from pp_scope.audit.evidence import Case, gather
+from pp_scope.audit.evidence import Case, Output
 from pp_scope.audit.modes import find_modes
-from pp_scope.audit.output import Output
 from pp_scope.audit.result import Audit
-from pp_scope.audit.verdict import judge, needs_more_draws
+from pp_scope.audit.verdict import needs_more_draws
 from pp_scope.errors import InputError
 from pp_scope.inference import NAMES, Posterior, solve
-from pp_scope.inference.chains import CHAINS, DRAWS, WARMUP, Chains, WarmUp, check_count, check_settings
+from pp_scope.inference.chains import WARMUP, Chains, check_counts
 from pp_scope.inference.exact import is_enumerable
 from pp_scope.inference.gibbs import Gibbs
-from pp_scope.io.progress import Advance, Progress, silent
+from pp_scope.io.progress import Progress, silent
 from pp_scope.network import Indices, Network
 
 METHODS = ("auto", "nuts", "gibbs")
@@ -33,7 +31,6 @@ def audit(
     network: Network,
     *,
     posterior: Posterior | None = None,
-    solver: Callable[[Network], Posterior] = solve,
     method: str = "auto",
     rows: int | None = None,
     tolerance: float = 0.05,
@@ -52,7 +49,7 @@ def audit(
     Parameters
     ----------
     posterior
-        The answer to check. By default, and on a sample of rows, it is ``solver(network)``.
+        The answer to check. By default, and on a sample of rows, it is EP's.
     method
         The sampler: "nuts", "gibbs", or "auto" for NUTS on a small scope and Gibbs sampling on a larger one.
     rows
@@ -74,82 +71,59 @@ def audit(
     """
     if not isinstance(network, Network):
         raise InputError(f"audit needs a Network, such as scope.network; got {type(network).__name__}")
-    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-        raise InputError(f"tolerance must be above 0 and below 1; got {tolerance!r}")
-    if not (isinstance(weight_tolerance, Real) and weight_tolerance > 0):
-        raise InputError(f"weight_tolerance must be above 0; got {weight_tolerance!r}")
+    for name, value, most in ("tolerance", tolerance, 1), ("weight_tolerance", weight_tolerance, np.inf):
+        if not (isinstance(value, Real) and 0 < value < most):
+            raise InputError(f"{name} must be above 0 and below {most}; got {value!r}")
     if method not in METHODS:
         raise InputError(f"an audit's method must be one of {', '.join(METHODS)}; got {method!r}")
-    check_settings(draws, warmup, seed)
-    ids = _names("row_ids", row_ids, network.n_rows)
-    names = _names("feature_names", feature_names, network.n_features)
-    classes = _names("class_names", class_names, network.n_classes)
+    check_counts(draws=draws, rows=rows, warmup=warmup, seed=seed)
+    whole, mixture, progress, answer = network, network.mixture, progress or silent, posterior or solve(network)
+    if (answer.proba.shape, answer.weight_mean.shape) != (whole.logits.shape, whole.prior_mean.shape):
+        raise InputError(f"the posterior is not that of this {whole!r}: their shapes differ")
+    ids, classes = _names("row_ids", row_ids, whole.n_rows), _names("class_names", class_names, whole.n_classes)
+    names = _names("feature_names", feature_names, whole.n_features)
 
-    whole, positions, coupled = network, np.arange(network.n_rows), np.flatnonzero(network.row_weights)
-    if rows is not None:
-        check_count("rows", rows, 2)
-    elif method == "nuts":
-        rows = min(NUTS_ROWS, NUTS_DIMENSIONS // (network.n_classes - 1))
+    positions, coupled, per_row = np.arange(whole.n_rows), np.flatnonzero(whole.row_weights), whole.n_classes - 1
+    if method == "nuts":
+        rows = rows or min(NUTS_ROWS, NUTS_DIMENSIONS // per_row)
     if rows and rows < len(coupled):
         coupled = positions = np.sort(np.random.default_rng(seed).choice(coupled, rows, replace=False))
-        features = np.unique(network.local_features[positions].indices)
-        network, names = _restrict(network, positions, features), names[features]
-    directions = [
-        f"(centres, direction {each})" for each in range(network.mixture.centres.shape[1] if network.mixture else 0)
-    ]
-    names = np.array([*names, *["(intercept)"] * network.has_intercept, *directions], dtype=object)
+        features = np.unique(whole.local_features[positions].indices)
+        network, names = _restrict(whole, positions, features), names[features]
+    directions = [f"(centres, direction {each})" for each in range(len(mixture.centres.T) if mixture else 0)]
     if method == "auto":
-        small = 0 < len(coupled) * (network.n_classes - 1) <= AUTO_DIMENSIONS
-        method = "nuts" if small and not network.mixture else "gibbs"
-    warm_up: WarmUp = Gibbs
+        method = "nuts" if 0 < len(coupled) * per_row <= AUTO_DIMENSIONS and not mixture else "gibbs"
+    sampler: Any = Gibbs
     if method == "nuts":  # Gibbs sampling does without NumPyro, and the package without either.
-        from pp_scope.inference.nuts import Nuts as warm_up
+        from pp_scope.inference.nuts import Nuts as sampler
 
-    seconds: dict[str, float] = {}
-
-    @contextmanager
-    def stage(name: str, description: str, total: int | None = None) -> Iterator[Advance]:
-        began = time.perf_counter()
-        with (progress or silent)(description, total) as advance:
-            yield advance
-        seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - began
-
-    with stage("modes", "Looking for modes"):
-        given = posterior or solver(whole)
-        shapes = whole.logits.shape, whole.prior_mean.shape, whole.has_intercept
-        if (given.proba.shape, given.weight_mean.shape, given.intercept_mean is not None) != shapes:
-            raise InputError(f"the posterior is not that of this {whole!r}: their shapes differ")
-        ep, output = given if network is whole else solver(network), output or Output(np.ones(whole.n_rows))
+    with progress(f"Looking for modes, and warming up {NAMES[method]}", None):
+        ep = answer if network is whole else solve(network)
         case = Case(
             whole,
             network,
             positions,
             ids[positions],
-            names,
+            np.append(names, ["(intercept)"] * whole.has_intercept + directions),
             classes,
-            output,
-            strays=output.strays(whole, given, tolerance),
-            ep=ep,
-            ep_converged=given.converged and ep.converged,
-            exact=solve(network, "exact") if is_enumerable(network) else None,
-            method=method,
-            modes=find_modes(network, ep.proba, classes.tolist(), seed),
-            tolerance=tolerance,
-            weight_tolerance=weight_tolerance,
+            output or Output(np.ones((whole.n_rows, 1))),
+            answer,
+            ep,
+            solve(network, "exact") if is_enumerable(network) else None,
+            method,
+            find_modes(network, ep.proba, classes.tolist(), seed),
+            tolerance,
+            weight_tolerance,
+            seed,
+            warmup,
         )
-    with stage(method, f"Warming up {NAMES[method]}", warmup) as advance:
-        starts = [case.substantial[chain % len(case.substantial)].proba for chain in range(CHAINS)]
         # Not the stream of `infer(network, "gibbs", seed=seed)`, whose answer may be the one under audit.
-        rng = np.random.default_rng(seed).spawn(1)[0]
-        chains = Chains(network, warm_up, starts, warmup, rng, [mode.proba for mode in case.modes], advance)
-    while True:
-        with stage(method, "Sampling", count := chains.n_draws or draws or DRAWS) as advance:
-            chains.extend(count, advance)
-        with stage("diagnostics", "Checking the chains"):
-            evidence = gather(case, chains)
-        verdict, findings = judge(case, evidence)
-        if draws or not (chains.may_double and needs_more_draws(findings)):
-            return Audit(verdict, findings, case, evidence, chains, seed, seconds)
+        modes, rng = [mode.proba for mode in case.modes], np.random.default_rng(seed).spawn(1)[0]
+        chains = Chains(sampler(network, modes[: len(case.substantial)], warmup, rng), modes)
+    for _ in chains.rounds(draws, progress):
+        if not needs_more_draws((result := Audit(case, chains)).findings):
+            break
+    return result
 
 
 def _restrict(network: Network, rows: Indices, features: Indices) -> Network:
@@ -166,11 +140,9 @@ def _restrict(network: Network, rows: Indices, features: Indices) -> Network:
         known_labels={place: known[row] for place, row in enumerate(rows.tolist()) if row in known},
         mixture=network.mixture and network.mixture.take(rows),
     )
-    if not network.coupling_strength:
-        return sample
-    if not sample.coupling_strength:
+    if network.coupling_strength and not sample.coupling_strength:
         raise InputError(f"a sample of {len(rows)} rows shares no feature, so it would test nothing; raise rows")
-    return sample.with_strength(network.coupling_strength)
+    return sample.with_strength(network.coupling_strength) if network.coupling_strength else sample
 
 
 def _names(argument: str, given: Iterable[object] | None, count: int) -> np.ndarray:

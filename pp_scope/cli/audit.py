@@ -126,14 +126,11 @@ def command(
     audits = Audits(skipped)
     for name in chosen:
         rows = scopes[name].with_past()
-        past = f", of which {len(rows) - len(scopes[name]):,} are earlier ones" if scopes[name].past else ""
-        note(f"Auditing {name if named else data}: {len(rows):,} row(s){past}.")
+        note(f"Auditing {name if named else data}: {len(rows):,} row(s){', some earlier' * bool(scopes[name].past)}.")
         scope, table = predicted(classifier, scopes[name])
         issue(scope.notices)
-        if scope.status != "ok":
-            note(f"`predict` leaves this scope flat ({scope.status}); the audit checks its network all the same.")
         audit = scope.audit(table=table, row_ids=rows.ids, progress=progress, **options)
-        audits.add(name, audit, scope.status)
+        audits.add(name, audit)
         for line in (f"{name}: {audit}" if named else str(audit)).split("\n"):
             click.echo(printable(line), err=as_json)
         if save_draws:

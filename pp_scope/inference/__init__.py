@@ -9,17 +9,14 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 
 from pp_scope.errors import InputError
-from pp_scope.inference.mixture import Centres, messages
+from pp_scope.inference.mixture import Centres
 from pp_scope.network import Floats, Network
 
 METHODS = ("ep", "gibbs", "nuts", "exact")
 #: Each method's name in a sentence.
 NAMES = {"ep": "EP", "gibbs": "Gibbs sampling", "nuts": "NUTS", "exact": "enumeration"}
-#: A sampler cannot measure a smaller marginal than this.
-_UNMEASURED = 1e-4
 
 
 class Status(StrEnum):
@@ -100,16 +97,8 @@ def convergence_warning(posterior: Posterior) -> Warning | None:
 
 
 def marginal_logits(network: Network, posterior: Posterior) -> Floats:
-    """The log of the marginals, finite throughout. A sampler's tiny ones are computed from the other rows' labels."""
-    logits = np.log(np.maximum(posterior.proba, tiny := np.finfo(float).tiny))
-    if posterior.method not in ("gibbs", "nuts"):
-        return logits
-    design, excess = network.design, posterior.proba - 1 / network.n_classes
-    field = network.n_classes * (design.couple(excess) - design.self_couplings()[:, None] * excess)
-    if network.mixture:
-        field += messages(network.mixture, posterior.proba, network.row_weights > 0)
-    expected = log_softmax(network.prior_logits + field, axis=1).clip(*np.log([tiny, _UNMEASURED]))
-    return np.where(posterior.proba < _UNMEASURED, expected, logits)
+    """The log of the marginals, finite throughout."""
+    return np.log(np.maximum(posterior.proba, np.finfo(float).tiny))
 
 
 def trusted_strength(n_rows: float, n_classes: int) -> float:

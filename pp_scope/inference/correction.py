@@ -15,9 +15,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from pp_scope.network import Design, Floats, Indices, Network
+from pp_scope.network import RULED_OUT, Floats, Indices, Network
 
 #: The cost is the cube of the number of rivals, so a few go first, and many only if those moved a probability so far.
 _FEW_RIVALS, _MANY_RIVALS, _WORTH_MORE = 400, 1500, 0.005
@@ -75,18 +76,13 @@ def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indic
     is_rival = np.zeros((len(doubtful), k), bool)
     is_rival[owners, classes] = True
 
-    def pull(change: Floats) -> Floats:
-        """What these changes in the other rows' probabilities add to each row's logits."""
-        return k * (design.couple(change) - own * change)
-
-    own = design.self_couplings()[:, None]
-    logits = (network.prior_logits + pull(proba - 1 / k))[doubtful]
+    logits = (network.prior_logits + k * design.from_others(proba - 1 / k))[doubtful]
     rest = np.where(is_rival, -np.inf, logits)
     # Setting a variable moves its row from the classes that are no rivals to that rival.
     moves = np.eye(k)[classes] - softmax(rest, axis=1)[owners]
-    between = k * design.take_rows(doubtful).couplings()
-    np.fill_diagonal(between, 0.0)
-    couplings, start = between[np.ix_(owners, owners)] * (moves @ moves.T), proba[rows, classes]
+    each_row, apart = sparse.eye_array(len(proba), format="csr"), owners[:, None] != owners
+    start = proba[rows, classes]
+    couplings = design.combined(each_row[doubtful]).couplings()[np.ix_(owners, owners)] * apart * (k * moves @ moves.T)
     bias = logits[owners, classes] - logsumexp(rest, axis=1)[owners] - couplings @ start
     if (moments := adaptive_tap(bias, couplings, owners, start)) is None:
         return None
@@ -96,26 +92,20 @@ def _solve_rivals(network: Network, proba: Floats, rows: Indices, classes: Indic
     change = np.zeros_like(proba)
     np.add.at(change, rows, (means - start)[:, None] * moves)
     with np.errstate(divide="ignore"):
-        logits = np.log(proba) + pull(change)
+        logits = np.log(proba) + k * design.from_others(change)
     logits[rows, classes] = -np.inf
-    left = np.maximum(1 - np.bincount(rows, means, network.n_rows), 0)
-    result = softmax(logits, axis=1) * left[:, None]
+    result = softmax(logits, axis=1) * np.maximum(1 - np.bincount(rows, means, len(proba)), 0)[:, None]
     result[rows, classes] = means
-    first, second = np.nonzero(np.triu(covariance) * (owners[:, None] != owners))
-    covariances = 2 * covariance[first, second, None] * moves[first] * moves[second]
-    return Correction(
-        result, _sum_over_pairs(design.take_rows(rows[first]), design.take_rows(rows[second]), covariances)
-    )
 
-
-def _sum_over_pairs(first: Design, second: Design, terms: Floats) -> Floats:
-    """(A₁ ∘ A₂)ᵀ @ terms, without forming the centred features."""
-    both = first.values.multiply(second.values).T @ terms
-    one = first.values.T @ (second.row_weights[:, None] * terms) + second.values.T @ (
-        first.row_weights[:, None] * terms
+    # For each pair of rivals in one group, 2 aⱼ aₗ = ((aⱼ + aₗ)² − (aⱼ − aₗ)²) / 2.
+    first, second = np.nonzero(np.triu(covariance) * apart)
+    terms, one, other = (
+        covariance[first, second, None] * moves[first] * moves[second],
+        each_row[rows[first]],
+        each_row[rows[second]],
     )
-    offsets = first.offsets[:, None]
-    return both - offsets * one + offsets**2 * (first.row_weights * second.row_weights @ terms)
+    plus, minus = (design.combined(pairs).squares.transpose_dot(terms) for pairs in (one + other, one - other))
+    return Correction(result, (plus - minus) / 2)
 
 
 class _Groups:
@@ -127,28 +117,20 @@ class _Groups:
         self.states = np.array(list(product((0.0, 1.0), repeat=size)))
         self.pairs = (self.states[:, :, None] * self.states[:, None, :]).reshape(len(self.states), -1)
         rivals = (owners[self.block[0]] == owners[self.block[1]]) & ~np.eye(size, dtype=bool)
-        self.ruled_out = np.where(rivals.reshape(len(members), -1) @ self.pairs.T > 0, -np.inf, 0.0)
-        self.inner = couplings[self.block]
-        self.field_covariance = np.zeros_like(self.inner)
+        self.ruled_out, self.inner, self.field_covariance = RULED_OUT * rivals, couplings[self.block], 0.0
 
-    def distribution(self, fields: Floats, means: Floats) -> Floats:
-        """(groups, states), given b + J m and m."""
+    def update(self, fields: Floats, means: Floats) -> Floats:
+        """Find each group's distribution over its states, given b + J m and m. Returns its means."""
         reaction = self.inner + self.field_covariance
         linear = fields[self.members] - np.einsum("gab,gb->ga", reaction, means[self.members])
-        energy = linear @ self.states.T + reaction.reshape(len(linear), -1) @ self.pairs.T / 2 + self.ruled_out
-        mass = np.exp(energy - energy.max(axis=1, keepdims=True))
-        return mass / mass.sum(axis=1, keepdims=True)
+        energy = linear @ self.states.T + (reaction + self.ruled_out).reshape(len(linear), -1) @ self.pairs.T / 2
+        self.mass = softmax(energy, axis=1)
+        return self.mass @ self.states
 
-    def covariance(self, fields: Floats, means: Floats) -> Floats:
-        """χ, (groups, size, size)."""
-        mass = self.distribution(fields, means)
-        first, second = mass @ self.states, (mass @ self.pairs).reshape(self.inner.shape)
-        return second - first[:, :, None] * first[:, None, :]
-
-    def precision(self, fields: Floats, means: Floats) -> Floats:
-        """χ⁻¹ + V."""
-        jitter = _JITTER * np.eye(self.members.shape[1])
-        return np.linalg.inv(self.covariance(fields, means) + jitter) + self.field_covariance
+    def covariance(self) -> Floats:
+        """χ of that distribution, (groups, size, size)."""
+        first = self.mass @ self.states
+        return (self.mass @ self.pairs).reshape(self.inner.shape) - first[:, :, None] * first[:, None, :]
 
 
 def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats) -> tuple[Floats, Floats] | None:
@@ -159,13 +141,13 @@ def adaptive_tap(bias: Floats, couplings: Floats, owners: Indices, start: Floats
     groups = [_Groups(members, owners, couplings) for members in _group(couplings, owners)]
     means = _settle(groups, bias, couplings, start)
     for _ in range(_MAX_ROUNDS):
-        if means is None or not _update_field_covariances(groups, bias + couplings @ means, couplings, means):
+        if means is None or not _update_field_covariances(groups, couplings):
             return None
         last, means = means, _settle(groups, bias, couplings, means)
         if means is not None and np.abs(means - last).max() < _ROUND_TOLERANCE:
             covariance = np.zeros_like(couplings)
             for each in groups:
-                covariance[each.block] = each.covariance(bias + couplings @ means, means)
+                covariance[each.block] = each.covariance()
             return means, covariance
     return None
 
@@ -188,13 +170,18 @@ def _group(couplings: Floats, owners: Indices) -> list[Indices]:
 def _settle(groups: list[_Groups], bias: Floats, couplings: Floats, means: Floats) -> Floats | None:
     """Iterate the means at a fixed V."""
     velocity, last, step = np.zeros_like(means), np.zeros_like(means), _MEAN_DAMPING
-    for _ in range(_MAX_STEPS):
+
+    def update(means: Floats) -> Floats:
         fields, proposal = bias + couplings @ means, np.empty_like(means)
         for each in groups:
-            proposal[each.members] = each.distribution(fields, means) @ each.states
-        change = proposal - means
+            proposal[each.members] = each.update(fields, means)
+        return proposal
+
+    for _ in range(_MAX_STEPS):
+        change = update(means) - means
         if np.abs(change).max() < _STEP_TOLERANCE:
-            return proposal
+            update(means := means + change)
+            return means
         # As in EP's own step rule: a shorter step while the updates oscillate, and momentum while they drift.
         step = step / 2 if change @ last < -(last @ last) / 2 else min(1.1 * step, _MEAN_DAMPING)
         velocity = step * change + _MOMENTUM * velocity * (change @ velocity > 0)
@@ -202,19 +189,20 @@ def _settle(groups: list[_Groups], bias: Floats, couplings: Floats, means: Float
     return None
 
 
-def _update_field_covariances(groups: list[_Groups], fields: Floats, couplings: Floats, means: Floats) -> bool:
+def _update_field_covariances(groups: list[_Groups], couplings: Floats) -> bool:
     """Move each V towards the value that the linear response implies. False if the means are not a stable point."""
     from scipy.linalg import lapack  # slow to import, and most scopes do without it
 
-    curvature, precisions = -couplings, [each.precision(fields, means) for each in groups]
-    for each, precision in zip(groups, precisions, strict=True):
-        curvature[each.block] = precision
-    factor, failed = lapack.dpotrf(curvature.T, lower=True, overwrite_a=True)
+    curvature = -couplings
+    for each in groups:
+        jitter = _JITTER * np.eye(each.members.shape[1])
+        curvature[each.block] = np.linalg.inv(each.covariance() + jitter) + each.field_covariance
+    factor, failed = lapack.dpotrf(curvature.T, lower=True)
     if failed:
         return False
     root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T  # the response is root @ rootᵀ
-    for each, precision in zip(groups, precisions, strict=True):
+    for each in groups:
         rows = root[each.members]
-        implied = precision - np.linalg.inv(rows @ rows.swapaxes(1, 2))
+        implied = curvature[each.block] - np.linalg.inv(rows @ rows.mT)
         each.field_covariance += _FIELD_DAMPING * (implied - each.field_covariance)
     return True

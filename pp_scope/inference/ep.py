@@ -19,45 +19,36 @@ from pp_scope.errors import InputError
 from pp_scope.inference import Posterior, Status
 from pp_scope.inference.correction import STRONG_COUPLING, corrected
 from pp_scope.inference.mixture import centres_from, search
-from pp_scope.inference.sweep import (
-    Blocks,
-    Edges,
-    Findings,
-    FullColumns,
-    Layout,
-    Points,
-    Problem,
-    Run,
-    begin,
-    iterate,
-    probabilities,
-)
+from pp_scope.inference.sweep import Blocks, Edges, Findings, FullColumns, Layout, Points, Problem, iterate
 from pp_scope.network import Design, Floats, Indices, Network
 
 
-class Precision(NamedTuple):
+class Settings(NamedTuple):
+    """The numerical precision, and the options of `solve`."""
+
     dtype: type[np.floating]
     nodes: int
     tolerance: float
     quadrature_threshold: float
+    max_iterations: int = 1000
+    damping: float = 0.9
+    correct: bool | None = None
+
+    def iterate(self, problem: Problem) -> Findings:
+        return iterate(problem, self.max_iterations, self.dtype(self.damping), self.tolerance, self.nodes)
 
 
-FINE = Precision(np.float64, 11, 1e-4, 1e-3)
+FINE = Settings(np.float64, 11, 1e-4, 1e-3)
 #: Where time counts: above LARGE_EDGES edges, or above SMALL_EDGES with more than FEW_CLASSES classes.
-COARSE = Precision(np.float32, 5, 1e-3, 1e-2)
+COARSE = Settings(np.float32, 5, 1e-3, 1e-2)
 LARGE_EDGES, SMALL_EDGES, FEW_CLASSES = 100_000, 100, 4
 #: For a mixture. Its centres can drift slowly, so a small residual is further from the fixed point.
-POINTS = Precision(np.float32, 5, 2e-4, 1e-3)
-_MAX_SWEEPS, _DAMPING = 1000, 0.9
-#: With this many edges times channels, leaving out the certain rows repays the compilation that it takes.
-THINNING_WORK = 5_000_000
-_SWEEPS_BEFORE_THINNING = 10
+POINTS = Settings(np.float32, 5, 2e-4, 1e-3)
 #: The correction runs on a network of at least this many rows...
 CORRECTED_ROWS = 100
 #: ...if a sweep leaves more than this share of an error, or a row passes `STRONG_COUPLING`.
 _STRONG_FEEDBACK = 0.42
-#: A row is certain if each of its probabilities is this close to 0 or 1.
-_CERTAIN_DOUBT = 1e-5
+
 #: Networks are solved together in groups of this many, so that any number shares one compilation, in bounded memory.
 GROUP = 8
 
@@ -74,85 +65,56 @@ _MIN_EDGES, _EDGES_PER_SLOT = 256, 4
 _MIN_POINTS = 128
 
 
-def solve(
-    network: Network,
-    *,
-    max_iterations: int = _MAX_SWEEPS,
-    damping: float = _DAMPING,
-    tolerance: float | None = None,
-    quadrature_threshold: float | None = None,
-    correct: bool | None = None,
-) -> Posterior:
-    """Run EP until one more undamped sweep would move no belief by more than ``tolerance``.
+def solve(network: Network, **options: Any) -> Posterior:
+    """Run EP until one more undamped sweep would move no belief by more than ``tolerance``, or for ``max_iterations``.
 
     ``damping`` is the largest share of each update that is taken; the share falls while the updates
     oscillate. A feature gets quadrature where the closed-form message would err by more than
-    ``quadrature_threshold``; zero gives it to every feature that two rows share. The defaults are those
-    of `FINE`, or of `COARSE` on a large network or one of many classes, unless the tolerance is under `FINE`'s.
+    ``quadrature_threshold``; zero gives it to every feature that two rows share.
     ``correct`` says whether adaptive TAP then solves the doubtful labels again; by default it does on a large,
     strongly coupled network. With a mixture, the sweeps begin at the heaviest mode that `search` finds.
     """
-    # Single precision could never meet a tight tolerance.
-    usual = FINE if tolerance is not None and tolerance < FINE.tolerance else default_precision(network)
-    tolerance = usual.dtype(usual.tolerance if tolerance is None else tolerance).item()
-    threshold = usual.quadrature_threshold if quadrature_threshold is None else quadrature_threshold
-    if not 0 < damping <= 1:
-        raise InputError(f"damping must be above 0 and at most 1; got {damping}")
-    if max_iterations < 1 or not tolerance > 0 or not threshold >= 0:
-        raise InputError("max_iterations and tolerance must be positive, and quadrature_threshold not negative")
-    problem, step = lay_out(network, usual.dtype, threshold, network.known_labels), usual.dtype(damping)
-
-    def until(last: int, swept: Problem, resumed: Run | None = None) -> Run:
-        return iterate(swept, np.int32(last), step, usual.dtype(tolerance), usual.nodes, resumed)
-
+    settings = settings_for(network, **options)
+    problem = lay_out(network, settings, network.known_labels)
     with _precise_jax():
-        work = 0 if network.mixture else network.design.parts.by_row.nnz * problem.scores.shape[1]
-        if work <= THINNING_WORK or max_iterations <= _SWEEPS_BEFORE_THINNING + 1:
-            run = until(max_iterations, problem)
-        else:
-            # The sweeps in the middle leave out the certain rows, and the whole network has the last word.
-            # A first run in the place of None lets the first and last stages share a compilation.
-            run = until(_SWEEPS_BEFORE_THINNING, problem, begin(problem, step))
-            if run.found.residual > tolerance:
-                proba = np.asarray(probabilities(run.beliefs.fields))
-                if thinned := without_certain_rows(network, problem, proba, np.asarray(run.found.weight_mean)):
-                    run = until(max_iterations - 1, thinned, run)
-                run = until(max_iterations, problem, run)
-    return _posterior(network, problem, run.found, tolerance, damping, correct)
+        return _posterior(network, problem, settings.iterate(problem), settings)
+
+
+def settings_for(network: Network, **options: Any) -> Settings:
+    """The usual settings for such a network, with those of the ``options`` that are not None."""
+    options = {name: value for name, value in options.items() if value is not None}
+    is_large = network.local_features.nnz > (SMALL_EDGES if network.n_classes > FEW_CLASSES else LARGE_EDGES)
+    usual = POINTS if network.mixture else COARSE if is_large else FINE
+    # Single precision could never meet a tight tolerance.
+    settings = (FINE if options.get("tolerance", 1) < FINE.tolerance else usual)._replace(**options)
+    if not 0 < settings.damping <= 1:
+        raise InputError(f"damping must be above 0 and at most 1; got {settings.damping}")
+    if not (settings.max_iterations > 0 and settings.tolerance > 0 and settings.quadrature_threshold >= 0):
+        raise InputError("max_iterations and tolerance must be positive, and quadrature_threshold not negative")
+    return settings
 
 
 def solve_together(networks: Sequence[Network]) -> list[Posterior]:
     """As `solve` at `COARSE` precision, on networks that differ only in their scores and known labels, as tags' do."""
-    dtype, first, found = COARSE.dtype, networks[0], []
-    problem = lay_out(first, dtype, COARSE.quadrature_threshold)
+    problem, posteriors = lay_out(networks[0], COARSE), []
     # Under ρ = 1 no pattern of labels can sustain itself, and EP needs no correction, which each network would pay for.
-    correct = False if first.coupling_strength < 1 and problem.self_couplings.max() <= STRONG_COUPLING else None
+    is_weak = networks[0].coupling_strength < 1 and problem.self_couplings.max() <= STRONG_COUPLING
+    settings, size = COARSE._replace(correct=False) if is_weak else COARSE, len(problem.scores)
     for start in range(0, len(networks), GROUP):
         group = [networks[place] for place in range(len(networks))[start : start + GROUP]]
-        logits = [
-            [_channels(x, len(problem.scores), dtype) for x in (each.logits, each.prior_logits)] for each in group
-        ]
+        logits = [[_channels(x, size, COARSE.dtype) for x in (each.logits, each.prior_logits)] for each in group]
         with _precise_jax():
-            runs = jax.device_get(_iterate_each(problem, np.resize(logits, (GROUP, 2, *problem.scores.shape))))
+            found = jax.device_get(_iterate_each(problem, np.resize(logits, (GROUP, 2, size, 1))))
         for place, network in enumerate(group):
-            run = jax.tree.map(itemgetter(place), runs)
-            found.append(_posterior(network, problem, run, dtype(COARSE.tolerance).item(), _DAMPING, correct))
-    return found
+            posteriors.append(_posterior(network, problem, jax.tree.map(itemgetter(place), found), settings))
+    return posteriors
 
 
 @jax.jit
 @partial(jax.vmap, in_axes=(None, 0))
 def _iterate_each(problem: Problem, logits: jax.Array) -> Findings:
     """Each network takes its own steps, and stops when it has converged."""
-    settings = np.int32(_MAX_SWEEPS), COARSE.dtype(_DAMPING), COARSE.dtype(COARSE.tolerance), COARSE.nodes
-    return iterate(problem._replace(scores=logits[0], start=logits[1]), *settings).found
-
-
-def default_precision(network: Network) -> Precision:
-    if network.mixture:
-        return POINTS
-    limit = SMALL_EDGES if network.n_classes > FEW_CLASSES else LARGE_EDGES
-    return COARSE if network.local_features.nnz > limit else FINE
+    return COARSE.iterate(problem._replace(scores=logits[0], start=logits[1]))
 
 
 #: The id of the process that first asked. A forked child inherits the answer.
@@ -171,9 +133,7 @@ def _precise_jax() -> Iterator[None]:
         yield
 
 
-def _posterior(
-    network: Network, problem: Problem, found: Findings, tolerance: float, damping: float, correct: bool | None
-) -> Posterior:
+def _posterior(network: Network, problem: Problem, found: Findings, settings: Settings) -> Posterior:
     """The last sweep's beliefs, corrected where that is due, or the prior's if they overflowed."""
     design, k, refined = network.design, network.n_classes, problem.edges.features < len(network.design.variance)
     logits, mean = _per_class(found.beliefs.fields, network.n_rows), _per_class(found.weight_mean, len(design.variance))
@@ -184,33 +144,34 @@ def _posterior(
     if not np.isfinite(residual + logits.sum() + mean.sum()):
         status, failure = Status.NON_FINITE, f"EP overflowed, and returned the prior's probabilities. {remedy}"
         logits, mean, refined, repairs = network.prior_logits, design.mean, refined & False, repairs + 1
-    elif residual > tolerance:
+    elif settings.dtype(residual) > settings.tolerance:
         status = Status.EXHAUSTED
         failure = f"EP did not converge in {sweeps} sweeps (residual {residual:.2g}). {remedy}"
-    proba = softmax(logits, axis=1)
+    proba, correct = softmax(logits, axis=1), settings.correct
     if correct is None:
         # The share of an error that one undamped sweep leaves, judged by how fast the residual fell from about 1.
         # The same feedback that slows the sweeps multiplies whatever they neglect.
-        feedback = 1 - (1 - residual ** (1 / sweeps)) / damping
-        strong = feedback > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
-        correct = network.n_rows >= CORRECTED_ROWS and bool(strong)
+        feedback = 1 - (1 - residual ** (1 / sweeps)) / settings.damping
+        is_strong = feedback > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
+        correct = network.n_rows >= CORRECTED_ROWS and is_strong
 
-    # Each channel's variance over its prior's: to first order, or from quadrature where that ran.
-    channels, prior = problem.scores.shape[1], network.channel_factor * design.variance[:, None]
+    # Each weight's variance over its prior's: to first order in the rows' own doubt, and what lies beyond that.
+    prior, channels = network.channel_factor * design.variance[:, None], problem.scores.shape[1]
 
     def first_order(proba: Floats) -> Floats:
-        return 1 + prior * design.squares_transpose_dot((proba * (1 - proba))[:, :channels])
+        return 1 + prior * design.squares.transpose_dot((proba * (1 - proba))[:, :channels])
 
-    plain = first_order(proba)
-    widening = plain.copy()
-    widening[problem.edges.features[refined]] = np.asarray(found.beliefs.widths)[refined] ** 2
+    widening, features = first_order(proba), problem.edges.features[refined]
+    beyond = np.zeros_like(widening)
+    beyond[features] = np.asarray(found.beliefs.widths)[refined] ** 2 - widening[features]
     # The correction knows only the local features' couplings.
     if correct and not (failure or network.mixture) and (new := corrected(network, proba)):
         mean = mean + k * design.variance[:, None] * design.transpose_dot(new.proba - proba)
         # Quadrature and the groups each find some of the rows' covariance, in part the same: the larger counts.
         by_groups = prior * new.shared_spread[:, :channels]
-        beyond = np.where(np.abs(by_groups) > np.abs(widening - plain), by_groups, widening - plain)
-        proba, widening = new.proba, np.maximum(first_order(new.proba) + beyond, 1)
+        beyond = np.where(abs(by_groups) > abs(beyond), by_groups, beyond)
+        widening = first_order(proba := new.proba)
+    widening = np.maximum(widening + beyond, 1)
     # λ = w/2 for two classes; for K, the direction that moves all logits alike is taken out again.
     variance = design.variance[:, None] * (np.tile(widening, 2) if k == 2 else k * widening - 1)
     centres = network.mixture and centres_from(network.mixture, proba * (network.row_weights[:, None] > 0))
@@ -219,25 +180,37 @@ def _posterior(
     )
 
 
-def lay_out(network: Network, dtype: DTypeLike, quadrature_threshold: float, known: Collection[int] = ()) -> Problem:
+def lay_out(network: Network, settings: Settings, known: Collection[int] = ()) -> Problem:
     """The padded arrays that the compiled loop reads. The ``known`` rows' edges get no quadrature."""
-    design, factor = network.design, network.channel_factor
-    refined = _features_to_refine(design, factor, quadrature_threshold)
-    rows, slots, values = _list_edges(design, refined, known)
+    design, factor, dtype = network.design, network.channel_factor, settings.dtype
+    refined, rows, slots, values = _edges_to_refine(design, factor, settings.quadrature_threshold, known)
     if network.mixture and not len(design.variance):
         layout, n_features, n_slots, n_edges = None, 0, 0, 0
         n_rows = _round_up(max(network.n_rows, _MIN_POINTS), steps=1 if network.n_rows <= 2**14 else 8)
     else:
-        layout = _layout(design, dtype)
-        n_rows, n_features = len(layout.row_weights), len(layout.offsets)
-        n_slots, n_edges = _edge_room(layout, len(refined) + 1, len(rows))  # a spare slot takes the padding
+        by_row, transposed, full, columns = design.parts
+        by_feature = transposed.tocsr()
+        # A spare feature, of variance zero, and a spare slot take the padding.
+        needs = _count_blocks(by_row).sum(), _count_blocks(by_feature).sum(), network.n_rows, len(design.variance) + 1
+        row_blocks, feature_blocks, n_rows, n_features, n_slots, n_edges = _room(needs, len(refined) + 1, len(rows))
+        layout = Layout(
+            _blocks(by_row, row_blocks, dtype),
+            _blocks(by_feature, feature_blocks, dtype),
+            None,
+            _pad(design.row_weights, n_rows, dtype),
+            _pad(design.offsets, n_features, dtype),
+        )
+        if len(columns):
+            width = _round_up(len(columns), steps=2)
+            full = _pad(_pad(full.T, width, dtype).T, min(_round_up(len(full)), n_rows), dtype)
+            layout = layout._replace(full=FullColumns(full, _pad(columns, width, np.int32, fill=len(design.variance))))
     return Problem(
         layout,
         Edges(
-            rows=_pad(rows, n_edges, np.int32),
-            slots=_pad(slots, n_edges, np.int32, fill=n_slots - 1),
-            values=_pad(values, n_edges, dtype),
-            features=_pad(refined, n_slots, np.int32, fill=len(design.variance)),
+            _pad(rows, n_edges, np.int32),
+            _pad(slots, n_edges, np.int32, fill=n_slots - 1),
+            _pad(values, n_edges, dtype),
+            _pad(refined, n_slots, np.int32, fill=len(design.variance)),
         ),
         scores=_channels(network.logits, n_rows, dtype),
         start=_channels(search(network) if network.mixture else network.prior_logits, n_rows, dtype),
@@ -248,22 +221,18 @@ def lay_out(network: Network, dtype: DTypeLike, quadrature_threshold: float, kno
     )
 
 
-def _layout(design: Design, dtype: DTypeLike) -> Layout:
-    """All but a large design is padded generously, so that scopes of unlike sizes get one shape."""
-    parts, (n_rows, n_features), full = design.parts, design.values.shape, None
-    # One spare feature, of variance zero, takes the padding.
-    needs = _count_blocks(parts.by_row).sum(), _count_blocks(parts.by_feature).sum(), n_rows, n_features + 1
-    if max(needs) <= _SHARED_BLOCKS[-1]:
-        row_blocks = feature_blocks = features = next(size for size in _SHARED_BLOCKS if size >= max(needs))
-        rows = features // 4 if n_rows <= features // 4 else features
-    else:
-        row_blocks, feature_blocks, rows, features = (_round_up(n, 4 if n < _HUGE_BLOCKS else 16) for n in needs)
-    if len(parts.full_columns):
-        width = _round_up(len(parts.full_columns), steps=2)
-        values = _pad(_pad(parts.full.T, width, dtype).T, min(_round_up(n_rows), rows), dtype)
-        full = FullColumns(values, _pad(parts.full_columns, width, np.int32, fill=n_features))
-    blocks = _blocks(parts.by_row, row_blocks, dtype), _blocks(parts.by_feature, feature_blocks, dtype)
-    return Layout(*blocks, full, _pad(design.row_weights, rows, dtype), _pad(design.offsets, features, dtype))
+def _room(needs: tuple[int, ...], slots: int, edges: int) -> list[int]:
+    """The padded numbers of what a layout ``needs`` (blocks by row and by feature, rows and features), and of the rest.
+
+    All but a large design is padded generously, so that scopes of unlike sizes get one shape.
+    """
+    if max(needs) > _SHARED_BLOCKS[-1]:
+        return [_round_up(max(n, _MIN_EDGES), 4 if n < _HUGE_BLOCKS else 16) for n in (*needs, slots, edges)]
+    size = next(size for size in _SHARED_BLOCKS if size >= max(needs))
+    room = max(size // 8, _MIN_EDGES)  # Beyond this usual share, the room for refined edges goes up fourfold at a time.
+    while room < max(edges, _EDGES_PER_SLOT * slots):
+        room *= 4
+    return [size, size, size // 4 if needs[2] <= size // 4 else size, size, room // _EDGES_PER_SLOT, room]
 
 
 def _points(network: Network, n_rows: int, dtype: DTypeLike) -> Points | None:
@@ -279,76 +248,34 @@ def _points(network: Network, n_rows: int, dtype: DTypeLike) -> Points | None:
     return Points(_pad(points, n_rows, dtype), inside, *priors)
 
 
-def _features_to_refine(design: Design, factor: float, threshold: float) -> Indices:
-    """The features for which the closed-form message errs by more than `threshold` on an average edge.
+def _edges_to_refine(
+    design: Design, factor: float, threshold: float, known: Collection[int]
+) -> tuple[Indices, Indices, Indices, Floats]:
+    """The features that get quadrature, and the row, the position among those and the centred value of their edges.
 
-    With κⱼ = τ²aⱼ²/4, the closed form neglects a term of at most κⱼ Σₖ≠ⱼ κₖ on edge j.
+    With κⱼ = τ²aⱼ²/4, the closed form neglects a term of at most κⱼ Σₖ≠ⱼ κₖ on edge j. A feature gets quadrature if
+    that passes the ``threshold`` on its average edge.
     """
-    columns, squares, weights = design.values.indices.astype(np.intp), design.values.data**2, design.row_weights
-    counts, total, total_of_squares = (
-        np.bincount(columns, terms, len(design.variance)).astype(float) for terms in (None, squares, squares**2)
-    )
+    values, squares, weights = design.values, design.values.data**2, design.row_weights
+    columns, n = values.indices.astype(np.intp), len(weights)
+    counts, total, of_squares = (np.bincount(columns, x, len(design.variance)) for x in (None, squares, squares**2))
     # A feature of offsets alone is the intercept, which touches every row.
-    constant = counts == 0
-    counts[constant] = len(weights)
-    total[constant] = design.offsets[constant] ** 2 * (weights**2).sum()
-    total_of_squares[constant] = design.offsets[constant] ** 4 * (weights**4).sum()
-    with np.errstate(over="ignore", invalid="ignore"):  # an absurd variance is reported once EP has overflowed
-        return np.flatnonzero((factor * design.variance / 4) ** 2 * (total**2 - total_of_squares) / counts > threshold)
+    constant = design.offsets**4 * ((weights @ weights) ** 2 - (weights**4).sum()) / n
+    with np.errstate(all="ignore"):  # an absurd variance is reported once EP has overflowed
+        pairs = np.where(counts, (total**2 - of_squares) / counts, constant)
+        chosen = (factor * design.variance / 4) ** 2 * pairs > threshold
 
-
-def _list_edges(design: Design, refined: Indices, known: Collection[int]) -> tuple[Indices, Indices, Floats]:
-    """The row, the position in ``refined`` and the centred value of each edge of those features."""
-    n_rows, slot_of = len(design.row_weights), np.full(len(design.variance), -1, np.int32)
-    slot_of[refined] = np.arange(len(refined))
-    entries = np.flatnonzero(slot_of[design.values.indices] >= 0)
-    slots = slot_of[design.values.indices[entries]].astype(np.intp)
-    present = slots * n_rows + np.searchsorted(design.values.indptr, entries, side="right") - 1
-    counts = np.bincount(slots, minlength=len(refined))
-    whole = np.flatnonzero((counts == 0) | (counts >= _LIST_ABSENT_SHARE * n_rows))
-    cells, places = np.unique(np.append(present, whole[:, None] * n_rows + np.arange(n_rows)), return_inverse=True)
-
-    slots, rows = np.divmod(cells, n_rows)
-    values = -design.offsets[refined[slots]] * design.row_weights[rows]
-    values[places[: len(present)]] += design.values.data[entries]
+    # An edge is known by its feature · n + its row.
+    refined, entries = np.flatnonzero(chosen), np.flatnonzero(chosen[columns])
+    present = columns[entries] * n + np.searchsorted(values.indptr, entries, side="right") - 1
+    whole = np.flatnonzero(chosen & ((counts == 0) | (counts >= _LIST_ABSENT_SHARE * n)))
+    edges = np.union1d(present, whole[:, None] * n + np.arange(n))
+    features, rows = np.divmod(edges, n)
+    centred = -design.offsets[features] * weights[rows]
+    centred[np.searchsorted(edges, present)] += values.data[entries]
     # A known label's message is exactly linear, which the closed form already has.
-    listed = ~np.isin(rows, list(known)) & (values != 0)
-    return rows[listed], slots[listed], values[listed]
-
-
-def _edge_room(layout: Layout, slots: int, edges: int) -> tuple[int, int]:
-    """The padded numbers of refined features and of their edges."""
-    blocks = max(len(layout.by_row.owners), len(layout.by_feature.owners), len(layout.row_weights), len(layout.offsets))
-    if blocks > _SHARED_BLOCKS[-1]:
-        return _round_up(max(slots, 16)), _round_up(max(edges, 2 * _MIN_EDGES), steps=2)
-    # Beyond its usual share of the blocks, the room goes up fourfold at a time.
-    room = max(blocks // 8, _MIN_EDGES)
-    while room < max(edges, _EDGES_PER_SLOT * slots):
-        room *= 4
-    return room // _EDGES_PER_SLOT, room
-
-
-def without_certain_rows(network: Network, problem: Problem, proba: Floats, weight_mean: Floats) -> Problem | None:
-    """The same problem, at these beliefs, with no edges in the sparse products for the rows that are certain.
-
-    What such a row tells the weights no longer changes, so it joins their prior means; what they tell it joins its
-    score. The beliefs keep their shapes. None if less than half of the edges would go.
-    """
-    values, dtype = network.design.parts.by_row, problem.scores.dtype
-    (n_rows, n_features), counts = values.shape, np.diff(values.indptr)
-    proba, weight_mean = proba[:n_rows], weight_mean[:n_features]
-    certain = np.minimum(proba, 1 - proba).max(axis=1) < _CERTAIN_DOUBT
-    if problem.layout is None or 2 * counts[certain].sum() <= values.nnz:
-        return None
-    told = values.T @ (certain[:, None] * (proba - 1 / network.n_classes))
-    heard = certain[:, None] * (values @ weight_mean)
-    kept = sparse.csr_array(sparse.diags_array(1.0 * ~certain) @ values)
-    by_row, by_feature = (_blocks(part, _round_up(_count_blocks(part).sum()), dtype) for part in (kept, kept.T.tocsr()))
-    return problem._replace(
-        layout=problem.layout._replace(by_row=by_row, by_feature=by_feature),
-        scores=problem.scores + _pad(heard, len(problem.scores), dtype),
-        mean=problem.mean + problem.variance[:, None] * _pad(told, len(problem.mean), dtype),
-    )
+    listed = ~np.isin(rows, list(known)) & (centred != 0)
+    return refined, rows[listed], np.searchsorted(refined, features[listed]), centred[listed]
 
 
 def _count_blocks(matrix: sparse.csr_array) -> Indices:
@@ -357,7 +284,7 @@ def _count_blocks(matrix: sparse.csr_array) -> Indices:
 
 def _blocks(matrix: sparse.csr_array, size: int, dtype: DTypeLike) -> Blocks:
     counts, lengths = _count_blocks(matrix), np.diff(matrix.indptr)
-    filled = np.repeat(np.arange(2 * len(counts)) % 2 == 0, np.stack([lengths, _BLOCK * counts - lengths]).T.ravel())
+    filled = np.repeat(np.arange(2 * len(counts)) % 2 == 0, np.stack([lengths, -lengths % _BLOCK]).T.ravel())
 
     def cut(entries: np.ndarray, dtype: DTypeLike) -> Any:
         cells = np.zeros(size * _BLOCK, dtype)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
 from pp_scope.inference import Posterior
 from pp_scope.inference.potts import LabelModel
-from pp_scope.network import Floats, Network
+from pp_scope.network import Floats, Indices, Network
 
 #: The most labellings to enumerate: 20 free rows with two classes, 12 with three, 10 with four.
 MAX_LABELLINGS = 2**20
@@ -30,16 +28,17 @@ def solve(network: Network) -> Posterior:
             f"{MAX_LABELLINGS:,}; use method='gibbs', 'nuts' or 'ep'"
         )
     model, pairs, moments = LabelModel(network), np.zeros((k, n, n)), np.zeros(())
-    masses = softmax(np.concatenate([model.log_mass(labels) for _, labels in _labellings(n, k)]))
-    for numbers, labels in _labellings(n, k):
+    blocks = np.array_split(np.arange(k**n), min(1 + k**n * n * k // _BLOCK_CELLS, k**n))
+
+    def labellings(numbers: Indices) -> Floats:
+        """One-hot labels, from the digits of these numbers in base K."""
+        return 1.0 * (numbers[:, None, None] // k ** np.arange(n) % k == np.arange(k)[:, None])
+
+    masses = softmax(np.concatenate([model.log_mass(labellings(numbers)) for numbers in blocks]))
+    for numbers in blocks:
+        labels = labellings(numbers)
         pairs += (labels.transpose(1, 2, 0) * masses[numbers]) @ labels.swapaxes(0, 1)
-        moments = moments + np.tensordot(masses[numbers], model.moments(labels, model.tally(labels)), 1)
-    proba, pulls = pairs.diagonal(axis1=1, axis2=2), k * model.design.dense() * model.design.variance
+        moments = moments + np.tensordot(masses[numbers], model.moments(labels), 1)
+    proba, pulls = pairs.diagonal(axis1=1, axis2=2), k * model.loadings.dense()
     covariance = pairs - proba[:, :, None] * proba[:, None]  # between the rows, for each class
     return model.posterior(proba, (pulls * (covariance @ pulls)).sum(axis=1).T, moments, "exact")
-
-
-def _labellings(n: int, k: int) -> Iterator[tuple[np.ndarray, Floats]]:
-    """Every labelling's number and its one-hot labels, in blocks."""
-    for numbers in np.array_split(np.arange(k**n), min(1 + k**n * n * k // _BLOCK_CELLS, k**n)):
-        yield numbers, 1.0 * (numbers[:, None, None] // k ** np.arange(n) % k == np.arange(k)[:, None])

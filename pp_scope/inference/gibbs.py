@@ -1,25 +1,24 @@
 """Blocked Gibbs sampling, for words and mixtures alike: exact, at any size. docs/inference.md derives it.
 
-    given the weights and the centres, the labels are independent:   logits = fields + A u C + the mixture's term
-    given the labels Y, the weights are independent:                 u ~ N(σ² Aᵀ Y Cᵀ, σ²)
-    and so is each direction of the shift and the centres; the mix is Dirichlet
+The labels are drawn given the weights and the centres, and those given the labels, as `LabelModel` has it.
+Given the labels, each direction of a mixture's shift and centres is Gaussian too, and its class mix is Dirichlet.
 
 Between the two, moves on the labels, with all the rest integrated out, cross from one mode to another.
 """
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pp_scope.inference.chains import CHAINS, DRAWS, Draw, choose, observe, sample
-from pp_scope.inference.mixture import given, log_evidence
+from pp_scope.inference.chains import CHAINS, DRAWS, Draw, Sampler, choose, sample
+from pp_scope.inference.mixture import given
 from pp_scope.inference.potts import LabelModel
-from pp_scope.io.progress import Advance
-from pp_scope.network import Floats
+from pp_scope.network import Floats, Network
 
 #: Over-relaxation: each draw of the weights starts on the far side of their mean. Slow directions then move
 #: 1 − α times as fast, and the weights' spread keeps an autocorrelation of only α².
@@ -39,159 +38,140 @@ _STICKY = 5.0
 _CERTAIN_LEAD = 8.0
 
 
-class Gibbs:
-    """A `Sampler`. Half way through the warm-up it chooses the clusters that it will move."""
+class Gibbs(Sampler):
+    """Half way through the warm-up it chooses the clusters that it will move.
 
-    method = "gibbs"
+    Its log density is that of the labels, and of the other parameters' standardised deviations from their means.
+    """
 
-    def __init__(
-        self, model: LabelModel, starts: Floats, warmup: int, rng: np.random.Generator, advance: Advance
-    ) -> None:
-        self.model, self.rng, self.clusters = model, rng, None
-        (width, k), mixture = model.known_weights.shape, model.mixture
-        self.dimensions = width * (k - 1) + (mixture.centres.shape[1] * (k + 1) + k - 1 if mixture else 0)
-        work = model.design.values.nnz * (k - 1) + _POINT_WORK * model.fields.size * bool(mixture)
+    method, clusters = "gibbs", None
+
+    @np.errstate(all="ignore")  # the chains report an overflow
+    def __init__(self, network: Network, starts: Sequence[Floats], warmup: int, rng: np.random.Generator) -> None:
+        # Rounding is far below any Monte Carlo error, and single precision halves the time.
+        self.model, self.rng = (model := LabelModel(network, np.float32)), rng
+        edges, first = model.loadings.values.nnz, self.first_probabilities(starts)
+        work = edges * (model.k - 1) + _POINT_WORK * model.fields.size * bool(model.mixture)
         self.most_draws = min(MAX_DRAWS, MAX_WORK / max(work, 1))
-        labels, seen = choose(starts, rng), np.zeros_like(starts)
-        self.last = self._given(model.tally(labels), model.mean_given(labels), 1.0)
-        for done in range(warmup):
-            # Their moves know only the words' couplings.
-            if done == warmup // 2 and model.design.values.nnz and not mixture:
-                self.clusters = Clusters.chosen(model, np.concatenate([seen / done, starts]) if done else starts)
-            seen += self.draw().proba
-            advance(1)
+        self.labels = choose(first, rng)
+        self.pull = model.pull(self.labels)
+        self.deviation = rng.standard_normal(self.pull.shape, np.float32)
+        seen = sum((self.draw().proba for _ in range(warmup // 2)), first) / (warmup // 2 + 1)
+        if edges and not model.mixture:  # Their moves know only the words' couplings.
+            self.clusters = Clusters.chosen(model, np.concatenate([seen, first]))
+        for _ in range(warmup // 2, warmup):
+            self.draw()
 
     def draw(self) -> Draw:
-        last, rng = self.last, self.rng
-        model, labels, mean, tally = self.model, swap_classes(self.model, last, rng), last.mean, last.tally
-        if labels is not last.labels:
-            mean, tally = model.mean_given(labels), model.tally(labels)
+        model, rng, centres, mix = self.model, self.rng, None, None
+        labels, density = swap_classes(model, self.labels, rng)
+        pull = self.pull if np.array_equal(labels, self.labels) else model.pull(labels)
+        density += np.vecdot(pull - self.deviation, pull + self.deviation, axis=0).reshape(CHAINS, -1).sum(axis=1) / 2
         if self.clusters:
-            mean = mean + self.clusters.move(labels, mean, rng)
+            pull = pull + self.clusters.move(labels, pull, rng)
         # The weights' deviation from their mean is independent of the labels, so it may stay while they move.
-        relaxed = mean + OVER_RELAXATION * (last.weights - last.mean)
-        self.last = self._given(tally, relaxed, 1 - OVER_RELAXATION**2)
-        return self.last
-
-    def _given(self, tally: list[Floats], mean: Floats, share: float) -> Draw:
-        """Weights about ``mean``, with this share of their prior's variance, and the rest given the ``tally``."""
-        model, rng, variance = self.model, self.rng, self.model.design.variance
-        weights = mean + np.sqrt(share * variance)[:, None] * rng.standard_normal(mean.shape, np.float32)
-        log_prior = -(_precision(variance) @ weights**2).reshape(CHAINS, -1).sum(axis=1) / 2
-        centres = mix = np.zeros((CHAINS, len(model.fields), 0))
+        fresh = (1 - OVER_RELAXATION**2) ** 0.5 * rng.standard_normal(pull.shape, np.float32)
+        weights = pull + OVER_RELAXATION * self.deviation + fresh
         if mixture := model.mixture:
-            found = given(mixture, *tally)
-            moved = np.sqrt(found.shift_variance) * rng.standard_normal(found.shift.shape)
-            own = np.sqrt(mixture.centre_variance * found.kept) * rng.standard_normal(found.centres.shape)
-            centres = found.centres + found.kept * moved + own
-            mix = np.maximum(rng.standard_gamma(mixture.prior_counts + tally[0][..., 0]), 1e-300)
-            mix, shift = mix / mix.sum(axis=1, keepdims=True), found.shift + moved
-            # The known rows' factors do not depend on any label, so they count with the prior.
-            counts, sums = model.known_tally
-            log_prior += np.log(mix) @ (mixture.prior_counts + counts[:, 0])
-            log_prior += mixture.precision * (centres * (sums - counts * centres / 2)).sum(axis=(1, 2))
-            for moves, prior in (
-                (shift, mixture.shift_variance),
-                (centres - mixture.centres - shift, mixture.centre_variance),
-            ):
-                log_prior -= (moves**2).sum(axis=1) @ _precision(prior) / 2
-        draw = observe(model, weights, centres, mix, rng)
-        draw.stats["lp"] += log_prior
+            counts, sums = model.tally(labels)
+            found, noise = given(mixture, counts, sums), rng.standard_normal((CHAINS, 1 + model.k, sums.shape[-1]))
+            centres = found.centres + found.kept * np.sqrt(found.shift_variance) * noise[:, :1]
+            centres += np.sqrt(mixture.centre_variance * found.kept) * noise[:, 1:]
+            mix = rng.standard_gamma(mixture.prior_counts + counts[..., 0]) + 1e-300  # Dirichlet, but for a factor
+            density -= (noise**2).sum(axis=(1, 2)) / 2
+        draw = self.labelled(weights, centres, mix, {"lp": density})
+        self.labels, self.pull, self.deviation = draw.labels, draw.pull, weights - draw.pull
         return draw
 
 
 solve = partial(sample, Gibbs)
 
 
-def _precision(variance: Floats) -> Floats:
-    """A parameter of no variance is a constant, and adds nothing to the log density."""
-    return 1 / np.where(variance > 0, variance, np.inf)
+def swap_classes(model: LabelModel, labels: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Offer each chain to exchange two classes in every free row. The words' couplings cannot tell.
 
-
-def swap_classes(model: LabelModel, draw: Draw, rng: np.random.Generator) -> Floats:
-    """Offer each chain to exchange two classes in every free row. The words' couplings cannot tell."""
-    labels, (chains, k, _) = draw.labels, draw.labels.shape
-    each, order = np.arange(chains)[:, None], np.tile(np.arange(k), (chains, 1))
-    pair = rng.permuted(order, axis=1)[:, :2]
-    order[each, pair] = pair[:, ::-1]
-    swapped = labels[each, order]
-    gain = (swapped - labels).reshape(chains, -1) @ model.fields.ravel()
-    if model.mixture:
-        pairs = zip(draw.tally, model.known_tally, strict=True)
-        masses = log_evidence(model.mixture, *(np.array([(x - known)[each, order] + known, x]) for x, known in pairs))
-        gain += masses[0] - masses[1]
-    taken = rng.logistic(size=chains) < gain
-    return np.where(taken[:, None, None], swapped, labels) if taken.any() else labels
+    Returns the labels, and their log mass without those couplings.
+    """
+    chains, swapped = np.arange(CHAINS), labels.copy()
+    pair = rng.random((model.k, CHAINS)).argsort(axis=0)[:2]
+    swapped[chains, pair] = labels[chains, pair[::-1]]
+    masses = model.log_mass(both := np.concatenate([labels, swapped]), coupled=False)
+    taken = chains + CHAINS * (rng.logistic(size=CHAINS) < masses[CHAINS:] - masses[:CHAINS])
+    return both[taken], masses[taken]
 
 
 class Clusters:
     """Sets of free rows that hold each other's labels in place. They may overlap. S is their 0/1 matrix ``members``."""
 
     def __init__(self, model: LabelModel, members: sparse.csr_array) -> None:
-        self.model, self.members, self.design = model, members, model.design.summed(members)
-        self.fields, self.overlaps = model.fields @ members.T, (members @ members.T).toarray()
-        self.couplings = model.network.n_classes * self.design.couplings()
+        self.model, self.members, self.sizes = model, members, members.sum(axis=1)
+        self.loadings = model.loadings.combined(members)
+        self.fields, self.own = model.fields @ members.T, model.k * self.loadings.self_couplings()
 
-    def move(self, labels: Floats, mean: Floats, rng: np.random.Generator) -> Floats:
+    def sums(self, labels: Floats) -> Floats:
+        """The sum over each cluster's rows, (batch, K, clusters)."""
+        return (self.members @ np.vstack(labels).T).T.reshape(*labels.shape[:2], -1)
+
+    def logits(self, pull: Floats) -> Floats:
+        """Each cluster's, with its own pull still in them."""
+        return self.fields + self.model.to_classes(self.loadings.dot(pull))
+
+    @cached_property
+    def _between(self) -> tuple[Floats, Floats]:
+        """What a change of one cluster's label adds to each one's `sums`, and to its `logits`."""
+        return (self.members @ self.members.T).toarray(), self.model.k * self.loadings.couplings()
+
+    def move(self, labels: Floats, pull: Floats, rng: np.random.Generator) -> Floats:
         """In turn, each cluster whose rows all have one label draws a new one, given all the other labels.
 
-        Returns the change in the ``mean`` of u. All turns are drawn at once, and again after each that changed a label.
+        Returns the change in the ``pull``. All turns are drawn at once, and again after each that changed a label.
         """
-        model, (chains, k, n) = self.model, labels.shape
-        sums = (self.members @ labels.reshape(-1, n).T).T.reshape(chains, k, -1)
-        logits = self.fields + model.to_classes(self.design.dot(mean)) + rng.gumbel(size=sums.shape)
-        moves, waiting, each = np.zeros_like(sums), np.True_, np.arange(chains)
+        counts, (overlaps, couplings) = self.sums(labels), self._between
+        logits = self.logits(pull) + rng.gumbel(size=counts.shape)
+        moves, waiting, chains = np.zeros_like(counts), np.True_, np.arange(CHAINS)
         while True:
-            held = sums / self.overlaps.diagonal()
-            drawn = (logits - self.couplings.diagonal() * held).argmax(axis=1, keepdims=True)
-            change = (drawn == np.arange(k)[:, None]) - held
+            held = counts / self.sizes
+            change = _one_hot(logits - self.own * held) - held
             due = waiting & (change.min(axis=1) == -1)  # unanimous, and for another label
             if not due.any():
-                return self.design.variance[:, None] * self.design.transpose_dot(model.to_contrasts(moves))
+                return self.loadings.transpose_dot(self.model.to_contrasts(moves))
             waiting, turn = due.cumsum(axis=1) > due, due.argmax(axis=1)
-            moves[each, :, turn] += (step := change[each, :, turn] * due[each, turn, None])
-            sums += step[..., None] * self.overlaps[turn, None]
-            logits += step[..., None] * self.couplings[turn, None]
+            moves[chains, :, turn] += (step := change[chains, :, turn] * due[chains, turn, None])
+            counts += step[..., None] * overlaps[turn, None]
+            logits += step[..., None] * couplings[turn, None]
 
     @classmethod
     def chosen(cls, model: LabelModel, probas: Floats) -> Clusters | None:
         """The sticky clusters that are most in doubt under these probabilities. The choice affects only the mixing."""
-        candidates, k = _candidates(model, probas.argmax(axis=1)), model.network.n_classes
-        design, sizes = model.design.summed(candidates), candidates.sum(axis=1)
-        own, doubt = design.self_couplings(), np.full(len(sizes), np.inf)
-        for proba in probas:
-            shares = proba @ candidates.T / sizes
-            logits = model.fields @ candidates.T + model.to_classes(design.dot(model.mean_given(proba[None])))[0]
-            logits -= k * own * shares
-            # How far the label that the cluster has leads its best rival: below zero, it is stuck on the wrong one.
-            held = np.arange(k)[:, None] == shares.argmax(axis=0)
-            lead = (logits * held).sum(axis=0) - np.where(held, -np.inf, logits).max(axis=0)
-            # Only a cluster whose rows have one label moves. This counts about how many differ from the rest.
-            dissenters = candidates @ (proba**2).sum(axis=0) - sizes * (shares**2).sum(axis=0)
-            doubt = np.minimum(doubt, np.where(dissenters < 1, lead, np.inf))
-        stickiness = model.network.channel_factor * own
+        every = cls(model, _candidates(model, probas.argmax(axis=1)))
+        shares = every.sums(probas) / every.sizes
+        logits, held = every.logits(model.pull(probas)) - every.own * shares, _one_hot(shares)
+        # How far the label that the cluster has leads its best rival: below zero, it is stuck on the wrong one.
+        lead = (logits * held).sum(axis=1) - logits.max(axis=1, where=~held, initial=-np.inf)
+        # Only a cluster whose rows have one label moves. This counts about how many differ from the rest.
+        dissenters = (every.sums(probas**2) - every.sizes * shares**2).sum(axis=1)
+        doubt = lead.min(axis=0, where=dissenters < 1, initial=np.inf)
+        stickiness = every.own * model.network.channel_factor / model.k
         useful = np.flatnonzero((stickiness > _STICKY) & (doubt < _CERTAIN_LEAD))
         # A plain draw takes about exp(stickiness / 8) tries to move a cluster, which matters as often as it would move.
         need = np.minimum(stickiness / 8, _CERTAIN_LEAD) - np.maximum(doubt, 0) / 2
-        chosen = useful[np.argsort(-need[useful], kind="stable")[:MAX_CLUSTERS]]
-        return cls(model, candidates[chosen]) if len(chosen) else None
+        chosen = useful[np.argsort(-need[useful])[:MAX_CLUSTERS]]
+        return cls(model, every.members[chosen]) if len(chosen) else None
+
+
+def _one_hot(logits: Floats) -> np.ndarray:
+    return logits.argmax(axis=1, keepdims=True) == np.arange(logits.shape[1])[:, None]
 
 
 def _candidates(model: LabelModel, labels: np.ndarray) -> sparse.csr_array:
     """Each free row, each set that the rarer features link, and each on which a chain differs from the first."""
-    values, n = model.design.values, len(model.rows)
-    counts = np.bincount(values.indices, minlength=values.shape[1])
-    by_rarity = np.argsort(counts, kind="stable")
-    rare = by_rarity[np.cumsum(counts[by_rarity] ** 2) <= max(_PRODUCTS, _PRODUCTS_PER_EDGE * values.nnz)]
-    links = (values[:, rare] * (model.network.channel_factor * model.design.variance[rare]) @ values[:, rare].T).tocoo()
-    groupings = [np.arange(n), *(other * model.network.n_classes + labels[0] for other in labels[1:])]
-    for least in _LINKS:
-        kept = links.data > least
-        linked = sparse.coo_array((links.data[kept], (links.row[kept], links.col[kept])), shape=(n, n))
-        groupings.append(connected_components(linked, directed=False)[1])
-    sets = sparse.vstack(
-        [sparse.csr_array((np.ones(n, values.dtype), (each, np.arange(n)))) for each in groupings], "csr"
-    )
+    values, n = model.loadings.values, len(model.rows)
+    by_rarity = np.argsort(counts := np.bincount(values.indices))
+    rare = values[:, by_rarity[np.cumsum(counts[by_rarity] ** 2) <= max(_PRODUCTS, _PRODUCTS_PER_EDGE * values.nnz)]]
+    links = model.network.channel_factor * rare @ rare.T
+    linked = (connected_components(links > least, directed=False)[1] for least in _LINKS)
+    groupings = np.arange(n), *linked, *(labels[1:] * model.k + labels[0])
+    sets = sparse.vstack([sparse.csr_array((np.ones(n, np.float32), (each, np.arange(n)))) for each in groupings])
     # A set is known by its sum of some arbitrary numbers.
     sums, firsts = np.unique(sets @ np.random.default_rng(0).random(n), return_index=True)
     return sets[firsts[sums > 0]]

@@ -1,6 +1,6 @@
 """A `Mixture` given its labels, and the search for its heaviest mode. docs/inference.md derives both.
 
-`given`, `log_densities`, `left_out` and `quick_messages` take NumPy's arrays or JAX's, with any leading axes, so that
+`given`, `log_densities`, `left_out` and `mean_field` take NumPy's arrays or JAX's, with any leading axes, so that
 every backend shares them. The rest is NumPy, and compiles nothing.
 """
 
@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import gammaln, polygamma
 
-from pp_scope.network import RULED_OUT, Floats, Indices, Mixture, Network
+from pp_scope.network import RULED_OUT, Floats, Mixture, Network
 
 #: The search ends once this many moves for each class have found nothing heavier, or after the second number in all.
 PATIENCE, _MOST_MOVES = 6.0, 160
@@ -37,12 +36,10 @@ Priors: TypeAlias = Any
 
 @dataclass(frozen=True)
 class Centres:
-    """Marginals of a `Mixture`: of the class centres λ (K, d), of the shift b (d,), and the mean of the mix π."""
+    """Marginals of a `Mixture`: of the class centres λ (K, d), and the mean of the mix π."""
 
     mean: Floats
     variance: Floats
-    shift: Floats
-    shift_variance: Floats
     mix: Floats
 
 
@@ -81,28 +78,6 @@ def left_out(priors: Priors, point: Any, own: Any, counts: Any, sums: Any) -> An
     return -((point - found.centres) ** 2 / variance + xp.log(variance)).sum(axis=-1) / 2
 
 
-def quick_messages(priors: Priors, points: Any, proba: Any, found: Given) -> Any:
-    """(…, n, K): `left_out` for all the points, but for their share in the shift.
-
-    Two products give it for a row that has no share and for one that has all, and a soft label lies between.
-    With x = w · variance, a whole row's share is taken out by dividing its distance by 1 − x.
-    """
-    xp, noise = proba.__array_namespace__(), 1 / priors.precision
-    own = xp.minimum(found.centre_variance, 0.9 * noise)  # Only a class of under one row comes near the noise.
-    variances, k = xp.concat([noise + found.centre_variance, noise - own], axis=-2), proba.shape[-1]
-    both = log_densities(points, xp.concat([found.centres] * 2, axis=-2), variances)
-    outside, inside = both[..., :k], both[..., k:] + xp.log(1 - own / noise).sum(axis=-1)[..., None, :]
-    return outside + proba * (inside - outside)
-
-
-def messages(mixture: Mixture, proba: Floats, inside: NDArray[np.bool_]) -> Floats:
-    """What the other rows add to the logits (n, K) of each that is ``inside``, given everyone's probabilities."""
-    counts, sums = mixture.tally(proba := proba * inside[:, None])
-    blocks = np.array_split(np.arange(len(proba)), 1 + len(proba) * sums.size // 2**21)
-    densities = [left_out(mixture, mixture.points[rows, None], proba[rows, :, None], counts, sums) for rows in blocks]
-    return inside[:, None] * (np.vstack(densities) + log_mix(mixture, counts, proba))
-
-
 def log_mix(priors: Priors, counts: Any, proba: Any) -> Any:
     """(…, n, K): the log of the class mix that the other rows lead each to expect, less a constant."""
     xp = proba.__array_namespace__()
@@ -110,8 +85,17 @@ def log_mix(priors: Priors, counts: Any, proba: Any) -> Any:
 
 
 def mean_field(priors: Priors, proba: Any, counts: Any, sums: Any) -> Any:
-    """(…, n, K): `messages` to a good approximation, at the cost of a few products."""
-    return quick_messages(priors, priors.points, proba, given(priors, counts, sums)) + log_mix(priors, counts, proba)
+    """(…, n, K): `left_out` plus `log_mix` for all the points at once, but for their share in the shift.
+
+    Two products give it for a row that has no share and for one that has all, and a soft label lies between.
+    With x = w · variance, a whole row's share is taken out by dividing its distance by 1 − x.
+    """
+    xp, noise, found = proba.__array_namespace__(), 1 / priors.precision, given(priors, counts, sums)
+    own = xp.minimum(found.centre_variance, 0.9 * noise)  # Only a class of under one row comes near the noise.
+    variances, k = xp.concat([noise + found.centre_variance, noise - own], axis=-2), proba.shape[-1]
+    both = log_densities(priors.points, xp.concat([found.centres] * 2, axis=-2), variances)
+    outside, inside = both[..., :k], both[..., k:] + xp.log(1 - own / noise).sum(axis=-1)[..., None, :]
+    return outside + proba * (inside - outside) + log_mix(priors, counts, proba)
 
 
 def log_evidence(mixture: Mixture, counts: Floats, sums: Floats) -> Floats:
@@ -130,34 +114,31 @@ def centres_from(mixture: Mixture, proba: Floats) -> Centres:
     Doubt takes information away (Louis, 1982): with u = (λ, log π), the precision given the labels loses
     C = Σⱼ Cov(∂ log factorⱼ / ∂u), so a covariance Σ becomes Σ + Σ (I − CΣ)⁻¹ C Σ.
     """
+    from scipy.linalg import block_diag  # slow to import, and serving does without it
+
     counts, sums = mixture.tally(proba)
     found, counts = given(mixture, counts, sums), counts[:, 0] + mixture.prior_counts
-    shift_variance, variance, (k, d) = found.shift_variance[0], found.centre_variance, found.centres.shape
-    doubt = proba * (1 - proba)
+    variance, (k, d), doubt = found.centre_variance, found.centres.shape, proba * (1 - proba)
     doubtful = np.flatnonzero(doubt.sum(axis=1) > _DOUBT)
     if len(doubtful) and k * (d + 1) <= _MOST_PARAMETERS:
         rows = doubtful[:: -(-len(doubtful) // _MOST_ROWS)]
-        slopes = np.ones((k, len(rows), d + 1))
-        slopes[:, :, :d] = mixture.precision * (mixture.points[rows] - found.centres[:, None])
+        slopes = np.ones((len(rows), k, d + 1))
+        slopes[..., :d] = mixture.precision * (mixture.points[rows, None] - found.centres)
         # A row's label does not follow its own effect on the centres, so that echo is taken out.
-        echo = (slopes**2 * np.column_stack([variance, 1 / counts])[:, None]).sum(axis=2).T * doubt[rows]
-        slopes /= np.sqrt(1 + echo.sum(axis=1))[:, None]
-        weighted = slopes * proba[rows].T[:, :, None]
-        mean = weighted.swapaxes(0, 1).reshape(len(rows), -1)
-        lost = -(mean.T @ mean).reshape(k, d + 1, k, d + 1)
-        lost[range(k), :, range(k)] += weighted.swapaxes(1, 2) @ slopes
-        lost = lost.reshape(k * (d + 1), -1) * (len(doubtful) / len(rows))
+        echo = np.einsum("jku,ku,jk->j", slopes**2, np.column_stack([variance, 1 / counts]), doubt[rows])
+        slopes /= np.sqrt((1 + echo) * len(rows) / len(doubtful))[:, None, None]
+        weighted = slopes * proba[rows, :, None]
+        mean = weighted.reshape(len(rows), -1)
+        lost = block_diag(*(weighted[:, label].T @ slopes[:, label] for label in range(k))) - mean.T @ mean
 
         # Each centre has a variance of its own, and a share of the shift's.
-        shared = (np.eye(d + 1, d) * found.kept[:, None]).reshape(-1, d)
+        shared = np.vstack(np.eye(d + 1, d) * found.kept[:, None])
         own = np.column_stack([mixture.centre_variance * found.kept, polygamma(1, counts)]).ravel()
-        covariance = np.diag(own) + shared * shift_variance @ shared.T
-        across = np.column_stack([covariance, shared * shift_variance])
-        response = np.linalg.solve(np.eye(len(own)) - lost @ covariance, lost @ across)
-        added = np.maximum((across * response).sum(axis=0), 0)
-        variance = variance + added[: len(own)].reshape(k, d + 1)[:, :d]
-        shift_variance = shift_variance + added[len(own) :]
-    return Centres(found.centres, variance, found.shift[0], shift_variance, counts / counts.sum())
+        covariance = np.diag(own) + shared * found.shift_variance @ shared.T
+        pulled = lost @ covariance
+        added = (covariance * np.linalg.solve(np.eye(len(own)) - pulled, pulled)).sum(axis=0)
+        variance = variance + np.maximum(added, 0).reshape(k, -1)[:, :d]
+    return Centres(found.centres, variance, counts / counts.sum())
 
 
 def normalised(logits: Floats) -> tuple[Floats, Floats]:
@@ -195,7 +176,7 @@ def search(network: Network, patience: float = PATIENCE) -> Floats:
         rows = np.random.default_rng(0).permutation(len(inside))[:_SEARCH_ROWS]
         whole = network.mixture.replace(points=network.mixture.points[inside])
         sample = whole.take(rows)
-        found = _Search(sample, logits[inside[rows]].T).heaviest(patience).T
+        found = Search(sample, logits[inside[rows]].T).heaviest(patience).T
         if len(rows) < len(inside):  # The others are placed by the sample's centres.
             others = sample.replace(points=whole.points)
             logits[inside] += mean_field(others, np.zeros_like(logits[inside]), *sample.tally(np.exp(found)))
@@ -203,11 +184,11 @@ def search(network: Network, patience: float = PATIENCE) -> Floats:
     return logits - normalised(logits.T)[1].T
 
 
-class _Search:
+class Search:
     """Rounds of moves from the heaviest mode so far. Logits are (K, n), or (moves, K, n)."""
 
-    def __init__(self, mixture: Mixture, scores: Floats) -> None:
-        self.mixture, self.scores, self.rng = mixture, np.ascontiguousarray(scores), np.random.default_rng(0)
+    def __init__(self, mixture: Mixture, scores: Floats, seed: Any = 0) -> None:
+        self.mixture, self.scores, self.rng = mixture, np.ascontiguousarray(scores), np.random.default_rng(seed)
         fields: list[Any] = [np.asarray(field, np.float32, "F") for field in vars(mixture).values()]
         self.single = Mixture(*fields)
         possible = scores > RULED_OUT / 2
@@ -229,7 +210,7 @@ class _Search:
         for _ in range(_MOST_MOVES // (2 * half)):
             if idle >= patience * len(best):
                 break
-            starts = np.concatenate([self._reseeded(best, half), self._pooled(best, half)])
+            starts = np.concatenate([self.reseeded(best, half), self.pooled(best, half)])
             new_mass, new = self._best(self._renamed(self._settled(starts)))
             mass, best, idle = (new_mass, new, 0) if new_mass > mass + _GAIN else (mass, best, idle + 2 * half)
         return best
@@ -248,22 +229,24 @@ class _Search:
         masses = np.nan_to_num(masses + (proba * (self.scores - logits)).sum(axis=(1, 2)), nan=-np.inf)
         return masses.max(), logits[masses.argmax()].astype(float)
 
-    def _renamed(self, logits: Floats) -> Floats:
-        """These modes, and those in which each class has the cluster that best suits its scores, centre and share."""
-        from scipy.optimize import linear_sum_assignment  # slow to import, and serving does without it
-
+    def gains(self, logits: Floats) -> Floats:
+        """(…, K, K): how well each class's scores, centre and share suit the cluster that each class now has."""
         mixture, proba = self.mixture, (normalised(logits)[0] * (1 - self.known.sum(axis=0))).mT
         counts, sums = mixture.tally(proba)
         shifted, sizes = mixture.centres + given(mixture, counts, sums).shift, np.maximum(counts, 1e-9)
         gains = log_densities(shifted, sums / sizes, mixture.centre_variance + 1 / (mixture.precision * sizes))
         gains += self.scores @ proba + np.log(mixture.prior_counts)[:, None] * counts.mT
-        if self.known.any():
-            gains += self.known @ self._densities(sums / sizes)
-        orders: Indices = np.array([linear_sum_assignment(gain, maximize=True)[1] for gain in np.nan_to_num(gains)])
+        return np.nan_to_num(gains + self.known @ self._densities(sums / sizes) if self.known.any() else gains)
+
+    def _renamed(self, logits: Floats) -> Floats:
+        """These modes, and those in which each class has the cluster that suits it best."""
+        from scipy.optimize import linear_sum_assignment  # slow to import, and serving does without it
+
+        orders = np.array([linear_sum_assignment(gains, maximize=True)[1] for gains in self.gains(logits)])
         changed = np.flatnonzero((np.diff(orders) < 0).any(axis=1))
         return np.concatenate([logits, self._settled(logits[changed[:, None], orders[changed]])])
 
-    def _reseeded(self, logits: Floats, count: int) -> Floats:
+    def reseeded(self, logits: Floats, count: int) -> Floats:
         """A class that is easily spared gives its rows to the others, and takes those around a row that fits badly."""
         points, proba, k = self.mixture.points, normalised(logits)[0], len(logits)
         needed = -(proba * np.log1p(-np.minimum(proba, 1 - 1e-9))).sum(axis=1)
@@ -275,7 +258,7 @@ class _Search:
         others = np.where(spared, -1e9, logits)
         return np.where(spared, np.where(near, _MOVE, -_MOVE)[:, None], others - normalised(others)[1])
 
-    def _pooled(self, logits: Floats, count: int) -> Floats:
+    def pooled(self, logits: Floats, count: int) -> Floats:
         """Up to three classes pool their rows, and share them out afresh."""
         chosen = self.rng.random((count, len(logits), 1)).argsort(axis=1) < 3
         shares = np.where(chosen, self.first / 5 + self.rng.standard_normal((count, *logits.shape)), -1e9)

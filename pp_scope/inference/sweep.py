@@ -107,14 +107,6 @@ class Beliefs(NamedTuple):
     widths: Float[Array, "refined channels"]  # its standard deviation over the prior's
 
 
-class Pace(NamedTuple):
-    """What the rule remembers of the last sweep."""
-
-    step: Float[Array, ""]  # the share of the update that was taken
-    change: Float[Array, "beliefs channels"]  # what was proposed
-    velocity: Float[Array, "rows channels"]  # how the labels' logits then moved
-
-
 class Findings(NamedTuple):
     """What the last sweep found, before damping, and the counts so far."""
 
@@ -126,8 +118,12 @@ class Findings(NamedTuple):
 
 
 class Run(NamedTuple):
+    """The state of the loop: the damped beliefs, and what the step rule remembers of the last sweep."""
+
     beliefs: Beliefs
-    pace: Pace
+    step: Float[Array, ""]  # the share of the update that was taken
+    change: Float[Array, "beliefs channels"]  # what was proposed
+    velocity: Float[Array, "rows channels"]  # how the labels' logits then moved
     found: Findings
 
 
@@ -140,14 +136,9 @@ class Rule(NamedTuple):
 
 @partial(jax.jit, static_argnames="nodes")
 def iterate(
-    problem: Problem,
-    max_sweeps: Int[Array, ""],
-    damping: Float[Array, ""],
-    tolerance: Float[Array, ""],
-    nodes: int,
-    resumed: Run | None = None,
-) -> Run:
-    """The whole iteration, from the start or from ``resumed``, compiled once for each padded shape."""
+    problem: Problem, max_sweeps: Int[Array, ""], damping: Float[Array, ""], tolerance: Float[Array, ""], nodes: int
+) -> Findings:
+    """The whole iteration, compiled once for each padded shape."""
     rule = gauss_hermite(nodes, problem.scores.dtype)
 
     def unfinished(run: Run) -> Array:
@@ -155,25 +146,27 @@ def iterate(
         return (run.found.residual > tolerance) & (run.found.sweeps < max_sweeps)
 
     def advance(run: Run) -> Run:
-        sweeps = run.found.sweeps
-        proposal, mean, repairs = sweep(problem, rule, run.beliefs, first=sweeps == 0)
-        change = _change(problem, run.beliefs, proposal)  # before damping, or small steps would pass for a fixed point
-        found = Findings(proposal, mean, jnp.abs(change).max(), sweeps + 1, run.found.repairs + repairs)
-        age = sweeps * (sweeps < _CIRCLING_SWEEPS) if problem.mixture else sweeps
-        return Run(*take_step(run.beliefs, proposal, change, run.pace, damping, age), found)
+        old, (*_, sweeps, repairs) = run.beliefs, run.found
+        new, mean, repaired = sweep(problem, rule, old, first=sweeps == 0)
+        change = _change(problem, old, new)  # before damping, or small steps would pass for a fixed point
+        found = Findings(new, mean, abs(change).max(), sweeps + 1, repairs + repaired)
 
-    run = resumed or begin(problem, damping)
-    unjudged = run.found._replace(residual=jnp.full_like(damping, jnp.inf))  # It may have been another problem's.
-    return jax.lax.while_loop(unfinished, advance, run._replace(found=unjudged))
+        oscillating = jnp.vdot(change, run.change) < -_REVERSAL * jnp.vdot(run.change, run.change)
+        step = jnp.where(oscillating, run.step * _SHRINK, jnp.minimum(run.step * _GROW, damping))
+        damped = jax.tree.map(lambda before, after: before + step * (after - before), old, new)
+        # Rows near a tipping point drift one way for many sweeps. Each keeps some speed until it turns.
+        drifting = (sweeps >= _PLAIN_SWEEPS) & (run.velocity * (new.fields - old.fields) > 0) & ~oscillating
+        if problem.mixture:
+            drifting &= sweeps < _CIRCLING_SWEEPS
+        fields = damped.fields + drifting * _MOMENTUM * run.velocity
+        return Run(damped._replace(fields=fields), step, change, fields - old.fields, found)
 
-
-@jax.jit
-def begin(problem: Problem, damping: Float[Array, ""]) -> Run:
-    """A run before its first sweep: the messages are uniform, and the weights at their priors."""
-    shifts, zero = 0 * problem.mean[problem.edges.features], jnp.int32(0)
+    # At first the messages are uniform, and the weights at their priors.
+    shifts, zero = jnp.zeros_like(problem.mean[problem.edges.features]), jnp.int32(0)
     first = Beliefs(problem.start, jnp.zeros_like(problem.scores[problem.edges.rows]), shifts, shifts + 1)
-    pace = Pace(damping, jnp.zeros_like(_change(problem, first, first)), jnp.zeros_like(first.fields))
-    return Run(first, pace, Findings(first, problem.mean, damping, zero, zero))
+    unjudged = Findings(first, problem.mean, damping * jnp.inf, zero, zero)
+    still = jnp.zeros_like(_change(problem, first, first)), jnp.zeros_like(problem.start)
+    return jax.lax.while_loop(unfinished, advance, Run(first, damping, *still, unjudged)).found
 
 
 def sweep(
@@ -191,30 +184,13 @@ def sweep(
     mean = problem.mean + problem.variance[:, None] * to_features(problem.layout, excess)
 
     unheard = (mean - problem.mean)[edges.features] * first
-    refined, repairs = refine(edges, problem.variance[edges.features], rule, beliefs, proba, unheard)
+    refinement = partial(refine, edges, problem.variance[edges.features], rule, beliefs, proba, unheard)
+    refined, repairs = jax.lax.cond(edges.values.any(), refinement, lambda: (beliefs, jnp.int32(0)))
     mean = mean.at[edges.features].add(refined.shifts)
 
     # A row does not hear its own echo: the last term takes back what it told its features.
     fields = scores + to_rows(problem.layout, mean) - problem.self_couplings[:, None] * excess
     return refined._replace(fields=fields.at[edges.rows].add(refined.corrections)), mean, repairs
-
-
-def take_step(
-    old: Beliefs,
-    proposal: Beliefs,
-    change: Float[Array, "beliefs channels"],
-    pace: Pace,
-    damping: Float[Array, ""],
-    sweeps: Int[Array, ""],
-) -> tuple[Beliefs, Pace]:
-    """Damp the update, by a step of at most ``damping``, and add momentum."""
-    oscillating = (change * pace.change).sum() < -_REVERSAL * (pace.change**2).sum()
-    step = jnp.where(oscillating, pace.step * _SHRINK, jnp.minimum(pace.step * _GROW, damping))
-    damped = jax.tree.map(lambda before, after: before + step * (after - before), old, proposal)
-    # Rows near a tipping point drift one way for many sweeps. Each keeps some speed until it turns.
-    drifting = (sweeps >= _PLAIN_SWEEPS) & (pace.velocity * (proposal.fields - old.fields) > 0) & ~oscillating
-    fields = damped.fields + jnp.where(drifting, _MOMENTUM * pace.velocity, 0)
-    return damped._replace(fields=fields), Pace(step, change, fields - old.fields)
 
 
 def _change(problem: Problem, old: Beliefs, new: Beliefs) -> Float[Array, "beliefs channels"]:

@@ -39,7 +39,13 @@ _TAKES = {
     "context": (*_UNSEEN, "meta_features"),
 }
 _CHOICES = {"frequency": ("log", "count", "binary"), "norm": ("length", "sum", "none"), "html": (False, True)}
-_LEAST = {"min_train_rows": 1, "max_train_rows": 0, "min_scope_rows": 1}
+#: The kind and the least value of each option that is a number.
+_NUMBERS = {
+    "min_train_rows": (Integral, 1),
+    "max_train_rows": (Integral, 0),
+    "min_scope_rows": (Integral, 1),
+    "variance": (Real, 0),
+}
 
 
 @dataclass(frozen=True)
@@ -56,40 +62,28 @@ class PaperOptions:
     variance: float | None = None
     meta_features: tuple[Any, ...] = ("context",)
 
-    @classmethod
-    def read(cls, settings: Settings) -> PaperOptions:
-        check_options(settings)
-        given = dict(settings.options)
-        for name, value in given.items():
-            if wanted := _unmet(name, value):
-                raise InputError(f"the option {name!r} must be {wanted}; got {value!r}")
-        if "meta_features" in given:
-            given["meta_features"] = tuple(given["meta_features"])
-            for entry in given["meta_features"]:
-                source(entry)
-        return cls(**given)
 
-
-def _unmet(name: str, value: Any) -> str | None:
-    if name in _CHOICES:
-        valid, wanted = value in _CHOICES[name], f"one of {', '.join(map(repr, _CHOICES[name]))}"
-    elif name in _LEAST:
-        valid = isinstance(value, Integral) and int(value) >= _LEAST[name]
-        wanted = f"a whole number, {_LEAST[name]} or more"
-    elif name == "variance":
-        valid = value is None or (isinstance(value, Real) and 0 <= float(value) < np.inf)
-        wanted = "a number, zero or more"
-    else:
-        valid, wanted = isinstance(value, list | tuple) and len(value) > 0, "a list that is not empty"
-    return None if valid else wanted
-
-
-def check_options(settings: Settings) -> None:
-    """Refuse the ``options`` that the preset does not have."""
-    known = _TAKES.get(settings.preset, ())
-    for name in settings.options.keys() - set(known):
-        takes = f"its options are {', '.join(known)}" if known else "it has none"
-        raise InputError(f"the preset {settings.preset!r} has no option {name!r}; {takes}")
+def check_options(settings: Settings) -> PaperOptions:
+    """Refuse the ``options`` that the preset does not have, and values that they cannot take."""
+    known, given = _TAKES.get(settings.preset, ()), dict(settings.options)
+    for name, value in given.items():
+        if name not in known:
+            raise InputError(
+                f"the preset {settings.preset!r} has no option {name!r}; it has {', '.join(known) or 'none'}"
+            )
+        if name in _CHOICES:
+            valid, wanted = value in _CHOICES[name], f"one of {str(_CHOICES[name])[1:-1]}"
+        elif name in _NUMBERS:
+            kind, least = _NUMBERS[name]
+            valid = least <= value < np.inf if isinstance(value, kind) else (name, value) == ("variance", None)
+            wanted = f"a {'whole ' * (kind is Integral)}number, {least} or more"
+        elif valid := isinstance(value, list | tuple) and [source(entry) for entry in value]:
+            given[name] = tuple(value)
+        else:
+            wanted = "a list that is not empty"
+        if not valid:
+            raise InputError(f"the option {name!r} must be {wanted}; got {value!r}")
+    return PaperOptions(**given)
 
 
 @dataclass(frozen=True)
@@ -160,7 +154,7 @@ class PaperPlanner(Planner):
 
 def fit_paper(training: Training, target: Target) -> tuple[Flat, Paper]:
     """γ, and what else the preset learns."""
-    settings, options = training.settings, PaperOptions.read(training.settings)
+    settings, options = training.settings, check_options(training.settings)
     if any(block.kind == "embedding" for block in training.rows.blocks.values()):
         raise InputError(f"the preset {settings.preset!r} cannot use embeddings; the preset 'auto' can")
     if not training.rows.texts and (options.html or settings.preset == "context"):
@@ -206,14 +200,12 @@ def _fit_flat(training: Training, options: PaperOptions) -> tuple[Flat, float]:
         halves = np.array([-1, 1]) / 2 if training.n_classes == 2 else 1.0
         return Linear(features, model.coef_.T * halves, model.intercept_ * halves)
 
-    fits = {
-        float(C): fitted(C) for C in ([settings.C or DEFAULT_C] if settings.C or not training.validation else C_GRID)
-    }
-    C = min(fits)
-    if training.validation:
-        rows, labels = training.validation
-        C = min(fits, key=lambda C: _log_loss(softmax(fits[C].logits(rows), axis=1), labels))
-    return Flat(fits[C], np.bincount(matrix.indices, minlength=len(features))), C
+    if settings.C or not training.validation:
+        linear = fitted(C := float(settings.C or DEFAULT_C))
+    else:
+        (rows, labels), fits = training.validation, {C: fitted(C) for C in C_GRID.tolist()}
+        linear = fits[C := min(fits, key=lambda C: _log_loss(softmax(fits[C].logits(rows), axis=1), labels))]
+    return Flat(linear, np.bincount(matrix.indices, minlength=len(features))), C
 
 
 def _choose_variance(unit: Network, labels: Any) -> float | None:

@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from inspect import signature
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,6 @@ from pp_scope.errors import InputError
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
 #: The logit of a class that a known label rules out. exp(−10⁶) is exactly zero, and sums stay finite.
 RULED_OUT = -1e6
@@ -68,7 +67,7 @@ class Network:
     def __init__(
         self,
         global_scores: ArrayLike,
-        local_features: Matrix,
+        local_features: ArrayLike | sparse.sparray | sparse.spmatrix,
         prior_mean: ArrayLike = 0.0,
         prior_variance: ArrayLike = 1.0,
         *,
@@ -78,20 +77,27 @@ class Network:
         known_labels: Mapping[int, int] | None = None,
         mixture: Mixture | None = None,
     ) -> None:
-        self.global_scores = finite(global_scores, "global_scores")
-        shape = self.global_scores.shape
-        if len(shape) not in (1, 2) or shape[0] == 0 or shape[1:] in ((0,), (1,)):
+        self.global_scores = _checked(global_scores, "global_scores")
+        shape, given = self.global_scores.shape, local_features
+        if len(shape) not in (1, 2) or 0 in shape or shape[1:] == (1,):
             raise InputError(f"global_scores must have shape (n,) or (n, K), with n ≥ 1 and K ≥ 2; got {shape}")
-        self.local_features = sparse_features(local_features, shape[0])
-        self.n_rows, self.n_features = self.local_features.shape
-        self.n_classes = 2 if len(shape) == 1 else shape[1]
-        self.prior_mean = shaped(prior_mean, "prior_mean", (self.n_features, *shape[1:]))
-        self.prior_variance = non_negative(prior_variance, "prior_variance", (self.n_features,))
+        matrix: Any = given if sparse.issparse(given) else _checked(given, "local_features")
+        if matrix.shape[:-1] != shape[:1]:
+            raise InputError(f"local_features must have shape ({shape[0]}, d), like the scores; got {matrix.shape}")
+        self.local_features = features = sparse.csr_array(matrix, dtype=float, copy=True)
+        features.sum_duplicates()
+        features.eliminate_zeros()
+        _checked(features.data, "local_features")
+        (self.n_rows, self.n_features), self.n_classes = features.shape, 2 if len(shape) == 1 else shape[1]
+        self.prior_mean = _checked(prior_mean, "prior_mean", (self.n_features, *shape[1:]))
+        self.prior_variance = _checked(prior_variance, "prior_variance", (self.n_features,), signed=False)
         self.centre = bool(centre)
-        self.intercept_variance = float(non_negative(intercept_variance, "intercept_variance", ()))
-        self.mixture = None if mixture is None else _checked(mixture, self.n_rows, self.n_classes)
-        has_features = (np.diff(self.local_features.indptr) > 0) | (mixture is not None)
-        self.row_weights = non_negative(row_weights, "row_weights", (self.n_rows,)) * has_features
+        self.intercept_variance = float(_checked(intercept_variance, "intercept_variance", (), signed=False))
+        if not isinstance(mixture, Mixture | None):
+            raise InputError(f"mixture must be a Mixture; got {type(mixture).__name__}")
+        self.mixture = mixture and mixture.checked(self.n_rows, self.n_classes)
+        inside = (np.diff(features.indptr) > 0) | bool(mixture)
+        self.row_weights = _checked(row_weights, "row_weights", shape[:1], signed=False) * inside
         self.known_labels = dict(known_labels or {})
         for row, label in self.known_labels.items():
             if row not in range(self.n_rows) or label not in range(self.n_classes):
@@ -168,11 +174,11 @@ class Network:
 
     def with_scores(self, global_scores: ArrayLike) -> Network:
         """A copy with other global scores of the same shape. It shares the design and the coupling strength."""
-        scores = finite(global_scores, "global_scores")
-        if scores.shape != self.global_scores.shape:
-            raise InputError(f"global_scores must keep the shape {self.global_scores.shape}; got {scores.shape}")
         other = copy(self)
-        other.global_scores, other.design = scores, self.design
+        other.global_scores, other.design = (
+            _checked(global_scores, "global_scores", self.global_scores.shape),
+            self.design,
+        )
         for cached in ("logits", "prior_logits"):
             vars(other).pop(cached, None)
         return other
@@ -181,10 +187,9 @@ class Network:
         """A copy whose prior variances are scaled so that ρ = strength. With no couplings, they are zero."""
         if intercept_variance is not None:
             return self.replace(intercept_variance=intercept_variance).with_strength(strength)
-        current, scaled = self.coupling_strength, copy(self)  # the features are checked and laid out already
-        variance = self.prior_variance * (strength / current if current else 0.0)
-        scaled.prior_variance = non_negative(variance, "strength", variance.shape)
-        scaled.design = self.design.with_variance(np.append(variance, self.design.variance[self.n_features :]))
+        current, scaled, variance = self.coupling_strength, copy(self), self.design.variance.copy()
+        variance[: self.n_features] *= _checked(strength, "strength", (), signed=False) / current if current else 0
+        scaled.prior_variance, scaled.design = variance[: self.n_features], self.design.with_variance(variance)
         scaled.coupling_strength = float(strength if current else 0)  # ρ is linear in σ²: no second solve
         return scaled
 
@@ -225,6 +230,23 @@ class Mixture:
         """A copy with some fields changed."""
         return replace(self, **changes)
 
+    def checked(self, n_rows: int, n_classes: int) -> Mixture:
+        """A copy whose fields are finite, and have their full shapes."""
+        points = _checked(self.points, "the mixture's points")
+        if points.shape[:-1] != (n_rows,) or not points.size:
+            raise InputError(f"the mixture's points must have shape ({n_rows}, d), with d ≥ 1; got {points.shape}")
+        counts, directions = _checked(self.prior_counts, "prior_counts", (n_classes,)), points.shape[1:]
+        if min(precision := float(_checked(self.precision, "precision", ())), *counts) <= 0:
+            raise InputError("the mixture's precision and prior_counts must be positive")
+        return Mixture(
+            points,
+            _checked(self.centres, "the mixture's centres", (n_classes, *directions)),
+            _checked(self.shift_variance, "shift_variance", directions, signed=False),
+            _checked(self.centre_variance, "centre_variance", directions, signed=False),
+            precision,
+            counts,
+        )
+
     def take(self, rows: Indices) -> Mixture:
         """Some rows, under priors that weigh as much against them as these do against all."""
         share = len(rows) / len(self.points)
@@ -233,47 +255,16 @@ class Mixture:
 
     def tally(self, proba: Floats) -> tuple[Floats, Floats]:
         """Each class's rows (…, K, 1) and the sum of their points (…, K, d), from ``proba`` (…, n, K)."""
-        by_class = proba.swapaxes(-1, -2)
-        return by_class.sum(axis=-1, keepdims=True), by_class @ self.points
+        return proba.mT.sum(axis=-1, keepdims=True), proba.mT @ self.points
 
 
-@dataclass(frozen=True)
-class Parts:
-    """A matrix, split for fast products. ``by_row`` and its transpose ``by_feature`` lack the full columns."""
+class Parts(NamedTuple):
+    """A design's values, split for fast products."""
 
-    by_row: sparse.csr_array  # (n, D)
-    by_feature: sparse.csr_array  # (D, n)
+    rest: sparse.csr_array  # (n, D), without the full columns
+    transposed: sparse.csc_array  # the same
     full: Floats  # (n, F)
     full_columns: Indices  # (F,)
-
-    @classmethod
-    def of(cls, values: sparse.csr_array) -> Parts:
-        counts = np.bincount(values.indices, minlength=values.shape[1])
-        columns = np.flatnonzero(counts >= _FULL_SHARE * np.count_nonzero(np.diff(values.indptr)))
-        if len(columns) < _MIN_FULL_COLUMNS or counts[columns].sum() < _MIN_FULL_CELLS:
-            return cls(values, values.T.tocsr(), np.zeros((values.shape[0], 0)), columns[:0])
-        rest = values.copy()
-        rest.data[np.isin(rest.indices, columns)] = 0.0
-        rest.eliminate_zeros()
-        return cls(rest, rest.T.tocsr(), values[:, columns].toarray(), columns)
-
-    def dot(self, weights: Floats) -> Floats:
-        product = self.by_row @ weights
-        if len(self.full_columns):
-            product += self.full @ weights[self.full_columns]
-        return product
-
-    def transpose_dot(self, rows: Floats) -> Floats:
-        product = self.by_feature @ rows
-        product[self.full_columns] = self.full.T @ rows
-        return product
-
-    @cached_property
-    def squares(self) -> Parts:
-        """Each value squared."""
-        by_row, by_feature = copy(self.by_row), copy(self.by_feature)
-        by_row.data, by_feature.data = by_row.data**2, by_feature.data**2
-        return Parts(by_row, by_feature, self.full**2, self.full_columns)
 
 
 @dataclass
@@ -292,76 +283,79 @@ class Design:
 
     @cached_property
     def parts(self) -> Parts:
-        return Parts.of(self.values)
+        rest, counts = self.values, np.bincount(self.values.indices)
+        columns = np.flatnonzero(counts >= _FULL_SHARE * np.count_nonzero(np.diff(rest.indptr)))
+        if len(columns) < _MIN_FULL_COLUMNS or counts[columns].sum() < _MIN_FULL_CELLS:
+            return Parts(rest, rest.T, np.zeros((rest.shape[0], 0), rest.dtype), columns[:0])
+        rest = rest.copy()
+        rest.data[np.isin(rest.indices, columns)] = 0.0
+        rest.eliminate_zeros()
+        return Parts(rest, rest.T, self.values[:, columns].toarray(), columns)
+
+    @cached_property
+    def squares(self) -> Design:
+        """A ∘ A, which has the same form."""
+        values = copy(self.values)
+        centring = np.repeat(self.row_weights, np.diff(values.indptr)) * self.offsets[values.indices]
+        values.data = values.data * (values.data - 2 * centring)
+        return replace(self, values=values, row_weights=self.row_weights**2, offsets=-(self.offsets**2))
 
     def with_variance(self, variance: Floats) -> Design:
         """A copy with another σ², which shares the features."""
         other = copy(self)
-        other.variance, other.parts = variance, self.parts
+        other.variance, other.parts, other.squares = variance, self.parts, self.squares
         return other
 
-    def take_rows(self, rows: Indices) -> Design:
-        """Some rows of A, still centred on the whole scope."""
-        return replace(self, values=self.values[rows], row_weights=self.row_weights[rows])
-
-    def summed(self, members: sparse.csr_array) -> Design:
-        """S A, for a 0/1 matrix S: each set of rows as one row."""
-        return replace(self, values=members @ self.values, row_weights=members @ self.row_weights)
-
-    def take_columns(self, columns: Indices) -> Design:
-        of_columns = self.offsets[columns], self.mean[columns], self.variance[columns]
-        return Design(self.values[:, columns], self.row_weights, *of_columns)
+    def combined(self, rows: sparse.csr_array) -> Design:
+        """S A, for a sparse matrix S that picks or sums ``rows``. They are still centred on the whole scope."""
+        return replace(self, values=rows @ self.values, row_weights=rows @ self.row_weights)
 
     def dot(self, weights: Floats) -> Floats:
         """A @ weights, for a vector or a matrix."""
-        return self.parts.dot(weights) - np.dot(self.row_weights[:, None], [self.offsets @ weights])
+        rest, _, full, columns = self.parts
+        product = rest @ weights - np.dot(self.row_weights[:, None], [self.offsets @ weights])
+        return product + full @ weights[columns] if len(columns) else product
 
     def transpose_dot(self, rows: Floats) -> Floats:
         """Aᵀ @ rows, for a vector or a matrix."""
-        return self.parts.transpose_dot(rows) - np.dot(self.offsets[:, None], [self.row_weights @ rows])
-
-    def squares_transpose_dot(self, rows: Floats) -> Floats:
-        """(A ∘ A)ᵀ @ rows, for a matrix."""
-        offsets, weights = self.offsets[:, None], self.row_weights
-        cross = self.parts.transpose_dot(weights[:, None] * rows)
-        return self.parts.squares.transpose_dot(rows) - 2 * offsets * cross + offsets**2 * (weights**2 @ rows)
+        _, transposed, full, columns = self.parts
+        product = transposed @ rows
+        product[columns] = full.T @ rows
+        return product - np.dot(self.offsets[:, None], [self.row_weights @ rows])
 
     def couple(self, rows: Floats) -> Floats:
-        """A diag(σ²) Aᵀ @ rows, for a vector or a matrix."""
+        """J @ rows, for a vector or a matrix, where J = A diag(σ²) Aᵀ holds the couplings between the rows."""
         return self.dot((self.variance * self.transpose_dot(rows).T).T)
 
+    def from_others(self, rows: Floats) -> Floats:
+        """The same for a matrix, without each row's coupling with itself."""
+        return self.couple(rows) - self.self_couplings()[:, None] * rows
+
     def couplings(self) -> Floats:
-        """A diag(σ²) Aᵀ as a dense matrix."""
-        if self.values.shape[0] * self.values.shape[1] <= _SMALL_CELLS:
-            dense = self.dense()
-            return dense * self.variance @ dense.T
-        parts, weights, pull = self.parts, self.row_weights, self.variance * self.offsets
-        scaled = copy(parts.by_row)
-        scaled.data = scaled.data * self.variance[scaled.indices]
+        """J itself."""
+        if len(self.row_weights) * len(self.offsets) <= _SMALL_CELLS:
+            return (dense := self.dense()) * self.variance @ dense.T
+        (rest, transposed, full, columns), pull = self.parts, self.variance * self.offsets
         # The centring is of rank two, and joins the full columns' product.
-        cross = parts.dot(pull) - (pull @ self.offsets) / 2 * weights
-        left = np.column_stack([parts.full * self.variance[parts.full_columns], -cross, -weights])
-        return (scaled @ parts.by_feature).toarray() + left @ np.column_stack([parts.full, weights, cross]).T
+        cross = self.values @ pull - pull @ self.offsets / 2 * self.row_weights
+        left = np.column_stack([full * self.variance[columns], -cross, -self.row_weights])
+        return (rest * self.variance @ transposed).toarray() + left @ np.vstack([full.T, self.row_weights, cross])
 
     def self_couplings(self) -> Floats:
-        """The diagonal of A diag(σ²) Aᵀ."""
-        cross = self.parts.dot(self.variance * self.offsets)
-        absent = self.variance @ self.offsets**2
-        return self.parts.squares.dot(self.variance) - 2 * self.row_weights * cross + self.row_weights**2 * absent
+        """The diagonal of J."""
+        return self.squares.dot(self.variance)
 
     def top_eigenvalue(self) -> float:
-        """That of A diag(σ²) Aᵀ without its diagonal. Zero if the rows share nothing, or are all the same."""
-        n_rows = len(self.row_weights)
-        couplings = self.couplings() if n_rows <= _DENSE_EIGENVALUE_ROWS else None
-        diagonal = self.self_couplings() if couplings is None else couplings.diagonal()
-        rounding = _ROUNDING * (diagonal.max() + self.variance @ self.offsets**2)
-        if couplings is not None:
-            between = couplings - np.diag(diagonal)
-            return float(np.linalg.eigvalsh(between)[-1]) if np.abs(between).max() > rounding else 0.0
+        """That of J without its diagonal. Zero if the rows share nothing, or are all the same."""
+        own, n = self.self_couplings(), len(self.row_weights)
+        rounding = _ROUNDING * (own.max() + self.variance @ self.offsets**2)
+        if n <= _DENSE_EIGENVALUE_ROWS:
+            top = np.linalg.eigvalsh(self.couplings() - np.diag(own))[-1]
+            return float(top * (top > rounding))
         from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import, and small scopes do without it
 
-        operator = LinearOperator((n_rows, n_rows), lambda rows: self.couple(rows) - diagonal * rows, dtype=float)
-        start = operator @ np.random.default_rng(0).standard_normal(n_rows)
+        operator = LinearOperator((n, n), lambda rows: self.couple(rows) - own * rows, dtype=float)
+        start = operator @ np.random.default_rng(0).standard_normal(n)
         if np.abs(start).max() <= rounding:
             return 0.0
         # The tolerance is on the residual, and the eigenvalue errs by about its square.
@@ -385,62 +379,18 @@ def contrasts(n_classes: int) -> Floats:
     return -np.sqrt(n_classes) * helmert(n_classes)
 
 
-def _checked(mixture: Mixture, n_rows: int, n_classes: int) -> Mixture:
-    if not isinstance(mixture, Mixture):
-        raise InputError(f"mixture must be a Mixture; got {type(mixture).__name__}")
-    points = finite(mixture.points, "the mixture's points")
-    if points.ndim != 2 or len(points) != n_rows or not points.size:
-        raise InputError(f"the mixture's points must have shape ({n_rows}, d), with d ≥ 1; got {points.shape}")
-    checked = Mixture(
-        points,
-        shaped(mixture.centres, "the mixture's centres", (n_classes, points.shape[1])),
-        non_negative(mixture.shift_variance, "shift_variance", points.shape[1:]),
-        non_negative(mixture.centre_variance, "centre_variance", points.shape[1:]),
-        float(shaped(mixture.precision, "precision", ())),
-        shaped(mixture.prior_counts, "prior_counts", (n_classes,)),
-    )
-    if checked.precision <= 0 or checked.prior_counts.min() <= 0:
-        raise InputError("the mixture's precision and prior_counts must be positive")
-    return checked
-
-
-def finite(value: ArrayLike, name: str) -> Floats:
+def _checked(value: Any, name: str, shape: tuple[int, ...] | None = None, signed: bool = True) -> Floats:
+    """A finite copy in float64, of this ``shape``, which a scalar fills."""
     try:
-        array = np.array(value, dtype=np.float64)
+        array = np.array(value, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from None
     if not np.isfinite(array).all():
         raise InputError(f"{name} contains NaN or infinity")
-    return array
-
-
-def shaped(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
-    array = finite(value, name)
-    if array.shape == shape:
-        return array
-    if array.ndim == 0 or (array.shape == shape[:1] and not array.any()):
-        return np.full(shape, array.sum())
-    raise InputError(f"{name} must be a scalar or have shape {shape}; got {array.shape}")
-
-
-def non_negative(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
-    array = shaped(value, name, shape)
-    if (array < 0).any():
+    if not signed and (array < 0).any():
         raise InputError(f"{name} must not be negative")
-    return array
-
-
-def sparse_features(features: Matrix, n_rows: int) -> sparse.csr_array:
-    given = features if isinstance(features, sparse.sparray | sparse.spmatrix) else finite(features, "local_features")
-    if given.ndim != 2 or given.shape[0] != n_rows:
-        raise InputError(
-            f"local_features must have shape ({n_rows}, d), a row for each global score; got {given.shape}"
-        )
-    if not given.shape[1]:
-        return sparse.csr_array((n_rows, 0))
-    matrix = sparse.csr_array(given, dtype=np.float64, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    if not np.isfinite(matrix.data).all():
-        raise InputError("local_features contains NaN or infinity")
-    return matrix
+    if shape in (None, array.shape):
+        return array
+    if array.ndim:
+        raise InputError(f"{name} must be a scalar or have shape {shape}; got {array.shape}")
+    return np.full(shape, array)

@@ -79,7 +79,7 @@ PARTS: dict[str, tuple[type, str]] = {
     "tag-networks": (TagNetworks, "shared.row_weights:n log_odds:nk known:nk"),
     "posterior": (Posterior, "weight_mean:fk weight_variance:fk intercept_mean:k intercept_variance:k"),
     "mixture": (Mixture, ""),
-    "centres": (Centres, "mean:kd variance:kd shift:d shift_variance:d mix:k"),
+    "centres": (Centres, "mean:kd variance:kd mix:k"),
     "measurements": (Measurements, "gauge.origin:c means:kc counts:k deviation:c usual:c space.projection:cd plane:d2"),
     "gauge": (Gauge, "features:c origin:c knee:c gain:c span:c axes:c"),
     "usual": (Usual, "mean:c reach:c"),

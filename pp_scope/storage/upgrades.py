@@ -22,6 +22,7 @@ _FLAT = ("pairs", "marks", "training_rows", "training_mix", "usual_mix", "class_
 #: as in `records.PARTS`, for the arrays that are merged, summed up or dropped here.
 _AXES = {
     "calibration": "shift:k lean:k offset:k trim:k",
+    "centres": "mean:kd shift:d shift_variance:d",
     "drift": "informing.intercept:k origin:k effects:kk",
     "experience": "trials:s",
     "informing": "intercept:k thresholds:k informers:m pairs:mk surprises:mk rivalry:2",
@@ -36,7 +37,14 @@ def upgraded(content: Tagged, number: int) -> Tagged:
     steps = (
         {"classifier": _classifier, "model": _embedder},
         {"calibration": _calibration, "experience": _experience},
-        {"model": _model, "predictor": _predictor, "placer": _placer, "scope": _scope, "tag-scope": _scope},
+        {
+            "model": _model,
+            "predictor": _predictor,
+            "placer": _placer,
+            "centres": _centres,
+            "scope": _scope,
+            "tag-scope": _scope,
+        },
     )
     for changes in steps[number - 1 :]:
         content = map_records(content, partial(_changed, changes))
@@ -181,6 +189,10 @@ def _predictor(fields: Fields) -> None:
         _inner(flat, "linear")["intercept"] += maps["shift"]
         calibration = {"temperature": maps["temperature"], "evening": maps["offset"] * maps["temperature"]}
         fields.update(calibration=Tagged("calibration", calibration), neighbourhoods=maps["neighbourhoods"])
+
+
+def _centres(fields: Fields) -> None:
+    del fields["shift"], fields["shift_variance"]
 
 
 def _placer(fields: Fields) -> None:

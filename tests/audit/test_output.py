@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from pp_scope import InputError, ScopeClassifier, infer, load
-from pp_scope.audit.output import Output
+from pp_scope.audit.evidence import Output
 from pp_scope.learning.plan import Calibration
 from tests.support.tickets import tickets, trained
 
@@ -48,8 +48,8 @@ def test_a_wrong_label_in_the_table_disagrees():
 
 def test_monte_carlo_error_passes_through_the_map_as_its_derivative_does():
     marginals, step = np.array([[0.02, 0.98], [0.6, 0.4]]), np.array([1e-7, -1e-7])
-    output = Output(np.array([3.0, 2.0]), np.array([0.0, 0.5]))
-    before, after = (softmax(np.log(p) / [[3], [2]] + output.offset, axis=1) for p in (marginals, marginals + step))
+    output = Output(np.array([[3.0], [2.0]]), np.array([0.0, 0.5]))
+    before, after = (softmax(np.log(p) / [[3], [2]] + output.offsets, axis=1) for p in (marginals, marginals + step))
     assert_allclose(
         output.error(marginals, np.full((2, 2), 1e-7), before, np.arange(2)), abs(after - before), rtol=1e-4
     )

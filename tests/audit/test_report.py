@@ -20,10 +20,10 @@ def test_the_verdict_comes_first_and_the_figures_are_the_results(sound, tmp_path
         assert page.locator(".checks .good").count() == 4 and page.locator("img").count() == 9
 
 
-def test_users_text_stays_text_in_a_report_that_disagrees_on_a_sample(tmp_path):
+def test_users_text_stays_text_in_a_report_that_disagrees_on_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr("pp_scope.audit.run.solve", lambda network: infer(network.replace(centre=False)))
     result = audit(
         topical(90, strength=1.0),
-        solver=lambda network: infer(network.replace(centre=False)),
         rows=30,
         row_ids=[HOSTILE] * 90,
         feature_names=[HOSTILE] * 24,

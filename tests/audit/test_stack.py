@@ -64,7 +64,7 @@ def test_fifty_audits_compile_nothing_new_and_memory_levels_off():
         for seed in seeds:
             audit(topical(3 + seed % 5, seed=seed), draws=8, seed=seed)
         gc.collect()
-        return psutil.Process().memory_info().rss, nuts._transitions._cache_size(), len(jax.live_arrays())
+        return psutil.Process().memory_info().rss, nuts._transition._cache_size(), len(jax.live_arrays())
 
     (early, *counts), (late, *later_counts) = memory_after(range(10)), memory_after(range(10, 50))
     assert later_counts == counts
@@ -94,7 +94,7 @@ def test_an_audit_can_come_back_from_a_worker(sound):
 
 def test_the_summary_is_strict_json(sound):
     result = json.loads(json.dumps(sound.to_dict(), allow_nan=False))
-    assert (result["verdict"], result["max_gap"], result["rows"]) == ("agree", sound.max_gap, 30)
+    assert (result["verdict"], result["max_gap"], result["rows_audited"]) == ("agree", sound.max_gap, 30)
     assert result["versions"]["arviz"] == arviz.__version__
 
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from comparisons.data import tasks
 from pp_scope import InputError, Network, ScopeClassifier, infer
-from pp_scope.audit import audit
-from pp_scope.audit.evidence import gather
+from pp_scope.audit import Audit, audit
+from pp_scope.audit.evidence import Evidence
 from pp_scope.audit.verdict import judge
 from pp_scope.inference import solve
 from tests.support.small_scopes import brute_force, tiny_arguments, topical
@@ -40,7 +40,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_solver_disagrees(fault):
     network = topical(strength=1.0, evidence=2.0)
-    result = audit(network, solver=FAULTS[fault], row_ids=[f"r{row}" for row in range(30)])
+    result = audit(network, posterior=FAULTS[fault](network), row_ids=[f"r{row}" for row in range(30)])
     assert result.verdict == "disagree" and result.max_gap > 0.05 and result.remedies
     assert result.rows()["id"][0] in result.reasons[0]
     assert ("before it had converged" in str(result)) == (fault == "stopped early")
@@ -65,20 +65,20 @@ def test_an_answer_of_nan_disagrees():
 
 @pytest.mark.parametrize(("rows", "fault"), [(30, None), (30, "no centring"), (8, None)])
 def test_short_chains_are_inconclusive(rows, fault):
-    result = audit(topical(rows, strength=0.3), solver=FAULTS.get(fault, infer), draws=8)
+    network = topical(rows, strength=0.3)
+    result = audit(network, posterior=FAULTS.get(fault, infer)(network), draws=8)
     assert result.verdict == "inconclusive" and "too short" in result.reasons[0]
 
 
 def test_the_tolerance_decides_and_a_close_call_is_not_made(sound):
-    verdict, [finding] = judge(replace(sound.case, tolerance=sound.max_gap), sound.evidence)
-    assert verdict == "inconclusive" and "Too close to call" in finding.reason
-    assert judge(replace(sound.case, tolerance=1e-9), sound.evidence)[0] != "agree"
+    close, tight = (Audit(replace(sound.case, tolerance=each), sound.chains) for each in (sound.max_gap, 1e-9))
+    assert close.verdict == "inconclusive" and "Too close to call" in close.reasons[0] and tight.verdict != "agree"
 
 
 def test_one_divergence_disqualifies_the_chains(sound):
     chains = copy(sound.chains)
     chains.stats = chains.stats | {"diverging": np.arange(4000).reshape(4, -1) == 7}
-    verdict, [finding] = judge(sound.case, gather(sound.case, chains))
+    verdict, [finding] = judge(sound.case, Evidence(sound.case, chains))
     assert verdict == "inconclusive" and "divergences 1" in finding.reason
 
 
@@ -94,8 +94,8 @@ def test_enumeration_checks_both_backends(n_classes):
     assert result.verdict == "agree" and result.case.reference == "enumeration"
     assert result.max_gap == pytest.approx(np.abs(result.case.ep.proba - truth).max())
 
-    wrong = replace(result.evidence.sampled, proba=truth[:, ::-1])
-    verdict, [finding] = judge(result.case, replace(result.evidence, sampled=wrong))
+    result.evidence.sampled = replace(result.evidence.sampled, proba=truth[:, ::-1])
+    verdict, [finding] = judge(result.case, result.evidence)
     assert verdict == "inconclusive" and "NUTS differs from enumeration" in finding.reason
 
 

@@ -20,13 +20,13 @@ from tests.support.small_scopes import embedded, topical, two_clusters
 def large():
     """A scope coupled through words and embeddings, with more rows than NUTS is given."""
     network = embedded(1200)
-    return audit(network, posterior=infer(network), solver=None, row_ids=[f"r{row}" for row in range(1200)])
+    return audit(network, posterior=infer(network), row_ids=[f"r{row}" for row in range(1200)])
 
 
 def test_a_large_scope_is_audited_whole_against_the_given_answer(large):
     result = json.loads(json.dumps(large.to_dict(), allow_nan=False))
     assert (result["verdict"], result["method"], result["reference"]) == ("agree", "gibbs", "Gibbs sampling")
-    assert result["rows_audited"] == 1200 and not result["sampled"]
+    assert result["rows_audited"] == result["scope_rows"] == 1200
     assert [check["name"] for check in result["gibbs"]["checks"] if check["passed"]][-1] == "Monte Carlo error"
 
 
@@ -66,10 +66,10 @@ def test_gibbs_weighs_two_modes_and_so_proves_ep_wrong():
 
 def test_gibbs_chains_that_seldom_cross_get_more_draws_and_those_that_never_do_get_none():
     result = audit(two_clusters(24, 0.02), method="gibbs")
-    visits = np.zeros_like(result.evidence.visits)
-    assert not needs_more_draws(judge(result.case, replace(result.evidence, visits=visits))[1])
+    visits = result.evidence.visits = np.zeros_like(result.evidence.visits)
+    assert not needs_more_draws(judge(result.case, result.evidence)[1])
     visits[0, 500] = 1
-    verdict, findings = judge(result.case, replace(result.evidence, visits=visits))
+    verdict, findings = judge(result.case, result.evidence)
     assert verdict == "inconclusive" and needs_more_draws(findings)
 
 

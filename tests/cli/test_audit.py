@@ -49,7 +49,7 @@ def test_it_audits_a_window_with_the_past_and_the_labels_that_predict_had(small,
     [window] = json.loads(run("predict", *second, "-o", tmp_path / "out.csv").stdout)["scopes"]
     saved = state.read_bytes()
     [audited] = json.loads(run("audit", *second, "--only", window["name"], *QUICK, status=4).stdout)["scopes"]
-    assert (audited["rows"], audited["known_labels"]) == (14, 2) and state.read_bytes() == saved
+    assert (audited["rows_audited"], audited["known_labels"]) == (14, 2) and state.read_bytes() == saved
     assert audited["ep"]["residual"] == window["details"]["residual"]
 
 

@@ -10,7 +10,7 @@ from beartype import beartype
 from jaxtyping import AbstractArray, TypeCheckError, jaxtyped
 
 from pp_scope.inference import sweep
-from pp_scope.inference.ep import lay_out
+from pp_scope.inference.ep import COARSE, lay_out
 from pp_scope.network import Mixture
 from tests.support.small_scopes import embedded
 
@@ -54,7 +54,7 @@ def checked(monkeypatch):
 
 
 def trace_ep(n_classes, mixture=None):
-    problem = lay_out(embedded(150, n_classes).replace(mixture=mixture), np.float32, 1e-3)
+    problem = lay_out(embedded(150, n_classes).replace(mixture=mixture), COARSE)
     with jax.numpy_rank_promotion("raise"):
         settings = np.int32(9), np.float32(0.9), np.float32(0.1)
         jax.eval_shape(lambda *arguments: sweep.iterate(*arguments, 5), problem, *settings)

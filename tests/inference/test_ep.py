@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference import ep
-from pp_scope.inference.ep import lay_out, without_certain_rows
+from pp_scope.inference.ep import lay_out
 from pp_scope.inference.sweep import edge_messages, gauss_hermite, probabilities, sweep
 from tests.support.small_scopes import VARIANTS, brute_force, embedded, moments, tiny_arguments, topical
 
@@ -97,9 +97,9 @@ def test_the_message_to_a_label_is_the_integral_that_it_stands_for():
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_one_more_undamped_sweep_leaves_a_solution_unchanged(n_classes):
-    problem = lay_out(topical(40, n_classes, strength=2.0), np.dtype(float), 1e-3)
+    problem = lay_out(topical(40, n_classes, strength=2.0), ep.FINE)
     with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
-        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-9), nodes=11).found
+        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-9), nodes=11)
         again, *_ = jax.jit(sweep)(problem, gauss_hermite(11, np.dtype(float)), final.beliefs)
         assert_allclose(probabilities(again.fields), probabilities(final.beliefs.fields), atol=1e-8)
 
@@ -115,68 +115,22 @@ def test_the_closed_form_and_the_coarse_setting_agree_with_quadrature_everywhere
 
 def test_many_classes_take_the_coarse_setting_and_keep_their_answer(monkeypatch):
     network = topical(100, n_classes=12, strength=0.4, evidence=2.0)
-    assert ep.default_precision(network) is ep.COARSE and ep.default_precision(topical(100, 4)) is ep.FINE
+    assert ep.settings_for(network) == ep.COARSE and ep.settings_for(topical(100, 4)) == ep.FINE
     coarse = infer(network).proba
     assert infer(network, tolerance=1e-9).converged  # beyond single precision
     monkeypatch.setattr(ep, "FEW_CLASSES", 12)
     assert_allclose(coarse, infer(network).proba, atol=1e-2)  # a fifth of what the audit allows
 
 
-def mostly_certain(n_classes):
-    """Four rows in five have scores so large that nothing could change their label."""
-    network = topical(200, n_classes, strength=1.5)
-    sure = np.where(np.arange(200) % 5, 200.0, 1.0).reshape(-1, *[1] * (n_classes > 2))
-    prior_mean = np.random.default_rng(0).normal(0, 0.05, network.prior_mean.shape)
-    return network.replace(global_scores=sure * network.global_scores, prior_mean=prior_mean, known_labels={0: 1})
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_leaving_out_the_certain_rows_keeps_the_fixed_point(n_classes):
-    network = mostly_certain(n_classes)
-    problem = lay_out(network, np.dtype(float), 1e-3)
-    with jax.enable_x64(True):
-        final = ep.iterate(problem, np.int32(1000), np.float64(0.9), np.float64(1e-10), nodes=11).found
-        proba = np.asarray(probabilities(final.beliefs.fields))
-        thinned = without_certain_rows(network, problem, proba, np.asarray(final.weight_mean))
-        again, weight_mean, _ = jax.jit(sweep)(thinned, gauss_hermite(11, np.dtype(float)), final.beliefs)
-    assert np.count_nonzero(thinned.layout.by_row.values) < np.count_nonzero(problem.layout.by_row.values) / 2
-    assert_allclose(again.fields, final.beliefs.fields, atol=1e-7)  # the tolerance, on logits
-    assert_allclose(weight_mean, final.weight_mean, atol=1e-7)
-
-
-def test_the_whole_network_has_the_last_word_after_thinning(monkeypatch):
-    network, calls = mostly_certain(2), []
-    # The misled run takes more sweeps, which would switch the correction on for it alone.
-    settings = {"damping": 0.3, "tolerance": 1e-8, "correct": False}
-    whole = infer(network, **settings)
-
-    def misleading(*arguments):
-        calls.append(thinned := without_certain_rows(*arguments))
-        return thinned._replace(scores=thinned.scores + 1)
-
-    monkeypatch.setattr(ep, "THINNING_WORK", 0)
-    monkeypatch.setattr(ep, "without_certain_rows", misleading)
-    assert_allclose(infer(network, **settings).proba, whole.proba, atol=1e-6)  # both near 1e-8
-    with pytest.warns(ConvergenceWarning, match="did not converge in 15 sweeps"):
-        infer(network, damping=0.3, tolerance=1e-8, max_iterations=15)
-    assert len(calls) == 2
-
-
-def test_a_network_of_doubtful_rows_is_not_thinned():
-    network = topical(40)
-    problem = lay_out(network, np.dtype(float), 1e-3)
-    assert without_certain_rows(network, problem, infer(network).proba[:, 1:], problem.mean) is None
-
-
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_full_columns_are_a_dense_product_with_the_same_answer(n_classes, monkeypatch):
     network = embedded(150, n_classes)
-    layout, dense = lay_out(network, float, 1e-3).layout, infer(network)
+    layout, dense = lay_out(network, ep.FINE).layout, infer(network)
     assert np.count_nonzero(layout.full.values) == 149 * 32
     assert np.count_nonzero(layout.by_row.values) == network.local_features.nnz - 149 * 32
     monkeypatch.setattr("pp_scope.network._MIN_FULL_COLUMNS", 33)
     plain = network.replace()
-    assert lay_out(plain, float, 1e-3).layout.full is None
+    assert lay_out(plain, ep.FINE).layout.full is None
     assert plain.coupling_strength == pytest.approx(network.coupling_strength)
     for found, wanted in zip((dense.proba, *moments(dense)), (infer(plain).proba, *moments(infer(plain))), strict=True):
         assert_allclose(found, wanted, atol=1e-9)  # only the order of sums differs
@@ -245,7 +199,7 @@ def test_a_copy_that_shares_the_design_equals_one_built_afresh():
     assert_allclose(shared.prior_logits, shared.replace().prior_logits)
     assert_allclose(infer(shared).proba, infer(shared.replace()).proba, atol=1e-12)
     assert shared.replace().coupling_strength == pytest.approx(0.3) != network.coupling_strength
-    with pytest.raises(InputError, match="keep the shape"):
+    with pytest.raises(InputError, match="have shape"):
         network.with_scores(np.zeros(6))
 
 

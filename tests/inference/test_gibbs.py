@@ -31,9 +31,8 @@ ERRORS = 5
 
 
 def sampled(network, draws=4000):
-    run = chains.Chains(
-        network, gibbs.Gibbs, [softmax(network.prior_logits, axis=1)] * 4, 200, np.random.default_rng(0)
-    )
+    starts = [softmax(network.prior_logits, axis=1)]
+    run = chains.Chains(gibbs.Gibbs(network, starts, 200, np.random.default_rng(0)), starts)
     run.extend(draws)
     return run
 
@@ -113,7 +112,7 @@ def with_half_the_fields(swap_classes):
 
 
 FAULTS = {
-    "the weights' noise": (gibbs.Gibbs, "_given", lambda real: lambda *a: real(*a[:3], a[3] / 4)),
+    "the weights' scale": (chains.Sampler, "labelled", lambda real: lambda self, w, *rest: real(self, w / 2, *rest)),
     "the labels' odds": (chains, "choose", lambda real: lambda proba, rng: real(proba**1.3, rng)),
     "the swap's odds": (gibbs, "swap_classes", with_half_the_fields),
 }
@@ -123,14 +122,14 @@ FAULTS = {
 def test_a_planted_fault_is_caught(fault, monkeypatch):
     (owner, name, spoil), arguments = FAULTS[fault], tiny_arguments(2, "plain")
     monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
-    assert errors_off(sampled(Network(**arguments)), brute_force(arguments)[0]) > 2 * ERRORS
+    assert errors_off(sampled(Network(**arguments), 8000), brute_force(arguments)[0]) > 2 * ERRORS
 
 
 def test_the_diagnostics_match_the_closed_forms_of_an_autoregression():
     scores = lfilter([1], [1, -0.6], np.random.default_rng(0).standard_normal((200, 4, 4000)))
     scores[0, 0] += 2.5  # one chain apart, by two standard deviations
     batches = np.array(np.split(scores.T, 8))
-    _, r_hat, ess = chains.split_diagnostics(batches.mean(axis=1), (batches**2).mean(axis=1), 4000)
+    r_hat, ess = chains.split_diagnostics(batches.mean(axis=1), (batches**2).mean(axis=1), 4000)
     assert r_hat[0] == pytest.approx(np.sqrt(1 + 4 * 12 / 56), rel=0.05) and r_hat[1:].max() < 1.01
     assert 1 / np.mean(1 / ess[1:]) == pytest.approx(16_000 * 0.4 / 1.6, rel=0.07)  # four errors of 0.25 / √199
 

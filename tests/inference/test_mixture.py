@@ -6,13 +6,11 @@ import jax
 import numpy as np
 import pytest
 from numpyro.infer.util import log_density
-from scipy.special import gammaln, softmax
-from scipy.stats import multivariate_normal
+from scipy.special import gammaln, logsumexp, softmax
+from scipy.stats import dirichlet, multivariate_normal, norm
 
 from pp_scope import InputError, Network, infer
-from pp_scope.inference import gibbs
 from pp_scope.inference.mixture import search
-from pp_scope.inference.potts import LabelModel
 from pp_scope.model import network_model
 from pp_scope.network import Mixture
 
@@ -69,31 +67,21 @@ def test_each_backend_matches_enumeration(method, words):
     found, exact = infer(network, method, **({"draws": 500} if method == "nuts" else {})), infer(network, "exact")
     # The audit's own tolerance, and over four standard errors of a sampled probability.
     assert found.proba == pytest.approx(exact.proba, abs=0.05)
-    for name in ("mean", "shift", "mix"):
+    for name in ("mean", "mix"):
         assert getattr(found.centres, name) == pytest.approx(getattr(exact.centres, name), abs=0.1)  # 0.2 deviations
-    for name in ("variance", "shift_variance"):
-        deviations = (np.sqrt(getattr(each.centres, name)) for each in (found, exact))
-        assert next(deviations) == pytest.approx(next(deviations), rel=0.15, abs=1e-6)
+    assert np.sqrt(found.centres.variance) == pytest.approx(np.sqrt(exact.centres.variance), rel=0.15, abs=1e-6)
     assert found.weight_mean == pytest.approx(exact.weight_mean, abs=0.04)
 
 
-def test_the_samplers_log_density_is_the_numpyro_models_up_to_a_constant(monkeypatch):
-    """The shift is held at zero and the mix is recorded, so that a draw gives every site of the model."""
-    network = tiny(3, words=True, known_labels={0: 1, 3: 2})
-    mixture, mixes, observe = network.mixture.replace(shift_variance=np.zeros(2)), [], gibbs.observe
-    network, gaps = network.replace(mixture=mixture), []
-    monkeypatch.setattr(gibbs, "observe", lambda *given: mixes.append(given[3][0]) or observe(*given))
-    model = LabelModel(network)
-    sampler = gibbs.Gibbs(model, np.full((4, 3, 4), 1 / 3), 0, np.random.default_rng(0), print)
-    for _ in range(5):
-        draw = sampler.draw()
-        weights = model.known_weights + draw.weights[:, :2] @ model.contrasts
-        moves = np.vstack([np.zeros(2), (draw.centres[0] - mixture.centres) / np.sqrt(mixture.centre_variance)])
-        sites = {"standard": weights @ model.contrasts.T / 3 / np.sqrt(0.05), "moves": moves, "mix": mixes[-1]}
-        with jax.enable_x64(True):
-            density = float(log_density(network_model, (network,), {}, sites)[0])
-        gaps.append(density + np.log(mixes[-1]).sum() - draw.stats["lp"][0])  # It takes the mix on the log scale.
-    assert np.ptp(gaps) < 1e-9
+def test_the_numpyro_model_is_the_stated_density():
+    network, rng = tiny(3, known_labels={0: 1}), np.random.default_rng(0)
+    mixture, moves, mix = network.mixture, rng.normal(size=(4, 2)), np.array([0.2, 0.3, 0.5])
+    centres = mixture.centres + moves[0] * mixture.shift_variance**0.5 + moves[1:] * mixture.centre_variance**0.5
+    logits = network.logits + np.log(mix) + mixture.precision * (mixture.points @ centres.T - (centres**2).sum(1) / 2)
+    wanted = logsumexp(logits, axis=1).sum() + norm.logpdf(moves).sum() + dirichlet.logpdf(mix, mixture.prior_counts)
+    with jax.enable_x64(True):
+        found, _ = log_density(network_model, (network,), {}, {"moves": moves, "mix": mix})
+    assert float(found) == pytest.approx(wanted, abs=1e-9)
 
 
 def test_ep_is_exact_for_one_unknown_row():

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pp_scope import InputError, Network, infer
 from pp_scope.inference.chains import Chains
-from pp_scope.inference.nuts import Nuts, _shared_step
+from pp_scope.inference.nuts import Nuts
 from tests.support.small_scopes import VARIANTS, brute_force, moments, tiny_arguments, two_clusters
 
 
@@ -31,11 +31,12 @@ def test_nuts_matches_a_brute_force_reading(n_classes, variant):
 def test_the_draws_of_the_weights_have_their_moments_and_give_the_draws_of_the_labels(n_classes):
     arguments = tiny_arguments(n_classes, "everything", features=8)  # more weights than directions
     network, (_, mean, variance) = Network(**arguments), brute_force(arguments)
-    chains = Chains(network, Nuts, [softmax(network.logits, axis=1)] * 4, 200, np.random.default_rng(0))
+    starts = [softmax(network.logits, axis=1)]
+    chains = Chains(Nuts(network, starts, 200, np.random.default_rng(0)), starts)
     chains.extend(2000)
     proba, weights = chains.replay(2000, np.arange(9))
     implied = softmax(network.logits + network.design.dense() @ weights, axis=-1)
-    assert_allclose(implied[:, :, network.row_weights > 0], proba, atol=1e-5)  # the tally is in single precision
+    assert_allclose(implied, proba, atol=1e-5)  # labels are in single precision
     assert np.abs((weights.mean(axis=(0, 1)) - mean) / np.sqrt(variance)).max() < 0.09  # as above
     assert_allclose(weights.var(axis=(0, 1)), variance, rtol=0.13)
 
@@ -67,13 +68,6 @@ def test_the_seed_alone_decides_the_draws_whatever_the_x64_setting():
 def test_chains_that_disagree_or_are_short_give_a_warning(network, draws):
     with pytest.warns(ConvergenceWarning, match="NUTS did not converge"):
         assert not infer(network, "nuts", draws=draws).converged
-
-
-@pytest.mark.parametrize("step", np.geomspace(0.03, 1.2, 30))
-def test_the_step_size_lets_some_tree_end_where_a_u_turn_shows(step):
-    shared = _shared_step(np.array([step]))
-    lengths = shared * (2 ** np.arange(1, 9) - 1) / np.pi
-    assert ((lengths > 1.05) & (lengths < 1.6)).any() and step / 2 < shared <= step
 
 
 @pytest.mark.parametrize(("n_classes", "rows", "limit"), [(2, 2001, "2,000"), (41, 50_000, "200")])

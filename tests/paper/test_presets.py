@@ -185,7 +185,7 @@ def test_a_scope_with_no_local_word_is_flat(texts):
     ("preset", "options", "cause"),
     [
         ("paper-flat", {"variance": 1}, "has no option 'variance'"),
-        ("unseen", {"variance": -1}, "zero or more"),
+        ("unseen", {"variance": -1}, "0 or more"),
         ("unseen", {"min_scope_rows": 0}, "1 or more"),
         ("unseen", {"norm": "l2"}, "one of 'length'"),
         ("context", {"meta_features": "shape"}, "a list"),

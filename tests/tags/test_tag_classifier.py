@@ -103,7 +103,7 @@ def test_the_audit_agrees_and_sees_a_planted_fault(scope):
     table = pd.DataFrame({"prediction": scope.labels} | {f"p_{t}": scope.proba[:, i] for i, t in enumerate(TAGS)})
     table.at[row := scope.labels.index([]), "prediction"] = ["outage"]
     audits = scope.audit(tags="outage", table=table, **options)
-    assert (audits.verdict, row) == ("disagree", audits.parts["tag outage"].case.strays[0])
+    assert (audits.verdict, row) == ("disagree", audits.parts["tag outage"].evidence.strays[0])
 
 
 def test_health_and_review_count_a_row_wrong_if_any_tag_is(scope):
