@@ -61,6 +61,7 @@ class State(NamedTuple):
     rows: Any  # (1, 1), their weight
     spread: Any  # (1, 1), their squares along the directions between the classes, in units of one class's variance
     noise: Any  # (1, 1), and across those
+    heed: Any  # (1, 1), the weight of the last row
     missed: Any  # (1, 1), the known labels that the flat model missed, beyond those that it expected to miss
     opened: Any  # (1, 1), from 0 to 1 as that spread has shown more than one class
 
@@ -87,15 +88,10 @@ class Filter:
         shapes = (ways, k, 1), (ways, k, d), (ways, 1, d), (ways, k, 1), (1, d), (1, d)
         return State(*map(np.zeros, shapes), *np.zeros((len(State._fields) - len(shapes), 1, 1)))
 
-    def heed(self, state: State, row: Seen) -> Any:
-        """How much a row counts: less if it has gaps, or if it has no label and is all but the same as the last."""
-        moved = _sum((row.points - state.point) ** 2, -1) / (_STILL * self.centres.shape[1])
-        return row.filled * moved.__array_namespace__().minimum(moved + _sum(row.known, -1), 1.0)
-
     def step(self, state: State, row: Seen) -> tuple[Any, State]:
         """Each way's logits (ways, K, 1) for one row, and the state that has learned from it."""
         xp, d = row.points.__array_namespace__(), self.centres.shape[1]
-        flat, known, point, heed = row.flat[:, None], row.known[:, None], row.points, self.heed(state, row)
+        flat, known, point = row.flat[:, None], row.known[:, None], row.points
         _, trust, weight, persistence, pace = self.ways.T[..., None, None]
 
         # The answer: the flat model's opinion, the last row's label, and the density about each centre so far.
@@ -108,7 +104,8 @@ class Filter:
             opinion + xp.log(self.mix + persistence * (state.last - self.mix)) - surprise * (weight / 2) * row.filled
         )
 
-        # The lesson. A row with no label counts for less if it is far from its class.
+        # The lesson. A row counts for less if it has gaps; and with no label, if it is still or far from its class.
+        heed = row.filled * xp.minimum(_sum((point - state.point) ** 2, -1) / (_STILL * d) + _sum(known), 1.0)
         guessed, kept = softmax(logits, axis=1) * (1 - _sum(known)), 1 - heed * pace
         near = guessed * xp.minimum((self.freedom + d) / (self.freedom + distance / 2), 1.0)
         shares = heed * (known + self.rate * near)
@@ -132,6 +129,7 @@ class Filter:
             rows,
             spread,
             noise,
+            heed,
             xp.maximum(state.missed + _sum(known * (_sum(flat**2) - flat)), 0.0),
             xp.minimum(xp.maximum(state.opened, several), 1.0),
         )
@@ -154,7 +152,8 @@ def located(readings: Any, known: Measurements) -> tuple[Any, Any]:
     """The points of some rows in training's space, and each row's share of cells that are not NaN."""
     assert known.space is not None
     xp, gauge = readings.__array_namespace__(), known.gauge
-    points = product(gauge.read(readings, Usual(gauge.scaled(0 * gauge.origin), np.inf)), known.space.projection)
+    usual = Usual(gauge.scaled(0 * gauge.origin), np.full_like(gauge.span, np.inf))  # Wild cells are NaN already.
+    points = product(gauge.read(readings, usual), known.space.projection)
     return points, _sum(xp.astype(~xp.isnan(readings), xp.float64), -1) / len(gauge.origin)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pp_scope.features.labels import labels_by_row, note_strangers
 from pp_scope.io.output import PathLike
 from pp_scope.learning.bends import softmax
 from pp_scope.learning.live import RECENT, WAYS, Filter, Seen, State, located, readings_of
+from pp_scope.learning.plan import log_proba
 from pp_scope.network import Floats
 from pp_scope.scope.dense import Dense, export, obstacle
 from pp_scope.scope.health import Estimate
@@ -24,18 +25,8 @@ from pp_scope.scope.solution import Solution
 
 #: How far a recording's error e lies from its doubt, in units of √(e(1 − e)).
 _SCATTER = 0.35
-#: Health raises an alert once more than this share of the recent rows were of no use, or the second were changed.
-_UNUSABLE, _CHANGED = 0.1, 0.5
-
-
-class _Tally(NamedTuple):
-    """The number of rows, and some means over the recent ones."""
-
-    rows: float = 0.0
-    doubt: float = 0.0
-    changed: float = 0.0
-    gaps: float = 0.0
-    still: float = 0.0
+#: Health raises an alert once more than this share of the recent readings were of no use.
+_UNUSABLE = 0.1
 
 
 class Live:
@@ -57,7 +48,8 @@ class Live:
             space = replace(space, centres=centres, mix=mix)
         self._filter, self._known = Filter(space, WAYS if model.live is None else model.live), model.measurements
         self._dense = Dense(predictor) if model.schema.is_matrix else None
-        self._state, self._tally = self._filter.start(), np.array(_Tally())
+        # The tally has the number of rows, and the recent means of their doubt, their changed labels and lost weight.
+        self._state, self._tally = self._filter.start(), np.zeros(4)
         if memory is not None:
             self.memory = memory
 
@@ -98,11 +90,9 @@ class Live:
         """
         state, tally, answers = self._state, self._tally, []
         for row in map(Seen, *self._read(X, known_labels)):
-            still, rows = (row.filled - self._filter.heed(state, row)).item(), tally[0] + 1
             proba, state = self._answer(state, row)
-            changed = proba.argmax() != (row.flat * np.exp(self.model.flat.class_offset)).argmax()
-            news = _Tally(rows, 1 - proba.max(), changed, 1 - row.filled.item(), still)
-            tally = np.append(rows, (tally + (news - tally) / min(rows, RECENT))[1:])
+            news = 1 - proba.max(), proba.argmax() != row.flat.argmax(), 1 - state.heed.item()
+            tally = np.append(rows := tally[0] + 1, tally[1:] + (news - tally[1:]) / min(rows, RECENT))
             answers.append(proba)
         self._state, self._tally = state, tally
         return np.concatenate(answers)
@@ -116,23 +106,16 @@ class Live:
 
         ``rows`` counts all that were answered, and ``changed`` is the recent share that adapting gave another label.
         """
-        rows, doubt, changed, gaps, still = self._tally.tolist()
-        chances, alerts = np.full(min(int(rows), RECENT), doubt), []
-        if gaps > _UNUSABLE:
-            alerts.append(f"{gaps:.0%} of the recent cells were empty or far outside training's range.")
-        if still > _UNUSABLE:
-            alerts.append(f"{still:.0%} of the recent rows all but repeated the one before, as from a stuck sensor.")
-        if changed > _CHANGED:
-            alerts.append(
-                f"Adapting changed {changed:.0%} of the recent labels. Give a few known labels of each class."
-            )
+        rows, doubt, changed, lost = self._tally.tolist()
+        chances = np.full(min(int(rows), RECENT), doubt)
         estimate = Estimate(chances, chances, chances, _SCATTER)
+        alert = f"{lost:.0%} of the recent readings were empty, far outside training's range, or stuck at one value."
         return {
             "rows": int(rows),
             "expected_error": doubt if rows else None,
             "error_interval": estimate.interval(np.arange(len(chances))) if rows else (0.0, 1.0),
             "changed": changed,
-            "alerts": alerts,
+            "alerts": [alert] if lost > _UNUSABLE else [],
         }
 
     def save(self, path: PathLike) -> None:
@@ -148,9 +131,9 @@ class Live:
         start = self.memory[: -len(self._tally)]
 
         def step(X: Any, state: Any, known_labels: Any = None) -> tuple[Any, dict[str, Any]]:
-            xp, (flat, *rest) = X.__array_namespace__(), self._seen(X)
-            seen = flat, *rest, 0 * flat if known_labels is None else known_labels
-            proba, learned = self._answer(self._unpacked(state + start), Seen(*(part[0, :] for part in seen)))
+            xp, seen = X.__array_namespace__(), self._seen(X)
+            row = Seen(*(part[0, :] for part in (*seen, 0 * seen[0] if known_labels is None else known_labels)))
+            proba, learned = self._answer(self._unpacked(state + start), row)
             whole = xp.concat([xp.reshape(part, (-1,)) for part in learned])
             return proba, {"next_state": xp.reshape(whole - start, start.shape)}
 
@@ -158,8 +141,9 @@ class Live:
         export(self.predictor, path, step, state=start.shape, **labels)
 
     def _answer(self, state: State, row: Seen) -> tuple[Any, State]:
-        logits, state = self._filter.step(state, row)
-        proba = softmax(self._filter.pooled(logits, state) + self.model.flat.class_offset)
+        offset = self.model.flat.class_offset  # The user's class weights belong to the answer, not to what is learned.
+        logits, state = self._filter.step(state, row._replace(flat=softmax(log_proba(row.flat) - offset, axis=0)))
+        proba = softmax(self._filter.pooled(logits, state) + offset)
         return row.known + proba * (1 - row.known.sum(axis=0)), state
 
     def _unpacked(self, memory: Any) -> State:
@@ -167,28 +151,21 @@ class Live:
         parts = zip(self._state, ends, strict=True)
         return State(*(xp.reshape(memory[end - part.size : end], part.shape) for part, end in parts))
 
-    def _seen(self, X: Any, proba: Any = None) -> tuple[Any, Any, Any]:
+    def _seen(self, X: Any, flat: Any = None) -> tuple[Any, Any, Any]:
         """A matrix's flat probabilities, points and filled cells. A row of zeros comes from a dead sensor."""
-        assert self._dense is not None
-        xp, values = X.__array_namespace__(), self._dense.standard(X)
-        points, filled = located(
-            self._dense.features(self._known.gauge.features, self._dense.tame(values)), self._known
-        )
-        flat = self._unweighted(self._dense.proba(values) if proba is None else proba)
-        return flat, points, xp.where(xp.any(X != 0, axis=1, keepdims=True), filled, 0.0)
-
-    def _unweighted(self, proba: Any) -> Any:
-        """Without the user's class weights, which belong to the answer and not to what is learned."""
-        return (proba := proba / np.exp(self.model.flat.class_offset)) / proba.sum(axis=1, keepdims=True)
+        dense: Any = self._dense
+        xp, values = X.__array_namespace__(), dense.standard(X)
+        points, filled = located(dense.features(self._known.gauge.features, dense.tame(values)), self._known)
+        alive = xp.any(X != 0, axis=1, keepdims=True)
+        return dense.proba(values) if flat is None else flat, points, xp.where(alive, filled, 0.0)
 
     def _read(self, X: Data, known_labels: KnownLabels | None = None) -> Seen:
         X, model, classes = reusable(X), self.model, self.classes_
-        proba = self.predictor.predict_proba(X) if obstacle(self.predictor) else None
+        flat: Any = self.predictor.predict_proba(X) if obstacle(self.predictor) else None
         if self._dense:
-            flat, points, filled = self._seen(self._matrix(X), proba)
+            flat, points, filled = self._seen(self._matrix(X), flat)
         else:
-            readings = readings_of(model.schema.read(as_inputs(X)), model.flat, self._known)
-            flat, (points, filled) = self._unweighted(proba), located(readings, self._known)
+            points, filled = located(readings_of(model.schema.read(as_inputs(X)), model.flat, self._known), self._known)
         known = np.zeros(flat.shape)
         if known_labels is not None:
             labels = labels_by_row(known_labels, classes, aligned := Alignment.of(X, len(flat)), "known_labels")
