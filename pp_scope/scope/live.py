@@ -180,11 +180,9 @@ class Live:
         schema = self.model.schema
         values = X.to_numpy() if isinstance(X, pd.DataFrame) and tuple(X.columns) == schema.numeric else X
         if not (type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiu" and len(values)):
-            if isinstance(values := as_inputs(X), pd.DataFrame):
-                frame = schema.select(values) if schema.numeric else values
-                values, notices = schema.read_numbers(frame, schema.numeric or list(frame.columns))
-                issue(map(ScopeWarning, notices), depth=2)
-            values = values.toarray()
+            matrix, notices = schema.read_numbers(schema.select(as_inputs(X)))
+            issue(map(ScopeWarning, notices), depth=2)
+            values = matrix.toarray()
         if values.shape[1] != schema.width:
             raise InputError(f"X has {values.shape[1]} features, but the model is expecting {schema.width} features")
         return values.astype(float)

@@ -64,8 +64,12 @@ def test_it_goes_on_from_a_file_or_a_pickle(clf, tmp_path):
 def test_one_class_for_a_long_time_stays_as_good_as_flat(clf, gesture):
     rows, labels = wearer(5, 900)
     rows = rows[labels == gesture]
-    # The flat model misnames most of two of these gestures. The margin is a standard error of their 300 rows.
-    assert error(clf.live().update(rows), gesture) <= error(clf.predict_flat_proba(rows), gesture) + 0.025
+    assert error(clf.live().update(rows), gesture) <= error(clf.predict_flat_proba(rows), gesture)
+
+
+def test_one_noisy_class_does_not_pass_for_several(clf):
+    rows = 20 + PATTERNS[0] + np.random.default_rng(0).normal(0, 2, (300, 5))  # over twice training's noise
+    assert error(clf.live().update(rows), "fist") <= error(clf.predict_flat_proba(rows), "fist") + 0.01
 
 
 def test_it_follows_a_drift_that_ruins_the_flat_model(clf):
@@ -193,6 +197,16 @@ def test_it_needs_neither_jax_nor_scikit_learn(clf, tmp_path):
     subprocess.run(
         [sys.executable, "-c", code + "assert not {'jax', 'sklearn'} & set(sys.modules)", tmp_path / "live"], check=True
     )
+
+
+def test_on_a_true_recording_each_class_alone_stays_as_good_as_flat(data_dir):
+    *_, task = recordings.tasks("heartbeats")  # The last patient's beats are far noisier than training's.
+    model = ScopeClassifier().fit(task.X, task.y, scopes=task.scopes)
+    for label in ("normal", "ventricular"):
+        rows = task.new[task.truth == label][:200]
+        live, flat = model.live().update(rows), model.predict_flat_proba(rows)
+        live, flat = (np.mean(model.classes_[each.argmax(axis=1)] != label) for each in (live, flat))
+        assert live <= flat + 0.01  # two rows
 
 
 def test_on_a_true_recording_it_halves_the_errors_with_or_without_drift(data_dir):

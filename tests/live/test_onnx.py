@@ -2,13 +2,14 @@
 
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from pp_scope import InputError, ScopeClassifier
+from pp_scope import InputError, ScopeClassifier, load
 from pp_scope.errors import DependencyError
 from pp_scope.scope.dense import Dense
 from tests.support.cli import refusal, run
@@ -70,6 +71,15 @@ def test_the_graphs_code_gives_every_kind_of_predictors_answers(clf, way, given,
     assert dense.proba(dense.standard(ROUGH.astype(float))) == pytest.approx(
         predictor.predict_proba(ROUGH), abs=PROMISED
     )
+
+
+def test_a_predictor_of_an_earlier_release(tmp_path):
+    folder = Path(__file__).parents[1] / "storage" / "format_3"
+    rows = pd.DataFrame(json.loads((folder / "measurements.json").read_text())["X"])
+    predictor = load(folder / "measurements.predictor.ppscope")
+    assert predictor.placer.turn is not None
+    found = answers(predictor, tmp_path, rows.to_numpy(np.float32))
+    assert found == pytest.approx(predictor.predict_proba(rows), abs=PROMISED)
 
 
 def test_a_predictor_of_sparse_counts_with_known_labels(tmp_path):
