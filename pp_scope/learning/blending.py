@@ -5,28 +5,29 @@ The shares also calibrate it. Tags have one share for all, since a rare tag coul
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from os import cpu_count
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.blocks import BAGS, FeatureRows, places_in
 from pp_scope.features.kinds import Integers
 from pp_scope.features.numeric import TABLE_COLUMNS
-from pp_scope.features.weighting import FeatureMap
+from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.bends import Bends, Forest, Kernel
-from pp_scope.learning.flat import Linear
+from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.folds import Fold, thinned
 from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks
 from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.plan import FEW_ROWS, Training
 from pp_scope.learning.regression import blend, blend_cells
-from pp_scope.learning.views import EMBEDDINGS, by_relevance, is_table, views_of
+from pp_scope.learning.views import by_relevance, is_table, views_of
 from pp_scope.network import Floats
 from pp_scope.target import indicator
 
@@ -90,7 +91,6 @@ class Truth:
 class Members(NamedTuple):
     """Each view's regression at each of its values of C, and the bends."""
 
-    names: list[str]
     linear: list[list[Linear]]
     bends: Bends | None
 
@@ -104,7 +104,7 @@ class Members(NamedTuple):
 
 
 class Blend(NamedTuple):
-    """The position of each member's C, and its share. ``by_rate`` is what tags add to their logits, by their rates."""
+    """The position of each member's C, and its share. A tag also gets ``by_rate`` @ (the log-odds of its rate, 1)."""
 
     picks: list[int]
     shares: Floats
@@ -116,32 +116,28 @@ class Blend(NamedTuple):
             [share * each[pick] for share, each, pick in zip(self.shares, logits, self.picks, strict=False)]
         )
 
+    def intercept(self, truth: Truth, rows: Integers | slice = slice(None)) -> Any:
+        """What is added to the members that were fitted on these rows."""
+        return 0.0 if truth.training.exclusive else self.by_rate[0] * logit(truth.rates(rows)) + self.by_rate[1]
+
     def of(self, members: Members, truth: Truth, rows: Integers | slice) -> tuple[Linear, Bends | None]:
         """The members that were fitted on these rows, as one model. Those of the same features add their weights."""
-        models = [each[pick] for each, pick in zip(members.linear, self.picks, strict=False)]
-        shares, intercept = list(self.shares), np.zeros(truth.training.n_classes)
+        models = [each[: pick + 1][-1] for each, pick in zip(members.linear, self.picks, strict=False)]
+        varies, intercept = True, self.intercept(truth, rows)
         if not truth.training.exclusive:  # A tag that all rows have, or none, leaves nothing to learn but its rate.
-            rates, varies = logit(truth.rates(rows)), truth.varies(rows)
-            shares, intercept = (
-                [share * varies for share in shares],
-                np.where(varies, self.by_rate @ [rates, 1 + 0 * rates], rates),
-            )
-        scaled, groups = list(zip(models, shares, strict=False)), dict[int, tuple[FeatureMap, Floats]]()
-        for model, share in scaled:  # A share is a double, and so makes the weights doubles.
-            other = groups.get(id(model.features))
-            groups[id(model.features)] = (
-                model.features,
-                share * model.weights + other[1] if other else share * model.weights,
-            )
-        weights = [each for _, each in groups.values() if len(each)] or [models[0].weights]
-        linear = Linear(
-            FeatureMap(tuple(part for features, _ in groups.values() for part in features.parts)),
-            weights[0] if len(weights) == 1 else np.vstack(weights),  # Many classes' weights are too large to copy.
-            intercept + sum(share * model.intercept for model, share in scaled),
-            tuple(replace(each, weights=share * each.weights) for model, share in scaled for each in model.spellings),
-        )
-        bent = self.shares[len(models) :]
-        return linear, members.bends.at(bent) if members.bends and len(bent) else None
+            intercept = np.where(varies := truth.varies(rows), intercept, logit(truth.rates(rows)))
+        parts, weights, spellings = list[Weighting](), list[Floats](), list[Spelling]()
+        for model, share in zip(models, np.multiply.outer(self.shares, varies), strict=False):
+            intercept += share * model.intercept
+            spellings += [replace(each, weights=share * each.weights) for each in model.spellings]
+            if weights and model.features is models[0].features:
+                weights[0] += share * model.weights
+            elif not model.spellings:
+                parts += model.features.parts
+                weights.append(share * model.weights)  # A share is a double, and so makes the weights doubles.
+        stacked = weights[0] if len(weights) == 1 else np.vstack(weights)  # Many classes' are too large to copy.
+        bends = members.bends if len(bent := self.shares[len(models) :]) else None
+        return Linear(FeatureMap(tuple(parts)), stacked, intercept, tuple(spellings)), bends and bends.at(bent)
 
 
 class Fitted(NamedTuple):
@@ -155,93 +151,78 @@ class Fitted(NamedTuple):
 
 
 def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
-    """With no folds, the linear members count alike, and nothing bends."""
+    """With no folds, the linear members count alike, at their second C if they have one, and nothing bends."""
     training, every = truth.training, np.arange(len(truth.values))
-    is_measured = bool(measured_blocks(training.rows))
-    for block in training.rows.blocks.values():  # pandas builds an index's table at first use, unsafely for threads.
-        block.names.get_indexer(block.names[:1])
+    is_embedded = any(block.kind == "embedding" for block in training.rows.blocks.values())
 
     def tried(fold: Fold) -> tuple[list[Floats], Members | None]:
-        members = _with_bends(_linear_members(truth, fold.kept), truth, fold.kept, 1)
-        return members.logits(training.rows.take(fold.rows)), members if is_measured else None
+        linear = list(map(list, _regressions(truth, fold.kept)))
+        members = Members(linear, _bends(linear[0][0].features, truth, fold.kept, 1))
+        return members.logits(training.rows.take(fold.rows)), members if measured_blocks(training.rows) else None
 
-    with (
-        training.progress("Fitting", len(folds) + 1) as advance,
-        ThreadPoolExecutor(cpu_count()) as pool,  # The products release the GIL.
-    ):
-        final, trials = pool.submit(_linear_members, truth, every), [pool.submit(tried, fold) for fold in folds]
+    def begun() -> list[tuple[Linear, Iterator[Linear]]]:
+        """Each final regression at its first C. The others wait until the folds have asked for them."""
+        return [(next(each), each) for each in _regressions(truth, every)]
+
+    with training.progress("Fitting", len(folds) + 1) as advance, ThreadPoolExecutor(cpu_count()) as pool:
+        final, trials = pool.submit(begun), [pool.submit(tried, fold) for fold in folds]  # Products release the GIL.
         for _ in as_completed([*trials, final]):  # type: ignore[arg-type]
             advance(1)
-    members, logits = final.result(), [trial.result()[0] for trial in trials]
-    count, share = len(members.names), (EMBEDDINGS in members.names) / len(members.names)
-    chosen = Blend(
-        [len(each) // 2 for each in members.linear],
-        np.full(count, (2 - training.exclusive) / count),
-        np.array([_USUAL_RATE, 0]),
-    )
+    logits, count = [trial.result()[0] for trial in trials], len(final.result())
+    chosen = Blend([1] * count, np.full(count, (2 - training.exclusive) / count), np.array([_USUAL_RATE, 0]))
+    spreads = chosen.shares
     if folds:
-        chosen = _choose(truth, folds, logits, members.names, chosen.by_rate)
-        parts = chosen.parts([np.concatenate(each, axis=1) for each in zip(*logits, strict=False)])
+        chosen = _choose(truth, folds, logits, count, is_embedded)
+        parts = np.hstack([chosen.parts(each) for each in logits])
         spreads = (parts - parts.mean(axis=1, keepdims=True)).std(axis=(1, 2))
-        share = float(spreads[count - 1] / max(spreads.sum(), 1e-12)) if share else 0.0
-    if len(chosen.shares) > count:
-        members = _with_bends(members, truth, every, _FINAL)
-    rates = 0.0 if training.exclusive else chosen.by_rate[0] * logit(truth.rates()) + chosen.by_rate[1]
-    models = [
-        (own := trial.result()[1]) and chosen.of(own, truth, fold.kept)
-        for trial, fold in zip(trials, folds, strict=True)
-    ]
+    linear = [[first, *islice(later, pick)] for (first, later), pick in zip(final.result(), chosen.picks, strict=False)]
+    bends = _bends(linear[0][0].features, truth, every, _FINAL) if len(chosen.shares) > count else None
     return Fitted(
-        chosen.of(members, truth, slice(None)),
-        [chosen.parts(each).sum(axis=0) + rates for each in logits],
-        models,
-        share,
+        chosen.of(Members(linear, bends), truth, slice(None)),
+        [chosen.parts(each).sum(axis=0) + chosen.intercept(truth) for each in logits],
+        [
+            (own := trial.result()[1]) and chosen.of(own, truth, fold.kept)
+            for trial, fold in zip(trials, folds, strict=True)
+        ],
+        float(is_embedded * spreads[count - 1] / max(spreads.sum(), 1e-12)),
         float(chosen.shares.sum()),
     )
 
 
-def _linear_members(truth: Truth, kept: Integers) -> Members:
-    training, values = truth.training, truth.values[kept]
+def _regressions(truth: Truth, kept: Integers) -> list[Iterator[Linear]]:
+    """For each view, those at its values of C. Any view of embeddings is the last."""
+    training, values, weights = truth.training, truth.values[kept], truth.fitting_weights(kept)
     rows = training.rows if len(kept) == training.rows.n_rows else training.rows.take(kept)
     if training.exclusive:
-        own, labels = training.weights[kept], training.labels[kept]
-        views = views_of(rows, values * (own * np.bincount(labels)[labels] / np.bincount(labels, own)[labels])[:, None])
+        own = values * training.weights[kept, None]
+        views = views_of(rows, own * values.sum(axis=0) / np.maximum(own.sum(axis=0), 1e-300))
     else:
         plain = views_of(rows, np.ones((len(kept), 1)))
         views = [each for view in plain for each in by_relevance(view, rows, values * truth.cells[kept])]
-    weights = truth.fitting_weights(kept)
-    fits = [list(view.fit(values.T, weights, training.exclusive, training.settings.C)) for view in views]
-    return Members([view.name for view in views], fits, None)
+    return [view.fit(values.T, weights, training.exclusive, training.settings.C) for view in views]
 
 
-def _with_bends(members: Members, truth: Truth, kept: Integers, factor: int) -> Members:
+def _bends(features: FeatureMap, truth: Truth, kept: Integers, factor: int) -> Bends | None:
     """They read the numbers, and the commonest flags and categories. Text and sparse counts have none."""
-    training, features = truth.training, members.linear[0][0].features
+    training, measured = truth.training, measured_blocks(truth.training.rows)
     blocks = [(training.rows.blocks[part.block], part) for part in features.parts]
     is_read = truth.follows_mix or any(block.kind in ("numbers", "categories") for block, _ in blocks)
     if not is_read or training.settings.estimator or training.n_classes > MOST_CLASSES or len(truth.values) < FEW_ROWS:
-        return members
-    measured, counts = measured_blocks(training.rows), []
+        return None
+    counts = []
     for block, part in blocks:
-        held = block.row_counts[block.names.get_indexer(part.names)] * (block.kind in (*BAGS[1:], "categories"))
+        held = block.row_counts[places_in(block.names, part.names)] * (block.kind in (*BAGS[1:], "categories"))
         counts.append(np.full(len(held), np.inf) if part.block in measured else held)
     order = np.argsort(-(held := np.concatenate(counts)), kind="stable")[: TABLE_COLUMNS + np.isinf(held).sum()]
-    if not len(columns := np.sort(order[held[order] > 0])):
-        columns = order[:1]
-    rows = thinned(kept, factor * max(SAMPLE_ROWS, _CELLS // len(columns)))
-    values, labels, weights = (
-        Bends(columns).values(features.transform(training.rows.take(rows))),
-        truth.values[rows] * 1.0,
-        training.weights[rows],
-    )
-    if training.exclusive:
-        weights = truth.fitting_weights(rows)
-    bent = Forest.fit(values, labels, weights, factor * _TREES, training.exclusive), Kernel.fit(values, labels, weights)
-    return members._replace(bends=Bends(columns, bent))
+    bends = Bends(np.sort(order[: max(np.count_nonzero(held), 1)]))
+    rows = thinned(kept, factor * max(SAMPLE_ROWS, _CELLS // len(bends.columns)))
+    weights = truth.fitting_weights(rows) if training.exclusive else training.weights[rows]
+    data = bends.values(features.transform(training.rows.take(rows))), truth.values[rows] * 1.0, weights
+    return replace(bends, members=(Forest.fit(*data, factor * _TREES, training.exclusive), Kernel.fit(*data)))
 
 
-def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], names: list[str], by_rate: Floats) -> Blend:
-    """On the held-out scopes, as far as their folds had seen the class or the tag."""
+def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], count: int, is_embedded: bool) -> Blend:
+    """On the held-out scopes, as far as their folds had seen the class or the tag. ``count`` members are linear."""
     training, sizes = truth.training, [sum(map(len, fold.held)) for fold in folds]
     rows = np.concatenate([each for fold in folds for each in fold.held])
     seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0)
@@ -251,31 +232,22 @@ def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], names:
     ]
     values, learnable = truth.values[rows], (seen & truth.values[rows]).any(axis=1)
 
-    def judged(terms: list[Floats], tied: Floats) -> tuple[Floats, float]:
-        count = len(terms)
+    def judged(terms: list[Floats]) -> tuple[Floats, float]:
+        """Held-out rows may say that a member is of no use, but not that it means the opposite."""
+        usual, least = np.ones(len(terms)) / len(terms), [_LEAST_SHARE] * len(terms)
         if not training.exclusive:
-            usual = np.append(np.full(count, 2 / count), by_rate)
-            found, loss = blend_cells(
-                [*terms, logit(truth.rates()), np.ones(1)], values * 1.0, truth.cells[rows] * seen, usual, 1.0
-            )
-            # Held-out rows may say that a member is of no use, but not that it means the opposite.
-            if (bent := found[len(names) : count]).min(initial=0) < 0:
-                worst = len(names) + int(bent.argmin())
-                found, loss = judged(terms[:worst] + terms[worst + 1 :], tied)
-                return np.insert(found, worst, 0.0), loss
-            return found if found[:count].sum() > 0 else np.append(np.full(count, _LEAST_SHARE), found[count:]), loss
+            terms, usual = [*terms, logit(truth.rates()), np.ones(1)], np.append(2 * usual, [_USUAL_RATE, 0])
+            return blend_cells(terms, values * 1.0, truth.cells[rows] * seen, usual, 1.0, least)
         # As in Platt scaling, the targets are smoothed by one row, so that separable data does not ask for certainty.
         targets = (values[learnable] * (n := learnable.sum()) + 1 / training.n_classes) / (n + 1)
+        tied = (np.arange(len(terms)) != count - 1) | (not is_embedded)  # An embedding may be of no use at all.
         precision = _ALIKE * (np.diag(tied) - np.outer(tied, tied) / max(tied.sum(), 1)) + _CALIBRATED
         weights = truth.judging_weights(rows[learnable])
-        return blend(
-            np.stack(terms)[:, learnable], targets, weights, np.full(count, 1 / count), precision, _LEAST_SHARE
-        )
+        return blend(np.stack(terms)[:, learnable], targets, weights, usual, precision, least)
 
-    picks = [int(np.argmin([judged([one], np.ones(1))[1] for one in each])) if len(each) > 1 else 0 for each in logits]
+    picks = [int(np.argmin([judged([one])[1] for one in each])) if len(each) > 1 else 0 for each in logits]
     terms = [each[pick] for each, pick in zip(logits, picks, strict=True)]
-    tied = np.array([name != EMBEDDINGS for name in names] + [True] * (len(terms) - len(names)), float)
-    (found, loss), count = judged(terms[: len(names)], tied[: len(names)]), len(names)
-    if len(terms) > count and (bent := judged(terms, tied))[1] < (1 - _LEAST_SHARE) * loss:
-        found, count = bent[0], len(terms)
-    return Blend(picks, found[:count], found[count:])
+    (found, loss), kept = judged(terms[:count]), count
+    if len(terms) > count and (bent := judged(terms))[1] < (1 - _LEAST_SHARE) * loss:
+        found, kept = bent[0], len(terms)
+    return Blend(picks, found[:kept], found[kept:])

@@ -14,7 +14,7 @@ from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.gauge import SAMPLE_ROWS
-from pp_scope.learning.plan import Evidence
+from pp_scope.learning.plan import SETTLED, Evidence
 from pp_scope.learning.regression import Scores, fit_logistic
 from pp_scope.learning.survey import Survey
 from pp_scope.network import Floats
@@ -29,6 +29,8 @@ _STEADY = 0.03
 _WIDE_VARIANCE = 20.0
 #: That of the factor on the flat logits, the least such factor, and the least variance of an intercept.
 _NARROW = 0.1
+#: A tag's weights and intercept have this share of the variance of a class's.
+_TAG_SHARE = 0.3
 #: Beside a new class, the flat model's surest rows stand in for the other classes until this many are known.
 _STAND_INS = 10.0
 #: This share of a new class's known rows may be surer than a row that stands in for training.
@@ -96,6 +98,21 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
     # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
     intercept = intercepts * dual.sum(axis=1) + (1 - trust) * scale * logits.mean(axis=0)
     return Update(terms.linear(dual.T.astype(float) / (scale * trust), intercept / (scale * trust)), trust)
+
+
+def fit_tag_update(evidence: Evidence, seen: Survey, known: Floats) -> Linear:
+    """The same for tags, each by itself. ``known`` has NaN where nothing is said."""
+    rows = np.flatnonzero(~np.isnan(known).all(axis=1))
+    terms, known = _Terms(evidence, seen, rows, np.zeros(known.shape[1], bool)), known[rows].T
+
+    def gram(dual: Scores) -> Scores:
+        return (terms.scores(dual.T).T + dual.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    start = evidence.logits[rows].T
+    dual = fit_logistic(
+        gram, known == 1, ~np.isnan(known), exclusive=False, C=_TAG_SHARE, offset=start, tolerance=SETTLED
+    )
+    return terms.linear(dual.T.astype(float), dual.sum(axis=1, dtype=float))
 
 
 def _stand_ins(logits: Floats, known: Mapping[int, int], untrained: int) -> tuple[dict[int, int], float]:

@@ -8,6 +8,7 @@ many classes, and features such as subwords that are cheap as a product of two m
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -155,11 +156,11 @@ def fit_dense(
 
 
 def blend(
-    terms: Floats, targets: Floats, weights: Floats, usual: Floats, precision: Floats, least: float | None = None
+    terms: Floats, targets: Floats, weights: Floats, usual: Floats, precision: Floats, least: Sequence[float] = ()
 ) -> tuple[Floats, float]:
     """The share of each of ``terms`` (m, n, K) that gives their sum the least log loss, and that loss.
 
-    The shares have a Gaussian prior of mean ``usual`` and this ``precision`` matrix, and none is under ``least``.
+    The shares have a Gaussian prior of mean ``usual`` and this ``precision`` matrix, and may have a ``least``.
     """
     from scipy.optimize import minimize
 
@@ -168,12 +169,12 @@ def blend(
         loss = (shares - usual) @ pull / 2 - weights @ (targets * fitted).sum(axis=1)
         return loss, pull + np.tensordot(terms, weights[:, None] * (np.exp(fitted) - targets))
 
-    found = minimize(judge, usual, jac=True, bounds=[(least, None)] * len(terms), tol=1e-6)
+    found = minimize(judge, usual, jac=True, bounds=[(low, None) for low, _ in zip_longest(least, usual)], tol=1e-6)
     return found.x, found.fun
 
 
 def blend_cells(
-    terms: Sequence[Any], truth: Floats, weights: Floats, usual: Floats, precision: float
+    terms: Sequence[Any], truth: Floats, weights: Floats, usual: Floats, precision: float, least: Sequence[float] = ()
 ) -> tuple[Floats, float]:
     """`blend` for tags, whose ``terms`` broadcast to (n, T). Each cell is a row with two classes."""
     every = max(1, round(truth.size / _MOST_CELLS))
@@ -181,7 +182,7 @@ def blend_cells(
     cells = np.nonzero((weights > 0) & ((truth > 0) | sampled))
     odds, has = np.array([np.broadcast_to(term, truth.shape)[cells] for term in terms], float), truth[cells]
     counts, prior = weights[cells] * np.where(has > 0, 1, every), precision * np.eye(len(usual))
-    return blend(np.stack([0 * odds, odds], axis=2), np.column_stack([1 - has, has]), counts, usual, prior)
+    return blend(np.stack([0 * odds, odds], axis=2), np.column_stack([1 - has, has]), counts, usual, prior, least)
 
 
 def penalty(C: float) -> dict[str, Any]:

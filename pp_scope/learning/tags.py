@@ -6,27 +6,22 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, logit
 
 from pp_scope.features.weighting import FeatureMap, plain_features
 from pp_scope.inference import trusted_strength
 from pp_scope.learning.couplings import Couplings, local_features
-from pp_scope.learning.flat import Linear
 from pp_scope.learning.gauge import SAMPLE_ROWS, Readings
-from pp_scope.learning.known import HALVING_ROWS
+from pp_scope.learning.known import fit_tag_update
 from pp_scope.learning.mixture import NEIGHBOURS
 from pp_scope.learning.placement import Neighbourhoods
 from pp_scope.learning.plan import ADVISED_AGAINST, FEW_ROWS, SETTLED, Calibration, Evidence, Plan, Planner, departure
-from pp_scope.learning.regression import Scores, fit_logistic
 from pp_scope.learning.survey import survey
 from pp_scope.network import Floats, Network
 from pp_scope.network.tags import TagNetworks
 
 #: The strength of every tag's coupling, through words and through neighbours.
 _STRENGTH, _NEIGHBOUR_STRENGTH = 0.3, 0.75
-#: For known labels: the prior variance of the change in a weight, and in a tag's intercept.
-_VARIANCE, _INTERCEPT_VARIANCE = 4.0, 0.5
 #: The rounds of mean field that forecast EP's answer. The offset that restores a tag's share takes twice as many.
 _ROUNDS = 4
 
@@ -74,8 +69,8 @@ class TagPlanner(Planner):
         local, near, shared = moved._coupled
         if told:
             assert evidence.flat.informing is not None
-            update, change = moved._update(local, shared.local_features, start)
-            start = start + change + evidence.flat.informing.told(start, self.known)
+            update = fit_tag_update(moved.evidence, moved.seen, self.known)
+            start = start + update.logits(moved.evidence.rows) + evidence.flat.informing.told(start, self.known)
         shared = shared.with_strength(way[0] * shared.coupling_strength if strength is None else strength)
         account = "The shift of the measurements was taken out, and like" if shift else "Like"
         account += " rows informed each other of their tags."
@@ -150,30 +145,3 @@ class TagPlanner(Planner):
         landmarks = np.nan_to_num(readings.dense(readings.sample(SAMPLE_ROWS)))
         count = min(NEIGHBOURS, len(landmarks) // NEIGHBOURS)
         return Neighbourhoods(features, landmarks, count) if count > 1 else None
-
-    def _update(self, local: FeatureMap, values: sparse.csr_array, logits: Floats) -> tuple[Linear, Floats]:
-        """The most probable change to the weights of training's features and of the scope's own, and to the logits.
-
-        As for classes, a weight that many training rows settled moves less.
-        """
-        flat, rows = self.evidence.flat, np.flatnonzero(~np.isnan(self.known).all(axis=1))
-        assert flat.linear is not None
-        trained, known = flat.linear.features, self.known[rows].T
-        groups = trained.transform(self.evidence.rows), values
-        every = sparse.hstack(groups, format="csr")
-        # A table's rows are longer than a text's, and would otherwise get a looser prior.
-        lengths = [np.full(each.shape[1], max(1.0, (each.data**2).sum() / len(logits))) for each in groups]
-        counts = np.append(flat.row_counts, local.look_up(trained, flat.row_counts))
-        values = every[rows][:, used := np.unique(every[rows].indices)]
-        variances = (_VARIANCE / np.concatenate(lengths) / (1 + counts / HALVING_ROWS))[used]
-
-        def gram(dual: Scores) -> Scores:
-            shared = _INTERCEPT_VARIANCE * dual.sum(axis=1, keepdims=True)
-            return np.asarray(dual @ values * variances @ values.T + shared, np.float32)
-
-        dual = fit_logistic(
-            gram, known == 1, ~np.isnan(known), exclusive=False, offset=logits[rows].T, tolerance=SETTLED
-        )
-        weights, intercept = np.zeros((every.shape[1], len(known))), _INTERCEPT_VARIANCE * dual.sum(axis=1, dtype=float)
-        weights[used] = (dual @ values * variances).T
-        return Linear(FeatureMap((*trained.parts, *local.parts)), weights, intercept), every @ weights + intercept
