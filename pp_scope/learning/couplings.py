@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.special import fdtri
 
 from pp_scope.features.blocks import BAGS, FeatureRows, presence
-from pp_scope.features.kinds import Mask
 from pp_scope.features.weighting import FeatureMap, Weighting, relevance
 from pp_scope.learning.flat import as_scores
 from pp_scope.learning.plan import is_named
@@ -19,18 +18,14 @@ from pp_scope.network import Floats, Network
 
 #: A word's value goes with this power of its relevance.
 _RELEVANCE_POWER = 0.6
-#: The coupling of a large category, and the rows that have half of it.
-_CATEGORY_GAIN, _CATEGORY_ROWS = 1.5, 10.0
+#: Kρ of a large category, or of the words of a large and familiar scope; and the rows that give a category half of it.
+GENTLE_GAIN, _CATEGORY_ROWS = 1.5, 10.0
 #: The level at which a column's categories must differ in their flat probabilities.
 _CATEGORY_LEVEL = 0.01
 
 
 def local_features(
-    rows: FeatureRows,
-    proba: Floats,
-    seen: Survey,
-    named: Sequence[str | int] | None,
-    own: bool,
+    rows: FeatureRows, proba: Floats, seen: Survey, named: Sequence[str | int] | None, own: bool
 ) -> FeatureMap:
     """The features that two rows share: those ``named``, or every word, sparse column, embedding and new category.
 
@@ -81,22 +76,25 @@ class Couplings:
         A column of categories that has nothing to do with the classes, such as a cost centre, must not couple its
         rows. So its variance follows how much the flat probabilities ``proba`` differ between them, beyond chance.
         """
-        values, sizes = local.transform(rows), [len(part.names) for part in local.parts]
-        kinds = np.repeat(np.array([rows.blocks[part.block].kind for part in local.parts], str), sizes)
-        counts = np.bincount(values.indices, np.repeat(weights, np.diff(values.indptr)), len(local))
-        embedded = kinds == "embedding"
-        variance = np.where(embedded, 1.0, 1 / np.maximum(counts, 2)) * (kinds != "categories")
+        values, width = local.transform(rows), len(local)
+        counts = np.bincount(values.indices, np.repeat(weights, np.diff(values.indptr)), width)
+        words, vectors, categories, end = 0.0 * counts, 0.0 * counts, 0.0 * counts, 0
+        for part in local.parts:
+            block, own = rows.blocks[part.block], slice(end, end := end + len(part.names))
+            if block.kind == "categories":
+                members = presence(values[:, own])
+                categories[own] = GENTLE_GAIN * _reliability(members, proba) / (members.sum(axis=0) + _CATEGORY_ROWS)
+            elif block.kind == "embedding":
+                vectors[own] = 1.0
+            else:
+                words[own] = 1 / np.maximum(counts[own], 2)
         scores = as_scores(np.zeros_like(proba))
-        network = Network(scores, values, 0.0, variance, centre=True, row_weights=weights, known_labels=known)
-        if embedded.any() and (variance * ~embedded).any():
-            words, vectors = _unit_variances(network, ~embedded), _unit_variances(network, embedded)
+        network = Network(scores, values, 0.0, words + vectors, centre=True, row_weights=weights, known_labels=known)
+        if words.any() and vectors.any():
+            words, vectors = (
+                each / (network.design.with_variance(each).top_eigenvalue() or np.inf) for each in (words, vectors)
+            )
             network = network.replace(prior_variance=(1 - embedding_share) * words + embedding_share * vectors)
-        categories = np.zeros(len(local))
-        for part, end in zip(local.parts, np.cumsum(sizes), strict=True):
-            if (block := rows.blocks[part.block]).kind == "categories":
-                members = presence(part.transform(block))
-                gain = _CATEGORY_GAIN * _reliability(members, proba)
-                categories[end - len(part.names) : end] = gain / (members.sum(axis=0) + _CATEGORY_ROWS)
         return cls(network.with_strength(1.0), categories)
 
     def agreement(self, proba: Floats) -> float:
@@ -118,12 +116,6 @@ class Couplings:
         if self.categories.any():
             return network.replace(prior_variance=network.prior_variance + category_factor * self.categories)
         return network
-
-
-def _unit_variances(network: Network, chosen: Mask) -> Floats:
-    variance = network.prior_variance * chosen
-    strength = network.design.with_variance(variance).top_eigenvalue()
-    return variance / strength if strength > 0 else 0 * variance
 
 
 def _reliability(members: sparse.csr_array, proba: Floats) -> float:

@@ -20,13 +20,12 @@ from pp_scope.learning.gauge import Gauge, Readings, measured_blocks
 from pp_scope.learning.informing import learn_informing, thresholds
 from pp_scope.learning.live import rehearse_live
 from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
-from pp_scope.learning.model import PLANNERS, Model
+from pp_scope.learning.model import PLANNERS, Model, multiplicities
 from pp_scope.learning.outside import base_logits
 from pp_scope.learning.paper import check_options, fit_paper
 from pp_scope.learning.plan import FEW_ROWS, Evidence, Training, log_proba
 from pp_scope.learning.rehearsals import Rehearsals
 from pp_scope.learning.rehearsing import Stage, rehearse
-from pp_scope.learning.screen import multiplicities
 from pp_scope.learning.space import Measurements
 from pp_scope.learning.summary import note_odd_scopes, summary
 from pp_scope.learning.views import is_table
@@ -87,7 +86,7 @@ def _completed(
         row_counts=_row_counts(rows, linear.features),
         bends=bends,
         ranges={key: np.array([values.min(axis=0), values.max(axis=0)], float) for key, values in numbers.items()},
-        repeats=float(multiplicities(rows).max() / rows.n_rows) if numbers else 1.0,
+        repeats=float(multiplicities(rows)[1].max() / rows.n_rows) if numbers else 1.0,
         rows=rows.n_rows,
         embedding_share=fitted.embedding_share,
         fingerprints=np.unique(fingerprints(linear.features.transform(rows))),

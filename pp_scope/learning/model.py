@@ -1,8 +1,11 @@
-"""All that training leaves behind, as plain values. It is the thing that is saved."""
+"""All that training leaves behind, as plain values: the thing that is saved, and that reads a scope's rows.
+
+Reading finds what is wrong with their numbers: codes for a missing value, rows that an idle device wrote, other units.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,9 +13,9 @@ import numpy as np
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import Alignment, Inputs
-from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.blocks import FeatureRows, as_dense
 from pp_scope.features.embeddings import EmbeddingSource
-from pp_scope.features.kinds import Classifier, Data, Integers, Labels
+from pp_scope.features.kinds import Classifier, Data, Integers, Labels, Mask
 from pp_scope.features.labels import with_new
 from pp_scope.features.meta import as_pages
 from pp_scope.features.numeric import Numeric
@@ -20,7 +23,7 @@ from pp_scope.features.outside import Outside, OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.flat import Flat, Terms, fingerprints
-from pp_scope.learning.gauge import Readings
+from pp_scope.learning.gauge import SAMPLE_ROWS, Readings
 from pp_scope.learning.mixture import FEWEST_ROWS, MixturePlanner, UntrainedPlanner
 from pp_scope.learning.outside import as_given, outside_logits, with_absent
 from pp_scope.learning.paper import Paper, PaperPlanner
@@ -35,6 +38,12 @@ from pp_scope.target import Target
 PLANNERS: dict[str, type[Planner]] = {"words": WordPlanner, "mixture": MixturePlanner, "tags": TagPlanner}
 #: With nothing rehearsed, words are coupled gently, and the scope's own rows judge its class mix.
 GENTLE = Rehearsals.untried((1, 0, 1))
+#: A value or a row is repeated on purpose if it stands this many times, and this many times as often as is usual.
+_OFTEN = 3
+#: A code lies outside training's range, and apart from its column's other values, by this share of that range.
+_APART = 0.1
+#: A column's reach is this quantile of its distance from training's mean. The spread of a constant column is the next.
+_MOST, _LEAST_SPREAD = 0.75, 0.1
 
 
 class Read(NamedTuple):
@@ -46,6 +55,14 @@ class Read(NamedTuple):
     def take(self, positions: Integers) -> Read:
         """The rows at these positions."""
         return Read(self.rows.take(positions), self.terms and self.terms.take(positions))
+
+
+class Screened(NamedTuple):
+    """A scope's ``rows`` without its codes, and the rows to set ``aside``. ``alerts`` tells the user of both."""
+
+    rows: FeatureRows
+    aside: Mask
+    alerts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -134,6 +151,36 @@ class Model:
         rows = as_pages(rows) if self.paper and self.paper.options.html else rows
         return Read(rows, self.flat.terms(rows) if self.flat.linear else None)
 
+    def screen(self, rows: FeatureRows) -> Screened:
+        """Those of one scope."""
+        flat, aside, alerts, gaps = self.flat, np.zeros(rows.n_rows, bool), [], dict[str, Mask]()
+        if flat.ranges and not rows.texts:
+            copies, sizes = multiplicities(rows)
+            usual = max(np.median(sizes), flat.repeats * rows.n_rows)
+            if (aside := (copies >= _OFTEN * usual) & (copies**2 >= rows.n_rows / 2) & ~rows.empty).any():
+                alerts.append(
+                    f"{aside.sum():,} rows repeat the very same numbers, as an idle or stuck device writes them. "
+                    "They had no part in adapting, and need review."
+                )
+        wild = flat.wild(rows)
+        for key, (low, high) in flat.ranges.items():
+            names, values, numeric = rows.blocks[key].names, as_dense(rows.blocks[key].values), self.numerics[key]
+            far = wild[key][~aside].sum(axis=0) * (high > low + 1e-9) if key in wild else 0 * low
+            for column, code in _codes(values[~aside] if aside.any() else values, low, high):
+                cells = gaps.setdefault(key, np.zeros(values.shape, bool))[:, column]
+                cells |= values[:, column] == code
+                written, far[column] = round(code * numeric.deviation[column] + numeric.mean[column], 9) + 0.0, 0
+                alerts.append(
+                    f"Column {names[column]} holds {written:.6g} in {cells.sum():,} rows, far from its other values. "
+                    "That was taken for a code, and read as an empty cell. Declare it in missing_values."
+                )
+            if count := (far >= _OFTEN).sum():
+                alerts.append(
+                    f"{count:,} column(s), such as {names[far.argmax()]}, hold values far outside anything in "
+                    "training. The flat model read those as empty cells. Check their units."
+                )
+        return Screened(rows.with_gaps(gaps) if gaps else rows, aside, tuple(alerts))
+
     def logits(self, terms: Terms | None, outside: Outside | None) -> Floats:
         """The logits before adapting: our own, or the other model's."""
         if outside is None:
@@ -174,6 +221,45 @@ class Model:
         """The share of these rows that training had too, or None if the model does not know."""
         known = self.flat.fingerprints
         return None if known is None else float(np.isin(fingerprints(terms.features), known).mean())
+
+
+def multiplicities(rows: FeatureRows) -> tuple[Integers, Integers]:
+    """How many rows have the same numbers: for each row, and for each distinct one."""
+    numbers = (block.values for block in rows.blocks.values() if block.kind == "numbers")
+    keys: Any = sum(values @ np.cos(np.arange(values.shape[1])) for values in numbers)
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    return sizes[groups], sizes
+
+
+def strangeness(rows: FeatureRows, aside: Mask, ranges: dict[str, Floats]) -> tuple[Floats, str]:
+    """How far a scope's numbers are from training's, and the name of the furthest column.
+
+    The first figure is the log of the distance that most rows keep from training's mean in that column. The second is
+    minus the log of the spread of all columns. Both are in training's standard deviations.
+    """
+    reaches, spreads, names = [np.zeros(1)], [], [""]
+    sample = np.flatnonzero(~aside)[:: 1 + rows.n_rows // SAMPLE_ROWS]
+    for key, (low, high) in ranges.items():
+        values = as_dense(rows.blocks[key].values)[sample][:, varies := high > low + 1e-9]
+        reaches.append(np.sort(np.abs(values), axis=0)[int(_MOST * (len(values) - 1))])
+        spreads.append(values.var(axis=0))
+        names += list(map(str, rows.blocks[key].names[varies]))
+    reach, variances = np.concatenate(reaches), np.concatenate([np.zeros(0), *spreads])
+    # A few rows may well lie close together.
+    spread = variances.mean() + _LEAST_SPREAD ** (len(sample) - 1) if len(variances) else 1.0
+    return np.log([1 + reach.max(), 1 / np.sqrt(spread + 1e-300)]), names[reach.argmax()]
+
+
+def _codes(values: np.ndarray, low: Floats, high: Floats) -> Iterator[tuple[int, float]]:
+    """Each column's least or greatest value, if it is repeated, and lies apart from the others and from training's."""
+    margin = _APART * (high - low)
+    for sign, edge in ((1, low), (-1, -high)):
+        extremes = sign * (values.min(axis=0, initial=0) if sign == 1 else values.max(axis=0, initial=0))
+        for column in np.flatnonzero((extremes < edge - margin) & (margin > 1e-9)):
+            distinct, counts = np.unique(sign * values[:, column], return_counts=True)
+            steps = np.diff(distinct)
+            if _OFTEN <= counts[0] < len(values) / 2 and steps[0] > max(margin[column], _OFTEN * np.median(steps)):
+                yield int(column), sign * distinct[0]
 
 
 def base_classes(base: Classifier) -> Labels:

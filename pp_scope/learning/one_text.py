@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pp_scope.features.blocks import without_plain
+from pp_scope.features.blocks import places_in, without_plain
 from pp_scope.features.tokens import tokenise
 from pp_scope.learning.flat import Linear
 from pp_scope.network import Floats
@@ -25,13 +25,8 @@ class OneText:
 
     @staticmethod
     def serves(linear: Linear) -> bool:
-        """Whether its features are all log counts, in groups of unit length."""
-        parts = linear.features.parts
-        joined = [part.joins for part in parts[1:]] + [False] * bool(parts)
-        return all(
-            (part.frequency, part.gain, part.norm) == ("log", 1, "none" if part.joins or is_joined else "unit")
-            for part, is_joined in zip(parts, joined, strict=True)
-        )
+        """Whether its features are all log counts. The default has those in groups of unit length."""
+        return all((part.frequency, part.gain) == ("log", 1) for part in linear.features.parts)
 
     @property
     def has_words(self) -> bool:
@@ -44,7 +39,7 @@ class OneText:
         start = 0
         for part in linear.features.parts:
             names, counts = self._bags[part.block.partition(":")[0]]
-            columns = part.names.get_indexer(names)
+            columns = places_in(part.names, names)
             values, columns = counts[columns >= 0], columns[columns >= 0]
             values = values * part.scale[columns]
             total, squares = groups.pop() if part.joins else (0.0, 0.0)

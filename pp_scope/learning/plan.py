@@ -251,14 +251,19 @@ class Planner:
 
     def alone(self, reason: str, update: Linear | None = None) -> Plan:
         """Each row by itself. Unless the user gave evidence of their own, the scope backs off for this ``reason``."""
-        evidence, weighted = self.evidence, self.evidence.class_offset
+        evidence, maps = self.evidence, self.unadapted()
         logits = evidence.logits + update.logits(evidence.rows) if update else evidence.logits
-        offset = offset_to_given_mix(evidence.logits - weighted, evidence.class_mix) - weighted
-        network = Network(as_scores(logits + offset), np.zeros((len(logits), 0)), known_labels=evidence.known)
-        calibration = Calibration(flat_offset=offset, final_offset=weighted)
+        network = Network(as_scores(logits + maps.flat_offset), np.zeros((len(logits), 0)), known_labels=evidence.known)
         wanted = evidence.informed or update or evidence.settings.preset == "flat"
         account = f"Each row was predicted by itself, since {reason}."
-        return Plan(network, account, calibration=calibration, update=update, back_off=None if wanted else reason)
+        return Plan(network, account, calibration=maps, update=update, back_off=None if wanted else reason)
+
+    def unadapted(self) -> Calibration:
+        """The user's class mix goes into the network, and their class weights come after it."""
+        evidence, weighted = self.evidence, self.evidence.class_offset
+        return Calibration(
+            offset_to_given_mix(evidence.logits - weighted, evidence.class_mix) - weighted, final_offset=weighted
+        )
 
 
 #: Why a scope stays flat.

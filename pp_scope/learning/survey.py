@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import BAGS, Block, FeatureRows, Tokens, presence
+from pp_scope.features.blocks import BAGS, Block, FeatureRows, Tokens, places_in, presence
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.weighting import side_by_side
 from pp_scope.learning.flat import Flat
@@ -28,7 +28,7 @@ _FEW = 3
 _MANY = 50
 _HASHES = 6
 _MULTIPLIERS = pd.util.hash_array(np.arange(1, _HASHES + 1)) | np.uint64(1)
-_NO_HASH = np.uint32(2**32 - 1)
+_NO_HASH = np.iinfo(np.uint64).max
 
 
 class Survey(NamedTuple):
@@ -67,28 +67,22 @@ def _novelty(rows: FeatureRows, weights: Floats, flat: Flat, counts: dict[str, F
     chance two of them fall on the same side. Unlike the share of unseen words, it does not grow as training shrinks.
     A side that is much the smaller would dilute it, so a large training set is first thinned to the scope's size.
     """
-    totals = np.zeros(len(_sums(weights, weights)))
-    for key, there in counts.items():
+    sides = [np.zeros((2, 0))]
+    for key in counts:
         if (block := rows.blocks[key]).kind in BAGS:
-            here, (names, every) = weights @ presence(block.values), flat.vocabulary[key]
-            if rows.n_rows >= _MANY and 2 * (kept := here.sum() / max(every.sum(), 1)) < 1:
-                every = np.random.default_rng(0).binomial(every.astype(int), kept).astype(float)
-                there = np.append(every, 0.0)[names.get_indexer(block.names)]
-            totals += _sums(0 * every, every) - _sums(0 * there, there) + _sums(here, there)
-    inside, occurrences, squares, products, total_squares, chance = totals
-    if not 0 < inside < occurrences:
+            here, (names, there) = weights @ presence(block.values), flat.vocabulary[key]
+            if rows.n_rows >= _MANY and 2 * (kept := here.sum() / max(there.sum(), 1)) < 1:
+                there = np.random.default_rng(0).binomial(there.astype(int), kept)
+            places = places_in(names, block.names)
+            trained = np.bincount(places + 1, here, len(there) + 1)[1:]
+            sides += [np.array([trained, trained + there]), np.tile(here[places < 0], (2, 1))]
+    # Of the words that occur twice or more: how often in the scope, and how often in all.
+    inside, total = (both := np.hstack(sides))[:, both[1] >= 2]
+    if not 0 < inside.sum() < total.sum():
         return 0.0
-    share = inside / occurrences
-    excess = (squares - 2 * share * products + share**2 * total_squares) / (share * (1 - share)) - chance
-    return float(np.clip(excess / occurrences, 0, 1))
-
-
-def _sums(here: Floats, there: Floats) -> Floats:
-    """Sums over the features that occur twice or more, a times here and t times in all."""
-    repeated = here + there >= 2
-    a, t = here[repeated], (here + there)[repeated]
-    pairs = 1 / (t - 1)
-    return np.array([a.sum(), t.sum(), a * a @ pairs, a * t @ pairs, t * t @ pairs, t @ pairs])
+    share = inside.sum() / total.sum()
+    excess = ((inside - share * total) ** 2 / (share * (1 - share)) - total) / (total - 1)
+    return float(np.clip(excess.sum() / total.sum(), 0, 1))
 
 
 class Passage(NamedTuple):
@@ -110,11 +104,11 @@ def _passages(rows: FeatureRows, in_training: dict[str, Floats], training_rows: 
             continue
         held = presence(rows.blocks[key].values)
         candidates = np.flatnonzero(new)[np.argsort(-here[new], kind="stable")[:_MOST_CANDIDATES]]
-        columns = held[:, candidates].toarray()
-        together = columns.T @ columns >= _TOGETHER * np.maximum.outer(here[candidates], here[candidates])
+        columns, sizes = held[:, candidates], here[candidates]
+        together = (columns.T @ columns).toarray() >= _TOGETHER * np.maximum.outer(sizes, sizes)
         while (core := together[together.sum(axis=1).argmax()].copy()).sum() > _FEW:
             together[core], together[:, core] = False, False
-            members = columns[:, core].mean(axis=1) >= _TOGETHER
+            members = columns @ core >= _TOGETHER * core.sum()
             words = members @ held >= _ALIKE * members.sum()
             if members.sum() >= least and np.median((held @ ~words)[members]) >= _FEW:
                 text = _beginning(tokens, int(members.argmax()), words)
@@ -160,12 +154,12 @@ def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
     return weights
 
 
-def _lowest_hashes(block: Block, shared: Mask) -> NDArray[np.uint32]:
+def _lowest_hashes(block: Block, shared: Mask) -> NDArray[np.uint64]:
     """Each row's least code of a shared feature, under each hash. Names are hashed: positions follow the order."""
-    values, codes = block.values, np.full((_HASHES, len(shared)), _NO_HASH)
+    values, codes = block.values, np.full((_HASHES, len(shared)), _NO_HASH, np.uint64)
     named = pd.util.hash_array(block.names.to_numpy()[shared], categorize=False)
-    codes[:, shared] = np.multiply.outer(_MULTIPLIERS, named) >> np.uint64(33)
-    lowest, filled = np.full((_HASHES, values.shape[0]), _NO_HASH), np.flatnonzero(np.diff(values.indptr))
+    codes[:, shared] = np.multiply.outer(_MULTIPLIERS, named)
+    lowest, filled = np.full((_HASHES, values.shape[0]), _NO_HASH, np.uint64), np.flatnonzero(np.diff(values.indptr))
     columns = values.indices.astype(np.intp)
     for own, code in zip(lowest, codes, strict=True):
         own[filled] = np.minimum.reduceat(code.take(columns), values.indptr[filled])

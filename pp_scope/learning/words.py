@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit, softmax
+from scipy.special import logit
 
 from pp_scope.features.blocks import presence
 from pp_scope.features.weighting import FeatureMap
 from pp_scope.inference import trusted_strength
-from pp_scope.learning.couplings import Couplings, local_features
+from pp_scope.learning.couplings import GENTLE_GAIN, Couplings, local_features
 from pp_scope.learning.feedback import fed_back, spelled_like, variety
 from pp_scope.learning.flat import ABSENT, as_scores
 from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
@@ -40,7 +40,7 @@ _LEAST_CONFIDENCE, _MOST_OUTSIDE_CONFIDENCE = 0.5, 0.9
 _LOG_FACTOR, _CATEGORY_SHARPENING = 6, 4.0
 #: Strength is written as the *gain* Kρ, which acts alike for any K classes. This is that of a familiar scope, and
 #: that of hard answers, which the other rows must be able to outvote.
-_BASE_GAIN, _ANSWERS_GAIN = 1.5, 7.5
+_BASE_GAIN, _ANSWERS_GAIN = GENTLE_GAIN, 7.5
 #: The rows of a wholly new scope that add one to the gain, and the most that any gain can be.
 _ROWS_PER_GAIN, _MOST_GAIN = 200.0, 18.0
 #: A scope of this novelty is half new. For another model, whose training is unknown, each is this new.
@@ -69,34 +69,33 @@ class WordPlanner(Planner):
 
     def __init__(self, evidence: Evidence) -> None:
         """Survey the scope, and let its names and known labels correct the flat logits."""
-        seen, own, kept = (
-            survey(evidence.rows, evidence.flat),
-            not evidence.from_base,
-            evidence.logits.shape[1] - evidence.added,
-        )
+        seen, self.own = survey(evidence.rows, evidence.flat), not evidence.from_base
         self.seen = seen = seen._replace(weights=seen.weights * ~np.asarray(evidence.aside))
-        self.novelty, self.passage, self.own = seen.novelty, seen.passage, own
-        doubted = not own and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
+        self.novelty, self.passage, kept = seen.novelty, seen.passage, evidence.logits.shape[1] - evidence.added
+        doubted = evidence.from_base and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
         floor = zero_floor(evidence.logits[:, :kept], evidence.answers is not None) if doubted else None
         lift = -ABSENT * (np.arange(evidence.logits.shape[1]) >= kept)  # New classes start level.
-        self.evidence = evidence = replace(evidence, logits=evidence.logits + lift)
-        self.logits, self.apart, trust = evidence.logits, self.alone(NOTHING_SHARED), 1.0
-        maps = replace(self.apart.calibration, floor=floor)
-        if update := self._update(maps.before(self.logits, seen.weights), kept):
-            change, trust = update
-            self.logits = self.logits + change.logits(evidence.rows)
-            account = "What is known of this scope's rows corrected the flat model, and each was predicted by itself."
-            served = replace(change, intercept=change.intercept + lift)
-            self.apart = replace(self.alone(NOTHING_SHARED, change), account=account, update=served)
+        self.logits = evidence.logits + lift
+        self.evidence = replace(evidence, logits=self.logits)
+        maps = replace(self.unadapted(), floor=floor)
+        self.change, trust = self._update(maps.before(self.logits, seen.weights), kept) or (None, 1.0)
+        self.served = self.change and replace(self.change, intercept=self.change.intercept + lift)
+        if self.change:
+            self.logits = self.logits + self.change.logits(evidence.rows)
         self.start, self.maps = trust * maps.before(self.logits, seen.weights), replace(maps, scale=trust)
+
+    @property
+    def apart(self) -> Plan:
+        """Each row by itself, after what is known of the scope."""
+        return self._instead(NOTHING_SHARED)
 
     @cached_property
     def signs(self) -> Floats:
         """How new its words are, how far the flat model's class mix is from the usual one, and its doubt."""
-        proba, usual = softmax(self.evidence.logits, axis=1), self.evidence.flat.usual_mix
-        doubt = np.clip(1 - proba.max(axis=1).mean(), 1e-4, 1)
+        proba, usual = probabilities(self.evidence.logits.T), self.evidence.flat.usual_mix
+        doubt = np.clip(1 - proba.max(axis=0).mean(), 1e-4, 1)
         return np.array(
-            [self.novelty or 0.0, 0.0 if usual is None else departure(proba.mean(axis=0), usual), logit(doubt)]
+            [self.novelty or 0.0, 0.0 if usual is None else departure(proba.mean(axis=1), usual), logit(doubt)]
         )
 
     def forecast(self, way: Floats) -> tuple[Floats, bool]:
@@ -113,7 +112,7 @@ class WordPlanner(Planner):
         if search is None:
             return self.apart
         # Named features have the user's word, and categories a test of their own. Every row has every embedding.
-        kinds, gentle = {evidence.rows.blocks[part.block].kind for part in local.parts}, search.network
+        kinds, gentle = self._kinds(local), search.network
         vouched = self.own or evidence.informed or settings.local_columns or kinds & {"categories", "embedding"}
         if not vouched and _likeness(gentle.local_features, self.start, gentle.row_weights) < _LEAST_LIKENESS:
             return self._instead("rows that share features do not share flat predictions")
@@ -126,7 +125,7 @@ class WordPlanner(Planner):
         network = network.with_scores(as_scores(maps.before(self.logits, network.row_weights)))
         account = "Rows that share words or categories informed each other, and taught what those mean in this scope."
         account = account if network.coupling_strength else "Only the class mix was adapted to this scope."
-        return Plan(network, account, local, maps, self.apart.update)
+        return Plan(network, account, local, maps, self.served)
 
     def revised(self, plan: Plan, marginals: Floats) -> Plan | None:
         """With nothing known of the scope, couplings may mend the flat model's labels but not replace them."""
@@ -146,7 +145,12 @@ class WordPlanner(Planner):
         return super().calibration(plan, marginals)
 
     def _instead(self, reason: str) -> Plan:
-        return self.apart if self.apart.update else self.alone(reason)
+        plan = self.alone(reason, self.change)
+        account = "What is known of this scope's rows corrected the flat model, and each was predicted by itself."
+        return replace(plan, account=account, update=self.served) if self.served else plan
+
+    def _kinds(self, local: FeatureMap) -> set[str]:
+        return {self.evidence.rows.blocks[part.block].kind for part in local.parts}
 
     @cached_property
     def _coupled(self) -> tuple[FeatureMap, OffsetSearch | None]:
@@ -180,10 +184,9 @@ class WordPlanner(Planner):
         """What was advised, as far as the user's evidence and EP's trusted range leave room for it."""
         evidence, network, boost = self.evidence, search.network, way[0]
         boost += (evidence.class_mix is not None) * boost / 2  # With the mix settled, coupling has less to get wrong.
-        kinds = {evidence.rows.blocks[part.block].kind for part in self._coupled[0].parts}
         if evidence.settings.strength is not None:
             boost = 1.0
-        elif network.coupling_strength and "categories" not in kinds:
+        elif network.coupling_strength and "categories" not in self._kinds(self._coupled[0]):
             limit = (1 - 1e-9) * trusted_strength(network.row_weights.sum(), network.n_classes)
             boost = min(boost, min(limit, _MOST_GAIN / network.n_classes) / network.coupling_strength)
         return np.append(boost, way[1:] / (1 + len(evidence.known) / HALVING_ROWS))
@@ -233,11 +236,10 @@ def _likeness(features: sparse.csr_array, logits: Floats, weights: Floats) -> fl
 
     Only the presence of a feature counts. Its value was chosen with these logits, and would flatter them.
     """
-    held = presence(features)
-    counts = np.maximum(weights @ held, 1)
-    scales = weights / np.sqrt(np.maximum(np.diff(held.indptr), 1))
-    values = sparse.csr_array((np.repeat(scales, np.diff(held.indptr)), held.indices, held.indptr), held.shape)
-    design = Design(values, scales, np.zeros(len(counts)), np.zeros(0), 1 / counts)
+    held, lengths = presence(features), np.diff(features.indptr)
+    counts, scales = np.maximum(weights @ held, 1), weights / np.sqrt(np.maximum(lengths, 1))
+    held.data = np.repeat(scales, lengths)
+    design = Design(held, scales, 0 * counts, np.zeros(0), 1 / counts)
     own = logits - logits.mean(axis=1, keepdims=True)
     own = (own - np.average(own, axis=0, weights=scales)) * (scales > 0)[:, None]
     others = design.couple(own) - design.self_couplings()[:, None] * own

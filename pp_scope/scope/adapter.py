@@ -23,10 +23,9 @@ from pp_scope.features.tags import read_cells
 from pp_scope.inference import METHODS, Posterior, convergence_warning, marginal_logits, outside_trusted_range, solve
 from pp_scope.io.output import PathLike
 from pp_scope.learning.flat import Flat, Linear
-from pp_scope.learning.model import Model, Read, base_classes
+from pp_scope.learning.model import Model, Read, Screened, base_classes, strangeness
 from pp_scope.learning.outside import hard_answers, with_measured_accuracy
 from pp_scope.learning.plan import Evidence, Plan, Planner, Settings
-from pp_scope.learning.screen import Screened, screen, strangeness
 from pp_scope.network import Floats, Network, per_class
 from pp_scope.network.tags import TagNetworks
 from pp_scope.presets import DEFAULT_PRESETS, PRESETS
@@ -153,9 +152,7 @@ class Adapter:
 
         # 2. Features, without any codes for a missing value.
         features, terms = read if read and not model.added else model.read(rows.inputs)
-        screened = Screened(features, np.zeros(features.n_rows, bool))
-        if model.flat.ranges:
-            screened = screen(features, model.flat, model.numerics)
+        screened = model.screen(features)
 
         # 3. Flat logits.
         outside = rows.outside and with_measured_accuracy(rows.outside, known)
@@ -323,7 +320,7 @@ def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) ->
         shift=plan.shift,
         neighbourhoods=plan.neighbourhoods,
     )
-    scope.status, scope.proba = OK, scope.target.link(calibration.after(marginals, network.row_weights))
+    scope.status, scope.proba = OK, planner.evidence.target.link(calibration.after(marginals, network.row_weights))
     alone = (network.row_weights == 0) & (np.abs(scope.proba - scope.flat_proba).max(axis=1) < 1e-4)
     scope.proba[alone] = scope.flat_proba[alone]  # Rounding must not tip a row that is outside the network.
     if doubt := outside_trusted_range(shared, posterior):
@@ -340,7 +337,7 @@ def _clamp(scope: Scope) -> None:
 
 def _note_findings(scope: Scope, planner: Planner, screened: Screened) -> None:
     """Keep what stood out in the scope's rows: how they moved, the alerts of its health, and warnings."""
-    model, rows, is_own = scope.model, screened.rows, not scope.predictor.from_base
+    model, rows, is_own = scope.predictor.model, screened.rows, not scope.predictor.from_base
     scope.alerts = screened.alerts
     if model.measurements:
         posterior = scope.posterior if scope.status == OK else None

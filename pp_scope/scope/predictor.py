@@ -122,12 +122,12 @@ class Predictor:
     def _one_text(self, X: Data) -> Floats | None:
         """The same by a shorter way, where X is one text and the model reads only its words."""
         model, schema, flat = self.model, self.model.schema, self.model.flat.linear
-        if not (isinstance(X, list) and len(X) == 1 and isinstance(X[0], str)) or self.from_base or flat is None:
+        if not (isinstance(X, list) and len(X) == 1 and isinstance(X[0], str) and schema.columns == schema.text[:1]):
             return None
-        linears = [each for each in (flat, self.update, self.local) if each]
-        if schema.embedder or schema.columns != schema.text[:1] or not all(map(OneText.serves, linears)):
+        if self.from_base or model.estimated or model.paper or model.flat.informing or schema.embedder or schema.blank:
             return None
-        if schema.blank or model.estimated or model.flat.informing or not (text := OneText(X[0])).has_words:
+        linears = filter(None, (flat, self.update, self.local))
+        if not (flat and all(map(OneText.serves, linears)) and (text := OneText(X[0])).has_words):
             return None
         logits = text.logits(flat)[0] + (text.logits(self.update)[0] if self.update else 0.0)
         if not self.local:

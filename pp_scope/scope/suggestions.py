@@ -5,19 +5,19 @@ from __future__ import annotations
 from numbers import Integral
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from pp_scope.errors import InputError
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.gauge import SAMPLE_ROWS
-from pp_scope.network import Floats
 from pp_scope.scope.groups import Likeness, evenly, new_groups
 from pp_scope.scope.solution import Solution
 
 #: It plans this many questions, and heeds as many known rows, and then goes by doubt.
 _PLANNED = 300
-#: Beside a likeness of one: the variance of a label about its row's logit, and what all rows share.
-_NOISE, _SHARED = 1.0, 0.1
+#: What all rows share, beside a likeness of one. A label's variance about its row's logit is one too.
+_SHARED = 0.1
 _COPY = 1 - 1e-4
 
 
@@ -30,35 +30,24 @@ def suggest_rows(scope: Solution, n: int, among: ArrayLike | None = None) -> Int
     """
     if not isinstance(n, Integral) or n < 0:
         raise InputError(f"n must be a number of rows, zero or more; got {n!r}")
-    known = np.array([*scope.network.known_labels, *scope.strangers], np.intp)
-    candidates, doubt = np.setdiff1d(scope.positions(among), known), _doubt(scope)
-    by_doubt = candidates[np.argsort(-doubt[candidates], kind="stable")]
-    unasked = (group.members for group in new_groups(scope) if not np.isin(group.members, known).any())
-    first = [int(row) for members in unasked for row in members[np.isin(members, candidates)][:1]]
-    pool = np.union1d(evenly(by_doubt[: max(SAMPLE_ROWS, len(by_doubt) // 2)], SAMPLE_ROWS), first).astype(np.intp)
-    rows = np.concatenate([pool, evenly(known, _PLANNED)])
-    alike, size = Likeness.of(scope).between(rows, rows), len(pool)
-    fresh = ~(alike[:size, size:] > _COPY).any(axis=1)
-    covariance = alike + np.float32(_SHARED)
-    given = covariance[size:, size:] + _NOISE * np.eye(len(rows) - size, dtype=np.float32)
-    covariance = covariance[:size, :size] - covariance[:size, size:] @ np.linalg.solve(given, covariance[size:, :size])
-
-    chosen, weights, forced = [], np.sqrt(doubt[pool], dtype=np.float32), np.searchsorted(pool, first).tolist()
-    while len(chosen) < min(int(n), _PLANNED) and fresh.any():
+    # Doubt is one less the lead of a row's label over the next; for tags, the chance that any is wrong.
+    second, best = np.sort(scope.proba)[:, -2:].T if scope.target.exclusive else (0.0, scope.confidence)
+    doubt = (1 - best + second) * ~(scope.empty | scope.aside)
+    known = np.array([*scope.network.known_labels, *scope.strangers], int)
+    rows = np.setdiff1d(scope.positions(among), known)
+    rows = rows[np.argsort(-doubt[rows], kind="stable")]
+    unasked = (members for members, _ in new_groups(scope) if not np.isin(members, known).any())
+    asked = [row for members in unasked for row in members[np.isin(members, rows)][:1]]
+    pool, likeness = evenly(rows[: max(SAMPLE_ROWS, len(rows) // 2)], SAMPLE_ROWS), Likeness.of(scope)
+    told = np.array([*asked, *evenly(known, _PLANNED)], int)
+    alike, across = likeness.between(pool, pool), likeness.between(told, pool)
+    given = likeness.between(told, told) + _SHARED + np.eye(len(told), dtype=np.float32)
+    covariance = alike + _SHARED - (across + _SHARED).T @ np.linalg.solve(given, across + _SHARED)
+    fresh, weights = (across < _COPY).all(axis=0), np.sqrt(doubt[pool], dtype=np.float32)
+    while len(asked) < min(int(n), _PLANNED) and fresh.any():
         variance = covariance.diagonal()
         others = np.maximum(np.einsum("ij,ij,j->i", covariance, covariance, weights) - weights * variance**2, 1e-6)
-        worth = np.where(fresh, doubt[pool] * others / (variance + _NOISE), -1)
-        chosen.append(best := forced.pop(0) if forced else int(worth.argmax()))
-        fresh &= (alike[best, :size] <= _COPY) & (np.arange(size) != best)
-        covariance -= np.outer(covariance[best], covariance[best] / (variance[best] + _NOISE))
-    asked = pool[np.array(chosen, np.intp)]
-    return np.concatenate([asked, by_doubt[~np.isin(by_doubt, asked)]])[:n]
-
-
-def _doubt(scope: Solution) -> Floats:
-    """One less the lead of each row's label over the next. An empty row's label would teach nothing."""
-    if scope.target.exclusive:
-        second, best = np.partition(scope.proba, -2, axis=1)[:, -2:].T
-    else:  # For tags, the chance that any is wrong.
-        second, best = 0.0, scope.confidence
-    return (1 - best + second) * ~(scope.empty | scope.aside)
+        asked.append(pool[place := np.where(fresh, doubt[pool] * others / (variance + 1), -1).argmax()])
+        fresh &= (alike[place] < _COPY) & (pool != asked[-1])
+        covariance -= np.outer(covariance[place], covariance[place] / (variance[place] + 1))
+    return pd.unique(np.array([*asked, *rows], int))[:n]
