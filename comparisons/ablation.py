@@ -20,12 +20,12 @@ WHOLE = "The default"
 #: Each variant gives some constants of pp_scope.learning the values that turn their rule off.
 Variants = dict[str, dict[str, Any]]
 CHOOSING: Variants = {
-    "Rehearsals ignored": {"rehearsals._EVIDENCE": 0.0},
+    "Rehearsals ignored": {"plan._EVIDENCE": 0.0},
     "All rehearsals count as equally like the scope": {
-        "rehearsals._FREEDOM": 1e-300,
-        "rehearsals.Rehearsals._scales": property(lambda table: np.full(4, np.inf)),
+        "plan._FREEDOM": 1e-300,
+        "plan.Rehearsals._scales": property(lambda table: np.full(4, np.inf)),
     },
-    "No standard error added to a way's regret": {"rehearsals._STANDARD_ERRORS": 0},
+    "No standard error added to a way's regret": {"plan._STANDARD_ERRORS": 0},
 }
 WORDS: Variants = {
     "Timid logits not sharpened": {"words._LEAST_CONFIDENCE": 0.0},

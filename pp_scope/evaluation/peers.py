@@ -20,8 +20,7 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import LinearSVC
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import FeatureRows
-from pp_scope.features.weighting import FeatureMap, tf_idf
+from pp_scope.features.blocks import FeatureMap, FeatureRows, tf_idf
 from pp_scope.learning.regression import penalty
 from pp_scope.network import Floats
 

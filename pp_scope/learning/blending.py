@@ -16,10 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from pp_scope.features.blocks import BAGS, FeatureRows, places_in
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, Weighting, places_in
 from pp_scope.features.kinds import Integers
 from pp_scope.features.numeric import TABLE_COLUMNS
-from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.bends import Bends, Forest, Kernel
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.folds import Fold, thinned

@@ -12,9 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import BAGS, FeatureRows, as_dense, presence
+from pp_scope.features.blocks import BAGS, FeatureRows, as_dense, presence, side_by_side
 from pp_scope.features.kinds import Integers
-from pp_scope.features.weighting import side_by_side
 
 #: Texts that are near-copies have this share of their information in common.
 _IN_COMMON = 0.8

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import fdtri
 
-from pp_scope.features.blocks import BAGS, FeatureRows, presence
-from pp_scope.features.weighting import FeatureMap, Weighting, relevance
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, Weighting, presence, relevance
 from pp_scope.learning.flat import as_scores
 from pp_scope.learning.plan import is_named
 from pp_scope.learning.survey import Survey

@@ -8,9 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import entr, softmax
 
-from pp_scope.features.blocks import BAGS, FeatureRows, word_block
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, tf_idf, word_block
 from pp_scope.features.tokens import tokenise_all
-from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.known import Update
 from pp_scope.learning.plan import FEW_ROWS, spread

@@ -9,10 +9,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import BAGS, FeatureRows, as_dense, marks_in, repeated_pairs
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, as_dense, marks_in, plain_features, repeated_pairs
 from pp_scope.features.kinds import Classifier, Integers, Labels
 from pp_scope.features.schema import Schema
-from pp_scope.features.weighting import FeatureMap, plain_features
 from pp_scope.learning.blending import Fitted, Truth, fit_flat
 from pp_scope.learning.flat import Flat, fingerprints, lengths_of
 from pp_scope.learning.folds import Fold, Unit, folds_of, windows_of
@@ -23,8 +22,7 @@ from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.model import PLANNERS, Model, multiplicities
 from pp_scope.learning.outside import base_logits
 from pp_scope.learning.paper import check_options, fit_paper
-from pp_scope.learning.plan import FEW_ROWS, Evidence, Training, log_proba
-from pp_scope.learning.rehearsals import Rehearsals
+from pp_scope.learning.plan import FEW_ROWS, Evidence, Rehearsals, Training, log_proba
 from pp_scope.learning.rehearsing import Stage, rehearse
 from pp_scope.learning.space import Measurements
 from pp_scope.learning.summary import note_odd_scopes, summary

@@ -19,17 +19,20 @@ from scipy import sparse
 from pp_scope.features.blocks import (
     BAGS,
     Block,
+    Cached,
+    FeatureMap,
     FeatureRows,
     PairCounter,
+    Weighting,
     as_dense,
     at_once,
     count,
     is_full,
     mark_block,
     presence,
+    unit_length,
 )
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.weighting import Cached, FeatureMap, Weighting, unit_length
 from pp_scope.learning.bends import Bends
 from pp_scope.learning.informing import Informing
 from pp_scope.network import Floats

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import Block, FeatureRows, as_dense, is_full
+from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, as_dense, is_full
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.weighting import FeatureMap
 from pp_scope.learning.bends import RIDGE, Values, product
 from pp_scope.network import Floats
 

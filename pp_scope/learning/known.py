@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope.features.blocks import BAGS, FeatureRows
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, tf_idf
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.weighting import FeatureMap, tf_idf
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.plan import SETTLED, Evidence

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pp_scope.features.blocks import Block, FeatureRows
+from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, Weighting
 from pp_scope.features.meta import Counts, source
-from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.flat import Linear
 from pp_scope.network import Floats
 

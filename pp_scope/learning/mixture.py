@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from pp_scope.features.blocks import plain_features
 from pp_scope.features.kinds import Integers
-from pp_scope.features.weighting import plain_features
 from pp_scope.inference.mixture import search
 from pp_scope.learning.gauge import SAMPLE_ROWS, Gauge, Readings
 from pp_scope.learning.placement import Neighbours, Placer, nearest, project

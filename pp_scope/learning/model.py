@@ -27,8 +27,7 @@ from pp_scope.learning.gauge import SAMPLE_ROWS, Readings
 from pp_scope.learning.mixture import FEWEST_ROWS, MixturePlanner, UntrainedPlanner
 from pp_scope.learning.outside import as_given, outside_logits, with_absent
 from pp_scope.learning.paper import Paper, PaperPlanner
-from pp_scope.learning.plan import Evidence, Planner
-from pp_scope.learning.rehearsals import Rehearsals
+from pp_scope.learning.plan import Evidence, Planner, Rehearsals
 from pp_scope.learning.space import Measurements
 from pp_scope.learning.tags import TagPlanner
 from pp_scope.learning.words import WordPlanner

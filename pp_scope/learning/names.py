@@ -11,16 +11,15 @@ import pandas as pd
 
 from pp_scope.errors import InputError
 from pp_scope.features.alignment import as_inputs
-from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.blocks import FeatureMap, FeatureRows, Weighting
 from pp_scope.features.embeddings import EmbeddingSource
 from pp_scope.features.kinds import Labels
 from pp_scope.features.labels import encode_labels
 from pp_scope.features.schema import Schema
 from pp_scope.features.vectors import unit_rows
-from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.learning.flat import Flat, Linear
 from pp_scope.learning.model import Model
-from pp_scope.learning.rehearsals import Rehearsals
+from pp_scope.learning.plan import Rehearsals
 from pp_scope.network import Floats
 from pp_scope.spellings import loose, written
 from pp_scope.target import Target

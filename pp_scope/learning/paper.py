@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import softmax
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import Block
+from pp_scope.features.blocks import Block, FeatureMap, Weighting
 from pp_scope.features.meta import PREFIX, as_pages, source
-from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import solve
 from pp_scope.learning.flat import Flat, Linear, as_scores
 from pp_scope.learning.means import PriorMeans, fit_means

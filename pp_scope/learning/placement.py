@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.features.blocks import Block, FeatureRows, count
-from pp_scope.features.weighting import FeatureMap
+from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, count
 from pp_scope.inference import Posterior
 from pp_scope.inference.mixture import log_densities
 from pp_scope.learning.bends import Values, product, softmax

@@ -16,8 +16,7 @@ from pp_scope.learning.folds import ENOUGH_ROWS, Unit
 from pp_scope.learning.gauge import Readings
 from pp_scope.learning.mixture import FEWEST_ROWS
 from pp_scope.learning.model import strangeness
-from pp_scope.learning.plan import FEW_ROWS, Evidence, Planner, departure
-from pp_scope.learning.rehearsals import WHOLE, Rehearsals
+from pp_scope.learning.plan import FEW_ROWS, WHOLE, Evidence, Planner, Rehearsals, departure
 from pp_scope.network import Floats
 
 #: At most this many scopes are rehearsed, and the first few of them also in the hard cuts.

@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import BAGS, Block, FeatureRows, Tokens, places_in, presence
+from pp_scope.features.blocks import BAGS, Block, FeatureRows, Tokens, places_in, presence, side_by_side
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.features.weighting import side_by_side
 from pp_scope.learning.flat import Flat
 from pp_scope.network import Floats
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from pp_scope.features.weighting import FeatureMap, plain_features
+from pp_scope.features.blocks import FeatureMap, plain_features
 from pp_scope.inference import trusted_strength
 from pp_scope.learning.couplings import Couplings, local_features
 from pp_scope.learning.gauge import SAMPLE_ROWS, Readings

@@ -9,10 +9,20 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pp_scope.features.blocks import BAGS, FeatureRows, as_dense, is_full, presence
+from pp_scope.features.blocks import (
+    BAGS,
+    FeatureMap,
+    FeatureRows,
+    Weighting,
+    as_dense,
+    inverse_frequency,
+    is_full,
+    presence,
+    relevance,
+    side_by_side,
+)
 from pp_scope.features.kinds import Mask
 from pp_scope.features.numeric import TABLE_COLUMNS
-from pp_scope.features.weighting import FeatureMap, Weighting, inverse_frequency, relevance, side_by_side
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.regression import CLASSES_AT_ONCE, ROWS_PER_COLUMN, Scores, fit_dense, fit_logistic
 from pp_scope.network import Floats

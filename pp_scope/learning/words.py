@@ -9,8 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from pp_scope.features.blocks import presence
-from pp_scope.features.weighting import FeatureMap
+from pp_scope.features.blocks import FeatureMap, presence
 from pp_scope.inference import trusted_strength
 from pp_scope.learning.couplings import GENTLE_GAIN, Couplings, local_features
 from pp_scope.learning.feedback import fed_back, spelled_like, variety

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pp_scope.errors import DependencyError, InputError, install_advice
-from pp_scope.features.weighting import FeatureMap
+from pp_scope.features.blocks import FeatureMap
 from pp_scope.io.cells import quantity
 from pp_scope.io.output import PathLike, atomic_write
 from pp_scope.learning.bends import product, softmax

@@ -11,10 +11,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import entr, expit, logit, ndtri
 
-from pp_scope.features.blocks import presence
+from pp_scope.features.blocks import presence, unit_length
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.features.vectors import EMBEDDING, unit_rows
-from pp_scope.features.weighting import unit_length
 from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.network import Floats
 from pp_scope.scope.solution import Group, Solution

@@ -15,8 +15,7 @@ from pp_scope.features.alignment import Alignment
 from pp_scope.features.kinds import Integers, KnownLabels, Mask
 from pp_scope.features.tags import read_cells
 from pp_scope.learning.mixture import OVERLAPPING
-from pp_scope.learning.plan import ADVISED_AGAINST, NOTHING_SHARED, departure
-from pp_scope.learning.rehearsals import PARTIAL, POOLED
+from pp_scope.learning.plan import ADVISED_AGAINST, NOTHING_SHARED, PARTIAL, POOLED, departure
 from pp_scope.network import Floats
 from pp_scope.scope.groups import EXAMPLES, misfit_rows, new_groups
 from pp_scope.scope.review import Review

@@ -201,12 +201,12 @@ def plain_inputs(X: Data, schema: Schema, note: Note = str) -> Inputs:
     """
     if not isinstance(frame := as_inputs(X), pd.DataFrame):
         return frame
-    frame = schema.select(frame) if schema.columns else frame
+    frame = schema.select(frame)
     columns: dict[str, Any] = {
         name: np.array(as_texts(frame[name]), object) for name in schema.text + schema.categorical
     }
     if schema.numbers:
-        matrix, notices = schema.read_numbers(frame, schema.numeric or list(frame.columns))
+        matrix, notices = schema.read_numbers(frame)
         for notice in notices:
             note(notice)
         if not schema.columns:

@@ -16,8 +16,7 @@ from pp_scope.inference import Posterior
 from pp_scope.learning.flat import Terms
 from pp_scope.learning.model import Model
 from pp_scope.learning.outside import ASSUMED_ACCURACY
-from pp_scope.learning.plan import log_proba
-from pp_scope.learning.rehearsals import Advice
+from pp_scope.learning.plan import Advice, log_proba
 from pp_scope.learning.space import Moved
 from pp_scope.network import Floats
 from pp_scope.scope.predictor import Predictor

@@ -10,10 +10,10 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from pp_scope.errors import InputError
+from pp_scope.features.blocks import FeatureMap, Weighting
 from pp_scope.features.embeddings import Embedder, EmbeddingModel
 from pp_scope.features.numeric import Numeric
 from pp_scope.features.schema import Schema
-from pp_scope.features.weighting import FeatureMap, Weighting
 from pp_scope.inference import Centres, Posterior
 from pp_scope.learning.bends import Bends, Forest, Kernel
 from pp_scope.learning.flat import Flat, Linear, Spelled, Spelling, Terms
@@ -23,8 +23,7 @@ from pp_scope.learning.means import PriorMeans
 from pp_scope.learning.model import Model
 from pp_scope.learning.paper import Paper, PaperOptions
 from pp_scope.learning.placement import Neighbourhoods, Neighbours, Placer
-from pp_scope.learning.plan import Calibration
-from pp_scope.learning.rehearsals import Advice, Rehearsals
+from pp_scope.learning.plan import Advice, Calibration, Rehearsals
 from pp_scope.learning.space import Measurements, Moved, Space
 from pp_scope.network import Mixture, Network
 from pp_scope.network.tags import TagNetworks

@@ -8,7 +8,7 @@ import pytest
 
 from pp_scope import InputError, ScopeClassifier, load
 from pp_scope.features.tokens import tokenise
-from pp_scope.learning.rehearsals import Rehearsals
+from pp_scope.learning.plan import Rehearsals
 from tests.support.blobs import blobs, model, tagger
 from tests.support.expenses import COLUMNS, company
 from tests.support.tickets import tickets, trained

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 
-from pp_scope.features.blocks import Block, FeatureRows, full_rows
-from pp_scope.features.weighting import plain_features
+from pp_scope.features.blocks import Block, FeatureRows, full_rows, plain_features
 from pp_scope.learning.gauge import Gauge, Readings
 
 COVARIANCE = 0.7 + 0.3 * np.eye(5)

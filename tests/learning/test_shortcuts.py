@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from pp_scope import ScopeClassifier
-from pp_scope.features.weighting import relevance
+from pp_scope.features.blocks import relevance
 from pp_scope.learning import views
 from tests.support.tickets import tickets, trained
 from tests.support.topics import topic_rows
