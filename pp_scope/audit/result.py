@@ -235,9 +235,8 @@ def choose_scopes(sizes: Mapping[Name, int], only: Iterable[Name] = (), max_scop
     check_counts(max_scopes=max_scopes)
     if not sizes:
         raise InputError("there is nothing to audit: there are no rows, or no row has a scope")
-    if isinstance(only, str):
-        raise InputError(f"only must be a list of names, such as [{only!r}]")
-    largest, named = sorted(sizes, key=lambda name: -sizes[name]), list(dict.fromkeys(only))
+    largest = sorted(sizes, key=lambda name: -sizes[name])
+    named: list[Any] = [only] if isinstance(only, str) else list(dict.fromkeys(only))
     if missing := [name for name in named if name not in sizes]:
         raise InputError(f"`only`: there is no scope {missing[0]!r}; the largest are {str(largest[:5])[1:-1]}")
     return named or largest[:max_scopes]

@@ -117,7 +117,8 @@ class _Groups:
         self.states = np.array(list(product((0.0, 1.0), repeat=size)))
         self.pairs = (self.states[:, :, None] * self.states[:, None, :]).reshape(len(self.states), -1)
         rivals = (owners[self.block[0]] == owners[self.block[1]]) & ~np.eye(size, dtype=bool)
-        self.ruled_out, self.inner, self.field_covariance = RULED_OUT * rivals, couplings[self.block], 0.0
+        self.ruled_out, self.inner = RULED_OUT * rivals, couplings[self.block]
+        self.field_covariance: Floats | float = 0.0  # V
 
     def update(self, fields: Floats, means: Floats) -> Floats:
         """Find each group's distribution over its states, given b + J m and m. Returns its means."""
