@@ -108,7 +108,7 @@ def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> It
     cuts = [("whole", own[:ENOUGH_ROWS])]
     if hard:
         classes = rng.permutation(np.unique(labels[own]))
-        cuts += [("lopsided", own[_lopsided(labels[own], classes[first::2], _RARE, rng)]) for first in (0, 1)]
+        cuts += [("lopsided", own[kept]) for kept in _lopsided(labels[own], classes, _RARE, rng)]
         for some in np.array_split(rng.permutation(classes), 2):
             cuts += [("few classes", own[np.isin(labels[own], some)])] * (len(some) > 1)
         cuts += [("one class", own[labels[own] == label]) for label in classes[:2]]
@@ -132,14 +132,15 @@ def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> It
         # A scope that has moved has seldom kept its class mix, and where classes overlap the two are confused.
         rows = own[: 2 * CUT_ROWS]
         for moved in _moved(evidence, rows, truth.values[stage.positions], rng):
-            for kept in (np.arange(len(rows)), _lopsided(labels[rows], rng.permutation(classes)[::2], 2 * _RARE, rng)):
+            for kept in (np.arange(len(rows)), *_lopsided(labels[rows], rng.permutation(classes), 2 * _RARE, rng)):
                 if (~moved.rows.empty[kept]).sum() >= FEWEST_ROWS:
                     yield "moved", rows[kept], replace(moved, rows=moved.rows.take(kept), logits=moved.logits[kept])
 
 
-def _lopsided(labels: Integers, rare: Integers, share: float, rng: np.random.Generator) -> Integers:
-    """The rows that are left when the ``rare`` classes keep only this share of theirs."""
-    return np.flatnonzero(~np.isin(labels, rare) | (rng.random(len(labels)) < share))
+def _lopsided(labels: Integers, classes: Integers, share: float, rng: np.random.Generator) -> Iterator[Integers]:
+    """The rows that are left when every second class keeps only this share of its own, both ways round."""
+    for rare in (classes[::2], classes[1::2]):
+        yield np.flatnonzero(~np.isin(labels, rare) | (rng.random(len(labels)) < share))
 
 
 def _moved(evidence: Evidence, rows: Integers, truth: Floats, rng: np.random.Generator) -> Iterator[Evidence]:
