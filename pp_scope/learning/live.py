@@ -100,9 +100,8 @@ class Filter:
         distance = _sum(away**2 / variance, -1)
         surprise = (self.freedom + d) * xp.log(self.freedom + distance) + _sum(xp.log(variance), -1)
         opinion = xp.log(flat / self.mix + 1e-30) * trust / (1 + state.missed * weight)
-        logits = (
-            opinion + xp.log(self.mix + persistence * (state.last - self.mix)) - surprise * (weight / 2) * row.filled
-        )
+        prior = xp.log(self.mix + persistence * (state.last - self.mix))
+        logits = opinion + prior - surprise * (weight / 2) * row.filled
 
         # The lesson. A row counts for less if it has gaps; and with no label, if it is still or far from its class.
         heed = row.filled * xp.minimum(_sum((point - state.point) ** 2, -1) / (_STILL * d) + _sum(known), 1.0)
