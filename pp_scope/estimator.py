@@ -400,7 +400,7 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         self.model_, self.fitted_with_scopes_, self.validation_ = model, with_scopes, model.validation
         self.metadata_, self.source_ = {} if metadata is None else metadata, source or {}
         self.input_columns_, self.n_features_in_ = model.schema.by_kind, model.schema.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if feature_names is not None:
             self.feature_names_in_ = np.array(feature_names, object)
         return self

@@ -81,7 +81,9 @@ def read_inputs(table: Table, columns: Columns, renamed: Mapping[str, str] = {})
     """
     if columns["width"]:
         return table.matrix(columns["width"])
-    cells = {name: table.joined(table.column(renamed.get(name, name), "`text`")) for name in columns["text"]}
+    cells: dict[str, Any] = {
+        name: table.joined(table.column(renamed.get(name, name), "`text`")) for name in columns["text"]
+    }
     if cells and len(column_names(columns)) == 1:
         return cells.popitem()[1]
     for name in columns["categorical"]:

@@ -127,8 +127,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
                     said.append("it has no random label, so nothing is guaranteed")
                 doubts.append(replace(record, warnings=said))
         issue(notices_of(doubts))
-        scopes = np.fromiter(map(self._keys.get, self._rows.scopes), object)
-        return table_of(outcomes).assign(scope=scopes).infer_objects().set_axis(self._rows.ids)
+        return table_of(outcomes).assign(scope=self._ids(self._rows.scopes)).set_axis(self._rows.ids)
 
     def health(self, random_labels: KnownLabels | None = None) -> pd.DataFrame:
         """A row for each scope, with its rows, status and `Scope.health`.
@@ -138,7 +137,7 @@ class AdaptedScopes(Mapping[Any, Scope]):
         """
         records = self.records if random_labels is None else self._records(random_labels=random_labels)
         table = [{"rows": each.rows, "status": each.status, "changed": each.changed} | each.health for each in records]
-        return pd.DataFrame(table, pd.Index(list(self._keys.values()), name="scope", tupleize_cols=False))
+        return pd.DataFrame(table, self._ids(self._keys))
 
     def suggest(self, n: int = 10) -> pd.DataFrame:
         """The ``n`` rows most worth labelling over all scopes, the best first, on X's index."""
@@ -161,6 +160,11 @@ class AdaptedScopes(Mapping[Any, Scope]):
         for key, path in paths.items():
             self[key].predictor.save(path)
         return paths
+
+    def _ids(self, names: Iterable[str]) -> pd.Index:
+        """These scopes' ids as they were given. Beside a blank, whole numbers must not become floats."""
+        ids = list(map(self._keys.get, names))
+        return pd.Index(ids, object if "" in self._keys else None, name="scope", tupleize_cols=False)
 
     def _again(self, random_labels: KnownLabels | None = None, **changes: Any) -> list[Outcome]:
         """The outcomes that the run would have had with these labels, and these changes to its `Job`."""

@@ -24,13 +24,13 @@ from pp_scope.batch.output import FAILED, Extras, Outcome, Record, known_truth, 
 from pp_scope.errors import DependencyError, InputError, install_advice, issue
 from pp_scope.features.blocks import is_full
 from pp_scope.features.kinds import LISTS, Integers, Labels
+from pp_scope.features.labels import class_positions
 from pp_scope.io.output import temporary_space
 from pp_scope.io.progress import Progress, silent
 from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter
 from pp_scope.scope.result import Scope
 from pp_scope.scope.rows import Rows, joined
-from pp_scope.spellings import Classes
 from pp_scope.target import Target
 
 #: Small scopes share a task, and so are read together, until they need these bytes or this part of a worker's share.
@@ -121,7 +121,7 @@ class Job:
     def _widened(self, proba: Floats, classes: Labels) -> Floats:
         """With a column for each class of the run."""
         every = self.target.classes
-        return proba @ np.eye(len(every))[list(map(Classes(every).find, classes))] if self.adapter.added else proba
+        return proba @ np.eye(len(every))[class_positions(classes, every, "a scope")] if self.adapter.added else proba
 
 
 class Pool(Protocol):

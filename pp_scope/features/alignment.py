@@ -48,7 +48,7 @@ class Alignment:
         if message not in map(str, self.notices):
             self.notices.append(ScopeWarning(message))
 
-    def align(self, values: Any, name: str, *, sparse: bool = False) -> PerRow:
+    def align(self, values: Any, name: str, *, sparse: bool = False) -> Any:
         """A value for each row. A Series or frame goes by X's index, and anything else by position.
 
         If ``sparse``, a Series, a frame or {row position: value} may name only some rows, and the others are blank.

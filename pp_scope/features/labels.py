@@ -40,7 +40,7 @@ MOST_ONE_OFFS = 20
 _MEANT, _MEANT_AMONG = 3, 20
 
 
-def as_labels(y: PerRow | None, n_rows: int) -> Labels:
+def as_labels(y: Any, n_rows: int) -> Labels:
     """One label for each row, of the type that it was given in."""
     y = Alignment(n_rows).align(y, "y")
     if getattr(y, "shape", ())[1:] == (1,):
@@ -168,7 +168,7 @@ def scope_name(id_: Hashable) -> str:
 def encode_scopes(scopes: PerRow, n_rows: int) -> Integers:
     """Each row's scope as 0, 1, …, or −1 where its id is blank."""
     names, _ = read_scopes(scopes, Alignment(n_rows))
-    return pd.factorize(np.where(names == "", None, names))[0]
+    return pd.factorize(pd.Series(names).mask(names == ""))[0]
 
 
 def class_shares(class_mix: ClassMix, classes: Labels, new: Sequence[Any] = ()) -> Floats:

@@ -219,7 +219,7 @@ def _score_matrix(scores: PerRow, name: str) -> Floats:
     return values[:, None] if values.ndim == 1 else values
 
 
-def _checked_probabilities(values: Floats, where: Callable[[int], str]) -> Floats:
+def _checked_probabilities(values: Floats, where: Callable[[Any], str]) -> Floats:
     """Rows that sum to one. The classes that a row leaves out share what remains."""
     for row, column in np.argwhere((values < -_HAIR) | (values > 1 + _HAIR)):
         raise InputError(
@@ -240,7 +240,7 @@ def _checked_probabilities(values: Floats, where: Callable[[int], str]) -> Float
     return proba / totals[:, None]
 
 
-def _probabilities_of_logits(values: Floats, where: Callable[[int], str]) -> Floats:
+def _probabilities_of_logits(values: Floats, where: Callable[[Any], str]) -> Floats:
     """The softmax of each row.
 
     The classes that a row leaves out share what remains, if it holds log-probabilities. Otherwise nothing says how

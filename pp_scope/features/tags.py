@@ -71,7 +71,7 @@ class Given(NamedTuple):
     def cells(self, classes: Labels) -> Objects:
         """A text that `given_tags` reads back for each row, or None where nothing is said."""
         cells, names = np.full(len(self.matrix), None), list(map(str, classes))
-        for row in np.flatnonzero(self.labelled):
+        for row in np.flatnonzero(self.labelled).tolist():
             said = {name: value > 0 for name, value in zip(names, self.matrix[row].tolist(), strict=True) if value >= 0}
             tags = said | dict.fromkeys(map(str, self.strangers.get(row, ())), True)
             is_whole = len(said) == len(names)

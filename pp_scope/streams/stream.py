@@ -207,7 +207,7 @@ class Stream:
         dates = None if times is None else as_times(aligned.align(times, "times"))
         issue(rows.notices, depth=1)
         windows = self.split(replace(rows, times=dates, ids=np.array(names, object), has_ids=ids is not None))
-        labels = {}
+        labels: dict[Any, Any] = {}
         if new_classes:
             for window in (windows := list(windows)):
                 labels |= window.labels_in_reach()

@@ -88,7 +88,7 @@ def cut_windows(
         codes[order] = starts.searchsorted(ordered, "right") - 1
         return Windows(codes, [f"from {name}" for name in np.datetime_as_string(starts, "auto")], starts)
     # Windows are counted from the start of the day, week, month or year that holds the origin.
-    first = np.datetime64(ordered[0] if origin is None else origin, "D" if anchor == "monday" else anchor)
+    first: Any = np.datetime64(ordered[0] if origin is None else origin, "D" if anchor == "monday" else anchor)
     if anchor == "monday":
         first = np.busday_offset(first, 0, "backward", "Mon")
     first, span = np.datetime64(first, unit), np.timedelta64(length, unit)
@@ -119,7 +119,7 @@ def _changes(rows: FeatureRows, may_cut: Mask) -> list[int]:
             excess = sums[cuts] - sums[first] - np.outer(share, sums[last] - sums[first])
             np.maximum.at(scores, cuts, (excess**2).sum(axis=1) / (share * (last - cuts)))
         scores *= may_cut[start:stop]
-        return [start + scores.argmax()] if scores.max() > special.chdtri(points.shape[1] or 1, level) else []
+        return [start + int(scores.argmax())] if scores.max() > special.chdtri(points.shape[1] or 1, level) else []
 
     edges, pending = [n], [(0, n)]
     for start, stop in pending:

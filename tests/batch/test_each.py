@@ -173,3 +173,20 @@ def test_hard_answers_need_no_fit_and_no_scope_needs_every_class():
         table = ScopeClassifier().adapt_each(TEXT, SCOPE, base_labels=answers).to_frame()
     assert (table["status"] == "no answer").equals(answers.isna().rename("status"))
     assert table["doubted"].tolist() == (answers.notna() & (answers != table["prediction"])).tolist()
+
+
+def test_the_frame_names_the_scopes_that_have_no_guarantee_or_pass_no_row(each):
+    labels = ROWS["label"][SCOPE == "school"][:3]
+    with pytest.warns(ScopeWarning) as caught:
+        table = each.to_frame(0.05, random_labels=labels)
+    said = {str(warning.message).partition(": ")[0]: str(warning.message) for warning in caught}
+    assert "scope 'school'" in said and table["review"][SCOPE == "school"].all()  # Three labels vouch for nothing.
+    [unsure] = [names for names, text in said.items() if "nothing is guaranteed" in text]
+    assert "clinic" in unsure and "airline" in unsure and "school" not in unsure
+
+
+def test_the_frame_keeps_an_index_of_several_levels_and_long_ids_beside_a_blank():
+    X, scopes = ROWS.set_index("date", append=True)["text"][:21], [10**17 + 1] * 20 + [None]
+    with pytest.warns(ScopeWarning, match="no scope"):
+        table = trained().adapt_each(X, scopes).to_frame()
+    assert table.index.equals(X.index) and list(table["id"]) == list(X.index) and list(table["scope"]) == scopes

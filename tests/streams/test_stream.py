@@ -177,3 +177,15 @@ def test_a_cell_that_is_no_number_is_named_before_the_stream_forgets_it():
     model = ScopeClassifier("flat").fit(X, X["a"] > 0)
     with pytest.warns(ScopeWarning, match="'b'"):
         Stream(model, 20).predict(X.assign(b=["ERR", *X["b"][1:]]))
+
+
+def test_vectors_with_gaps_and_another_models_scores_continue_from_a_file(tmp_path):
+    rng, truth = np.random.default_rng(0), np.arange(80) % 2
+    X = pd.DataFrame({"v": list(rng.normal(size=(80, 3)) + 3 * truth[:, None])})
+    X.loc[5, "v"] = None
+    proba = pd.DataFrame({"no": 0.7 - 0.4 * truth, "yes": 0.3 + 0.4 * truth})
+    whole, stream = Stream(ScopeClassifier(), 40).predict(X, base_proba=proba), Stream(ScopeClassifier(), 40)
+    stream.predict(X[:40], base_proba=proba[:40])
+    stream.save(tmp_path / "state")
+    continued = Stream(ScopeClassifier(), 40, state=tmp_path / "state").predict(X[40:], base_proba=proba[40:])
+    pd.testing.assert_frame_equal(continued, whole[40:])
