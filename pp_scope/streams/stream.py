@@ -83,15 +83,26 @@ class Stream:
                 raise InputError(f"{state} holds a model, not a stream's state")
 
     def adapt(
-        self, X: Data, times: PerRow | None = None, scopes: PerRow | None = None, **given: Any
+        self,
+        X: Data,
+        times: PerRow | None = None,
+        scopes: PerRow | None = None,
+        *,
+        ids: PerRow | None = None,
+        known_labels: KnownLabels | None = None,
+        base_proba: PerRow | None = None,
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
+        new_classes: bool = False,
     ) -> Iterator[Window]:
         """Each scope's windows in order of time, adapted one at a time. Rows with no date are in none.
 
-        Windows of a number of rows need no ``times``. The keyword ``ids`` tells which rows an earlier call has seen.
-        The others are ``known_labels``, ``new_classes``, ``method`` and those for another model's answers, as in
-        `ScopeClassifier.adapt`.
+        ``ids`` tell which rows an earlier call has seen. Windows of a number of rows need no ``times``.
+        The rest is as in `ScopeClassifier.adapt`.
         """
-        adapter, windows = self._windows(X, times, scopes, **given)
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        adapter, windows = self._windows(X, times, scopes, ids, known_labels, new_classes, given)
         return (_adapted(adapter, rows) for rows in windows if rows.scopes[0])
 
     def predict(
@@ -101,15 +112,22 @@ class Stream:
         scopes: PerRow | None = None,
         *,
         ids: PerRow | None = None,
+        known_labels: KnownLabels | None = None,
+        base_proba: PerRow | None = None,
         report: PathLike | None = None,
         extras: Extras | None = None,
-        **given: Any,
+        method: str = "ep",
+        base_labels: PerRow | None = None,
+        base_accuracy: float | None = None,
+        base_logits: PerRow | None = None,
+        new_classes: bool = False,
     ) -> pd.DataFrame:
         """`adapt`, as the table that ``pp-scope predict`` writes. A window that fails gets flat predictions.
 
         ``report`` names an HTML file to write, and ``extras`` adds columns, such as ``Extras(max_error=0.05)``.
         """
-        adapter, windows = self._windows(X, times, scopes, ids, **given)
+        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
+        adapter, windows = self._windows(X, times, scopes, ids, known_labels, new_classes, given, method)
         outcomes = outcomes_of(Job(adapter, extras or Extras(), Details(report=True) if report else None), windows)
         issue(notices_of(records := [outcome.record for outcome in outcomes], outcomes))
         if report:
@@ -189,16 +207,12 @@ class Stream:
         X: Data,
         times: Any,
         scopes: PerRow | None,
-        ids: PerRow | None = None,
-        known_labels: KnownLabels | None = None,
-        new_classes: bool = False,
+        ids: PerRow | None,
+        known_labels: KnownLabels | None,
+        new_classes: bool,
+        given: OutsideArguments | None,
         method: str = "ep",
-        base_proba: PerRow | None = None,
-        base_labels: PerRow | None = None,
-        base_accuracy: float | None = None,
-        base_logits: PerRow | None = None,
     ) -> tuple[Adapter, Iterable[Rows]]:
-        given = OutsideArguments(base_proba, base_labels, base_accuracy, base_logits)
         adapter, rows = Adapter.of(self.model).parse(
             X, given, scopes=scopes, known_labels=known_labels, new_classes=new_classes
         )

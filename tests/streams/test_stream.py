@@ -14,7 +14,7 @@ from tests.support.tickets import tickets, trained, training
 def plan(stream, rows, with_ids=True):
     """{window: (its ids, the ids that it draws on)}, with no inference."""
     known, ids = rows.get("known"), rows["id"] if with_ids else None
-    _, windows = stream._windows(rows["text"], rows["date"], rows["scope"], ids, known)
+    _, windows = stream._windows(rows["text"], rows["date"], rows["scope"], ids, known, False, None)
     return {part.scopes[0]: (list(part.ids), list(part.past.ids) if part.past else []) for part in windows}
 
 
