@@ -177,7 +177,7 @@ def publish() -> None:
     )
 
     rows = []
-    for kind in KINDS:
+    for kind in KINDS[1:]:  # `comparisons.health` has the whole scopes.
         _, error, expected, low, high = np.vstack([own[kind] for own in found["suites"].values() if kind in own]).T
         held = np.mean((low <= error) & (error <= high))
         rows.append(
