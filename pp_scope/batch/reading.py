@@ -151,8 +151,8 @@ class LabelIndex:
         self._by_id: dict[str, dict[str, Any]] = defaultdict(dict)
         self._given: dict[tuple[str, str], tuple[str, Hashable]] = {}
 
-    def __len__(self) -> int:
-        return sum(map(len, self._by_id.values()))
+    def __bool__(self) -> bool:
+        return bool(self._by_id)
 
     def add(self, scopes: Iterable[str], ids: Iterable[str], labels: Iterable[Any]) -> None:
         """Labels that override earlier ones, but may not contradict each other. None is no label."""

@@ -205,9 +205,9 @@ class Table:
     def _refusal(self, cell: str, name: str, problem: str) -> InputError:
         return self.error(self.text(name).index(cell), name, problem)
 
-    def dates(self, name: str, allow_missing: bool = True) -> NDArray[np.datetime64]:
-        """``datetime64[us]``, in UTC where a cell gives an offset; with ``allow_missing``, NaT if empty."""
-        if pa.types.is_timestamp((column := self.values(name)).type) and (allow_missing or not column.null_count):
+    def dates(self, name: str) -> NDArray[np.datetime64]:
+        """``datetime64[us]``, in UTC where a cell gives an offset, and NaT where it is empty."""
+        if pa.types.is_timestamp((column := self.values(name)).type):
             return np.asarray(column.to_numpy(), "datetime64[us]")
         cells, key = self.text(name), ("date", self.column(name))
         found = {cell: readings(cell, self.options.date_order) for cell in dict.fromkeys(cells)}
@@ -219,7 +219,7 @@ class Table:
             if others:
                 choices = " or ".join(map("`date_order={!r}`".format, formats))
                 raise self._refusal(cell, name, f"does not show which is day, month and year; pass {choices}")
-            if moments[cell] is None and not (allow_missing and is_missing(cell)):
+            if not (moments[cell] or is_missing(cell)):
                 problem = "is not a date in the column's format; write all its dates alike, or see `date_order`"
                 raise self.error(row := cells.index(cell), name, problem + self.footer_advice(len(self) - row))
         return np.array(list(map(moments.get, cells)), "datetime64[us]")
