@@ -193,7 +193,7 @@ class Schema:
             name = name.title() if name.lower() in ("true", "false") else whole(tidy(name))
         return [name] if name and name not in self.missing else []
 
-    def read_numbers(self, inputs: Inputs, names: Sequence[str] = ()) -> tuple[sparse.csr_array, list[str]]:
+    def read_numbers(self, inputs: Inputs) -> tuple[sparse.csr_array, list[str]]:
         """The numeric columns in training's units, and a notice for each that has other cells, which count as missing.
 
         A model that was fitted on a matrix takes all the columns of a frame.
