@@ -229,7 +229,7 @@ def training_classes(cells: Sequence[Hashable], where: str, note: Note, exact: b
 
 def lookalike_scopes(names: Iterable[str]) -> str:
     """A warning if some of these scopes differ only loosely, or "". Ids are never merged, since case may matter."""
-    alike = _differing(_grouped(names, loose))
+    alike = _differing(_grouped(dict.fromkeys(names), loose))
     return alike and f"these scopes look alike, but are kept apart: {alike}; spell them alike if they are one"
 
 

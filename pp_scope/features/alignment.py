@@ -202,7 +202,7 @@ def _frame(X: Any) -> pd.DataFrame | None:
 
 
 def _matrix(X: Any) -> sparse.csr_array:
-    X = X.astype(object).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+    X = np.ma.filled(X.astype(object), np.nan) if isinstance(X, np.ma.MaskedArray) else X
     values = X if sparse.issparse(X) else np.asarray(X)
     if values.dtype.kind in "cmM":
         raise ValueError("Complex data not supported, nor dates")
