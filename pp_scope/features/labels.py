@@ -124,7 +124,7 @@ def new_classes_among(labels: Iterable[Any], classes: Labels, note: Note) -> lis
     counts = Counter(name for label in strangers if (name := spelled[label]) is not None)
     if len(counts) > MOST_NEW_CLASSES or len(counts) == counts.total() > MOST_ONE_OFFS:
         raise InputError(
-            f"the known labels name {len(counts):,} new classes ({name_some(counts)}), "
+            f"the known labels name {len(counts):,} new classes in {counts.total():,} rows ({name_some(counts)}), "
             f"as ids or notes would; check the column. At most {MOST_NEW_CLASSES} can be added: for more, fit again"
         )
     new: list[Any] = []
