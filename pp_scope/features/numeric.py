@@ -61,12 +61,8 @@ class Numeric:
             measured, counted = _SELDOM * used > ones, (ones < used) & (_SELDOM * used <= ones)
             if not counted.sum() <= measured.sum() <= TABLE_COLUMNS:
                 measured = (2 * used > n_rows) & (rows_with((matrix.data < 0) | np.isnan(matrix.data)) > 0)
-        values = _columns(matrix, np.flatnonzero(measured))
-        columns = np.empty(values.shape[::-1])
-        for start in range(0, n_rows, 256):  # Transposing by parts that stay in the cache is several times faster.
-            columns[:, start : start + 256] = values[start : start + 256].T
-        columns.sort(axis=1)  # NaN comes last.
-        low, high, mean, deviation = np.array([_summary(column) for column in columns]).reshape(-1, 4).T
+        columns = columns_of(matrix, np.flatnonzero(measured)).T
+        low, high, mean, deviation = np.reshape(list(map(_summary, columns)), (-1, 4)).T
         rest = np.zeros(0) if measured.all() else np.nan_to_num(matrix.data[~measured[matrix.indices]])
         kind: Kind = "counts" if (rest == np.round(rest)).all() else "amounts"
         # A constant column's deviation is rounding error, which must not be magnified.
@@ -82,10 +78,7 @@ class Numeric:
             return narrow.blocks(matrix, names.take(kept), suffix)
         blocks = {}
         if len(self.measured):
-            values = _columns(matrix, self.measured)
-            if np.isfinite(self.low).any() or np.isfinite(self.high).any():
-                values = values.clip(self.low, self.high)
-            values = values - self.mean
+            values = columns_of(matrix, self.measured).clip(self.low, self.high) - self.mean
             values /= self.deviation
             missing = np.isnan(values) if np.isnan(values.sum()) else None
             if missing is not None:
@@ -111,27 +104,25 @@ def _narrowed(matrix: sparse.csr_array, needed: Integers) -> tuple[sparse.csr_ar
     return sparse.csr_array(parts, shape=(matrix.shape[0], len(kept))), kept
 
 
-def _columns(matrix: sparse.csr_array, chosen: Integers) -> np.ndarray:
+def columns_of(matrix: sparse.csr_array, chosen: Integers) -> np.ndarray:
+    """These columns, which are in order, as a dense matrix that is to be read only."""
     if len(chosen) == matrix.shape[1]:
         return as_dense(matrix)
     return as_dense(matrix).take(chosen, axis=1) if is_full(matrix) else matrix[:, chosen].toarray()
 
 
 def _summary(column: Floats) -> tuple[float, float, float, float]:
-    """The bounds, mean and deviation of a sorted column."""
-    column = column[: np.searchsorted(column, np.nan)] if not np.isnan(column[0]) else np.zeros(1)
-    low, high = _bounds(column)
-    column = column.clip(low, high)
-    return low, high, column.mean(), column.std()
-
-
-def _bounds(column: Floats) -> tuple[float, float]:
-    """The range of the sorted values that are not wild, on each side that has wild ones."""
-    first, last = column[np.round(np.array([0.1, 0.9]) * (len(column) - 1)).astype(int)]
+    """The range of the values that are not wild, on each side that has wild ones; and the mean and deviation in it."""
+    column = np.sort(column.astype(float))
+    column = column[: np.searchsorted(column, np.nan)] if not np.isnan(column[0]) else np.zeros(1)  # NaN comes last.
+    first, last = (column[round(share * (len(column) - 1))] for share in (0.1, 0.9))
     if first == last:  # Most rows hold one value, so only the others show the column's scale.
         values = np.append(column[column != first], first)
         first = min(first, np.quantile(values, 0.1, method="higher"))
         last = max(last, np.quantile(values, 0.9, method="lower"))
     margin = _WILD * (last - first) or np.inf
-    tame = column[np.searchsorted(column, first - margin) : np.searchsorted(column, last + margin, "right")]
-    return tame[0] if tame[0] > column[0] else -np.inf, tame[-1] if tame[-1] < column[-1] else np.inf
+    tame = column[(first - margin <= column) & (column <= last + margin)]
+    low = tame[0] if tame[0] > column[0] else -np.inf
+    high = tame[-1] if tame[-1] < column[-1] else np.inf
+    column = column.clip(low, high)
+    return low, high, column.mean(), column.std()

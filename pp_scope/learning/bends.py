@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import as_dense, is_full
 from pp_scope.features.kinds import Integers
+from pp_scope.features.numeric import columns_of
 from pp_scope.network import Floats
 
 Values = NDArray[np.float32]
@@ -59,17 +59,20 @@ class Forest:
         least = 1 + len(values) // (2 * _LEAVES)
         forest = kind(n_trees, max_depth=_DEPTH, min_samples_leaf=least, max_features="sqrt", random_state=0)
         trees = [each.tree_ for each in forest.fit(values, labels.squeeze(), weights).estimators_]
-        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        children = np.vstack([np.column_stack([t.children_left, t.children_right]) + r for t, r in zip(trees, roots)])  # noqa: B905
-        columns, cuts = (np.concatenate([getattr(tree, name) for tree in trees]) for name in ("feature", "threshold"))
-        leaves = np.flatnonzero(columns < 0)
-        children[leaves], votes = leaves[:, None], np.zeros((len(leaves), truth.shape[1]), np.float32)
-        votes[:, forest.classes_ if exclusive else slice(None)] = np.vstack(
-            [tree.value[tree.feature < 0].reshape(tree.n_leaves, -1) for tree in trees]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum(sizes) - sizes
+        columns, cuts, *children = (
+            np.concatenate([getattr(tree, name) for tree in trees])
+            for name in ("feature", "threshold", "children_left", "children_right")
         )
-        places = np.argsort(order := np.argsort(columns >= 0, kind="stable")).astype(np.int32)
+        order = np.argsort(columns >= 0, kind="stable")
+        places = np.argsort(order).astype(np.int32)
+        following = places[np.where(columns < 0, np.arange(len(order)), np.repeat(roots, sizes) + children).T[order]]
+        votes = np.vstack([tree.value[tree.feature < 0].reshape(tree.n_leaves, -1) for tree in trees], dtype=np.float32)
+        if exclusive:  # The trees know only the classes that they saw.
+            votes = votes @ np.eye(truth.shape[1], dtype=np.float32)[forest.classes_]
         splits = columns[order].clip(0).astype(np.int32), cuts[order].astype(np.float32)
-        return cls(places[roots], *splits, places[children[order]].ravel(), votes, max(t.max_depth for t in trees))
+        return cls(places[roots], *splits, following.ravel(), votes, max(tree.max_depth for tree in trees))
 
     def logits(self, values: Any) -> Any:
         xp, trees = values.__array_namespace__(), len(self.roots)
@@ -77,7 +80,8 @@ class Forest:
         columns, children = (
             each if xp is np else xp.asarray(each, dtype=xp.int64) for each in (self.columns, self.children)
         )
-        cuts, width = xp.asarray(self.cuts), xp.sum(xp.ones_like(values, dtype=xp.int64), axis=1, keepdims=True)
+        cuts = xp.asarray(self.cuts)
+        width = xp.sum(xp.ones_like(values, dtype=xp.int64), axis=1, keepdims=True)
         starts = (np.cumsum if xp is np else xp.cumulative_sum)(width, axis=0) - width + 0 * self.roots
         nodes, starts, cells = (xp.reshape(each, (-1,)) for each in (0 * starts + self.roots, starts, values))
         for _ in range(self.depth):
@@ -114,11 +118,10 @@ class Kernel:
         near = np.argpartition(_distances(seeds, distinct), min(_ROWS_PER_CENTRE, len(distinct) - 1), axis=1)
         centres = distinct[near[:, :_ROWS_PER_CENTRE]].mean(axis=1, dtype=float)
         likeness, among = (np.exp(-_distances(rows, centres)) for rows in (values, centres))
-        mean, rates = (np.average(each, axis=0, weights=weights) for each in (likeness, truth))
-        weighted = (likeness - mean).T * weights
-        normal = weighted @ (likeness - mean) + _PENALTY * among + 1e-4 * np.eye(len(centres))
-        found = _TO_LOGITS * np.linalg.solve(normal, weighted @ truth)
-        return cls(centres, scale, found, _TO_LOGITS * rates - mean @ found)
+        weighted = (likeness - np.average(likeness, axis=0, weights=weights)).T * weights
+        targets = _TO_LOGITS * truth
+        found = np.linalg.solve(weighted @ likeness + _PENALTY * among + 1e-4 * np.eye(len(among)), weighted @ targets)
+        return cls(centres, scale, found, np.average(targets - likeness @ found, axis=0, weights=weights))
 
     def logits(self, values: Any) -> Any:
         likeness = values.__array_namespace__().exp(-_distances(values * self.scale, self.centres))
@@ -134,13 +137,12 @@ class Bends:
 
     def values(self, features: sparse.csr_array) -> Values:
         """The columns, dense."""
-        dense = as_dense(features)[:, self.columns] if is_full(features) else features[:, self.columns].toarray()
-        return np.ascontiguousarray(dense, np.float32)
+        return np.ascontiguousarray(columns_of(features, self.columns), np.float32)
 
     def logits(self, values: Any) -> Any:
         """Of shape (n, K)."""
         if isinstance(values, np.ndarray) and len(values) > _CHUNK_ROWS:
-            return np.vstack([*map(self.logits, np.split(values, range(_CHUNK_ROWS, len(values), _CHUNK_ROWS)))])
+            return np.vstack([*map(self.logits, np.array_split(values, 2))])
         return sum(member.logits(values) for member in self.members)
 
     def at(self, shares: Floats) -> Bends:

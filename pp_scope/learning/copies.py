@@ -5,6 +5,7 @@ A model that is tested on a copy of a row that it learned from looks better than
 
 from __future__ import annotations
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,12 @@ def copy_groups(rows: FeatureRows) -> Integers:
     from scipy.sparse.csgraph import connected_components
 
     n, blocks = rows.n_rows, [block for block in rows.blocks.values() if block.values.nnz]
-    sparse_blocks = [block for block in blocks if block.kind in BAGS]
-    if not sparse_blocks and all(block.kind == "categories" for block in blocks):
-        sparse_blocks = blocks
     if not blocks:
         return np.arange(n)
-    if sparse_blocks:
-        first, second = _alike(side_by_side([presence(block.values) for block in sparse_blocks]))
+    if (bags := [block for block in blocks if block.kind in BAGS]) or {b.kind for b in blocks} == {"categories"}:
+        first, second = _alike(side_by_side([presence(block.values) for block in bags or blocks]))
     else:
-        steps = [-(-block.values.shape[1] // _COLUMNS) for block in blocks]
-        first, second = _near(np.hstack([as_dense(b.values)[:, ::step] for b, step in zip(blocks, steps, strict=True)]))
+        first, second = _near(np.hstack([as_dense(b.values)[:, :: ceil(len(b.names) / _COLUMNS)] for b in blocks]))
     pairs = sparse.csr_matrix((np.ones(len(first)), (first, second)), shape=(n, n))
     return _firsts(connected_components(pairs, directed=False)[1])
 
@@ -85,14 +82,14 @@ def _near(values: NDArray[np.floating]) -> Pairs:
     steps = (pd.factorize(column)[0] for column in np.floor(values.T / (8 * _NEAR)))
     rows = np.flatnonzero(sum(np.log(n / np.bincount(codes))[codes] for codes in steps) > 2 * np.log(n))
     points = values[rows] @ random.normal(size=(values.shape[1], _DIRECTIONS))
-    same = _firsts(points[:, 0].astype(np.float32) + 1j * points[:, 1].astype(np.float32))
+    same = _firsts(points[:, :2].astype(np.float32).view(np.complex64).ravel())
     if len(distinct := np.unique(same)) < 2:
         return rows, rows[same]
-    points = points[distinct]
+    points, firsts = points[distinct], rows[distinct]
     usual = np.median(np.linalg.norm(points - np.roll(points, len(points) // 2, axis=0), axis=1))
     nearest = KDTree(points).query(points, _NEIGHBOURS, distance_upper_bound=_NEAR * usual)[1]
     row, rank = np.nonzero(nearest < len(points))
-    return np.append(rows, rows[distinct[row]]), np.append(rows[same], rows[distinct[nearest[row, rank]]])
+    return np.append(rows, firsts[row]), np.append(rows[same], firsts[nearest[row, rank]])
 
 
 def _firsts(keys: NDArray[Any]) -> Integers:

@@ -54,17 +54,18 @@ def fed_back(rows: FeatureRows, logits: Floats, seen: Survey, unbias: bool, shar
             parts.append(replace(tf_idf(key, block, block.row_counts > 0), gain=1 / np.sqrt(max(variance, 1e-6))))
     features = FeatureMap(tuple(parts))
     values, mean = features.transform(rows), weights @ logits
-    centre, kept, width = weights @ values, (1 - grown * unbias / 2) * mean, max(spread(logits.T, weights), 1e-9)
+    centre, kept = weights @ values, (1 - grown * unbias / 2) * mean
 
-    found, own, directions = logits - mean, 1.0, np.zeros((len(features), len(mean)))
+    def width(scores: Floats) -> float:
+        return max(spread(scores.T, weights), 1e-9)
+
+    found = logits - mean
     for _ in range(2):
-        leaning = softmax((found + kept) / width, axis=1)
-        leaning = weights[:, None] * (leaning - weights @ leaning)
-        directions = values.T @ leaning
+        leaning = softmax((found + kept) / width(logits), axis=1)
+        directions = values.T @ (weights[:, None] * (leaning - weights @ leaning))
         directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-12)
         likeness = values @ directions - centre @ directions
-        drawn = grown * share * width / max(spread(likeness.T, weights), 1e-9)
-        found = (1 - grown * share) * (logits - mean) + drawn * likeness
-        restored = width / max(spread(found.T, weights), 1e-9 * width)
-        found, own, directions = restored * found, restored * (1 - grown * share), restored * drawn * directions
-    return Update(Linear(features, directions / own, (kept - centre @ directions) / own - mean), own)
+        drawn = grown * share / (1 - grown * share) * width(logits) / width(likeness)
+        found = logits - mean + drawn * likeness
+        found *= (trust := width(logits) / width(found))
+    return Update(Linear(features, drawn * directions, kept / trust - drawn * centre @ directions - mean), trust)

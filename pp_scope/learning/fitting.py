@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from scipy.special import expit, logit
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, as_dense, marks_in, plain_features, repeated_pairs
-from pp_scope.features.kinds import Classifier, Integers, Labels
+from pp_scope.features.kinds import Classifier, Integers, Labels, Mask
 from pp_scope.features.schema import Schema
 from pp_scope.learning.blending import Fitted, Truth, fit_flat
 from pp_scope.learning.flat import Flat, fingerprints, lengths_of
@@ -18,7 +20,7 @@ from pp_scope.learning.folds import Fold, Unit, folds_of, windows_of
 from pp_scope.learning.gauge import Gauge, Readings, measured_blocks
 from pp_scope.learning.informing import learn_informing, thresholds
 from pp_scope.learning.live import rehearse_live
-from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
+from pp_scope.learning.mixture import MOST_CLASSES
 from pp_scope.learning.model import PLANNERS, Model, multiplicities
 from pp_scope.learning.outside import base_logits
 from pp_scope.learning.paper import check_options, fit_paper
@@ -35,50 +37,62 @@ from pp_scope.target import Tags, Target
 def fit(classes: Labels, schema: Schema, training: Training) -> Model:
     """For any preset, and for classes or tags."""
     check_options(settings := training.settings)
+    rows, target = training.rows, Target(classes)
     if settings.preset not in DEFAULT_PRESETS:
-        flat, paper = fit_paper(training, Target(classes))
-        return Model(schema, Target(classes), flat, paper=paper)
-    if (rows := training.rows).empty.all():
+        flat, paper = fit_paper(training, target)
+        return Model(schema, target, flat, paper=paper)
+    if rows.empty.all():
         raise InputError("the training rows hold no word or feature to learn from")
     pairs = {key: repeated_pairs(tokens) for key, tokens in rows.tokens.items()}
     flat = Flat(pairs=pairs, marks={key: marks_in(texts) for key, texts in rows.texts.items()})
     truth = Truth(training := replace(training, rows=flat.expand(rows)))
     unit, folds = folds_of(training)
     fitted = fit_flat(truth, folds)
-    flat, target, logits = _completed(flat, classes, truth, folds, fitted)
+    flat = _remembering(flat, fitted, training.rows)
+    # From here on, the rows that the folds hold out come one after another.
+    held = np.concatenate([np.zeros(0, int), *(fold.rows for fold in folds)])
+    logits = np.vstack([np.zeros((0, len(classes))), *fitted.logits])
+    sizes = np.array([len(fold.rows) for fold in folds], int)
+    seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0).reshape(logits.shape)
+    if training.exclusive:
+        mix = training.weights @ truth.values / rows.n_rows
+        flat = _with_offset(replace(flat, mix=mix, class_offset=_class_offset(truth, fitted.total)))
+        if folds:
+            proba = target.link(logits)
+            usual = np.sqrt(proba.mean(axis=0) * (truth.judging_weights(held) @ proba))
+            flat = replace(flat, usual_mix=usual / usual.sum())
+        logits += flat.class_offset
+    else:
+        flat, target, logits = _for_tags(flat, classes, truth, held, logits, seen)
     base = None
     if settings.estimator is not None:
-        logits = [_estimator_logits(truth, fold) + flat.class_offset for fold in folds]
         if folds:
-            proba, labels = target.link(np.vstack(logits)), np.concatenate([training.labels[f.rows] for f in folds])
-            excess = np.mean(target.wrong(proba, labels) + target.confidence(proba)) - 1
+            logits = np.vstack([_estimator_logits(training, fold) for fold in folds]) + flat.class_offset
+            proba = target.link(logits)
+            excess = np.mean(target.wrong(proba, training.labels[held]) + target.confidence(proba)) - 1
             flat = replace(flat, overconfidence=max(float(excess), 0.0))
         base = _fitted_estimator(training, classes[training.labels], np.arange(rows.n_rows))
-    measure = _Measurer(truth, unit)
+
+    measure, stages, by_fold = _measurer(truth, unit), list[Stage](), np.split(logits, sizes.cumsum())[:-1]
     model = Model(schema, target, flat, measurements=measure(np.arange(rows.n_rows)), base=base, estimated=bool(base))
-    stages = []
-    for fold, own, held in zip(folds, fitted.folds, logits, strict=True):
+    for fold, own, own_logits in zip(folds, fitted.folds, by_fold, strict=True):
         own_flat = _with_offset(replace(flat, linear=own[0], bends=own[1])) if own else flat
-        evidence = Evidence(settings, target, own_flat, measure(fold.kept) if own else None, training.rows, held)
+        own_rows = training.rows.take(fold.rows)
+        evidence = Evidence(settings, target, own_flat, own and measure(fold.kept), own_rows, own_logits)
         stages += _stages(evidence, flat, fold, truth)
-    confounded = note_odd_scopes(training, flat.ranges, unit)
     model, places = _rehearsed(model, stages, truth, unit)
-    if confounded:
+    if note_odd_scopes(training, flat.ranges, unit):
         model = replace(model, rehearsals=replace(model.rehearsals, unit="classes"))
-    live = rehearse_live(
-        [(stage.evidence, training.labels[stage.positions[: stage.size]]) for stage in stages], settings, unit
-    )
-    return replace(model, validation=summary(model, truth, folds, logits, places), live=live)
+    scopes = [(stage.evidence, training.labels[stage.positions[: stage.size]]) for stage in stages]
+    live = rehearse_live(scopes, settings, unit)
+    return replace(model, validation=summary(model, truth, folds, by_fold, places), live=live)
 
 
-def _completed(
-    flat: Flat, classes: Labels, truth: Truth, folds: list[Fold], fitted: Fitted
-) -> tuple[Flat, Target, list[Floats]]:
-    """The flat model with all that it keeps of training; the target; and the flat logits of each fold's rows."""
-    training, (linear, bends) = truth.training, fitted.model
-    rows, held = training.rows, np.concatenate([np.zeros(0, int), *(fold.rows for fold in folds)])
+def _remembering(flat: Flat, fitted: Fitted, rows: FeatureRows) -> Flat:
+    """With its members, and what it keeps of training's rows."""
+    linear, bends = fitted.model
     numbers = {key: as_dense(block.values) for key, block in rows.blocks.items() if block.kind == "numbers"}
-    flat = replace(
+    return replace(
         flat,
         linear=linear,
         row_counts=_row_counts(rows, linear.features),
@@ -89,26 +103,35 @@ def _completed(
         embedding_share=fitted.embedding_share,
         fingerprints=np.unique(fingerprints(linear.features.transform(rows))),
     )
-    own = np.vstack([np.zeros((0, len(classes))), *fitted.logits])
-    if training.exclusive:
-        mix = training.weights @ truth.values / rows.n_rows
-        flat = _with_offset(replace(flat, mix=mix, class_offset=_class_offset(truth, fitted.total)))
-        target, logits = Target(classes), own + flat.class_offset
-        if folds:
-            proba = target.link(own)
-            usual = np.sqrt(proba.mean(axis=0) * (truth.judging_weights(held) @ proba))
-            flat = replace(flat, usual_mix=usual / usual.sum())
-    else:
-        rates, lengths, values = truth.rates(), lengths_of(rows)[held], truth.values[held] * 1.0
-        seen = np.repeat([truth.varies(fold.kept) for fold in folds], [len(fold.rows) for fold in folds], axis=0)
-        weights = truth.cells[held] * seen.reshape(own.shape)
-        informing = learn_informing(own, lengths, values, weights, rates)
-        flat = replace(flat, linear=replace(linear, prior=logit(rates)), informing=informing, mix=rates)
-        cuts = thresholds(expit(logits := informing.logits(own, lengths)), values, weights, rates, training.each_alike)
-        if training.class_weight is not None:
-            cuts = expit(logit(cuts) - np.log(np.clip(training.class_weight, 1e-9, 1 / 1e-9)))
-        target = _with_power(Tags(classes, cuts), expit(logits), training.labels[held])
-    return flat, target, np.split(logits, np.cumsum([len(fold.rows) for fold in folds], dtype=int))[:-1]
+
+
+def _for_tags(
+    flat: Flat, classes: Labels, truth: Truth, held: Integers, logits: Floats, seen: Mask
+) -> tuple[Flat, Tags, Floats]:
+    """The flat model in which tags inform each other; the target; and the ``held`` rows' logits after that.
+
+    ``seen`` marks the tags that each row's fold could learn. The power for `Tags.confidence` is the likeliest under a
+    log-normal prior.
+    """
+    from scipy.optimize import minimize_scalar
+
+    assert flat.linear is not None
+    training, rates, lengths = truth.training, truth.rates(), lengths_of(truth.training.rows)[held]
+    data = truth.values[held] * 1.0, truth.cells[held] * seen, rates
+    informing = learn_informing(logits, lengths, *data)
+    proba = expit(logits := informing.logits(logits, lengths))
+    cuts = thresholds(proba, *data, training.each_alike)
+    if training.class_weight is not None:
+        cuts = expit(logit(cuts) - np.log(np.clip(training.class_weight, 1e-9, 1 / 1e-9)))
+    target = Tags(classes, cuts)
+    chances, wrong = np.clip(target.confidence(proba), 1e-6, 1 - 1e-6), target.wrong(proba, training.labels[held])
+
+    def loss(log_power: float) -> float:
+        return 2 * log_power**2 - np.log(np.abs(wrong - chances ** np.exp(log_power))).sum()
+
+    power = float(np.exp(minimize_scalar(loss, bounds=(-2, 1)).x))
+    flat = replace(flat, linear=replace(flat.linear, prior=logit(rates)), informing=informing, mix=rates)
+    return flat, Tags(classes, cuts, power), logits
 
 
 def _with_offset(flat: Flat) -> Flat:
@@ -116,11 +139,8 @@ def _with_offset(flat: Flat) -> Flat:
     assert flat.linear is not None and flat.mix is not None
     if flat.informing:
         return flat
-    prior = log_proba(flat.mix) + flat.class_offset
-    return replace(
-        flat,
-        linear=replace(flat.linear, intercept=flat.linear.intercept + flat.class_offset, prior=prior - prior.mean()),
-    )
+    prior, intercept = log_proba(flat.mix) + flat.class_offset, flat.linear.intercept + flat.class_offset
+    return replace(flat, linear=replace(flat.linear, intercept=intercept, prior=prior - prior.mean()))
 
 
 def _class_offset(truth: Truth, total: float) -> Floats:
@@ -141,23 +161,10 @@ def _class_offset(truth: Truth, total: float) -> Floats:
     return offset - offset.mean()
 
 
-def _with_power(target: Tags, proba: Floats, labels: Floats) -> Tags:
-    """With the likeliest power for `Tags.confidence`, under a log-normal prior."""
-    from scipy.optimize import minimize_scalar
-
-    chances, wrong = np.clip(target.confidence(proba), 1e-6, 1 - 1e-6), target.wrong(proba, labels)
-
-    def loss(log_power: float) -> float:
-        return 2 * log_power**2 - np.log(np.abs(wrong - chances ** np.exp(log_power))).sum()
-
-    return replace(target, power=float(np.exp(minimize_scalar(loss, bounds=(-2, 1)).x)))
-
-
 def _row_counts(rows: FeatureRows, features: FeatureMap) -> Integers:
     """The number of the rows that hold each of the features."""
-    blocks = [(rows.blocks[part.block], part.names) for part in features.parts]
-    counts = (np.append(own.row_counts, 0)[own.names.get_indexer(names)] for own, names in blocks)
-    return np.concatenate([np.zeros(0, int), *counts])
+    counts = np.concatenate([block.row_counts for block in rows.blocks.values()])
+    return features.look_up(plain_features(rows.blocks), counts)
 
 
 def _fitted_estimator(training: Training, labels: Any, rows: Integers) -> Classifier:
@@ -168,84 +175,77 @@ def _fitted_estimator(training: Training, labels: Any, rows: Integers) -> Classi
     return clone(training.settings.estimator).fit(_safe_indexing(training.X, rows), labels[rows], **weights)
 
 
-def _estimator_logits(truth: Truth, fold: Fold) -> Floats:
+def _estimator_logits(training: Training, fold: Fold) -> Floats:
     from sklearn.utils import _safe_indexing
 
-    training, proba = truth.training, np.zeros((len(fold.rows), truth.training.n_classes))
+    proba = np.zeros((len(fold.rows), training.n_classes))
     model: Any = _fitted_estimator(training, training.labels, fold.kept)
     proba[:, model.classes_] = model.predict_proba(_safe_indexing(training.X, fold.rows))
     return base_logits(proba)
 
 
-class _Measurer:
-    """Learns the `Measurements` of any of training's rows, on one gauge."""
+def _measurer(truth: Truth, unit: Unit) -> Callable[[Integers], Measurements | None]:
+    """What learns the `Measurements` of any of training's rows, on one gauge."""
+    training = truth.training
+    if not (blocks := measured_blocks(training.rows)) or training.n_classes > MOST_CLASSES:
+        return lambda rows: None
+    scopes: Any = 0 * training.strata
+    if unit != "rows":
+        scopes = 1 + (training.scopes if unit == "scopes" else windows_of(training.times))  # type: ignore[operator, arg-type]
+    readings = Readings.of(training.rows, features := plain_features(blocks))
+    gauge = cache(lambda: Gauge.learn(features, readings, scopes * (training.n_classes + 1) + training.strata))
 
-    def __init__(self, truth: Truth, unit: Unit) -> None:
-        training, self.truth, self.gauge = truth.training, truth, None
-        self.scopes: Any = np.zeros(len(truth.values), int)
-        if unit != "rows":
-            self.scopes = 1 + (training.scopes if unit == "scopes" else windows_of(training.times))  # type: ignore[operator, arg-type]
-        if (blocks := measured_blocks(training.rows)) and training.n_classes <= MOST_CLASSES:
-            self.readings = Readings.of(training.rows, features := plain_features(blocks))
-            if self.readings.present.any():
-                self.gauge = Gauge.learn(
-                    features, self.readings, self.scopes * (training.n_classes + 1) + training.strata
-                )
-
-    def __call__(self, rows: Integers) -> Measurements | None:
-        if self.gauge is None or not self.readings.present[rows].any():
+    def measure(rows: Integers) -> Measurements | None:
+        if not readings.present[rows].any():
             return None
-        return Measurements.learn(
-            self.gauge, self.readings, rows, self.truth.values, self.scopes, self.truth.training.exclusive
-        )
+        return Measurements.learn(gauge(), readings, rows, truth.values, scopes, training.exclusive)
+
+    return measure
 
 
-def _stages(evidence: Evidence, whole: Flat, fold: Fold, truth: Truth) -> list[Stage]:
+def _stages(evidence: Evidence, whole: Flat, fold: Fold, truth: Truth) -> Iterator[Stage]:
     """Each of a fold's scopes, with the words that training would know had it lacked that scope."""
-    stages, starts = [], np.cumsum([0, *map(len, fold.held)])
-    assert whole.linear is not None
-    for start, held in zip(starts, fold.held, strict=False):
-        places = np.append(start + np.arange(len(held)), np.arange(starts[-1], len(fold.rows)))
-        rows = evidence.rows.take(positions := fold.rows[places])
-        if (~rows.empty[: len(held)]).sum() >= FEWEST_ROWS:
-            features = (evidence.flat.linear or whole.linear).features
-            counts = features.look_up(whole.linear.features, whole.row_counts) - _row_counts(rows, features)
-            flat = replace(evidence.flat, row_counts=counts, rows=whole.rows - rows.n_rows)
-            learnable = (truth.values[positions] & truth.varies(fold.kept)).any(axis=1)
-            stages.append(
-                Stage(
-                    replace(evidence, flat=flat, rows=rows, logits=evidence.logits[places]),
-                    positions,
-                    len(held),
-                    learnable,
-                )
-            )
-    return stages
+    assert whole.linear is not None and evidence.flat.linear is not None
+    features = evidence.flat.linear.features
+    counts = features.look_up(whole.linear.features, whole.row_counts)
+    every = Stage(evidence, fold.rows, 0, (truth.values[fold.rows] & truth.varies(fold.kept)).any(axis=1))
+    *scopes, familiar = np.split(np.arange(len(fold.rows)), np.cumsum(list(map(len, fold.held))))
+    for own in filter(every.suffices, scopes):
+        stage = every.take(np.append(own, familiar))
+        left = counts - _row_counts(stage.evidence.rows, features)
+        flat = replace(evidence.flat, row_counts=left, rows=whole.rows - stage.size)
+        yield stage._replace(evidence=replace(stage.evidence, flat=flat), size=len(own))
+
+
+def _planners(training: Training, stages: list[Stage], unit: Unit) -> list[str]:
+    """Those that suit the rows."""
+    if not training.exclusive:
+        return ["tags"]
+    rows, is_measured = training.rows, stages and all(stage.evidence.measurements for stage in stages)
+    if not is_measured or rows.n_rows < FEW_ROWS or training.settings.local_columns:
+        return ["words"]
+    kinds = {block.kind for block in rows.blocks.values()}
+    if is_table(rows) and kinds.isdisjoint(("categories", "embedding")):
+        return ["mixture"]
+    if unit != "rows":
+        return ["mixture", "words"]
+    # Held-out rows say nothing of new words, so words keep their planner until held-out scopes speak against it.
+    return ["mixture" if kinds.isdisjoint(BAGS) else "words"]
 
 
 def _rehearsed(model: Model, stages: list[Stage], truth: Truth, unit: Unit) -> tuple[Model, Floats]:
-    """With the planner that gains most on whole scopes, of those that suit the rows; and each rehearsal's scope."""
-    training, kinds = truth.training, {block.kind for block in truth.training.rows.blocks.values()}
-    names = ["tags"]
-    if training.exclusive:
-        clusters: Any = model.measurements and model.flat.rows >= FEW_ROWS and not training.settings.local_columns
-        clusters = clusters and all(stage.evidence.measurements for stage in stages) and stages
-        only_numbers = is_table(training.rows) and not kinds & {"categories", "embedding"}
-        # Held-out rows say nothing of new words, so words keep their planner until held-out scopes speak against it.
-        names = ["mixture"] * bool(clusters and (unit != "rows" or not kinds & set(BAGS) or only_numbers))
-        names += ["words"] * (not names or (unit != "rows" and not only_numbers))
-    found = []
-    for name in names:
-        planner = PLANNERS[name]
-        ways = dict(planner.ways)
+    """With the planner that gains most on whole scopes; and each rehearsal's scope."""
+    training, found = truth.training, []
+    for name in _planners(training, stages, unit):
+        ways = dict(PLANNERS[name].ways)
         if training.settings.preset == "flat":
             ways = {next(iter(ways)): 1.0}
-        elif not stages or (unit == "rows" and name != "mixture" and not (name == "tags" and model.measurements)):
+        elif not stages or (unit == "rows" and (name == "words" or not model.measurements)):
             ways = {max(ways, key=ways.__getitem__): 1.0}
         elif name == "words" and training.each_alike:  # The user asked for equal classes, so the mix is held.
             ways = {way: prior for way, prior in ways.items() if not any(way[1:])}
         if not stages:
             return replace(model, planner=name, rehearsals=Rehearsals.untried(*ways)), np.zeros(0)
-        found.append((name, *rehearse(planner, ways, stages, truth, unit)))
+        found.append((name, *rehearse(PLANNERS[name], ways, stages, truth, unit)))
     name, table, places = min(found, key=lambda each: each[1].losses[each[1].whole].mean(axis=0).min())
     return replace(model, planner=name, rehearsals=table), places

@@ -6,9 +6,10 @@ of meta-features. In that role are *subwords*: the runs of three to five charact
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from pp_scope.features.blocks import (
     count,
     is_full,
     mark_block,
+    places_in,
     presence,
     unit_length,
 )
@@ -51,19 +53,14 @@ _BASE = np.uint64(0x9E3779B97F4A7C15)
 
 def subword_codes(words: pd.Index) -> tuple[NDArray[np.uint64], Integers]:
     """The code of every subword, word by word, and the position of its word."""
-    cut = [word[:_LONGEST_WORD] for word in words.tolist()]
-    points = np.frombuffer(f" {'  '.join(cut)} ".encode("utf-32-le"), np.uint32).astype(np.uint64)
-    owners = np.repeat(np.arange(len(cut)), np.fromiter(map(len, cut), np.intp, len(cut)) + 2)
-    size = len(owners)
-    points, beyond = np.append(points, np.zeros(LONGEST, np.uint64)), np.append(owners, np.full(LONGEST, -1))
-    code, codes, within = points[:size], [], []
-    for last in range(1, LONGEST):
-        code = code * _BASE + points[last : last + size]
-        if last + 1 >= SHORTEST:
-            codes.append(code)
-            within.append(beyond[last : last + size] == owners)
-    places, lengths = np.nonzero(np.column_stack(within))
-    return np.column_stack(codes)[places, lengths], owners[places]
+    spaced = [f" {word[:_LONGEST_WORD]} " for word in words.tolist()]
+    points = np.frombuffer("".join(spaced).encode("utf-32-le"), np.uint32).astype(np.uint64)
+    sizes = np.fromiter(map(len, spaced), int)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    room = sizes.cumsum()[owners] - np.arange(len(owners))
+    places, lengths = np.nonzero(room[:, None] >= np.arange(SHORTEST, LONGEST + 1))
+    runs = accumulate((np.roll(points, -step) for step in range(LONGEST)), lambda code, point: code * _BASE + point)
+    return np.stack(list(runs)[SHORTEST - 1 :])[lengths, places], owners[places]
 
 
 def times(values: sparse.csr_array, weights: Floats) -> Floats:
@@ -114,16 +111,13 @@ class Spelling(Cached):
 
     @cached_property
     def _columns(self) -> pd.Index:
-        index = pd.Index(self.codes)
-        index.get_indexer(index[:1])  # pandas builds its table at first use, which is not safe between threads.
-        return index
+        return pd.Index(self.codes)
 
     def factors(self, block: Block) -> tuple[sparse.csr_array, sparse.csr_array]:
         """The rows' values of each word, and the words' values of each subword."""
         codes, owners = subword_codes(block.names)
-        columns = self._columns.get_indexer(codes)
-        found = np.flatnonzero(columns >= 0)
-        words = count(columns[found], np.searchsorted(owners[found], np.arange(len(block.names) + 1)), len(self.codes))
+        starts = np.searchsorted(owners, np.arange(len(block.names) + 1))
+        words = count(places_in(self._columns, codes), starts, len(self.codes))
         words.data = self.scale[words.indices]
         lengths = unit_length(words)
         return Weighting(self.block, block.names, lengths, "log", "unit").transform(block), words
@@ -131,7 +125,7 @@ class Spelling(Cached):
     def of_text(self, words: pd.Index, counts: Floats) -> tuple[Floats, float]:
         """As `read` for one text of these words and log counts: its logits before norming, and its squared length."""
         codes, owners = subword_codes(words)
-        columns = self._columns.get_indexer(codes)
+        columns = places_in(self._columns, codes)
         owners, columns = np.divmod(np.unique((owners * len(self.codes) + columns)[columns >= 0]), len(self.codes))
         values = counts[owners] * self.scale[columns]
         return values @ self.weights[columns], float(values @ values)
@@ -249,47 +243,49 @@ class Flat(Cached):
             bent = self.bends.logits(self.bends.values(terms.features))
             logits[:, : bent.shape[1]] += bent
         if self.informing:
-            logits = self.informing.logits(logits, lengths_of(rows))
+            logits[:] = self.informing.logits(logits, lengths_of(rows))
         if self.linear.prior is not None:
             logits[rows.empty] = self.linear.prior
-        return replace(terms, logits=logits)
+        return terms
 
     def wild(self, rows: FeatureRows) -> dict[str, Mask]:
         """The cells that lie far outside training's range, for each block of numbers that has any."""
-        found = {}
-        for key, (low, high) in self.ranges.items():
-            if (cells := wild_cells(as_dense(rows.blocks[key].values), low, high)).any():
-                found[key] = cells
-        return found
+        found = {key: wild_cells(as_dense(rows.blocks[key].values), *span) for key, span in self.ranges.items()}
+        return {key: cells for key, cells in found.items() if cells.any()}
 
     def with_classes(self, count: int) -> Flat:
         """With further classes, which it never predicts."""
-        mixes = {name: getattr(self, name) for name in ("mix", "usual_mix", "class_offset")}
-        padded: dict[str, Any] = {name: np.pad(mix, (0, count)) for name, mix in mixes.items() if np.ndim(mix)}
+
+        def wider(values: Any, value: float = 0.0) -> Any:
+            return np.insert(values, [values.shape[-1]] * count, value, axis=-1) if np.ndim(values) else values
+
         if linear := self.linear:
-            columns, absent = ((0, 0), (0, count)), partial(np.pad, pad_width=(0, count), constant_values=ABSENT)
-            spellings = tuple(replace(each, weights=np.pad(each.weights, columns)) for each in linear.spellings)
-            prior = None if linear.prior is None else absent(linear.prior)
-            linear = Linear(
-                linear.features, np.pad(linear.weights, columns), absent(linear.intercept), spellings, prior
-            )
-        return replace(self, linear=linear, **padded)
+            spellings = tuple(replace(each, weights=wider(each.weights)) for each in linear.spellings)
+            intercept, prior = wider(linear.intercept, ABSENT), wider(linear.prior, ABSENT)
+            linear = Linear(linear.features, wider(linear.weights), intercept, spellings, prior)
+        mixes = {name: wider(getattr(self, name)) for name in ("mix", "usual_mix", "class_offset")}
+        return replace(self, linear=linear, **mixes)
 
     def counts_of(self, key: str, names: pd.Index) -> Floats:
         """The training rows that held each of these features of a block: zero for one that training never saw."""
         known, counts = self.vocabulary[key]
-        return np.append(counts, 0.0)[known.get_indexer(names)]
+        return np.append(counts, 0.0)[places_in(known, names)]
 
     @cached_property
     def vocabulary(self) -> dict[str, tuple[pd.Index, Floats]]:
         """The features of each block, and their `row_counts`."""
-        parts = self.linear.features.parts if self.linear else ()
-        counts = np.split(self.row_counts.astype(float), np.cumsum([len(part.names) for part in parts], dtype=int))
-        return {part.block: (part.names, each) for part, each in zip(parts, counts, strict=False)}
+        parts = by_part(self.linear.features, self.row_counts.astype(float)) if self.linear else ()
+        return {part.block: (part.names, counts) for part, counts in parts}
 
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:
         return {key: PairCounter(names) for key, names in self.pairs.items()}
+
+
+def by_part(features: FeatureMap, values: Floats) -> Iterator[tuple[Weighting, Floats]]:
+    """Each part of the features, with its own columns of ``values``."""
+    ends = np.cumsum([len(part.names) for part in features.parts], dtype=int)
+    return zip(features.parts, np.split(values, ends, axis=-1), strict=False)
 
 
 def wild_cells(values: Any, low: Floats, high: Floats) -> Any:

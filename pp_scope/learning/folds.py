@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.copies import copy_groups, without_copies_of
-from pp_scope.learning.gauge import MOST_ROWS, SAMPLE_ROWS
+from pp_scope.learning.gauge import MOST_ROWS, SAMPLE_ROWS, thinned
 from pp_scope.learning.plan import Training
 from pp_scope.network import Floats
 
@@ -44,17 +45,14 @@ def folds_of(training: Training) -> tuple[Unit, list[Fold]]:
     No fold learns from a near-copy of a row that it holds out.
     """
     labels, copies = training.strata, copy_groups(training.rows)
-    by_scope = [] if training.scopes is None else _by_scope(training.scopes)
-    by_time = [] if training.times is None else _by_time(training.times)
-    units: tuple[Unit, ...] = ("scopes", "windows")
-    for unit, folds in zip(units, (by_scope, by_time), strict=True):
-        apart = [Fold(without_copies_of(np.concatenate(held), kept, copies), held) for kept, held, _ in folds]
-        folds = [
-            fold
-            for fold, whole in zip(apart, folds, strict=True)
-            if len(np.unique(labels[fold.kept])) > 1 and len(fold.kept) >= _LEAST_LEFT * len(whole.kept)
-        ]
-        seen = [np.isin(labels[np.concatenate(fold.held)], labels[fold.kept]) for fold in folds]
+    splits: dict[Unit, Iterator[Fold]] = {"scopes": _by_scope(training.scopes), "windows": _by_time(training.times)}
+    for unit, split in splits.items():
+        folds = []
+        for fold in split:
+            kept = without_copies_of(fold.rows, fold.kept, copies)
+            if len(set(labels[kept])) > 1 and len(kept) >= _LEAST_LEFT * len(fold.kept):
+                folds.append(Fold(kept, fold.held))
+        seen = [np.isin(labels[fold.rows], labels[fold.kept]) for fold in folds]
         if folds and np.concatenate(seen).mean() > 0.5:
             return unit, [_with_familiar(fold, labels, copies) for fold in _bounded(folds, _ENOUGH_SCOPES)]
     return "rows", _bounded(_by_row(labels, copies), 1)
@@ -68,15 +66,14 @@ def _with_familiar(fold: Fold, labels: Integers, copies: Integers) -> Fold:
     return Fold(kept, fold.held, rows) if whole else fold
 
 
-def _by_scope(scopes: Integers) -> list[Fold]:
+def _by_scope(scopes: Integers | None) -> Iterator[Fold]:
     """Scopes are dealt out by size. Rows with no scope are always kept."""
+    if scopes is None:
+        return
     names, sizes = np.unique(scopes[scopes >= 0], return_counts=True)
-    names = names[np.argsort(-sizes, kind="stable")]
-    dealt = [names[first::_FOLDS] for first in range(min(_FOLDS, len(names)))] if len(names) > 1 else []
-    return [
-        Fold(np.flatnonzero(~np.isin(scopes, held)), [np.flatnonzero(scopes == name) for name in held])
-        for held in dealt
-    ]
+    for first in range(min(_FOLDS, len(names)) * (len(names) > 1)):
+        held = names[np.argsort(-sizes, kind="stable")][first::_FOLDS]
+        yield Fold(np.flatnonzero(~np.isin(scopes, held)), [np.flatnonzero(scopes == name) for name in held])
 
 
 def windows_of(times: Floats, count: int = _WINDOWS) -> Integers:
@@ -85,13 +82,13 @@ def windows_of(times: Floats, count: int = _WINDOWS) -> Integers:
     return np.where(np.isnan(times), -1, np.searchsorted(starts, times, side="right") - 1)
 
 
-def _by_time(times: Floats) -> list[Fold]:
+def _by_time(times: Floats | None) -> Iterator[Fold]:
     """Rows of one moment stay together. Rows with no date are always kept."""
-    if np.isnan(times).all():
-        return []
+    if times is None or np.isnan(times).all():
+        return
     windows = windows_of(times)
-    last = range(windows.max(), max(windows.max() - _FOLDS, 0), -1)
-    return [Fold(np.flatnonzero(windows < window), [np.flatnonzero(windows == window)]) for window in last]
+    for window in range(windows.max(), 0, -1)[:_FOLDS]:
+        yield Fold(np.flatnonzero(windows < window), [np.flatnonzero(windows == window)])
 
 
 def _by_row(labels: Integers, copies: Integers) -> list[Fold]:
@@ -116,8 +113,3 @@ def _bounded(folds: list[Fold], enough_scopes: int) -> list[Fold]:
         if sum(sizes) >= ENOUGH_ROWS and len(sizes) >= enough_scopes:
             break
     return chosen
-
-
-def thinned(rows: Integers, most: int) -> Integers:
-    """A seeded sample of at most this many, in order."""
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

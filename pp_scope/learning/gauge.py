@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, as_dense, is_full
+from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, as_dense, full_rows, is_full
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.bends import RIDGE, Values, product
 from pp_scope.network import Floats
@@ -32,42 +32,34 @@ _POWER_STEPS = 2
 
 def measured_blocks(rows: FeatureRows) -> dict[str, Block]:
     """Numbers and vectors that came as such. A text's own embedding is left to the planner for words."""
-    blocks = rows.blocks.items()
-    numbers = sum(len(block.names) for _, block in blocks if block.kind == "numbers")
+    numbers = sum(len(block.names) for block in rows.blocks.values() if block.kind == "numbers")
 
     def is_measured(key: str, block: Block) -> bool:
         if block.kind in ("counts", "amounts"):  # A few flags beside measurements would only split the classes.
             width = len(block.names)
             return numbers < width <= _MOST_SPARSE_COLUMNS and block.values.nnz >= _FILLED * rows.n_rows * width
-        return block.kind == "numbers" or (block.kind == "embedding" and f"words:{key[10:]}" not in rows.texts)
+        return block.kind in ("numbers", "embedding") and key.replace("embedding", "words", 1) not in rows.texts
 
-    return {key: block for key, block in blocks if is_measured(key, block)}
+    return {key: block for key, block in rows.blocks.items() if is_measured(key, block)}
 
 
 @dataclass(frozen=True)
 class Readings:
-    """Some rows' measurements. ``present`` marks the rows that have any, and ``missing`` the empty cells."""
+    """Some rows' measurements, with NaN for an empty cell. ``present`` marks the rows that have any."""
 
     values: sparse.csr_array
     present: Mask
-    missing: Mask | None
 
     @classmethod
-    def of(cls, rows: FeatureRows, features: FeatureMap) -> Readings:
-        blocks = {part.block: rows.blocks[part.block] for part in features.parts}
-        missing = None
-        if any(block.missing is not None for block in blocks.values()):
-            masks = [(blocks[part.block].missing, (rows.n_rows, len(part.names))) for part in features.parts]
-            missing = np.hstack([np.zeros(shape, bool) if mask is None else mask for mask, shape in masks])
-        return cls(features.transform(rows), ~FeatureRows(rows.n_rows, blocks).empty, missing)
+    def of(cls, rows: FeatureRows, features: FeatureMap, aside: Mask | bool | None = None) -> Readings:
+        """Rows that are set ``aside`` do not count as present."""
+        own = FeatureRows(rows.n_rows, {part.block: _with_nan(rows.blocks[part.block]) for part in features.parts})
+        return cls(features.transform(own), ~own.empty & np.logical_not(aside))
 
-    def dense(self, rows: Integers | slice) -> Values:
-        """With NaN for an empty cell."""
+    def dense(self, rows: Integers | slice = slice(None)) -> Values:
+        """These rows."""
         values = as_dense(self.values)[rows] if is_full(self.values) else self.values[rows].toarray()
-        values = values.clip(-_LARGEST, _LARGEST).astype(np.float32)
-        if self.missing is not None:
-            values[self.missing[rows]] = np.nan
-        return values
+        return values.clip(-_LARGEST, _LARGEST).astype(np.float32)
 
     def chunks(self) -> Iterator[tuple[slice, Values]]:
         """All the rows, without a copy of them all."""
@@ -77,8 +69,18 @@ class Readings:
 
     def sample(self, most: int) -> Integers:
         """A seeded sample of the rows that are present, in order."""
-        rows = np.flatnonzero(self.present)
-        return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        return thinned(np.flatnonzero(self.present), most)
+
+
+def _with_nan(block: Block) -> Block:
+    if block.missing is None:
+        return block
+    return replace(block, values=full_rows(np.where(block.missing, np.nan, as_dense(block.values))))
+
+
+def thinned(rows: Integers, most: int) -> Integers:
+    """A seeded sample of at most this many, in order."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 @dataclass(frozen=True)
@@ -108,23 +110,19 @@ class Gauge:
     def learn(cls, features: FeatureMap, readings: Readings, cells: Integers) -> Gauge:
         """Each column gets the scale under which its values are likeliest, given a mean for each of the ``cells``."""
         rows = readings.sample(SAMPLE_ROWS)
-        values, cells = filled(given := readings.dense(rows)), np.unique(cells[rows], return_inverse=True)[1]
-        deviation, ordered = values.std(axis=0), np.sort(values, axis=0)
+        values = filled(given := readings.dense(rows))
+        deviation, ordered, cells = values.std(axis=0), np.sort(values, axis=0), cells[rows]
         deviation[deviation < 1e-6] = 1.0
-        origins = np.stack([ordered[middle * len(rows) // 2] for middle, _ in _SCALES])
-        fits: list[Floats] = []
-        spreads = []
+        origins, fits = [ordered[middle * len(rows) // 2] for middle, _ in _SCALES], list[Floats]()
         for origin, (_, knee) in zip(origins, _SCALES, strict=True):
-            steps = (values - origin) / (knee * deviation)
-            read = np.arcsinh(steps)
+            read = np.arcsinh(steps := (values - origin) / (knee * deviation))
             within = (read - group_means(read, cells)[cells]).var(axis=0) * knee**2
             fits.append(-(np.log(within + 1e-6) + np.log1p(steps**2).mean(axis=0)) / 2 - _MARGIN * bool(fits))
-            spreads.append(read.std(axis=0))
-        best, each = np.argmax(fits, axis=0), np.arange(len(deviation))
-        spread, knees = np.array(spreads)[best, each], np.array(_SCALES, np.float32)[best, 1]
-        gain, no_axes = (spread > 1e-7) / np.maximum(spread, 1e-7), np.zeros((len(spread), 0), np.float32)
-        gauge = cls(features, origins[best, each], knees * deviation, gain, 0 * gain, no_axes)
-        gauge = replace(gauge, span=np.ptp(gauge.scaled(ordered[[0, -1]]), axis=0))
+        best = np.argmax(fits, axis=0)
+        origin, knees = best.choose(origins), np.array(_SCALES, np.float32)[best, 1] * deviation
+        spread = (read := np.arcsinh((values - origin) / knees)).std(axis=0)
+        gain = (spread > 1e-7) / np.maximum(spread, 1e-7)
+        gauge = cls(features, origin, knees, gain, np.ptp(read * gain, axis=0), values[:0].T)
         for _ in range(1 + 2 * bool(np.isnan(given).any())):  # The axes fill the gaps, which then sharpen the axes.
             gauge = replace(gauge, axes=_axes(gauge.read(given)))
         return gauge
@@ -144,27 +142,25 @@ class Gauge:
 
         The column's plain mean would put the row far off the few directions along which its class spreads.
         """
-        if values.shape[0] == 0:
-            return values
         usual = usual or self.usual(values[:: 1 + len(values) // SAMPLE_ROWS])
         gaps = ~(abs((read := self.scaled(values)) - usual.mean) <= usual.reach)
         if not isinstance(read, np.ndarray):  # An ONNX graph cannot pick out the rows with gaps.
-            return usual.mean + self._completed(read - usual.mean, gaps)
-        if len(rows := np.flatnonzero(gaps.any(axis=1))):
-            read[rows] = usual.mean + self._completed(read[rows] - usual.mean, gaps[rows])
+            return self._completed(read, gaps, usual.mean)
+        if (rows := gaps.any(axis=1)).any():
+            read[rows] = self._completed(read[rows], gaps[rows], usual.mean)
         return read
 
-    def _completed(self, away: Any, gaps: Any) -> Any:
-        away = (xp := away.__array_namespace__()).where(gaps, 0.0, away)
+    def _completed(self, read: Any, gaps: Any, mean: Values) -> Any:
+        away = (xp := read.__array_namespace__()).where(gaps, 0.0, read - mean)
         for _ in range(ROUNDS):
             away = xp.where(gaps, product(product(away, self.axes), self.axes.T), away)
-        return away
+        return mean + away
 
     def scaled(self, values: Any) -> Any:
         """The readings, with their gaps and wild cells as they are."""
         steps = (values - self.origin) / self.knee
         if (xp := steps.__array_namespace__()) is np:
-            return np.multiply(np.arcsinh(steps, out=steps), self.gain, out=steps)
+            return np.arcsinh(steps) * self.gain
         return xp.sign(steps) * xp.log(abs(steps) + xp.sqrt(steps**2 + 1)) * self.gain  # ONNX's asinh is too coarse.
 
 
@@ -190,9 +186,7 @@ def leading_directions(spread: Values, count: int, fixed: Values) -> Values:
 
 def filled(values: Values) -> Values:
     """With each column's mean in its empty cells."""
-    if not np.isnan(values.sum()):
-        return values
-    return np.where(np.isnan(values), column_means(values), values).astype(np.float32)
+    return np.where(np.isnan(values), column_means(values).astype(np.float32), values)
 
 
 def column_means(values: Values) -> Floats:
@@ -204,6 +198,5 @@ def group_means(
     values: NDArray[np.floating], groups: Integers, weights: Floats | None = None, extra: float = 0
 ) -> Values:
     """The weighted mean of each group's rows, drawn to zero by an ``extra`` weight."""
-    weights = np.ones(len(groups)) if weights is None else weights
-    shares = weights / (np.bincount(groups, weights) + extra)[groups]
+    shares = (1 if weights is None else weights) / (np.bincount(groups, weights) + extra)[groups]
     return sparse.csr_array((shares.astype(np.float32), (groups, np.arange(len(groups))))) @ values

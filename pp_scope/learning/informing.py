@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pp_scope.features.kinds import Integers
+from pp_scope.learning.gauge import column_means
 from pp_scope.learning.regression import Scores, blend_cells, fit_logistic
 from pp_scope.network import Floats
 
@@ -57,7 +58,8 @@ class Informing:
 def learn_informing(own: Floats, lengths: Floats, truth: Floats, weights: Floats, rates: Floats) -> Informing:
     """From held-out rows' own logits. First comes what holds for all tags alike, and then each tag's departure."""
     proba, informers = expit(own), np.sort(np.argsort(-rates, kind="stable")[:_INFORMERS])
-    others, length = rivals(proba), float(lengths.sum() / max(len(lengths), 1))
+    others, roots = rivals(proba), np.sqrt(proba[:, informers])
+    length, mean = float(column_means(lengths)[0]), column_means(roots)
     terms = [own, logit(rates), np.ones(1), lengths - length, *np.moveaxis(others, -1, 0)]
     slope, by_rate, constant, by_length, *rivalry = blend_cells(terms, truth, weights, np.eye(len(terms))[0], 1.0)[0]
     slope, intercept = max(slope, _LEAST), by_rate * logit(rates) + constant
@@ -73,11 +75,7 @@ def learn_informing(own: Floats, lengths: Floats, truth: Floats, weights: Floats
         dual = fit_logistic(gram, truth.T > 0, weights.T, exclusive=False, offset=start.T).astype(float)
         return (spread * (dual @ values)).T, _OWN_VARIANCE * dual.sum(axis=1)
 
-    roots = np.sqrt(proba[:, informers])
-    mean, start = (
-        roots.sum(axis=0) / max(len(roots), 1),
-        slope * own + intercept + by_length * (lengths - length) + others @ rivalry,
-    )
+    start = slope * own + intercept + by_length * (lengths - length) + others @ rivalry
     pairs, constants = regress(roots - mean, _PAIR_VARIANCE, start)
     logits = start + (roots - mean) @ pairs + constants
     surprises = regress(((truth - expit(logits)) * (weights > 0))[:, informers], 1.0, logits)[0]

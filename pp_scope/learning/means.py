@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, Weighting
 from pp_scope.features.meta import Counts, source
-from pp_scope.learning.flat import Linear
+from pp_scope.learning.flat import Linear, by_part
 from pp_scope.network import Floats
 
 RIDGE_PENALTY = 0.1
@@ -36,13 +36,11 @@ class PriorMeans:
 
     def predict(self, rows: FeatureRows, features: FeatureMap) -> Floats:
         """Each feature's prior mean, of shape (d, K). It is zero for all but words."""
-        means = [np.zeros((0, self.weights.shape[1]))]
-        for part in features.parts:
+        means = np.zeros((len(features), self.weights.shape[1]))
+        for part, own in by_part(features, means.T):
             if part.block in rows.texts:
-                means.append(_describe(_count(self.sources, rows, part), self.names) @ self.weights)
-            else:
-                means.append(np.zeros((len(part.names), self.weights.shape[1])))
-        return np.vstack(means)
+                own.T[:] = _describe(_count(self.sources, rows, part), self.names) @ self.weights
+        return means
 
 
 def fit_means(sources: Sequence[Any], rows: FeatureRows, flat: Linear) -> PriorMeans:
@@ -51,10 +49,10 @@ def fit_means(sources: Sequence[Any], rows: FeatureRows, flat: Linear) -> PriorM
     parts = tuple(part for part in flat.features.parts if part.block in rows.texts)
     counted = [_count(sources, rows, part) for part in parts]
     kept = []
-    for position, limits in enumerate(map(source, sources)):
-        seen = pd.concat([pd.Series(m.sum(axis=0), names) for m, names in (c[position] for c in counted)])
+    for limits, *own in zip(map(source, sources), *counted, strict=True):
+        seen = pd.concat(pd.Series(counts.sum(axis=0), names) for counts, names in own)
         totals = seen.groupby(level=0, sort=False).sum()
-        kept.append(pd.Index(totals.index[totals.between(limits.min_count, limits.max_count)], dtype=object))
+        kept.append(totals.index[totals.between(limits.min_count, limits.max_count)].astype(object))
     described = sparse.vstack([_describe(counts, kept) for counts in counted], format="csr")
     weights = np.zeros((described.shape[1], flat.weights.shape[1]))
     if described.nnz:
@@ -64,13 +62,12 @@ def fit_means(sources: Sequence[Any], rows: FeatureRows, flat: Linear) -> PriorM
 
 
 def _count(sources: Sequence[Any], rows: FeatureRows, part: Weighting) -> list[Counts]:
-    texts, tokens = rows.texts[part.block], rows.tokens[part.block]
-    return [source(wanted).count(texts, tokens, part.names) for wanted in sources]
+    return [source(wanted).count(rows.texts[part.block], rows.tokens[part.block], part.names) for wanted in sources]
 
 
 def _describe(counted: Sequence[Counts], kept: Sequence[pd.Index]) -> sparse.csr_array:
-    blocks = []
-    for (counts, found), names in zip(counted, kept, strict=True):
-        unit = Weighting("", names, np.ones(len(names)), norm="unit")
-        blocks.append(unit.transform(Block("counts", counts, found)))
+    blocks = [
+        Weighting("", names, np.ones(len(names)), norm="unit").transform(Block("counts", *counts))
+        for counts, names in zip(counted, kept, strict=True)
+    ]
     return sparse.hstack(blocks, format="csr")

@@ -43,19 +43,17 @@ class MixturePlanner(Planner):
     blends = False
 
     def __init__(self, evidence: Evidence) -> None:
-        assert evidence.measurements is not None and evidence.measurements.space is not None
-        self.evidence, self.known, self.logits = (
-            evidence,
-            evidence.measurements,
-            evidence.logits - evidence.class_offset,
-        )
-        readings = Readings.of(evidence.rows, self.known.gauge.features)
-        self.readings = replace(readings, present=readings.present & ~np.asarray(evidence.aside))
-        self.present, self.space = self.readings.present, evidence.measurements.space
-        self.usual = self.known.gauge.usual(readings.dense(self.readings.sample(SAMPLE_ROWS)))
-        self.projected = project(readings, self.known.gauge, self.space.projection, self.usual)
-        labels = self.logits[self.present, : len(self.space.mix)].argmax(axis=1)
-        self.shares = np.bincount(labels, minlength=len(self.space.mix)) / len(labels)
+        known = evidence.measurements
+        assert known is not None and known.space is not None
+        self.evidence, self.known, self.space = evidence, known, known.space
+        self.logits = evidence.logits - evidence.class_offset
+        self.readings = readings = Readings.of(evidence.rows, known.gauge.features, evidence.aside)
+        self.present, self.sample = readings.present, readings.sample(SAMPLE_ROWS)
+        self.usual = known.gauge.usual(readings.dense(self.sample))
+        self.projected = project(readings, known.gauge, known.space.projection, self.usual)
+        self.points = self.projected[self.present]
+        labels = self.logits[self.present, : len(known.means)].argmax(axis=1)
+        self.shares = np.bincount(labels, minlength=len(known.means)) / len(labels)
 
     @cached_property
     def signs(self) -> Floats:
@@ -64,16 +62,15 @@ class MixturePlanner(Planner):
         """
         if self.evidence.known and not self.evidence.added:  # No rehearsal had known labels.
             return MixturePlanner(replace(self.evidence, known={})).signs
-        space, points = self.space, self.projected[self.present]
-        between, mean = space.between(space.mix), points.mean(axis=0)
-        spread = np.vdot((points - mean).T @ (points - mean), between) / len(points)
-        spread /= np.vdot(space.within + between, between) + 1e-12
-        moved, dissent = (
-            np.mean((mean - space.mix @ space.centres) ** 2),
-            np.not_equal(*(each.argmax(axis=1) for each in self._searched.values())),
-        )
-        spread, moved = np.log(np.array([spread, moved]) + LEAST_VARIANCE**2)
-        return np.array([dissent[self.present].mean(), np.abs(self.shares - space.mix).sum() / 2, spread, moved])
+        space, between = self.space, self.space.between(self.space.mix)
+        dissent = np.not_equal(*(each[self.present].argmax(axis=1) for each in self._searched.values())).mean()
+        spread = np.vdot(np.cov(self.points.T, ddof=0), between) / (np.vdot(space.within + between, between) + 1e-12)
+        sizes = np.log(np.array([spread, self._moved(space, space.mix)]) + LEAST_VARIANCE**2)
+        return np.array([dissent, np.abs(self.shares - space.mix).sum() / 2, *sizes])
+
+    def _moved(self, space: Space, mix: Floats) -> float:
+        """The mean square by which the scope's mean is off that of the classes in this mix."""
+        return float(np.mean((self.points.mean(axis=0) - mix @ space.centres) ** 2))
 
     def forecast(self, way: Floats) -> tuple[Floats, bool]:
         if not way[2]:
@@ -137,23 +134,23 @@ class MixturePlanner(Planner):
 
     @cached_property
     def _mixture(self) -> tuple[Neighbours | None, Mixture]:
-        points, evidence = self.projected[self.present], self.evidence
+        evidence = self.evidence
         known = {row: label for row, label in evidence.known.items() if self.present[row]}
         members = indicator(np.array(list(known.values()), int), self.logits.shape[1]) * 1.0
         counts, sums = members.sum(axis=0), members.T @ self.projected[list(known)]
         space = _with_new_classes(self.space, counts, sums)
         mix = space.mix if evidence.class_mix is None else np.maximum(evidence.class_mix, 1e-6)
-        moved, apart = float(np.mean((points.mean(axis=0) - mix @ space.centres) ** 2)), 0.0
+        apart = 0.0
         if (held := counts > 0).sum() > 1:  # Known rows may show that the classes went further apart than usual.
             moves = sums[held] / counts[held, None] - space.centres[held]
             apart = moves.var(axis=0, ddof=1).mean() - np.mean(1 / counts[held])
-        shift, own_moves = space.priors(moved, apart)
+        priors = space.priors(self._moved(space, mix), apart)
         neighbours, drawn = None, self.projected
-        if (count := min(NEIGHBOURS, 2 * len(points) // (NEIGHBOURS * len(mix)))) > 1:
-            neighbours = Neighbours.among(self.projected[self.readings.sample(SAMPLE_ROWS)], count, 0.5)
+        if (count := min(NEIGHBOURS, 2 * len(self.points) // (NEIGHBOURS * len(mix)))) > 1:
+            neighbours = Neighbours.among(self.projected[self.sample], count, 0.5)
             drawn = neighbours.drawn(drawn)
         drawn = drawn * self.present[:, None]
-        return neighbours, Mixture(drawn, space.centres, shift, own_moves, 1.0, _STEADY_ROWS * len(mix) * mix)
+        return neighbours, Mixture(drawn, space.centres, *priors, 1.0, _STEADY_ROWS * len(mix) * mix)
 
 
 class UntrainedPlanner(MixturePlanner):
@@ -165,12 +162,9 @@ class UntrainedPlanner(MixturePlanner):
         blocks, (n, k) = evidence.rows.blocks, evidence.logits.shape
         if {block.kind for block in blocks.values()} != {"numbers"} or k > MOST_CLASSES or evidence.added:
             return None
-        readings, labels = (
-            Readings.of(evidence.rows, features := plain_features(blocks)),
-            evidence.logits.argmax(axis=1),
-        )
+        readings = Readings.of(evidence.rows, features := plain_features(blocks), evidence.unanswered)
+        labels = evidence.logits.argmax(axis=1)
         labels[list(evidence.known)] = list(evidence.known.values())
-        readings = replace(readings, present=readings.present & ~np.asarray(evidence.unanswered))
         if readings.present.sum() < NEIGHBOURS * max(k, FEWEST_ROWS):
             return None
         if len(set((labels := _voted(readings, labels, k))[readings.present])) < 2:
@@ -201,5 +195,5 @@ def _voted(readings: Readings, labels: Integers, k: int) -> Integers:
     """Each row's answer, unless most of its neighbours share another. Scattered errors would blur the classes."""
     landmarks = np.nan_to_num(readings.dense(voters := readings.sample(SAMPLE_ROWS)))
     near = np.vstack([nearest(np.nan_to_num(part), landmarks, NEIGHBOURS) for _, part in readings.chunks()])
-    votes = sum(indicator(column, k).astype(np.int8) for column in labels[voters][near].T)
-    return np.where(2 * np.max(votes, axis=1) > NEIGHBOURS, np.argmax(votes, axis=1), labels)
+    votes = indicator(labels[voters], k)[near].sum(axis=1)
+    return np.where(2 * votes.max(axis=1) > NEIGHBOURS, votes.argmax(axis=1), labels)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,35 +42,41 @@ def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Model:
             "names alone need an embedding model to say what they mean: pass `embeddings='Xenova/all-MiniLM-L6-v2'`"
         )
     classes: Labels = encode_labels(np.array([*said, *said], object if len(set(map(type, said))) > 1 else None))[0]
+
+    def read(spell: Callable[[Any], str]) -> tuple[Schema, FeatureRows, Floats]:
+        """The rows of all the texts, and each class's weights on them. A name with no letter is only a code."""
+        listed = [
+            [spell(name)] * (not said[name] or any(map(str.isalpha, spell(name)))) + said[name]
+            for name in classes.tolist()
+        ]
+        inputs = as_inputs(list(chain(*listed)))
+        schema = Schema.learn(inputs, embeddings=embeddings)
+        return schema, schema.read(inputs), np.eye(len(listed)).repeat(list(map(len, listed)), axis=1)
+
     try:
-        schema, rows, shares = _read({name: (_as_words(name), said[name]) for name in classes.tolist()}, embeddings)
+        schema, rows, shares = read(_as_words)
     except LookupError:  # A function that only looks texts up knows the names as they were given.
-        schema, rows, shares = _read({name: (str(name), said[name]) for name in classes.tolist()}, embeddings)
+        schema, rows, shares = read(str)
     words, meaning = rows.blocks.values()
-    vectors = unit_rows(shares @ meaning.values.toarray())
+    vectors = unit_rows(shares @ meaning.values)
     if len(twins := np.argwhere(np.triu(vectors @ vectors.T, 1) > 1 - 1e-6)):
-        first, second = (str(classes[place]) for place in twins[0])
+        first, second = map(str, classes[twins[0]])
         raise InputError(f"the embedding model cannot tell {first!r} from {second!r}; give each a description")
 
     weights = _SHARPNESS * (vectors - vectors.mean(axis=0)).T.astype(np.float64)
     part = Weighting(list(rows.blocks)[-1], meaning.names, np.ones(len(weights)))
     used = tuple(" ".join(sorted(words.names[held > 0])) for held in shares @ words.values)
     flat = Flat(Linear(FeatureMap((part,)), weights, np.zeros(len(classes))), np.zeros(len(weights), int), names=used)
-    validation = {"held_out": None, "scopes": 0, "rows": 0, "flat_error": None, "adapted_error": None}
-    summary = [
-        "The model was made from names alone, so it cannot know its error: label some random rows to measure it."
-    ]
-    rehearsals = Rehearsals.untried((_BOOST, 0, 0))
-    return Model(schema, Target(classes), flat, rehearsals=rehearsals, validation=validation | {"summary": summary})
-
-
-def _read(texts: dict[Any, tuple[str, list[str]]], embeddings: EmbeddingSource) -> tuple[Schema, FeatureRows, Floats]:
-    """The rows of all the texts, and each class's weights on them. A name with no letter is only a code."""
-    listed = [[name] * (not more or any(map(str.isalpha, name))) + more for name, more in texts.values()]
-    inputs = as_inputs([text for own in listed for text in own])
-    schema = Schema.learn(inputs, embeddings=embeddings)
-    owners = np.repeat(np.arange(len(listed)), [len(own) for own in listed])
-    return schema, schema.read(inputs), (np.arange(len(listed))[:, None] == owners).astype(float)
+    told = "The model was made from names alone, so it cannot know its error: label some random rows to measure it."
+    validation = {
+        "held_out": None,
+        "scopes": 0,
+        "rows": 0,
+        "flat_error": None,
+        "adapted_error": None,
+        "summary": [told],
+    }
+    return Model(schema, Target(classes), flat, rehearsals=Rehearsals.untried((_BOOST, 0, 0)), validation=validation)
 
 
 def _as_words(name: object) -> str:
@@ -82,7 +89,7 @@ def _texts_by_class(names: Names) -> dict[Any, list[str]]:
         raise InputError(f"names must be a list, or {{class: description or examples}}; got {names!r:.60}")
     if isinstance(names, pd.Series) and not pd.api.types.is_integer_dtype(names.index):
         names = names.groupby(level=0).agg(list).to_dict()
-    listed = names.tolist() if isinstance(names, np.ndarray | pd.Series | pd.Index) else list(names)
+    listed = names.tolist() if isinstance(names, np.ndarray) else list(names)
     said: dict[Any, list[str]] = {}
     seen: dict[str, Any] = {}
     for name in listed:

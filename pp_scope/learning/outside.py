@@ -25,10 +25,10 @@ def outside_logits(outside: Outside, n_classes: int, own: Floats | None) -> Floa
     if proba is None:
         accuracy = outside.accuracy or ASSUMED_ACCURACY
         proba = np.where(np.eye(n_classes, dtype=bool)[outside.answers], accuracy, (1 - accuracy) / (n_classes - 1))
-    unanswered = outside.unanswered
     if own is None:
-        own = base_logits((proba[~unanswered].sum(axis=0) + 1 / n_classes) / ((~unanswered).sum() + 1))
-    return np.where(unanswered[:, None], own, base_logits(proba))
+        answered = proba[~outside.unanswered]
+        own = base_logits((answered.sum(axis=0) + 1 / n_classes) / (len(answered) + 1))
+    return np.where(outside.unanswered[:, None], own, base_logits(proba))
 
 
 def with_absent(logits: Floats, count: int) -> Floats:
@@ -78,5 +78,6 @@ def as_given(proba: Floats, outside: Outside) -> Floats:
     """The flat probabilities, with another model's own exactly as they were given."""
     if outside.proba is None:
         return proba
-    added = proba.shape[1] - outside.proba.shape[1]
-    return np.where(outside.unanswered[:, None], proba, np.pad(outside.proba, ((0, 0), (0, added))))
+    given = np.zeros_like(proba)
+    given[:, : outside.proba.shape[1]] = outside.proba
+    return np.where(outside.unanswered[:, None], proba, given)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope.features.kinds import Integers
+from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.bends import RIDGE
 from pp_scope.learning.blending import Truth
 from pp_scope.learning.folds import ENOUGH_ROWS, Unit
@@ -17,6 +17,7 @@ from pp_scope.learning.gauge import Readings
 from pp_scope.learning.mixture import FEWEST_ROWS
 from pp_scope.learning.model import strangeness
 from pp_scope.learning.plan import FEW_ROWS, WHOLE, Evidence, Planner, Rehearsals, departure
+from pp_scope.learning.space import Measurements
 from pp_scope.network import Floats
 
 #: At most this many scopes are rehearsed, and the first few of them also in the hard cuts.
@@ -40,17 +41,24 @@ class Stage(NamedTuple):
     evidence: Evidence
     positions: Integers
     size: int
-    learnable: np.ndarray
+    learnable: Mask
+
+    def take(self, rows: Integers) -> Stage:
+        """These of its rows, as a scope."""
+        evidence = replace(self.evidence, rows=self.evidence.rows.take(rows), logits=self.evidence.logits[rows])
+        return Stage(evidence, self.positions[rows], len(rows), self.learnable[rows])
+
+    def suffices(self, rows: Integers) -> bool:
+        """Whether enough of these rows hold something."""
+        return (~self.evidence.rows.empty[rows]).sum() >= FEWEST_ROWS
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """One rehearsal: the logits of each way, and whether they need a temperature."""
+class _Trial(NamedTuple):
+    """One rehearsal. Its ``forecasts`` are the logits of each way, and whether they need a temperature."""
 
     kind: str
-    stage: int
-    positions: Integers
-    learnable: np.ndarray
+    place: int
+    scene: Stage
     planner: Planner
     forecasts: list[tuple[Floats, bool]]
 
@@ -59,82 +67,66 @@ def rehearse(
     kind: type[Planner], ways: dict[tuple[float, ...], float], stages: list[Stage], truth: Truth, unit: Unit
 ) -> tuple[Rehearsals, Floats]:
     """The table, and the place of each rehearsal's scope among the stages."""
-    trials, stages = [], stages[:_MOST_SCOPES]
+    trials, stages, tried = [], stages[:_MOST_SCOPES], np.array(list(ways), float)
     with truth.training.progress("Rehearsing on held-out rows", len(stages)) as advance:
         for place, stage in enumerate(stages):
-            for name, rows, evidence in _scenes(stage, truth, unit, place < _HARD_SCOPES and len(ways) > 1, place):
-                planner = kind(evidence)
-                forecasts = [
-                    (planner if len(ways) > 1 else Planner(evidence)).forecast(np.array(way, float)) for way in ways
-                ]
-                trials.append(_Trial(name, place, stage.positions[rows], stage.learnable[rows], planner, forecasts))
+            for name, whole, rows in _cuts(stage, truth, unit, place < _HARD_SCOPES and len(ways) > 1, place):
+                if whole.suffices(rows):
+                    planner = kind((scene := whole.take(rows)).evidence)
+                    forecast = (planner if len(ways) > 1 else Planner(scene.evidence)).forecast
+                    trials.append(_Trial(name, place, scene, planner, list(map(forecast, tried))))
             advance(1)
-    maps = np.array([_calibrated(trials, way, truth, not kind.blends) for way in range(len(ways))])
-    figures = np.array([[_figures(trial, way, maps[way], truth) for way in range(len(ways))] for trial in trials])
-    limits = [
-        np.append(
-            strangeness(
-                each.planner.evidence.rows, np.zeros(len(each.positions), bool), each.planner.evidence.flat.ranges
-            )[0],
-            each.planner.novelty or 0.0,
-        )
-        for each in trials
-    ]
-    losses, errors, doubts = np.moveaxis(figures, -1, 0).copy()
+    kinds, places, scenes, planners, _ = zip(*trials, strict=True)
+    maps = [_calibrated(trials, way, truth, not kind.blends) for way in range(len(ways))]
+    losses, errors, doubts = np.stack([_figures(trial, maps, truth) for trial in trials], axis=1)
     table = Rehearsals(
-        np.array(list(ways), float),
+        tried,
         np.array(list(ways.values())) / sum(ways.values()),
-        maps[:, 0].copy(),
-        maps[:, 1].copy(),
+        *np.column_stack(maps),
         unit,
         len(stages),
-        np.array([trial.kind for trial in trials]),
-        np.array([len(trial.positions) for trial in trials], float),
-        np.array([trial.planner.signs for trial in trials]),
+        np.array(kinds),
+        np.array([scene.size for scene in scenes], float),
+        np.array([planner.signs for planner in planners]),
         losses,
         errors,
         doubts,
-        np.max(limits, axis=0),
-        any(trial.planner.passage for trial in trials),
-        max(_departure(trial.planner.evidence) for trial in trials if trial.kind == "whole"),
+        np.max(list(map(_limits, planners)), axis=0),
+        any(planner.passage for planner in planners),
+        max(_departure(trial.scene.evidence) for trial in trials if trial.kind == "whole"),
     )
-    return table, np.array([trial.stage for trial in trials])
+    return table, np.array(places)
 
 
-def _scenes(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> Iterator[tuple[str, Integers, Evidence]]:
-    """Each rehearsal's kind, its rows among the stage's, and the scope that they make."""
-    evidence, rng, labels = stage.evidence, np.random.default_rng(seed), truth.training.strata[stage.positions]
+def _cuts(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> Iterator[tuple[str, Stage, Integers]]:
+    """Each rehearsal's kind, the stage that it is cut from, and its rows there."""
+    rng, labels = np.random.default_rng(seed), truth.training.strata[stage.positions]
     own, familiar = rng.permutation(stage.size), np.arange(stage.size, len(labels))
-    cuts = [("whole", own[:ENOUGH_ROWS])]
-    if hard:
-        classes = rng.permutation(np.unique(labels[own]))
-        cuts += [("lopsided", own[kept]) for kept in _lopsided(labels[own], classes, _RARE, rng)]
-        for some in np.array_split(rng.permutation(classes), 2):
-            cuts += [("few classes", own[np.isin(labels[own], some)])] * (len(some) > 1)
-        cuts += [("one class", own[labels[own] == label]) for label in classes[:2]]
-        cuts += [("small", own[: int(FEW_ROWS)]), ("familiar", familiar)]
-        if len(familiar):
-            strangers = familiar[: int(_RARE * min(len(own), CUT_ROWS))]
-            cuts += [("pooled", rng.permutation(np.append(familiar, own[: len(familiar)])))]
-            cuts += [("contaminated", np.append(strangers, own))]
-    moves = unit == "rows" and hard and evidence.measurements
-    if moves:
+    yield "whole", stage, own[:ENOUGH_ROWS]
+    if not hard:
+        return
+    classes = rng.permutation(np.unique(labels := labels[own]))
+    cuts = [("lopsided", own[kept]) for kept in _lopsided(labels, classes, _RARE, rng)]
+    halves = np.array_split(rng.permutation(classes), 2)
+    cuts += [("few classes", own[np.isin(labels, some)]) for some in halves if len(some) > 1]
+    cuts += [("one class", own[labels == label]) for label in classes[:2]]
+    cuts += [("small", own[: int(FEW_ROWS)]), ("familiar", familiar)]
+    if len(familiar):
+        pooled = rng.permutation(np.append(familiar, own[: len(familiar)]))
+        strangers = familiar[: int(_RARE * min(len(own), CUT_ROWS))]
+        cuts += [("pooled", pooled), ("contaminated", np.append(strangers, own))]
+    if moves := unit == "rows" and stage.evidence.measurements:
         # Inputs that move under a fixed rule: rows are drawn in proportion to exp(their place along a direction).
-        for direction in rng.standard_normal((2, evidence.logits.shape[1])):
-            place = evidence.logits[own] @ (direction - direction.mean())
+        for direction in rng.standard_normal((2, truth.training.n_classes)):
+            place = stage.evidence.logits[own] @ (direction - direction.mean())
             odds = np.exp(np.clip((place - place.mean()) / (place.std() + 1e-12), -2, 2))
             cuts.append(("tilted", own[np.argsort(rng.exponential(size=len(own)) / odds)[: len(own) // 3]]))
     for kind, rows in cuts:
-        rows = rows if kind == "whole" else rows[:CUT_ROWS]
-        if (~evidence.rows.empty[rows]).sum() >= FEWEST_ROWS:
-            yield kind, rows, replace(evidence, rows=evidence.rows.take(rows), logits=evidence.logits[rows])
-    if moves:
-        # A scope that has moved has seldom kept its class mix, and where classes overlap the two are confused.
-        rows = own[: 2 * CUT_ROWS]
-        for moved in _moved(evidence, rows, truth.values[stage.positions], rng):
-            for kept in (np.arange(len(rows)), *_lopsided(labels[rows], rng.permutation(classes), 2 * _RARE, rng)):
-                if (~moved.rows.empty[kept]).sum() >= FEWEST_ROWS:
-                    yield "moved", rows[kept], replace(moved, rows=moved.rows.take(kept), logits=moved.logits[kept])
+        yield kind, stage, rows[:CUT_ROWS]
+    # A scope that has moved has seldom kept its class mix, and where classes overlap the two are confused.
+    for moved in _moved(stage.take(own[: 2 * CUT_ROWS]), moves, truth, rng) if moves else ():
+        for rows in (np.arange(moved.size), *_lopsided(labels[: moved.size], rng.permutation(classes), 2 * _RARE, rng)):
+            yield "moved", moved, rows
 
 
 def _lopsided(labels: Integers, classes: Integers, share: float, rng: np.random.Generator) -> Iterator[Integers]:
@@ -143,14 +135,10 @@ def _lopsided(labels: Integers, classes: Integers, share: float, rng: np.random.
         yield np.flatnonzero(~np.isin(labels, rare) | (rng.random(len(labels)) < share))
 
 
-def _moved(evidence: Evidence, rows: Integers, truth: Floats, rng: np.random.Generator) -> Iterator[Evidence]:
+def _moved(stage: Stage, known: Measurements, truth: Truth, rng: np.random.Generator) -> Iterator[Stage]:
     """With no scope to show how measurements move, they are moved: all together, and each class by itself."""
-    assert evidence.measurements is not None
-    known, own, truth = evidence.measurements, evidence.rows.take(rows), truth[rows]
-    parts = known.gauge.features.parts
-    scatter = np.nan_to_num(
-        Readings.of(own, known.gauge.features).dense(slice(None)) - known.origin - truth @ known.means
-    )
+    evidence, has = stage.evidence, truth.values[stage.positions]
+    scatter = np.nan_to_num(Readings.of(evidence.rows, known.gauge.features).dense() - known.origin - has @ known.means)
     centred, unit = known.means - known.means.mean(axis=0), np.maximum(known.deviation, 1e-6)
     _, spreads, axes = np.linalg.svd(scatter / unit / np.sqrt(len(scatter)), full_matrices=False)
 
@@ -166,12 +154,13 @@ def _moved(evidence: Evidence, rows: Integers, truth: Floats, rng: np.random.Gen
         # The classes stay as far apart as they were. Otherwise their moves would make clusters of any classes.
         places = centred + others - np.mean(others, axis=0)
         places *= apart(centred) / (apart(places) + 1e-12)
-        move = shift + truth @ (places - centred)
-        moves = np.split(move, np.cumsum([len(part.names) for part in parts]), axis=1)
-        moved = own.moved(
-            {part.block: move for part, move in zip(parts, moves, strict=False) if not part.block.startswith("bag")}
-        )
-        yield replace(evidence, rows=moved, logits=evidence.flat.terms(moved).logits)
+        rows = evidence.rows.moved(known.by_block(shift + has @ (places - centred)))
+        yield stage._replace(evidence=replace(evidence, rows=rows, logits=evidence.flat.terms(rows).logits))
+
+
+def _limits(planner: Planner) -> Floats:
+    rows, flat = planner.evidence.rows, planner.evidence.flat
+    return np.append(strangeness(rows, np.zeros(rows.n_rows, bool), flat.ranges)[0], planner.novelty or 0.0)
 
 
 def _departure(evidence: Evidence) -> float:
@@ -184,29 +173,30 @@ def _calibrated(trials: list[_Trial], way: int, truth: Truth, may_misname: bool)
     trials = [trial for trial in trials if trial.kind in WHOLE and trial.forecasts[way][1]]
     if not trials:
         return 1.0, 0.0
-    strays, losses = _MISNAMED if may_misname else np.zeros(1), 0.0
+    strays = _MISNAMED if may_misname else np.zeros(1)
+    losses = np.log(_TEMPERATURES)[:, None] ** 2 * (not may_misname)
     for trial in trials:
-        logits, has = trial.forecasts[way][0][trial.learnable], truth.values[trial.positions[trial.learnable]]
-        right = np.array([softmax(logits / each, axis=1)[has] for each in _TEMPERATURES])[:, None]
-        mixed = (1 - strays[:, None]) * right + strays[:, None] / logits.shape[1]
-        losses -= FEWEST_ROWS * np.log(mixed + 1e-4).sum(axis=2) / len(trial.positions)
-    best = np.unravel_index(
-        np.argmin(losses + np.log(_TEMPERATURES)[:, None] ** 2 * (not may_misname)), np.shape(losses)
-    )
-    return _TEMPERATURES[best[0]], strays[best[1]]
+        logits, scene = trial.forecasts[way][0], trial.scene
+        has = truth.values[scene.positions] & scene.learnable[:, None]
+        right = np.array([softmax(logits / each, axis=1)[has] for each in _TEMPERATURES])[..., None]
+        mixed = (1 - strays) * right + strays / logits.shape[1]
+        losses = losses - FEWEST_ROWS * np.log(mixed + 1e-4).sum(axis=1) / scene.size
+    temperature, stray = divmod(losses.argmin(), len(strays))
+    return _TEMPERATURES[temperature], strays[stray]
 
 
-def _figures(trial: _Trial, way: int, fitted: Floats, truth: Truth) -> tuple[float, float, float]:
-    """Half the Brier score, the error, and the doubt."""
-    (logits, is_tempered), target, training = trial.forecasts[way], trial.planner.evidence.target, truth.training
-    proba, (temperature, stray) = target.link(logits), fitted
-    if is_tempered:
-        proba = (1 - stray) * target.link(logits / temperature) + stray / logits.shape[1]
-    labels, weights = training.labels[trial.positions], training.weights[trial.positions]
+def _figures(trial: _Trial, maps: list[tuple[float, float]], truth: Truth) -> Floats:
+    """Half the Brier score, the error, and the doubt: (3, ways)."""
+    target, training, rows = trial.scene.evidence.target, truth.training, trial.scene.positions
+    labels, found = training.labels[rows], []
     # Halfway to classes that count alike, so that no way of adapting text can win by giving up a rare one.
-    weights = np.sqrt(weights * truth.judging_weights(trial.positions))
+    weights = np.sqrt(training.weights[rows] * truth.judging_weights(rows))
     if training.exclusive and training.class_weight is not None and truth.follows_mix:
         weights = weights * training.class_weight[labels] + 1e-12
-    misses = proba - truth.values[trial.positions] if training.exclusive else np.nan_to_num(proba - labels)
-    loss = np.average((misses**2).sum(axis=1), weights=weights) / 2
-    return loss, target.wrong(proba, labels).mean(), 1 - target.confidence(proba).mean()
+    for (logits, is_tempered), fitted in zip(trial.forecasts, maps, strict=True):
+        temperature, stray = fitted if is_tempered else (1, 0)
+        proba = (1 - stray) * target.link(logits / temperature) + stray / logits.shape[1]
+        misses = proba - (truth.values[rows] if training.exclusive else labels)
+        loss = np.average(np.nansum(misses**2, axis=1), weights=weights) / 2
+        found.append((loss, target.wrong(proba, labels).mean(), 1 - target.confidence(proba).mean()))
+    return np.column_stack(found)

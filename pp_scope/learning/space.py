@@ -12,6 +12,7 @@ from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.inference import Posterior
 from pp_scope.learning.bends import RIDGE, Values
+from pp_scope.learning.flat import by_part
 from pp_scope.learning.gauge import (
     AXES,
     MOST_ROWS,
@@ -55,15 +56,16 @@ class Space:
 
     @classmethod
     def learn(cls, values: Values, labels: Integers, scopes: Integers, every: int) -> Space:
-        """By least squares on the mean of each class in each scope.
+        """By least squares on the mean of each class in each scope. No number of a scope is skipped.
 
         A class of the ``every`` that has no row lies in the middle, and is all but ruled out by its share.
         """
-        (classes, labels), scopes = np.unique(labels, return_inverse=True), np.unique(scopes, return_inverse=True)[1]
-        n_classes, n_scopes = labels.max() + 1, scopes.max() + 1
+        classes, labels = np.unique(labels, return_inverse=True)
+        n_classes, n_scopes = len(classes), int(scopes.max()) + 1
         found, cells, sizes = np.unique(scopes * n_classes + labels, return_inverse=True, return_counts=True)
-        (scope_of, class_of), means = np.divmod(found, n_classes), group_means(values, cells)
-        weights, shifts = sizes / (sizes + _FEW_ROWS), np.zeros((n_scopes, values.shape[1]), np.float32)
+        scope_of, class_of = np.divmod(found, n_classes)
+        means, weights = group_means(values, cells), sizes / (sizes + _FEW_ROWS)
+        shifts = np.zeros_like(means[:n_scopes])
         for _ in range(ROUNDS):
             centres = group_means(means - shifts[scope_of], class_of, weights)
             shifts = group_means(means - centres[class_of], scope_of, weights, extra=RIDGE * weights.mean())
@@ -73,17 +75,15 @@ class Space:
         residuals = values - (means - moves * (sizes == 1)[:, None])[cells]
         residuals /= np.sqrt(max(len(values) - int((sizes > 1).sum()), 1), dtype=np.float32)
 
-        kept = np.ones(values.shape[1], bool)
-        if len(kept) > n_classes - 1 + AXES:
-            kept = _informative(values, residuals, len(found), n_classes)
+        noise, most = np.einsum("nc,nc->c", residuals, residuals), n_classes - 1 + AXES
+        kept = _informative(values, noise, len(found), n_classes) | (len(noise) <= most)
         spread = np.vstack([residuals, shifts / np.sqrt(n_scopes, dtype=np.float32)])
-        basis = np.zeros((len(kept), min(kept.sum(), n_classes - 1 + AXES)), np.float32)
+        basis = np.zeros((len(kept), min(kept.sum(), most)), np.float32)
         differences = (centres - centres.mean(axis=0))[1:, kept].T
-        basis[kept] = leading_directions(spread if kept.all() else spread[:, kept], AXES, differences)
+        basis[kept] = leading_directions(spread.compress(kept, axis=1), AXES, differences)
         narrow = (residuals @ basis).astype(float)
         variances, axes = np.linalg.eigh(within := narrow.T @ narrow)
-        ridge = RIDGE * max(float(np.einsum("nc,nc->c", residuals, residuals)[kept].mean()), 1e-4)
-        whiten = axes / np.sqrt(np.maximum(variances, 0) + ridge)
+        whiten = axes / np.sqrt(np.maximum(variances, 0) + RIDGE * max(float(noise[kept].mean()), 1e-4))
 
         shifted, moved = shifts @ basis @ whiten, moves @ basis @ whiten
         shared = shifted.T @ shifted / max(n_scopes - 1, 1)
@@ -94,7 +94,7 @@ class Space:
         projection = (basis @ whiten).astype(np.float32)
         places, shares = np.tile(mix @ centres @ projection, (every, 1)), np.full(every, 1e-6)
         places[classes], shares[classes] = centres @ projection, mix
-        return cls(projection, places, whiten.T @ within @ whiten, shared, own, shares / shares.sum(), int(n_scopes))
+        return cls(projection, places, whiten.T @ within @ whiten, shared, own, shares / shares.sum(), n_scopes)
 
     def priors(self, moved: float, apart: float = 0.0) -> list[Floats]:
         """B and Λ lie half along the training scopes' own axes, and are half alike in all.
@@ -139,8 +139,9 @@ class Measurements:
         """From these ``rows``, of which ``truth`` (n, K) marks the classes or tags."""
         rows = np.random.default_rng(0).permutation(rows[readings.present[rows]])
         rows = np.concatenate([rows[:MOST_ROWS], np.setdiff1d(rows[truth[rows].argmax(axis=0)], rows[:MOST_ROWS])])
-        values, scopes = filled(given := readings.dense(rows)), np.unique(scopes[rows], return_inverse=True)[1]
-        shares, mean = (truth := truth[rows]).mean(axis=0), values.mean(axis=0)
+        values, truth = filled(given := readings.dense(rows)), truth[rows]
+        scopes = np.unique(scopes[rows], return_inverse=True)[1]
+        shares, mean = truth.mean(axis=0), values.mean(axis=0)
         centred = (truth - shares).astype(np.float32)
         means = np.linalg.solve(centred.T @ centred + 1e-4 * np.eye(len(shares)), centred.T @ (values - mean))
         shifts = group_means(residuals := values - mean - centred @ means.astype(np.float32), scopes)
@@ -164,14 +165,15 @@ class Measurements:
         values = readings.dense(readings.sample(MOST_ROWS))
         usual = self.gauge.usual(values)
         values[~(np.abs(self.gauge.scaled(values) - usual.mean) <= usual.reach)] = np.nan
-        back, parts = self.origin + shares @ self.means - column_means(values), self.gauge.features.parts
-        by_block = zip(parts, np.split(back, np.cumsum([len(part.names) for part in parts])), strict=False)
-        return {part.block: move for part, move in by_block if not part.block.startswith("bag")}
+        return self.by_block(self.origin + shares @ self.means - column_means(values))
+
+    def by_block(self, move: Floats) -> dict[str, Floats]:
+        """A move of the measurements, as `FeatureRows.moved` takes it. Sparse columns stay as they are."""
+        return {part.block: own for part, own in by_part(self.gauge.features, move) if not part.block.startswith("bag")}
 
     def moved(self, rows: FeatureRows, aside: Mask, network: Network, posterior: Posterior | None) -> Moved:
         """``posterior`` is None for a scope that was left flat."""
-        readings = Readings.of(rows, self.gauge.features)
-        readings = replace(readings, present=readings.present & ~aside)
+        readings = Readings.of(rows, self.gauge.features, aside)
         sample, shown = readings.sample(MOST_ROWS), readings.sample(PICTURED_ROWS)
         # A class that training lacked has no place to have moved from.
         if posterior and (trained := posterior.proba[sample].argmax(axis=1) < len(self.means)).any():
@@ -206,9 +208,9 @@ class Moved:
     points: Values | None = None
 
 
-def _informative(values: Values, residuals: Values, n_cells: int, n_classes: int) -> Mask:
-    """By an F test of the cells' means. The clearest few columns stay in any case."""
-    within, spare = np.einsum("nc,nc->c", residuals, residuals), max(len(values) - n_cells, 1)
-    ratios = (len(values) * values.var(axis=0) - spare * within) / max(n_cells - 1, 1) / (within + 1e-9)
-    clearest = ratios >= np.sort(ratios)[-max(n_classes, _FEW_ROWS)]
-    return clearest | (fdtrc(max(n_cells - 1, 1), spare, np.maximum(ratios, 0)) < _NOISE_LEVEL)
+def _informative(values: Values, noise: Values, n_cells: int, n_classes: int) -> Mask:
+    """By an F test of the cells' means against each column's ``noise`` variance. The clearest few columns stay in any case."""
+    spare, between = max(len(values) - n_cells, 1), max(n_cells - 1, 1)
+    ratios = (len(values) * values.var(axis=0) - spare * noise) / between / (noise + 1e-9)
+    clearest = ratios >= np.sort(ratios)[-max(n_classes, _FEW_ROWS) :][0]
+    return clearest | (fdtrc(between, spare, np.maximum(ratios, 0)) < _NOISE_LEVEL)
