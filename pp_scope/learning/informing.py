@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -61,8 +62,8 @@ def learn_informing(own: Floats, lengths: Floats, truth: Floats, weights: Floats
     others, roots = rivals(proba), np.sqrt(proba[:, informers])
     length, mean = float(column_means(lengths)[0]), column_means(roots)
     terms = [own, logit(rates), np.ones(1), lengths - length, *np.moveaxis(others, -1, 0)]
-    slope, by_rate, constant, by_length, *rivalry = blend_cells(terms, truth, weights, np.eye(len(terms))[0], 1.0)[0]
-    slope, intercept = max(slope, _LEAST), by_rate * logit(rates) + constant
+    shares = blend_cells(terms, truth, weights, np.eye(len(terms))[0], 1.0)[0]
+    shares[0] = max(shares[0], _LEAST)
 
     def regress(values: Floats, variance: float, start: Floats) -> tuple[Floats, Floats]:
         """Each tag's weights on these values of the other tags, and its intercept."""
@@ -75,11 +76,12 @@ def learn_informing(own: Floats, lengths: Floats, truth: Floats, weights: Floats
         dual = fit_logistic(gram, truth.T > 0, weights.T, exclusive=False, offset=start.T).astype(float)
         return (spread * (dual @ values)).T, _OWN_VARIANCE * dual.sum(axis=1)
 
-    start = slope * own + intercept + by_length * (lengths - length) + others @ rivalry
+    start: Any = sum(map(np.multiply, shares, terms))
     pairs, constants = regress(roots - mean, _PAIR_VARIANCE, start)
     logits = start + (roots - mean) @ pairs + constants
     surprises = regress(((truth - expit(logits)) * (weights > 0))[:, informers], 1.0, logits)[0]
-    intercept += constants - mean @ pairs
+    slope, by_rate, constant, by_length, *rivalry = shares
+    intercept = by_rate * logit(rates) + constant + constants - mean @ pairs
     return Informing(slope, intercept, by_length, length, np.array(rivalry), informers, pairs, surprises)
 
 
@@ -92,7 +94,7 @@ def thresholds(proba: Floats, truth: Floats, weights: Floats, rates: Floats, eac
     every tag goes by its own, which is best for macro-F1.
     """
     if not (truth * weights).any():
-        return np.ones(len(rates)) / 2
+        return np.ones_like(rates) / 2
     micro = _best_f1(*(each.reshape(-1, 1) for each in (proba, truth, weights)))
     own = _best_f1(proba, proba, np.ones_like(proba))
     odds = _MACRO_WEIGHT * rates.mean() / rates

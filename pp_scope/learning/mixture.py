@@ -135,9 +135,9 @@ class MixturePlanner(Planner):
     @cached_property
     def _mixture(self) -> tuple[Neighbours | None, Mixture]:
         evidence = self.evidence
-        known = {row: label for row, label in evidence.known.items() if self.present[row]}
-        members = indicator(np.array(list(known.values()), int), self.logits.shape[1]) * 1.0
-        counts, sums = members.sum(axis=0), members.T @ self.projected[list(known)]
+        known = [row for row in evidence.known if self.present[row]]
+        members = np.eye(self.logits.shape[1])[[evidence.known[row] for row in known]]
+        counts, sums = members.sum(axis=0), members.T @ self.projected[known]
         space = _with_new_classes(self.space, counts, sums)
         mix = space.mix if evidence.class_mix is None else np.maximum(evidence.class_mix, 1e-6)
         apart = 0.0

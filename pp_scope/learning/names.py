@@ -45,10 +45,10 @@ def fit_names(names: Names, embeddings: EmbeddingSource | None) -> Model:
 
     def read(spell: Callable[[Any], str]) -> tuple[Schema, FeatureRows, Floats]:
         """The rows of all the texts, and each class's weights on them. A name with no letter is only a code."""
-        listed = [
-            [spell(name)] * (not said[name] or any(map(str.isalpha, spell(name)))) + said[name]
-            for name in classes.tolist()
-        ]
+        listed = []
+        for name in classes.tolist():
+            is_said = not said[name] or any(map(str.isalpha, spell(name)))
+            listed.append([spell(name)] * is_said + said[name])
         inputs = as_inputs(list(chain(*listed)))
         schema = Schema.learn(inputs, embeddings=embeddings)
         return schema, schema.read(inputs), np.eye(len(listed)).repeat(list(map(len, listed)), axis=1)

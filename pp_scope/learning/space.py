@@ -209,7 +209,7 @@ class Moved:
 
 
 def _informative(values: Values, noise: Values, n_cells: int, n_classes: int) -> Mask:
-    """By an F test of the cells' means against each column's ``noise`` variance. The clearest few columns stay in any case."""
+    """By an F test of the cells' means against each column's ``noise``. The clearest few columns stay in any case."""
     spare, between = max(len(values) - n_cells, 1), max(n_cells - 1, 1)
     ratios = (len(values) * values.var(axis=0) - spare * noise) / between / (noise + 1e-9)
     clearest = ratios >= np.sort(ratios)[-max(n_classes, _FEW_ROWS) :][0]

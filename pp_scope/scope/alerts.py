@@ -33,7 +33,8 @@ def scope_alerts(scope: Solution, rows: Integers, expected: float) -> Iterator[s
         usual = (np.stack([table.errors, table.doubts])[:, table.whole] @ advice.weights).max()
         if expected > usual + _RISE + noise / 2:
             yield f"The expected error, {expected:.0%}, is well above any held-out training scope's ({usual:.0%})."
-    if advice and flat.mix is not None and flat.usual_mix is not None and not np.any(flat.class_offset):
+    is_plain = scope.target.exclusive and not np.any(flat.class_offset)
+    if advice and is_plain and flat.mix is not None and flat.usual_mix is not None:
         shares, limit = scope.indicator[rows].mean(axis=0), max(_DEPARTURE, table.departure) + noise
         if min(departure(scope.flat_proba[rows].mean(axis=0), flat.usual_mix), 2 * departure(shares, flat.mix)) > limit:
             grown = (shares - flat.mix).argmax()
