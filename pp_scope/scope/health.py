@@ -28,13 +28,15 @@ from pp_scope.target import indicator
 LEVEL = 0.9
 _DEVIATIONS = float(ndtri((1 + LEVEL) / 2))
 #: How far a scope's error e lies from the expected one, in units of √(e(1 − e)). That guess counts as this many scopes.
-_SCATTER, _SCATTER_SCOPES = 0.12, 3.0
+_SCATTER, _SCATTER_SCOPES = 0.1, 3.0
+#: The same for a scope on which no rehearsal bears.
+_UNTRIED_SCATTER = 0.24
 #: Classes differ in their error, so that grows by this much for each unit by which the class mix is unusual, and by
 #: twice as much in a scope that seems to lack classes.
-_MIX_SCATTER = 0.65
+_MIX_SCATTER = 0.7
 #: A model that has grown unsure is still too sure. So on that scale the error rises with any doubt beyond that of every
 #: held-out scope, and with the first sign beyond theirs. It falls a little, as the final model learned from more rows.
-_RISE_WITH_SIGNS, _FULLER_TRAINING = 0.6, 0.03
+_RISE_WITH_DOUBT, _RISE_WITH_SIGNS, _FULLER_TRAINING = 0.8, 0.5, 0.03
 #: The share of the errors that fall on any row alike, however confident, such as those of wrong labels.
 _BLIND = 0.05
 #: For the class mix, each row is allowed to be wrong this many times as often as its doubt says.
@@ -132,7 +134,7 @@ def scope_estimate(scope: Solution) -> Estimate:
     if not free.any():
         return Estimate(chances, chances, chances, 0.0)
     doubt, table = 1 - scope.confidence[free], scope.model.rehearsals
-    mean, variance, reach = doubt.mean(), (2 * _SCATTER) ** 2, 0.5
+    mean, variance, reach = doubt.mean(), _UNTRIED_SCATTER**2, 0.5
     if advice := scope.advice:
         mean, variance = _as_rehearsed(table, advice, mean)
         # Held-out rows flatter the model, and the more so the newer the scope.
@@ -161,10 +163,10 @@ def _as_rehearsed(table: Rehearsals, advice: Advice, doubt: float) -> tuple[floa
     count = min(1 / float(likeness @ likeness + 1e-12), table.scopes)
     bias = telling @ misses / (telling.sum() + 1e-12) * count / (count + 1)
     variance = (_SCATTER_SCOPES * _SCATTER**2 + count * likeness @ (misses - bias) ** 2) / (_SCATTER_SCOPES + count - 1)
-    beyond = max(angle - stated[table.whole].max(), 0.0)
+    rise = _RISE_WITH_DOUBT * max(angle - stated[table.whole].max(), 0.0)
     if len(signs) and table.signs.size and table.unit != "rows":
-        beyond += signs[0] - table.signs[table.whole, 0].mean()
-    return float(_share(angle + bias + _RISE_WITH_SIGNS * beyond - _FULLER_TRAINING)), variance + by_mix**2
+        rise += _RISE_WITH_SIGNS * (signs[0] - table.signs[table.whole, 0].mean())
+    return float(_share(angle + bias + rise - _FULLER_TRAINING)), variance + by_mix**2
 
 
 def share_interval(hits: int, draws: int) -> tuple[float, float]:
