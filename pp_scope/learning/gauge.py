@@ -111,7 +111,8 @@ class Gauge:
         """Each column gets the scale under which its values are likeliest, given a mean for each of the ``cells``."""
         rows = readings.sample(SAMPLE_ROWS)
         values = filled(given := readings.dense(rows))
-        deviation, ordered, cells = values.std(axis=0), np.sort(values, axis=0), cells[rows]
+        cells = np.unique(cells[rows], return_inverse=True)[1]
+        deviation, ordered = values.std(axis=0), np.sort(values, axis=0)
         deviation[deviation < 1e-6] = 1.0
         origins, fits = [ordered[middle * len(rows) // 2] for middle, _ in _SCALES], list[Floats]()
         for origin, (_, knee) in zip(origins, _SCALES, strict=True):
