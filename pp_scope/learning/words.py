@@ -241,6 +241,6 @@ def _likeness(features: sparse.csr_array, logits: Floats, weights: Floats) -> fl
     design = Design(held, scales, 0 * counts, np.zeros(0), 1 / counts)
     own = logits - logits.mean(axis=1, keepdims=True)
     own = (own - np.average(own, axis=0, weights=scales)) * (scales > 0)[:, None]
-    others = design.couple(own) - design.self_couplings()[:, None] * own
+    others = design.from_others(own)
     correlation = (own * others).sum() / max(np.linalg.norm(own) * np.linalg.norm(others), 1e-12)
     return float(correlation + 2 * np.sqrt(2 / weights.sum()))

@@ -20,12 +20,12 @@ from pp_scope.features.labels import class_shares, new_classes_among
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.schema import Schema
 from pp_scope.features.tags import read_cells
-from pp_scope.inference import METHODS, Posterior, convergence_warning, marginal_logits, outside_trusted_range, solve
+from pp_scope.inference import METHODS, Posterior, convergence_warning, outside_trusted_range, solve
 from pp_scope.io.output import PathLike
 from pp_scope.learning.flat import Flat, Linear
 from pp_scope.learning.model import Model, Read, Screened, base_classes, strangeness
 from pp_scope.learning.outside import hard_answers, with_measured_accuracy
-from pp_scope.learning.plan import Evidence, Plan, Planner, Settings
+from pp_scope.learning.plan import Evidence, Plan, Planner, Settings, log_proba
 from pp_scope.network import Floats, Network, per_class
 from pp_scope.network.tags import TagNetworks
 from pp_scope.presets import DEFAULT_PRESETS, PRESETS
@@ -255,7 +255,7 @@ def _edited(plan: Plan, edit: Edit) -> Plan:
 def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Floats]:
     """The posterior, and the log of its marginals. For tags it has a column for each, and is as good as the worst."""
     if isinstance(network, Network):
-        return (posterior := solve(network, method)), marginal_logits(network, posterior)
+        return (posterior := solve(network, method)), log_proba(posterior.proba)
     if not network.coupling_strength:
         none, proba = np.zeros((network.n_features, len(network))), expit(network.log_odds)
         return Posterior(
@@ -274,7 +274,7 @@ def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Flo
         weight_variance=np.column_stack([found.weight_variance for found in each]),
         repairs=sum(found.repairs for found in each),
     )
-    return posterior, np.hstack([np.diff(marginal_logits(network[tag], found)) for tag, found in enumerate(each)])
+    return posterior, np.hstack([np.diff(log_proba(found.proba)) for found in each])
 
 
 def _unadapted(model: Model, planner: Planner, plan: Plan, posterior: Posterior, flat_proba: Floats) -> Scope:
