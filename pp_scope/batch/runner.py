@@ -106,6 +106,7 @@ class Job:
     def _adapted(self, scopes: list[Rows], progress: Progress) -> Iterator[Outcome]:
         wholes, start = list(map(Rows.with_past, scopes)), 0
         read = self.adapter.model.read(joined([whole.inputs for whole in wholes]), progress)
+        read = read if self.extras or self.inspect or self.keep_scopes else read.unexplained()
         for rows, whole in zip(scopes, wholes, strict=True):
             own = read.take(np.arange(start, start := start + len(whole))) if scopes[1:] else read
             scope = self.adapter.adapt(whole, own)

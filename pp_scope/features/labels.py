@@ -155,7 +155,7 @@ def read_scopes(scopes: PerRow, rows: Alignment) -> tuple[Objects, Objects]:
     ids = _as_list(rows.align(scopes, "scopes"))
     ids = [id_ if not isinstance(id_, LISTS) else id_[0] if len(id_) == 1 else tuple(id_) for id_ in ids]
     names = list(map(lru_cache(None, typed=True)(scope_name), ids))
-    if doubt := lookalike_scopes(names):
+    if doubt := lookalike_scopes(dict.fromkeys(names)):
         rows.note(doubt)
     return np.array(names, object), np.fromiter(ids, object)
 

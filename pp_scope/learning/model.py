@@ -55,6 +55,10 @@ class Read(NamedTuple):
         """The rows at these positions."""
         return Read(self.rows.take(positions), self.terms and self.terms.take(positions))
 
+    def unexplained(self) -> Read:
+        """With the logits but not their parts, which only explanations need. It is much quicker to take rows of."""
+        return Read(self.rows, self.terms and replace(self.terms, features=self.terms.logits[:, :0], spelled=()))
+
 
 class Screened(NamedTuple):
     """A scope's ``rows`` without its codes, and the rows to set ``aside``. ``alerts`` tells the user of both."""

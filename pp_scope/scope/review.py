@@ -56,13 +56,11 @@ class Review:
         """If no row passes, a sentence that says so, and what would let half of them."""
         if not len(self._order) or self._passing(max_error):
             return None
-        cause = f"No row can meet an error of {100 * max_error:.3g}%"
-        if self.wrong is not None:
-            cause = f"{len(self.wrong):,} random label(s) cannot vouch for an error of {100 * max_error:.3g}%"
-        if len(half := (curve := self.curve())[curve["automated"] >= 0.5]) == 0:
-            return f"{cause}, so all go to review."
-        least = np.ceil(round(100 * half["max_error"].min(), 6))
-        return f"{cause}, so all go to review. Allowing {least:.0f}% would automate half of them."
+        who = "No row can meet" if self.wrong is None else f"{len(self.wrong):,} random label(s) cannot vouch for"
+        cause = f"{who} an error of {100 * max_error:.3g}%, so all go to review."
+        if (half := self.curve().query("2 * automated >= 1")).empty:
+            return cause
+        return f"{cause} Allowing {np.ceil(100 * half['max_error'].min() - 1e-6):.0f}% would automate half of them."
 
     @cached_property
     def _order(self) -> Integers:
@@ -72,7 +70,7 @@ class Review:
 
     def _passing(self, max_error: float) -> int:
         """The number of rows that pass, besides the known ones."""
-        return int(np.max(self._steps.index[self._steps["max_error"] <= max_error].to_numpy(), initial=0))
+        return max(self._steps.index[self._steps["max_error"] <= max_error], default=0)
 
     def _cuts(self, steps: int) -> Integers:
         return np.unique(-(-np.arange(1, steps + 1) * len(self._order) // steps))[: len(self._order)]

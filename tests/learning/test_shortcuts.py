@@ -1,12 +1,15 @@
 """The quicker ways for one text and for many classes give what the general ones do."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 from pp_scope import ScopeClassifier
-from pp_scope.features.blocks import relevance
+from pp_scope.features.blocks import places_in, relevance
 from pp_scope.learning import views
 from tests.support.tickets import tickets, trained
 from tests.support.topics import topic_rows
@@ -20,6 +23,14 @@ def test_one_text_is_served_as_it_is_among_others(known):
     assert predictor._one_text(texts[:1]) is not None
     alone = np.vstack([predictor.predict_proba([text]) for text in texts[:20] + odd])
     assert_allclose(alone, predictor.predict_proba(texts[:20] + odd), atol=1e-6)  # subwords pass through float32
+
+
+def test_threads_may_make_the_first_look_ups_in_a_shared_index_together():
+    codes = np.random.default_rng(0).permutation(200_000)
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(5):
+            found = pool.map(places_in, [pd.Index(codes)] * 8, [codes[-10:]] * 8)
+            assert all(each.tolist() == list(range(199_990, 200_000)) for each in found)
 
 
 def test_relevance_among_many_classes_is_the_hellinger_distance():
