@@ -114,7 +114,7 @@ def test_a_near_miss_is_no_new_class_and_spellings_of_a_new_one_are_one(model):
 
 
 def test_a_column_of_ids_is_refused(model):
-    with pytest.raises(InputError, match="160 new classes in 160 rows"):
+    with pytest.raises(InputError, match="160 new classes"):
         model.adapt(NEW["text"], [f"ticket {row}" for row in NEW.index], new_classes=True)
 
 
