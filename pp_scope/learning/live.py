@@ -148,12 +148,13 @@ def _square(row: Any, matrix: Floats) -> Any:
 
 
 def located(readings: Any, known: Measurements) -> tuple[Any, Any]:
-    """The points of some rows in training's space, and each row's share of cells that are not NaN."""
+    """The points of some rows in training's space, and each row's share of cells that are neither empty nor wild."""
     assert known.space is not None
     xp, gauge = readings.__array_namespace__(), known.gauge
-    usual = Usual(gauge.scaled(0 * gauge.origin), np.full_like(gauge.span, np.inf))  # Wild cells are NaN already.
+    usual = Usual(gauge.scaled(0 * gauge.origin), gauge.span)
     points = product(gauge.read(readings, usual), known.space.projection)
-    return points, _sum(xp.astype(~xp.isnan(readings), xp.float64), -1) / len(gauge.origin)
+    filled = abs(gauge.scaled(readings) - usual.mean) <= usual.reach
+    return points, _sum(xp.astype(filled, xp.float64), -1) / len(gauge.origin)
 
 
 def readings_of(rows: FeatureRows, flat: Flat, known: Measurements) -> Floats:
