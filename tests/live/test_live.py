@@ -79,7 +79,7 @@ def test_it_follows_a_drift_that_ruins_the_flat_model(clf):
     assert flat > 0.2 and error(clf.live().update(rows)[-300:], labels[-300:]) < flat / 3
 
 
-@pytest.mark.parametrize("distance", [0.8, 3])
+@pytest.mark.parametrize("distance", [0.8, 2])  # Much further, the readings would count as wild.
 def test_a_few_known_labels_mend_a_misnamed_class(clf, distance):
     rows, labels = wearer(7, 300, distance * (PATTERNS[1] - PATTERNS[0]))
     known = {row: labels[row] for row in (0, 1, 2, 10, 11, 12, 20, 21, 22)}
@@ -199,10 +199,15 @@ def test_it_needs_neither_jax_nor_scikit_learn(clf, tmp_path):
     )
 
 
-def test_on_a_true_recording_each_class_alone_stays_as_good_as_flat(data_dir):
-    *_, task = recordings.tasks("heartbeats")  # The last patient's beats are far noisier than training's.
+@pytest.mark.parametrize(
+    "suite, place, labels",
+    [("heartbeats", 3, ["normal", "ventricular"]), ("cows", 2, ["grazing"])],
+    ids=["far noisier than training", "with wild cells"],
+)
+def test_on_a_true_recording_each_class_alone_stays_as_good_as_flat(data_dir, suite, place, labels):
+    task = list(recordings.tasks(suite))[place]
     model = ScopeClassifier().fit(task.X, task.y, scopes=task.scopes)
-    for label in ("normal", "ventricular"):
+    for label in labels:
         rows = task.new[task.truth == label][:200]
         live, flat = model.live().update(rows), model.predict_flat_proba(rows)
         live, flat = (np.mean(model.classes_[each.argmax(axis=1)] != label) for each in (live, flat))
