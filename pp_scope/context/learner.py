@@ -26,6 +26,7 @@ from pp_scope.context.findings import ContextAnalysis
 from pp_scope.context.strategies import ContextualExpander, ContextualNormaliser, ContextualWeighter, Encoded
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.features.labels import as_labels, encode_labels, encode_scopes
+from pp_scope.learning.regression import penalty
 
 #: From the simplest on: a tie in validation goes to the earlier one.
 STRATEGIES = {
@@ -95,7 +96,9 @@ class ContextClassifier(ClassifierMixin, ReadsTables):
 
         choices = [([], "plain"), *product(filter(None, contexts), list(STRATEGIES)[1:])]
         transformers = [clone(STRATEGIES[name]).set_params(context=context) for context, name in choices]
-        settings = ParameterGrid(self.param_grid or ({"C": [0.1, 1, 10]} if self.estimator is None else {}))
+        settings = ParameterGrid(self.param_grid or {})
+        if self.estimator is None and not self.param_grid:
+            settings = list(map(penalty, (0.1, 1, 10)))
         learners = [clone(self._learner()).set_params(**each) for each in settings]
         splits = self._splits(frame, labels, contexts, groups)
         accuracy = Parallel(self.n_jobs)(

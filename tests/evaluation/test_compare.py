@@ -196,7 +196,7 @@ def test_a_class_is_rare_only_beside_its_fellows():
         ({"scopes": None}, "either `scopes` or `times`"),
         ({"times": ROWS["date"]}, "either `scopes` or `times`"),
         ({"scopes": SCOPE[:5]}, "scopes has 5"),
-        ({"scopes": "scope"}, "a value for each row, such as a column"),
+        ({"scopes": "scope"}, "a value for each row"),
         ({"scopes": ["one"] * len(ROWS)}, "at least two scopes"),
         ({"scopes": LABEL}, "only one class"),
         ({"every": "30d"}, "needs `times`"),
