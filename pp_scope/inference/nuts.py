@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -32,6 +33,8 @@ from numpyro.infer.util import constrain_fn, potential_energy
 MAX_ROWS, MAX_DIMENSIONS = 2000, 8000
 #: Eigenvalues under this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-12
+#: Transitions are made so many at a time: few enough for progress to show, and for an interrupt to be heard.
+_ROUND = 50
 
 
 class Nuts(Sampler):
@@ -71,15 +74,21 @@ class Nuts(Sampler):
             self._arrays = jax.device_put(
                 (logits, loadings, mixture and vars(mixture) | {"points": mixture.points[rows]})
             )
-            state = _start(self._arrays, position, rng.integers(2**31, size=CHAINS), warmup)
-            for _ in range(warmup):
-                state = _transition(self._arrays, state, warmup)[0]
-        self._state = state
+            self._state = _start(self._arrays, position, rng.integers(2**31, size=CHAINS), warmup)
+        for _ in range(0, warmup, _ROUND):
+            self._round()
+        self._waiting: list[Any] = []
+
+    def _round(self) -> list[Any]:
+        """The sites and the statistics of each of the next transitions."""
+        with jax.enable_x64(True):
+            self._state, record = _transitions(self._arrays, self._state, self.warmup)
+        record = jax.device_get(record)
+        return [jax.tree.map(itemgetter(np.s_[:, place]), record) for place in range(_ROUND)]
 
     def draw(self) -> Draw:
-        with jax.enable_x64(True):
-            self._state, record = _transition(self._arrays, self._state, self.warmup)
-        (sites, stats), loadings, dual = jax.tree.map(np.asarray, record), self.model.loadings, self._dual
+        (sites, stats), *self._waiting = self._waiting or self._round()
+        loadings, dual = self.model.loadings, self._dual
         # A draw from the prior, with its part in the sampled directions replaced (Matheron's rule).
         sampled = np.hstack(sites["standard"][:, : dual.shape[1]])
         weights = self.rng.standard_normal((len(loadings.offsets), sampled.shape[1]))
@@ -113,18 +122,23 @@ def _start(arrays: Any, position: Any, seed: Any, warmup: int) -> Any:
 
 @partial(jax.jit, static_argnums=2)
 @partial(jax.vmap, in_axes=(None, 0, None))
-def _transition(arrays: Any, state: Any, warmup: int) -> tuple[Any, Any]:
-    """The next state, with its sites and statistics."""
-    state = _kernel(arrays, state.z, 0, warmup)[1](state)
-    stats = {
-        "lp": -state.potential_energy,
-        "energy": state.energy,
-        "diverging": state.diverging,
-        "acceptance_rate": state.accept_prob,
-        "n_steps": state.num_steps,
-        "step_size": state.adapt_state.step_size,
-    }
-    return state, (constrain_fn(_model, arrays, {}, state.z, return_deterministic=True), stats)
+def _transitions(arrays: Any, state: Any, warmup: int) -> tuple[Any, Any]:
+    """The state after a round of transitions, and their sites and statistics."""
+    transition = _kernel(arrays, state.z, 0, warmup)[1]
+
+    def step(state: Any, _: None) -> tuple[Any, Any]:
+        state = transition(state)
+        stats = {
+            "lp": -state.potential_energy,
+            "energy": state.energy,
+            "diverging": state.diverging,
+            "acceptance_rate": state.accept_prob,
+            "n_steps": state.num_steps,
+            "step_size": state.adapt_state.step_size,
+        }
+        return state, (constrain_fn(_model, arrays, {}, state.z, return_deterministic=True), stats)
+
+    return jax.lax.scan(step, state, length=_ROUND)
 
 
 def _padding(size: int) -> int:

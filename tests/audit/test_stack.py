@@ -64,7 +64,7 @@ def test_fifty_audits_compile_nothing_new_and_memory_levels_off():
         for seed in seeds:
             audit(topical(3 + seed % 5, seed=seed), draws=8, seed=seed)
         gc.collect()
-        return psutil.Process().memory_info().rss, nuts._transition._cache_size(), len(jax.live_arrays())
+        return psutil.Process().memory_info().rss, nuts._transitions._cache_size(), len(jax.live_arrays())
 
     (early, *counts), (late, *later_counts) = memory_after(range(10)), memory_after(range(10, 50))
     assert later_counts == counts
