@@ -12,15 +12,14 @@ from scipy.special import fdtri
 from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, Weighting, presence, relevance
 from pp_scope.learning.flat import as_scores
 from pp_scope.learning.plan import is_named
+from pp_scope.learning.space import NOISE_LEVEL, SMALL_GROUP
 from pp_scope.learning.survey import Survey
 from pp_scope.network import Floats, Network
 
 #: A word's value goes with this power of its relevance.
 _RELEVANCE_POWER = 0.6
-#: Kρ of a large category, or of the words of a large and familiar scope; and the rows that give a category half of it.
-GENTLE_GAIN, _CATEGORY_ROWS = 1.5, 10.0
-#: The level at which a column's categories must differ in their flat probabilities.
-_CATEGORY_LEVEL = 0.01
+#: Kρ of a large category, or of the words of a large and familiar scope.
+GENTLE_GAIN = 1.5
 
 
 def local_features(
@@ -82,7 +81,7 @@ class Couplings:
             block, own = rows.blocks[part.block], slice(end, end := end + len(part.names))
             if block.kind == "categories":
                 members = presence(values[:, own])
-                categories[own] = GENTLE_GAIN * _reliability(members, proba) / (members.sum(axis=0) + _CATEGORY_ROWS)
+                categories[own] = GENTLE_GAIN * _reliability(members, proba) / (members.sum(axis=0) + SMALL_GROUP)
             elif block.kind == "embedding":
                 vectors[own] = 1.0
             else:
@@ -126,4 +125,4 @@ def _reliability(members: sparse.csr_array, proba: Floats) -> float:
     freedom = len(sizes) - 1, held.sum() - len(sizes)
     if not min(freedom) or between < 1e-12:
         return 0.0
-    return max(0.0, 1 - fdtri(*freedom, 1 - _CATEGORY_LEVEL) * (within / freedom[1]) / (between / freedom[0]))
+    return max(0.0, 1 - fdtri(*freedom, 1 - NOISE_LEVEL) * (within / freedom[1]) / (between / freedom[0]))

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, as_dense, marks_in, plain_features, repeated_pairs
-from pp_scope.features.kinds import Classifier, Integers, Labels, Mask
+from pp_scope.features.kinds import Classifier, Integers, Labels
 from pp_scope.features.schema import Schema
 from pp_scope.learning.blending import Fitted, Truth, fit_flat
 from pp_scope.learning.flat import Flat, fingerprints, lengths_of
@@ -49,33 +49,15 @@ def fit(classes: Labels, schema: Schema, training: Training) -> Model:
     unit, folds = folds_of(training)
     fitted = fit_flat(truth, folds)
     flat = _remembering(flat, fitted, training.rows)
-    # From here on, the rows that the folds hold out come one after another.
-    held = np.concatenate([np.zeros(0, int), *(fold.rows for fold in folds)])
-    logits = np.vstack([np.zeros((0, len(classes))), *fitted.logits])
-    sizes = np.array([len(fold.rows) for fold in folds], int)
-    seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0).reshape(logits.shape)
     if training.exclusive:
-        mix = training.weights @ truth.values / rows.n_rows
-        flat = _with_offset(replace(flat, mix=mix, class_offset=_class_offset(truth, fitted.total)))
-        if folds:
-            proba = target.link(logits)
-            usual = np.sqrt(proba.mean(axis=0) * (truth.judging_weights(held) @ proba))
-            flat = replace(flat, usual_mix=usual / usual.sum())
-        logits += flat.class_offset
+        flat, logits = _for_classes(flat, target, truth, folds, fitted)
     else:
-        flat, target, logits = _for_tags(flat, classes, truth, held, logits, seen)
-    base = None
-    if settings.estimator is not None:
-        if folds:
-            logits = np.vstack([_estimator_logits(training, fold) for fold in folds]) + flat.class_offset
-            proba = target.link(logits)
-            excess = np.mean(target.wrong(proba, training.labels[held]) + target.confidence(proba)) - 1
-            flat = replace(flat, overconfidence=max(float(excess), 0.0))
-        base = _fitted_estimator(training, classes[training.labels], np.arange(rows.n_rows))
-
-    measure, stages, by_fold = _measurer(truth, unit), list[Stage](), np.split(logits, sizes.cumsum())[:-1]
-    model = Model(schema, target, flat, measurements=measure(np.arange(rows.n_rows)), base=base, estimated=bool(base))
-    for fold, own, own_logits in zip(folds, fitted.folds, by_fold, strict=True):
+        flat, target, logits = _for_tags(flat, classes, truth, folds, fitted)
+    every = np.arange(rows.n_rows)
+    base = None if settings.estimator is None else _fitted_estimator(training, classes[training.labels], every)
+    measure, stages = _measurer(truth, unit), list[Stage]()
+    model = Model(schema, target, flat, measurements=measure(every), base=base, estimated=bool(base))
+    for fold, own, own_logits in zip(folds, fitted.folds, logits, strict=True):
         own_flat = _with_offset(replace(flat, linear=own[0], bends=own[1])) if own else flat
         own_rows = training.rows.take(fold.rows)
         evidence = Evidence(settings, target, own_flat, own and measure(fold.kept), own_rows, own_logits)
@@ -85,7 +67,7 @@ def fit(classes: Labels, schema: Schema, training: Training) -> Model:
         model = replace(model, rehearsals=replace(model.rehearsals, unit="classes"))
     scopes = [(stage.evidence, training.labels[stage.positions[: stage.size]]) for stage in stages]
     live = rehearse_live(scopes, settings, unit)
-    return replace(model, validation=summary(model, truth, folds, by_fold, places), live=live)
+    return replace(model, validation=summary(model, truth, folds, logits, places), live=live)
 
 
 def _remembering(flat: Flat, fitted: Fitted, rows: FeatureRows) -> Flat:
@@ -105,17 +87,39 @@ def _remembering(flat: Flat, fitted: Fitted, rows: FeatureRows) -> Flat:
     )
 
 
-def _for_tags(
-    flat: Flat, classes: Labels, truth: Truth, held: Integers, logits: Floats, seen: Mask
-) -> tuple[Flat, Tags, Floats]:
-    """The flat model in which tags inform each other; the target; and the ``held`` rows' logits after that.
+def _for_classes(
+    flat: Flat, target: Target, truth: Truth, folds: list[Fold], fitted: Fitted
+) -> tuple[Flat, list[Floats]]:
+    """The flat model with its class mixes; and each fold's logits, which are those of any ``estimator``."""
+    training, offset = truth.training, _class_offset(truth, fitted.total)
+    flat = _with_offset(replace(flat, mix=training.weights @ truth.values / flat.rows, class_offset=offset))
+    if not folds:
+        return flat, []
+    held, proba = np.concatenate([fold.rows for fold in folds]), target.link(np.vstack(fitted.logits))
+    usual = np.sqrt(proba.mean(axis=0) * (truth.judging_weights(held) @ proba))
+    flat = replace(flat, usual_mix=usual / usual.sum())
+    if training.settings.estimator is None:
+        return flat, [each + offset for each in fitted.logits]
+    logits = [_estimator_logits(training, fold) + offset for fold in folds]
+    proba = target.link(np.vstack(logits))
+    excess = np.mean(target.wrong(proba, training.labels[held]) + target.confidence(proba)) - 1
+    return replace(flat, overconfidence=max(float(excess), 0.0)), logits
 
-    ``seen`` marks the tags that each row's fold could learn. The power for `Tags.confidence` is the likeliest under a
-    log-normal prior.
+
+def _for_tags(
+    flat: Flat, classes: Labels, truth: Truth, folds: list[Fold], fitted: Fitted
+) -> tuple[Flat, Tags, list[Floats]]:
+    """The flat model in which tags inform each other; the target; and each fold's logits after that.
+
+    The power for `Tags.confidence` is the likeliest under a log-normal prior.
     """
     from scipy.optimize import minimize_scalar
 
     assert flat.linear is not None
+    held = np.concatenate([np.zeros(0, int), *(fold.rows for fold in folds)])
+    logits = np.vstack([np.zeros((0, len(classes))), *fitted.logits])
+    sizes = [len(fold.rows) for fold in folds]
+    seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0).reshape(logits.shape)
     training, rates, lengths = truth.training, truth.rates(), lengths_of(truth.training.rows)[held]
     data = truth.values[held] * 1.0, truth.cells[held] * seen, rates
     informing = learn_informing(logits, lengths, *data)
@@ -131,7 +135,7 @@ def _for_tags(
 
     power = float(np.exp(minimize_scalar(loss, bounds=(-2, 1)).x))
     flat = replace(flat, linear=replace(flat.linear, prior=logit(rates)), informing=informing, mix=rates)
-    return flat, Tags(classes, cuts, power), logits
+    return flat, Tags(classes, cuts, power), np.split(logits, np.cumsum(sizes, dtype=int))[:-1]
 
 
 def _with_offset(flat: Flat) -> Flat:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -54,13 +53,15 @@ _BASE = np.uint64(0x9E3779B97F4A7C15)
 def subword_codes(words: pd.Index) -> tuple[NDArray[np.uint64], Integers]:
     """The code of every subword, word by word, and the position of its word."""
     spaced = [f" {word[:_LONGEST_WORD]} " for word in words.tolist()]
-    points = np.frombuffer("".join(spaced).encode("utf-32-le"), np.uint32).astype(np.uint64)
     sizes = np.fromiter(map(len, spaced), int)
     owners = np.repeat(np.arange(len(sizes)), sizes)
     room = sizes.cumsum()[owners] - np.arange(len(owners))
     places, lengths = np.nonzero(room[:, None] >= np.arange(SHORTEST, LONGEST + 1))
-    runs = accumulate((np.roll(points, -step) for step in range(LONGEST)), lambda code, point: code * _BASE + point)
-    return np.stack(list(runs)[SHORTEST - 1 :])[lengths, places], owners[places]
+    points = np.frombuffer(("".join(spaced) + " " * LONGEST).encode("utf-32-le"), np.uint32).astype(np.uint64)
+    codes = [points[:-LONGEST]]  # of the runs of each length that start at each place
+    for last in range(1, LONGEST):
+        codes.append(codes[-1] * _BASE + points[last : last - LONGEST])
+    return np.column_stack(codes[SHORTEST - 1 :])[places, lengths], owners[places]
 
 
 def times(values: sparse.csr_array, weights: Floats) -> Floats:

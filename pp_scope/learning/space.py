@@ -28,12 +28,12 @@ from pp_scope.learning.gauge import (
 from pp_scope.learning.placement import project
 from pp_scope.network import Floats, Network
 
-#: In a wide table, a column is noise unless classes or scopes differ in it at this level.
-_NOISE_LEVEL = 0.01
+#: A column is noise unless groups of rows differ in it at this level: classes and scopes, or its own categories.
+NOISE_LEVEL = 0.01
 #: The least variance of the shift and of a class's own move, beside a variance of one within a class.
 LEAST_VARIANCE = 0.05
-#: A class with this many rows in a scope counts half as much as a large one.
-_FEW_ROWS = 10
+#: A class or a category with this many rows in a scope counts half as much as a large one.
+SMALL_GROUP = 10
 #: A picture shows this many rows of training, and of a scope.
 PICTURED_ROWS = 600
 
@@ -64,7 +64,7 @@ class Space:
         n_classes, n_scopes = len(classes), int(scopes.max()) + 1
         found, cells, sizes = np.unique(scopes * n_classes + labels, return_inverse=True, return_counts=True)
         scope_of, class_of = np.divmod(found, n_classes)
-        means, weights = group_means(values, cells), sizes / (sizes + _FEW_ROWS)
+        means, weights = group_means(values, cells), sizes / (sizes + SMALL_GROUP)
         shifts = np.zeros_like(means[:n_scopes])
         for _ in range(ROUNDS):
             centres = group_means(means - shifts[scope_of], class_of, weights)
@@ -212,5 +212,5 @@ def _informative(values: Values, noise: Values, n_cells: int, n_classes: int) ->
     """By an F test of the cells' means against each column's ``noise``. The clearest few columns stay in any case."""
     spare, between = max(len(values) - n_cells, 1), max(n_cells - 1, 1)
     ratios = (len(values) * values.var(axis=0) - spare * noise) / between / (noise + 1e-9)
-    clearest = ratios >= np.sort(ratios)[-max(n_classes, _FEW_ROWS) :][0]
-    return clearest | (fdtrc(between, spare, np.maximum(ratios, 0)) < _NOISE_LEVEL)
+    clearest = ratios >= np.sort(ratios)[-max(n_classes, SMALL_GROUP) :][0]
+    return clearest | (fdtrc(between, spare, np.maximum(ratios, 0)) < NOISE_LEVEL)
