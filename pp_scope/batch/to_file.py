@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pp_scope.batch.output import Extras, Outcome, Record, notices_of, predictor_paths
+from pp_scope.batch.output import PROBA, Extras, Outcome, Record, notices_of, predictor_paths
 from pp_scope.batch.runner import Job, Spool, Workers, run
 from pp_scope.errors import InputError, issue, warn
 from pp_scope.io.output import PathLike, is_stream, temporary_space, write_frames
@@ -34,7 +33,7 @@ _TABLES = """
     PRAGMA locking_mode = EXCLUSIVE;
     BEGIN EXCLUSIVE;
     CREATE TABLE IF NOT EXISTS finished (run TEXT, record TEXT);
-    CREATE TABLE IF NOT EXISTS predictions (position INTEGER PRIMARY KEY, cells TEXT);
+    CREATE TABLE IF NOT EXISTS predictions (position INTEGER PRIMARY KEY, cells TEXT, proba BLOB);
 """
 _as_json = json.JSONEncoder(default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)).encode
 
@@ -83,7 +82,8 @@ def predict_to_file(
         fingerprint.dump((__version__, job, str(save_predictors)))
         paths = predictor_paths(save_predictors, spool.pieces) if save_predictors else {}
         checkpoint = stack.enter_context(open_checkpoint(output, fingerprint.hash.hexdigest()))
-        resumed = len(records := checkpoint.records)
+        resumed, classes = len(records := checkpoint.records), job.target.classes.tolist()
+        numbers = [f"{PROBA}{name}" for name in classes]
         with progress("Predicting rows", total) as advance:
             for record in records.values():
                 del spool.needs[record.name]
@@ -94,12 +94,11 @@ def predict_to_file(
                         scope.predictor.save(path := paths[record.name])
                         record.details["predictor"] = str(path)
                     advance(record.rows)
-                checkpoint.add(outcomes)
+                checkpoint.add(outcomes, numbers)
         with progress("Writing predictions", None):
-            classes = job.target.classes.tolist()
             none = np.empty((0, len(classes) or 1))  # With no model and no rows, there may be no class.
             header = extras.table(job.target, last.take(np.arange(0)), none, none, None, "")
-            write_frames(output, map(_as_text, checkpoint.frames(header.columns) if total else [header]))
+            write_frames(output, map(_as_text, checkpoint.frames(header.columns, numbers) if total else [header]))
     issue(notices_of(scopes := [records[name] for name in spool.pieces]))
     return Run(classes, scopes, resumed)
 
@@ -138,21 +137,27 @@ class Checkpoint:
         if not self.records:
             database.execute("DELETE FROM predictions")
 
-    def add(self, outcomes: Sequence[Outcome]) -> None:
-        """Rows with no scope and failed scopes are done again on resuming."""
+    def add(self, outcomes: Sequence[Outcome], numbers: list[str]) -> None:
+        """The columns ``numbers`` are kept as bytes. Rows with no scope and failed scopes are redone on resuming."""
         with self._database as database:
             for record, positions, _, _, table, *_ in outcomes:
-                lines = zip(positions.tolist(), map(_as_json, table.to_numpy(object).tolist()), strict=True)
-                database.executemany("REPLACE INTO predictions VALUES (?, ?)", lines)
+                cells = map(_as_json, table.drop(columns=numbers).to_numpy(object).tolist())
+                lines = zip(
+                    positions.tolist(), cells, map(np.ndarray.tobytes, table[numbers].to_numpy(float)), strict=True
+                )
+                database.executemany("REPLACE INTO predictions VALUES (?, ?, ?)", lines)
                 self._keep(text := _as_json(vars(record)))
                 if record.name and not record.failed:
                     database.execute("INSERT INTO finished VALUES (?, ?)", (self._fingerprint, text))
 
-    def frames(self, columns: pd.Index) -> Iterator[pd.DataFrame]:
+    def frames(self, columns: pd.Index, numbers: list[str]) -> Iterator[pd.DataFrame]:
         """The predictions, in the input's order, a block at a time."""
-        cursor = self._database.execute("SELECT cells FROM predictions ORDER BY position")
+        cursor = self._database.execute("SELECT cells, proba FROM predictions ORDER BY position")
         while block := cursor.fetchmany(FETCH_ROWS):
-            yield pd.DataFrame(map(json.loads, chain(*block)), columns=columns)
+            cells, proba = zip(*block, strict=True)
+            rest = pd.DataFrame(map(json.loads, cells), columns=columns.drop(numbers))
+            values = np.frombuffer(b"".join(proba)).reshape(len(block), -1)
+            yield rest.join(pd.DataFrame(values, columns=numbers))[columns]
 
     def _keep(self, text: str) -> None:
         """Rows that stay flat may come in pieces, whose records are added up."""

@@ -43,6 +43,8 @@ _MEANT, _MEANT_AMONG = 3, 20
 def as_labels(y: Any, n_rows: int) -> Labels:
     """One label for each row, of the type that it was given in."""
     y = Alignment(n_rows).align(y, "y")
+    if isinstance(y, list | tuple) and set(map(type, y)) == {str}:
+        y = np.array(y)
     if getattr(y, "shape", ())[1:] == (1,):
         from sklearn.exceptions import DataConversionWarning
 

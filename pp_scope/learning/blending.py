@@ -21,8 +21,8 @@ from pp_scope.features.kinds import Integers
 from pp_scope.features.numeric import TABLE_COLUMNS
 from pp_scope.learning.bends import Bends, Forest, Kernel
 from pp_scope.learning.flat import Linear, Spelling
-from pp_scope.learning.folds import Fold, thinned
-from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks
+from pp_scope.learning.folds import Fold
+from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks, thinned
 from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.plan import FEW_ROWS, Training
 from pp_scope.learning.regression import blend, blend_cells

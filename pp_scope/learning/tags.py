@@ -108,10 +108,10 @@ class TagPlanner(Planner):
         evidence, known = self.evidence, self.evidence.measurements
         if not (share and known) or evidence.flat.mix is None:
             return {}, evidence.logits
-        readings = Readings.of(evidence.rows, known.gauge.features)
-        if not (present := readings.present & (self.seen.weights > 0)).any():
+        readings = Readings.of(evidence.rows, known.gauge.features, self.seen.weights == 0)
+        if not readings.present.any():
             return {}, evidence.logits
-        shift = known.shift(replace(readings, present=present), evidence.flat.mix)
+        shift = known.shift(readings, evidence.flat.mix)
         return shift, evidence.flat.terms(evidence.rows.moved(shift)).logits
 
     @cached_property

@@ -72,6 +72,11 @@ def test_feature_names_are_kept_only_for_named_columns_and_are_saved(tmp_path):
     assert not hasattr(model.fit(TEXTS, [0, 1] * 2), "feature_names_in_")
 
 
+def test_a_list_of_strings_gives_numpy_strings_as_in_scikit_learn():
+    model = ScopeClassifier("flat").fit(["red pen", "blue sky"] * 2, ["a", "b"] * 2)
+    assert model.classes_.dtype.kind == model.predict(["red"]).dtype.kind == "U"
+
+
 @pytest.mark.parametrize(
     "y",
     [
