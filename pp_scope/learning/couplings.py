@@ -76,7 +76,7 @@ class Couplings:
         """
         values, width = local.transform(rows), len(local)
         counts = np.bincount(values.indices, np.repeat(weights, np.diff(values.indptr)), width)
-        words, vectors, categories, end = 0.0 * counts, 0.0 * counts, 0.0 * counts, 0
+        words, vectors, categories, end = np.zeros(width), np.zeros(width), np.zeros(width), 0
         for part in local.parts:
             block, own = rows.blocks[part.block], slice(end, end := end + len(part.names))
             if block.kind == "categories":

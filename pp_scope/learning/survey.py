@@ -71,7 +71,7 @@ def _novelty(rows: FeatureRows, weights: Floats, flat: Flat, counts: dict[str, F
         if (block := rows.blocks[key]).kind in BAGS:
             here, (names, there) = weights @ presence(block.values), flat.vocabulary[key]
             if rows.n_rows >= _MANY and 2 * (kept := here.sum() / max(there.sum(), 1)) < 1:
-                there = np.random.default_rng(0).binomial(there.astype(int), kept)
+                there = np.random.default_rng(0).binomial(there.astype(int), kept).astype(float)
             places = places_in(names, block.names)
             trained = np.bincount(places + 1, here, len(there) + 1)[1:]
             sides += [np.array([trained, trained + there]), np.tile(here[places < 0], (2, 1))]

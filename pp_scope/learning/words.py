@@ -13,7 +13,7 @@ from pp_scope.features.blocks import FeatureMap, presence
 from pp_scope.inference import trusted_strength
 from pp_scope.learning.couplings import GENTLE_GAIN, Couplings, local_features
 from pp_scope.learning.feedback import fed_back, spelled_like, variety
-from pp_scope.learning.flat import ABSENT, as_scores
+from pp_scope.learning.flat import ABSENT, Linear, as_scores
 from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
 from pp_scope.learning.offsets import OffsetSearch, balance
 from pp_scope.learning.outside import zero_floor
@@ -77,6 +77,7 @@ class WordPlanner(Planner):
         self.logits = evidence.logits + lift
         self.evidence = replace(evidence, logits=self.logits)
         maps = replace(self.unadapted(), floor=floor)
+        self.change: Linear | None
         self.change, trust = self._update(maps.before(self.logits, seen.weights), kept) or (None, 1.0)
         self.served = self.change and replace(self.change, intercept=self.change.intercept + lift)
         if self.change:

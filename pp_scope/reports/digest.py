@@ -128,7 +128,7 @@ def excerpt(cells: pd.Series, texts: Sequence[str], features: Sequence[str], wid
     """
     fields = {}
     for name, value in cells.items():
-        is_small = isinstance(value, float | np.floating) and abs(value) < 10_000
+        is_small = isinstance(value, float | np.floating) and abs(float(value)) < 10_000
         cell = f"{value:.4g}" if is_small else " ".join(as_text(value)[:_SEARCHED].split())
         if name in texts:
             prefix = f"{name}:" if len(texts) > 1 else ""
