@@ -10,8 +10,9 @@ import pandas as pd
 from scipy.special import softmax
 
 from pp_scope.audit.modes import Mode
-from pp_scope.inference import NAMES, Posterior, marginal_logits
+from pp_scope.inference import NAMES, Posterior
 from pp_scope.inference.chains import Chains
+from pp_scope.learning.plan import log_proba
 from pp_scope.network import Floats, Indices, Network, per_class
 
 #: A gap is taken as measured to within this many Monte Carlo standard errors.
@@ -40,12 +41,12 @@ class Output:
     flat: Any = None
     favour: Any = 1.0  # (K,)
 
-    def mapped(self, network: Network, posterior: Posterior, rows: Indices | slice = slice(None)) -> Floats:
-        """A posterior's probabilities under the map. The network has these ``rows`` of the scope."""
+    def mapped(self, posterior: Posterior, rows: Indices | slice = slice(None)) -> Floats:
+        """A posterior's probabilities under the map. Its network has these ``rows`` of the scope."""
         temperatures, offsets, blends = (
             x[rows] for x in np.broadcast_arrays(self.temperatures, self.offsets, self.blends)
         )
-        proba = softmax(marginal_logits(network, posterior) / temperatures + offsets, axis=1)
+        proba = softmax(log_proba(posterior.proba) / temperatures + offsets, axis=1)
         return (1 - blends.sum(axis=1, keepdims=True)) * proba + blends
 
     def error(self, marginals: Floats, error: Floats, mapped: Floats, rows: Indices) -> Floats:
@@ -57,7 +58,7 @@ class Output:
         """The rows whose probabilities or label do not follow from the solver's own answer for the whole scope."""
         if self.proba is None:
             return np.arange(0)
-        wanted = self.mapped(network, posterior) if self.status == "ok" else self.flat.copy()
+        wanted = self.mapped(posterior) if self.status == "ok" else self.flat.copy()
         known = list(network.known_labels)
         wanted[known] = posterior.proba[known]
         favoured, chosen = wanted * self.favour, self.labels[:, None] == np.arange(network.n_classes)
@@ -117,7 +118,7 @@ class Evidence:
         self.strays = output.strays(case.whole, case.answer, case.tolerance)
 
         # The probabilities are those that a user gets.
-        given, wanted = (output.mapped(network, each, case.positions) for each in (case.ep, reference))
+        given, wanted = (output.mapped(each, case.positions) for each in (case.ep, reference))
         if output.proba is not None and output.status == "ok" and network is case.whole:
             given = output.proba
         gap, error = (

@@ -8,8 +8,6 @@ from enum import StrEnum
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from pp_scope.errors import InputError
 from pp_scope.inference.mixture import Centres
 from pp_scope.network import Floats, Network
@@ -94,11 +92,6 @@ def convergence_warning(posterior: Posterior) -> Warning | None:
     from sklearn.exceptions import ConvergenceWarning  # a second to import, which a sound run is spared
 
     return ConvergenceWarning(posterior.failure or f"{posterior.method} did not converge")
-
-
-def marginal_logits(network: Network, posterior: Posterior) -> Floats:
-    """The log of the marginals, finite throughout."""
-    return np.log(np.maximum(posterior.proba, np.finfo(float).tiny))
 
 
 def trusted_strength(n_rows: float, n_classes: int) -> float:

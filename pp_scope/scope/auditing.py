@@ -39,7 +39,8 @@ def audit_scope(
         blends = 0.0 if calibration.blend is None else np.outer((weights > 0) & ~scope.known, calibration.blend)
         positions = pd.Index(names).get_indexer(list(map(str, labels)))
         output = Output(temperatures, offsets, blends, proba, positions, scope.status, scope.flat_proba)
-        return audit(network, **{"posterior": scope.posterior, "class_names": names, "output": output} | options)
+        own: dict[str, Any] = {"posterior": scope.posterior, "class_names": names, "output": output}
+        return audit(network, **own | options)
 
     chosen = read_cells([labels], scope.classes, "prediction").matrix
 
