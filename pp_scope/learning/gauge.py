@@ -167,18 +167,18 @@ class Gauge:
 
 def _axes(read: Values) -> Values:
     centred = (read - read.mean(axis=0)) / np.sqrt(len(read), dtype=np.float32)
-    basis = leading_directions(centred, AXES, centred[:0].T)
+    basis = leading_directions(centred, centred[:0].T)
     variances, turn = np.linalg.eigh((narrow := centred @ basis).T @ narrow)
     noise = max((float(np.vdot(centred, centred)) - variances.sum()) / max(len(basis) - AXES, 1), RIDGE)
     return basis @ turn * np.sqrt(1 - noise / np.maximum(variances, noise))
 
 
-def leading_directions(spread: Values, count: int, fixed: Values) -> Values:
-    """An orthonormal basis of the ``fixed`` columns, and of ``count`` leading directions of ``spread`` beside them."""
+def leading_directions(spread: Values, fixed: Values) -> Values:
+    """An orthonormal basis of the ``fixed`` columns, and of `AXES` leading directions of ``spread`` beside them."""
     width = spread.shape[1]
-    if width <= fixed.shape[1] + count:
+    if width <= fixed.shape[1] + AXES:
         return np.eye(width, dtype=np.float32)
-    basis = np.random.default_rng(0).standard_normal((width, count), np.float32)
+    basis = np.random.default_rng(0).standard_normal((width, AXES), np.float32)
     for _ in range(1 + _POWER_STEPS):  # Subspace iteration, which forms no matrix of columns × columns.
         whole = np.linalg.qr(np.hstack([fixed, spread.T @ (spread @ basis)]))[0]
         basis = whole[:, fixed.shape[1] :]

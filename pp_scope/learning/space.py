@@ -80,7 +80,7 @@ class Space:
         spread = np.vstack([residuals, shifts / np.sqrt(n_scopes, dtype=np.float32)])
         basis = np.zeros((len(kept), min(kept.sum(), most)), np.float32)
         differences = (centres - centres.mean(axis=0))[1:, kept].T
-        basis[kept] = leading_directions(spread.compress(kept, axis=1), AXES, differences)
+        basis[kept] = leading_directions(spread.compress(kept, axis=1), differences)
         narrow = (residuals @ basis).astype(float)
         variances, axes = np.linalg.eigh(within := narrow.T @ narrow)
         whiten = axes / np.sqrt(np.maximum(variances, 0) + RIDGE * max(float(noise[kept].mean()), 1e-4))

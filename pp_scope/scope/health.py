@@ -145,7 +145,7 @@ def scope_estimate(scope: Solution) -> Estimate:
     chances[free] = (1 - _BLIND) * with_mean(doubt, mean) + _BLIND * mean
     best, worst = chances, chances + free * reach * max(guessing - mean, 0.0) * (1 - chances) / (1 - mean)
     if _unknown(scope):
-        best, worst = 0 * best, 1.0 * free
+        best, worst = np.zeros_like(best), free.astype(float)
     if scope.answers is not None:  # Answers that err independently of the words are mended, as ``proba`` supposes.
         best = np.minimum(best, 1 - scope.proba.max(axis=1))
     if scope.unanswered is not None and scope.model.flat.linear is None:
