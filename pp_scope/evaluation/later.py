@@ -189,7 +189,8 @@ def _match(
     own = np.array([name.removesuffix(window).removesuffix(SEPARATOR) or POOLED for name, window in pairs])
     are_numbered = any(list(own_ids) == list(map(str, range(first, first + len(made)))) for first in (0, 1))
 
-    in_order = len(given) == len(made) and ((own == POOLED) | (own == scopes) | (not (id_column or scope_column))).all()
+    unsaid = np.equal(scopes, "") & (not id_column)
+    in_order = len(given) == len(made) and ((own == POOLED) | (own == scopes) | unsaid).all()
     if in_order and made.find("text") and given.find("text"):
         in_order = np.array_equal(_texts(made, "text"), _texts(given, "text"))
     if not id_column:

@@ -78,8 +78,9 @@ class Alignment:
         advice, cells = "pass a Series to match rows by index", np.full(self.n_rows, None)
         if values and self.index is not None and not _is_numbered(self.index):
             self.note(f"the keys of {name} are taken as positions, but the index of X is not 0, 1, 2...; {advice}")
+        positions = pd.RangeIndex(self.n_rows)  # A plain range would search for NumPy's integers one by one.
         for row, value in values.items():
-            if row not in range(self.n_rows):
+            if row not in positions:
                 raise InputError(f"{name} names row {row!r}, but X has the rows 0 to {self.n_rows - 1}; {advice}")
             cells[int(row)] = value
         return cells

@@ -85,7 +85,13 @@ def answered_classes(answers: Iterable[Hashable], name: str, note: Note) -> Labe
     best_first = sorted(counts, key=lambda label: (loose(label) != str(label).casefold(), -counts[label]))
     classes = distinct_classes(best_first, name, loose)
     long = median(form.count(" ") for form in sizes) + SENTENCE_WORDS
-    if odd := [c for c in map(str, classes) if is_missing(c) or c.count(" ") >= long or _SENTENCE.search(c)]:
+
+    def is_odd(label: str) -> bool:
+        """A word for a gap, or a sentence. Two words before another class, as in "looks like billing", make one."""
+        ending = " ".join(loose(label).split()[2:])
+        return bool(is_missing(label) or label.count(" ") >= long or ending in sizes or _SENTENCE.search(label))
+
+    if odd := list(filter(is_odd, map(str, classes))):
         note(f"every answer in `{name}` is taken for a class, even {name_some(odd)}; {_LIST_THEM}")
     return classes
 

@@ -49,8 +49,8 @@ def as_labels(y: Any, n_rows: int) -> Labels:
         from sklearn.exceptions import DataConversionWarning
 
         warnings.warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning, stacklevel=2)
-    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype != object
-    labels = y if is_plain else _plain_array(cells(y, "y"))
+    is_plain = type(y) in (np.ndarray, pd.Series) and y.ndim == 1 and isinstance(y.dtype, np.dtype) and y.dtype != "O"
+    labels = np.asarray(y) if is_plain else _plain_array(cells(y, "y"))
     if (missing := pd.isna(labels)).any():
         raise InputError(f"y contains NaN or None in {missing.sum()} rows, first in row {missing.argmax()}")
     if labels.dtype.kind == "f" and not all(map(float.is_integer, labels.tolist())):

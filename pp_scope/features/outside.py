@@ -148,7 +148,8 @@ def _by_columns(scores: Any, classes: Labels, name: str, rows: Alignment, are_lo
     if names[1:]:
         # The words around the classes' names must give each class one column, and in only one way.
         complete = {words: dict(pairs) for words, pairs in found.items() if sorted(at for at, _ in pairs) == every}
-        ways = [complete["", ""]] if ("", "") in complete else list(complete.values())
+        usual = complete.get(("", "")) or complete.get((PROBA, ""))
+        ways = [usual] if usual else list(complete.values())
         if ways and ways.count(ways[0]) == len(ways):
             return _score_matrix(scores.iloc[:, list(map(ways[0].get, every))], name)
         if not is_numbered:

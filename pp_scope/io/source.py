@@ -83,7 +83,10 @@ class Source:
 
     def encoding(self) -> str:
         """The form of Unicode that the first bytes show, unless the first lines beyond ASCII are Windows-1252."""
-        form = json.detect_encoding(self.start())
+        form = json.detect_encoding(start := self.start(4096))
+        # That needs a mark, or a Latin first letter. UTF-16 also shows in the zeros of spaces, commas and line ends.
+        if form == "utf-8" and abs(lean := start[1::2].count(0) - start[::2].count(0)) > 1 + len(start) / 20:
+            return "utf-16-le" if lean > 0 else "utf-16-be"
         with self.path.open("rb") as file:
             blocks = iter(lambda: file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES), b"")
             sample = next(filterfalse(bytes.isascii, blocks), b"")

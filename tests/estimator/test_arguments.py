@@ -77,6 +77,11 @@ def test_a_list_of_strings_gives_numpy_strings_as_in_scikit_learn():
     assert model.classes_.dtype.kind == model.predict(["red"]).dtype.kind == "U"
 
 
+def test_a_series_of_labels_keeps_its_type():
+    model = ScopeClassifier("flat").fit(["red pen", "blue sky"] * 2, pd.Series([0, 1] * 2, dtype="int8"))
+    assert model.predict(["red"]).dtype == "int8"
+
+
 @pytest.mark.parametrize(
     "y",
     [

@@ -32,6 +32,7 @@ def read(classes=CLASSES, **given):
         pd.Series([np.array([0.7, 0.1, 0.2]), np.nan]),
         pd.DataFrame({"other": [0.2, None], "Billing": [0.7, None], "card_lost": [0.1, None]}, dtype="Float64"),
         pd.DataFrame({"id": ["a", "b"], "other": [0.2, None], "billing": [0.7, None], "card_lost": [0.1, None]}),
+        pd.DataFrame([[0.2, 0.1, 0.7, 0.7, 0.1, 0.2], GAP * 2], columns=[p + c for p in ("q_", "p_") for c in CLASSES]),
         [{"billing": 0.7, "other": 0.2}, {}],
         [[{"label": "billing", "score": 0.7}, {"label": "other", "score": 0.2}], None],
         [[("billing", 0.7), ("other", 0.2)], np.nan],

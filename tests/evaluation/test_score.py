@@ -114,9 +114,10 @@ def test_the_file_that_was_predicted_is_scored_though_its_ids_repeat():
 def test_labels_with_no_ids_are_checked_for_their_order(tmp_path):
     (tmp_path / "labels.csv").write_text("scope,label\nnorth,a\nsouth,a\nnorth,a\nnorth,a\nsouth,a\n")
     assert "rows are not the 5 predictions' in order" in refusal("score", "out.csv", "labels.csv")
-    (tmp_path / "labels.csv").write_text("label\na\na\na\na\na\n")
-    result = run("score", "out.csv", "labels.csv", "--json")
-    assert "taken to be in the order" in result.stderr and json.loads(result.stdout)["error"] == 0.4
+    for labels in ("label\n" + "a\n" * 5, "scope,label\nnorth,a\n" + ",a\n" * 4):  # A blank scope is no objection.
+        (tmp_path / "labels.csv").write_text(labels)
+        result = run("score", "out.csv", "labels.csv", "--json")
+        assert "taken to be in the order" in result.stderr and json.loads(result.stdout)["error"] == 0.4
 
 
 def test_the_frame_that_was_predicted_goes_by_its_index_and_not_by_its_own_ids():

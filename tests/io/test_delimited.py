@@ -139,6 +139,12 @@ def test_wide_text_is_read_wherever_its_sample_ends(read, encoding, first):
     assert read("a.csv", "\n".join(["text", *texts]).encode(encoding)).text("text") == texts
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["метка", "标签"])
+def test_wide_text_needs_no_mark_in_any_script(read, encoding, name):
+    assert read("a.csv", f"{name},text\nx,не работает\n".encode(encoding)).text("text") == ["не работает"]
+
+
 @pytest.mark.parametrize("start", ["text\nit’s off\n", "text\n打印机\n", "text\nok 😀\n", "\ufefftext\nplain\n"])
 def test_utf_8_with_a_stray_byte_is_not_taken_for_windows_1252(read, start):
     with pytest.raises(InputError, match=r"line 3: not valid text in utf-8.*`encoding`"):

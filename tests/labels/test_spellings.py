@@ -186,7 +186,7 @@ def test_an_answer_may_be_introduced_or_be_the_one_class_of_a_sentence():
 def test_free_answers_do_not_silently_become_classes():
     with pytest.raises(InputError, match=r"900 different answers.*`classes`"):
         OutsideArguments(labels=[f"ticket {row // 2} is about billing" for row in range(1800)]).classes()
-    for odd in ("null", "I think it is a bug", "Verdict: bug"):
+    for odd in ("null", "I think it is a bug", "Verdict: bug", "It's a bug", "Looks like billing"):
         given, rows = OutsideArguments(labels=["bug", "billing", odd]), Alignment(3)
         given.read(given.classes(), rows)
         assert "`classes`" in str(rows.notices[0])
