@@ -21,18 +21,18 @@ if TYPE_CHECKING:
 
 # Names resolve on first use, so that `pp-scope --help` and serving import only what they need.
 _HOMES = {
-    "EmbeddingModel": "features.embeddings",
-    "InputError": "errors",
-    "Network": "network",
-    "Posterior": "inference",
-    "Scope": "scope.result",
-    "ScopeClassifier": "estimator",
-    "ScopeWarning": "errors",
-    "Stream": "streams",
-    "TagClassifier": "estimator",
-    "TagScope": "scope.result",
-    "infer": "inference",
-    "load": "loading",
+    "EmbeddingModel": ".features.embeddings",
+    "InputError": ".errors",
+    "Network": ".network",
+    "Posterior": ".inference",
+    "Scope": ".scope.result",
+    "ScopeClassifier": ".estimator",
+    "ScopeWarning": ".errors",
+    "Stream": ".streams",
+    "TagClassifier": ".estimator",
+    "TagScope": ".scope.result",
+    "infer": ".inference",
+    "load": ".loading",
 }
 __all__ = list(_HOMES)
 
@@ -40,7 +40,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name], __name__), name)
 
 
 def __dir__() -> list[str]:

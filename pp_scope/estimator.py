@@ -25,6 +25,7 @@ from pp_scope.features.labels import (
     class_weights,
     encode_labels,
     encode_scopes,
+    note_unlabelled,
     read_scopes,
     row_times,
     row_weights,
@@ -352,14 +353,14 @@ class ScopeClassifier(ClassifierMixin, BaseEstimator):
         """Write the model as one file, without ``base`` or an embedding function. `pp_scope.load` opens it."""
         if not hasattr(self, "model_"):
             raise NotFittedError("there is no model to save: call fit, or save the scope that adapt returns")
-        parameters, names = self.get_params(deep=False), getattr(self, "feature_names_in_", None)
+        parameters = self.get_params(deep=False)
         fields = {
             "parameters": {name: parameters[name] for name in parameters if name not in (*_BORROWED, "estimator")},
             "model": self.model_,
             "with_scopes": self.fitted_with_scopes_,
             "metadata": self.metadata_,
             "source": self.source_,
-            "feature_names": names,
+            "feature_names": getattr(self, "feature_names_in_", None),
         }
         storage.save(path, "classifier", fields)
 
@@ -510,7 +511,7 @@ class TagClassifier(ScopeClassifier):
 
     def predict_tags(self, X: Data, scopes: PerRow | None = None, *, method: str = "ep") -> list[list[Any]]:
         """`predict`, as a list of tags for each row."""
-        return list(self._predict(X, scopes, None, method).labels)
+        return self._predict(X, scopes, None, method).labels
 
     def decision_function(self, X: Data, scopes: PerRow | None = None) -> Floats:
         """Each tag's log-odds, less that of its threshold. Scorers such as "roc_auc" rank rows by this."""
@@ -524,11 +525,7 @@ class TagClassifier(ScopeClassifier):
 
     def _labels(self, y: Any, rows: Alignment, exact: bool | None, wanted: Mask) -> tuple[Labels, Any, Mask]:
         tags, matrix = training_tags(y, rows, exact)
-        if not (labelled := ~np.isnan(matrix).all(axis=1)).all():
-            rows.note(
-                f"{(~labelled).sum():,} row(s) have no label, and are left out (first: row {labelled.argmin()}); "
-                "a row that has no tag needs an empty list"
-            )
+        note_unlabelled(labelled := ~np.isnan(matrix).all(axis=1), rows, "; a row that has no tag needs an empty list")
         having, lacking = ((matrix[wanted] == value).sum(axis=0) for value in (1, 0))
         for chosen, message in (
             (having == 1, "only one row has the tag(s) {}; check the spelling, or label more"),

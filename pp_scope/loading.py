@@ -47,12 +47,10 @@ def load(
         if not model.target.exclusive:
             return TagClassifier(**parameters)._adopt(**fields)
         return ScopeClassifier(**parameters | {"base": base, "estimator": estimator})._adopt(**fields)
-    if kind == "live":
-        return Live(Predictor(**serving), fields["memory"])
-    if kind == "predictor":
-        return Predictor(**serving)
+    fields["predictor"] = predictor = Predictor(**serving)
+    if kind != "scope":
+        return Live(predictor, fields["memory"]) if kind == "live" else predictor
     for name in ("empty", "aside"):  # Older files lack these masks.
         if fields.get(name) is None:
             fields[name] = np.zeros(len(fields["proba"]), bool)
-    fields["predictor"] = Predictor(**serving)
     return Scope(**fields)

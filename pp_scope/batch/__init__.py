@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 # A worker process and --help each need one light module of this package, and should not wait for pandas.
 _HOMES = {
-    "Extras": "output",
-    "Roles": "roles",
-    "TrainingRoles": "roles",
-    "Workers": "runner",
-    "fit_files": "training",
-    "predict_to_file": "to_file",
-    "read_rows": "reading",
-    "read_run": "reading",
+    "Extras": ".output",
+    "Roles": ".roles",
+    "TrainingRoles": ".roles",
+    "Workers": ".runner",
+    "fit_files": ".training",
+    "predict_to_file": ".to_file",
+    "read_rows": ".reading",
+    "read_run": ".reading",
 }
 __all__ = list(_HOMES)
 
@@ -30,4 +30,4 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name], __name__), name)

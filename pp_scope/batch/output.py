@@ -7,7 +7,9 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 from numbers import Real
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -176,7 +178,7 @@ class Details:
         """From all scopes' records, the "suggested" or "drawn" rows for a person to label, indexed by position."""
         entries = [entry for record in records for entry in record.details.get(kind, ())]
         if kind == "suggested":  # Scopes share the labels in proportion to their expected errors, by D'Hondt's rule.
-            entries = sorted(entries, key=lambda entry: -entry["claim"])[: self.suggest]
+            entries = nlargest(self.suggest, entries, itemgetter("claim"))
         positions = [entry["position"] for entry in entries]
         return pd.DataFrame(entries, positions, DRAWN if kind == "drawn" else SUGGESTED, object)
 

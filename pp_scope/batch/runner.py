@@ -87,10 +87,11 @@ class Job:
         target, extras, notices = self.target, self.extras, scope.notices if scope else ()
         changed = int((target.chosen(proba) != target.chosen(flat)).any(axis=1).sum())
         details = self.inspect(scope, rows) if scope and self.inspect else {}
-        told, health = list(map(str, notices)), dict[str, Any]()
+        told = list(map(str, notices))
+        health: Any = {}
         table: Any = extras and extras.table(target, rows, proba, flat, scope, status)
         if extras and scope:
-            health |= scope.health(random_labels(rows, told.append), among=range(len(rows)))
+            health = scope.health(random_labels(rows, told.append), among=range(len(rows)))
             if extras.max_error is not None:
                 details["review"] = int(table["review"].sum())
                 health["alerts"] += filter(None, [own_review(scope, rows).shortfall(extras.max_error)])
@@ -202,7 +203,7 @@ class Spool:
 
     def tasks(self, budget: float, workers: int) -> Iterator[Task]:
         """The largest first, so that no worker is left with a long scope when the others are done."""
-        held, size, full = list[Rows](), 0, min(TASK_BYTES, TASK_SHARE * self.needs.total() / workers)
+        held, size, full = [], 0, min(TASK_BYTES, TASK_SHARE * self.needs.total() / workers)
         for name, need in self.needs.most_common():
             pieces = (fetch() for fetch in self.pieces[name])
             if name and need <= budget:

@@ -64,7 +64,8 @@ def predict_to_file(
     ``OUTPUT.resume`` until the output is whole. Warnings from the scopes are raised again here.
     ``extras`` adds columns, and ``save_predictors`` names a folder for each scope's predictor.
     """
-    extras, fingerprint, last, labels, total = extras or Extras(), _Fingerprint(), None, dict[Any, Any](), 0
+    extras, fingerprint, last, total = extras or Extras(), _Fingerprint(), None, 0
+    labels: dict[Any, Any] = {}
     with ExitStack() as stack:
         with temporary_space():  # The file has no name, and so is this process's alone.
             spool = Spool(tempfile.TemporaryFile())  # noqa: SIM115
@@ -140,11 +141,9 @@ class Checkpoint:
     def add(self, outcomes: Sequence[Outcome], numbers: list[str]) -> None:
         """The columns ``numbers`` are kept as bytes. Rows with no scope and failed scopes are redone on resuming."""
         with self._database as database:
-            for record, positions, _, _, table, *_ in outcomes:
+            for record, positions, proba, _, table, *_ in outcomes:
                 cells = map(_as_json, table.drop(columns=numbers).to_numpy(object).tolist())
-                lines = zip(
-                    positions.tolist(), cells, map(np.ndarray.tobytes, table[numbers].to_numpy(float)), strict=True
-                )
+                lines = zip(positions.tolist(), cells, map(np.ndarray.tobytes, proba.astype(float)), strict=True)
                 database.executemany("REPLACE INTO predictions VALUES (?, ?, ?)", lines)
                 self._keep(text := _as_json(vars(record)))
                 if record.name and not record.failed:

@@ -39,18 +39,13 @@ class Sectioned(click.Command):
     """Lists options under the headings of their tables."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for section, options in sections(self, ctx):
+        sections: dict[str, list[tuple[str, str]]] = {OPTIONS: []}
+        for option in self.get_params(ctx):
+            if record := option.get_help_record(ctx):
+                sections.setdefault(getattr(option, "section", OPTIONS), []).append(record)
+        for section, records in sections.items():
             with formatter.section(section):
-                formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
-
-
-def sections(command: click.Command, ctx: click.Context) -> list[tuple[str, list[click.Option]]]:
-    """Each heading with its options."""
-    found: dict[str, list[click.Option]] = {OPTIONS: []}
-    for option in command.get_params(ctx):
-        if isinstance(option, click.Option):
-            found.setdefault(getattr(option, "section", OPTIONS), []).append(option)
-    return list(found.items())
+                formatter.write_dl(records)
 
 
 def flags(section: str, *rows: Row) -> Command:
@@ -74,9 +69,9 @@ def stacked(*decorators: Command) -> Command:
     return functools.partial(functools.reduce, lambda inner, add: add(inner), decorators[::-1])
 
 
-def gathered(name: str, build: Command, but: Sequence[str] = (), keys: Sequence[str] = ()) -> Command:
-    """A decorator by which a command gets several flags as one argument: ``keys``, or those that ``build`` takes."""
-    wanted = set(keys or inspect.signature(build).parameters) - set(but)
+def gathered(name: str, build: Command, but: Sequence[str] = ()) -> Command:
+    """A decorator by which a command gets the flags that ``build`` takes as one argument."""
+    wanted = inspect.signature(build).parameters.keys() - but
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -128,10 +123,12 @@ def open_model(path: str | None, roles: Roles) -> Adapter:
     if roles.embeddings and not path:
         raise InputError("--embeddings finds a fitted model's embedder; with no model, give vectors with --vectors")
     adapter = Adapter.load(path, roles.embeddings) if path else Adapter()
-    changed: dict[str, Any] = {"zero_shot": True} if roles.zero_shot else {}
+    parameters = dict(adapter.parameters)
+    if roles.zero_shot:
+        parameters["zero_shot"] = True
     if roles.strength is not None:
-        changed["strength"] = roles.strength
-    return dataclasses.replace(adapter, parameters={**adapter.parameters, **changed})
+        parameters["strength"] = roles.strength
+    return dataclasses.replace(adapter, parameters=parameters)
 
 
 #: Those that name another classifier's answers, for `Roles`.

@@ -108,7 +108,7 @@ def _write_sample(paths: list[Path], measurements: bool) -> None:
             raise InputError(f"{path} is not the demo's, and would be replaced; choose another folder with -o")
     paths[0].parent.mkdir(parents=True, exist_ok=True)
     for path, content in zip(paths[:2], samples[2 * measurements :], strict=False):
-        with atomic_write(path, "wb") as handle:
+        with atomic_write(path) as handle:
             handle.write(content)
 
 

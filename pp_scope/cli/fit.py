@@ -27,25 +27,45 @@ from pp_scope.io.options import ReadOptions
 from pp_scope.presets import DEFAULT_PRESETS, PAPER_PRESETS, PRESETS
 
 SHOWN = 12  # classes or columns
-_EMBEDDING_OPTIONS = {"prompt": "prompt", "tokens": "max_tokens", "pieces": "pieces", "weights": "weights"}
 
 
-def _settings(missing: tuple[str, ...], **given: Any) -> dict[str, Any]:
+def _settings(
+    preset: str,
+    strength: float | None,
+    class_weight: Any,
+    missing: tuple[str, ...],
+    embeddings: Any,
+    embeddings_prompt: str | None,
+    embeddings_tokens: int | None,
+    embeddings_pieces: bool,
+    embeddings_weights: str | None,
+) -> dict[str, Any]:
     """The estimator's parameters."""
     if any(re.search(r"\d,\d", entry) for entry in missing):
         raise InputError("--missing: repeat the flag for each number, and write its decimal mark as a point")
-    values = {option: given.pop(f"embeddings_{flag}") for flag, option in _EMBEDDING_OPTIONS.items()}
-    if options := {option: value for option, value in values.items() if value is not None and value is not False}:
-        if not given["embeddings"]:
+    options: dict[str, Any] = {
+        "prompt": embeddings_prompt,
+        "max_tokens": embeddings_tokens,
+        "pieces": embeddings_pieces or None,
+        "weights": embeddings_weights,
+    }
+    if options := {name: value for name, value in options.items() if value is not None}:
+        if not embeddings:
             raise InputError("the --embeddings-... flags say how to run a model; name one with --embeddings")
         from pp_scope.features.embeddings import EmbeddingModel
 
-        given["embeddings"] = EmbeddingModel(given["embeddings"], **options)
-    if given["class_weight"] not in (None, "balanced"):
+        embeddings = EmbeddingModel(embeddings, **options)
+    if class_weight not in (None, "balanced"):
         from pp_scope.batch.reading import numbers_by_class
 
-        given["class_weight"] = numbers_by_class([given["class_weight"]], "--class-weight")
-    return given | {"missing_values": [code for entry in missing for code in entry.split(",")] or None}
+        class_weight = numbers_by_class([class_weight], "--class-weight")
+    return {
+        "preset": preset,
+        "strength": strength,
+        "class_weight": class_weight,
+        "missing_values": ",".join(missing).split(",") if missing else None,
+        "embeddings": embeddings,
+    }
 
 
 def classifier(settings: dict[str, Any], roles: TrainingRoles, validation: str | None) -> Any:
@@ -59,14 +79,6 @@ def classifier(settings: dict[str, Any], roles: TrainingRoles, validation: str |
     return (TagClassifier if roles.tags else ScopeClassifier)(**settings)
 
 
-_SETTINGS = [
-    "preset",
-    "strength",
-    "embeddings",
-    "class_weight",
-    "missing",
-    *map("embeddings_{}".format, _EMBEDDING_OPTIONS),
-]
 #: The command receives ``settings``, for `classifier`, and ``validation``.
 model_options = stacked(
     flags(
@@ -95,7 +107,7 @@ model_options = stacked(
         ("--missing CODE *", "A number or word that stands for an empty cell, such as -999. Repeat for several."),
         ("--validation FILE", "Labelled rows of another scope, to tune the paper's presets on."),
     ),
-    gathered("settings", _settings, keys=_SETTINGS),
+    gathered("settings", _settings),
 )
 #: The flags for columns but --scope and --time, which the command adds. It receives ``roles``.
 column_options = stacked(

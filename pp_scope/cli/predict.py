@@ -32,7 +32,7 @@ from pp_scope.cli.common import (
 )
 from pp_scope.errors import InputError
 from pp_scope.io.options import ReadOptions
-from pp_scope.io.output import check_outputs, file_title, locked, output_format, write_frames
+from pp_scope.io.output import file_title, locked, output_format, write_frames
 
 if TYPE_CHECKING:
     from pp_scope.batch.output import Record
@@ -157,8 +157,8 @@ def command(
     if given.as_json and output == "-":
         raise InputError("--json and -o - both need standard output; write the predictions to a file")
     output_format(output)
-    check_files(files, [])
-    check_outputs([output, None if output == "-" else f"{output}.resume", *files], [*model, data, *known, *random])
+    written = [] if output == "-" else [output, f"{output}.resume"]
+    check_files([*written, *files], [*model, data, *known, *random])
     _spare_labels(suggest, "--suggest")
     _spare_labels(draw, "--draw")
     details = Details(bool(report), given.suggest_rows if suggest else 0, given.draw_rows if draw else 0)
@@ -224,9 +224,11 @@ def _as_json(run: Run, output: str) -> dict[str, Any]:
     """What --json prints of a run. It quotes no row."""
     command = click.get_current_context().command
     scopes = [
-        vars(scope)
-        | {"warnings": [as_flags(text, command) for text in scope.warnings]}
-        | {"details": {key: value for key, value in scope.details.items() if key not in _QUOTING}}
+        dict(
+            vars(scope),
+            warnings=[as_flags(text, command) for text in scope.warnings],
+            details={key: value for key, value in scope.details.items() if key not in _QUOTING},
+        )
         for scope in run.scopes
     ]
     return {

@@ -70,13 +70,18 @@ def training_labels(y: PerRow | None, rows: Alignment, exact: bool | None = None
     rows.check_order(y, "y")
     given = labels.tolist()
     found = training_classes(given, "y", rows.note, exact) if labels.dtype.kind in "OU" else given
-    if not (present := pd.notna(np.array(found, object))).all():
-        rows.note(f"{(~present).sum():,} row(s) have no label, and are left out (first: row {present.argmin()})")
+    note_unlabelled(present := pd.notna(np.array(found, object)), rows)
     if found != given:
         labels = _plain_array(compress(found, present))
     if not exact and len(set(found)) == len(found) > MOST_ONE_OFFS:
         raise InputError("y has a class for every row, and looks like an id; pass `exact_labels=True` if it is not")
     return labels, present
+
+
+def note_unlabelled(labelled: Mask, rows: Alignment, advice: str = "") -> None:
+    """Say how many training rows have no label, if any."""
+    if count := (~labelled).sum():
+        rows.note(f"{count:,} row(s) have no label, and are left out (first: row {labelled.argmin()}){advice}")
 
 
 def encode_labels(labels: Labels) -> tuple[Labels, Integers]:

@@ -54,24 +54,19 @@ class Outside:
         return np.isnan(self.proba[:, 0]) if self.proba is not None else np.asarray(self.answers) < 0
 
 
-@dataclass
 class OutsideArguments:
     """``base_proba``, ``base_labels``, ``base_accuracy`` and ``base_logits``, as the user gave them."""
 
-    proba: PerRow | None = None
-    labels: PerRow | None = None
-    accuracy: float | None = None
-    logits: PerRow | None = None
-
-    def __post_init__(self) -> None:
-        self._name, self._doubts = "", list[str]()  # `classes` leaves its doubts for `read` to tell.
-        given = [name for name in ("proba", "labels", "logits") if getattr(self, name) is not None]
-        if given[1:]:
-            raise InputError("give only one of `base_proba`, `base_logits` and `base_labels`")
-        if self.accuracy is not None and self.labels is None:
+    def __init__(self, proba: Any = None, labels: Any = None, accuracy: Any = None, logits: Any = None) -> None:
+        self._name, self._accuracy = "", accuracy
+        self._doubts: list[str] = []  # `classes` leaves them for `read` to tell.
+        for name, values in {"base_proba": proba, "base_labels": labels, "base_logits": logits}.items():
+            if values is not None:
+                if self._name:
+                    raise InputError("give only one of `base_proba`, `base_logits` and `base_labels`")
+                self._name, self._values = name, reusable(values)  # It may be read for its classes, and then in full.
+        if accuracy is not None and labels is None:
             raise InputError("`base_accuracy` is the share of `base_labels` that are right, so it needs them")
-        for name in given:  # It may be read twice: for its classes, and then in full.
-            self._name, self._values = f"base_{name}", reusable(getattr(self, name))
 
     def __bool__(self) -> bool:
         return bool(self._name)
@@ -79,7 +74,7 @@ class OutsideArguments:
     def classes(self) -> Labels:
         """The classes that these imply, for a classifier that was never fitted."""
         name, values = self._name, to_pandas(self._values)
-        if self.labels is not None:
+        if name == "base_labels":
             if isinstance(answers := getattr(values, "array", values), pd.Categorical):
                 return distinct_classes(answers.categories, name)
             return answered_classes(cells(values, name), name, self._doubts.append)
@@ -95,12 +90,12 @@ class OutsideArguments:
             return None
         for doubt in self._doubts:
             rows.note(doubt)
-        given, accuracy = rows.align(self._values, name, sparse=self.labels is not None), self.accuracy
-        if self.labels is not None:
+        given, accuracy = rows.align(self._values, name, sparse=name == "base_labels"), self._accuracy
+        if name == "base_labels":
             if accuracy is not None and not (isinstance(accuracy, Real) and 1 / (len(classes) or 2) < accuracy <= 1):
                 raise InputError(f"`base_accuracy` must be better than a guess, and at most 1; got {accuracy!r}")
             return Outside(None, answer_positions(cells(given, name), classes, name, rows), accuracy)
-        are_logits = self.logits is not None
+        are_logits = name == "base_logits"
         listed = _labelled_scores(given, name)
         values = (_by_labels if listed else _by_columns)(listed or given, classes, name, rows, are_logits)
         proba = (_probabilities_of_logits if are_logits else _checked_probabilities)(values, partial(rows.where, name))

@@ -168,7 +168,7 @@ def _partial(cell: object, name: str) -> dict[Hashable, float] | None:
 def _from_lists(rows: Sequence[Any], known: Classes) -> Given:
     """Each row is a list of all its tags, or {tag: 1, 0 or NaN} for some of them, or None."""
     matrix, find = np.full((len(rows), len(known.names)), np.nan), cache(known.find)
-    strangers, unknown = defaultdict[int, list[Hashable]](list), []
+    strangers, unknown = defaultdict(list), []
     for row, said in enumerate(rows):
         if isinstance(said, list):
             matrix[row], said = 0, dict.fromkeys(said, 1)

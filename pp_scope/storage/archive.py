@@ -7,7 +7,7 @@ import json
 import zipfile
 from collections.abc import Callable, Mapping, Set
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from scipy import sparse
 
 from pp_scope.errors import InputError
 from pp_scope.io.output import PathLike, atomic_write
+from pp_scope.storage import records
+from pp_scope.storage.records import Tagged
+from pp_scope.storage.upgrades import upgraded
 from pp_scope.version import __version__
 
 FORMAT = 4
@@ -22,16 +25,8 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 _DOCUMENT = "pp_scope.json"
 
 
-class Tagged(NamedTuple):
-    """Named values under a tag. What the tags and names mean is up to the format."""
-
-    tag: str
-    fields: dict[str, Any]
-
-
-def write(path: PathLike, content: Tagged, describe: Callable[[object], Tagged]) -> None:
-    """Write a file of the latest format. ``describe`` gives the record of any value that is not plain."""
-    members: dict[str, np.ndarray] = {}
+def save(path: PathLike, kind: str, content: object) -> None:
+    """Write ``content``, a dataclass or a mapping with the fields of this kind of `records.CONTENTS`."""
 
     def holding(kind: str, items: object) -> dict[str, object]:
         return {"type": kind, "items": encode(items)}
@@ -62,22 +57,22 @@ def write(path: PathLike, content: Tagged, describe: Callable[[object], Tagged])
             case np.ndarray() if value.dtype.kind in "OT":
                 return holding("objects", value.tolist())
             case np.ndarray():
-                members[name := f"{len(members)}.npy"] = value
+                with archive.open(name := f"{len(archive.filelist)}.npy", "w", force_zip64=True) as member:
+                    np.save(member, value, allow_pickle=False)
                 return {"type": "array", "file": name, "shape": value.shape}
-        return encode(describe(value))
+        return encode(records.describe(value))
 
-    document = json.dumps({"format": FORMAT, "written_by": __version__, "content": encode(content)})
-    with atomic_write(path, "wb") as handle, zipfile.ZipFile(handle, "w", zipfile.ZIP_DEFLATED) as archive:
-        # A member that is opened by name has a fixed date, so equal models give equal files.
-        with archive.open(_DOCUMENT, "w", force_zip64=True) as member:
-            member.write(document.encode())
-        for name, array in members.items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    with atomic_write(path) as handle, zipfile.ZipFile(handle, "w", zipfile.ZIP_DEFLATED) as archive:
+        document = {"format": FORMAT, "written_by": __version__, "content": encode(records.content(kind, content))}
+        # Every member has ZipInfo's fixed date, so equal models give equal files.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document), archive.compression)
 
 
-def read(path: PathLike, build: Callable[[Tagged, int], Tagged]) -> Tagged:
-    """What ``build`` makes of the file's content and format. Any fault becomes one line that names the file."""
+def read(path: PathLike) -> Tagged:
+    """The kind of a file's content, and its constructor's arguments. A scope's ``predictor`` is such a pair in turn.
+
+    Any fault becomes one line that names the file.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path} is a folder, not a model" if Path(path).is_dir() else f"{path} does not exist")
     trouble = "is not a pp_scope model or state file"
@@ -99,23 +94,13 @@ def read(path: PathLike, build: Callable[[Tagged, int], Tagged]) -> Tagged:
                 trouble = "needs a newer pp_scope"
                 raise ValueError(f"it has format {number}, and this pp_scope reads up to format {FORMAT}; upgrade")
             # A member is read whole, which checks its CRC, and only once, which bounds the memory.
-            return build(_decode(document["content"], lambda name: archive.read(unread.pop(name))), number)
+            content = _decode(document["content"], lambda name: archive.read(unread.pop(name)))
+            return records.read(upgraded(content, number))
         except ImportError:
             raise
         except Exception as error:  # zipfile, zlib and NumPy raise errors of many types on a damaged file
             cause = " ".join(f"{type(error).__name__}: {error}".split())
             raise InputError(f"{path} {trouble} ({cause:.160})") from None
-
-
-def map_records(value: Any, change: Callable[[Tagged], object]) -> Any:
-    """``value`` with each record in it changed, the innermost first."""
-    if isinstance(value, Tagged):
-        return change(Tagged(value.tag, map_records(value.fields, change)))
-    if isinstance(value, dict):
-        return {key: map_records(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map_records(item, change) for item in value)
-    return value
 
 
 def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
@@ -137,7 +122,7 @@ def _decode(node: Any, read: Callable[[str], bytes]) -> Any:
             return np.array(items, dtype=object)
         case "array":
             array = np.lib.format.read_array(io.BytesIO(read(node["file"])), allow_pickle=False)
-            if "shape" in node and node["shape"] != list(array.shape):
+            if tuple(node.get("shape", array.shape)) != array.shape:
                 raise ValueError(f"{node['file']} does not have the shape that was saved")
             return array
         case "sparse":

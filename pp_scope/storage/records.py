@@ -5,9 +5,9 @@ A record has the fields of its class, which a test pins. One that a file lacks g
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pp_scope.errors import InputError
 from pp_scope.features.blocks import FeatureMap, Weighting
@@ -27,7 +27,6 @@ from pp_scope.learning.plan import Advice, Calibration, Rehearsals
 from pp_scope.learning.space import Measurements, Moved, Space
 from pp_scope.network import Mixture, Network
 from pp_scope.network.tags import TagNetworks
-from pp_scope.storage.archive import Tagged, map_records
 from pp_scope.target import Tags, Target
 
 #: What a file can hold, and the axes of its arrays. Their classes lie above this package, so they are read as their
@@ -96,6 +95,24 @@ _TAGS = {kind: tag for tag, (kind, _) in PARTS.items()}
 _UNSAVED = ("base", "function", "notices")
 
 
+class Tagged(NamedTuple):
+    """Named values under a tag. What the tags and names mean is up to the format."""
+
+    tag: str
+    fields: dict[str, Any]
+
+
+def map_records(value: Any, change: Callable[[Tagged], object]) -> Any:
+    """``value`` with each record in it changed, the innermost first."""
+    if isinstance(value, Tagged):
+        return change(Tagged(value.tag, map_records(value.fields, change)))
+    if isinstance(value, dict):
+        return {key: map_records(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_records(item, change) for item in value)
+    return value
+
+
 def content(kind: str, value: object) -> Tagged:
     """The record of one of the `CONTENTS`, from a dataclass or a mapping of its fields."""
     given = value if isinstance(value, Mapping) else _fields_of(value)
@@ -142,8 +159,10 @@ def _build(record: Tagged) -> object:
 
 def _shapes(value: Any, *path: str) -> list[tuple[int, ...]]:
     """Those of what lies at the end of this path. A tuple or a dict stands for each of its items."""
-    if type(value) in (tuple, dict):
-        return [shape for item in (value.values() if type(value) is dict else value) for shape in _shapes(item, *path)]
+    if type(value) is dict:
+        value = tuple(value.values())
+    if type(value) is tuple:
+        return [shape for item in value for shape in _shapes(item, *path)]
     if path:
         part = value.fields.get(path[0]) if isinstance(value, Tagged) else getattr(value, path[0], None)
         return _shapes(part, *path[1:])

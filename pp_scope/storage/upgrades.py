@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pp_scope.storage import records
-from pp_scope.storage.archive import Tagged, map_records
+from pp_scope.storage.records import Tagged, check, map_records
 
 Fields = dict[str, Any]
 #: What `pp-scope fit` kept among the user's own metadata.
@@ -52,7 +51,7 @@ def upgraded(content: Tagged, number: int) -> Tagged:
 
 
 def _changed(changes: Mapping[str, Callable[[Fields], None]], record: Tagged) -> Tagged:
-    records.check(record, record.tag, _AXES.get(record.tag, ""))
+    check(record, record.tag, _AXES.get(record.tag, ""))
     if _is_cut_short(record):
         raise ValueError(f"an array of its {record.tag} is cut short")
     if record.tag in changes:

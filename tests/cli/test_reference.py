@@ -7,7 +7,7 @@ import click
 
 from comparisons import results
 from pp_scope.cli.app import COMMANDS, app
-from pp_scope.cli.common import OPTIONS, sections
+from pp_scope.cli.common import OPTIONS
 
 LOADED = {name: app.get_command(click.Context(app), name) for name in COMMANDS}
 
@@ -32,9 +32,12 @@ def reference():
         parts += [f"## {name}", f"`pp-scope {name} {' '.join(command.collect_usage_pieces(context))}`"]
         paragraphs = inspect.cleandoc(command.help).split("\n\n")
         parts += [as_markdown(each) for each in paragraphs if not each.startswith(("\b", "Exit status"))]
-        shared = {}
-        for title, options in sections(command, context):
-            lines = {option_line(option, context): option for option in options if "--help" not in option.opts}
+        shared, sections = {}, {OPTIONS: []}
+        for option in command.params:
+            if isinstance(option, click.Option):
+                sections.setdefault(getattr(option, "section", OPTIONS), []).append(option)
+        for title, options in sections.items():
+            lines = {option_line(option, context): option for option in options}
             own = [line for line in lines if first.setdefault(line, name) == name]
             if own:
                 parts += [f"**{title}**"] * (title != OPTIONS) + ["\n".join(own)]
