@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import string
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain, product
 from threading import Lock
 from typing import Any, Literal, NamedTuple
 
@@ -37,6 +38,8 @@ _LONG_ROWS = 40
 _WORTHWHILE_ROWS = 2000
 #: Every feature has at least this `relevance`, so that none is lost.
 _LEAST = 1e-3
+#: A feature's class mix is shrunk toward that of all features by this many rows.
+PRIOR_ROWS = 4.0
 _LOOKING_UP = Lock()
 
 
@@ -216,25 +219,27 @@ class FeatureMap(Cached):
             if not part.joins:
                 groups.append([])
             groups[-1].append(part.transform(rows.blocks[part.block]))
-        matrices = [side_by_side(group) for group in groups]
-        for matrix, group in zip(matrices, groups, strict=True):
+        matrices = []
+        for group in groups:
+            matrices.append(side_by_side(group))
             if len(group) > 1:
-                unit_length(matrix)
+                unit_length(matrices[-1])
         return side_by_side(matrices) if matrices else sparse.csr_array((rows.n_rows, 0))
 
     def look_up(self, other: FeatureMap, values: NDArray[Any]) -> NDArray[Any]:
         """For each of these columns, the entry of ``values`` at the same feature of ``other``, or zero."""
         found = np.zeros((len(self), *values.shape[1:]), values.dtype)
-        for part, start in self._spans():
-            for other_part, other_start in other._spans():
-                if other_part.block == part.block:
-                    places = places_in(other_part.names, part.names)
-                    shared = np.flatnonzero(places >= 0)
-                    found[start + shared] = values[other_start + places[shared]]
+        for (part, own), (known, columns) in product(self.spans(), other.spans()):
+            if known.block == part.block:
+                places = places_in(known.names, part.names)
+                found[own][places >= 0] = values[columns][places[places >= 0]]
         return found
 
-    def _spans(self) -> zip[tuple[Weighting, int]]:
-        return zip(self.parts, np.cumsum([0, *(len(part.names) for part in self.parts)]), strict=False)
+    def spans(self) -> Iterator[tuple[Weighting, slice]]:
+        """Each part, with its columns."""
+        end = 0
+        for part in self.parts:
+            yield part, slice(end, end := end + len(part.names))
 
 
 def places_in(known: pd.Index, names: Any) -> Integers:
@@ -309,7 +314,7 @@ def word_block(tokens: Tokens, prefix: str = "") -> Block:
 def listed_block(kind: Kind, features: Iterable[Sequence[str]], prefix: str = "") -> Block:
     """Count the features that are listed for each row."""
     lists = list(features)
-    ids, names = pd.factorize(np.array([name for row in lists for name in row], dtype=object))
+    ids, names = pd.factorize(np.array(list(chain(*lists)), dtype=object))
     starts = np.cumsum([0, *map(len, lists)])
     return Block(kind, count(ids, starts, len(names)), pd.Index(names, dtype=object), prefix)
 
@@ -350,30 +355,27 @@ def _divide(matrix: sparse.csr_array, lengths: Floats) -> None:
     matrix.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(matrix.indptr))
 
 
-def tf_idf(key: str, block: Block, chosen: Integers | Mask) -> Weighting:
+def tf_idf(key: str, block: Block, chosen: Integers | Mask | slice) -> Weighting:
     """Sublinear TF-IDF in rows of unit length for a bag; other blocks pass as they are."""
-    names, scale = block.names[chosen], inverse_frequency(block)[chosen]
-    if block.kind in ("numbers", "embedding", "categories"):
-        return Weighting(key, names, scale, prefix=block.prefix)
-    return Weighting(key, names, scale, "log", "unit", prefix=block.prefix)
+    part = Weighting(key, block.names[chosen], inverse_frequency(block)[chosen], prefix=block.prefix)
+    return part if block.kind in ("numbers", "embedding", "categories") else replace(part, frequency="log", norm="unit")
 
 
-def relevance(held: sparse.csr_array, memberships: Floats, prior_rows: float = 4.0) -> Floats:
+def relevance(held: sparse.csr_array, memberships: Floats) -> Floats:
     """The Hellinger distance, times √2, of the class mix of each feature's rows from that of all features.
 
     ``held`` is one where a row holds a feature, and ``memberships`` is (n, K): labels as indicators, or probabilities.
-    A class counts by its size, so a class of one row changes next to nothing. A feature's mix is shrunk toward that
-    of all features by ``prior_rows``.
+    A class counts by its size, so a class of one row changes next to nothing.
     """
     # With many classes most counts are zero, so the overlap of the two mixes is summed over what the counts add to it.
     is_sparse = 2 * np.count_nonzero(memberships) < memberships.size
     counts = (held.T @ (sparse.csc_array(memberships) if is_sparse else memberships)).astype(float)
-    sizes, rows = counts.sum(axis=0) + _LEAST, counts.sum(axis=1) + prior_rows
+    sizes, rows = counts.sum(axis=0) + _LEAST, counts.sum(axis=1) + PRIOR_ROWS
     usual = sizes / sizes.sum()
-    prior = prior_rows * (np.repeat(usual, np.diff(counts.indptr)) if is_sparse else usual)
+    prior = PRIOR_ROWS * (np.repeat(usual, np.diff(counts.indptr)) if is_sparse else usual)
     cells = counts.data if is_sparse else counts
     cells[:] = np.sqrt(cells + prior) - np.sqrt(prior)
-    overlap = (np.sqrt(prior_rows) + counts @ np.sqrt(usual)) / np.sqrt(rows)
+    overlap = (np.sqrt(PRIOR_ROWS) + counts @ np.sqrt(usual)) / np.sqrt(rows)
     return np.sqrt(np.maximum(2 - 2 * overlap, 0)) + _LEAST
 
 
@@ -428,5 +430,4 @@ def mark_block(texts: Sequence[str], names: pd.Index, prefix: str = "") -> Block
 
 def without_plain(text: str) -> str:
     """Deleting bytes is many times faster than a pattern, and leaves little to look at."""
-    rest = text if text.isascii() else unicodedata.normalize("NFKC", text)
-    return rest.encode(errors="ignore").translate(None, _PLAIN).decode()
+    return unicodedata.normalize("NFKC", text).encode(errors="ignore").translate(None, _PLAIN).decode()

@@ -16,16 +16,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, Weighting, places_in
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, places_in
 from pp_scope.features.kinds import Integers
 from pp_scope.features.numeric import TABLE_COLUMNS
 from pp_scope.learning.bends import Bends, Forest, Kernel
-from pp_scope.learning.flat import Linear, Spelling
+from pp_scope.learning.flat import Linear
 from pp_scope.learning.folds import Fold
 from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks, thinned
 from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.plan import FEW_ROWS, Training
-from pp_scope.learning.regression import blend, blend_cells
+from pp_scope.learning.regression import blend, blend_cells, summed
 from pp_scope.learning.views import by_relevance, is_table, views_of
 from pp_scope.network import Floats
 from pp_scope.target import indicator
@@ -120,23 +120,14 @@ class Blend(NamedTuple):
         return 0.0 if truth.training.exclusive else self.by_rate[0] * logit(truth.rates(rows)) + self.by_rate[1]
 
     def of(self, members: Members, truth: Truth, rows: Integers | slice) -> tuple[Linear, Bends | None]:
-        """The members that were fitted on these rows, as one model. Those of the same features add their weights."""
+        """The members that were fitted on these rows, as one model."""
         models = [each[: pick + 1][-1] for each, pick in zip(members.linear, self.picks, strict=False)]
         varies, intercept = True, self.intercept(truth, rows)
         if not truth.training.exclusive:  # A tag that all rows have, or none, leaves nothing to learn but its rate.
             intercept = np.where(varies := truth.varies(rows), intercept, logit(truth.rates(rows)))
-        parts, weights, spellings = list[Weighting](), list[Floats](), list[Spelling]()
-        for model, share in zip(models, np.multiply.outer(self.shares, varies), strict=False):
-            intercept += share * model.intercept
-            spellings += [replace(each, weights=share * each.weights) for each in model.spellings]
-            if weights and model.features is models[0].features:
-                weights[0] += share * model.weights
-            elif not model.spellings:
-                parts += model.features.parts
-                weights.append(share * model.weights)  # A share is a double, and so makes the weights doubles.
-        stacked = weights[0] if len(weights) == 1 else np.vstack(weights)  # Many classes' are too large to copy.
+        linear = summed(models, np.multiply.outer(self.shares, varies), intercept)
         bends = members.bends if len(bent := self.shares[len(models) :]) else None
-        return Linear(FeatureMap(tuple(parts)), stacked, intercept, tuple(spellings)), bends and bends.at(bent)
+        return linear, bends and bends.at(bent)
 
 
 class Fitted(NamedTuple):
@@ -164,7 +155,8 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
         return [(next(each), each) for each in _regressions(truth, every)]
 
     with training.progress("Fitting", len(folds) + 1) as advance, ThreadPoolExecutor(cpu_count()) as pool:
-        final, trials = pool.submit(begun), [pool.submit(tried, fold) for fold in folds]  # Products release the GIL.
+        final = pool.submit(begun)  # Products release the GIL.
+        trials = [pool.submit(tried, fold) for fold in folds]
         for _ in as_completed([*trials, final]):  # type: ignore[arg-type]
             advance(1)
     logits, count = [trial.result()[0] for trial in trials], len(final.result())
@@ -190,7 +182,8 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
 
 def _regressions(truth: Truth, kept: Integers) -> list[Iterator[Linear]]:
     """For each view, those at its values of C. Any view of embeddings is the last."""
-    training, values, weights = truth.training, truth.values[kept], truth.fitting_weights(kept)
+    training, values = truth.training, truth.values[kept]
+    weights = truth.fitting_weights(kept)
     rows = training.rows if len(kept) == training.rows.n_rows else training.rows.take(kept)
     if training.exclusive:
         own = values * training.weights[kept, None]
@@ -203,7 +196,8 @@ def _regressions(truth: Truth, kept: Integers) -> list[Iterator[Linear]]:
 
 def _bends(features: FeatureMap, truth: Truth, kept: Integers, factor: int) -> Bends | None:
     """They read the numbers, and the commonest flags and categories. Text and sparse counts have none."""
-    training, measured = truth.training, measured_blocks(truth.training.rows)
+    training = truth.training
+    measured = measured_blocks(training.rows)
     blocks = [(training.rows.blocks[part.block], part) for part in features.parts]
     is_read = truth.follows_mix or any(block.kind in ("numbers", "categories") for block, _ in blocks)
     if not is_read or training.settings.estimator or training.n_classes > MOST_CLASSES or len(truth.values) < FEW_ROWS:
@@ -222,18 +216,21 @@ def _bends(features: FeatureMap, truth: Truth, kept: Integers, factor: int) -> B
 
 def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], count: int, is_embedded: bool) -> Blend:
     """On the held-out scopes, as far as their folds had seen the class or the tag. ``count`` members are linear."""
-    training, sizes = truth.training, [sum(map(len, fold.held)) for fold in folds]
+    training = truth.training
+    sizes = [sum(map(len, fold.held)) for fold in folds]
     rows = np.concatenate([each for fold in folds for each in fold.held])
     seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0)
     logits = [
         np.concatenate([each[:, :size] for each, size in zip(own, sizes, strict=True)], axis=1)
         for own in zip(*by_fold, strict=True)
     ]
-    values, learnable = truth.values[rows], (seen & truth.values[rows]).any(axis=1)
+    values = truth.values[rows]
+    learnable = (seen & values).any(axis=1)
 
     def judged(terms: list[Floats]) -> tuple[Floats, float]:
         """Held-out rows may say that a member is of no use, but not that it means the opposite."""
-        usual, least = np.ones(len(terms)) / len(terms), [_LEAST_SHARE] * len(terms)
+        usual = np.ones(len(terms)) / len(terms)
+        least = [_LEAST_SHARE] * len(terms)
         if not training.exclusive:
             terms, usual = [*terms, logit(truth.rates()), np.ones(1)], np.append(2 * usual, [_USUAL_RATE, 0])
             return blend_cells(terms, values * 1.0, truth.cells[rows] * seen, usual, 1.0, least)
@@ -246,7 +243,7 @@ def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], count:
 
     picks = [int(np.argmin([judged([one])[1] for one in each])) if len(each) > 1 else 0 for each in logits]
     terms = [each[pick] for each, pick in zip(logits, picks, strict=True)]
-    (found, loss), kept = judged(terms[:count]), count
+    found, loss = judged(terms[:count])
     if len(terms) > count and (bent := judged(terms))[1] < (1 - _LEAST_SHARE) * loss:
-        found, kept = bent[0], len(terms)
-    return Blend(picks, found[:kept], found[kept:])
+        found, count = bent[0], len(terms)
+    return Blend(picks, *np.split(found, [count]))

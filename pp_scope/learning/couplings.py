@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 from scipy.special import fdtri
 
-from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, Weighting, presence, relevance
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, Weighting, presence, relevance, tf_idf
 from pp_scope.learning.flat import as_scores
-from pp_scope.learning.plan import is_named
+from pp_scope.learning.plan import Evidence, is_named
 from pp_scope.learning.space import NOISE_LEVEL, SMALL_GROUP
 from pp_scope.learning.survey import Survey
 from pp_scope.network import Floats, Network
@@ -22,98 +22,73 @@ _RELEVANCE_POWER = 0.6
 GENTLE_GAIN = 1.5
 
 
-def local_features(
-    rows: FeatureRows, proba: Floats, seen: Survey, named: Sequence[str | int] | None, own: bool
-) -> FeatureMap:
-    """The features that two rows share: those ``named``, or every word, sparse column, embedding and new category.
+def couplings(evidence: Evidence, rows: FeatureRows, proba: Floats, seen: Survey) -> tuple[FeatureMap, Network, Floats]:
+    """The local features; their network, with no global scores yet; and the variances to add for categories.
+
+    In that network, words and embeddings couple at ρ = 1 together. A word's variance falls with its count, as in the
+    paper's Unseen-fc: it must not outweigh many rare ones.
+
+    A column of categories that has nothing to do with the classes, such as a cost centre, must not couple its
+    rows. So its variance follows how much the flat probabilities ``proba`` differ between them, beyond chance.
+    """
+    local = FeatureMap(tuple(_local_parts(evidence, rows, proba, seen)))
+    values = local.transform(rows)
+    counts = seen.weights @ presence(values)
+    words, vectors, categories = np.zeros_like(counts), np.zeros_like(counts), np.zeros_like(counts)
+    for part, own in local.spans():
+        if (kind := rows.blocks[part.block].kind) == "categories":
+            members = presence(values[:, own])
+            categories[own] = GENTLE_GAIN * _reliability(members, proba) / (members.sum(axis=0) + SMALL_GROUP)
+        elif kind == "embedding":
+            vectors[own] = 1.0
+        else:
+            words[own] = 1 / np.maximum(counts[own], 2)
+    scores, share = as_scores(np.zeros_like(proba)), evidence.flat.embedding_share
+    network = Network(
+        scores, values, 0.0, words + vectors, centre=True, row_weights=seen.weights, known_labels=evidence.known
+    )
+    if words.any() and vectors.any():
+        words, vectors = (
+            each / (network.design.with_variance(each).top_eigenvalue() or np.inf) for each in (words, vectors)
+        )
+        network = network.replace(prior_variance=(1 - share) * words + share * vectors)
+    return local, network.with_strength(1.0), categories
+
+
+def agreement(network: Network, proba: Floats) -> float:
+    """How well the couplings fit the main contrast between the rows' probabilities: its Rayleigh quotient.
+
+    It is 1 if that contrast is the pattern that coupling amplifies most. It is low if the strongest patterns are
+    something else, such as sites pooled in one scope, or the topics within a class that fills the scope.
+    """
+    design, weights = network.design, network.row_weights
+    centred = proba - weights @ proba / weights.sum()
+    energies, directions = np.linalg.eigh(centred.T * weights @ centred)
+    contrast = centred @ directions[:, -1:]
+    return max(float(np.vdot(contrast, design.from_others(contrast)) / max(energies[-1], 1e-12)), 0.0)
+
+
+def _local_parts(evidence: Evidence, rows: FeatureRows, proba: Floats, seen: Survey) -> Iterator[Weighting]:
+    """The features that two rows share: the user's, or every word, sparse column, embedding and new category.
 
     A bag gets log counts in rows of unit length. A word counts for more if it goes with the flat ``proba``, so that
-    topics that have nothing to do with the classes couple less. Only our ``own`` model knows training's categories.
+    topics that have nothing to do with the classes couple less. Only our own model knows training's categories.
     """
-    parts, memberships = [], proba * seen.weights[:, None]
     for key, block in rows.blocks.items():
-        if named is None and block.kind not in (*BAGS, "embedding", "categories"):
+        if (named := evidence.settings.local_columns) is not None:
+            chosen = is_named(block, named)
+        elif block.kind == "categories" and not evidence.from_base:
+            chosen = seen.in_training.get(key, 0) == 0
+        elif block.kind in (*BAGS, "embedding", "categories"):
+            chosen = ~seen.left_out[key]
+        else:
             continue
-        chosen = block.row_counts >= 2
-        if named is not None:
-            chosen &= is_named(block, named)
-        elif block.kind == "categories" and own:
-            chosen &= seen.in_training.get(key, 0) == 0
-        elif key in seen.left_out:
-            chosen &= ~seen.left_out[key]
-        if chosen.any() and block.kind in BAGS:
-            scale = relevance(presence(block.values), memberships)[chosen] ** _RELEVANCE_POWER
-            parts.append(Weighting(key, block.names[chosen], scale, "log", "unit", prefix=block.prefix))
-        elif chosen.any():
-            parts.append(Weighting(key, block.names[chosen], np.ones(chosen.sum()), prefix=block.prefix))
-    return FeatureMap(tuple(parts))
-
-
-@dataclass(frozen=True)
-class Couplings:
-    """``shared`` has no global scores yet, and its words and embeddings couple at ρ = 1 together.
-
-    ``categories`` holds the variances of the other features.
-    """
-
-    shared: Network
-    categories: Floats
-
-    @classmethod
-    def of(
-        cls,
-        rows: FeatureRows,
-        local: FeatureMap,
-        proba: Floats,
-        weights: Floats,
-        known: Mapping[int, int],
-        embedding_share: float,
-    ) -> Couplings:
-        """A word's variance falls with its count, as in the paper's Unseen-fc: it must not outweigh many rare ones.
-
-        A column of categories that has nothing to do with the classes, such as a cost centre, must not couple its
-        rows. So its variance follows how much the flat probabilities ``proba`` differ between them, beyond chance.
-        """
-        values, width = local.transform(rows), len(local)
-        counts = np.bincount(values.indices, np.repeat(weights, np.diff(values.indptr)), width)
-        words, vectors, categories, end = np.zeros(width), np.zeros(width), np.zeros(width), 0
-        for part in local.parts:
-            block, own = rows.blocks[part.block], slice(end, end := end + len(part.names))
-            if block.kind == "categories":
-                members = presence(values[:, own])
-                categories[own] = GENTLE_GAIN * _reliability(members, proba) / (members.sum(axis=0) + SMALL_GROUP)
-            elif block.kind == "embedding":
-                vectors[own] = 1.0
-            else:
-                words[own] = 1 / np.maximum(counts[own], 2)
-        scores = as_scores(np.zeros_like(proba))
-        network = Network(scores, values, 0.0, words + vectors, centre=True, row_weights=weights, known_labels=known)
-        if words.any() and vectors.any():
-            words, vectors = (
-                each / (network.design.with_variance(each).top_eigenvalue() or np.inf) for each in (words, vectors)
-            )
-            network = network.replace(prior_variance=(1 - embedding_share) * words + embedding_share * vectors)
-        return cls(network.with_strength(1.0), categories)
-
-    def agreement(self, proba: Floats) -> float:
-        """How well the couplings fit the main contrast between the rows' probabilities: its Rayleigh quotient.
-
-        It is 1 if that contrast is the pattern that coupling amplifies most. It is low if the strongest patterns are
-        something else, such as sites pooled in one scope, or the topics within a class that fills the scope.
-        """
-        design, weights = self.shared.design, self.shared.row_weights
-        centred = proba - weights @ proba / weights.sum()
-        energies, directions = np.linalg.eigh(centred.T * weights @ centred)
-        contrast = centred @ directions[:, -1]
-        coupled = design.variance @ design.transpose_dot(contrast) ** 2 - design.self_couplings() @ contrast**2
-        return max(float(coupled / max(energies[-1], 1e-12)), 0.0)
-
-    def at_gain(self, gain: float, category_factor: float) -> Network:
-        """With Kρ = ``gain`` for words and embeddings, and the categories' own variances times their factor."""
-        network = self.shared.with_strength(gain / self.shared.n_classes)
-        if self.categories.any():
-            return network.replace(prior_variance=network.prior_variance + category_factor * self.categories)
-        return network
+        if (chosen := chosen & (block.row_counts >= 2)).any():
+            part = tf_idf(key, block, chosen)
+            if block.kind in BAGS:
+                scale = relevance(presence(block.values), proba * seen.weights[:, None])[chosen]
+                part = replace(part, scale=scale**_RELEVANCE_POWER)
+            yield part
 
 
 def _reliability(members: sparse.csr_array, proba: Floats) -> float:

@@ -14,7 +14,7 @@ from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.plan import SETTLED, Evidence
-from pp_scope.learning.regression import Scores, fit_logistic
+from pp_scope.learning.regression import Scores, fit_logistic, summed
 from pp_scope.learning.survey import Survey
 from pp_scope.network import Floats
 from pp_scope.target import indicator
@@ -48,14 +48,7 @@ class Update(NamedTuple):
 
     def then(self, other: Update) -> Update:
         """This update and then the other, as one."""
-        first, second = self.change, other.change
-        change = Linear(
-            FeatureMap(first.features.parts + second.features.parts),
-            np.vstack([first.weights, second.weights / self.trust]),
-            first.intercept + second.intercept / self.trust,
-            first.spellings + tuple(replace(each, weights=each.weights / self.trust) for each in second.spellings),
-        )
-        return Update(change, self.trust * other.trust)
+        return Update(summed([self.change, other.change], [1, 1 / self.trust]), self.trust * other.trust)
 
 
 def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -> Update:
@@ -67,10 +60,11 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
     """
     n_classes = logits.shape[1]
     untrained = n_classes if evidence.flat.names and not evidence.from_base else evidence.added
-    stand_ins, share = _stand_ins(logits, evidence.known, untrained)
-    known = {**stand_ins, **evidence.known}
-    positions = np.array(sorted(known))
-    labels, is_new = np.array([known[row] for row in positions]), np.arange(n_classes) >= n_classes - untrained
+    kept = n_classes - untrained
+    stand_ins, share = _stand_ins(logits, evidence.known, kept)
+    positions, labels = np.transpose(sorted({**stand_ins, **evidence.known}.items()))
+    is_new = np.arange(n_classes) >= kept
+    stands_in = np.isin(positions, list(stand_ins))
     terms = _Terms(evidence, seen, positions, is_new)
     start = scale * logits[positions]
     if evidence.flat.ranges and not (evidence.rows.texts or untrained):
@@ -78,11 +72,8 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
         terms.variances *= _STEADY + (2 * max(excess, 0.0)) ** 2
     swing = start - scale * logits.mean(axis=0)
     swing = (swing - swing.mean(axis=1, keepdims=True)).T
-    old = ~is_new[labels] & ~np.isin(positions, list(stand_ins))
-    drift = _NARROW
-    if old.any():
-        kept = n_classes - untrained
-        drift = intercept_variance(softmax(start[old, :kept], axis=1), np.eye(kept)[labels[old]])
+    old = ~is_new[labels] & ~stands_in
+    drift = intercept_variance(softmax(start[old, :kept], axis=1), labels[old]) if old.any() else _NARROW
     intercepts = np.where(is_new, _WIDE_VARIANCE, drift)
 
     def gram(dual: Scores) -> Scores:
@@ -90,8 +81,8 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
         scaling = _NARROW * np.vdot(swing, dual) * swing
         return (terms.scores(dual.T.astype(float)).T + shared + scaling).astype(np.float32)
 
-    weights = np.where(is_new[labels] & (untrained < n_classes), 2.0, 1.0)  # It stands for all that training lacked.
-    weights[np.isin(positions, list(stand_ins))] = share
+    weights = np.where(is_new[labels] & (kept > 0), 2.0, 1.0)  # It stands for all that training lacked.
+    weights[stands_in] = share
     dual = fit_logistic(gram, indicator(labels, n_classes).T, weights, exclusive=True, offset=start.T, tolerance=5e-4)
     trust = max(1 + _NARROW * float(np.vdot(swing, dual)), _NARROW)
     # The trust scales the trained classes' logits about their means, and so leaves the class mix to the intercepts.
@@ -102,7 +93,8 @@ def fit_update(evidence: Evidence, seen: Survey, logits: Floats, scale: float) -
 def fit_tag_update(evidence: Evidence, seen: Survey, known: Floats) -> Linear:
     """The same for tags, each by itself. ``known`` has NaN where nothing is said."""
     rows = np.flatnonzero(~np.isnan(known).all(axis=1))
-    terms, known = _Terms(evidence, seen, rows, np.zeros(known.shape[1], bool)), known[rows].T
+    terms = _Terms(evidence, seen, rows, np.zeros(known.shape[1], bool))
+    known = known[rows].T
 
     def gram(dual: Scores) -> Scores:
         return (terms.scores(dual.T).T + dual.sum(axis=1, keepdims=True)).astype(np.float32)
@@ -114,25 +106,24 @@ def fit_tag_update(evidence: Evidence, seen: Survey, known: Floats) -> Linear:
     return terms.linear(dual.T.astype(float), dual.sum(axis=1, dtype=float))
 
 
-def _stand_ins(logits: Floats, known: Mapping[int, int], untrained: int) -> tuple[dict[int, int], float]:
+def _stand_ins(logits: Floats, known: Mapping[int, int], kept: int) -> tuple[dict[int, int], float]:
     """Rows of which the flat model is sure, with its labels, and the weight of each.
 
     A person who has found a new class may label only that. These then show what is not of it, as training rows would.
     They are surer than most of its known rows. Where no more rows are than by chance, the whole scope may be new.
     """
-    kept = logits.shape[1] - untrained
     new = [row for row, label in known.items() if label >= kept]
     lacking = 1 - (len(known) - len(new)) / _STAND_INS
     if not (new and kept) or lacking <= 0:
         return {}, 0.0
-    sureness, free = softmax(logits[:, :kept], axis=1).max(axis=1), np.setdiff1d(np.arange(len(logits)), list(known))
+    sureness = softmax(logits[:, :kept], axis=1).max(axis=1)
+    free = np.setdiff1d(np.arange(len(logits)), list(known))
     surer = free[sureness[free] > max(np.median(sureness), np.quantile(sureness[new], 1 - _BY_CHANCE))]
     excess = len(surer) / max(len(free), 1) / _BY_CHANCE - 1 - 1 / np.sqrt(len(new))
     apart = min(max(excess, 0.0) + (_STAND_INS / 2 / len(new)) ** 2, 1.0)
     total = lacking * apart * np.clip(len(new), _STAND_INS, 2 * _STAND_INS)
     chosen = surer[:: 1 + len(surer) // int(_STAND_INS**2)]
-    labels = logits[chosen, :kept].argmax(axis=1)
-    return dict(zip(chosen.tolist(), labels.tolist(), strict=True)), min(total / max(len(chosen), 1), 1.0)
+    return {row: logits[row, :kept].argmax() for row in chosen}, min(total / max(len(chosen), 1), 1.0)
 
 
 class _Terms:
@@ -143,21 +134,20 @@ class _Terms:
 
     def __init__(self, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> None:
         rows, flat, own = evidence.rows, evidence.flat, not evidence.from_base
-        groups = [(flat.linear.features, flat.row_counts.astype(float))] if flat.linear and flat.rows and own else []
+        groups = [(flat.linear.features, flat.row_counts)] if flat.linear and flat.rows and own else []
         kinds = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups)
         for key, block in rows.blocks.items():
             if block.kind in kinds:
-                chosen = (block.row_counts >= 2) & ~survey.left_out.get(key, np.False_)
+                chosen = (block.row_counts >= 2) & ~survey.left_out[key]
                 counts = own * survey.in_training.get(key, np.zeros(len(chosen)))[chosen]
                 groups.append((FeatureMap((tf_idf(key, block, chosen),)), counts))
         rows = rows.with_gaps(flat.wild(rows))
-        rows, sample = rows.take(known), rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // SAMPLE_ROWS))
+        sample = rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // SAMPLE_ROWS))
+        rows = rows.take(known)
         means, variances = [np.zeros(0)], [np.zeros((0, len(is_new)))]
         for features, counts in groups:
-            matrix, held = (
-                features.transform(sample),
-                [rows.blocks[part.block].kind for part in features.parts],
-            )
+            matrix = features.transform(sample)
+            held = [rows.blocks[part.block].kind for part in features.parts]
             dense = np.repeat(np.isin(held, ("embedding", "numbers")), [len(part.names) for part in features.parts])
             means.append(mean := matrix.mean(axis=0) * dense)
             # A table's rows are longer than a text's, and some models keep all their vectors close together.
@@ -171,7 +161,7 @@ class _Terms:
         spellings = (Spelling.unfitted(key, evidence.rows.blocks[key]) for key in rows.tokens)
         self.spelled = [(each, *each.factors(rows.blocks[each.block])) for each in spellings]
 
-    def scores(self, dual: Floats) -> Floats:
+    def scores(self, dual: Floats | Scores) -> Floats:
         """The prior covariance of the known rows' logits, times ``dual``. Both are (known rows, K)."""
         weights, by_subword = self._weights(dual)
         spelled = (words @ (subwords @ own) for (_, words, subwords), own in zip(self.spelled, by_subword, strict=True))
@@ -184,16 +174,18 @@ class _Terms:
         spellings = tuple(replace(each, weights=own) for (each, *_), own in zip(self.spelled, by_subword, strict=True))
         return Linear(self.features, weights, intercept - self.mean @ weights[self.used], spellings)
 
-    def _weights(self, dual: Floats) -> tuple[Floats, list[Floats]]:
+    def _weights(self, dual: Floats | Scores) -> tuple[Floats, list[Floats]]:
         weights = self.variances * (self.values.T @ dual - np.outer(self.mean, dual.sum(axis=0)))
         return weights, [_WIDE_VARIANCE * (subwords.T @ (words.T @ dual)) for _, words, subwords in self.spelled]
 
 
-def intercept_variance(proba: Floats, targets: Floats) -> float:
+def intercept_variance(proba: Floats, labels: Integers) -> float:
     """Wider where the known labels' class counts are further from the predicted ones than chance explains.
 
     Their difference has the covariance H + τ²H², where H is that of the counts, and τ² follows by its moments.
     """
-    surplus, chance = (targets - proba).sum(axis=0), np.diag(proba.sum(axis=0)) - proba.T @ proba
+    expected = proba.sum(axis=0)
+    surplus = np.bincount(labels, minlength=len(expected)) - expected
+    chance = np.diag(expected) - proba.T @ proba
     variance = (surplus @ surplus - np.trace(chance)) / max((chance**2).sum(), 1e-12)
     return float(np.clip(variance, _NARROW, _VARIANCE))

@@ -156,7 +156,9 @@ class Model:
 
     def screen(self, rows: FeatureRows) -> Screened:
         """Those of one scope."""
-        flat, aside, alerts, gaps = self.flat, np.zeros(rows.n_rows, bool), [], dict[str, Mask]()
+        flat, aside = self.flat, np.zeros(rows.n_rows, bool)
+        alerts = []
+        gaps: dict[str, Mask] = {}
         if flat.ranges and not rows.texts:
             copies, sizes = multiplicities(rows)
             usual = max(np.median(sizes), flat.repeats * rows.n_rows)
@@ -167,12 +169,14 @@ class Model:
                 )
         wild = flat.wild(rows)
         for key, (low, high) in flat.ranges.items():
-            names, values, numeric = rows.blocks[key].names, as_dense(rows.blocks[key].values), self.numerics[key]
+            names, values = rows.blocks[key].names, as_dense(rows.blocks[key].values)
+            numeric = self.numerics[key]
             far = wild[key][~aside].sum(axis=0) * (high > low + 1e-9) if key in wild else 0 * low
             for column, code in _codes(values[~aside] if aside.any() else values, low, high):
                 cells = gaps.setdefault(key, np.zeros(values.shape, bool))[:, column]
                 cells |= values[:, column] == code
-                written, far[column] = round(code * numeric.deviation[column] + numeric.mean[column], 9) + 0.0, 0
+                far[column] = 0
+                written = round(code * numeric.deviation[column] + numeric.mean[column], 9) + 0.0
                 alerts.append(
                     f"Column {names[column]} holds {written:.6g} in {cells.sum():,} rows, far from its other values. "
                     "That was taken for a code, and read as an empty cell. Declare it in missing_values."
@@ -200,17 +204,17 @@ class Model:
 
     def planner_for(self, evidence: Evidence) -> tuple[Planner, Rehearsals]:
         """The planner that suits this scope, and the rehearsals that bear on it."""
-        settings, kind, table = evidence.settings, PLANNERS[self.planner], self.rehearsals
+        settings, table = evidence.settings, self.rehearsals
         if self.paper:
             return PaperPlanner(evidence, self.paper), GENTLE
-        if kind is TagPlanner:
+        if self.planner == "tags":
             return TagPlanner(evidence), table
         if settings.preset == "flat" or (settings.strength == 0 and not evidence.known):
             return Planner(evidence), table
         by_words = settings.strength == 0 or settings.local_columns
         if self.flat.linear is None and not by_words and (untrained := UntrainedPlanner.of(evidence)):
             return untrained, GENTLE
-        if kind is WordPlanner:
+        if self.planner == "words":
             return WordPlanner(evidence), GENTLE if evidence.from_base else table
         assert self.measurements is not None
         present = Readings.of(evidence.rows, self.measurements.gauge.features).present & ~np.asarray(evidence.aside)
@@ -240,25 +244,24 @@ def strangeness(rows: FeatureRows, aside: Mask, ranges: dict[str, Floats]) -> tu
     The first figure is the log of the distance that most rows keep from training's mean in that column. The second is
     minus the log of the spread of all columns. Both are in training's standard deviations.
     """
-    reaches, spreads, names = [np.zeros(1)], [], [""]
+    reaches, names = [0.0], [""]
+    variances: list[float] = []
     sample = np.flatnonzero(~aside)[:: 1 + rows.n_rows // SAMPLE_ROWS]
     for key, (low, high) in ranges.items():
         values = as_dense(rows.blocks[key].values)[sample][:, varies := high > low + 1e-9]
-        reaches.append(np.sort(np.abs(values), axis=0)[int(_MOST * (len(values) - 1))])
-        spreads.append(values.var(axis=0))
-        names += list(map(str, rows.blocks[key].names[varies]))
-    reach, variances = np.concatenate(reaches), np.concatenate([np.zeros(0), *spreads])
+        reaches += np.sort(np.abs(values), axis=0)[int(_MOST * (len(values) - 1))].tolist()
+        variances += values.var(axis=0).tolist()
+        names += map(str, rows.blocks[key].names[varies])
     # A few rows may well lie close together.
-    spread = variances.mean() + _LEAST_SPREAD ** (len(sample) - 1) if len(variances) else 1.0
-    return np.log([1 + reach.max(), 1 / np.sqrt(spread + 1e-300)]), names[reach.argmax()]
+    spread = np.mean(variances) + _LEAST_SPREAD ** (len(sample) - 1) if variances else 1.0
+    return np.log([1 + max(reaches), 1 / np.sqrt(spread + 1e-300)]), names[np.argmax(reaches)]
 
 
 def _codes(values: np.ndarray, low: Floats, high: Floats) -> Iterator[tuple[int, float]]:
     """Each column's least or greatest value, if it is repeated, and lies apart from the others and from training's."""
     margin = _APART * (high - low)
-    for sign, edge in ((1, low), (-1, -high)):
-        extremes = sign * (values.min(axis=0, initial=0) if sign == 1 else values.max(axis=0, initial=0))
-        for column in np.flatnonzero((extremes < edge - margin) & (margin > 1e-9)):
+    for sign, edge, extreme in ((1, low, values.min), (-1, -high, values.max)):
+        for column in np.flatnonzero((sign * extreme(axis=0, initial=0) < edge - margin) & (margin > 1e-9)):
             distinct, counts = np.unique(sign * values[:, column], return_counts=True)
             steps = np.diff(distinct)
             if _OFTEN <= counts[0] < len(values) / 2 and steps[0] > max(margin[column], _OFTEN * np.median(steps)):

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,13 +31,6 @@ _ROUNDS, _DAMPING = 10, 0.8
 _DENSE_ROWS = 150
 
 
-class Found(NamedTuple):
-    """``offset`` joins the network's global logits. ``forecast`` is what it should then give, at the flat spread."""
-
-    offset: Floats  # (K,)
-    forecast: Floats  # (K, n)
-
-
 @dataclass(frozen=True)
 class OffsetSearch:
     """One scope's ``network`` at the gentle strength, and all else that is the same for every way.
@@ -55,14 +47,14 @@ class OffsetSearch:
     training_mix: Floats | None
     passage: bool
 
-    def run(self, boost: float, steadiness: float, free: float) -> Found:
-        """The offsets for one way to adapt."""
-        weights, inside = self._weights, self.network.row_weights
+    def run(self, boost: float, steadiness: float, free: float) -> tuple[Floats, Floats]:
+        """This way's offset for the global logits, and the logits that it forecasts, at the flat spread."""
+        weights = self._weights
         steady = steadiness * self._toward_training if steadiness else np.zeros(len(self.logits))
         logits = self.logits + steady[:, None]
         proba, mean = probabilities(logits), logits @ weights
         mix, centred = proba @ weights, logits - mean[:, None]
-        holding, moving = mean, np.zeros(len(logits))
+        holding, moving = mean, np.zeros_like(mean)
         for round_ in range(_ROUNDS):
             coupled = centred + boost * self._field(proba) if boost else centred
             widening = max(spread(coupled, weights) / self._spread, 1.0)
@@ -74,9 +66,9 @@ class OffsetSearch:
                 moving = free * self._own_terms(held, moving, widening, self.usual_mix)
             change = probabilities(widening * (held + moving[:, None])) - proba
             proba = proba + _DAMPING * change
-            if np.abs(change).max(axis=0) @ weights < SETTLED * weights @ inside / 2:
+            if np.abs(change).max(axis=0) @ weights < SETTLED * weights @ self.network.row_weights / 2:
                 break
-        return Found(widening * (holding + moving) - mean + steady, held + moving[:, None])
+        return widening * (holding + moving) - mean + steady, held + moving[:, None]
 
     def _own_terms(self, held: Floats, last: Floats, widening: float, usual: Floats) -> Floats:
         """The offset toward the scope's own mix, less that against the flat model's bias, given the ``last``."""
@@ -125,7 +117,8 @@ class OffsetSearch:
         if len(self._weights) <= _DENSE_ROWS:
             field = channels @ self._couplings
         else:
-            field = self.network.design.couple(np.ascontiguousarray(channels.T)).T - channels * self._self_couplings
+            field = self.network.design.couple(np.ascontiguousarray(channels.T)).T
+        field -= channels * self._self_couplings
         return n_classes * (np.vstack([-field, field]) if n_classes == 2 else field)
 
     @cached_property
@@ -142,9 +135,7 @@ class OffsetSearch:
 
     @cached_property
     def _couplings(self) -> Floats:
-        couplings = self.network.design.couplings()
-        np.fill_diagonal(couplings, 0.0)
-        return couplings
+        return self.network.design.couplings()
 
 
 def balance(mix: Floats) -> float:

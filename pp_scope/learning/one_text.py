@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,20 +32,18 @@ class OneText:
     @property
     def has_words(self) -> bool:
         """A text without any may be an empty row, which has a rule of its own."""
-        return bool(len(self._bags["words"][0]))
+        return not self._bags["words"][0].empty
 
     def logits(self, linear: Linear) -> tuple[Floats, bool]:
         """Of shape (1, K); and whether the text holds any of the features."""
-        groups: list[tuple[Floats, float]] = []
-        start = 0
-        for part in linear.features.parts:
+        groups: list[tuple[Floats, Any]] = []
+        for part, own in linear.features.spans():
             names, counts = self._bags[part.block.partition(":")[0]]
             columns = places_in(part.names, names)
             values, columns = counts[columns >= 0], columns[columns >= 0]
             values = values * part.scale[columns]
             total, squares = groups.pop() if part.joins else (0.0, 0.0)
-            groups.append((total + values @ linear.weights[start + columns], squares + values @ values))
-            start += len(part.names)
+            groups.append((total + values @ linear.weights[own][columns], squares + values @ values))
         held = any(squares for _, squares in groups)
         groups += [spelling.of_text(*self._bags["words"]) for spelling in linear.spellings]
         return sum((total / np.sqrt(squares or 1.0) for total, squares in groups), linear.intercept)[None], held
@@ -52,4 +51,4 @@ class OneText:
 
 def _counted(names: Iterable[str]) -> tuple[pd.Index, Floats]:
     counts = Counter(names)
-    return pd.Index(list(counts), dtype=object), 1 + np.log(np.fromiter(counts.values(), float, len(counts)))
+    return pd.Index(list(counts), dtype=object), 1 + np.log(list(counts.values()))

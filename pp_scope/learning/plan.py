@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -89,13 +89,13 @@ class Training:
     @property
     def exclusive(self) -> bool:
         """Whether a row has one class, and not tags."""
-        return bool(self.labels.ndim == 1)
+        return np.ndim(self.labels) == 1
 
     @cached_property
     def strata(self) -> Integers:
         """What the folds deal rows out by: the class, or the rarest tag, so that each fold has some of every one."""
         if self.exclusive:
-            return np.asarray(self.labels)
+            return self.labels
         rarity = np.where(has := self.labels == 1, has.sum(axis=0), np.inf)
         return np.where(has.any(axis=1), rarity.argmin(axis=1), self.n_classes)
 
@@ -372,7 +372,8 @@ class Planner:
 
     def calibration(self, plan: Plan, marginals: Floats) -> Calibration:
         """With what only the marginals can settle: the offset that gives the user's class mix, if there is one."""
-        found, tempered = plan.calibration, marginals / plan.calibration.temperatures(plan.network.row_weights)
+        found = plan.calibration
+        tempered = marginals / found.temperatures(plan.network.row_weights)
         return replace(found, final_offset=found.final_offset + offset_to_given_mix(tempered, self.evidence.class_mix))
 
     def alone(self, reason: str, update: Linear | None = None) -> Plan:
@@ -405,11 +406,8 @@ def is_named(block: Block, named: Sequence[str | int]) -> Mask:
     return block.names.isin(bare) | (bool(block.prefix) and block.prefix[:-1] in named)
 
 
-def probabilities(logits: Floats) -> Floats:
-    """The softmax over the classes."""
-    powers = np.exp(logits - logits.max(axis=0))
-    powers /= powers.sum(axis=0)
-    return powers
+#: The softmax over the classes.
+probabilities = partial(softmax, axis=0)
 
 
 def spread(logits: Floats, weights: Floats) -> float:
@@ -434,7 +432,8 @@ def offset_to_mix(
     With no slack they are ``mix`` itself. With some, logits that would have to move far stay short of it.
     """
     offset = np.zeros(len(logits)) if start is None else start
-    wanted, own = np.log(mix + _NO_SHARE), (1 + slack + _DAMPING) * np.eye(len(logits))
+    wanted = np.log(mix + _NO_SHARE)
+    own = (1 + slack + _DAMPING) * np.eye(len(logits))
     for _ in range(steps):
         proba = probabilities(logits + offset[:, None])
         found = proba @ weights + _NO_SHARE

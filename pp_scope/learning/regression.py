@@ -7,7 +7,8 @@ many classes, and features such as subwords that are cheap as a product of two m
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -15,7 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_softmax
 
+from pp_scope.features.blocks import FeatureMap, Weighting
 from pp_scope.features.kinds import Mask
+from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.network import Floats
 
 #: (K, n): with the classes first, sums over them are fast even when there are two.
@@ -49,12 +52,14 @@ def fit_logistic(
     ``weights`` for each cell. They share only the products with the features.
     """
     link = softmax_in_place if exclusive else lambda scores: expit(scores, out=scores)
-    weighted, own, fixed = weights.astype(np.float32), np.nonzero(truth), np.asarray(offset, np.float32)
+    weighted, fixed = weights.astype(np.float32), np.asarray(offset, np.float32)
+    own = np.nonzero(truth)
     pulls = np.broadcast_to(weighted, truth.shape)[own]
     dual = np.zeros(truth.shape, np.float32) if start is None else start.copy()
     scores = fixed + (dual if start is None else gram(dual))
     # With many classes a new array costs more than the arithmetic on it, so these few are written over.
-    proba, (direction, moves, gradient, last_gradient) = link(scores.copy()), np.zeros((4, *dual.shape), np.float32)
+    proba = link(scores.copy())
+    direction, moves, gradient, last_gradient = np.zeros((4, *dual.shape), np.float32)
 
     def inner(left: Scores, right: Scores) -> Any:
         return np.vdot(left, right) if exclusive else np.einsum("kn,kn->k", left, right)[:, None]
@@ -68,8 +73,10 @@ def fit_logistic(
 
     def line_search(slope: Any, curvature: Any) -> Any:
         """Newton's method within a bracket. It updates ``proba``. The ``curvature`` is the penalty's."""
-        (rise, bend), enough = slopes(), _TOLERANCE * -slope
-        step, low, high, rest = 0 * slope, 0 * slope, 0 * slope + np.inf, slope - rise
+        rise, bend = slopes()
+        enough, rest = _TOLERANCE * -slope, slope - rise
+        step = low = 0 * slope
+        high = low + np.inf
         for _ in range(_MAX_STEPS):
             if not np.any(moving := (np.abs(slope) > enough) & (enough > 0)):
                 break
@@ -127,8 +134,10 @@ def fit_dense(
     """
     from scipy.optimize import minimize
 
-    (n, width), weighted = values.shape, weights.astype(np.float32)
-    own, sample = (truth.argmax(axis=0), np.arange(n)), values[:: max(n // (ROWS_PER_COLUMN * width), 1)]
+    n, width = values.shape
+    weighted = weights.astype(np.float32)
+    own = truth.argmax(axis=0), np.arange(n)
+    sample = values[:: max(n // (ROWS_PER_COLUMN * width), 1)]
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
     variances, axes = np.append(np.maximum(variances, 0), constant), axes.astype(np.float32)
     turned = np.zeros((len(truth), width + 1))  # γ along the axes, and then the intercept's weight
@@ -180,9 +189,26 @@ def blend_cells(
     every = max(1, round(truth.size / _MOST_CELLS))
     sampled = np.random.default_rng(0).integers(every, size=truth.shape) == 0
     cells = np.nonzero((weights > 0) & ((truth > 0) | sampled))
-    odds, has = np.array([np.broadcast_to(term, truth.shape)[cells] for term in terms], float), truth[cells]
-    counts, prior = weights[cells] * np.where(has > 0, 1, every), precision * np.eye(len(usual))
+    odds = np.array([np.broadcast_to(term, truth.shape)[cells] for term in terms], float)
+    has = truth[cells]
+    counts = weights[cells] * np.where(has > 0, 1, every)
+    prior = precision * np.eye(len(usual))
     return blend(np.stack([0 * odds, odds], axis=2), np.column_stack([1 - has, has]), counts, usual, prior, least)
+
+
+def summed(models: Sequence[Linear], shares: Iterable[Any], intercept: Any = 0.0) -> Linear:
+    """The models at these shares, as one. Those that have the features of the first add their weights to its own."""
+    parts, weights, spellings = list[Weighting](), list[Floats](), list[Spelling]()
+    for model, share in zip(models, shares, strict=False):
+        intercept += share * model.intercept
+        spellings += [replace(each, weights=share * each.weights) for each in model.spellings]
+        if weights and model.features is models[0].features:
+            weights[0] += share * model.weights
+        elif model.features.parts or not weights:
+            parts += model.features.parts
+            weights.append(share * model.weights)  # A share is a double, and so makes the weights doubles.
+    stacked = weights[0] if len(weights) == 1 else np.vstack(weights)  # Many classes' are too large to copy.
+    return Linear(FeatureMap(tuple(parts)), stacked, intercept, tuple(spellings))
 
 
 def penalty(C: float) -> dict[str, Any]:

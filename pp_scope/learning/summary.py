@@ -59,8 +59,8 @@ def summary(
     training, table, target = truth.training, model.rehearsals, model.target
     rows = np.concatenate([each for fold in folds for each in fold.held])
     proba = target.link(np.vstack([own[: sum(map(len, fold.held))] for own, fold in zip(logits, folds, strict=True)]))
-    labels, common = training.labels[rows], np.ones((len(rows), 1)) * np.asarray(model.flat.mix)
-    before, commonest = (float(target.wrong(each, labels).mean()) for each in (proba, common))
+    labels = training.labels[rows]
+    before, commonest = (float(target.wrong(each, labels).mean()) for each in (proba, np.array([model.flat.mix])))
     found: dict[str, Any] = {
         "held_out": "rows",
         "scopes": 0,

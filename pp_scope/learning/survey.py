@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy import sparse
 from pp_scope.features.blocks import BAGS, Block, FeatureRows, Tokens, places_in, presence, side_by_side
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.flat import Flat
+from pp_scope.learning.plan import Evidence
 from pp_scope.network import Floats
 
 #: A passage is in this share and this number of the rows. It is sought among the third number of words.
@@ -27,7 +29,7 @@ _FEW = 3
 _MANY = 50
 _HASHES = 6
 _MULTIPLIERS = pd.util.hash_array(np.arange(1, _HASHES + 1)) | np.uint64(1)
-_NO_HASH = np.iinfo(np.uint64).max
+_NO_HASH = ~np.uint64()
 
 
 class Survey(NamedTuple):
@@ -43,20 +45,22 @@ class Survey(NamedTuple):
     in_training: dict[str, Floats]
 
 
-def survey(rows: FeatureRows, flat: Flat) -> Survey:
-    """Against the training of this flat model, if it had any."""
+def survey(evidence: Evidence) -> Survey:
+    """Against the training of the flat model, if it had any. Rows that were set aside get no weight."""
+    rows, flat = evidence.rows, evidence.flat
     counts = {
         key: flat.counts_of(key, block.names)
         for key, block in rows.blocks.items()
         if key in flat.vocabulary and block.kind in (*BAGS, "categories")
     }
-    passages = _passages(rows, counts, flat.rows)
-    left_out: dict[str, Mask] = {}
-    for each in passages:
-        left_out[each.block] = each.words | left_out.get(each.block, False)
-    weights = copy_weights(rows, left_out)
+    left_out: dict[str, Any] = defaultdict(np.bool_)
+    longest = None
+    for key, words, passage in _passages(rows, counts, flat.rows):
+        left_out[key] |= words
+        longest = longest or passage
+    weights = _copy_weights(rows, left_out)
     novelty = _novelty(rows, weights, flat, counts) if flat.linear else None
-    return Survey(weights, novelty, (passages[0].text, passages[0].rows) if passages else None, left_out, counts)
+    return Survey(np.where(evidence.aside, 0, weights), novelty, longest, left_out, counts)
 
 
 def _novelty(rows: FeatureRows, weights: Floats, flat: Flat, counts: dict[str, Floats]) -> float:
@@ -84,18 +88,14 @@ def _novelty(rows: FeatureRows, weights: Floats, flat: Flat, counts: dict[str, F
     return float(np.clip(excess.sum() / total.sum(), 0, 1))
 
 
-class Passage(NamedTuple):
-    """``words`` marks its words in the block ``block``. ``text`` is its beginning, and ``rows`` the rows' number."""
+def _passages(
+    rows: FeatureRows, in_training: dict[str, Floats], training_rows: float
+) -> Iterator[tuple[str, Mask, tuple[str, int]]]:
+    """What many rows repeat and training never had, such as a footer or a tracking link. The longest first.
 
-    block: str
-    words: Mask
-    text: str
-    rows: int
-
-
-def _passages(rows: FeatureRows, in_training: dict[str, Floats], training_rows: float) -> list[Passage]:
-    """What many rows repeat and training never had, such as a footer or a tracking link. The longest first."""
-    least, passages = max(_PASSAGE_ROWS, _PASSAGE_SHARE * rows.n_rows), []
+    Each comes as the key of its block, its words there, and its beginning with the number of its rows.
+    """
+    least = max(_PASSAGE_ROWS, _PASSAGE_SHARE * rows.n_rows)
     for key, tokens in rows.tokens.items():
         here = rows.blocks[key].row_counts
         new = (here >= least) & (here * training_rows >= _RARER * in_training.get(key, np.inf) * rows.n_rows)
@@ -110,20 +110,18 @@ def _passages(rows: FeatureRows, in_training: dict[str, Floats], training_rows: 
             members = columns @ core >= _TOGETHER * core.sum()
             words = members @ held >= _ALIKE * members.sum()
             if members.sum() >= least and np.median((held @ ~words)[members]) >= _FEW:
-                text = _beginning(tokens, int(members.argmax()), words)
-                passages.append(Passage(key, words, text, int(members.sum())))
-    return passages
+                yield key, words, (_beginning(tokens, members.argmax(), words), int(members.sum()))
 
 
 def _beginning(tokens: Tokens, row: int, words: Mask) -> str:
     """That of the row's longest unbroken run of the passage's ``words``."""
     ids = tokens.ids[tokens.starts[row] : tokens.starts[row + 1]]
-    breaks = np.flatnonzero(np.concatenate([[True], ~words[ids], [True]]))
+    breaks = np.flatnonzero(np.r_[True, ~words[ids], True])
     longest = np.diff(breaks).argmax()
     return " ".join(tokens.words[ids[breaks[longest] : breaks[longest + 1] - 1][:_PASSAGE_ROWS]])
 
 
-def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
+def _copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
     """One for most rows, and `_FEW` / m for each of m near-copies.
 
     Rows with equal MinHash signatures propose a message, the features that most of them hold. Every row is
@@ -134,13 +132,13 @@ def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
     blocks = {key: block for key, block in rows.blocks.items() if block.kind in (*BAGS, "categories")}
     if not any(block.kind in BAGS for block in blocks.values()):
         return weights
-    shared = {key: (block.row_counts >= 2) & ~left_out.get(key, np.False_) for key, block in blocks.items()}
+    shared = {key: (block.row_counts >= 2) & ~left_out[key] for key, block in blocks.items()}
     lowest = np.minimum.reduce([_lowest_hashes(block, shared[key]) for key, block in blocks.items()])
     filled = np.flatnonzero(lowest[0] < _NO_HASH)
     _, buckets, sizes = np.unique(np.bitwise_xor.reduce(lowest)[filled], return_inverse=True, return_counts=True)
     if sizes.max(initial=0) <= _FEW:
         return weights
-    held = side_by_side([presence(block.values)[:, np.flatnonzero(shared[key])] for key, block in blocks.items()])
+    held = side_by_side([presence(block.values)[:, shared[key]] for key, block in blocks.items()])
     messages = _messages(held, filled, buckets, sizes)
     if messages.shape[0]:
         lengths = np.diff(held.indptr)  # A copy has at least the squared cosine's share of its features in a message.
@@ -148,17 +146,19 @@ def copy_weights(rows: FeatureRows, left_out: Mapping[str, Mask]) -> Floats:
         sizes = np.outer(lengths[near], np.diff(messages.indptr))
         matches = (held[near] @ messages.T).toarray() / np.sqrt(np.maximum(sizes, 1)) >= _ALIKE
         # The first match is the most common message, so its variants form no groups of their own.
-        copies, groups = near[matches.any(axis=1)], matches[matches.any(axis=1)].argmax(axis=1)
-        weights[copies] = np.minimum(1, _FEW / np.bincount(groups)[groups])
+        groups = matches.argmax(axis=1)[is_copy := matches.any(axis=1)]
+        weights[near[is_copy]] = np.minimum(1, _FEW / np.bincount(groups)[groups])
     return weights
 
 
 def _lowest_hashes(block: Block, shared: Mask) -> NDArray[np.uint64]:
     """Each row's least code of a shared feature, under each hash. Names are hashed: positions follow the order."""
-    values, codes = block.values, np.full((_HASHES, len(shared)), _NO_HASH, np.uint64)
+    values = block.values
+    codes = np.full((_HASHES, len(shared)), _NO_HASH)
     named = pd.util.hash_array(block.names.to_numpy()[shared], categorize=False)
     codes[:, shared] = np.multiply.outer(_MULTIPLIERS, named)
-    lowest, filled = np.full((_HASHES, values.shape[0]), _NO_HASH, np.uint64), np.flatnonzero(np.diff(values.indptr))
+    lowest = np.full((_HASHES, values.shape[0]), _NO_HASH)
+    filled = np.flatnonzero(np.diff(values.indptr))
     columns = values.indices.astype(np.intp)
     for own, code in zip(lowest, codes, strict=True):
         own[filled] = np.minimum.reduceat(code.take(columns), values.indptr[filled])
@@ -171,4 +171,4 @@ def _messages(held: sparse.csr_array, filled: Integers, buckets: Integers, sizes
     largest = largest[sizes[largest] > _FEW]
     shares = sparse.csr_array((1 / sizes[buckets], (buckets, filled)), shape=(len(sizes), held.shape[0]))
     messages = sparse.csr_array(2 * shares[largest] @ held > 1 + 1e-4, dtype=held.dtype)
-    return messages[np.flatnonzero(np.diff(messages.indptr) >= _FEW)]
+    return messages[np.diff(messages.indptr) >= _FEW]

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from pp_scope.features.blocks import FeatureMap, plain_features
 from pp_scope.inference import trusted_strength
-from pp_scope.learning.couplings import Couplings, local_features
+from pp_scope.learning.couplings import couplings
 from pp_scope.learning.gauge import SAMPLE_ROWS, Readings
 from pp_scope.learning.known import fit_tag_update
 from pp_scope.learning.mixture import NEIGHBOURS
@@ -33,10 +33,9 @@ class TagPlanner(Planner):
     blends = False
 
     def __init__(self, evidence: Evidence) -> None:
-        seen, cells = survey(evidence.rows, evidence.flat), evidence.known_tags
-        self.evidence, self.seen = evidence, seen._replace(weights=seen.weights * ~np.asarray(evidence.aside))
-        self.novelty, self.passage = seen.novelty, seen.passage
-        self.known = np.full(evidence.logits.shape, np.nan) if cells is None else cells
+        self.evidence, self.seen = evidence, survey(evidence)
+        self.novelty, self.passage = self.seen.novelty, self.seen.passage
+        self.known = np.full(evidence.logits.shape, np.nan) if evidence.known_tags is None else evidence.known_tags
 
     @cached_property
     def signs(self) -> Floats:
@@ -50,20 +49,19 @@ class TagPlanner(Planner):
         start = coupled = self._shifted(way[1])[1]
         if not way[0] or not (shared := self._coupled[2]).coupling_strength:
             return start, False
-        design, weights = shared.design, shared.row_weights
+        weights = shared.row_weights
         for _ in range(_ROUNDS):
             excess = (proba := expit(coupled)) - weights @ proba / weights.sum()
-            coupled = start + 4 * (design.couple(excess) - design.self_couplings()[:, None] * excess)
+            coupled = start + 4 * shared.design.from_others(excess)
         return self._restoring(start, coupled, weights).after(coupled, weights), False
 
     def plan(self, way: Floats, temperature: float, doubt: float) -> Plan:
-        evidence, strength, update = self.evidence, self.evidence.settings.strength, None
-        told = evidence.known_tags is not None and evidence.settings.preset != "flat"
+        evidence, update = self.evidence, None
+        strength = evidence.settings.strength
+        told = evidence.known_tags is not None
         if evidence.settings.preset == "flat" or not (told or (way[0] if strength is None else strength)):
             plan = Planner(replace(evidence, logits=np.zeros((len(self.known), 2)))).alone(ADVISED_AGAINST)
-            return replace(
-                plan, network=TagNetworks(plan.network, evidence.logits, self.known), calibration=Calibration()
-            )
+            return replace(plan, network=TagNetworks(plan.network, evidence.logits, self.known))
         shift, start = self._shifted(way[1] * (strength != 0))
         moved = TagPlanner(replace(evidence, rows=evidence.rows.moved(shift), logits=start)) if shift else self
         local, near, shared = moved._coupled
@@ -84,7 +82,8 @@ class TagPlanner(Planner):
 
         The offset then rises until as many rows have each tag as had it before, so that a rare tag cannot vanish.
         """
-        weights, cuts = row_weights[:, None] * np.isnan(self.known), logit(self.evidence.target.thresholds)
+        weights = row_weights[:, None] * np.isnan(self.known)
+        cuts = logit(self.evidence.target.thresholds)
         free, totals = weights > 0, np.maximum(weights.sum(axis=0), 1e-12)
 
         def mean(values: Floats) -> Floats:
@@ -106,30 +105,26 @@ class TagPlanner(Planner):
     def _shifted(self, share: float) -> tuple[dict[str, Floats], Floats]:
         """The move back, if the tags have their usual shares, and the flat log-odds after it."""
         evidence, known = self.evidence, self.evidence.measurements
-        if not (share and known) or evidence.flat.mix is None:
-            return {}, evidence.logits
-        readings = Readings.of(evidence.rows, known.gauge.features, self.seen.weights == 0)
-        if not readings.present.any():
-            return {}, evidence.logits
-        shift = known.shift(readings, evidence.flat.mix)
-        return shift, evidence.flat.terms(evidence.rows.moved(shift)).logits
+        if share and known and evidence.flat.mix is not None:
+            readings = Readings.of(evidence.rows, known.gauge.features, self.seen.weights == 0)
+            if readings.present.any():
+                shift = known.shift(readings, evidence.flat.mix)
+                return shift, evidence.flat.terms(evidence.rows.moved(shift)).logits
+        return {}, evidence.logits
 
     @cached_property
     def _coupled(self) -> tuple[FeatureMap, Neighbourhoods | None, Network]:
         """The local features, and the binary network that every tag has, but for its scores."""
-        evidence, seen, named = self.evidence, self.seen, self.evidence.settings.local_columns
-        near, proba = None if named else self._neighbourhoods(), expit(evidence.logits)
-        rows, proba = (
-            near.added(evidence.rows) if near else evidence.rows,
-            np.column_stack([proba, np.prod(1 - proba, axis=1)]),
-        )
-        local = local_features(rows, proba, seen, named, True)
-        couplings = Couplings.of(rows, local, proba, seen.weights, {}, evidence.flat.embedding_share)
-        n, wide = couplings.shared.row_weights.sum(), couplings.shared
+        evidence = self.evidence
+        near = None if evidence.settings.local_columns else self._neighbourhoods()
+        rows = near.added(evidence.rows) if near else evidence.rows
+        proba = expit(evidence.logits)
+        local, wide, categories = couplings(evidence, rows, np.c_[proba, np.prod(1 - proba, axis=1)], self.seen)
+        n = wide.row_weights.sum()
         strength = (_NEIGHBOUR_STRENGTH if near else _STRENGTH) * n / (n + FEW_ROWS)
-        variance = strength * wide.prior_variance + couplings.categories
+        variance = strength * wide.prior_variance + categories
         shared = wide.replace(global_scores=np.zeros(rows.n_rows), prior_mean=0.0, prior_variance=variance)
-        if not couplings.categories.any():
+        if not categories.any():
             shared.coupling_strength = float(strength * wide.coupling_strength)  # ρ is linear in σ²: no second solve
         # Up to these bounds EP is trusted without its correction, whose cost each tag would pay again.
         excess = 2 * shared.design.self_couplings().max() + 1e-4, shared.coupling_strength / trusted_strength(0, 2)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pp_scope.features.blocks import (
     BAGS,
+    PRIOR_ROWS,
     FeatureMap,
     FeatureRows,
     Weighting,
@@ -20,6 +23,7 @@ from pp_scope.features.blocks import (
     presence,
     relevance,
     side_by_side,
+    tf_idf,
 )
 from pp_scope.features.kinds import Mask
 from pp_scope.features.numeric import TABLE_COLUMNS
@@ -36,8 +40,6 @@ _TAG_FEATURES, _TAG_OTHERS = 0.05, 0.2
 _INTERCEPT_SHARE = 0.1
 #: A dense table is large with this many cells.
 _LARGE_CELLS = 2**21
-#: A feature's share of a tag is shrunk toward that of all features by this many rows.
-_RELEVANCE_ROWS = 4.0
 
 
 @dataclass(frozen=True)
@@ -58,19 +60,17 @@ class View:
 
     def fit(self, truth: Mask, weights: Floats, exclusive: bool, given: float | None) -> Iterator[Linear]:
         """The regression at the ``given`` C, or at each in turn, started from the last. ``truth`` is (K, n)."""
-        entries, (n_classes, n) = (
-            self.values.ravel() if isinstance(self.values, np.ndarray) else self.values.data,
-            truth.shape,
-        )
-        length, mirrored = max(1.0, float(entries @ entries) / n), exclusive and n_classes == 2
+        n_classes, n = truth.shape
+        entries = self.values.ravel() if isinstance(self.values, np.ndarray) else self.values.data
+        length = max(1.0, float(entries @ entries) / n)
+        mirrored = exclusive and n_classes == 2
         factor = 1.0 if exclusive else _TAG_FEATURES if self.name == FEATURES else _TAG_OTHERS
         factor /= length if len(self.penalties) > 2 else 1.0
         penalties = [given] if given else [factor * C for C in self.penalties]
-        constant, is_tall = np.float32(_INTERCEPT_SHARE * length), n >= ROWS_PER_COLUMN * self.values.shape[1]
+        constant = np.float32(_INTERCEPT_SHARE * length)
+        is_tall = n >= ROWS_PER_COLUMN * self.values.shape[1]
         if exclusive and isinstance(self.values, np.ndarray) and entries.size >= _LARGE_CELLS and is_tall:
-            yield from (
-                self.linear(*each) for each in fit_dense(self.values, float(constant), truth, weights, penalties)
-            )
+            yield from starmap(self.linear, fit_dense(self.values, float(constant), truth, weights, penalties))
             return
 
         def gram(rows: Scores) -> Scores:
@@ -85,7 +85,7 @@ class View:
         for C in penalties:
             dual = fit_logistic(gram, truth, weights, exclusive=exclusive, C=C, start=dual)
             # Many classes' weights are large, so they stay in single precision until the views are summed.
-            width = (self.values if self.subwords is None else self.subwords).shape[1]
+            width = self._factors[-1].shape[1]
             found = np.empty((width, n_classes), np.float32 if n_classes > CLASSES_AT_ONCE else np.float64)
             for some, part in self._by_feature(dual):
                 found[:, some] = part
@@ -94,17 +94,20 @@ class View:
     def _by_feature(self, rows: Scores) -> Iterator[tuple[slice, Scores]]:
         """Xᵀ @ rowsᵀ, for a few classes at a time."""
         step = CLASSES_AT_ONCE if sparse.issparse(self.values) else len(rows)
-        values, subwords = self._transposed if len(rows) > step else (self.values.T, None)
+        transposed = self._transposed if len(rows) > step else [factor.T for factor in self._factors]
         for start in range(0, len(rows), step):
-            found = values @ np.ascontiguousarray(rows[start : start + step].T)
-            if self.subwords is not None:
-                found = (self.subwords.T if subwords is None else subwords) @ found
-            some = slice(start, start + step)
+            found = np.ascontiguousarray(rows[some := slice(start, start + step)].T)
+            for factor in transposed:
+                found = factor @ found
             yield some, found if self.variances is None else self.variances[:, some] * found
 
     @cached_property
-    def _transposed(self) -> tuple[sparse.csr_array, sparse.csr_array | None]:
-        return sparse.csr_array(self.values.T), None if self.subwords is None else sparse.csr_array(self.subwords.T)
+    def _transposed(self) -> list[sparse.csr_array]:
+        return [sparse.csr_array(factor.T) for factor in self._factors]
+
+    @property
+    def _factors(self) -> list[Any]:
+        return [self.values] if self.subwords is None else [self.values, self.subwords]
 
     def linear(self, weights: np.ndarray, intercept: Floats) -> Linear:
         """The model that has these weights on the view's columns."""
@@ -167,13 +170,13 @@ def _spelling(rows: FeatureRows) -> View:
 
 def _embeddings(rows: FeatureRows) -> View:
     """Some models keep all their vectors close together, so they are centred and brought to unit variance."""
-    blocks = {key: block for key, block in rows.blocks.items() if block.kind == "embedding"}
     parts, matrices = [], []
-    for key, block in blocks.items():
-        vectors = block.values.toarray()
-        gain = 1 / np.sqrt(max(float(vectors.var(axis=0).sum()), 1e-6))
-        parts.append(Weighting(key, block.names, np.ones(len(block.names)), gain=gain, prefix=block.prefix))
-        matrices.append(gain * vectors)
+    for key, block in rows.blocks.items():
+        if block.kind == "embedding":
+            vectors = block.values.toarray()
+            gain = 1 / np.sqrt(max(float(vectors.var(axis=0).sum()), 1e-6))
+            parts.append(replace(tf_idf(key, block, slice(None)), gain=gain))
+            matrices.append(gain * vectors)
     values = np.hstack(matrices)
     mean = values.mean(axis=0)
     return View(EMBEDDINGS, _EMBEDDING_C, (values - mean).astype(np.float32), FeatureMap(tuple(parts)), mean=mean)
@@ -184,21 +187,20 @@ def by_relevance(view: View, rows: FeatureRows, tags: Floats) -> list[View]:
 
     Rare tags so learn from common ones which words matter. Relevance is as in `relevance`, of a tag against the rest.
     """
-    parts, values = view.features.parts, view.values
-    sizes = [len(part.names) for part in parts]
-    in_bag = np.repeat([part.frequency == "log" for part in parts], sizes)
+    parts = view.features.parts
+    in_bag = np.repeat([part.frequency == "log" for part in parts], [len(part.names) for part in parts])
     if view.name != FEATURES or not in_bag.any():
         return [view]
-    values = sparse.csr_array(values)
+    values = sparse.csr_array(view.values)
     counts = presence(values).T @ tags.astype(np.float32)
     totals = np.bincount(values.indices, minlength=len(in_bag)).astype(np.float32)[:, None]
     usual = np.clip(counts.sum(axis=0) / max(totals.sum(), 1), 1e-6, 1 - 1e-6)
-    own = np.minimum((counts + _RELEVANCE_ROWS * usual) / (totals + _RELEVANCE_ROWS), 1)
+    own = np.minimum((counts + PRIOR_ROWS * usual) / (totals + PRIOR_ROWS), 1)
     squared = (np.sqrt(own) - np.sqrt(usual)) ** 2 + (np.sqrt(1 - own) - np.sqrt(1 - usual)) ** 2 + 1e-6
     squared /= _energy(values, in_bag) @ squared
     shared = np.where(in_bag, squared.mean(axis=1), 1)
-    scales = np.split(np.sqrt(shared), np.cumsum(sizes)[:-1])
-    features = FeatureMap(tuple(replace(part, scale=part.scale * by) for part, by in zip(parts, scales, strict=True)))
+    spans = view.features.spans()
+    features = FeatureMap(tuple(replace(part, scale=part.scale * np.sqrt(shared[own])) for part, own in spans))
     values = features.transform(rows).astype(np.float32)
     squared /= shared[:, None]
     squared /= _energy(values, in_bag) @ squared

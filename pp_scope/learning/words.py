@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from pp_scope.features.blocks import FeatureMap, presence
 from pp_scope.inference import trusted_strength
-from pp_scope.learning.couplings import GENTLE_GAIN, Couplings, local_features
+from pp_scope.learning.couplings import GENTLE_GAIN, agreement, couplings
 from pp_scope.learning.feedback import fed_back, spelled_like, variety
 from pp_scope.learning.flat import ABSENT, Linear, as_scores
 from pp_scope.learning.known import HALVING_ROWS, Update, fit_update
@@ -68,9 +68,10 @@ class WordPlanner(Planner):
 
     def __init__(self, evidence: Evidence) -> None:
         """Survey the scope, and let its names and known labels correct the flat logits."""
-        seen, self.own = survey(evidence.rows, evidence.flat), not evidence.from_base
-        self.seen = seen = seen._replace(weights=seen.weights * ~np.asarray(evidence.aside))
-        self.novelty, self.passage, kept = seen.novelty, seen.passage, evidence.logits.shape[1] - evidence.added
+        self.seen = seen = survey(evidence)
+        self.novelty, self.passage = seen.novelty, seen.passage
+        self.own = not evidence.from_base
+        kept = evidence.logits.shape[1] - evidence.added
         doubted = evidence.from_base and evidence.base_accuracy is None  # A stated accuracy sets the doubt itself.
         floor = zero_floor(evidence.logits[:, :kept], evidence.answers is not None) if doubted else None
         lift = -ABSENT * (np.arange(evidence.logits.shape[1]) >= kept)  # New classes start level.
@@ -82,7 +83,8 @@ class WordPlanner(Planner):
         self.served = self.change and replace(self.change, intercept=self.change.intercept + lift)
         if self.change:
             self.logits = self.logits + self.change.logits(evidence.rows)
-        self.start, self.maps = trust * maps.before(self.logits, seen.weights), replace(maps, scale=trust)
+        self.start = trust * maps.before(self.logits, seen.weights)
+        self.maps = replace(maps, scale=trust)
 
     @property
     def apart(self) -> Plan:
@@ -101,23 +103,23 @@ class WordPlanner(Planner):
     def forecast(self, way: Floats) -> tuple[Floats, bool]:
         if not way.any() or (search := self._coupled[1]) is None:
             return self.logits, False
-        found = search.run(*self._bounded(way, search)).forecast.T / search.sharpening
+        found = search.run(*self._bounded(way, search))[1].T / search.sharpening
         return np.where(search.network.row_weights[:, None] > 0, found, self.logits), True
 
     def plan(self, way: Floats, temperature: float, doubt: float) -> Plan:
         evidence, settings = self.evidence, self.evidence.settings
         if not (way.any() or evidence.informed):
             return self._instead(ADVISED_AGAINST)
-        local, search = (FeatureMap(), None) if settings.strength == 0 else self._coupled
-        if search is None:
+        if settings.strength == 0 or (search := self._coupled[1]) is None:
             return self.apart
         # Named features have the user's word, and categories a test of their own. Every row has every embedding.
-        kinds, gentle = self._kinds(local), search.network
-        vouched = self.own or evidence.informed or settings.local_columns or kinds & {"categories", "embedding"}
+        gentle = search.network
+        vouched = self.own or evidence.informed or settings.local_columns or self._kinds & {"categories", "embedding"}
         if not vouched and _likeness(gentle.local_features, self.start, gentle.row_weights) < _LEAST_LIKENESS:
             return self._instead("rows that share features do not share flat predictions")
         way, factor = self._bounded(way, search), search.sharpening
-        self.temperature, offset = temperature, search.run(*way).offset
+        offset, _ = search.run(*way)
+        self.temperature = temperature
         maps = replace(
             self.maps, scale=factor * self.maps.scale, temperature=factor * temperature, network_offset=offset
         )
@@ -125,7 +127,7 @@ class WordPlanner(Planner):
         network = network.with_scores(as_scores(maps.before(self.logits, network.row_weights)))
         account = "Rows that share words or categories informed each other, and taught what those mean in this scope."
         account = account if network.coupling_strength else "Only the class mix was adapted to this scope."
-        return Plan(network, account, local, maps, self.served)
+        return Plan(network, account, self._coupled[0], maps, self.served)
 
     def revised(self, plan: Plan, marginals: Floats) -> Plan | None:
         """With nothing known of the scope, couplings may mend the flat model's labels but not replace them."""
@@ -149,19 +151,21 @@ class WordPlanner(Planner):
         account = "What is known of this scope's rows corrected the flat model, and each was predicted by itself."
         return replace(plan, account=account, update=self.served) if self.served else plan
 
-    def _kinds(self, local: FeatureMap) -> set[str]:
-        return {self.evidence.rows.blocks[part.block].kind for part in local.parts}
+    @property
+    def _kinds(self) -> set[str]:
+        return {self.evidence.rows.blocks[part.block].kind for part in self._coupled[0].parts}
 
     @cached_property
     def _coupled(self) -> tuple[FeatureMap, OffsetSearch | None]:
         """The local features, and their network at the gentle strength, if any two rows share one."""
-        evidence, seen, own, hard = self.evidence, self.seen, self.own, self.evidence.answers is not None
-        flat, settings, by_class = evidence.flat, evidence.settings, np.ascontiguousarray(self.start.T)
+        evidence, seen, own = self.evidence, self.seen, self.own
+        flat, settings = evidence.flat, evidence.settings
+        hard = evidence.answers is not None
+        by_class = np.ascontiguousarray(self.start.T)
         sharpening = 1.0 if hard else self._sharpening(by_class)
         proba = probabilities(by_class := sharpening * by_class).T
-        local = local_features(evidence.rows, proba, seen, settings.local_columns, own)
-        couplings = Couplings.of(evidence.rows, local, proba, seen.weights, evidence.known, flat.embedding_share)
-        if not (inside := couplings.shared.row_weights).any():
+        local, network, categories = couplings(evidence, evidence.rows, proba, seen)
+        if not (inside := network.row_weights).any():
             return local, None
         n, novelty = inside.sum(), seen.novelty or 0.0
         newness = novelty / (novelty + _HALF_NOVELTY) if own else _OUTSIDE_NEWNESS
@@ -170,8 +174,11 @@ class WordPlanner(Planner):
         gain *= balance(inside @ proba / n) / max(sharpening, 1) ** 2
         # Another model's noise would pass for disagreement, and the user's strength needs words left to scale.
         if own and settings.strength is None:
-            gain *= min(couplings.agreement(proba) / _FULL_AGREEMENT, 1) ** 2
-        network = couplings.at_gain(gain, float(np.clip(sharpening, 1, _CATEGORY_SHARPENING)))
+            gain *= min(agreement(network, proba) / _FULL_AGREEMENT, 1) ** 2
+        network = network.with_strength(gain / network.n_classes)
+        if categories.any():
+            added = np.clip(sharpening, 1, _CATEGORY_SHARPENING) * categories
+            network = network.replace(prior_variance=network.prior_variance + added)
         if settings.strength is not None:
             network = network.with_strength(settings.strength)
         usual = training = None
@@ -182,11 +189,11 @@ class WordPlanner(Planner):
 
     def _bounded(self, way: Floats, search: OffsetSearch) -> Floats:
         """What was advised, as far as the user's evidence and EP's trusted range leave room for it."""
-        evidence, network, boost = self.evidence, search.network, way[0]
-        boost += (evidence.class_mix is not None) * boost / 2  # With the mix settled, coupling has less to get wrong.
+        evidence, network = self.evidence, search.network
+        boost = way[0] * (1 + (evidence.class_mix is not None) / 2)  # With the mix settled, there is less to get wrong.
         if evidence.settings.strength is not None:
             boost = 1.0
-        elif network.coupling_strength and "categories" not in self._kinds(self._coupled[0]):
+        elif network.coupling_strength and "categories" not in self._kinds:
             limit = (1 - 1e-9) * trusted_strength(network.row_weights.sum(), network.n_classes)
             boost = min(boost, min(limit, _MOST_GAIN / network.n_classes) / network.coupling_strength)
         return np.append(boost, way[1:] / (1 + len(evidence.known) / HALVING_ROWS))
@@ -196,7 +203,8 @@ class WordPlanner(Planner):
 
     def _update(self, logits: Floats, kept: int) -> Update | None:
         """What the scope's rows say of names or a zero-shot model, and then what its known labels say of any model."""
-        evidence, seen, update = self.evidence, self.seen, None
+        evidence, seen = self.evidence, self.seen
+        update = None
         rows, unbias = evidence.rows, evidence.class_mix is None
         if self.own and (names := evidence.flat.names):
             update = spelled_like(names, rows, logits.shape[1], _NAME_SPELLING * variety(logits, seen.weights))
@@ -224,11 +232,11 @@ def _factor(logits: Floats, weights: Floats, least: float, most: float) -> float
     wanted = np.clip(found, least, most)
     if wanted == found or found < 1e-9:
         return 1.0
-    low, high = -float(_LOG_FACTOR), float(_LOG_FACTOR)
-    for _ in range(2 * _LOG_FACTOR):
-        middle = (low + high) / 2
-        low, high = (low, middle) if confidence(np.exp(middle)) > wanted else (middle, high)
-    return float(np.exp((low + high) / 2))
+    middle, step = 0.0, _LOG_FACTOR / 2
+    for _ in range(2 * _LOG_FACTOR):  # by bisection
+        middle += -step if confidence(np.exp(middle)) > wanted else step
+        step /= 2
+    return float(np.exp(middle))
 
 
 def _likeness(features: sparse.csr_array, logits: Floats, weights: Floats) -> float:

@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from pp_scope.features.alignment import Inputs
 from pp_scope.features.schema import Schema, as_text
 from pp_scope.features.tokens import tokenise
-from pp_scope.network import per_class
 
 CLASSES = 20  # the largest, whose words are shown
 WORDS = 48  # shared among those classes
@@ -174,7 +173,8 @@ def _told(scope: Scope, row: int) -> Json:
     proba, flat = both = np.array([scope.proba[row], scope.flat_proba[row]])
     chosen, before = scope.target.chosen(both)
     if scope.target.exclusive:
-        (label, rival), was, parts = np.argsort(-proba, kind="stable")[:2], flat.argmax(), scope.explain(row)
+        label, rival = np.argsort(-proba, kind="stable")[:2]
+        was, parts = flat.argmax(), scope.explain(row)
     else:
         label = rival = was = np.argmax((chosen != before) - abs(proba - 0.5))
         parts = scope.explain(row, scope.classes[label])
@@ -224,20 +224,13 @@ def _leading_columns(inputs: Inputs, schema: Schema, features: list[str]) -> pd.
 
 def _learned(scope: Scope, n: int) -> pd.DataFrame:
     """The local features that bear on the first ``n`` rows, the most influential first."""
-    features = scope.network.local_features[:n]
-    weights = per_class(scope.posterior.weight_mean) * (scope.status == "ok")
-    words = pd.DataFrame(
-        {
-            "name": pd.Series(scope.local_names, dtype=object).str[:NAME],
-            "label": weights.argmax(axis=1),
-            "weight": weights.max(axis=1),
-            "rows": (features != 0).sum(axis=0),
-            "training_rows": None if scope.new_share is None else scope.training_counts,
-            "influence": weights.max(axis=1) * (scope.network.row_weights[:n] @ abs(features)),
-        }
-    )
+    words = scope.influences(n).rename(columns={"feature": "name", "favours": "label"})
+    words["name"] = words["name"].str[:NAME]
+    if scope.new_share is None:
+        words["training_rows"] = None
     bare = words["name"].str.fullmatch(_BARE_NUMBER).astype(bool) & bool(scope.model.schema.text)
-    return words[(words["influence"] > 0) & ~bare].sort_values("influence", ascending=False, kind="stable")
+    words = words[(words["influence"] > 0) & ~bare & (scope.status == "ok")]
+    return words.sort_values("influence", ascending=False, kind="stable")
 
 
 def _leading(words: pd.DataFrame, count: int) -> pd.DataFrame:

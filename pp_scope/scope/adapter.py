@@ -137,7 +137,8 @@ class Adapter:
         """
         if method not in METHODS:
             raise InputError(f"`method` must be one of {', '.join(METHODS)}; got {method!r}")
-        model, added = self.with_model(rows.inputs, rows.classes).model, []
+        model = self.with_model(rows.inputs, rows.classes).model
+        added = []
         self.settings(model.schema)
         if rows.new_classes:
             self.need_default("`new_classes` needs")
@@ -164,19 +165,29 @@ class Adapter:
         settings = self.settings(model.schema)
         if model.added and settings.preset == "flat":  # It learns new classes from the labels, but its rows stay apart.
             settings = replace(settings, preset="auto", strength=0.0)
-        told: dict[str, Any] = {
-            "known": known,
-            "added": model.added,
-            "class_mix": mix,
-            "aside": screened.aside,
-            "edited": edit is not None,
-        }
+        evidence = Evidence(
+            settings,
+            model.target,
+            model.flat,
+            model.measurements,
+            screened.rows,
+            logits,
+            known=known,
+            added=model.added,
+            class_mix=mix,
+            aside=screened.aside,
+            edited=edit is not None,
+        )
         if not model.target.exclusive and rows.labels():
-            told["known_tags"] = read_cells([rows.known], model.classes, "known_labels").matrix
+            evidence = replace(evidence, known_tags=read_cells([rows.known], model.classes, "known_labels").matrix)
         if outside and not model.estimated:
-            told |= {"from_base": True, "answers": hard_answers(outside), "base_accuracy": outside.accuracy}
-            told["unanswered"] = outside.unanswered
-        evidence = Evidence(settings, model.target, model.flat, model.measurements, screened.rows, logits, **told)
+            evidence = replace(
+                evidence,
+                from_base=True,
+                answers=hard_answers(outside),
+                base_accuracy=outside.accuracy,
+                unanswered=outside.unanswered,
+            )
 
         # 5. Plan, as the most similar rehearsals advise.
         planner, table = model.planner_for(evidence)
@@ -187,7 +198,8 @@ class Adapter:
         # 6. Infer.
         posterior, marginals = _solved(plan.network, self.method)
         if posterior.converged and edit is None and (instead := planner.revised(plan, marginals)):
-            plan, (posterior, marginals) = instead, _solved(instead.network, self.method)
+            plan = instead
+            posterior, marginals = _solved(plan.network, self.method)
 
         # 7. Calibrate, and keep what explanations and health will need.
         scope = _unadapted(model, planner, plan, posterior, flat_proba)
@@ -244,7 +256,8 @@ def _edited(plan: Plan, edit: Edit) -> Plan:
             "after the old, and turn a feature off by a prior variance of zero. It may change a mixture's priors, but "
             "cannot add or remove a mixture, or its directions"
         )
-    change, calibration = per_class(network.global_scores) - per_class(planned.global_scores), plan.calibration
+    change = per_class(network.global_scores) - per_class(planned.global_scores)
+    calibration = plan.calibration
     if (weights := network.row_weights).any():
         calibration = replace(calibration, network_offset=calibration.network_offset + weights @ change / weights.sum())
     else:
@@ -257,16 +270,16 @@ def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Flo
     if isinstance(network, Network):
         return (posterior := solve(network, method)), log_proba(posterior.proba)
     if not network.coupling_strength:
-        none, proba = np.zeros((network.n_features, len(network))), expit(network.log_odds)
-        return Posterior(
-            np.where(np.isnan(network.known), proba, network.known), none, none, None, None, method
-        ), network.log_odds
+        none = np.zeros((network.n_features, len(network)))
+        proba = np.where(np.isnan(network.known), expit(network.log_odds), network.known)
+        return Posterior(proba, none, none, None, None, method), network.log_odds
+    networks = [network[tag] for tag in range(len(network))]
     if method == "ep":
         from pp_scope.inference.ep import solve_together
 
-        each = solve_together([network[tag] for tag in range(len(network))])
+        each = solve_together(networks)
     else:
-        each = [solve(network[tag], method) for tag in range(len(network))]
+        each = [solve(own, method) for own in networks]
     posterior = replace(
         min(each, key=lambda found: (found.converged, -found.iterations)),
         proba=np.column_stack([found.proba[:, 1] for found in each]),
@@ -279,7 +292,8 @@ def _solved(network: Network | TagNetworks, method: str) -> tuple[Posterior, Flo
 
 def _unadapted(model: Model, planner: Planner, plan: Plan, posterior: Posterior, flat_proba: Floats) -> Scope:
     """The scope as it stands if adapting backs off or fails."""
-    evidence, flat, failure = planner.evidence, model.flat, convergence_warning(posterior)
+    evidence, flat = planner.evidence, model.flat
+    failure = convergence_warning(posterior)
     counts, names = np.zeros(plan.network.n_features, int), plan.local.names
     if flat.linear:
         counts[: len(names)] = plan.local.look_up(flat.linear.features, flat.row_counts)
@@ -306,7 +320,8 @@ def _unadapted(model: Model, planner: Planner, plan: Plan, posterior: Posterior,
 def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) -> None:
     """Give the scope its adapted probabilities, and the predictor that does the same for further rows."""
     network, posterior = plan.network, scope.posterior
-    shared, calibration = getattr(network, "shared", network), planner.calibration(plan, marginals)
+    shared = getattr(network, "shared", network)
+    calibration = planner.calibration(plan, marginals)
     weights = per_class(posterior.weight_mean) if shared is network else 2 * posterior.weight_mean
     intercept = -shared.design.offsets[: len(weights)] @ weights
     if posterior.intercept_mean is not None:
@@ -320,7 +335,8 @@ def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) ->
         shift=plan.shift,
         neighbourhoods=plan.neighbourhoods,
     )
-    scope.status, scope.proba = OK, planner.evidence.target.link(calibration.after(marginals, network.row_weights))
+    scope.status = OK
+    scope.proba = scope.target.link(calibration.after(marginals, network.row_weights))
     alone = (network.row_weights == 0) & (np.abs(scope.proba - scope.flat_proba).max(axis=1) < 1e-4)
     scope.proba[alone] = scope.flat_proba[alone]  # Rounding must not tip a row that is outside the network.
     if doubt := outside_trusted_range(shared, posterior):
@@ -331,13 +347,15 @@ def _clamp(scope: Scope) -> None:
     """A known label is certain."""
     if isinstance(network := scope.network, TagNetworks):
         scope.proba = np.where(np.isnan(network.known), scope.proba, network.known)
-    for row, label in network.known_labels.items() if isinstance(network, Network) else ():
-        scope.proba[row] = np.arange(network.n_classes) == label
+    else:
+        for row, label in network.known_labels.items():
+            scope.proba[row] = np.arange(network.n_classes) == label
 
 
 def _note_findings(scope: Scope, planner: Planner, screened: Screened) -> None:
     """Keep what stood out in the scope's rows: how they moved, the alerts of its health, and warnings."""
-    model, rows, is_own = scope.predictor.model, screened.rows, not scope.predictor.from_base
+    model, rows = scope.model, screened.rows
+    is_own = not scope.predictor.from_base
     scope.alerts = screened.alerts
     if model.measurements:
         posterior = scope.posterior if scope.status == OK else None
@@ -346,7 +364,7 @@ def _note_findings(scope: Scope, planner: Planner, screened: Screened) -> None:
         apart = "the scope shares no word or feature with training, so nothing ties its rows to the classes"
         scope.notices += (ScopeWarning(apart),)
     if is_own and (limits := model.rehearsals.limits) is not None:
-        figures, column = strangeness(rows, screened.aside, ranges) if (ranges := model.flat.ranges) else ([0, 0], "")
+        figures, column = strangeness(rows, screened.aside, model.flat.ranges)
         if (beyond := np.append(figures, planner.novelty or 0.0) > limits + _MARGINS).any():
             scope.beyond = True
             scope.alerts += (

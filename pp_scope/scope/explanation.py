@@ -34,17 +34,8 @@ _OURS = re.compile(r"\([a-z' -]+\)")
 def feature_table(scope: Solution) -> pd.DataFrame:
     """See `Scope.features`."""
     network, posterior = scope.network, scope.posterior
-    features, mean = network.local_features, per_class(posterior.weight_mean)
-    weight = mean.max(axis=1)
-    table = {
-        "feature": pd.Series(scope.local_names, dtype=object),
-        "rows": np.bincount(features.indices, minlength=network.n_features),
-        "training_rows": scope.training_counts,
-        "favours": scope.classes[mean.argmax(axis=1)],
-        "weight": weight,
-        "influence": weight * (abs(features).T @ network.row_weights),
-        "prior_variance": network.prior_variance,
-    }
+    table = dict(scope.influences())
+    table |= {"favours": scope.classes[table["favours"]], "prior_variance": network.prior_variance}
     moments = network.prior_mean, posterior.weight_mean, posterior.weight_variance
     for name, values in zip(("prior_mean", "posterior_mean", "posterior_variance"), moments, strict=True):
         names = [name] if values.ndim == 1 else [f"{name}_{label}" for label in scope.classes]
@@ -97,11 +88,14 @@ def _explained(scope: Solution, row: int, against: Hashable | None) -> tuple[dic
     if scope.target.exclusive:
         label, second = np.argsort(-proba, kind="stable")[:2]
         rival = asked if asked is not None else second if flat.argmax() == label else flat.argmax()
-        about, rest, contrast[rival] = {"label": names[label], "against": names[rival]}, proba[rival], -1
+        about = {"label": names[label], "against": names[rival]}
+        rest = proba[rival]
+        contrast[rival] = -1
     else:
         changed = (proba >= scope.thresholds) != (flat >= scope.thresholds)
         label = np.argmax(proba + changed) if asked is None else asked
-        about, rest = {"tag": names[label], "threshold": float(logit(scope.thresholds[label]))}, 1 - proba[label]
+        about = {"tag": names[label], "threshold": float(logit(scope.thresholds[label]))}
+        rest = 1 - proba[label]
     contrast[label] += 1
     # A tag has a network of its own, against its absence.
     if row in (scope.network if scope.target.exclusive else scope.network[label]).known_labels:
@@ -118,7 +112,8 @@ def _explained(scope: Solution, row: int, against: Hashable | None) -> tuple[dic
 
 def _flat_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     """The flat model's, and what taking out the scope's shift changed. It says nothing of a class that was added."""
-    model, flat, linear, terms = scope.model, scope.model.flat, scope.model.flat.linear, scope.terms
+    model, terms = scope.model, scope.terms
+    flat, linear = model.flat, model.flat.linear
     trained = contrast[: (kept := len(model.trained_classes))]
     if linear is None or terms is None or scope.predictor.from_base or model.estimated:
         given, weight = base_logits(scope.flat_proba[[row], :kept]), scope.network.row_weights[[row]]
@@ -128,7 +123,8 @@ def _flat_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     if scope.empty[row]:
         return [_whole("(class prior)", score, "global")]
     values, held = features.toarray()[0], features.indices
-    names, effects = [linear.features.names[column] for column in held], _effects(flat, values, held, trained)
+    names = [linear.features.names[column] for column in held]
+    effects = _effects(flat, values, held, trained)
     parts = _each(names, "global", values[held], effects)
     for spelled in terms.spelled:
         words = spelled.values[[row]]
@@ -183,7 +179,8 @@ def _local_parts(scope: Solution, row: int, contrast: Floats) -> list[Part]:
     network, posterior = scope.network, scope.posterior
     if not scope.target.exclusive:
         tag = contrast.argmax()
-        network, posterior, contrast = network[tag], network.posterior_of(posterior, tag), np.array([-1.0, 1.0])
+        network, posterior = network[tag], network.posterior_of(posterior, tag)
+        contrast = np.array([-1.0, 1.0])
     own = network.local_features[[row]]
     centred = network.row_weights[row] * (own.toarray()[0] - network.design.offsets[: network.n_features])
     echo = network.n_classes * network.prior_variance * centred * (posterior.proba[row] @ contrast)

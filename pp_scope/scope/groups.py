@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -104,9 +105,8 @@ def new_groups(scope: Solution) -> list[Group]:
 
 def misfit_rows(scope: Solution) -> Mask:
     """The rows of those groups, and the rows whose known label is no class."""
-    rows = np.zeros(len(scope.proba), bool)
-    rows[[*scope.strangers, *(row for group in new_groups(scope) for row in group.members)]] = True
-    return rows
+    rows = chain(scope.strangers, *(group.members for group in new_groups(scope)))
+    return np.isin(np.arange(len(scope.proba)), list(rows))
 
 
 def _sought(scope: Solution) -> Iterator[Group]:
@@ -119,8 +119,10 @@ def _sought(scope: Solution) -> Iterator[Group]:
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import squareform
 
-    likeness, sample = Likeness.of(scope), evenly(np.flatnonzero(free), _CLUSTERED)
-    alike, ranks = likeness.between(sample, sample), _ranks(_misfit(scope, likeness)[sample])
+    likeness = Likeness.of(scope)
+    sample = evenly(np.flatnonzero(free), _CLUSTERED)
+    alike = likeness.between(sample, sample)
+    ranks = _ranks(_misfit(scope, likeness)[sample])
     # A cluster is its rows, and the two that were merged into it.
     tree: list[Any] = [([place],) for place in range(len(sample))]
     for left, right, *_ in linkage(np.sqrt(np.abs(1 - squareform(alike, checks=False))), "ward").astype(int):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit, softmax
 
@@ -18,7 +19,7 @@ from pp_scope.learning.model import Model
 from pp_scope.learning.outside import ASSUMED_ACCURACY
 from pp_scope.learning.plan import Advice, log_proba
 from pp_scope.learning.space import Moved
-from pp_scope.network import Floats
+from pp_scope.network import Floats, per_class
 from pp_scope.scope.predictor import Predictor
 from pp_scope.target import Target
 
@@ -109,7 +110,8 @@ class Solution:
         """The probability that each row's label is right. Class weights choose a label, but make it no likelier."""
         if not self.target.exclusive:
             return self.target.confidence(self.proba)
-        proba, own = self.proba, (np.arange(len(self.proba)), self.proba.argmax(axis=1))
+        proba = self.proba
+        own = np.arange(len(proba)), proba.argmax(axis=1)
         if np.any(offset := self.model.flat.class_offset) and not self.predictor.from_base:
             proba = softmax(log_proba(proba) - offset, axis=1)
         return self._checked(proba[own], self.flat_proba[own]) if self.predictor.from_base else proba[own]
@@ -139,9 +141,7 @@ class Solution:
     @property
     def known(self) -> Mask:
         """The rows whose labels were given."""
-        known = np.zeros(len(self.proba), bool)
-        known[list(self.network.known_labels)] = True
-        return known
+        return np.isin(np.arange(len(self.proba)), list(self.network.known_labels))
 
     @property
     def row_status(self) -> NDArray[np.object_]:
@@ -161,6 +161,21 @@ class Solution:
     def class_mix(self) -> dict[Hashable, float]:
         """The estimated share of each class."""
         return dict(zip(self.classes.tolist(), self.proba.mean(axis=0).tolist(), strict=True))
+
+    def influences(self, n: int | None = None) -> pd.DataFrame:
+        """Each local feature's counts, and its influence on the first ``n`` rows. It ``favours`` a class's position."""
+        features, mean = self.network.local_features[:n], per_class(self.posterior.weight_mean)
+        weight = mean.max(axis=1)
+        return pd.DataFrame(
+            {
+                "feature": pd.Series(self.local_names, dtype=object),
+                "rows": np.bincount(features.indices, minlength=len(mean)),
+                "training_rows": self.training_counts,
+                "favours": mean.argmax(axis=1),
+                "weight": weight,
+                "influence": weight * (self.network.row_weights[:n] @ abs(features)),
+            }
+        )
 
     def positions(self, among: ArrayLike | None) -> Integers:
         """The rows that ``among`` names, by position or as a mask; all of them for None."""

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from comparisons.data import field_tasks, tasks
 from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.learning.couplings import Couplings
+from pp_scope.learning.couplings import agreement
 from tests.support.tickets import tickets, trained
 
 AIRLINE = tickets("airline")
@@ -123,7 +123,7 @@ def test_agreement_is_the_rayleigh_quotient_of_the_couplings():
     between = features * network.design.variance @ features.T
     np.fill_diagonal(between, 0)
     contrast = scope.flat_proba[:, 1] - np.average(scope.flat_proba[:, 1], weights=weights)
-    found = Couplings(network, np.zeros(network.n_features)).agreement(scope.flat_proba)
+    found = agreement(network, scope.flat_proba)
     assert found == pytest.approx(contrast @ between @ contrast / (weights @ contrast**2))
 
 

@@ -39,12 +39,12 @@ def test_the_update_is_the_mode_of_its_posterior(new):
     rows = FeatureRows(n, {"x": Block("numbers", full_rows(values), pd.RangeIndex(5))})
     labels = dict(enumerate(given.tolist()))
     evidence = Evidence(Settings(), Target(np.arange(k)), Flat(), None, rows, logits, True, labels, added=new)
-    after = 2 * known.fit_update(evidence, survey(rows, Flat()), logits, 2.0).applied(logits, rows)
+    after = 2 * known.fit_update(evidence, survey(evidence), logits, 2.0).applied(logits, rows)
 
     gradient = np.eye(k)[given] - softmax(after[:15], axis=1)
     gradient[old := given < k - new] /= 2
     gradient *= 2  # A new class's row counts twice.
-    drift = known.intercept_variance(softmax(2 * logits[:15][old, : k - new], axis=1), np.eye(k - new)[given[old]])
+    drift = known.intercept_variance(softmax(2 * logits[:15][old, : k - new], axis=1), given[old])
     centred, swing = values - values.mean(axis=0), 2 * (logits - logits.mean(axis=0))
     swing -= swing.mean(axis=1, keepdims=True)
     expected = 2 * logits + known._NARROW * (swing[:15] * gradient).sum() * swing
@@ -59,9 +59,9 @@ def test_the_update_is_the_mode_of_its_posterior(new):
 
 def test_the_intercept_is_freer_where_the_known_labels_contradict_the_predicted_mix():
     even = np.full((20, 2), 0.5)
-    assert known.intercept_variance(even, np.eye(2)[[0, 1] * 10]) == known._NARROW
+    assert known.intercept_variance(even, [0, 1] * 10) == known._NARROW
     # The counts are off by ±10, and H is 5 × [[1, −1], [−1, 1]], so τ² = (200 − 10) / 100.
-    assert known.intercept_variance(even, np.eye(2)[[0] * 20]) == pytest.approx(1.9)
+    assert known.intercept_variance(even, [0] * 20) == pytest.approx(1.9)
 
 
 @pytest.mark.parametrize("on_base", [False, True])
