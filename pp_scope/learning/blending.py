@@ -25,8 +25,8 @@ from pp_scope.learning.folds import Fold
 from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks, thinned
 from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
 from pp_scope.learning.plan import FEW_ROWS, Training
-from pp_scope.learning.regression import blend, blend_cells, summed
-from pp_scope.learning.views import by_relevance, is_table, views_of
+from pp_scope.learning.regression import blend, blend_cells
+from pp_scope.learning.views import by_relevance, is_table, summed, views_of
 from pp_scope.network import Floats
 from pp_scope.target import indicator
 

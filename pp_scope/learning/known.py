@@ -14,8 +14,9 @@ from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.learning.gauge import SAMPLE_ROWS
 from pp_scope.learning.plan import SETTLED, Evidence
-from pp_scope.learning.regression import Scores, fit_logistic, summed
+from pp_scope.learning.regression import Scores, fit_logistic
 from pp_scope.learning.survey import Survey
+from pp_scope.learning.views import summed
 from pp_scope.network import Floats
 from pp_scope.target import indicator
 

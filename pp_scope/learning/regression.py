@@ -7,8 +7,7 @@ many classes, and features such as subwords that are cheap as a product of two m
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -16,9 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_softmax
 
-from pp_scope.features.blocks import FeatureMap, Weighting
 from pp_scope.features.kinds import Mask
-from pp_scope.learning.flat import Linear, Spelling
 from pp_scope.network import Floats
 
 #: (K, n): with the classes first, sums over them are fast even when there are two.
@@ -194,21 +191,6 @@ def blend_cells(
     counts = weights[cells] * np.where(has > 0, 1, every)
     prior = precision * np.eye(len(usual))
     return blend(np.stack([0 * odds, odds], axis=2), np.column_stack([1 - has, has]), counts, usual, prior, least)
-
-
-def summed(models: Sequence[Linear], shares: Iterable[Any], intercept: Any = 0.0) -> Linear:
-    """The models at these shares, as one. Those that have the features of the first add their weights to its own."""
-    parts, weights, spellings = list[Weighting](), list[Floats](), list[Spelling]()
-    for model, share in zip(models, shares, strict=False):
-        intercept += share * model.intercept
-        spellings += [replace(each, weights=share * each.weights) for each in model.spellings]
-        if weights and model.features is models[0].features:
-            weights[0] += share * model.weights
-        elif model.features.parts or not weights:
-            parts += model.features.parts
-            weights.append(share * model.weights)  # A share is a double, and so makes the weights doubles.
-    stacked = weights[0] if len(weights) == 1 else np.vstack(weights)  # Many classes' are too large to copy.
-    return Linear(FeatureMap(tuple(parts)), stacked, intercept, tuple(spellings))
 
 
 def penalty(C: float) -> dict[str, Any]:

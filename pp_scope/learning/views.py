@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
@@ -116,6 +116,21 @@ class View:
         parts = np.split(weights, np.cumsum([len(spelling.codes) for spelling in self.spellings])[:-1])
         spellings = (replace(spelling, weights=part) for spelling, part in zip(self.spellings, parts, strict=True))
         return Linear(self.features, weights[:0], intercept, tuple(spellings))
+
+
+def summed(models: Sequence[Linear], shares: Iterable[Any], intercept: Any = 0.0) -> Linear:
+    """The models at these shares, as one. Those that have the features of the first add their weights to its own."""
+    parts, weights, spellings = list[Weighting](), list[Floats](), list[Spelling]()
+    for model, share in zip(models, shares, strict=False):
+        intercept += share * model.intercept
+        spellings += [replace(each, weights=share * each.weights) for each in model.spellings]
+        if weights and model.features is models[0].features:
+            weights[0] += share * model.weights
+        elif model.features.parts or not weights:
+            parts += model.features.parts
+            weights.append(share * model.weights)  # A share is a double, and so makes the weights doubles.
+    stacked = weights[0] if len(weights) == 1 else np.vstack(weights)  # Many classes' are too large to copy.
+    return Linear(FeatureMap(tuple(parts)), stacked, intercept, tuple(spellings))
 
 
 def views_of(rows: FeatureRows, memberships: Floats) -> list[View]:
