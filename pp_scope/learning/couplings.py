@@ -78,7 +78,7 @@ def _local_parts(evidence: Evidence, rows: FeatureRows, proba: Floats, seen: Sur
         if (named := evidence.settings.local_columns) is not None:
             chosen = is_named(block, named)
         elif block.kind == "categories" and not evidence.from_base:
-            chosen = seen.in_training.get(key, 0) == 0
+            chosen = np.equal(seen.in_training.get(key, 0), 0)
         elif block.kind in (*BAGS, "embedding", "categories"):
             chosen = ~seen.left_out[key]
         else:

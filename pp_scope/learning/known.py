@@ -124,7 +124,7 @@ def _stand_ins(logits: Floats, known: Mapping[int, int], kept: int) -> tuple[dic
     apart = min(max(excess, 0.0) + (_STAND_INS / 2 / len(new)) ** 2, 1.0)
     total = lacking * apart * np.clip(len(new), _STAND_INS, 2 * _STAND_INS)
     chosen = surer[:: 1 + len(surer) // int(_STAND_INS**2)]
-    return {row: logits[row, :kept].argmax() for row in chosen}, min(total / max(len(chosen), 1), 1.0)
+    return {row: int(logits[row, :kept].argmax()) for row in chosen}, min(total / max(len(chosen), 1), 1.0)
 
 
 class _Terms:
@@ -135,7 +135,7 @@ class _Terms:
 
     def __init__(self, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> None:
         rows, flat, own = evidence.rows, evidence.flat, not evidence.from_base
-        groups = [(flat.linear.features, flat.row_counts)] if flat.linear and flat.rows and own else []
+        groups = [(flat.linear.features, flat.row_counts.astype(float))] if flat.linear and flat.rows and own else []
         kinds = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups)
         for key, block in rows.blocks.items():
             if block.kind in kinds:
