@@ -7,7 +7,8 @@ or `no_quotes=True`, and the command line shows it through `with_flags`.
 import re
 import shlex
 import warnings
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 
 #: The arguments whose flags have another name. Any other flag is its argument with hyphens.
 FLAGS = {
@@ -42,6 +43,17 @@ def warn(message: str) -> None:
     warnings.warn(message, ScopeWarning, stacklevel=3)
 
 
+@contextmanager
+def refusing(problem: str, advice: str = "") -> Iterator[None]:
+    """Around a library at work on the user's files, where each raises errors of its own types."""
+    try:
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        raise InputError(f"{problem} ({' '.join(str(error).split()):.160}){advice}") from None
+
+
 def install_advice(extra: str) -> str:
     """How to get an optional part. The project's name on PyPI is not ours, so it is never given."""
     return f"run pip install '.[{extra}]' in the folder of pp_scope's source"
@@ -57,10 +69,10 @@ def with_flags(message: str, flags: Container[str]) -> str:
     """The message, with each argument in backticks spelled as its flag, if that is among ``flags``."""
 
     def spell(match: re.Match[str]) -> str:
-        name, value = (match[0].strip("`"), None) if match[0].strip("`") in FLAGS else match.groups()
+        name, value = (match[1], None) if match[1] in FLAGS else match.group(2, 3)
         flag = FLAGS.get(name, "--" + name.replace("_", "-"))
         if flag not in flags:
             return match[0]
         return flag if value in (None, "True") else flag + " " + shlex.quote(value.strip("'\""))
 
-    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", spell, message)
+    return re.sub(r"`(([a-z_]+)(?:=([^`]+))?)`", spell, message)

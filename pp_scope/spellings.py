@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from pp_scope.errors import InputError
 
@@ -67,7 +68,7 @@ def written(cell: object) -> str:
     """A cell as tidy text, which is empty if it holds no label. A list of one label is that label."""
     if (items := listed(cell)) is not None and len(items) < 2:
         return written(items[0]) if items else ""
-    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+    if is_scalar(cell) and pd.isna(cell):
         return ""
     if isinstance(cell, datetime | np.datetime64):
         return str(pd.Timestamp(cell)).removesuffix(" 00:00:00")
@@ -143,9 +144,12 @@ class Classes:
 
     @cached_property
     def _forms(self) -> list[tuple[Any, dict[str, int]]]:
-        forms = [(form, _unshared(map(form, self.names))) for form in (str, spelling, loose)]
-        if (loosely := forms[-1][1]).keys() in ({"true", "false"}, {"0", "1"}):
-            loosely |= {_TRUTHS[word]: position for word, position in loosely.items()}
+        forms = []
+        for form in (str, spelling, loose):
+            counts = Counter(keys := list(map(form, self.names)))
+            forms.append((form, known := {key: position for position, key in enumerate(keys) if counts[key] == 1}))
+        if known.keys() in ({"true", "false"}, {"0", "1"}):
+            known |= {_TRUTHS[word]: position for word, position in known.items()}
         return forms
 
     def find(self, label: object) -> int | None:
@@ -229,7 +233,7 @@ def training_classes(cells: Sequence[Hashable], where: str, note: Note, exact: b
 
 def lookalike_scopes(names: Iterable[str]) -> str:
     """A warning if some of these scopes differ only loosely, or "". Ids are never merged, since case may matter."""
-    alike = _differing(_grouped(dict.fromkeys(names), loose))
+    alike = _differing(_grouped(names, loose))
     return alike and f"these scopes look alike, but are kept apart: {alike}; spell them alike if they are one"
 
 
@@ -246,7 +250,7 @@ def read_tags(*columns: Iterable[object], where: str, note: Note, exact: bool | 
     def tags(cell: object) -> list[Any]:
         if (items := listed(cell)) is None:
             items = _BRACKETED.sub(r"\1", cell).split(separator) if isinstance(cell, str) else [cell]
-        if not all(map(pd.api.types.is_scalar, items)):
+        if not all(map(is_scalar, items)):
             raise InputError(f"{where}: a tag must be a word or a number, but a row holds {cell!s:.60}")
         return [tidy(item) if isinstance(item, str) else item for item in filter(written, items)]
 
@@ -283,16 +287,11 @@ def _is_slip(one: str, other: str) -> bool:
     return not is_meant and (word >= 4 if short in (dropped, swapped) else word >= 6 and short == changed)
 
 
-def _unshared(keys: Iterable[str]) -> dict[str, int]:
-    counts = Counter(listing := list(keys))
-    return {key: position for position, key in enumerate(listing) if counts[key] == 1}
-
-
-def _grouped(labels: Iterable[Any], form: Callable[[Any], str]) -> list[list[Any]]:
+def _grouped(labels: Iterable[Any], form: Callable[[Any], str]) -> Iterable[list[Any]]:
     groups = defaultdict(list)
     for label in labels:
         groups[form(label)].append(label)
-    return list(groups.values())
+    return groups.values()
 
 
 def _differing(groups: Iterable[list[Any]]) -> str:

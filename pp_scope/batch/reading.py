@@ -21,7 +21,7 @@ from pp_scope.features.columns import split_names
 from pp_scope.features.kinds import Labels
 from pp_scope.features.outside import OutsideArguments
 from pp_scope.features.tags import CELLS
-from pp_scope.io.cells import parse_number
+from pp_scope.io.cells import quantity
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import PathLike, as_spreadsheet_text
 from pp_scope.io.progress import Progress, silent
@@ -63,12 +63,12 @@ def read_rows(
     if whole or (roles.base_label and not (trained or roles.classes)):
         tables: Iterable[Table] = [read_table(source, options, wanted, allow_empty=True)]
     else:
-        tables = read_chunks(source, options, wanted, allow_empty=True)
+        tables = read_chunks(source, options, wanted)
     for table in tables:
         X, given = file_inputs(table, trained, roles), outside_in(table, roles)
         if not adapter.model:
             classes = _classes(table, given, roles) if given else None
-            adapter = adapter.with_model(as_inputs(X) if len(table) else pd.DataFrame(), classes)
+            adapter = adapter.with_model(as_inputs(X) if table else pd.DataFrame(), classes)
         yield _rows(adapter, table, X, given, roles, start)
         blank = blank and isinstance(X, list) and not any(map(str.strip, X))
         start += len(table)
@@ -90,9 +90,7 @@ def read_run(
 ) -> Iterator[Rows]:
     """`read_rows`, with the labels of other files. A ``stream`` cuts them by ``roles.time``, a chunk to a window."""
     adapter = Adapter.of(model)
-    known, drawn = (
-        _Sheets(paths, adapter, roles, kind) for paths, kind in ((known_from, "known"), (random_from, "drawn"))
-    )
+    known, drawn = _Sheets(known_from, adapter, roles, "known"), _Sheets(random_from, adapter, roles, "drawn")
     chunks = map(drawn.apply, read_rows(adapter, source, roles, options, whole or bool(stream)))
     if stream:
         [rows] = chunks
@@ -118,8 +116,9 @@ def score_columns(table: Table, roles: Roles) -> dict[str, str]:
     argument = "`base_logits`" if roles.base_logits else "`base_proba`"
     for entry in roles.base_proba or roles.base_logits:
         name, equals, column = entry.rpartition("=")
-        prefixed = [c for c in table.columns if c[: len(entry)].casefold() == entry.casefold() and c[len(entry) :]]
-        found = [(name, table.column(column))] if equals else [(c[len(entry) :], c) for c in prefixed]
+        size = len(entry)
+        prefixed = [(c[size:], c) for c in table.columns if c[:size].casefold() == entry.casefold() and c[size:]]
+        found = [(name, table.column(column))] if equals else prefixed
         if not (entry and found):
             advice = f"{argument} takes such a prefix, or CLASS=COLUMN for each class"
             raise InputError(f"{table.name} has no columns named {entry!r} followed by a class; {advice}")
@@ -134,8 +133,8 @@ def numbers_by_class(entries: Sequence[str], argument: str) -> dict[str, float]:
     found: dict[str, float] = {}
     for part in (part for entry in entries for part in (entry.split(",") if entry.count("=") > 1 else [entry])):
         name, equals, text = part.rpartition("=")
-        number = parse_number(text, ".")
-        if not equals or number is None or found.setdefault(name.strip(), number) != number:
+        number, unit = quantity(text, ".") or (np.nan, "")
+        if not equals or unit or not np.isfinite(number) or found.setdefault(name.strip(), number) != number:
             raise InputError(f"{argument}: {part!r} is not CLASS=NUMBER, such as spam=0.25, once for each class")
     return found
 
@@ -209,7 +208,7 @@ class _Sheets:
 
     def apply(self, rows: Rows) -> Rows:
         """The rows with their labels. An id that could mean two different rows is refused."""
-        if self._tables and len(rows):
+        if self._tables and rows:
             self._load(self._adapter.model.target if self._adapter.model else Target(rows.classes))
         if not self.index:
             return rows
@@ -250,7 +249,7 @@ def _rows(adapter: Adapter, table: Table, X: Any, given: OutsideArguments, roles
     scope = table.column(roles.scope, "`scope`") if roles.scope else _usual_scope_column(adapter, table)
     keys = table.scopes(scope) if scope else rows.scopes
     ids = table.column(roles.id, "`id`") if roles.id else table.find("id")
-    if len(table) and not (roles.scope or start) and (len(set(keys)) > 1 if scope else adapter.with_scopes):
+    if table and not (roles.scope or start) and (len(set(keys)) > 1 if scope else adapter.with_scopes):
         advice = f"pass `scope={scope!r}` to adapt to each apart" if scope else "pass `scope` if this file has several"
         warn(f"all rows are pooled into one scope; {advice}")
     kept = {name: table.joined(name) for name in (table.column(n, "`keep`") for n in split_names(roles.keep, table))}
@@ -296,7 +295,7 @@ def _classes(table: Table, given: OutsideArguments, roles: Roles) -> Labels:
     if entries := roles.classes:
         return distinct_classes(entries if entries[1:] else entries[0].split(","), "classes")
     if roles.base_label:
-        return given.classes() if len(table) else np.empty(0, object)
+        return given.classes() if table else np.empty(0, object)
     names = list(score_columns(table, roles))
     return np.array(sorted(names if names[1:] else [*names, f"not {names[0]}"]), object)
 

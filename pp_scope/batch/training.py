@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -127,7 +129,7 @@ def read_labelled(
     columns = max(choices, key=lambda choice: choice["width"] or 0)
     tables, y = labelled_tables(tables, roles.label, roles.tags)
     inputs = [read_inputs(table, columns) for table in tables]
-    X = [text for texts in inputs for text in texts] if isinstance(inputs[0], list) else joined(inputs)
+    X = list(chain(*inputs)) if isinstance(inputs[0], list) else joined(inputs)
     if isinstance(X, list) and not any(map(str.strip, X)):
         raise InputError(f"{first.name}, column {columns['text'][0]!r}: every labelled row is empty")
     others_read: list[Any] = [
@@ -247,16 +249,15 @@ def read_names(path: str, label: str, texts: Sequence[str], options: ReadOptions
     columns = [table.column(name, "`text`") for name in texts] or list(filter(None, map(table.find, _TEXTS)))
     if not columns and len(table.columns) > 1:
         raise InputError(f"{path} has no column named text or description; say which describes the classes with `text`")
-    said: dict[str, list[str]] = {}
+    said: dict[str, list[str]] = defaultdict(list)
     for name, *more in zip(table.categories(column), *map(table.text, columns), strict=True):
-        said.setdefault(name, []).extend(more)
-    return said if columns else table.categories(column).tolist()
+        said[name] += more
+    return dict(said) if columns else table.categories(column).tolist()
 
 
 def _once(pairs: list[tuple[str, Any]], path: str) -> dict[str, Any]:
-    names: dict[str, Any] = {}
-    for name, more in pairs:
-        if name in names:
-            raise InputError(f"{path} has duplicates of the name {name[:60]!r}; give each class once")
-        names[name] = more
+    if len(names := dict(pairs)) < len(pairs):
+        raise InputError(
+            f"{path} has duplicates of the name {mode(name for name, _ in pairs)!r:.60}; give each class once"
+        )
     return names

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from pp_scope.errors import InputError, warn
 from pp_scope.features.vectors import holds_vectors
@@ -52,11 +54,11 @@ def as_numbers(column: pd.Series, missing: Sequence[str] = (), unit: str = "", d
         return Numbers(column.to_numpy(np.float64, na_value=np.nan), [], "")
     codes, distinct = pd.factorize(_texts(column))
     if not (mark := decimal_evidence(distinct) or decimal):
-        for cell in (cell for cell in distinct if "," in cell and quantity(cell, ",")):
-            raise InputError(f"column {column.name!r}: {cell!r} could have a decimal mark or a thousands separator")
+        for cell in distinct:
+            if "," in cell and quantity(cell, ","):
+                raise InputError(f"column {column.name!r}: {cell!r} could have a decimal mark or a thousands separator")
     found = {c: quantity(c, mark or ".") for c in distinct if not is_missing(c) and spelling(c) not in missing}
-    units = Counter(each[1] for each in found.values() if each)
-    unit = unit or max(units, key=units.__getitem__, default="")
+    unit = unit or mode([each[1] for each in found.values() if each] or [""])
     values = {cell: each[0] for cell, each in found.items() if each and each[1] in ("", unit)}
     strangers = [cell for cell in found if cell not in values]
     return Numbers(np.array([values.get(cell, np.nan) for cell in distinct])[codes], strangers, unit)
@@ -87,7 +89,7 @@ def kind_of(column: pd.Series, missing: Sequence[str] = (), alone: bool = False)
     if holds_vectors(column):
         return "vectors"
     filled = _sample(column.dropna())
-    if len(filled) and pd.api.types.infer_dtype(filled) in _DATES:
+    if len(filled) and infer_dtype(filled) in _DATES:
         return "dates"
     if str(column.name).casefold() == "text":
         return "text"
@@ -95,7 +97,7 @@ def kind_of(column: pd.Series, missing: Sequence[str] = (), alone: bool = False)
         return "text" if alone else "categorical"
     if _are_numbers(filled, missing):
         return "numeric"
-    texts = [text for text in _texts(filled) if text]
+    texts = list(filter(None, _texts(filled)))
     return "text" if alone or 2 * sum(t.count(" ") >= 3 or len(t) > 40 for t in texts) > len(texts) else "categorical"
 
 
@@ -107,7 +109,7 @@ def bookkeeping(column: pd.Series, kind: str) -> str | None:
     if kind == "numeric":
         values = as_numbers(cells, decimal=".").values
         return _numbering(values[np.isfinite(values)], name, is_named)
-    texts = [text for text in _texts(cells) if not is_missing(text)]
+    texts = list(filterfalse(is_missing, _texts(cells)))
     if all(is_date(text) or _CLOCK.fullmatch(text) for text in texts[:100] or [""]):
         return "dates"
     are_codes = all(re.fullmatch(r"(?=.*\d)[^\s.]+", text) for text in texts) and _nearly_all_differ(cells)
@@ -116,7 +118,7 @@ def bookkeeping(column: pd.Series, kind: str) -> str | None:
 
 def _nearly_all_differ(column: pd.Series) -> bool:
     """Whether hardly two filled cells are alike, so that as categories they could teach nothing."""
-    texts = [text for text in _texts(_sample(column)) if text]
+    texts = list(filter(None, _texts(_sample(column))))
     return len(set(texts)) >= max(MANY, _NEARLY_ALL * len(texts))
 
 

@@ -111,8 +111,7 @@ class Embedder:
     @classmethod
     def pin(cls, source: EmbeddingSource, sample: str) -> Embedder:
         """The model as it is now. A function that only looks up known texts is measured on ``sample``."""
-        found = cls._locate(source)
-        if found.kind != "function":
+        if (found := cls._locate(source)).kind != "function":
             found = found._as_declared(found.asked or EmbeddingModel(found.name))
         try:
             found.probe = vector = found._call(found._checked, [PROBE])[0]
@@ -153,7 +152,7 @@ class Embedder:
                     batch = new[start : start + BATCH]
                     vectors.update(zip(batch, self._call(self._checked, batch), strict=True))
                     advance(len(batch))
-            self._remembered.update({keys[text]: vectors[text] for text in new})
+            self._remembered |= {keys[text]: vectors[text] for text in new}
             if len(self._remembered) > (room := _REMEMBERED_BYTES // vectors[new[0]].nbytes):  # The older half goes.
                 self._remembered = dict(list(self._remembered.copy().items())[-room // 2 :])
         blank = np.zeros(self.width or len(next(iter(vectors.values()), ())) or len(self.embed([PROBE])[0]), np.float32)

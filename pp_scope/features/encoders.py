@@ -11,17 +11,19 @@ import json
 import posixpath
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pp_scope.errors import InputError, install_advice
+from pp_scope.errors import InputError, install_advice, refusing
 
 #: Where a model's weights are looked for, in this order. Quantised ones give nearly the same vectors, but not quite.
 WEIGHTS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
@@ -41,11 +43,11 @@ _SETTINGS = (
     "sentence_bert_config.json",
     TOKENISER,
 )
-POOLINGS = {
-    "mean": lambda tokens: tokens.mean(axis=0),
-    "cls": lambda tokens: tokens[0],
-    "max": lambda tokens: tokens.max(axis=0),
-    "lasttoken": lambda tokens: tokens[-1],
+POOLINGS: dict[str, Callable[[Any], Any]] = {
+    "mean": partial(np.mean, axis=0),
+    "cls": itemgetter(0),
+    "max": partial(np.max, axis=0),
+    "lasttoken": itemgetter(-1),
     "weightedmean": lambda tokens: np.arange(1, len(tokens) + 1) @ tokens,
 }
 #: The length of a model that declares none. A tokeniser with no limit declares a huge one.
@@ -65,7 +67,7 @@ _OWN_LAYER = re.compile(
 #: What else in a layer's settings would have code imported or unpickled.
 _CODE = re.compile(r'"activation_function": "(?!torch\.nn\.)|"weights_only"|"trust_remote_code": (?!false)')
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
-_SHORTER = "; if that is too long for the model, set max_tokens"
+_FAILED = "the embedding model failed on a text", "; if that is too long for the model, set max_tokens"
 _FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 _OWN_LOADING = "; if the model needs arguments or code of its own, load it yourself and pass it as embeddings"
 
@@ -84,17 +86,17 @@ class Files:
 
     def first(self, *names: str) -> str | None:
         """The first of these files that the model has. Offline, the first that is cached."""
-        return next((name for name in names if self.find(name, certain=False)), None)
+        return next(filter(self.find, names), None)
 
     def need(self, name: str) -> Path:
         """Where a file is that the model is no use without."""
-        if path := self.find(name, certain=False):
+        if path := self.find(name):
             return path
         where = " (it is no folder, so the Hugging Face hub was asked, or if offline its cache)" * self.on_hub
         raise InputError(f"the embedding model {self.name} has no {name}{where}")
 
-    def find(self, name: str, certain: bool = True) -> Path | None:
-        """Where the file is, or None if the model has none. A failure to find out is an error."""
+    def find(self, name: str, certain: bool = False) -> Path | None:
+        """Where the file is, or None. A failure to find out is an error, but offline only if it must be ``certain``."""
         if Path(name).anchor or ".." in Path(name).parts:
             raise InputError(f"the embedding model {self.name} has no file {name!r:.80}, which lies outside it")
         path = self._fetch(name, certain) if self.on_hub else Path(self.name, name)
@@ -188,7 +190,7 @@ def _pooling(files: Files, model: dict[str, Any]) -> tuple[str | None, bool]:
     modes = sorted(set(np.ravel(pool.get("pooling_mode") or modes).tolist()))
     if len(modes) > 1 or not POOLINGS.keys() >= set(modes):
         raise NeedsLibrary(f"pools by {' and '.join(modes)}")
-    if not modes and str(model.get("architectures")).count("ForCausalLM") and model.get("is_causal", True):
+    if not modes and "ForCausalLM" in str(model.get("architectures")) and model.get("is_causal", True):
         modes = ["lasttoken"]
     return modes[0] if modes else None, pool.get("include_prompt", True)
 
@@ -199,15 +201,6 @@ def library(name: str, problem: str = f"embeddings need an extra: {install_advic
         return import_module(name)
     except ImportError:
         raise InputError(problem) from None
-
-
-@contextmanager
-def _failing(problem: str, advice: str = "") -> Iterator[None]:
-    """Each library, and each kind of model, raises errors of its own types."""
-    try:
-        yield
-    except Exception as error:
-        raise InputError(f"the embedding model {problem} ({' '.join(str(error).split()):.160}){advice}") from None
 
 
 def _data_files(name: str, path: Path) -> tuple[str, ...]:
@@ -226,7 +219,7 @@ class Encoder:
         tokeniser, weights, *_ = paths = list(map(files.need, names))
         #: SHA-256 of the files' own digests.
         self.checksum: str | None = hashlib.sha256(b"".join(map(_digest, paths))).hexdigest()
-        with _failing(f"{weights} or its tokeniser is damaged"):
+        with refusing(f"the embedding model {weights} or its tokeniser is damaged"):
             loaded = tokenizers.Tokenizer.from_file(str(tokeniser))
             self._session = runtime.InferenceSession(weights, providers=["CPUExecutionProvider"])
         if hasattr(loaded, "compile"):  # tokenizers 1 and later
@@ -249,7 +242,7 @@ class Encoder:
 
     def __call__(self, texts: list[str]) -> NDArray[np.floating]:
         """Texts go one at a time. A quantised model scales each batch as a whole, so they would affect each other."""
-        return np.array([self._vector(text) for text in texts])
+        return np.array(list(map(self._vector, texts)))
 
     def holds(self, text: str) -> bool:
         """Whether the model reads all of this text."""
@@ -267,7 +260,7 @@ class Encoder:
         encoded = self._encoded(text)
         values = encoded.ids, encoded.attention_mask, encoded.type_ids, range(len(encoded.ids))
         given = dict(zip(_INPUTS, values, strict=True))
-        with _failing("failed on a text", _SHORTER):
+        with refusing(*_FAILED):
             inputs = {name: np.array([given[name]], kind) for name, kind in self._inputs.items()}
             [[output]] = self._session.run([self._output], inputs)
         return output if output.ndim == 1 else POOLINGS[self._declared.pooling or "mean"](output[self._skipped :])
@@ -282,7 +275,7 @@ class LibraryEncoder:
         load = need_library(files, "is not run from ONNX").SentenceTransformer
         if code := _named_code(files):
             raise InputError(f"the embedding model {files.name} {code}, which is never run{_OWN_LOADING}")
-        with _failing(f"{files.name} could not be loaded by sentence-transformers", _OWN_LOADING):
+        with refusing(f"the embedding model {files.name} could not be loaded by sentence-transformers", _OWN_LOADING):
             self._model = model = load(files.name, revision=files.revision, trust_remote_code=False)
         own = model.prompts.get(model.default_prompt_name) or ""
         self.prompt: str = own if declared.prompt is None else declared.prompt
@@ -294,7 +287,7 @@ class LibraryEncoder:
 
     def __call__(self, texts: list[str]) -> Any:
         """A vector for each text."""
-        with self._lock, _failing("failed on a text", _SHORTER):
+        with self._lock, refusing(*_FAILED):
             return self._model.encode(texts, prompt=self.prompt, show_progress_bar=False)
 
     def holds(self, text: str) -> bool:

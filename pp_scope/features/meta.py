@@ -11,7 +11,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby, pairwise
+from itertools import chain, count, groupby, pairwise
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ def as_pages(rows: FeatureRows) -> FeatureRows:
     """Read each text as HTML: its words become the visible ones, and its formatting a block of its own."""
     from pp_scope.io.documents import parse_page  # lxml and email, which other presets do without
 
-    pages = {key: [parse_page(text) for text in texts] for key, texts in rows.texts.items()}
+    pages = {key: list(map(parse_page, texts)) for key, texts in rows.texts.items()}
     texts = {key: [page.text for page in column] for key, column in pages.items()}
     tokens = {key: tokenise_all(column) for key, column in texts.items()}
     blocks = {key: word_block(tokens[key], rows.blocks[key].prefix) for key in pages}
@@ -74,7 +74,7 @@ def affixes(tokens: Sequence[str], position: int) -> list[str]:
 
 def listed(lists: Mapping[str, Iterable[str]]) -> Describe:
     """The names of the user's lists that hold the word. An entry of several words lists each of them."""
-    members = {name: {word for entry in entries for word in tokenise(entry)} for name, entries in lists.items()}
+    members = {name: set(chain(*map(tokenise, entries))) for name, entries in lists.items()}
     return lambda tokens, position: [n for n, words in members.items() if tokens[position].casefold() in words]
 
 

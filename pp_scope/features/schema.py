@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_list_like, is_scalar
 from scipy import sparse
 
 from pp_scope.errors import InputError, ScopeWarning, issue
@@ -109,7 +110,7 @@ class Schema:
     @property
     def by_kind(self) -> dict[str, list[str]]:
         """The columns under "text", "categorical" and "numeric", and under "vector" if there are any."""
-        kinds = {"text": list(self.text), "categorical": list(self.categorical), "numeric": list(self.numeric)}
+        kinds = {kind: list(getattr(self, kind)) for kind in ("text", "categorical", "numeric")}
         return kinds | ({"vector": list(self.vectors)} if self.vectors else {})
 
     @property
@@ -131,13 +132,12 @@ class Schema:
     def read(self, inputs: Inputs, progress: Progress = silent) -> FeatureRows:
         """The blocks of these rows. Only embedding is slow enough to show ``progress``."""
         frame = self.select(inputs)
-        rows, notices = FeatureRows(frame.shape[0], {}), list[str]()
-        blocks = rows.blocks
+        blocks, texts, tokens, notices = {}, {}, {}, list[str]()
         for name in self.text:
             key = f"words:{name}"
-            rows.texts[key] = as_texts(frame[name])
-            rows.tokens[key] = tokenise_all(rows.texts[key])
-            blocks[key] = word_block(rows.tokens[key], f"{name}:" if self.text[1:] else "")
+            texts[key] = as_texts(frame[name])
+            tokens[key] = tokenise_all(texts[key])
+            blocks[key] = word_block(tokens[key], f"{name}:" if self.text[1:] else "")
         for name in self.categorical:
             categories = map(cache(self._category), as_texts(frame[name]))
             blocks[f"categories:{name}"] = listed_block("categories", categories, f"{name}=")
@@ -150,8 +150,9 @@ class Schema:
                 matrix, pd.Index(self.numeric, object) if self.numeric else pd.RangeIndex(width)
             )
         if self.embedder:
-            for name, (key, texts) in zip(self.text, rows.texts.items(), strict=True):
-                blocks[f"embedding:{name}"] = embedding_block(self.embedder.embed(texts, progress), blocks[key].prefix)
+            for name, key in zip(self.text, texts, strict=True):
+                vectors = self.embedder.embed(texts[key], progress)
+                blocks[f"embedding:{name}"] = embedding_block(vectors, blocks[key].prefix)
         for name, width in self.vectors.items():
             values = column_vectors(frame[name], width)
             if name in self.measured:
@@ -164,7 +165,7 @@ class Schema:
                 notices.append(f"column {name!r} was empty in training, so the model learned nothing about it")
             elif frame[name].dtype.kind in "biufmM" and not _is_empty(frame[name]):
                 notices.append(f"column {name!r} held text in training; its values of another type are read as text")
-        return replace(rows, notices=tuple(notices))
+        return FeatureRows(frame.shape[0], blocks, dict(texts), tokens, tuple(notices))
 
     def check(self, inputs: Inputs) -> None:
         """Refuse the cells that `read` would, while a row's number is still its place in all of X."""
@@ -237,7 +238,7 @@ class Schema:
 def missing_codes(given: MissingValues) -> tuple[str, ...]:
     """The codes as text."""
     codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if isinstance(given, Mapping) or not all(map(pd.api.types.is_scalar, codes)):
+    if isinstance(given, Mapping) or not all(map(is_scalar, codes)):
         raise InputError(f"`missing_values` must be a number, a word, or a list of them; got {given!r:.60}")
     return tuple(filter(None, map(spelling, codes)))
 
@@ -261,7 +262,7 @@ def as_text(cell: object) -> str:
             if 0 not in cell:  # Western text in UTF-16 is valid UTF-8, with a zero beside each letter.
                 return cell.decode()
         raise InputError("a cell holds bytes that are not UTF-8; decode them with their own encoding")
-    if pd.api.types.is_list_like(cell):
+    if is_list_like(cell):
         raise InputError(f"a cell holds a {type(cell).__name__}; it must be a string or a number")
     if pd.isna(cell):
         return ""
@@ -284,4 +285,4 @@ def _is_empty(column: pd.Series) -> bool:
 
 def _is_lettered(column: pd.Series) -> bool:
     cells = column.dropna().astype(object)
-    return pd.api.types.infer_dtype(cells) == "string" and bool(pd.to_numeric(cells, errors="coerce").isna().all())
+    return infer_dtype(cells) == "string" and bool(pd.to_numeric(cells, errors="coerce").isna().all())

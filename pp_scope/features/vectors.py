@@ -26,7 +26,7 @@ EMBEDDING = "(embedding "
 _SPREAD, _TEXT_SPREAD = 1e-3, 0.2
 
 
-def embedding_block(vectors: Vectors, prefix: str = "") -> Block:
+def embedding_block(vectors: Vectors, prefix: str) -> Block:
     """A feature for each coordinate."""
     names = pd.Index([f"{EMBEDDING}{number})" for number in range(vectors.shape[1])], dtype=object)
     return Block("embedding", sparse.csr_array(vectors), names, prefix)

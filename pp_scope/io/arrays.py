@@ -54,7 +54,7 @@ def read_typed(source: Source, kind: str) -> Grid:
         with source.damaged(problem):
             for piece in map(_flat, map(pa.table, pieces)):
                 source.check_expansion(size := size + sum(_unpacked(part) for c in piece.columns for part in c.chunks))
-                yield Cells(list(map(plain, fields, piece.columns)), np.arange(start, start := start + len(piece)))
+                yield list(map(plain, fields, piece.columns)), np.arange(start, start := start + len(piece))
 
     return Grid(fields.names, blocks(), index=index_columns(schema))
 
@@ -121,8 +121,9 @@ def _unpacked(values: pa.Array) -> int:
         return pc.sum(pc.binary_length(values.dictionary.cast(pa.large_binary())).take(values.indices)).as_py() or 0
     if isinstance(values, pa.StructArray):
         return sum(map(_unpacked, values.flatten()))
-    inside = values.values if hasattr(values.type, "value_field") else None
-    return _unpacked(inside) if inside is not None else int(max(values.get_total_buffer_size(), len(values)))
+    if hasattr(values.type, "value_field"):
+        return _unpacked(values.values)
+    return int(max(values.get_total_buffer_size(), len(values)))
 
 
 def _flat(table: pa.Table) -> pa.Table:

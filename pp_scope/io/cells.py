@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import json
-import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence, Sized
@@ -55,12 +54,6 @@ def quantity(cell: str, decimal: str) -> tuple[float, str] | None:
         return None
     value = float(re.sub(r"[ '.]" if decimal == "," else r"[ ',]", "", found[1]).replace(",", ".").replace("D", "e"))
     return (value / 100, "") if found[2] == "%" else (value, found[2])
-
-
-def parse_number(cell: str, decimal: str) -> float | None:
-    """The `quantity`, if it is finite and has no unit."""
-    value, unit = quantity(cell, decimal) or (math.nan, "")
-    return value if math.isfinite(value) and not unit else None
 
 
 def decimal_evidence(cells: Iterable[str]) -> str | None:

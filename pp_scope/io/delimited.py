@@ -46,16 +46,16 @@ def read_delimited(source: Source) -> Grid:
 
 def _parsed(reader: Iterator[list[str]]) -> Iterator[list[str]]:
     """The reader's rows. Its limit on a cell is a global setting, so that is raised only while it reads one."""
-    while True:
+
+    def row() -> list[str] | None:
         with _LIMIT_LOCK:
             usual = csv.field_size_limit(limits.MAX_CELL_CHARACTERS)
             try:
-                cells = next(reader, None)
+                return next(reader, None)
             finally:
                 csv.field_size_limit(usual)
-        if cells is None:
-            return
-        yield cells
+
+    return iter(row, None)
 
 
 def _unescaped(line: str) -> str:
@@ -83,13 +83,7 @@ def _find_separator(sample: list[str], source: Source) -> str:
         is_table = width > 1 and bool(named or not start or (below and fit > 0.6))
         if separator == " ":  # Prose is full of spaces, so they must show more names than any other, in even rows.
             named = named - 0.5 if fit > 0.8 else -1
-        return (
-            named,
-            is_table,
-            fit,
-            separator == usual,
-            separator,
-        )
+        return named, is_table, fit, separator == usual, separator
 
     _, is_table, *_, separator = max(map(merit, SEPARATORS))
     return separator if is_table else _NO_SEPARATOR

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import email.policy
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from email import message_from_bytes, policy
 from itertools import chain, pairwise
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -45,13 +47,13 @@ def read_documents(root: Path, paths: list[Path], options: ReadOptions) -> Grid:
     columns = MAIL_COLUMNS[: None if any(path.suffix.lower() in (".eml", ".mbox") for path in paths) else 2]
 
     def rows() -> Iterator[list[str]]:
-        noted: dict[str, list[str]] = {}
+        noted: dict[str, list[str]] = defaultdict(list)
         for path, home in zip(paths, homes, strict=True):
-            name, *folders = (cell_text(os.fsencode(part)) for part in [path.as_posix(), *home, *[""] * depth])
+            name, *folders = map(cell_text, map(os.fsencode, [path.as_posix(), *home, *[""] * (depth - len(home))]))
             with open_source(str(root / path), options) as source:
                 for copy, cells in enumerate(_documents(source, noted), 1):
                     identity, cells = name + f"#{copy}" * (copy > 1), (cells + [""] * 4)[: len(columns)]
-                    yield [identity, *cells, *folders[: min(depth, 1)], *folders[:depth]]
+                    yield [identity, *cells, *folders[:1], *folders]
         for what, names in noted.items():
             warn(f"{len(names):,} file(s) {what} (first: {names[0]})")
 
@@ -64,7 +66,7 @@ def _documents(source: Source, noted: dict[str, list[str]]) -> Iterator[list[str
     if source.suffix in (".eml", ".mbox") or re.match(MBOX, start) or _MIME.match(start):
         yield from _mail(source)
     elif _BINARY.match(start[:4096]):
-        noted.setdefault("are not text, and were skipped", []).append(source.name)
+        noted["are not text, and were skipped"].append(source.name)
     elif source.path.stat().st_size > 4 * limits.MAX_CELL_CHARACTERS:
         raise oversized(source.name)
     else:
@@ -81,7 +83,7 @@ def _decoded(source: Source, noted: dict[str, list[str]]) -> str:
     for encoding in (json.detect_encoding(raw), *map(bytes.decode, _DECLARED.findall(raw[:4096]))):
         with suppress(UnicodeError, LookupError):
             return raw.decode(encoding)
-    noted.setdefault("are not UTF-8, and were read as Western European; see `encoding`", []).append(source.name)
+    noted["are not UTF-8, and were read as Western European; see `encoding`"].append(source.name)
     return raw.decode(WESTERN, "replace")
 
 
@@ -91,15 +93,15 @@ def read_mbox(source: Source) -> Grid:
 
 def _mail(source: Source) -> Iterator[list[str]]:
     """`MAIL_COLUMNS` for one message, or for each of an mbox file."""
-    lines: list[bytes] = []
+    lines, is_mbox = list[bytes](), source.suffix != ".eml"
     with source.damaged("not readable mail"), source.path.open(encoding="latin-1", newline="") as file:
         for line, following in pairwise(chain((line.encode("latin-1") for line in file), [b""])):
             # A line of a body may begin with "From " too, but not with a date and a header after it.
-            if line.startswith(b"From ") and lines and source.suffix != ".eml" and re.match(MBOX, line + following):
+            if line.startswith(b"From ") and lines and is_mbox and re.match(MBOX, line + following):
                 yield _message(b"".join(lines).removesuffix(b"\n"))
                 lines = []
-            if lines or line.strip() or source.suffix == ".eml":
-                lines.append(line[1:] if source.suffix != ".eml" and re.match(rb">+From ", line) else line)
+            if lines or line.strip() or not is_mbox:
+                lines.append(line[1:] if is_mbox and re.match(rb">+From ", line) else line)
         if lines:
             yield _message(b"".join(lines))
 
@@ -108,20 +110,21 @@ def _header(name: str, value: str) -> Any:
     """The parser gives up on some of spam's headers. Those lose their parameters, or else their value."""
     for text in (value, value.rpartition(";")[0], value.partition(";")[0]):
         with suppress(ValueError, IndexError, AttributeError, TypeError):
-            return email.policy.default.header_factory(name, text)
-    return email.policy.default.header_factory(name, "")
+            return policy.default.header_factory(name, text)
+    return policy.default.header_factory(name, "")
 
 
-_POLICY = email.policy.default.clone(header_factory=_header)
+_POLICY = policy.default.clone(header_factory=_header)
 
 
 def _message(raw: bytes) -> list[str]:
     """The text is the subject and the body. Attachments are left out."""
     for names, known in _CHARSETS.items():
         raw = re.sub(rb"""(?i)(charset=["']?|=\?)(?:x-)?(?:%b)(?![\w-])""" % names, rb"\g<1>" + known, raw)
-    message = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=_POLICY)
-    encoded = (str(message.get(name, "")).encode(errors="surrogateescape") for name in MAIL_COLUMNS[2:])
-    headers = [header.decode(errors="replace") for header in encoded]
+    message = message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf"), policy=_POLICY)
+    headers = [
+        message.get(name, "").encode(errors="surrogateescape").decode(errors="replace") for name in MAIL_COLUMNS[2:]
+    ]
     markup = text = _body(message, "plain")
     if not text.strip():
         text = parse_page(markup := _body(message, "html")).text
@@ -151,43 +154,32 @@ def parse_page(html: str) -> Page:
 
     Broken markup is repaired as a browser would repair it, and plain text is a page too.
     """
-    parser = etree.HTMLParser(target=_Reader(), encoding="utf-8", huge_tree=True)
-    parser.feed(html.replace("\0", " ").encode(errors="replace") + b" ")
-    page: Page = parser.close()
-    return page
+    opened: list[str] = []
+    pieces, formatting = [], []
 
-
-class _Reader:
-    """Takes the parser's events. With no tree, thousands of unclosed tags lose no text."""
-
-    def __init__(self) -> None:
-        self.open: list[str] = []
-        self.text: list[str] = []
-        self.formatting: list[str] = []
-
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        if self.open and self.open[-1] != "html":
-            self.formatting.append(f"{self.open[-1]}>{tag}")
+    def start(tag: str, attributes: Mapping[str, str]) -> None:
+        if opened and opened[-1] != "html":
+            formatting.append(f"{opened[-1]}>{tag}")
         for name, given in attributes.items():
             value = " ".join(given.casefold().split())
             if name == "class":
-                self.formatting += [f"{tag}.{part}" for part in value.split()]
+                formatting.extend(f"{tag}.{part}" for part in value.split())
             elif _LOOKS.fullmatch(name):
-                self.formatting.append(f"{tag}[{name}={value.rpartition('/')[2][:60]}]")
-        self.open.append(tag)
-        self._separate(tag)
+                formatting.append(f"{tag}[{name}={value.rpartition('/')[2][:60]}]")
+        opened.append(tag)
+        pieces.append("" if _INLINE.fullmatch(tag) else " ")
 
-    def end(self, tag: str) -> None:
-        del self.open[-1:]
-        self._separate(tag)
+    def end(tag: str) -> None:
+        del opened[-1:]
+        pieces.append("" if _INLINE.fullmatch(tag) else " ")
 
-    def data(self, text: str) -> None:
-        if self.open[-1:] not in (["script"], ["style"]):
-            self.text.append(text)
+    def data(text: str) -> None:
+        if opened[-1:] not in (["script"], ["style"]):
+            pieces.append(text)
 
-    def close(self) -> Page:
-        return Page(" ".join("".join(self.text).split()), self.formatting)
-
-    def _separate(self, tag: str) -> None:
-        if not _INLINE.fullmatch(tag):
-            self.text.append(" ")
+    # With the parser's events and no tree, thousands of unclosed tags lose no text.
+    events = SimpleNamespace(start=start, end=end, data=data, close=list)
+    parser = etree.HTMLParser(target=events, encoding="utf-8", huge_tree=True)
+    parser.feed(html.replace("\0", " ").encode(errors="replace") + b" ")
+    parser.close()
+    return Page(" ".join("".join(pieces).split()), formatting)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import errno
+import functools
 import glob
 import gzip
 import json
@@ -169,7 +170,7 @@ def write_frames(path: PathLike, frames: Iterable[pd.DataFrame]) -> None:
     """Write frames of text, numbers, booleans and lists as one table; "-" is standard output, and .gz compresses."""
     kind = output_format(path)
     with ExitStack() as stack:
-        stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path, "wb"))
+        stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
         if str(path).lower().endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         if kind == "parquet":
@@ -188,9 +189,9 @@ def _delimited(frame: pd.DataFrame, kind: str, header: bool) -> str:
         if column.dtype.kind not in "fi":
             shown[name] = column.map(_as_text)
     layout = {"sep": "\t" if kind == "tsv" else ",", "float_format": "%.9g", "lineterminator": "\n", "na_rep": "nan"}
-    text = shown.to_csv(index=False, header=header, **layout)
+    write = functools.partial(shown.to_csv, index=False, header=header, **layout)
     # Some releases of Python leave a carriage return unquoted.
-    return str(shown.to_csv(index=False, header=header, quoting=csv.QUOTE_ALL, **layout) if "\r" in text else text)
+    return str(write(quoting=csv.QUOTE_ALL) if "\r" in (text := write()) else text)
 
 
 def _as_text(cell: Any) -> Any:
@@ -198,14 +199,14 @@ def _as_text(cell: Any) -> Any:
 
 
 def _write_parquet(stream: IO[bytes], frames: Iterator[pd.DataFrame]) -> None:
-    import pyarrow
-    import pyarrow.parquet
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
     first = next(frames)
-    fields = pyarrow.Schema.from_pandas(first, preserve_index=False)
+    fields = pa.Schema.from_pandas(first, preserve_index=False)
     # A column with no rows shows no type, and is text; and likewise one of empty lists.
-    text = {pyarrow.null(): pyarrow.string(), pyarrow.list_(pyarrow.null()): pyarrow.list_(pyarrow.string())}
-    schema = pyarrow.schema(field.with_type(text.get(field.type, field.type)) for field in fields)
-    with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
+    text = {pa.null(): pa.string(), pa.list_(pa.null()): pa.list_(pa.string())}
+    schema = pa.schema(field.with_type(text.get(field.type, field.type)) for field in fields)
+    with pq.ParquetWriter(stream, schema) as writer:
         for frame in chain([first], frames):
-            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=False))
+            writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))

@@ -58,17 +58,20 @@ def read_table(
     ``wanted`` names the columns that will be looked up, ``text`` and ``label`` by default: the header is the row
     that holds them. A source with no rows is an error, unless ``allow_empty``.
     """
-    return _joined(list(_blocks(source, options, wanted, allow_empty)))
+    if not ((table := _joined(list(_blocks(source, options, wanted)))) or allow_empty):
+        raise InputError(f"{table.name} has no rows of data")
+    return table
 
 
 def read_chunks(
-    source: PathLike, options: ReadOptions | None = None, wanted: Iterable[str | None] = (), allow_empty: bool = False
+    source: PathLike, options: ReadOptions | None = None, wanted: Iterable[str | None] = ()
 ) -> Iterator[Table]:
-    """The same rows as `read_table`, in tables of bounded size."""
+    """The same rows as `read_table`, in tables of bounded size. A source with no rows gives one empty table."""
     held: list[Table] = []
-    for block in _blocks(source, options, wanted, allow_empty):
+    for block in _blocks(source, options, wanted):
         step = max(1, min(CHUNK_ROWS, len(block) * CHUNK_BYTES // (block.data.nbytes + 1)))
-        for piece in (block.take(slice(start, start + step)) for start in range(0, len(block) or 1, step)):
+        for start in range(0, len(block) or 1, step):
+            piece = block.take(slice(start, start + step))
             if held and sum(map(len, held)) + len(piece) > step:
                 yield _joined(held)
                 held = []
@@ -89,9 +92,7 @@ def _joined(tables: list[Table]) -> Table:
     return replace(tables[0], data=data, rows=np.concatenate([table.rows for table in tables]))
 
 
-def _blocks(
-    source: PathLike, options: ReadOptions | None, wanted: Iterable[str | None], allow_empty: bool
-) -> Iterator[Table]:
+def _blocks(source: PathLike, options: ReadOptions | None, wanted: Iterable[str | None]) -> Iterator[Table]:
     options, name = options or ReadOptions(), os.fspath(source)
     asked = [part for names in filter(None, wanted) for part in (names, *names.split(","))] or ["text", "label"]
     keys = frozenset(map(name_key, filter(None, asked)))
@@ -112,9 +113,7 @@ def _blocks(
                         raise oversized(f"{name}, row {row}")
             if len(rows):
                 yield (table := replace(table, data=pa.table(columns, table.columns), rows=rows))
-        if not len(table):
-            if not allow_empty:
-                raise InputError(f"{name} has no rows of data")
+        if not table:
             yield table
 
 
@@ -213,8 +212,7 @@ def _read_parts(root: Path, parts: list[Path], options: ReadOptions, wanted: fro
             for columns, rows in grid.blocks:
                 shared = (text_array([value] * len(rows)) for value in partitions.values())
                 own = keyed(partitions, shared) | keyed(grid.header, columns)
-                columns = [own.get(key, pa.nulls(len(rows))) for key in names]
-                yield Cells(columns, np.arange(start, start := start + len(rows)))
+                yield [own.get(key, pa.nulls(len(rows))) for key in names], np.arange(start, start := start + len(rows))
 
     names, kind, last = dict[str, str](), "", Grid([], blocks())
     for kind, last, partitions in opened():  # noqa: B007

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pp_scope.errors import InputError, warn
+from pp_scope.errors import InputError, refusing, warn
 from pp_scope.io.cells import cell_text, is_vector, text_array
 from pp_scope.io.options import ReadOptions
 from pp_scope.io.output import temporary_space
@@ -34,6 +34,8 @@ WESTERN = "cp1252"
 
 #: A row's number, as a spreadsheet would show it, and its cells.
 NumberedRow = tuple[int, list[str]]
+#: Some rows as Arrow's columns, and the number of each row in its file.
+Cells = tuple[list[pa.Array], NDArray[np.int64]]
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ": "lzma"}
 #: Nearly any bytes pass for Windows-1252. These are not in it, or are UTF-8, or a word in another script.
@@ -42,13 +44,6 @@ _NOT_WESTERN = re.compile(
 )
 #: JSON often has a whole table on one line, which may then be of any length.
 _JSON_TABLE = re.compile(r'\W*(\[\s*\{|\{\s*"[^"]*"\s*:\s*[\[{])')
-
-
-class Cells(NamedTuple):
-    """Some rows as Arrow's columns, and the number of each row in its file."""
-
-    columns: list[pa.Array]
-    rows: NDArray[np.int64]
 
 
 class Grid(NamedTuple):
@@ -128,15 +123,9 @@ class Source:
                 "if that is right, give it uncompressed, as CSV or JSON Lines"
             )
 
-    @contextmanager
-    def damaged(self, problem: str) -> Iterator[None]:
-        """The libraries raise errors of many types on a damaged file."""
-        try:
-            yield
-        except (InputError, MemoryError, Warning):
-            raise
-        except Exception as error:
-            raise InputError(f"{self.name} is {problem} ({' '.join(str(error).split())[:120]})") from None
+    def damaged(self, problem: str) -> Any:
+        """Around a library that reads the file, as a context or a decorator."""
+        return refusing(f"{self.name} is {problem}")
 
 
 def oversized(place: str) -> InputError:
@@ -179,7 +168,7 @@ def in_blocks(rows: Iterator[tuple[int, list[Any]]], column: Callable[..., pa.Ar
         if not batch:
             return
         numbers, cells = zip(*batch, strict=True)
-        yield Cells(list(map(column, zip(*cells, strict=True))), np.array(numbers))
+        yield list(map(column, zip(*cells, strict=True))), np.array(numbers)
 
 
 def typed(values: Sequence[Any], decimal: str | None = None) -> pa.Array:

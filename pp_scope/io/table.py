@@ -70,7 +70,7 @@ class Table:
     @property
     def columns(self) -> list[str]:
         """The columns' names, in the file's order."""
-        return list(self.data.schema.names)
+        return list(self.data.column_names)
 
     def take(self, rows: ArrayLike | slice) -> Table:
         """The rows at these positions, or under this mask."""
@@ -273,11 +273,9 @@ def as_times(times: ArrayLike) -> NDArray[np.datetime64]:
     """Dates, times or their spellings from Python, read as a file's would be. A blank is NaT."""
     if isinstance(times, str) or np.ndim(times) != 1:
         raise InputError("`times` must hold a date for each row, such as a column of a DataFrame")
-    cells = pd.Series(times)
-    column = pa.array(
-        cells if cells.dtype.kind == "M" else ["" if pd.isna(c) else cell_text(c) for c in cells.tolist()]
-    )
-    return Table("times", pa.table({"times": column}), np.arange(len(cells))).dates("times")
+    if (cells := pd.Series(times)).dtype.kind != "M":
+        cells = ["" if pd.isna(cell) else cell_text(cell) for cell in cells.tolist()]
+    return Table("times", pa.table({"times": cells}), np.arange(len(cells))).dates("times")
 
 
 def _marked(column: pa.ChunkedArray) -> Iterator[str]:

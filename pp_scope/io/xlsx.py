@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -67,17 +68,16 @@ def _merges_and_formulas(xml: IO[bytes]) -> tuple[dict[int, list[tuple[int, int]
 
     openpyxl tells of neither while it streams a sheet.
     """
-    merges: dict[int, list[tuple[int, int]]] = {}
-    unsaved: dict[int, list[int]] = {}
+    merges, unsaved = defaultdict(list), defaultdict(list)
     for _, element in etree.iterparse(xml, tag=("{*}row", "{*}mergeCell"), resolve_entities=False, huge_tree=True):
-        if element.get("ref"):
-            left, top, _, bottom = range_boundaries(element.get("ref"))
-            merges.setdefault(top, []).append((left - 1, bottom))
+        if span := element.get("ref"):
+            left, top, _, bottom = range_boundaries(span)
+            merges[top].append((left - 1, bottom))
         for cell in (formula.getparent() for formula in element.iter("{*}f")):
             value = cell.findtext("{*}v")
             if cell.get("r") and not value and (value is None or cell.get("t") != "str"):
                 row, column = coordinate_to_tuple(cell.get("r"))
-                unsaved.setdefault(row, []).append(column - 1)
+                unsaved[row].append(column - 1)
         element.clear()
     return merges, unsaved
 
@@ -110,10 +110,10 @@ def _cells(sheet: Any, source: Source) -> Iterator[NumberedRow]:
 
 
 def _shown(cell: Any, decimal: str | None) -> str:
-    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))
-    text = "" if cell.data_type == "e" else cell_text(cell.value, decimal)  # An error, such as #N/A, is a gap.
+    if type(value := cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))
+    text = "" if cell.data_type == "e" else cell_text(value, decimal)  # An error, such as #N/A, is a gap.
     if text and cell.data_type in "nd":
-        (shown := _Shown(text)).value = cell.value
+        (shown := _Shown(text)).value = value
         return shown
     return re.sub("_x(00[01][0-9A-Fa-f])_", lambda code: chr(int(code[1], 16)), text)

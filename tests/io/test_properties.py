@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from pp_scope.errors import InputError, ScopeWarning
 from pp_scope.io import read_table
-from pp_scope.io.cells import parse_number
+from pp_scope.io.cells import quantity
 from pp_scope.io.dates import PLAIN, readings
 from pp_scope.io.output import as_spreadsheet_text, write_frames
 from tests.io.saving import shown
@@ -101,8 +101,8 @@ def test_any_bytes_give_a_table_of_text_or_a_refusal_that_names_the_file(folder,
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_a_number_reads_back_with_either_decimal_mark(value):
-    assert parse_number(repr(value), ".") == value
-    assert parse_number(f"{value:,}".translate(str.maketrans(".,", ",.")), ",") == value
+    assert quantity(repr(value), ".") == (value, "")
+    assert quantity(f"{value:,}".translate(str.maketrans(".,", ",.")), ",") == (value, "")
 
 
 @given(
