@@ -57,7 +57,9 @@ class Outside:
 class OutsideArguments:
     """``base_proba``, ``base_labels``, ``base_accuracy`` and ``base_logits``, as the user gave them."""
 
-    def __init__(self, proba: Any = None, labels: Any = None, accuracy: Any = None, logits: Any = None) -> None:
+    def __init__(
+        self, proba: Any = None, labels: Any = None, accuracy: float | None = None, logits: Any = None
+    ) -> None:
         self._name, self._accuracy = "", accuracy
         self._doubts: list[str] = []  # `classes` leaves them for `read` to tell.
         for name, values in {"base_proba": proba, "base_labels": labels, "base_logits": logits}.items():
