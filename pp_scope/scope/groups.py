@@ -166,12 +166,13 @@ def _stands_out(scope: Solution, sample: Integers, inside: Mask, ranks: Floats) 
 def _misfit(scope: Solution, likeness: Likeness) -> Floats:
     """Each row's doubt, plus its distance from training. Both are normal scores, so that neither outweighs the other.
 
-    The doubt is the flat model's, since adapting makes any large group sure of some class.
+    The doubt is the flat model's, since adapting makes any large group sure of some class. For measurements the
+    distance stands alone, since that model is surest far from training.
     """
     signs, words = [entr(scope.flat_proba).sum(axis=1)], likeness.words
     if _is_trained(scope) and (points := _points(scope)) is not None:
         centres = scope.model.measurements.space.centres  # type: ignore[union-attr]
-        signs.append(np.min([((points - centre) ** 2).sum(axis=1) for centre in centres], axis=0))
+        signs = [np.min([((points - centre) ** 2).sum(axis=1) for centre in centres], axis=0)]
     elif _is_trained(scope):  # A misfit lacks the words that training had more of than the scope has.
         here = (presence(words).sum(axis=0) - 1) * scope.model.flat.rows / len(scope.proba)
         rarer = np.minimum(np.log((here + 1) / (likeness.counts + 1)), 0)

@@ -141,9 +141,10 @@ def scope_estimate(scope: Solution) -> Estimate:
         reach = (table.unit == "rows") * max(scope.novelty or 0.0, (1 - advice.likeness @ (table.kinds == "whole")) / 2)
     elif scope.novelty is not None and not scope.predictor.from_base and scope.model.flat.usual_mix is not None:
         reach = scope.novelty
-    mean, guessing = min(mean, 1 - 1e-12), 1 - scope.target.exclusive / len(scope.classes)
+    guessing = 1 - scope.target.exclusive / len(scope.classes)
+    mean = min(mean, guessing - 1e-12)
     chances[free] = (1 - _BLIND) * with_mean(doubt, mean) + _BLIND * mean
-    best, worst = chances, chances + free * reach * max(guessing - mean, 0.0) * (1 - chances) / (1 - mean)
+    best, worst = chances, chances + free * reach * (guessing - mean) * (1 - chances) / (1 - mean)
     if _unknown(scope):
         best, worst = np.zeros_like(best), free.astype(float)
     if scope.answers is not None:  # Answers that err independently of the words are mended, as ``proba`` supposes.

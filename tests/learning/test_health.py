@@ -56,6 +56,12 @@ def test_a_new_class_is_shown_by_its_words():
     assert "may be a new class" in found and sum(word in found for word in novel) >= 3
 
 
+def test_no_more_error_is_expected_than_guessing_would_make():
+    with pytest.warns(ScopeWarning, match="shares no word"):
+        scope = model().adapt([f"unheard{row} never{row}" for row in range(50)])
+    assert scope.health()["expected_error"] == pytest.approx(0.5, abs=1e-6)
+
+
 def test_a_scope_of_one_row_raises_no_alert():
     assert alerts(ordinary()[1][:1]) == ""
 

@@ -176,6 +176,19 @@ def test_measurements_find_and_learn_a_new_class():
     assert (scope.predict(new) == truth).mean() > 0.95 and len(scope.shift()) == 6
 
 
+def test_a_class_far_out_where_the_flat_model_is_surest_is_found():
+    rng, centres = np.random.default_rng(0), np.vstack([6 * np.eye(3, 4), [12, 0, 0, 0]])
+
+    def scope_of(sizes):
+        labels = np.repeat(range(4), sizes)
+        return centres[labels] + rng.normal(size=(len(labels), 4)) + rng.normal(size=4) / 2, labels
+
+    X, y = map(np.concatenate, zip(*(scope_of([40, 40, 40, 0]) for _ in range(3)), strict=True))
+    new, truth = scope_of([40, 40, 40, 40])
+    [members] = ScopeClassifier("flat").fit(X, y, np.repeat(range(3), 120)).adapt(new).new_groups()["members"]
+    assert (truth[members] == 3).all() and len(members) > 30
+
+
 def test_a_new_class_is_found_where_the_scope_stays_flat():
     scope = ScopeClassifier("flat").fit(TRAIN["text"], TRAIN["label"]).adapt(NEW["text"])
     [group] = scope.new_groups().itertuples()
