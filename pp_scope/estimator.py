@@ -525,7 +525,8 @@ class TagClassifier(ScopeClassifier):
 
     def _labels(self, y: Any, rows: Alignment, exact: bool | None, wanted: Mask) -> tuple[Labels, Any, Mask]:
         tags, matrix = training_tags(y, rows, exact)
-        note_unlabelled(labelled := ~np.isnan(matrix).all(axis=1), rows, "; a row that has no tag needs an empty list")
+        labelled: Any = ~np.isnan(matrix).all(axis=1)
+        note_unlabelled(labelled, rows, "; a row that has no tag needs an empty list")
         having, lacking = ((matrix[wanted] == value).sum(axis=0) for value in (1, 0))
         for chosen, message in (
             (having == 1, "only one row has the tag(s) {}; check the spelling, or label more"),

@@ -56,7 +56,7 @@ def find_modes(network: Network, ep_proba: Floats, classes: Sequence[str], seed:
     kept[1:] = sorted(kept[1:], key=lambda index: -bounds[index])[: _MAX_MODES - 1]
     masses, ends = bounds[kept], ends[kept]
     if len(rivals := np.flatnonzero(masses > masses.max() - _HOPELESS)) > 1:
-        masses[rivals] = [_log_mass(model, ends, place, rng) for place in rivals]
+        masses[rivals] = [_log_mass(model, ends, place, rng) for place in rivals.tolist()]
     labels, shares, order = ends.argmax(axis=1), softmax(masses), np.argsort(-masses, kind="stable")
     differing, masses = (labels != labels[order[0]]).sum(axis=1), masses - masses.max()
     return [Mode(names[kept[at]], model.complete(ends[at]), masses[at], shares[at], differing[at]) for at in order]

@@ -154,7 +154,7 @@ class Audit:
         """The values from which this scope's part of a report is drawn."""
         case, weights = self.case, self.evidence.weights
         lines = weights[weights.reference_sd > MIN_SD][:_OVERLAYS]
-        draws = np.vstack(self.chains.replay(_CHARTED_DRAWS, lines.index)[1])
+        draws = np.concatenate(self.chains.replay(_CHARTED_DRAWS, lines.index)[1])
         labels = list(map(case.class_names.tolist().index, lines["class"]))
         return self.to_dict() | {
             "sampler": NAMES[case.method],

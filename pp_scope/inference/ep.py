@@ -153,7 +153,7 @@ def _posterior(network: Network, problem: Problem, found: Findings, settings: Se
         # The same feedback that slows the sweeps multiplies whatever they neglect.
         feedback = 1 - (1 - residual ** (1 / sweeps)) / settings.damping
         is_strong = feedback > _STRONG_FEEDBACK or problem.self_couplings.max() > STRONG_COUPLING
-        correct = network.n_rows >= CORRECTED_ROWS and is_strong
+        correct = network.n_rows >= CORRECTED_ROWS and bool(is_strong)
 
     # Each weight's variance over its prior's: to first order in the rows' own doubt, and what lies beyond that.
     prior, channels = network.channel_factor * design.variance[:, None], problem.scores.shape[1]

@@ -66,7 +66,7 @@ class Gibbs(Sampler):
         model, rng, centres, mix = self.model, self.rng, None, None
         labels, density = swap_classes(model, self.labels, rng)
         pull = self.pull if np.array_equal(labels, self.labels) else model.pull(labels)
-        density += np.vecdot(pull - self.deviation, pull + self.deviation, axis=0).reshape(CHAINS, -1).sum(axis=1) / 2
+        density += (pull**2 - self.deviation**2).sum(axis=0).reshape(CHAINS, -1).sum(axis=1) / 2
         if self.clusters:
             pull = pull + self.clusters.move(labels, pull, rng)
         # The weights' deviation from their mean is independent of the labels, so it may stay while they move.
@@ -110,7 +110,7 @@ class Clusters:
 
     def sums(self, labels: Floats) -> Floats:
         """The sum over each cluster's rows, (batch, K, clusters)."""
-        return (self.members @ np.vstack(labels).T).T.reshape(*labels.shape[:2], -1)
+        return (self.members @ np.concatenate(labels).T).T.reshape(*labels.shape[:2], -1)
 
     def logits(self, pull: Floats) -> Floats:
         """Each cluster's, with its own pull still in them."""

@@ -54,7 +54,7 @@ class Readings:
     def of(cls, rows: FeatureRows, features: FeatureMap, aside: Mask | bool | None = None) -> Readings:
         """Rows that are set ``aside`` do not count as present."""
         own = FeatureRows(rows.n_rows, {part.block: _with_nan(rows.blocks[part.block]) for part in features.parts})
-        return cls(features.transform(own), ~own.empty & np.logical_not(aside))
+        return cls(features.transform(own), ~own.empty & ~np.asarray(aside, bool))
 
     def dense(self, rows: Integers | slice = slice(None)) -> Values:
         """These rows."""
@@ -190,7 +190,7 @@ def filled(values: Values) -> Values:
     return np.where(np.isnan(values), column_means(values).astype(np.float32), values)
 
 
-def column_means(values: Values) -> Floats:
+def column_means(values: Values | Floats) -> Floats:
     """Of the cells that are filled; zero, which is training's mean, if none is."""
     return np.nansum(values, axis=0, dtype=float) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
 

@@ -144,13 +144,13 @@ class MixturePlanner(Planner):
         if (held := counts > 0).sum() > 1:  # Known rows may show that the classes went further apart than usual.
             moves = sums[held] / counts[held, None] - space.centres[held]
             apart = moves.var(axis=0, ddof=1).mean() - np.mean(1 / counts[held])
-        priors = space.priors(self._moved(space, mix), apart)
+        shift, own = space.priors(self._moved(space, mix), apart)
         neighbours, drawn = None, self.projected
         if (count := min(NEIGHBOURS, 2 * len(self.points) // (NEIGHBOURS * len(mix)))) > 1:
             neighbours = Neighbours.among(self.projected[self.sample], count, 0.5)
             drawn = neighbours.drawn(drawn)
         drawn = drawn * self.present[:, None]
-        return neighbours, Mixture(drawn, space.centres, *priors, 1.0, _STEADY_ROWS * len(mix) * mix)
+        return neighbours, Mixture(drawn, space.centres, shift, own, 1.0, _STEADY_ROWS * len(mix) * mix)
 
 
 class UntrainedPlanner(MixturePlanner):

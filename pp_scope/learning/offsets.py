@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from pp_scope.learning.plan import FEW_ROWS, SETTLED, departure, offset_to_mix, probabilities, spread
-from pp_scope.network import _DENSE_EIGENVALUE_ROWS, Floats, Network
+from pp_scope.network import DENSE_ROWS, Floats, Network
 
 #: Mean probabilities this far from the usual ones are as likely a new class mix as the flat model's bias.
 _HALF_DEPARTURE = 0.5
@@ -112,7 +112,7 @@ class OffsetSearch:
         if known:
             excess[:, list(known)] = np.eye(n_classes)[:, list(known.values())] - 1 / n_classes
         channels = excess[1:] if n_classes == 2 else excess  # Two classes mirror each other.
-        if len(self._weights) <= _DENSE_EIGENVALUE_ROWS:
+        if len(self._weights) <= DENSE_ROWS:
             field = channels @ self._couplings
         else:
             field = self.network.design.couple(np.ascontiguousarray(channels.T)).T

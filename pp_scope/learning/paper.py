@@ -74,9 +74,9 @@ def check_options(settings: Settings) -> PaperOptions:
             valid, wanted = value in _CHOICES[name], f"one of {str(_CHOICES[name])[1:-1]}"
         elif name in _NUMBERS:
             kind, least = _NUMBERS[name]
-            valid = least <= value < np.inf if isinstance(value, kind) else (name, value) == ("variance", None)
+            valid = least <= float(value) < np.inf if isinstance(value, kind) else (name, value) == ("variance", None)
             wanted = f"a {'whole ' * (kind is Integral)}number, {least} or more"
-        elif valid := isinstance(value, list | tuple) and [source(entry) for entry in value]:
+        elif valid := isinstance(value, list | tuple) and bool([source(entry) for entry in value]):
             given[name] = tuple(value)
         else:
             wanted = "a list that is not empty"

@@ -79,10 +79,12 @@ def rehearse(
     kinds, places, scenes, planners, _ = zip(*trials, strict=True)
     maps = [_calibrated(trials, way, truth, not kind.blends) for way in range(len(ways))]
     losses, errors, doubts = np.stack([_figures(trial, maps, truth) for trial in trials], axis=1)
+    temperatures, misnamed = np.column_stack(maps)
     table = Rehearsals(
         tried,
         np.array(list(ways.values())) / sum(ways.values()),
-        *np.column_stack(maps),
+        temperatures,
+        misnamed,
         unit,
         len(stages),
         np.array(kinds),
@@ -125,8 +127,8 @@ def _cuts(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> Iter
         yield kind, stage, rows[:CUT_ROWS]
     # A scope that has moved has seldom kept its class mix, and where classes overlap the two are confused.
     for moved in _moved(stage.take(own[: 2 * CUT_ROWS]), moves, truth, rng) if moves else ():
-        for rows in (np.arange(moved.size), *_lopsided(labels[: moved.size], rng.permutation(classes), 2 * _RARE, rng)):
-            yield "moved", moved, rows
+        for kept in (np.arange(moved.size), *_lopsided(labels[: moved.size], rng.permutation(classes), 2 * _RARE, rng)):
+            yield "moved", moved, kept
 
 
 def _lopsided(labels: Integers, classes: Integers, share: float, rng: np.random.Generator) -> Iterator[Integers]:

@@ -24,8 +24,8 @@ RULED_OUT = -1e6
 _FULL_SHARE = 0.75
 #: Fewer full columns or cells than these do not repay a dense product, or the solvers' compiling one.
 _MIN_FULL_COLUMNS, _MIN_FULL_CELLS = 16, 4096
-#: Up to this many rows, all the eigenvalues cost less than an iteration for the largest.
-_DENSE_EIGENVALUE_ROWS = 200
+#: Up to this many rows, the couplings are quicker as a dense matrix.
+DENSE_ROWS = 200
 #: Up to this many cells, forming A costs less than setting up a sparse product.
 _SMALL_CELLS = 2**14
 #: From this many non-zeros on, ρ is found to three digits only.
@@ -349,7 +349,7 @@ class Design:
         """That of J without its diagonal. Zero if the rows share nothing, or are all the same."""
         own, n = self.self_couplings(), len(self.row_weights)
         rounding = _ROUNDING * (own.max() + self.variance @ self.offsets**2)
-        if n <= _DENSE_EIGENVALUE_ROWS:
+        if n <= DENSE_ROWS:
             top = np.linalg.eigvalsh(self.couplings() - np.diag(own))[-1]
             return float(top * (top > rounding))
         from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import, and small scopes do without it

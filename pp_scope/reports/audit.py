@@ -35,7 +35,7 @@ def _charts(section: Section) -> dict[str, list[Markup]]:
         truth, answer, bad = table[f"reference{suffix}"], table[f"ep{suffix}"], table.beyond
 
         def draw(axes: Axes) -> None:
-            axes.axline([truth.mean()] * 2, slope=1, color=GREY, linewidth=0.8, zorder=0)
+            axes.axline((truth.mean(), truth.mean()), slope=1, color=GREY, linewidth=0.8, zorder=0)
             axes.scatter(truth[~bad], answer[~bad], s=9, alpha=0.6, rasterized=True)
             if bad.any():
                 axes.scatter(truth[bad], answer[bad], s=18, marker="x", label="beyond tolerance", rasterized=True)

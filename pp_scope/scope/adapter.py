@@ -336,7 +336,7 @@ def _calibrate(scope: Scope, planner: Planner, plan: Plan, marginals: Floats) ->
         neighbourhoods=plan.neighbourhoods,
     )
     scope.status = OK
-    scope.proba = scope.target.link(calibration.after(marginals, network.row_weights))
+    scope.proba = planner.evidence.target.link(calibration.after(marginals, network.row_weights))
     alone = (network.row_weights == 0) & (np.abs(scope.proba - scope.flat_proba).max(axis=1) < 1e-4)
     scope.proba[alone] = scope.flat_proba[alone]  # Rounding must not tip a row that is outside the network.
     if doubt := outside_trusted_range(shared, posterior):
@@ -354,7 +354,7 @@ def _clamp(scope: Scope) -> None:
 
 def _note_findings(scope: Scope, planner: Planner, screened: Screened) -> None:
     """Keep what stood out in the scope's rows: how they moved, the alerts of its health, and warnings."""
-    model, rows = scope.model, screened.rows
+    model, rows = scope.predictor.model, screened.rows
     is_own = not scope.predictor.from_base
     scope.alerts = screened.alerts
     if model.measurements:

@@ -125,7 +125,9 @@ def _sought(scope: Solution) -> Iterator[Group]:
     ranks = _ranks(_misfit(scope, likeness)[sample])
     # A cluster is its rows, and the two that were merged into it.
     tree: list[Any] = [([place],) for place in range(len(sample))]
-    for left, right, *_ in linkage(np.sqrt(np.abs(1 - squareform(alike, checks=False))), "ward").astype(int):
+    points = _points(scope)
+    apart = np.sqrt(np.abs(1 - squareform(alike, checks=False))) if points is None else points[sample]
+    for left, right, *_ in linkage(apart, "ward").astype(int):
         tree.append((tree[left][0] + tree[right][0], tree[left], tree[right]))
     clusters = [(tree[-1], False)]
     for (members, *halves), is_misfit in clusters:
