@@ -39,7 +39,7 @@ from pp_scope.io.progress import Progress, silent
 from pp_scope.learning import fitting
 from pp_scope.learning.model import Model, base_classes
 from pp_scope.learning.names import Names, fit_names
-from pp_scope.learning.plan import Training
+from pp_scope.learning.training import Training
 from pp_scope.network import Floats
 from pp_scope.scope.adapter import Adapter, Edit, LocalColumns
 from pp_scope.scope.live import Live

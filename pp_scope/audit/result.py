@@ -140,7 +140,7 @@ class Audit:
 
     def save_draws(self, path: PathLike, features: Iterable[str] | None = None) -> None:
         """Write `to_arviz` as netCDF, which ``arviz.from_netcdf`` reads."""
-        with atomic_write(path, "wb") as output:
+        with atomic_write(path) as output:
             with temporary_space(), tempfile.TemporaryDirectory() as folder:  # ArviZ 0.23 writes only to a named file
                 self.to_arviz(features).to_netcdf(made := f"{folder}/draws.nc", engine="h5netcdf")
                 content = Path(made).read_bytes()

@@ -99,8 +99,6 @@ def command(
 
     Exit status: 0 agree, 1 failed, 2 bad usage or input, 3 disagree, 4 inconclusive.
     """
-    if len(model) > 1:
-        raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
     named = bool(roles.scope or timing.time)
     if only and not named:
         raise InputError("--only picks among scopes; name their column with --scope")
@@ -110,7 +108,7 @@ def command(
     from pp_scope.batch import read_run
     from pp_scope.batch.each import predicted
 
-    classifier = open_model(model[0] if model else None, roles)
+    classifier = open_model(model, roles)
     roles, stream = replace(roles, time=timing.time), timing.open(classifier)
     chunks = read_run(classifier, data, roles, reading, known_from=known_from, stream=stream, whole=True)
     scopes = {name: part for rows in chunks for name, part in rows.by_scope() if name}

@@ -112,17 +112,19 @@ class Timing:
         return Stream(model, self.every, state=None if is_new else self.state, past=self.past)
 
 
-def open_model(path: str | None, roles: Roles) -> Adapter:
+def open_model(paths: Sequence[str], roles: Roles) -> Adapter:
     """The saved model or, with no path, one that has no training data and relies on another classifier."""
     from pp_scope.scope.adapter import Adapter
 
-    if not (path or roles.has_base):
+    if len(paths) > 1:
+        raise click.UsageError(f"give one model and one data file; got {len(paths) + 1} files")
+    if not (paths or roles.has_base):
         raise InputError(
             "give a model and the data, or the data alone with --base-proba, --base-logits or --base-label"
         )
-    if roles.embeddings and not path:
+    if roles.embeddings and not paths:
         raise InputError("--embeddings finds a fitted model's embedder; with no model, give vectors with --vectors")
-    adapter = Adapter.load(path, roles.embeddings) if path else Adapter()
+    adapter = Adapter.load(paths[0], roles.embeddings) if paths else Adapter()
     parameters = dict(adapter.parameters)
     if roles.zero_shot:
         parameters["zero_shot"] = True

@@ -152,8 +152,6 @@ def command(
 
     given = SimpleNamespace(**others)
     files, known, random = [report, timing.state, suggest, draw], given.known_from, given.random_from
-    if model[1:]:
-        raise click.UsageError(f"give one model and one data file; got {len(model) + 1} files")
     if given.as_json and output == "-":
         raise InputError("--json and -o - both need standard output; write the predictions to a file")
     output_format(output)
@@ -163,7 +161,7 @@ def command(
     _spare_labels(draw, "--draw")
     details = Details(bool(report), given.suggest_rows if suggest else 0, given.draw_rows if draw else 0)
     with locked(output, *files):
-        adapter = open_model(model[0] if model else None, roles)
+        adapter = open_model(model, roles)
         stream, roles = timing.open(adapter), replace(roles, time=timing.time)
         run = predict_to_file(
             adapter,

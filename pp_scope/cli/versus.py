@@ -71,7 +71,7 @@ def command(
     """
     from pp_scope.evaluation.switching import versus
 
-    found = versus(open_model(old, roles), open_model(new, roles), data, random_from, roles, reading, margin)
+    found = versus(open_model([old], roles), open_model([new], roles), data, random_from, roles, reading, margin)
     if as_json:
         print_json(found)
     else:

@@ -18,7 +18,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any
 
 from pp_scope.errors import InputError
 
@@ -34,7 +34,7 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 @contextmanager
-def atomic_write(path: PathLike, mode: Literal["wb"] = "wb") -> Iterator[IO[bytes]]:
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file that replaces ``path`` only if the block ends without an exception.
 
     A link is followed, and an earlier file keeps its permissions. A device or a pipe cannot be replaced, so it is
@@ -45,7 +45,7 @@ def atomic_write(path: PathLike, mode: Literal["wb"] = "wb") -> Iterator[IO[byte
     partial = target.with_name(f"{start}{secrets.token_hex(4)}.partial")
     try:
         if is_stream(Path(path)):
-            with Path(path).open(mode) as handle:
+            with Path(path).open("wb") as handle:
                 yield handle
             return
         for left in target.parent.glob(glob.escape(start) + "????????.partial"):

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import islice
 from os import cpu_count
 from typing import Any, NamedTuple
@@ -23,12 +22,12 @@ from pp_scope.learning.bends import Bends, Forest, Kernel
 from pp_scope.learning.flat import Linear
 from pp_scope.learning.folds import Fold
 from pp_scope.learning.gauge import SAMPLE_ROWS, measured_blocks, thinned
-from pp_scope.learning.mixture import FEWEST_ROWS, MOST_CLASSES
-from pp_scope.learning.plan import FEW_ROWS, Training
+from pp_scope.learning.mixture import MOST_CLASSES
+from pp_scope.learning.plan import FEW_ROWS
 from pp_scope.learning.regression import blend, blend_cells
-from pp_scope.learning.views import by_relevance, is_table, summed, views_of
+from pp_scope.learning.training import Training
+from pp_scope.learning.views import by_relevance, summed, views_of
 from pp_scope.network import Floats
-from pp_scope.target import indicator
 
 #: The precision with which members are expected to count alike, and their shares to sum to one, in held-out rows.
 _ALIKE, _CALIBRATED = 40.0, 0.5
@@ -39,52 +38,6 @@ _USUAL_RATE = 0.4
 #: A fold's forest has this many trees, and learns from this many cells or `SAMPLE_ROWS`. The final one has the factor
 #: more of both.
 _TREES, _CELLS, _FINAL = 36, 2**17, 3
-
-
-@dataclass(frozen=True)
-class Truth:
-    """The classes or tags of training's rows as indicators, (n, K), and how much each row or tag counts."""
-
-    training: Training
-
-    @cached_property
-    def values(self) -> Any:
-        labels = self.training.labels
-        return indicator(labels, self.training.n_classes) if labels.ndim == 1 else labels == 1
-
-    @cached_property
-    def cells(self) -> Floats:
-        """For tags, the weight of each cell: none where nothing was said."""
-        return ~np.isnan(self.training.labels) * self.training.weights[:, None]
-
-    @cached_property
-    def follows_mix(self) -> bool:
-        """A model of numbers or a table follows training's class mix. One of text weighs the classes alike."""
-        rows = self.training.rows
-        return is_table(rows) or (not rows.texts and bool(measured_blocks(rows)))
-
-    def rates(self, rows: Integers | slice = slice(None)) -> Floats:
-        """The share of these rows that have each tag. It is never 0 or 1."""
-        return ((self.values[rows] * self.cells[rows]).sum(axis=0) + 0.5) / (self.cells[rows].sum(axis=0) + 1)
-
-    def varies(self, rows: Integers | slice = slice(None)) -> Any:
-        """Whether these rows show each class; or each tag, and its lack."""
-        has = self.values[rows].any(axis=0)
-        return has if self.training.exclusive else has & (self.training.labels[rows] == 0).any(axis=0)
-
-    def fitting_weights(self, rows: Integers, spare: float = 0.0) -> Floats:
-        """With a mean of one. Where classes or tags count alike, each is taken to have ``spare`` more rows."""
-        if not self.training.exclusive:
-            return (self.cells[rows] / np.where(self.values[rows], rates := self.rates(rows), 1 - rates) / 2).T
-        weights, labels = self.training.weights[rows], self.training.labels[rows]
-        if not self.follows_mix:
-            sizes = np.bincount(labels)[labels]
-            weights = weights * sizes / np.bincount(labels, weights)[labels] / (sizes + spare)
-        return weights / weights.mean()
-
-    def judging_weights(self, rows: Integers) -> Floats:
-        """Those of held-out rows. In text each class counts alike, but for one of a very few rows."""
-        return self.fitting_weights(rows, FEWEST_ROWS) if self.training.exclusive else self.training.weights[rows]
 
 
 class Members(NamedTuple):
@@ -115,16 +68,16 @@ class Blend(NamedTuple):
             [share * each[pick] for share, each, pick in zip(self.shares, logits, self.picks, strict=False)]
         )
 
-    def intercept(self, truth: Truth, rows: Integers | slice = slice(None)) -> Any:
+    def intercept(self, training: Training, rows: Integers | slice = slice(None)) -> Any:
         """What is added to the members that were fitted on these rows."""
-        return 0.0 if truth.training.exclusive else self.by_rate[0] * logit(truth.rates(rows)) + self.by_rate[1]
+        return 0.0 if training.exclusive else self.by_rate[0] * logit(training.rates(rows)) + self.by_rate[1]
 
-    def of(self, members: Members, truth: Truth, rows: Integers | slice) -> tuple[Linear, Bends | None]:
+    def of(self, members: Members, training: Training, rows: Integers | slice) -> tuple[Linear, Bends | None]:
         """The members that were fitted on these rows, as one model."""
         models = [each[: pick + 1][-1] for each, pick in zip(members.linear, self.picks, strict=False)]
-        varies, intercept = True, self.intercept(truth, rows)
-        if not truth.training.exclusive:  # A tag that all rows have, or none, leaves nothing to learn but its rate.
-            intercept = np.where(varies := truth.varies(rows), intercept, logit(truth.rates(rows)))
+        varies, intercept = True, self.intercept(training, rows)
+        if not training.exclusive:  # A tag that all rows have, or none, leaves nothing to learn but its rate.
+            intercept = np.where(varies := training.varies(rows), intercept, logit(training.rates(rows)))
         linear = summed(models, np.multiply.outer(self.shares, varies), intercept)
         bends = members.bends if len(bent := self.shares[len(models) :]) else None
         return linear, bends and bends.at(bent)
@@ -140,19 +93,19 @@ class Fitted(NamedTuple):
     total: float  # of the members' shares
 
 
-def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
+def fit_flat(training: Training, folds: list[Fold]) -> Fitted:
     """With no folds, the linear members count alike, at their second C if they have one, and nothing bends."""
-    training, every = truth.training, np.arange(len(truth.values))
+    every = np.arange(len(training.truth))
     is_embedded = any(block.kind == "embedding" for block in training.rows.blocks.values())
 
     def tried(fold: Fold) -> tuple[list[Floats], Members | None]:
-        linear = list(map(list, _regressions(truth, fold.kept)))
-        members = Members(linear, _bends(linear[0][0].features, truth, fold.kept, 1))
+        linear = list(map(list, _regressions(training, fold.kept)))
+        members = Members(linear, _bends(linear[0][0].features, training, fold.kept, 1))
         return members.logits(training.rows.take(fold.rows)), members if measured_blocks(training.rows) else None
 
     def begun() -> list[tuple[Linear, Iterator[Linear]]]:
         """Each final regression at its first C. The others wait until the folds have asked for them."""
-        return [(next(each), each) for each in _regressions(truth, every)]
+        return [(next(each), each) for each in _regressions(training, every)]
 
     with training.progress("Fitting", len(folds) + 1) as advance, ThreadPoolExecutor(cpu_count()) as pool:
         final = pool.submit(begun)  # Products release the GIL.
@@ -163,16 +116,16 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
     chosen = Blend([1] * count, np.full(count, (2 - training.exclusive) / count), np.array([_USUAL_RATE, 0]))
     spreads = chosen.shares
     if folds:
-        chosen = _choose(truth, folds, logits, count, is_embedded)
+        chosen = _choose(training, folds, logits, count, is_embedded)
         parts = np.hstack([chosen.parts(each) for each in logits])
         spreads = (parts - parts.mean(axis=1, keepdims=True)).std(axis=(1, 2))
     linear = [[first, *islice(later, pick)] for (first, later), pick in zip(final.result(), chosen.picks, strict=False)]
-    bends = _bends(linear[0][0].features, truth, every, _FINAL) if len(chosen.shares) > count else None
+    bends = _bends(linear[0][0].features, training, every, _FINAL) if len(chosen.shares) > count else None
     return Fitted(
-        chosen.of(Members(linear, bends), truth, slice(None)),
-        [chosen.parts(each).sum(axis=0) + chosen.intercept(truth) for each in logits],
+        chosen.of(Members(linear, bends), training, slice(None)),
+        [chosen.parts(each).sum(axis=0) + chosen.intercept(training) for each in logits],
         [
-            (own := trial.result()[1]) and chosen.of(own, truth, fold.kept)
+            (own := trial.result()[1]) and chosen.of(own, training, fold.kept)
             for trial, fold in zip(trials, folds, strict=True)
         ],
         float(is_embedded * spreads[count - 1] / max(spreads.sum(), 1e-12)),
@@ -180,27 +133,27 @@ def fit_flat(truth: Truth, folds: list[Fold]) -> Fitted:
     )
 
 
-def _regressions(truth: Truth, kept: Integers) -> list[Iterator[Linear]]:
+def _regressions(training: Training, kept: Integers) -> list[Iterator[Linear]]:
     """For each view, those at its values of C. Any view of embeddings is the last."""
-    training, values = truth.training, truth.values[kept]
-    weights = truth.fitting_weights(kept)
+    values = training.truth[kept]
+    weights = training.fitting_weights(kept)
     rows = training.rows if len(kept) == training.rows.n_rows else training.rows.take(kept)
     if training.exclusive:
         own = values * training.weights[kept, None]
         views = views_of(rows, own * values.sum(axis=0) / np.maximum(own.sum(axis=0), 1e-300))
     else:
         plain = views_of(rows, np.ones((len(kept), 1)))
-        views = [each for view in plain for each in by_relevance(view, rows, values * truth.cells[kept])]
+        views = [each for view in plain for each in by_relevance(view, rows, values * training.cells[kept])]
     return [view.fit(values.T, weights, training.exclusive, training.settings.C) for view in views]
 
 
-def _bends(features: FeatureMap, truth: Truth, kept: Integers, factor: int) -> Bends | None:
+def _bends(features: FeatureMap, training: Training, kept: Integers, factor: int) -> Bends | None:
     """They read the numbers, and the commonest flags and categories. Text and sparse counts have none."""
-    training = truth.training
     measured = measured_blocks(training.rows)
     blocks = [(training.rows.blocks[part.block], part) for part in features.parts]
-    is_read = truth.follows_mix or any(block.kind in ("numbers", "categories") for block, _ in blocks)
-    if not is_read or training.settings.estimator or training.n_classes > MOST_CLASSES or len(truth.values) < FEW_ROWS:
+    is_read = training.follows_mix or any(block.kind in ("numbers", "categories") for block, _ in blocks)
+    is_in_range = training.n_classes <= MOST_CLASSES and len(training.truth) >= FEW_ROWS
+    if not (is_read and is_in_range) or training.settings.estimator:
         return None
     counts = []
     for block, part in blocks:
@@ -209,22 +162,21 @@ def _bends(features: FeatureMap, truth: Truth, kept: Integers, factor: int) -> B
     order = np.argsort(-(held := np.concatenate(counts)), kind="stable")[: TABLE_COLUMNS + np.isinf(held).sum()]
     bends = Bends(np.sort(order[: max(np.count_nonzero(held), 1)]))
     rows = thinned(kept, factor * max(SAMPLE_ROWS, _CELLS // len(bends.columns)))
-    weights = truth.fitting_weights(rows) if training.exclusive else training.weights[rows]
-    data = bends.values(features.transform(training.rows.take(rows))), truth.values[rows] * 1.0, weights
+    weights = training.fitting_weights(rows) if training.exclusive else training.weights[rows]
+    data = bends.values(features.transform(training.rows.take(rows))), training.truth[rows] * 1.0, weights
     return replace(bends, members=(Forest.fit(*data, factor * _TREES, training.exclusive), Kernel.fit(*data)))
 
 
-def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], count: int, is_embedded: bool) -> Blend:
+def _choose(training: Training, folds: list[Fold], by_fold: list[list[Floats]], count: int, is_embedded: bool) -> Blend:
     """On the held-out scopes, as far as their folds had seen the class or the tag. ``count`` members are linear."""
-    training = truth.training
     sizes = [sum(map(len, fold.held)) for fold in folds]
     rows = np.concatenate([each for fold in folds for each in fold.held])
-    seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0)
+    seen = np.repeat([training.varies(fold.kept) for fold in folds], sizes, axis=0)
     logits = [
         np.concatenate([each[:, :size] for each, size in zip(own, sizes, strict=True)], axis=1)
         for own in zip(*by_fold, strict=True)
     ]
-    values = truth.values[rows]
+    values = training.truth[rows]
     learnable = (seen & values).any(axis=1)
 
     def judged(terms: list[Floats]) -> tuple[Floats, float]:
@@ -232,13 +184,13 @@ def _choose(truth: Truth, folds: list[Fold], by_fold: list[list[Floats]], count:
         usual = np.ones(len(terms)) / len(terms)
         least = [_LEAST_SHARE] * len(terms)
         if not training.exclusive:
-            terms, usual = [*terms, logit(truth.rates()), np.ones(1)], np.append(2 * usual, [_USUAL_RATE, 0])
-            return blend_cells(terms, values * 1.0, truth.cells[rows] * seen, usual, 1.0, least)
+            terms, usual = [*terms, logit(training.rates()), np.ones(1)], np.append(2 * usual, [_USUAL_RATE, 0])
+            return blend_cells(terms, values * 1.0, training.cells[rows] * seen, usual, 1.0, least)
         # As in Platt scaling, the targets are smoothed by one row, so that separable data does not ask for certainty.
         targets = (values[learnable] * (n := learnable.sum()) + 1 / training.n_classes) / (n + 1)
         tied = (np.arange(len(terms)) != count - 1) | (not is_embedded)  # An embedding may be of no use at all.
         precision = _ALIKE * (np.diag(tied) - np.outer(tied, tied) / max(tied.sum(), 1)) + _CALIBRATED
-        weights = truth.judging_weights(rows[learnable])
+        weights = training.judging_weights(rows[learnable])
         return blend(np.stack(terms)[:, learnable], targets, weights, usual, precision, least)
 
     picks = [int(np.argmin([judged([one])[1] for one in each])) if len(each) > 1 else 0 for each in logits]

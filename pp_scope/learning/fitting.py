@@ -14,7 +14,7 @@ from pp_scope.errors import InputError
 from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, as_dense, marks_in, plain_features, repeated_pairs
 from pp_scope.features.kinds import Classifier, Integers, Labels
 from pp_scope.features.schema import Schema
-from pp_scope.learning.blending import Fitted, Truth, fit_flat
+from pp_scope.learning.blending import Fitted, fit_flat
 from pp_scope.learning.flat import Flat, fingerprints, lengths_of
 from pp_scope.learning.folds import Fold, Unit, folds_of, windows_of
 from pp_scope.learning.gauge import Gauge, Readings, measured_blocks
@@ -24,10 +24,11 @@ from pp_scope.learning.mixture import MOST_CLASSES
 from pp_scope.learning.model import PLANNERS, Model, multiplicities
 from pp_scope.learning.outside import base_logits
 from pp_scope.learning.paper import check_options, fit_paper
-from pp_scope.learning.plan import FEW_ROWS, Evidence, Rehearsals, Training, log_proba
+from pp_scope.learning.plan import FEW_ROWS, Evidence, Rehearsals, log_proba
 from pp_scope.learning.rehearsing import Stage, rehearse
 from pp_scope.learning.space import Measurements
 from pp_scope.learning.summary import note_odd_scopes, summary
+from pp_scope.learning.training import Training
 from pp_scope.learning.views import is_table
 from pp_scope.network import Floats
 from pp_scope.presets import DEFAULT_PRESETS
@@ -45,29 +46,29 @@ def fit(classes: Labels, schema: Schema, training: Training) -> Model:
         raise InputError("the training rows hold no word or feature to learn from")
     pairs = {key: repeated_pairs(tokens) for key, tokens in rows.tokens.items()}
     flat = Flat(pairs=pairs, marks={key: marks_in(texts) for key, texts in rows.texts.items()})
-    truth = Truth(training := replace(training, rows=flat.expand(rows)))
+    training = replace(training, rows=flat.expand(rows))
     unit, folds = folds_of(training)
-    fitted = fit_flat(truth, folds)
+    fitted = fit_flat(training, folds)
     flat = _remembering(flat, fitted, training.rows)
     if training.exclusive:
-        flat, logits = _for_classes(flat, target, truth, folds, fitted)
+        flat, logits = _for_classes(flat, target, training, folds, fitted)
     else:
-        flat, target, logits = _for_tags(flat, classes, truth, folds, fitted)
+        flat, target, logits = _for_tags(flat, classes, training, folds, fitted)
     every = np.arange(rows.n_rows)
     base = None if settings.estimator is None else _fitted_estimator(training, classes[training.labels], every)
-    measure, stages = _measurer(truth, unit), list[Stage]()
+    measure, stages = _measurer(training, unit), list[Stage]()
     model = Model(schema, target, flat, measurements=measure(every), base=base, estimated=bool(base))
     for fold, own, own_logits in zip(folds, fitted.folds, logits, strict=True):
         own_flat = _with_offset(replace(flat, linear=own[0], bends=own[1])) if own else flat
         own_rows = training.rows.take(fold.rows)
         evidence = Evidence(settings, target, own_flat, own and measure(fold.kept), own_rows, own_logits)
-        stages += _stages(evidence, flat, fold, truth)
-    model, places = _rehearsed(model, stages, truth, unit)
+        stages += _stages(evidence, flat, fold, training)
+    model, places = _rehearsed(model, stages, training, unit)
     if note_odd_scopes(training, flat.ranges, unit):
         model = replace(model, rehearsals=replace(model.rehearsals, unit="classes"))
     scopes = [(stage.evidence, training.labels[stage.positions[: stage.size]]) for stage in stages]
     live = rehearse_live(scopes, settings, unit)
-    return replace(model, validation=summary(model, truth, folds, logits, places), live=live)
+    return replace(model, validation=summary(model, training, folds, logits, places), live=live)
 
 
 def _remembering(flat: Flat, fitted: Fitted, rows: FeatureRows) -> Flat:
@@ -88,15 +89,15 @@ def _remembering(flat: Flat, fitted: Fitted, rows: FeatureRows) -> Flat:
 
 
 def _for_classes(
-    flat: Flat, target: Target, truth: Truth, folds: list[Fold], fitted: Fitted
+    flat: Flat, target: Target, training: Training, folds: list[Fold], fitted: Fitted
 ) -> tuple[Flat, list[Floats]]:
     """The flat model with its class mixes; and each fold's logits, which are those of any ``estimator``."""
-    training, offset = truth.training, _class_offset(truth, fitted.total)
-    flat = _with_offset(replace(flat, mix=training.weights @ truth.values / flat.rows, class_offset=offset))
+    offset = _class_offset(training, fitted.total)
+    flat = _with_offset(replace(flat, mix=training.weights @ training.truth / flat.rows, class_offset=offset))
     if not folds:
         return flat, []
     held, proba = np.concatenate([fold.rows for fold in folds]), target.link(np.vstack(fitted.logits))
-    usual = np.sqrt(proba.mean(axis=0) * (truth.judging_weights(held) @ proba))
+    usual = np.sqrt(proba.mean(axis=0) * (training.judging_weights(held) @ proba))
     flat = replace(flat, usual_mix=usual / usual.sum())
     if training.settings.estimator is None:
         return flat, [each + offset for each in fitted.logits]
@@ -107,7 +108,7 @@ def _for_classes(
 
 
 def _for_tags(
-    flat: Flat, classes: Labels, truth: Truth, folds: list[Fold], fitted: Fitted
+    flat: Flat, classes: Labels, training: Training, folds: list[Fold], fitted: Fitted
 ) -> tuple[Flat, Tags, list[Floats]]:
     """The flat model in which tags inform each other; the target; and each fold's logits after that.
 
@@ -119,9 +120,9 @@ def _for_tags(
     held = np.concatenate([np.zeros(0, int), *(fold.rows for fold in folds)])
     logits = np.vstack([np.zeros((0, len(classes))), *fitted.logits])
     sizes = [len(fold.rows) for fold in folds]
-    seen = np.repeat([truth.varies(fold.kept) for fold in folds], sizes, axis=0).reshape(logits.shape)
-    training, rates, lengths = truth.training, truth.rates(), lengths_of(truth.training.rows)[held]
-    data = truth.values[held] * 1.0, truth.cells[held] * seen, rates
+    seen = np.repeat([training.varies(fold.kept) for fold in folds], sizes, axis=0).reshape(logits.shape)
+    rates, lengths = training.rates(), lengths_of(training.rows)[held]
+    data = training.truth[held] * 1.0, training.cells[held] * seen, rates
     informing = learn_informing(logits, lengths, *data)
     proba = expit(logits := informing.logits(logits, lengths))
     cuts = thresholds(proba, *data, training.each_alike)
@@ -147,19 +148,18 @@ def _with_offset(flat: Flat) -> Flat:
     return replace(flat, linear=replace(flat.linear, intercept=intercept, prior=prior - prior.mean()))
 
 
-def _class_offset(truth: Truth, total: float) -> Floats:
+def _class_offset(training: Training, total: float) -> Floats:
     """What the user's weights add to each class's logit.
 
     Multiplying a class's loss by c has, for a calibrated model, the effect of adding log c to its logit. A model of
     text has equal classes to begin with, so weights that only ask for that add nothing. A blend whose shares have
     a ``total`` under one holds only that much of training's mix, so no more is taken out to make the classes equal.
     """
-    training = truth.training
     weights = np.ones(training.n_classes) if training.class_weight is None else training.class_weight
     totals = weights * np.bincount(training.labels, training.weights)
     if training.settings.estimator is None and np.allclose(totals, totals.mean()):
-        weights = weights ** (truth.follows_mix * min(total, 1.0))
-    elif not (truth.follows_mix or training.settings.estimator):
+        weights = weights ** (training.follows_mix * min(total, 1.0))
+    elif not (training.follows_mix or training.settings.estimator):
         weights = totals / np.bincount(training.labels)
     offset = np.log(np.maximum(weights, 1e-12 * weights.max()))
     return offset - offset.mean()
@@ -188,9 +188,8 @@ def _estimator_logits(training: Training, fold: Fold) -> Floats:
     return base_logits(proba)
 
 
-def _measurer(truth: Truth, unit: Unit) -> Callable[[Integers], Measurements | None]:
+def _measurer(training: Training, unit: Unit) -> Callable[[Integers], Measurements | None]:
     """What learns the `Measurements` of any of training's rows, on one gauge."""
-    training = truth.training
     if not (blocks := measured_blocks(training.rows)) or training.n_classes > MOST_CLASSES:
         return lambda rows: None
     scopes: Any = 0 * training.strata
@@ -202,17 +201,17 @@ def _measurer(truth: Truth, unit: Unit) -> Callable[[Integers], Measurements | N
     def measure(rows: Integers) -> Measurements | None:
         if not readings.present[rows].any():
             return None
-        return Measurements.learn(gauge(), readings, rows, truth.values, scopes, training.exclusive)
+        return Measurements.learn(gauge(), readings, rows, training.truth, scopes, training.exclusive)
 
     return measure
 
 
-def _stages(evidence: Evidence, whole: Flat, fold: Fold, truth: Truth) -> Iterator[Stage]:
+def _stages(evidence: Evidence, whole: Flat, fold: Fold, training: Training) -> Iterator[Stage]:
     """Each of a fold's scopes, with the words that training would know had it lacked that scope."""
     assert whole.linear is not None and evidence.flat.linear is not None
     features = evidence.flat.linear.features
     counts = features.look_up(whole.linear.features, whole.row_counts)
-    every = Stage(evidence, fold.rows, 0, (truth.values[fold.rows] & truth.varies(fold.kept)).any(axis=1))
+    every = Stage(evidence, fold.rows, 0, (training.truth[fold.rows] & training.varies(fold.kept)).any(axis=1))
     *scopes, familiar = np.split(np.arange(len(fold.rows)), np.cumsum(list(map(len, fold.held))))
     for own in filter(every.suffices, scopes):
         stage = every.take(np.append(own, familiar))
@@ -237,9 +236,9 @@ def _planners(training: Training, stages: list[Stage], unit: Unit) -> list[str]:
     return ["mixture" if kinds.isdisjoint(BAGS) else "words"]
 
 
-def _rehearsed(model: Model, stages: list[Stage], truth: Truth, unit: Unit) -> tuple[Model, Floats]:
+def _rehearsed(model: Model, stages: list[Stage], training: Training, unit: Unit) -> tuple[Model, Floats]:
     """With the planner that gains most on whole scopes; and each rehearsal's scope."""
-    training, found = truth.training, []
+    found = []
     for name in _planners(training, stages, unit):
         ways = dict(PLANNERS[name].ways)
         if training.settings.preset == "flat":
@@ -250,6 +249,6 @@ def _rehearsed(model: Model, stages: list[Stage], truth: Truth, unit: Unit) -> t
             ways = {way: prior for way, prior in ways.items() if not any(way[1:])}
         if not stages:
             return replace(model, planner=name, rehearsals=Rehearsals.untried(*ways)), np.zeros(0)
-        found.append((name, *rehearse(PLANNERS[name], ways, stages, truth, unit)))
+        found.append((name, *rehearse(PLANNERS[name], ways, stages, training, unit)))
     name, table, places = min(found, key=lambda each: each[1].losses[each[1].whole].mean(axis=0).min())
     return replace(model, planner=name, rehearsals=table), places

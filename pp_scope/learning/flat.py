@@ -6,7 +6,7 @@ of meta-features. In that role are *subwords*: the runs of three to five charact
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -275,18 +275,12 @@ class Flat(Cached):
     @cached_property
     def vocabulary(self) -> dict[str, tuple[pd.Index, Floats]]:
         """The features of each block, and their `row_counts`."""
-        parts = by_part(self.linear.features, self.row_counts.astype(float)) if self.linear else ()
-        return {part.block: (part.names, counts) for part, counts in parts}
+        spans = self.linear.features.spans() if self.linear else ()
+        return {part.block: (part.names, self.row_counts[own].astype(float)) for part, own in spans}
 
     @cached_property
     def _counters(self) -> dict[str, PairCounter]:
         return {key: PairCounter(names) for key, names in self.pairs.items()}
-
-
-def by_part(features: FeatureMap, values: Floats) -> Iterator[tuple[Weighting, Floats]]:
-    """Each part of the features, with its own columns of ``values``."""
-    ends = np.cumsum([len(part.names) for part in features.parts], dtype=int)
-    return zip(features.parts, np.split(values, ends, axis=-1), strict=False)
 
 
 def wild_cells(values: Any, low: Floats, high: Floats) -> Any:

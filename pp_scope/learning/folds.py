@@ -10,7 +10,7 @@ import numpy as np
 from pp_scope.features.kinds import Integers
 from pp_scope.learning.copies import copy_groups, without_copies_of
 from pp_scope.learning.gauge import MOST_ROWS, SAMPLE_ROWS, thinned
-from pp_scope.learning.plan import Training
+from pp_scope.learning.training import Training
 from pp_scope.network import Floats
 
 Unit = Literal["scopes", "windows", "rows"]

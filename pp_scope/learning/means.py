@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pp_scope.features.blocks import Block, FeatureMap, FeatureRows, Weighting
 from pp_scope.features.meta import Counts, source
-from pp_scope.learning.flat import Linear, by_part
+from pp_scope.learning.flat import Linear
 from pp_scope.network import Floats
 
 RIDGE_PENALTY = 0.1
@@ -37,9 +37,9 @@ class PriorMeans:
     def predict(self, rows: FeatureRows, features: FeatureMap) -> Floats:
         """Each feature's prior mean, of shape (d, K). It is zero for all but words."""
         means = np.zeros((len(features), self.weights.shape[1]))
-        for part, own in by_part(features, means.T):
+        for part, own in features.spans():
             if part.block in rows.texts:
-                own.T[:] = _describe(_count(self.sources, rows, part), self.names) @ self.weights
+                means[own] = _describe(_count(self.sources, rows, part), self.names) @ self.weights
         return means
 
 

@@ -15,8 +15,9 @@ from pp_scope.features.meta import PREFIX, as_pages, source
 from pp_scope.inference import solve
 from pp_scope.learning.flat import Flat, Linear, as_scores
 from pp_scope.learning.means import PriorMeans, fit_means
-from pp_scope.learning.plan import Evidence, Plan, Planner, Settings, Training, is_named, log_proba
+from pp_scope.learning.plan import Evidence, Plan, Planner, Settings, is_named, log_proba
 from pp_scope.learning.regression import penalty
+from pp_scope.learning.training import Training
 from pp_scope.network import Floats, Network
 from pp_scope.target import Target
 

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from pp_scope.features.blocks import Block, Cached, FeatureMap, FeatureRows
 from pp_scope.features.kinds import Integers, Mask
-from pp_scope.io.progress import Progress, silent
 from pp_scope.learning.bends import softmax
 from pp_scope.learning.flat import Flat, Linear, as_scores
 from pp_scope.learning.placement import Neighbourhoods, Placer
@@ -59,52 +58,6 @@ class Settings:
     options: Mapping[str, Any] = field(default_factory=dict)
     zero_shot: bool = False
     estimator: Any = None
-
-
-@dataclass(frozen=True)
-class Training:
-    """Labels are class positions, or for tags a matrix with NaN where nothing is said.
-
-    Scopes are small integers, with −1 for a blank id, and ``scope_names`` has each row's as the user wrote it.
-    ``times`` are numbers that order the rows, with NaN for a blank. Every ``sample_weight`` is positive.
-    ``class_weight`` has an entry for each class, and ``each_alike`` says that it was "balanced". ``X`` is the rows as
-    the user's ``estimator`` takes them. What the user should hear of is added to ``notes``.
-    """
-
-    settings: Settings
-    rows: FeatureRows
-    labels: Any
-    n_classes: int
-    scopes: Integers | None = None
-    validation: tuple[FeatureRows, Integers] | None = None
-    sample_weight: Floats | None = None
-    class_weight: Floats | None = None
-    times: Floats | None = None
-    progress: Progress = silent
-    each_alike: bool = False
-    X: Any = None
-    scope_names: Any = None
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def exclusive(self) -> bool:
-        """Whether a row has one class, and not tags."""
-        return np.ndim(self.labels) == 1
-
-    @cached_property
-    def strata(self) -> Integers:
-        """What the folds deal rows out by: the class, or the rarest tag, so that each fold has some of every one."""
-        if self.exclusive:
-            return self.labels
-        rarity = np.where(has := self.labels == 1, has.sum(axis=0), np.inf)
-        return np.where(has.any(axis=1), rarity.argmin(axis=1), self.n_classes)
-
-    @cached_property
-    def weights(self) -> Floats:
-        """Each row's own weight. Their mean is one."""
-        return (
-            np.ones(len(self.labels)) if self.sample_weight is None else self.sample_weight / self.sample_weight.mean()
-        )
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from scipy.special import softmax
 
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.learning.bends import RIDGE
-from pp_scope.learning.blending import Truth
 from pp_scope.learning.folds import ENOUGH_ROWS, Unit
 from pp_scope.learning.gauge import Readings
 from pp_scope.learning.mixture import FEWEST_ROWS
 from pp_scope.learning.model import strangeness
 from pp_scope.learning.plan import FEW_ROWS, WHOLE, Evidence, Planner, Rehearsals, departure
 from pp_scope.learning.space import Measurements
+from pp_scope.learning.training import Training
 from pp_scope.network import Floats
 
 #: At most this many scopes are rehearsed, and the first few of them also in the hard cuts.
@@ -64,21 +64,21 @@ class _Trial(NamedTuple):
 
 
 def rehearse(
-    kind: type[Planner], ways: dict[tuple[float, ...], float], stages: list[Stage], truth: Truth, unit: Unit
+    kind: type[Planner], ways: dict[tuple[float, ...], float], stages: list[Stage], training: Training, unit: Unit
 ) -> tuple[Rehearsals, Floats]:
     """The table, and the place of each rehearsal's scope among the stages."""
     trials, stages, tried = [], stages[:_MOST_SCOPES], np.array(list(ways), float)
-    with truth.training.progress("Rehearsing on held-out rows", len(stages)) as advance:
+    with training.progress("Rehearsing on held-out rows", len(stages)) as advance:
         for place, stage in enumerate(stages):
-            for name, whole, rows in _cuts(stage, truth, unit, place < _HARD_SCOPES and len(ways) > 1, place):
+            for name, whole, rows in _cuts(stage, training, unit, place < _HARD_SCOPES and len(ways) > 1, place):
                 if whole.suffices(rows):
                     planner = kind((scene := whole.take(rows)).evidence)
                     forecast = (planner if len(ways) > 1 else Planner(scene.evidence)).forecast
                     trials.append(_Trial(name, place, scene, planner, list(map(forecast, tried))))
             advance(1)
     kinds, places, scenes, planners, _ = zip(*trials, strict=True)
-    maps = [_calibrated(trials, way, truth, not kind.blends) for way in range(len(ways))]
-    losses, errors, doubts = np.stack([_figures(trial, maps, truth) for trial in trials], axis=1)
+    maps = [_calibrated(trials, way, training, not kind.blends) for way in range(len(ways))]
+    losses, errors, doubts = np.stack([_figures(trial, maps, training) for trial in trials], axis=1)
     temperatures, misnamed = np.column_stack(maps)
     table = Rehearsals(
         tried,
@@ -100,9 +100,9 @@ def rehearse(
     return table, np.array(places)
 
 
-def _cuts(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> Iterator[tuple[str, Stage, Integers]]:
+def _cuts(stage: Stage, training: Training, unit: Unit, hard: bool, seed: int) -> Iterator[tuple[str, Stage, Integers]]:
     """Each rehearsal's kind, the stage that it is cut from, and its rows there."""
-    rng, labels = np.random.default_rng(seed), truth.training.strata[stage.positions]
+    rng, labels = np.random.default_rng(seed), training.strata[stage.positions]
     own, familiar = rng.permutation(stage.size), np.arange(stage.size, len(labels))
     yield "whole", stage, own[:ENOUGH_ROWS]
     if not hard:
@@ -119,14 +119,14 @@ def _cuts(stage: Stage, truth: Truth, unit: Unit, hard: bool, seed: int) -> Iter
         cuts += [("pooled", pooled), ("contaminated", np.append(strangers, own))]
     if moves := unit == "rows" and stage.evidence.measurements:
         # Inputs that move under a fixed rule: rows are drawn in proportion to exp(their place along a direction).
-        for direction in rng.standard_normal((2, truth.training.n_classes)):
+        for direction in rng.standard_normal((2, training.n_classes)):
             place = stage.evidence.logits[own] @ (direction - direction.mean())
             odds = np.exp(np.clip((place - place.mean()) / (place.std() + 1e-12), -2, 2))
             cuts.append(("tilted", own[np.argsort(rng.exponential(size=len(own)) / odds)[: len(own) // 3]]))
     for kind, rows in cuts:
         yield kind, stage, rows[:CUT_ROWS]
     # A scope that has moved has seldom kept its class mix, and where classes overlap the two are confused.
-    for moved in _moved(stage.take(own[: 2 * CUT_ROWS]), moves, truth, rng) if moves else ():
+    for moved in _moved(stage.take(own[: 2 * CUT_ROWS]), moves, training, rng) if moves else ():
         for kept in (np.arange(moved.size), *_lopsided(labels[: moved.size], rng.permutation(classes), 2 * _RARE, rng)):
             yield "moved", moved, kept
 
@@ -137,9 +137,9 @@ def _lopsided(labels: Integers, classes: Integers, share: float, rng: np.random.
         yield np.flatnonzero(~np.isin(labels, rare) | (rng.random(len(labels)) < share))
 
 
-def _moved(stage: Stage, known: Measurements, truth: Truth, rng: np.random.Generator) -> Iterator[Stage]:
+def _moved(stage: Stage, known: Measurements, training: Training, rng: np.random.Generator) -> Iterator[Stage]:
     """With no scope to show how measurements move, they are moved: all together, and each class by itself."""
-    evidence, has = stage.evidence, truth.values[stage.positions]
+    evidence, has = stage.evidence, training.truth[stage.positions]
     scatter = np.nan_to_num(Readings.of(evidence.rows, known.gauge.features).dense() - known.origin - has @ known.means)
     centred, unit = known.means - known.means.mean(axis=0), np.maximum(known.deviation, 1e-6)
     _, spreads, axes = np.linalg.svd(scatter / unit / np.sqrt(len(scatter)), full_matrices=False)
@@ -170,7 +170,7 @@ def _departure(evidence: Evidence) -> float:
     return 0.0 if usual is None else departure(softmax(evidence.logits, axis=1).mean(axis=0), usual)
 
 
-def _calibrated(trials: list[_Trial], way: int, truth: Truth, may_misname: bool) -> tuple[float, float]:
+def _calibrated(trials: list[_Trial], way: int, training: Training, may_misname: bool) -> tuple[float, float]:
     """The temperature and the stray share of least log loss on whole scopes, each of which counts as a few rows."""
     trials = [trial for trial in trials if trial.kind in WHOLE and trial.forecasts[way][1]]
     if not trials:
@@ -179,7 +179,7 @@ def _calibrated(trials: list[_Trial], way: int, truth: Truth, may_misname: bool)
     losses = np.log(_TEMPERATURES)[:, None] ** 2 * (not may_misname)
     for trial in trials:
         logits, scene = trial.forecasts[way][0], trial.scene
-        has = truth.values[scene.positions] & scene.learnable[:, None]
+        has = training.truth[scene.positions] & scene.learnable[:, None]
         right = np.array([softmax(logits / each, axis=1)[has] for each in _TEMPERATURES])[..., None]
         mixed = (1 - strays) * right + strays / logits.shape[1]
         losses = losses - FEWEST_ROWS * np.log(mixed + 1e-4).sum(axis=1) / scene.size
@@ -187,18 +187,18 @@ def _calibrated(trials: list[_Trial], way: int, truth: Truth, may_misname: bool)
     return _TEMPERATURES[temperature], strays[stray]
 
 
-def _figures(trial: _Trial, maps: list[tuple[float, float]], truth: Truth) -> Floats:
+def _figures(trial: _Trial, maps: list[tuple[float, float]], training: Training) -> Floats:
     """Half the Brier score, the error, and the doubt: (3, ways)."""
-    target, training, rows = trial.scene.evidence.target, truth.training, trial.scene.positions
+    target, rows = trial.scene.evidence.target, trial.scene.positions
     labels, found = training.labels[rows], []
     # Halfway to classes that count alike, so that no way of adapting text can win by giving up a rare one.
-    weights = np.sqrt(training.weights[rows] * truth.judging_weights(rows))
-    if training.exclusive and training.class_weight is not None and truth.follows_mix:
+    weights = np.sqrt(training.weights[rows] * training.judging_weights(rows))
+    if training.exclusive and training.class_weight is not None and training.follows_mix:
         weights = weights * training.class_weight[labels] + 1e-12
     for (logits, is_tempered), fitted in zip(trial.forecasts, maps, strict=True):
         temperature, stray = fitted if is_tempered else (1, 0)
         proba = (1 - stray) * target.link(logits / temperature) + stray / logits.shape[1]
-        misses = proba - (truth.values[rows] if training.exclusive else labels)
+        misses = proba - (training.truth[rows] if training.exclusive else labels)
         loss = np.average(np.nansum(misses**2, axis=1), weights=weights) / 2
         found.append((loss, target.wrong(proba, labels).mean(), 1 - target.confidence(proba).mean()))
     return np.column_stack(found)

@@ -12,7 +12,6 @@ from pp_scope.features.blocks import FeatureRows
 from pp_scope.features.kinds import Integers, Mask
 from pp_scope.inference import Posterior
 from pp_scope.learning.bends import RIDGE, Values
-from pp_scope.learning.flat import by_part
 from pp_scope.learning.gauge import (
     AXES,
     MOST_ROWS,
@@ -169,7 +168,9 @@ class Measurements:
 
     def by_block(self, move: Floats) -> dict[str, Floats]:
         """A move of the measurements, as `FeatureRows.moved` takes it. Sparse columns stay as they are."""
-        return {part.block: own for part, own in by_part(self.gauge.features, move) if not part.block.startswith("bag")}
+        return {
+            part.block: move[..., own] for part, own in self.gauge.features.spans() if not part.block.startswith("bag")
+        }
 
     def moved(self, rows: FeatureRows, aside: Mask, network: Network, posterior: Posterior | None) -> Moved:
         """``posterior`` is None for a scope that was left flat."""

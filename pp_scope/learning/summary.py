@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pp_scope.features.blocks import as_dense
-from pp_scope.learning.blending import Truth
 from pp_scope.learning.folds import Fold, Unit
 from pp_scope.learning.model import PLANNERS, Model
-from pp_scope.learning.plan import FEW_ROWS, Training
+from pp_scope.learning.plan import FEW_ROWS
 from pp_scope.learning.rehearsing import CUT_ROWS
+from pp_scope.learning.training import Training
 from pp_scope.network import Floats
 
 #: A training scope is named if most of its columns spread this many times as widely or narrowly as in the others, or
@@ -51,12 +51,12 @@ def note_odd_scopes(training: Training, ranges: dict[str, Floats], unit: Unit) -
 
 
 def summary(
-    model: Model, truth: Truth, folds: list[Fold], logits: list[Floats], places: Floats
+    model: Model, training: Training, folds: list[Fold], logits: list[Floats], places: Floats
 ) -> dict[str, Any] | None:
     """``ScopeClassifier.validation_``. Each scope's adapted error is that of the way which the *others* advise."""
     if not folds:
         return None
-    training, table, target = truth.training, model.rehearsals, model.target
+    table, target = model.rehearsals, model.target
     rows = np.concatenate([each for fold in folds for each in fold.held])
     proba = target.link(np.vstack([own[: sum(map(len, fold.held))] for own, fold in zip(logits, folds, strict=True)]))
     labels = training.labels[rows]

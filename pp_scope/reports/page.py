@@ -49,7 +49,7 @@ def render(template: str, **context: Any) -> str:
 
 def write_page(path: PathLike, page: str) -> None:
     """Write a rendered page whole. A character that UTF-8 cannot hold, as a broken export may have, becomes "?"."""
-    with atomic_write(path, "wb") as handle:
+    with atomic_write(path) as handle:
         handle.write(page.encode(errors="replace"))
 
 

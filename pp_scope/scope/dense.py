@@ -135,5 +135,5 @@ def export(predictor: Any, path: PathLike, step: Callable[..., Any] | None = Non
     graph = ndx.build({"X": X} | inputs, {"probabilities": proba} | outputs)
     for key, names in (("classes", model.classes), ("columns", dense.names)):
         graph.metadata_props.add(key=key, value=pd.Series(names).to_json(orient="values"))
-    with atomic_write(path, "wb") as file:
+    with atomic_write(path) as file:
         file.write(graph.SerializeToString())

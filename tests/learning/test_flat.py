@@ -11,8 +11,9 @@ from pp_scope import ScopeClassifier, ScopeWarning
 from pp_scope.features.blocks import FeatureRows, mark_block, marks_in
 from pp_scope.learning.flat import subword_codes
 from pp_scope.learning.folds import folds_of
-from pp_scope.learning.plan import Settings, Training, offset_to_mix
+from pp_scope.learning.plan import Settings, offset_to_mix
 from pp_scope.learning.regression import blend, fit_logistic
+from pp_scope.learning.training import Training
 from pp_scope.target import indicator
 from tests.support.topics import error, topic_rows, training_scopes
 
