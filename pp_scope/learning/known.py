@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, tf_idf
@@ -25,7 +26,7 @@ _VARIANCE, HALVING_ROWS = 10.0, 40.0
 #: Every row of a table holds every column, so a few labels would move them all. They get only this share of that
 #: variance, unless the flat model is wrong on the known rows more often than it expects to be.
 _STEADY = 0.03
-#: The prior variance of a row's logit through its spelling or embedding, and that of a new class's intercept.
+#: The prior variance of a row's logit through its spelling, embedding or topics, and that of a new class's intercept.
 _WIDE_VARIANCE = 20.0
 #: That of the factor on the flat logits, the least such factor, and the least variance of an intercept.
 _NARROW = 0.1
@@ -131,12 +132,13 @@ class _Terms:
     """The known rows' features and spellings, with their prior variances for each class.
 
     The features are the flat model's, if it is ours, and the scope's own. Dense ones lose the scope's ``mean``.
+    A class that had no training rows also goes by a row's ``topics``: its centred likeness to a sample of the scope.
     """
 
     def __init__(self, evidence: Evidence, survey: Survey, known: Integers, is_new: Mask) -> None:
         rows, flat, own = evidence.rows, evidence.flat, not evidence.from_base
         groups = [(flat.linear.features, flat.row_counts.astype(float))] if flat.linear and flat.rows and own else []
-        kinds = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups)
+        kinds, trained = (*BAGS, "embedding", "numbers") + ("categories",) * (not groups), len(groups)
         for key, block in rows.blocks.items():
             if block.kind in kinds:
                 chosen = (block.row_counts >= 2) & ~survey.left_out[key]
@@ -146,17 +148,24 @@ class _Terms:
         sample = rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // SAMPLE_ROWS))
         rows = rows.take(known)
         means, variances = [np.zeros(0)], [np.zeros((0, len(is_new)))]
-        for features, counts in groups:
+        likened = [sparse.csr_array((sample.n_rows, 0))]
+        for place, (features, counts) in enumerate(groups):
             matrix = features.transform(sample)
             held = [rows.blocks[part.block].kind for part in features.parts]
             dense = np.repeat(np.isin(held, ("embedding", "numbers")), [len(part.names) for part in features.parts])
             means.append(mean := matrix.mean(axis=0) * dense)
             # A table's rows are longer than a text's, and some models keep all their vectors close together.
-            length = matrix.data @ matrix.data / sample.n_rows - mean @ mean
-            variance = _WIDE_VARIANCE / max(length, 1e-6) if held == ["embedding"] else _VARIANCE / max(length, 1.0)
-            variances.append(variance / (1 + np.outer(counts, ~is_new) / HALVING_ROWS))
+            variance, least = (_WIDE_VARIANCE, 1e-6) if held == ["embedding"] else (_VARIANCE, 1.0)
+            length = max(matrix.data @ matrix.data / sample.n_rows - mean @ mean, least)
+            variances.append(variance / length / (1 + np.outer(counts, ~is_new) / HALVING_ROWS))
+            likened.append(matrix * ((place >= trained) / length))
         self.features = FeatureMap(tuple(part for features, _ in groups for part in features.parts))
         values, mean = self.features.transform(rows), np.concatenate(means)
+        self.sample = sparse.hstack(likened, format="csr")[: sample.n_rows if is_new.any() else 1]
+        self.centre = self.features.transform(sample).mean(axis=0) if is_new.any() else mean
+        topics = (values @ self.sample.T).toarray() - self.sample @ self.centre
+        self.topics = topics - topics.mean(axis=1, keepdims=True)
+        self.by_topic = is_new * _WIDE_VARIANCE / max((self.topics**2).sum(axis=1).mean(), 1e-9)
         self.used = used = np.union1d(values.indices, np.flatnonzero(mean))
         self.values, self.mean, self.variances = values[:, used], mean[used], np.vstack(variances)[used]
         spellings = (Spelling.unfitted(key, evidence.rows.blocks[key]) for key in rows.tokens)
@@ -164,20 +173,23 @@ class _Terms:
 
     def scores(self, dual: Floats | Scores) -> Floats:
         """The prior covariance of the known rows' logits, times ``dual``. Both are (known rows, K)."""
-        weights, by_subword = self._weights(dual)
+        weights, by_subword, by_row = self._weights(dual)
         spelled = (words @ (subwords @ own) for (_, words, subwords), own in zip(self.spelled, by_subword, strict=True))
-        return sum(spelled, self.values @ weights - self.mean @ weights)
+        return sum(spelled, self.values @ weights - self.mean @ weights + self.topics @ by_row)
 
     def linear(self, dual: Floats, intercept: Floats) -> Linear:
         """What gives any row the `scores` that the known rows get."""
         weights = np.zeros((len(self.features), len(intercept)))
-        weights[self.used], by_subword = self._weights(dual)
+        weights[self.used], by_subword, by_row = self._weights(dual)
         spellings = tuple(replace(each, weights=own) for (each, *_), own in zip(self.spelled, by_subword, strict=True))
-        return Linear(self.features, weights, intercept - self.mean @ weights[self.used], spellings)
+        topical = self.sample.T @ by_row
+        intercept = intercept - self.mean @ weights[self.used] - self.centre @ topical
+        return Linear(self.features, weights + topical, intercept, spellings)
 
-    def _weights(self, dual: Floats | Scores) -> tuple[Floats, list[Floats]]:
+    def _weights(self, dual: Floats | Scores) -> tuple[Floats, list[Floats], Floats]:
         weights = self.variances * (self.values.T @ dual - np.outer(self.mean, dual.sum(axis=0)))
-        return weights, [_WIDE_VARIANCE * (subwords.T @ (words.T @ dual)) for _, words, subwords in self.spelled]
+        by_subword = [_WIDE_VARIANCE * (subwords.T @ (words.T @ dual)) for _, words, subwords in self.spelled]
+        return weights, by_subword, self.by_topic * (self.topics.T @ dual)
 
 
 def intercept_variance(proba: Floats, labels: Integers) -> float:
