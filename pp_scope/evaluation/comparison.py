@@ -189,7 +189,7 @@ def compare_files(
     reserved = [*score_columns(tables[0], base).values(), *filter(None, [base.base_label])]
     rows = read_labelled(tables, roles, reserved, estimator.missing_values if estimator else None)
     said = [outside_in(table, base) for table in rows.tables]
-    answers = {f"base_{key}": joined([getattr(each, key) for each in said]) for key in ("proba", "logits", "labels")}
+    answers = {name: joined([each.by_name[name] for each in said]) for name in said[0].by_name}
     return compare(
         rows.X,
         rows.y,

@@ -62,7 +62,8 @@ class OutsideArguments:
     ) -> None:
         self._name, self._accuracy = "", accuracy
         self._doubts: list[str] = []  # `classes` leaves them for `read` to tell.
-        for name, values in {"base_proba": proba, "base_labels": labels, "base_logits": logits}.items():
+        self.by_name = {"base_proba": proba, "base_labels": labels, "base_logits": logits}
+        for name, values in self.by_name.items():
             if values is not None:
                 if self._name:
                     raise InputError("give only one of `base_proba`, `base_logits` and `base_labels`")
