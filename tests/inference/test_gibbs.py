@@ -41,7 +41,9 @@ def errors_off(run, truth, truth_error=0.0):
     """The largest gap in a probability, in Monte Carlo errors. Single precision adds a little to each."""
     error = np.hypot(run.proba_error(), truth_error) + 1e-5
     assert error.max() < 0.015  # or agreement would say little
-    return (np.abs(run.posterior().proba - truth) / error).max()
+    # A marginal too small for draws to measure is approximated, and promised only to be that small.
+    found, truth = (np.maximum(each, chains._UNMEASURED) for each in (run.posterior().proba, truth))
+    return (np.abs(found - truth) / error).max()
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
