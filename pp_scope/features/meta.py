@@ -98,7 +98,7 @@ class MetaSource:
                 columns.extend(map(index.__getitem__, [names] if isinstance(names, str) else names or ()))
                 sizes.append(len(columns) - size)
         tally = np.ones(len(columns)), (np.repeat(places[places >= 0], sizes), columns)
-        return sparse.csr_array(tally, (len(words), len(index))), pd.Index(list(index), dtype=object)
+        return sparse.coo_array(tally, (len(words), len(index))).tocsr(), pd.Index(list(index), dtype=object)
 
 
 _BUILT_IN = {each.__name__: MetaSource(each) for each in (capitalisation, shape, affixes)}
