@@ -189,7 +189,7 @@ def _column(values: pd.Series, weights: np.ndarray, bins: int = 0, most: float =
         merged, treatment = ranked.argsort().clip(max=most - 1), f"{len(distinct) - most + 1} rare values pooled"
     else:
         levels, treatment = list(map(cell_text, distinct)), "as given"
-    codes = np.append(merged, len(levels)).astype(np.int32)[codes]
+    codes = np.append(merged, [len(levels)]).astype(np.int32)[codes]
     levels += ["(missing)"] * values.hasnans
     return Column(codes, levels, treatment if len(levels) > 1 else "constant")
 

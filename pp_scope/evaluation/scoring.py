@@ -95,7 +95,7 @@ class Marked(NamedTuple):
 
         Rows of equal confidence share their errors, so that the order of the file decides nothing.
         """
-        rank = stats.rankdata(-self.confidence, "dense")
+        rank = np.unique(-self.confidence, return_inverse=True)[1] + 1
         rows, errors = (np.bincount(rank, self.weights * each).cumsum() / sum(self.weights) for each in (1, self.wrong))
         curve = np.interp(AUTOMATED_SHARES, rows, errors) / AUTOMATED_SHARES
         return pd.DataFrame({"share": AUTOMATED_SHARES, "error": curve}).to_dict("records")

@@ -404,7 +404,7 @@ def repeated_pairs(tokens: Tokens) -> pd.Index:
 
 def _pair_codes(ids: Integers, starts: Integers, width: int) -> Integers:
     """That of the pair that each word ends. It is −1 at the start of a text, and where either word's id is."""
-    before = np.append(-1, ids)
+    before = np.concatenate([[-1], ids], dtype=np.int64)
     before[starts] = -1
     return np.where(np.minimum(before[:-1], ids) < 0, -1, before[:-1] * width + ids)
 

@@ -136,7 +136,7 @@ def fit_dense(
     own = truth.argmax(axis=0), np.arange(n)
     sample = values[:: max(n // (ROWS_PER_COLUMN * width), 1)]
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
-    variances, axes = np.append(np.maximum(variances, 0), constant), axes.astype(np.float32)
+    variances, axes = np.append(np.maximum(variances, 0), [constant]), axes.astype(np.float32)
     turned = np.zeros((len(truth), width + 1))  # γ along the axes, and then the intercept's weight
 
     def unturned(turned: Floats) -> tuple[Scores, Floats]:

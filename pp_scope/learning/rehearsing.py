@@ -162,7 +162,7 @@ def _moved(stage: Stage, known: Measurements, training: Training, rng: np.random
 
 def _limits(planner: Planner) -> Floats:
     rows, flat = planner.evidence.rows, planner.evidence.flat
-    return np.append(strangeness(rows, np.zeros(rows.n_rows, bool), flat.ranges)[0], planner.novelty or 0.0)
+    return np.append(strangeness(rows, np.zeros(rows.n_rows, bool), flat.ranges)[0], [planner.novelty or 0.0])
 
 
 def _departure(evidence: Evidence) -> float:

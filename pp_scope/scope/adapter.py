@@ -365,7 +365,7 @@ def _note_findings(scope: Scope, planner: Planner, screened: Screened) -> None:
         scope.notices += (ScopeWarning(apart),)
     if is_own and (limits := model.rehearsals.limits) is not None:
         figures, column = strangeness(rows, screened.aside, model.flat.ranges)
-        if (beyond := np.append(figures, planner.novelty or 0.0) > limits + _MARGINS).any():
+        if (beyond := np.append(figures, [planner.novelty or 0.0]) > limits + _MARGINS).any():
             scope.beyond = True
             scope.alerts += (
                 f"The scope is unlike anything in training: {_BEYOND[beyond.argmax()].format(column)}. "
