@@ -48,9 +48,11 @@ def test_the_update_is_the_mode_of_its_posterior(new):
     centred, swing = values - values.mean(axis=0), 2 * (logits - logits.mean(axis=0))
     swing -= swing.mean(axis=1, keepdims=True)
     expected = 2 * logits + known._NARROW * (swing[:15] * gradient).sum() * swing
+    likeness = centred @ centred.T
+    topics = likeness @ likeness / (likeness[:15] ** 2).sum(axis=1).mean()
     for label in range(k):
-        intercept = known._WIDE_VARIANCE if label >= k - new else drift
-        covariance = known._VARIANCE / values.var(axis=0).sum() * centred @ centred.T + intercept
+        own = known._WIDE_VARIANCE * (1 + topics) if label >= k - new else drift
+        covariance = known._VARIANCE / values.var(axis=0).sum() * likeness + own
         expected[:, label] += covariance[:, :15] @ gradient[:, label]
     assert np.abs(after - 2 * logits).max() > 2
     # 0.1% of a whitened length of 5, at prior deviations up to 10
