@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pp_scope.errors import InputError
-from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, as_dense, marks_in, plain_features, repeated_pairs
+from pp_scope.features.blocks import BAGS, FeatureMap, FeatureRows, as_dense, plain_features
 from pp_scope.features.kinds import Classifier, Integers, Labels
 from pp_scope.features.schema import Schema
+from pp_scope.features.wording import marks_in, repeated_pairs
 from pp_scope.learning.blending import Fitted, fit_flat
 from pp_scope.learning.flat import Flat, fingerprints, lengths_of
 from pp_scope.learning.folds import Fold, Unit, folds_of, windows_of

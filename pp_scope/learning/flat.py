@@ -22,18 +22,17 @@ from pp_scope.features.blocks import (
     Cached,
     FeatureMap,
     FeatureRows,
-    PairCounter,
     Weighting,
     as_dense,
     at_once,
     count,
     is_full,
-    mark_block,
     places_in,
     presence,
     unit_length,
 )
 from pp_scope.features.kinds import Integers, Mask
+from pp_scope.features.wording import PairCounter, mark_block
 from pp_scope.learning.bends import Bends
 from pp_scope.learning.informing import Informing
 from pp_scope.network import Floats

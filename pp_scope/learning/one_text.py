@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pp_scope.features.blocks import places_in, without_plain
+from pp_scope.features.blocks import places_in
 from pp_scope.features.tokens import tokenise
+from pp_scope.features.wording import without_plain
 from pp_scope.learning.flat import Linear
 from pp_scope.network import Floats
 

@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from pp_scope import ScopeClassifier, ScopeWarning
-from pp_scope.features.blocks import FeatureRows, mark_block, marks_in
+from pp_scope.features.blocks import FeatureRows
+from pp_scope.features.wording import mark_block, marks_in
 from pp_scope.learning.flat import subword_codes
 from pp_scope.learning.folds import folds_of
 from pp_scope.learning.plan import Settings, offset_to_mix
